@@ -1,0 +1,26 @@
+"""Directed rounding to short rationals, which keep the samplers in machine integers."""
+
+import math
+from fractions import Fraction
+
+_BITS = 24  # relative error below one part in eight million
+
+
+def _step(value: Fraction) -> Fraction:
+    return Fraction(2) ** (value.numerator.bit_length() - value.denominator.bit_length() - _BITS)
+
+
+def round_up(value: Fraction) -> Fraction:
+    """A rational with a short numerator or denominator, no smaller than `value`."""
+    return math.ceil(value / _step(value)) * _step(value)
+
+
+def round_down(value: Fraction) -> Fraction:
+    """A rational with a short numerator or denominator, no larger than `value`."""
+    return math.floor(value / _step(value)) * _step(value)
+
+
+def sqrt_down(value: Fraction) -> Fraction:
+    """A short rational whose square is at most `value`."""
+    shift = Fraction(2) ** (_BITS - (value.numerator.bit_length() - value.denominator.bit_length()) // 2)
+    return math.isqrt(math.floor(value * shift**2)) / shift

@@ -1,0 +1,51 @@
+"""The command line: parse, call, print. Commands import the engine only when they run."""
+
+import os
+import sys
+
+import typer
+
+from dither.cli import demo, records, releases, setup
+from dither.errors import DitherError
+
+app = typer.Typer(
+    help="Publish statistics and synthetic data under differential privacy. Try `dither demo` first.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, which can be private
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    setup.init,
+    setup.add,
+    releases.query,
+    releases.synth,
+    releases.profile,
+    records.ledger,
+    records.label,
+    records.export,
+    setup.budget,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        from dither import __version__
+
+        print(f"dither {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    # Nothing here is large enough for threaded linear algebra, whose idle threads only burn CPU.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="dither")
+    except DitherError as error:
+        from dither.cli.console import say
+
+        say(f"Error: {error}")
+        sys.exit(error.exit_status)

@@ -1,0 +1,95 @@
+"""Results go to standard output; progress and notes go to standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from dither import release as spine
+from dither.errors import InputError
+from dither.files import TABLE_SUFFIXES, csv_text
+from dither.project import Project
+from dither.report import printable, table_text
+from dither.report.text import fields
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def tell_steward(message: str, serious: bool) -> None:
+    """At a terminal, a serious warning is a chance to stop before the charge."""
+    say(f"{'Warning' if serious else 'Note'} (steward only, not private): {message}")
+    if (
+        serious
+        and sys.stdin.isatty()
+        and sys.stderr.isatty()
+        and not typer.confirm("Spend anyway?", err=True)
+    ):
+        raise InputError("Stopped before the charge. Nothing was spent.")
+
+
+@contextmanager
+def progress_bar() -> Iterator[spine.Progress]:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("", total=1)
+
+    def advance(doing: str, done: float) -> None:
+        bar.start()  # not earlier, so that it never draws over a question
+        bar.update(task, description=printable(doing), completed=done)
+
+    try:
+        yield advance
+    finally:
+        if not bar.disable:
+            bar.stop()
+
+
+def output_paths(project: Project, output: Path | None, names: list[str]) -> dict[str, Path]:
+    """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`."""
+    if output is None:
+        return {}
+    paths = {name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names}
+    return {name: project.check_output(path, TABLE_SUFFIXES) for name, path in paths.items()}
+
+
+def deliver(
+    release: spine.Release, paths: dict[str, Path], intervals: bool, aligned: bool | None = None
+) -> None:
+    """Write the files, or print: aligned columns for a person, CSV for a pipe."""
+    for i, name in enumerate(release.names):
+        if paths:
+            try:
+                release.write(paths[name], name, intervals=intervals)
+            except InputError as error:
+                raise InputError(
+                    f"{error} `dither export {release.label.release}` writes it again for free."
+                ) from None
+            say(f"Wrote {len(release._table(name, False)):,} rows to {paths[name]}.")
+            continue
+        if len(release.names) > 1:
+            print(("\n" if i else "") + f"-- {name}")
+        table = release._table(name, intervals)
+        print(
+            table_text(table) + "\n" if aligned or sys.stdout.isatty() else csv_text(table),
+            end="",
+            flush=True,
+        )
+
+
+def summarise(release: spine.Release) -> None:
+    label = release.label
+    assert label.date is not None
+    left = (label.budget.loss - label.total.loss).describe(down=True)
+    cost = f"nothing: this is the stored answer of {label.date[:10]} (--fresh buys a new one)"
+    accuracy = (
+        [f"{item.column}: {item.description}" for item in label.accuracy] if label.kind == "query" else []
+    )
+    paid = f"Cost {cost if release.reused else label.guarantee.loss}. Left: {left}."
+    say("\n" + fields([(f"Release {label.release}", paid), ("Accuracy", accuracy), ("Notes", label.notes)]))

@@ -1,0 +1,63 @@
+"""The commands that read back what was spent and released. All are free."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dither
+from dither.cli.options import HERE, Folder, Intervals, Json, Output
+
+Number = Annotated[
+    int | None, Argument(metavar="[RELEASE]", help="Its number in the ledger; by default the latest.")
+]
+
+
+def ledger(as_json: Json = False, project: Folder = HERE) -> None:
+    """Show the budget and everything charged to it.
+
+    Example: dither ledger --json
+    """
+    from dither.report import ledger_text
+
+    facts = dither.open(project).ledger()
+    print(json.dumps(facts, indent=2) if as_json else ledger_text(facts))
+
+
+def label(
+    release: Number = None,
+    as_json: Json = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write .html or .json.")
+    ] = None,
+    project: Folder = HERE,
+) -> None:
+    """Show what a release promised, and what that is worth.
+
+    Example: dither label -o label.html
+    """
+    from dither.cli.console import say
+    from dither.report import label_text
+
+    opened = dither.open(project)
+    if output:
+        opened.write_label(output, release)
+        say(f"Wrote {output}.")
+    if as_json or not output:
+        found = opened.label(release)
+        print(found.to_json() if as_json else label_text(found))
+
+
+def export(
+    release: Number = None, output: Output = None, intervals: Intervals = False, project: Folder = HERE
+) -> None:
+    """Write out an earlier release again.
+
+    Example: dither export 2 -o answer.parquet
+    """
+    from dither.cli import console
+
+    opened = dither.open(project)
+    found = opened.recall(release)
+    console.deliver(found, console.output_paths(opened, output, found.names), intervals)

@@ -1,0 +1,125 @@
+"""The commands that spend budget."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import dither
+from dither.cli.options import HERE, Delta, DryRun, Epsilon, Folder, Fresh, Intervals, Output, Rho
+from dither.errors import InputError
+
+if TYPE_CHECKING:
+    from dither.project import Plan, Project
+
+Table = Annotated[str, Argument(metavar="TABLE", help="A private table of the project.")]
+
+
+def query(
+    sql: Annotated[str | None, Argument(metavar="SQL", help="A SELECT with aggregates.")] = None,
+    file: Annotated[
+        Path | None, Option("--file", "-f", metavar="FILE", help="Several queries, as one plan.")
+    ] = None,
+    epsilon: Epsilon = None,
+    rho: Rho = None,
+    delta: Delta = None,
+    margin: Annotated[
+        float | None, Option("--margin", metavar="X", help="Find the least budget for ±X. Spends nothing.")
+    ] = None,
+    min_audience: Annotated[
+        int | None,
+        Option("--min-audience", metavar="N", help="Hold back groups that may have under N units."),
+    ] = None,
+    output: Output = None,
+    intervals: Intervals = False,
+    fresh: Fresh = False,
+    dry_run: DryRun = False,
+    project: Folder = HERE,
+) -> None:
+    """Answer SQL with noise.
+
+    Example: dither query "SELECT country, COUNT(*) AS n FROM orders GROUP BY country" --epsilon 1
+    """
+    if (sql is None) == (file is None):
+        raise InputError(
+            'Give the SQL in quotes, as "SELECT COUNT(*) FROM t", or a file with -f, but not both.'
+        )
+    opened = dither.open(project)
+    text = _read_sql(file) if file else sql or ""
+    plan = opened.query(text, epsilon=epsilon, rho=rho, delta=delta, margin=margin, min_audience=min_audience)
+    _run(opened, plan, output, intervals, fresh, dry_run or margin is not None)
+    if margin is not None:
+        from dither.accounting import show
+
+        print(f"For a margin of {margin:g}, run it with --{plan.cost.currency} {show(plan.cost.amount)}")
+
+
+def synth(
+    table: Table,
+    epsilon: Epsilon = None,
+    rho: Rho = None,
+    delta: Delta = None,
+    output: Output = None,
+    method: Annotated[str, Option("--method", metavar="M", help="auto or aim.")] = "auto",
+    rows: Annotated[
+        int | None, Option("--rows", metavar="N", help="By default, a noisy count of the real rows.")
+    ] = None,
+    fresh: Fresh = False,
+    dry_run: DryRun = False,
+    project: Folder = HERE,
+) -> None:
+    """Make a synthetic copy of a table.
+
+    Example: dither synth orders --epsilon 1 -o synthetic.csv
+    """
+    opened = dither.open(project)
+    plan = opened.synth(table, epsilon=epsilon, rho=rho, delta=delta, method=method, rows=rows)
+    if output is None and not dry_run:
+        raise InputError("Say where the rows should go, as in -o synthetic.csv.")
+    _run(opened, plan, output, False, fresh, dry_run)
+
+
+def profile(
+    table: Table,
+    epsilon: Epsilon = None,
+    rho: Rho = None,
+    delta: Delta = None,
+    column: Annotated[
+        list[str] | None, Option("--column", metavar="NAME", help="Only these; repeat it.")
+    ] = None,
+    output: Output = None,
+    fresh: Fresh = False,
+    dry_run: DryRun = False,
+    project: Folder = HERE,
+) -> None:
+    """Buy a table's rough size, keys and ranges, for later queries to reuse free.
+
+    Example: dither profile orders --column country --column amount --epsilon 0.2
+    """
+    opened = dither.open(project)
+    plan = opened.profile(table, epsilon=epsilon, rho=rho, delta=delta, columns=column)
+    _run(opened, plan, output, False, fresh, dry_run)
+
+
+def _read_sql(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _run(
+    project: "Project", plan: "Plan", output: Path | None, intervals: bool, fresh: bool, dry_run: bool
+) -> None:
+    from dither.cli import console
+
+    paths = console.output_paths(project, output, plan.names)
+    if dry_run:
+        print(plan.describe(fresh=fresh))
+        return
+    with console.progress_bar() as progress:
+        release = plan.release(fresh=fresh, notify=console.tell_steward, progress=progress)
+    console.deliver(release, paths, intervals)
+    console.summarise(release)

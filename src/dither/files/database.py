@@ -1,0 +1,111 @@
+"""A DuckDB connection that can reach only the files it is given, and a private place for it to spill."""
+
+import glob
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from dither.errors import InputError
+from dither.spec import ColumnType, Value
+
+Connection = duckdb.DuckDBPyConnection
+
+SQL_TYPES: dict[ColumnType, str] = {
+    "text": "VARCHAR",
+    "integer": "BIGINT",
+    "number": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP",
+}
+_FAMILIES: dict[ColumnType, str] = {
+    "text": r"VARCHAR",
+    "integer": r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)",
+    "number": r"FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)",
+    "boolean": r"BOOLEAN",
+    "date": r"DATE",
+    "timestamp": r"TIMESTAMP[A-Z_ ]*",
+}
+_MEMORY_SETTING = "DITHER_MEMORY"
+
+
+def column_type(sql_type: object) -> ColumnType | None:
+    """Which of our types holds values of this DuckDB type, if any."""
+    return next((kind for kind, pattern in _FAMILIES.items() if re.fullmatch(pattern, str(sql_type))), None)
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: Value | Path) -> str:
+    """A SQL string constant. A NUL would end the statement early, so it is spliced in as a function call."""
+    text = "'" + str(value).replace("'", "''") + "'"
+    return "(" + text.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else text
+
+
+def file_literal(path: Path) -> str:
+    """A path for DuckDB's readers, which would otherwise take `[`, `*` and `?` as a pattern."""
+    return literal(glob.escape(str(path)))
+
+
+def connect(scratch: Path | None = None, readable: Iterable[Path] = ()) -> Connection:
+    """Open an in-memory database that spills to `scratch`, with its settings locked.
+
+    DuckDB can write to any path that it can read, so only SQL that Dither generated may be run on it.
+    """
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    memory = os.environ.get(_MEMORY_SETTING, "1GB")
+    try:
+        connection.execute(f"SET memory_limit = {literal(memory)}")
+    except duckdb.Error:
+        raise InputError(f"{_MEMORY_SETTING} is {memory!r}. Set it to a size such as 4GB.") from None
+    paths = [form for path in readable for form in (literal(path), file_literal(path))]
+    # Each thread needs working memory of its own, so on a large machine the limit decides their number.
+    connection.execute(
+        f"""
+        SET threads = {min(os.cpu_count() or 1, 4)};
+        SET TimeZone = 'UTC';
+        SET Calendar = 'gregorian';
+        SET enable_progress_bar = false;
+        SET temp_directory = {literal(scratch / "spill" if scratch else "")};
+        SET allowed_directories = [{literal(scratch) if scratch else ""}];
+        SET allowed_paths = [{", ".join(paths)}];
+        SET enable_external_access = false;
+        SET lock_configuration = true;
+        """
+    )
+    return connection
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A folder that only the steward can read, for working copies of private data.
+
+    Each is locked while in use, so any that a killed process left behind can be told apart and removed.
+    """
+    for folder in (parent.parent, parent):
+        folder.mkdir(mode=0o700, exist_ok=True)
+    with FileLock(parent / "sweep.lock"):
+        for stale in parent.glob("work-*"):
+            with suppress(Timeout, FileNotFoundError):
+                with FileLock(stale / "in-use.lock", timeout=0):
+                    pass
+                shutil.rmtree(stale, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(prefix="work-", dir=parent)).resolve()
+        in_use = FileLock(folder / "in-use.lock")
+        in_use.acquire()
+    try:
+        yield folder
+    finally:
+        in_use.release()
+        shutil.rmtree(folder, ignore_errors=True)

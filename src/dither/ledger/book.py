@@ -1,0 +1,166 @@
+"""The ledger file: SQLite, append-only, safe between processes.
+
+Every write takes SQLite's write lock before it reads the balance, so two processes cannot both spend the last
+of a budget. The rollback journal with `synchronous = EXTRA` puts a commit on disk before it returns.
+"""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import astuple, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from dither.accounting import Loss
+from dither.errors import InputError, LedgerError
+from dither.ledger.entries import Account, Charge, Entry, Kind
+
+LEDGER_FILE = "dither.ledger"
+_FORMAT = 1
+_WAIT_SECONDS = 60
+_COLUMNS = [column.name for column in fields(Entry)]
+_SCHEMA = f"""
+    PRAGMA user_version = {_FORMAT};
+    CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, {" TEXT, ".join(_COLUMNS)} TEXT, hash TEXT NOT NULL);
+    CREATE TRIGGER no_update BEFORE UPDATE ON entries BEGIN SELECT RAISE(ABORT, 'append-only'); END;
+    CREATE TRIGGER no_delete BEFORE DELETE ON entries BEGIN SELECT RAISE(ABORT, 'append-only'); END;
+"""
+_RESTORE = "Restore the latest copy from a backup. Dither never starts a spent budget again."
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def create(
+        cls, path: Path, unit: str, relation: str, budget: Loss, tables: Mapping[str, str]
+    ) -> "Ledger":
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        try:
+            with closing(sqlite3.connect(path, isolation_level=None)) as database:
+                database.executescript(f"PRAGMA synchronous = EXTRA; BEGIN; {_SCHEMA}")
+                _append(database, "open", relation, budget, {"unit": unit})
+                for name, ownership in tables.items():
+                    _append(
+                        database, "table", relation, budget - budget, {"name": name, "ownership": ownership}
+                    )
+                database.execute("COMMIT")
+        except sqlite3.Error as error:
+            path.unlink()
+            raise LedgerError(f"Cannot create {path}: {error}.") from None
+        return cls(path)
+
+    def account(self) -> Account:
+        with self._transaction(write=False) as (_, account):
+            return account
+
+    def charge(
+        self,
+        cost: Loss,
+        relation: str,
+        kind: str,
+        request: str,
+        fingerprint: str | None,
+        seeded: bool = False,
+    ) -> Account:
+        """Record the charge on disk, or refuse it. The new charge is the last of the account returned."""
+        if cost.amount <= 0 or cost.delta < 0:
+            raise ValueError("a charge must be positive")
+        with self._transaction(write=True) as (database, account):
+            if (relation, cost.currency) != (account.relation, account.budget.currency):
+                raise LedgerError(
+                    f"This ledger adds {account.budget.currency} for {account.relation} neighbours, and "
+                    f"cannot take {cost.currency} for {relation}. Use a project of its own."
+                )
+            account.require(cost)
+            details = {"kind": kind, "request": request, "fingerprint": fingerprint, "seeded": seeded}
+            _append(database, "charge", relation, cost, details)
+            return self._read(database)
+
+    def record_label(self, charge: Charge, label: Mapping[str, Any]) -> None:
+        """The entry takes the time of its charge: how long a release ran depends on the data."""
+        with self._transaction(write=True) as (database, account):
+            _append(database, "label", account.relation, charge.cost - charge.cost, label, charge.time)
+
+    def record_table(self, name: str, ownership: str) -> None:
+        with self._transaction(write=True) as (database, account):
+            if account.tables.get(name, ownership) != ownership:
+                raise InputError(
+                    f"The ledger already knows a table {name!r}, as {account.tables[name]}. Give another --name."
+                )
+            details = {"name": name, "ownership": ownership}
+            _append(database, "table", account.relation, account.budget - account.budget, details)
+
+    def raise_budget(self, budget: Loss, reason: str) -> None:
+        if not reason.strip():
+            raise InputError("Raising a budget weakens the promise, so it needs a reason for the record.")
+        with self._transaction(write=True) as (database, account):
+            old = account.budget
+            if budget.currency != old.currency or budget == old or not budget.covers(old):
+                raise InputError(f"The budget is {old} and can only be raised. {budget} does not raise it.")
+            _append(database, "raise", account.relation, budget, {"reason": reason.strip()})
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[tuple[sqlite3.Connection, Account]]:
+        if not self.path.is_file():
+            raise LedgerError(f"The ledger {self.path} is missing, so what was spent is unknown. {_RESTORE}")
+        try:
+            uri = f"{self.path.resolve().as_uri()}?mode=rw"
+            with closing(
+                sqlite3.connect(uri, uri=True, timeout=_WAIT_SECONDS, isolation_level=None)
+            ) as database:
+                database.execute("PRAGMA synchronous = EXTRA")
+                database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield database, self._read(database)
+                database.execute("COMMIT")
+        except sqlite3.Error as error:
+            passing = ("BUSY", "LOCKED", "FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
+            if any(word in getattr(error, "sqlite_errorname", "") for word in passing):
+                raise LedgerError(
+                    f"Cannot use the ledger {self.path}: {error}. Fix that and retry."
+                ) from None
+            raise self._damaged(str(error)) from None
+
+    def _read(self, database: sqlite3.Connection) -> Account:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > _FORMAT:
+            raise LedgerError(
+                f"The ledger has format {version}; this Dither reads up to {_FORMAT}. Upgrade Dither."
+            )
+        entries, previous = [], ""
+        for *values, digest in database.execute(
+            f"SELECT {', '.join(_COLUMNS)}, hash FROM entries ORDER BY id"
+        ):
+            entries.append(Entry(*values))
+            if any(isinstance(value, bytes) for value in values) or entries[-1].digest(previous) != digest:
+                raise self._damaged(f"entry {len(entries)} was changed, or one before it was removed")
+            previous = digest
+        if database.execute("SELECT seq FROM sqlite_sequence").fetchall() != [(len(entries),)]:
+            raise self._damaged("its last entries were removed")
+        return Account.of(entries)
+
+    def _damaged(self, reason: str) -> LedgerError:
+        return LedgerError(f"The ledger {self.path} is damaged: {reason}. {_RESTORE}")
+
+
+def _append(
+    database: sqlite3.Connection,
+    kind: Kind,
+    relation: str,
+    loss: Loss,
+    details: Mapping[str, Any],
+    time: str | None = None,
+) -> None:
+    time = time or datetime.now(UTC).isoformat(timespec="seconds")
+    entry = Entry(
+        time, kind, relation, loss.currency, str(loss.amount), str(loss.delta), details=json.dumps(details)
+    )
+    last = database.execute("SELECT hash FROM entries ORDER BY id DESC LIMIT 1").fetchone()
+    values = (*astuple(entry), entry.digest(last[0] if last else ""))
+    database.execute(
+        f"INSERT INTO entries ({', '.join(_COLUMNS)}, hash) VALUES ({', '.join('?' * len(values))})", values
+    )

@@ -1,0 +1,71 @@
+"""Reading sizes off a noisy histogram with logarithmic bins. All of this is post-processing.
+
+One histogram costs the same however many bins it has, so the bins can cover every plausible magnitude and
+nothing needs to be declared. Nearly all are empty, and the work is to tell the occupied ones from noise.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither.mechanisms.values import Noisy
+
+Floats = NDArray[np.float64]
+
+MAGNITUDES: Floats = np.outer(2.0 ** np.arange(-32, 68), [1, 1.5]).ravel()
+"""Upper bin edges ..., 1, 1.5, 2, 3, 4, 6, ..., so that small whole numbers end their bins."""
+
+SIGNED: Floats = np.concatenate([-MAGNITUDES[::-1], [0], MAGNITUDES])
+
+_TAIL_BINS = 10
+_DECAY_RATES = np.linspace(0, 0.7, 71)  # at 0.7, each further bin holds as much value as the last
+
+
+def occupied(histogram: Noisy) -> Floats:
+    """The counts in runs of bins that stand clear of the noise, and zero elsewhere.
+
+    A stray run far from the data would ruin a bound, so runs after the strongest must be clearer still.
+    """
+    deviation = float(histogram.deviation[0])
+    needed = float(histogram.margin(1e-5)[0])
+    gain = histogram.values - deviation
+    kept = np.zeros(gain.size)
+    while True:
+        running = np.concatenate([[0], np.cumsum(gain)])
+        end = int(np.argmax(running - np.minimum.accumulate(running)))
+        start = int(np.argmin(running[: end + 1]))
+        if running[end] - running[start] <= needed * (1.6 if kept.any() else 1):
+            return kept
+        kept[start:end] = np.maximum(histogram.values[start:end], 0)
+        gain[start:end] = -2 * needed
+
+
+def with_tail(histogram: Noisy, counts: Floats) -> Floats:
+    """`counts`, with the upper tail that noise hides filled in by geometric decay.
+
+    The decay continues the last clear slope, as far as the next three noisy bins allow.
+    """
+    deviation = float(histogram.deviation[0])
+    clear = np.flatnonzero(counts > 4 * deviation)
+    last = int(clear[-1]) if clear.size else int(np.argmax(counts))
+    if last == 0 or last + _TAIL_BINS >= counts.size:
+        return counts
+    slope = 0.8 * counts[last] / counts[last - 1] if counts[last - 1] > counts[last] else 0.0
+    seen = histogram.values[last + 1 : last + 4].sum()
+    beyond = np.clip(counts[last] * (slope + slope**2 + slope**3), seen - 2 * deviation, seen + 2 * deviation)
+    rates = _DECAY_RATES
+    rate = np.interp(beyond / counts[last], rates + rates**2 + rates**3, rates)
+    result = counts.copy()
+    result[last + 1 :] = np.maximum(counts[last + 1 :] - deviation, 0)
+    tail = result[last + 1 : last + 1 + _TAIL_BINS]
+    np.maximum(tail, counts[last] * rate ** np.arange(1, _TAIL_BINS + 1), out=tail)
+    return result
+
+
+def quantiles(edges: Floats, counts: Floats, fractions: Floats | list[float]) -> Floats:
+    """Quantiles of a histogram whose bin i is (edges[i - 1], edges[i]], taken as even within each bin."""
+    running = np.cumsum(counts)
+    wanted = np.clip(np.asarray(fractions) * running[-1], running[-1] * 1e-12, running[-1])
+    bins = np.minimum(np.searchsorted(running, wanted), counts.size - 1)
+    low = edges[np.maximum(bins - 1, 0)]
+    result: Floats = edges[bins] - (edges[bins] - low) * (running[bins] - wanted) / counts[bins]
+    return result

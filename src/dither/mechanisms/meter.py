@@ -1,0 +1,150 @@
+"""The meter: runs mechanisms, and refuses any that would take a plan past its charge.
+
+Privacy. Every call first takes its cost from what is left, so costs that are chosen after seeing earlier
+outputs still sum to at most the charge. Sums of (epsilon, delta), and of (rho, delta), stay valid under such
+choices. Under an epsilon charge the meter starts by adding epsilons. `concentrate` may then turn all that is
+left into one zCDP allowance; whatever came before, the rest of the plan is one (epsilon left, delta left)-DP
+step, and the two parts add.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TypeVar
+
+import numpy as np
+
+from dither import noise
+from dither.accounting import (
+    Distribution,
+    Gaussian,
+    Laplace,
+    Loss,
+    rho_for_epsilon,
+    round_down,
+    sqrt_down,
+)
+from dither.errors import MeterError
+from dither.mechanisms.values import Bounded, Candidates, Noisy, Norm, Scores
+
+Keys = TypeVar("Keys")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One use of a mechanism, for the label."""
+
+    purpose: str
+    mechanism: str
+    cost: Loss
+
+
+class Meter:
+    def __init__(self, charge: Loss, source: noise.Source) -> None:
+        self._left = charge
+        self._source = source
+        self.steps: list[Step] = []
+        self.conversion: tuple[Fraction, Loss] | None = None  # a rho, and the loss it was converted from
+
+    @property
+    def left(self) -> Loss:
+        return self._left
+
+    @property
+    def norm(self) -> Norm:
+        """The norm in which contributions must be bounded for the noise now in use."""
+        return 2 if self._left.currency == "rho" else 1
+
+    def share(self, fraction: float) -> Fraction:
+        """That fraction of the epsilon or rho still left."""
+        return round_down(self._left.amount * Fraction(fraction))
+
+    def concentrate(self, keep_delta: bool) -> None:
+        """Account in zCDP from here on, keeping half of delta for key selection if asked.
+
+        delta'-approximate rho-zCDP implies (epsilon_for_rho(rho, delta), delta + delta')-DP.
+        """
+        if self._left.currency == "rho":
+            return
+        if self._left.delta == 0:
+            raise MeterError("zCDP cannot be converted to epsilon without some delta")
+        kept = self._left.delta / 2 if keep_delta else Fraction(0)
+        converted = Loss("epsilon", self._left.amount, self._left.delta - kept)
+        rho = rho_for_epsilon(converted.amount, converted.delta)
+        self.conversion = (rho, converted)
+        self._left = Loss("rho", rho, kept)
+
+    def calibrate(self, sensitivity: int, amount: Fraction) -> Distribution:
+        """The noise that `amount` would buy. Asking is free."""
+        return (Gaussian if self.norm == 2 else Laplace).calibrate(sensitivity, amount)
+
+    def multiplier(self, amount: Fraction) -> float:
+        """The noise's standard deviation, as a multiple of a finely divided sensitivity."""
+        return self.calibrate(1 << 20, amount).deviation / (1 << 20)
+
+    def add_noise(self, vector: Bounded, amount: Fraction, purpose: str) -> Noisy:
+        """The vector plus discrete Laplace noise (`amount` is epsilon) or Gaussian noise (it is rho)."""
+        distribution = self._pay_for_noise(vector.sensitivity, vector.norm, amount, Fraction(0), purpose)
+        noised = self._noised(vector._values, distribution)
+        return Noisy(noised.astype(np.float64) * vector.step, distribution, vector.step)
+
+    def select_keys(
+        self, candidates: Candidates[Keys], amount: Fraction, delta: Fraction, purpose: str
+    ) -> tuple[Keys, Noisy]:
+        """The keys whose noisy weight passes a threshold, in key order, with those weights.
+
+        Privacy. Add a unit. On keys that were there already this is `add_noise`. Each of the at most t keys
+        that the unit brings has weight shares[t - 1], and passes with probability at most delta / t. So
+        except with probability delta no new key shows, and the output is a function of the noise mechanism's.
+        """
+        if delta <= 0:
+            raise MeterError("key selection needs some delta")
+        distribution = self._pay_for_noise(candidates.sensitivity, candidates.norm, amount, delta, purpose)
+        noised = self._noised(candidates._values, distribution)
+        passed = np.flatnonzero(noised > self.threshold(candidates.shares, distribution, delta))
+        step = 1 / candidates.sensitivity
+        return candidates._keys_at(passed), Noisy(
+            noised[passed].astype(np.float64) * step, distribution, step
+        )
+
+    @staticmethod
+    def threshold(shares: tuple[int, ...], distribution: Distribution, delta: Fraction) -> int:
+        return max(share + distribution.tail(float(delta / t)) for t, share in enumerate(shares, start=1))
+
+    def choose(self, scores: Scores, amount: Fraction, purpose: str) -> int:
+        """The exponential mechanism: an index, likelier the higher its score.
+
+        Privacy. With weights exp(epsilon * score / (2 * sensitivity)), the log-ratios of outcome
+        probabilities between neighbours all lie in one interval of length epsilon around zero. That is
+        epsilon-DP and, as a bounded range, epsilon^2 / 8-zCDP (Cesar and Rogers, 2021). Scores are never
+        assumed to move in one direction.
+        """
+        self._pay(amount, Fraction(0), purpose, "exponential mechanism")
+        epsilon = sqrt_down(8 * amount) if self.norm == 2 else amount
+        rate = round_down(epsilon / (2 * scores.sensitivity))
+        return noise.exponential_choice(self._source, scores._values, rate)
+
+    def public_generator(self) -> np.random.Generator:
+        """Ordinary randomness, for use on values that are already noised and on nothing else."""
+        return np.random.default_rng(int.from_bytes(self._source.read(16)))
+
+    def _pay_for_noise(
+        self, sensitivity: int, norm: Norm, amount: Fraction, delta: Fraction, purpose: str
+    ) -> Distribution:
+        if norm > self.norm:  # an L1 bound is an L2 bound too, but not the other way round
+            raise MeterError("Laplace noise needs an L1 bound")
+        name = (Gaussian if self.norm == 2 else Laplace).name
+        self._pay(amount, delta, purpose, f"{name} with a threshold" if delta else name)
+        return self.calibrate(sensitivity, amount)
+
+    def _pay(self, amount: Fraction, delta: Fraction, purpose: str, mechanism: str) -> None:
+        cost = Loss(self._left.currency, amount, delta)
+        if amount <= 0 or delta < 0 or not self._left.covers(cost):
+            raise MeterError(f"{purpose} would cost {cost}, and the plan has {self._left} left")
+        self._left -= cost
+        self.steps.append(Step(purpose, mechanism, cost))
+
+    def _noised(self, values: noise.Integers, distribution: Distribution) -> noise.Integers:
+        # Both terms are below 2^62 or are Python integers, so the sum cannot wrap.
+        if isinstance(distribution, Laplace):
+            return values + noise.discrete_laplace(self._source, distribution.scale, values.size)
+        return values + noise.discrete_gaussian(self._source, distribution.variance, values.size)

@@ -1,0 +1,14 @@
+"""The only source of privacy randomness: exact samplers on cryptographic bytes."""
+
+from dither.noise.samplers import bernoulli, discrete_gaussian, discrete_laplace, exponential_choice
+from dither.noise.source import Integers, SeededSource, Source
+
+__all__ = [
+    "Integers",
+    "SeededSource",
+    "Source",
+    "bernoulli",
+    "discrete_gaussian",
+    "discrete_laplace",
+    "exponential_choice",
+]

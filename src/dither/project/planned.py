@@ -1,0 +1,47 @@
+"""A plan bound to its project: look at it for free, or release it."""
+
+from dither import release as spine
+from dither.accounting import Loss
+from dither.report import plan_text
+
+
+class Plan:
+    """What a release would cost and how accurate it should be. Making one reads no rows and spends nothing."""
+
+    def __init__(self, plan: spine.Plan, gate: spine.Gate) -> None:
+        self._plan, self._gate = plan, gate
+
+    @property
+    def cost(self) -> Loss:
+        return self._plan.cost
+
+    @property
+    def names(self) -> list[str]:
+        """The tables that the release will have."""
+        return list(self._plan.names)
+
+    @property
+    def label(self) -> spine.Label:
+        """The label that the release would have, with expected accuracy."""
+        return self._gate.preview(self._plan)
+
+    def release(
+        self,
+        *,
+        fresh: bool = False,
+        seed: int | None = None,
+        notify: spine.Notify = spine.log_diagnostic,
+        progress: spine.Progress | None = None,
+    ) -> spine.Release:
+        """Charge the ledger and measure. The same request again is answered from the store, unless `fresh`.
+
+        A `seed` is for tests: it is charged as usual, and the label says that the release is not private.
+        """
+        return self._gate.release(self._plan, fresh=fresh, seed=seed, notify=notify, progress=progress)
+
+    def describe(self, *, fresh: bool = False) -> str:
+        stored = None if fresh else self._gate.stored(self._plan)
+        return plan_text(self._gate.preview(self._plan, fresh=fresh), stored)
+
+    def __repr__(self) -> str:
+        return self.describe()

@@ -1,0 +1,241 @@
+"""A project: a folder with `dither.toml` and its ledger."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from dither.accounting import Amount, Loss, parse_amount
+from dither.errors import InputError
+from dither.files import check_writable, write_text
+from dither.ledger import LEDGER_FILE, Ledger
+from dither.project.planned import Plan
+from dither.project.tables import PathLike, describe_table
+from dither.query import Profile, plan_for_margin, plan_profile, plan_query
+from dither.relational import Warehouse
+from dither.release import Gate, Label, Notify, Release, log_diagnostic
+from dither.report import label_html, ledger_facts
+from dither.spec import PROJECT_FILE, Link, ProjectSpec, find_name, parse_project, with_budget, with_table
+from dither.synth import plan_synth
+
+STATE_FOLDER = ".dither"
+
+
+def open(project: PathLike = ".") -> "Project":
+    """The project in this folder, once its file and ledger are seen to agree."""
+    opened = Project(Path(project).expanduser().absolute())
+    opened._gate()
+    return opened
+
+
+class Project:
+    """Each call reads `dither.toml` and the ledger again, so edits and other processes are always seen."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._ledger = Ledger(folder / LEDGER_FILE)
+
+    def query(
+        self,
+        sql: str,
+        *,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+        margin: float | None = None,
+        min_audience: int | None = None,
+    ) -> Plan:
+        """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
+        gate = self._gate()
+        warehouse, profiles = gate.warehouse, _profiles(gate)
+        if margin is None:
+            offered = warehouse.spec.budget.loss.portion(epsilon, rho, delta)
+            return Plan(plan_query(sql, warehouse, offered, profiles, min_audience), gate)
+        if epsilon is not None or rho is not None:
+            raise InputError("A margin decides the cost, so give it instead of epsilon or rho.")
+        slack = None if delta is None else parse_amount("delta", delta)
+        return Plan(plan_for_margin(sql, warehouse, margin, slack, profiles, min_audience), gate)
+
+    def synth(
+        self,
+        table: str,
+        *,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+        method: str = "auto",
+        rows: int | None = None,
+    ) -> Plan:
+        """Plan a synthetic copy of a table. Without `rows`, it has about as many as the real one."""
+        gate = self._gate()
+        spec = gate.warehouse.spec
+        return Plan(
+            plan_synth(spec, table, spec.budget.loss.portion(epsilon, rho, delta), method, rows), gate
+        )
+
+    def profile(
+        self,
+        table: str,
+        *,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> Plan:
+        """Plan to buy a table's rough size, keys and ranges, which later queries then reuse for free."""
+        gate = self._gate()
+        spec = gate.warehouse.spec
+        return Plan(plan_profile(spec, table, columns, spec.budget.loss.portion(epsilon, rho, delta)), gate)
+
+    def add(
+        self,
+        file: PathLike,
+        *,
+        unit: str | None = None,
+        public: bool = False,
+        via: str | None = None,
+        name: str | None = None,
+        encoding: str | None = None,
+        notify: Notify = log_diagnostic,
+    ) -> str:
+        """Put another table under the same budget, and return its name.
+
+        Its unit column defaults to the one the project already uses. `via="order_id=orders.id"` is for a table
+        that reaches its unit through a foreign key.
+        """
+        with self._editing():
+            spec = self._gate().warehouse.spec
+            if (unit is not None) + public + (via is not None) > 1:
+                raise InputError("Give only one of --unit, --via and --public.")
+            if spec.row_unit and not public:
+                raise InputError(
+                    "This project protects single rows, which cannot be followed into a second private table. "
+                    "Add it with --public if it is public, or start a project with --unit."
+                )
+            if not public and via is None:
+                unit = unit or next(table.unit for table in spec.tables.values() if table.unit)
+            link = None if via is None else _link(via, spec)
+            name, table = describe_table(
+                file, self.folder, spec.tables, notify, name=name, unit=unit, via=link, encoding=encoding
+            )
+            text = with_table(self._text(), name, table)
+            parse_project(text)
+            self._ledger.record_table(name, table.ownership)
+            write_text(self.folder / PROJECT_FILE, text)
+        return name
+
+    def raise_budget(
+        self,
+        *,
+        reason: str,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+    ) -> None:
+        """Weaken the promise, on the record. What is not given stays as it is."""
+        with self._editing():
+            text, old = self._text(), self._ledger.account().budget
+            if epsilon is None and rho is None:
+                epsilon, rho = (old.amount, None) if old.currency == "epsilon" else (None, old.amount)
+            asked = Loss.parse(epsilon, rho, old.delta if delta is None else delta)
+            if asked.currency != old.currency:
+                raise InputError(
+                    f"This project's budget is in {old.currency}. Raise it with --{old.currency}."
+                )
+            before, text = parse_project(text).budget.loss, with_budget(text, asked)
+            budget = parse_project(text).budget.loss
+            if (
+                not before != old == budget
+            ):  # otherwise the ledger has it already, and only the file is behind
+                self._ledger.raise_budget(budget, reason)
+            write_text(self.folder / PROJECT_FILE, text)
+
+    def ledger(self) -> dict[str, Any]:
+        """The budget, what is spent and left, and every charge, as `dither ledger --json` prints them."""
+        return ledger_facts(self._gate().account())
+
+    def label(self, release: int | None = None) -> Label:
+        """A release's label (by default the latest), with the project's total as it stands today."""
+        return self._gate().label(release)
+
+    def write_label(self, path: PathLike, release: int | None = None) -> None:
+        """Write a label as a self-contained .html page, or as .json."""
+        target, label = self.check_output(path, (".html", ".json")), self.label(release)
+        write_text(target, label.to_json() + "\n" if target.suffix.lower() == ".json" else label_html(label))
+
+    def recall(self, release: int | None = None) -> Release:
+        """An earlier release (by default the latest), for free."""
+        return self._gate().recall(release)
+
+    def check_output(self, path: PathLike, suffixes: Collection[str]) -> Path:
+        """Refuse a path that cannot be written, or that is one of the project's own files."""
+        target, warehouse = Path(path).expanduser(), self._gate().warehouse
+        check_writable(target, suffixes)
+        inputs = set(map(warehouse.path, warehouse.spec.tables))
+        if target.resolve() in inputs or target.resolve().is_relative_to(
+            (self.folder / STATE_FOLDER).resolve()
+        ):
+            raise InputError(f"{target} is one of the project's own files. Write somewhere else.")
+        return target
+
+    @property
+    def schema(self) -> dict[str, dict[str, str]]:
+        """Each table's columns and their types."""
+        tables = self._gate().warehouse.spec.tables
+        return {name: {title: c.type for title, c in table.columns.items()} for name, table in tables.items()}
+
+    def __repr__(self) -> str:
+        return f"<Project {self.folder}: {self._ledger.account().left.describe(down=True)} left>"
+
+    def _text(self) -> str:
+        path = self.folder / PROJECT_FILE
+        try:
+            return path.read_text(encoding="utf-8-sig")
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(
+                f"There is no {PROJECT_FILE} in {self.folder}. Run `dither init` there, or give --project DIR."
+            ) from None
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"Cannot read {path} as UTF-8 text: {error}.") from None
+
+    def _gate(self) -> Gate:
+        state = self.folder / STATE_FOLDER
+        gate = Gate(Warehouse(parse_project(self._text()), self.folder, state / "work"), self._ledger, state)
+        gate.account()
+        return gate
+
+    def _editing(self) -> FileLock:
+        self._text()
+        (self.folder / STATE_FOLDER).mkdir(mode=0o700, exist_ok=True)
+        return FileLock(self.folder / STATE_FOLDER / "edit.lock")
+
+
+def _link(text: str, spec: ProjectSpec) -> Link:
+    parts = re.fullmatch(r"([^=]+)=([^.]+)\.(.+)", text)
+    if not parts:
+        raise InputError(
+            f"A foreign key is written COLUMN=TABLE.KEY, as in order_id=orders.id, not {text!r}."
+        )
+    parent = find_name(parts[2], spec.tables, "table")
+    if spec.tables[parent].public:
+        raise InputError(f"{parent} is public, so it cannot say whose a row is. Refer to a private table.")
+    return Link(
+        column=parts[1], table=parent, key=find_name(parts[3], spec.tables[parent].columns, "column", parent)
+    )
+
+
+def _profiles(gate: Gate) -> dict[str, Profile]:
+    """What earlier profiles released about each table's current version."""
+    profiles: dict[str, Profile] = {}
+    tables = gate.warehouse.spec.tables
+    for number, label in gate.account().labels.items():
+        name = label["tables"][0]
+        if label["kind"] == "profile" and name in tables:
+            try:
+                released = gate.recall(number)._table(None, intervals=False)
+            except InputError:  # a lost profile costs some accuracy, and should not stop the project
+                continue
+            profiles.setdefault(name, Profile()).learn(released, str(tables[name].version or ""))
+    return {name: profile for name, profile in profiles.items() if profile.units}

@@ -1,0 +1,269 @@
+"""Taking one section's measurements, each once, and building its aggregates from them."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from dither.files import Table
+from dither.mechanisms import Noisy
+from dither.query import estimates
+from dither.query.aggregates import ALL_ROWS, Aggregate, Argument, Need
+from dither.query.clipping import CLIP_SHARE, Clip, Crowd, Location, choose_clip, locate
+from dither.query.distinct import measure_distinct
+from dither.query.estimates import Estimate
+from dither.query.keys import Selection, select_keys
+from dither.query.quantiles import measure_quantiles
+from dither.query.sections import MAX_GROUPS, SHORTLIST, Section, crossed
+from dither.relational import GRID, Ask, Grouped, Series, Vectors
+from dither.release import Purse, Schedule
+
+_ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "quantiles")
+_RARE = 0.001  # missing values are ignored only if fewer than this share of units can have any
+
+
+@dataclass(frozen=True)
+class Measured:
+    keys: Table | None
+    estimates: dict[Aggregate, Estimate]
+    selection: Selection | None
+
+
+@dataclass(frozen=True)
+class _Sum:
+    noisy: Noisy
+    clip: Clip
+    centre: float = 0
+
+
+def measure_section(
+    section: Section, grouped: Grouped, schedule: Schedule, delta: Fraction, wide: bool, units: float | None
+) -> Measured:
+    selection, keys, sizes = None, section.public_keys, np.ones(1)
+    if section.private:
+        selection = select_keys(grouped, section, schedule.purse(section.keys_weight), delta, wide)
+        keys, sizes = selection.keys, selection.weights
+        if section.public_keys:
+            largest = np.sort(np.argsort(-sizes, kind="stable")[: MAX_GROUPS // len(section.public_keys)])
+            keys = crossed(keys.take(largest), section.public_keys)
+    if keys is not None and not len(keys):
+        schedule.purse(section.total_weight - section.keys_weight)
+        nothing = Estimate(np.zeros(0), lambda _: (np.zeros(0), np.zeros(0)))
+        return Measured(keys, dict.fromkeys(section.aggregates, nothing), selection)
+    if section.public_keys and keys:
+        sizes = np.ones(len(keys))
+        if section.popularity_weight:
+            presence = grouped.series(None, keys).counts().presence().bounded(1, schedule.meter.norm)
+            amount = schedule.purse(section.popularity_weight).take()
+            noisy = schedule.meter.add_noise(presence, amount, "estimate group sizes")
+            sizes = np.maximum(noisy.values, 2 * noisy.deviation + 1)
+    elif keys is None and units:
+        sizes = np.array([units])
+    measurer = _Measurer(section, grouped, keys, Crowd(sizes, wide, units))
+    if section.shortlist:
+        measurer.shorten(*section.shortlist, schedule.purse(SHORTLIST))
+    for need in sorted(section.needs, key=lambda need: (_ORDER.index(need[0]), need[1] != ALL_ROWS)):
+        if section.weight(need):
+            measurer.measure(need, schedule.purse(section.weight(need)))
+        elif selection and selection.counts:
+            measurer.adopt_counts(selection.counts, selection.threshold or 0)
+    return Measured(measurer.keys, {a: measurer.estimate(a) for a in section.aggregates}, selection)
+
+
+class _Measurer:
+    def __init__(self, section: Section, grouped: Grouped, keys: Table | None, crowd: Crowd) -> None:
+        self._section, self._grouped, self.keys, self._crowd = section, grouped, keys, crowd
+        self._single = section.rows.single
+        self._sums: dict[Need, _Sum] = {}
+        self._ready: dict[Aggregate, Estimate] = {}
+        self._imputed: set[Argument] = set()
+
+    def _series(self, ask: Ask | None) -> Series:
+        return self._grouped.series(ask, self.keys)
+
+    def _fixed(self, limit: float) -> Clip:
+        return Clip(np.full(self._crowd.sizes.size, limit or 1.0))
+
+    def _vectors(self, kind: str, argument: Argument) -> Vectors:
+        if kind == "sum":
+            return self._series(argument.averaged).sums()
+        counts = self._series(argument.counted).counts()
+        return counts.presence() if kind == "units" else counts
+
+    def _sum(
+        self,
+        vectors: Vectors,
+        purse: Purse,
+        purpose: str,
+        clip: Clip | None,
+        bias_matters: float = 1,
+        grid: int = GRID,
+    ) -> _Sum:
+        clip = clip or choose_clip(vectors, self._crowd, purse, bias_matters)
+        return _Sum(
+            purse.meter.add_noise(
+                vectors.bounded(clip.limits, purse.meter.norm, grid), purse.take(), purpose
+            ),
+            clip,
+        )
+
+    def shorten(self, ranked: Aggregate, length: int, purse: Purse) -> None:
+        """Keep the groups that lead on a rough measurement. With fewer groups, less is clipped."""
+        if self.keys is None or len(self.keys) <= 2 * length:
+            return
+        rough = self._sum(
+            self._vectors(ranked.function, ranked.argument), purse, "shortlist the top groups", None
+        )
+        leaders = np.sort(np.argsort(-rough.noisy.values, kind="stable")[:length])
+        self.keys, self._crowd = (
+            self.keys.take(leaders),
+            replace(self._crowd, sizes=self._crowd.sizes[leaders]),
+        )
+
+    def adopt_counts(self, counts: Noisy, threshold: float) -> None:
+        self._sums["count", ALL_ROWS] = _Sum(counts, self._fixed(1))
+        self._ready[Aggregate("count")] = estimates.thresholded(counts, threshold).within(0, np.inf)
+
+    def measure(self, need: Need, purse: Purse) -> None:
+        kind, argument = need
+        match kind:
+            case "count" if self._shares_row_count(argument, purse):
+                self._sums[need] = self._sums["count", ALL_ROWS]
+                self._imputed.add(argument)
+            case "count" | "units":
+                one_each = not self._section.searches(need)
+                shown = self._section.needs[need] > 0.5
+                self._sums[need] = self._sum(
+                    self._vectors(kind, argument),
+                    purse,
+                    "measure counts",
+                    self._fixed(1) if one_each else None,
+                    1 if shown else 0.5,
+                    1 if one_each else GRID,
+                )
+            case "distinct":
+                series = self._series(argument.numbered)
+                self._ready[Aggregate("distinct", argument)] = measure_distinct(series, self._single, purse)
+            case "sum":
+                bounds = self._row_bounds(argument, purse)
+                clip = bounds and self._fixed(max(map(abs, bounds)))
+                self._sums[need] = self._sum(self._vectors(kind, argument), purse, "measure sums", clip)
+            case "centred":
+                self._sums[need] = self._centred(argument, purse)
+            case "squares":
+                means = self._mean(argument).values
+                bounds = argument.bounds if self._single else None
+                clip = bounds and Clip(
+                    np.maximum(np.maximum(means - bounds[0], bounds[1] - means) ** 2, 1e-200)
+                )
+                squares = self._weighted(argument.listed, argument, purse).squares(means)
+                self._sums[need] = self._sum(squares, purse, "measure variances", clip)
+            case "quantiles":
+                self._quantiles(argument, purse)
+
+    def _shares_row_count(self, argument: Argument, purse: Purse) -> bool:
+        """Whether a mean can divide by COUNT(*), because next to no unit has a missing value."""
+        rows, ask = self._sums.get(("count", ALL_ROWS)), argument.counted
+        if not rows or not ask or Aggregate("count", argument) in self._section.aggregates:
+            return False
+        units = rows.noisy.values.sum() if self._single else self._crowd.units or 0
+        margin = 3 * purse.meter.multiplier(purse.left / 20)
+        if 2 * margin > _RARE * units:
+            return False
+        noisy = purse.meter.add_noise(
+            self._grouped.incomplete(ask), purse.take(1 / 20), "look for missing values"
+        )
+        return bool(noisy.values[0] < margin)
+
+    def _weighted(self, ask: Ask, argument: Argument, purse: Purse) -> Series:
+        """The values, with each unit weighted as in their count, so that the two make a true ratio."""
+        series = self._series(ask)
+        return series if self._single else series.capped(self._count(argument).clip.limits, purse.meter.norm)
+
+    def _row_bounds(self, argument: Argument, purse: Purse) -> tuple[float, float] | None:
+        """Bounds on a unit's one value: declared, or from a profile that saw about as well as we would."""
+        if not self._single or argument.bounds:
+            return argument.bounds if self._single else None
+        seen = self._section.profiled(argument)
+        sharp = seen and seen.deviation <= 2 * purse.meter.multiplier(purse.left * Fraction(CLIP_SHARE))
+        return (seen.low, seen.high) if seen and sharp else None
+
+    def _centred(self, argument: Argument, purse: Purse) -> _Sum:
+        clip, seen = None, self._section.profiled(argument)
+        if bounds := self._row_bounds(argument, purse):
+            centre, clip = sum(bounds) / 2, self._fixed((bounds[1] - bounds[0]) / 2)
+        elif seen:
+            centre = seen.centre
+        elif where := locate(self._series(argument.averaged).unit_means(), purse):
+            centre = where.centre
+        else:
+            centre = sum(argument.bounds or (0,)) / 2
+        sums = self._weighted(argument.averaged, argument, purse).sums(centre)
+        return replace(self._sum(sums, purse, "measure means", clip, bias_matters=0.5), centre=centre)
+
+    def _quantiles(self, argument: Argument, purse: Purse) -> None:
+        wanted = [
+            a
+            for a in self._section.aggregates
+            if a.argument == argument and a.function.startswith("quantile")
+        ]
+        series, sizes = self._series(argument.listed), self._crowd.sizes
+        where = locate(series, purse)
+        found = where is not None
+        if where is None:
+            where = Location(np.array(argument.bounds or (0.0, 1.0)), np.array([0.0, 1.0]), 0)
+        elif self.keys is None:
+            sizes = np.array([where.counts.sum()])
+        clip = self._fixed(1) if self._single else choose_clip(series.counts(), self._crowd, purse, 0.3)
+        fractions = sorted({aggregate.fraction for aggregate in wanted})
+        results = measure_quantiles(series, clip.limits, sizes, where, fractions, argument.integer, purse)
+        for aggregate in wanted:
+            estimate = replace(results[aggregate.fraction], clipped=clip.removed)
+            self._ready[aggregate] = estimate if found or argument.bounds else estimate.unbounded()
+
+    def _count(self, argument: Argument) -> _Sum:
+        return self._sums["count", argument.presence]
+
+    def _mean(self, argument: Argument) -> Estimate:
+        centred = self._sums["centred", argument]
+        mean = estimates.ratio(centred.noisy, self._count(argument).noisy).through(
+            lambda v: v + centred.centre
+        )
+        return mean.within(*argument.bounds) if argument.bounds else mean
+
+    def estimate(self, aggregate: Aggregate) -> Estimate:
+        function, argument = aggregate.function, aggregate.argument
+        low, high = argument.bounds or (-np.inf, np.inf)
+        if ready := self._ready.get(aggregate):
+            return ready.within(0, np.inf) if aggregate.is_count else ready.within(low, high)
+        if aggregate.is_count:
+            parts = [self._sums["units" if function == "units" else "count", argument]]
+            estimate = estimates.measured(parts[0].noisy).within(0, np.inf)
+            return replace(estimate, clipped=parts[0].clip.removed)
+        if ("sum", argument) in self._sums:
+            parts = [self._sums["sum", argument]]
+            estimate = estimates.measured(parts[0].noisy)
+        else:
+            parts = [self._count(argument), self._sums["centred", argument]]
+            count, centred = parts
+            if function == "sum":
+                estimate = estimates.total(count.noisy, centred.noisy, centred.centre)
+            elif function == "avg":
+                estimate = self._mean(argument)
+            else:
+                parts[1] = self._sums["squares", argument]
+                estimate = estimates.variance(
+                    parts[1].noisy, count.noisy, self._mean(argument), "samp" in function
+                )
+                estimate = estimate.through(np.sqrt) if function.startswith("stddev") else estimate
+        if function == "sum":
+            estimate = estimate.within(0 if low >= 0 else -np.inf, 0 if high <= 0 else np.inf)
+        shares = [part.clip.removed for part in parts if part.clip.removed is not None]
+        estimate = replace(
+            estimate, clipped=1 - float(np.prod([1 - share for share in shares])) if shares else None
+        )
+        if argument.presence in self._imputed:
+            estimate = replace(
+                estimate, note="Missing values are too rare to show, and count as typical ones."
+            )
+        return estimate if parts[-1].clip.found else estimate.unbounded()

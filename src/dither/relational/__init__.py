@@ -1,0 +1,27 @@
+"""Row ownership and contribution bounding: from files to opaque handles that carry their sensitivity."""
+
+from dither.relational.exact import clamped
+from dither.relational.grouped import Ask, Grouped
+from dither.relational.records import Cells, Coded, Records
+from dither.relational.series import Series
+from dither.relational.vectors import GRID, Floats, Indices, Vectors, key_shares
+from dither.relational.warehouse import Audience, PrivateData, Reads, Warehouse
+
+__all__ = [
+    "GRID",
+    "Ask",
+    "Audience",
+    "Cells",
+    "Coded",
+    "Floats",
+    "Grouped",
+    "Indices",
+    "PrivateData",
+    "Reads",
+    "Records",
+    "Series",
+    "Vectors",
+    "Warehouse",
+    "clamped",
+    "key_shares",
+]

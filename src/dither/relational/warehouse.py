@@ -1,0 +1,198 @@
+"""Loading a project's tables with the owner of each row, and lending them out as opaque handles."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dither.errors import InputError
+from dither.files import (
+    SQL_TYPES,
+    Connection,
+    Table,
+    canonical_id,
+    connect,
+    load_table,
+    quote,
+    scratch_folder,
+)
+from dither.relational.grouped import Ask, Grouped
+from dither.relational.records import Records
+from dither.spec import ProjectSpec
+
+Reads = Mapping[str, Collection[str]]
+"""The columns that a plan needs from each table."""
+
+_SURVEY_UNITS = 100_000
+
+
+def table_sql(name: str) -> str:
+    """The relation of a table: `owner` if it is private, then its columns by position as f0, f1, ..."""
+    return quote(f"table {name}")
+
+
+class PrivateData:
+    """What the gate lends to a plan once it is charged. Nothing here returns a private value."""
+
+    def __init__(self, connection: Connection, scratch: Path, spec: ProjectSpec) -> None:
+        self._connection, self._scratch, self._spec = connection, scratch, spec
+
+    def grouped(self, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]) -> Grouped:
+        """`rows` must come from `relational.sql`, which guarantees that each row has one owner."""
+        return Grouped(self._connection, self._scratch, rows, keys, private, asks)
+
+    def records(self, table: str, columns: Collection[str]) -> Records:
+        """Numbers come as doubles, dates as days and timestamps as whole seconds, both since 1970."""
+        declared = self._spec.tables[table].columns
+        forms = {
+            "integer": "CAST({} AS DOUBLE)",
+            "date": "floor(epoch({}) / 86400)",
+            "timestamp": "floor(epoch({}))",
+        }
+        expressions = {
+            name: forms.get(column.type, "{}").format(f"f{i}")
+            for i, (name, column) in enumerate(declared.items())
+            if name in columns
+        }
+        return Records.load(self._connection, table_sql(table), expressions, self._spec.row_unit)
+
+
+@dataclass(frozen=True)
+class Audience:
+    """How large a plan's groups must be to be released."""
+
+    rows: str
+    keys: Sequence[str]
+    threshold: float
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Files that were read without fault. The notes and the count are for the steward only."""
+
+    data: PrivateData
+    notes: list[str]
+    units: int
+    _connection: Connection
+
+    def mostly_held_back(self, audience: Audience) -> bool:
+        """Whether nine tenths of the rows lie in groups too small to be released. Large data is not checked."""
+        if self.units > _SURVEY_UNITS:
+            return False
+        keys = ", ".join(f"{key} AS k{i}" for i, key in enumerate(audience.keys))
+        (share,) = self._connection.execute(
+            f"""
+            WITH cells AS (SELECT owner, {keys}, count(*) AS n FROM ({audience.rows}) GROUP BY ALL),
+            weighted AS (SELECT * EXCLUDE (owner), count(*) OVER (PARTITION BY owner) AS spread FROM cells),
+            groups AS (SELECT * EXCLUDE (n, spread), sum(n) AS size, sum(1 / sqrt(spread)) AS weight
+                FROM weighted GROUP BY ALL)
+            SELECT sum(size) FILTER (weight > {audience.threshold}) / sum(size) FROM groups
+            """
+        ).fetchall()[0]
+        return bool((share or 0) < 0.1)
+
+
+@dataclass(frozen=True)
+class Warehouse:
+    spec: ProjectSpec
+    folder: Path  # table paths are relative to this
+    work: Path
+
+    def path(self, table: str) -> Path:
+        return (self.folder / Path(self.spec.tables[table].path).expanduser()).resolve()
+
+    def public_rows(self, sql: str, reads: Reads) -> Table:
+        """Run SQL that sees the public tables only."""
+        public = {name: columns for name, columns in reads.items() if self.spec.tables[name].public}
+        if not public:
+            with connect() as connection:
+                return Table.from_sql(connection, sql)
+        with self._loader(public) as loader:
+            return Table.from_sql(loader.connection, sql)
+
+    @contextmanager
+    def check(self, reads: Reads) -> Iterator[Checked]:
+        with self._loader(reads) as loader:
+            data = PrivateData(loader.connection, loader.scratch, self.spec)
+            yield Checked(data, loader.notes, loader.units, loader.connection)
+
+    @contextmanager
+    def _loader(self, reads: Reads) -> Iterator["_Loader"]:
+        tables = list(dict.fromkeys(t for name in reads for t in reversed(self.spec.lineage(name))))
+        with scratch_folder(self.work) as scratch, connect(scratch, map(self.path, tables)) as connection:
+            loader = _Loader(self.spec, connection, scratch)
+            for name in tables:
+                loader.load(name, self.path(name), reads.get(name, ()))
+            yield loader
+
+
+class _Loader:
+    def __init__(self, spec: ProjectSpec, connection: Connection, scratch: Path) -> None:
+        self.spec, self.connection, self.scratch = spec, connection, scratch
+        self.notes: list[str] = []
+        self.units = 0
+        self._typed: dict[str, str] = {}
+        units = [table.columns[table.unit].type for table in spec.tables.values() if table.unit]
+        self._integer_owners = set(units) == {"integer"}
+
+    def load(self, name: str, path: Path, columns: Collection[str]) -> None:
+        table = self.spec.tables[name]
+        ids = {other.via.key for other in self.spec.tables.values() if other.via and other.via.table == name}
+        ids |= {table.id_column} if table.id_column else set()
+        wanted = [column for column in table.columns if column in columns or column in ids] or [
+            *table.columns
+        ][:1]
+        typed = self._typed[name] = f"typed_{len(self._typed)}"
+        self.notes += load_table(self.connection, path, table, wanted, ids, self.scratch, typed)
+        selected = ", ".join(
+            f"{f't.{quote(title)}' if title in wanted else f'CAST(NULL AS {SQL_TYPES[column.type]})'} AS f{i}"
+            for i, (title, column) in enumerate(table.columns.items())
+        )
+        if table.public:
+            self.connection.execute(f"CREATE VIEW {table_sql(name)} AS SELECT {selected} FROM {typed} t")
+            return
+        source = f"{typed} t"
+        if table.via:
+            owner = "parent.owner"
+            source += f" JOIN {self._owners(name)} parent ON parent.key = {_id_text(f't.{quote(table.via.column)}')}"
+        elif table.unit:
+            owner = f"t.{quote(table.unit)}"
+            owner = owner if self._integer_owners else f"CAST({owner} AS VARCHAR)"
+            source += f" WHERE {owner} NOTNULL"
+        else:
+            # Numbered once and kept, so that a row has the same owner in every scan.
+            owner = "row_number() OVER ()"
+        kind = "TABLE" if table.row_unit else "VIEW"
+        self.connection.execute(
+            f"CREATE {kind} {table_sql(name)} AS SELECT {owner} AS owner, {selected} FROM {source}"
+        )
+        rows, owned, units = self.connection.execute(
+            f"SELECT (SELECT count(*) FROM {typed}), count(*), approx_count_distinct(owner) FROM {table_sql(name)}"
+        ).fetchall()[0]
+        self.units = max(self.units, owned if table.row_unit else units)
+        if owned < rows:
+            cause = f"match no {table.via.table} row with a unit" if table.via else f"have no {table.unit}"
+            self.notes.append(f"{path.name}: {rows - owned:,} of {rows:,} rows {cause} and are left out.")
+
+    def _owners(self, child: str) -> str:
+        """The owner of each key that `child` refers to.
+
+        A key with two owners would let one unit decide whose another's rows are, so the file is refused.
+        """
+        link = self.spec.tables[child].via
+        assert link is not None
+        key = _id_text(f"f{list(self.spec.tables[link.table].columns).index(link.key)}")
+        owners = f"(SELECT DISTINCT {key} AS key, owner FROM {table_sql(link.table)} WHERE key NOTNULL)"
+        shared = self.connection.execute(
+            f"SELECT key FROM {owners} GROUP BY key HAVING count(*) > 1"
+        ).fetchone()
+        if shared:
+            raise InputError(
+                f"In {link.table}, {link.key} {shared[0]!r} belongs to more than one {self.spec.unit.name}, so "
+                f"the {child} rows that refer to it have no single owner. Correct the file."
+            )
+        return owners
+
+
+def _id_text(value: str) -> str:
+    return canonical_id(f"CAST({value} AS VARCHAR)")

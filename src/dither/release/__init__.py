@@ -1,0 +1,23 @@
+"""The one path for every release: plan, gate, release and label."""
+
+from dither.release.gate import Gate, Notify, log_diagnostic
+from dither.release.label import Accuracy, Guarantee, Label
+from dither.release.plan import Outcome, Plan, Progress
+from dither.release.result import Answer, Release
+from dither.release.schedule import Purse, Schedule
+
+__all__ = [
+    "Accuracy",
+    "Answer",
+    "Gate",
+    "Guarantee",
+    "Label",
+    "Notify",
+    "Outcome",
+    "Plan",
+    "Progress",
+    "Purse",
+    "Release",
+    "Schedule",
+    "log_diagnostic",
+]

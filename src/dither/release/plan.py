@@ -1,0 +1,47 @@
+"""What every kind of release must say about itself before it may see data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from dither.accounting import Loss
+from dither.mechanisms import Meter
+from dither.relational import Audience, PrivateData, Reads
+from dither.release.label import Accuracy
+from dither.release.result import Answer
+
+Progress = Callable[[str, float], None]
+"""Told what a plan is doing, and the share of it that is done."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a plan found. All of it is public or noised."""
+
+    answers: Mapping[str, Answer]
+    accuracy: Sequence[Accuracy] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(ABC):
+    """An immutable value, built from public facts alone."""
+
+    kind: ClassVar[str]
+
+    request: str  # as the ledger and the label show it
+    identity: Any  # the canonical request, as JSON data; equal requests share one answer
+    cost: Loss  # what the user offered, less any delta that the plan does not need
+    reads: Reads
+    names: Sequence[str]  # of the tables it will release
+    accuracy: Sequence[Accuracy] = ()  # as expected
+    mechanisms: Sequence[str] = ()  # as expected
+    notes: Sequence[str] = ()
+    units_needed: int = 0  # with fewer units than this, the result is mostly noise
+    audiences: Sequence[Audience] = ()
+    remedy: str = "Spend more on it, or collect more data first."
+
+    @abstractmethod
+    def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
+        """Measure through the meter, then post-process. No value in the data may make this raise."""

@@ -1,0 +1,99 @@
+"""A finished release, and the store that lets it be handed out again for free."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from dither.errors import InputError, suggest
+from dither.files import Table, read_stored, write_table, write_text
+from dither.release.label import Label
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One table of a release: the columns asked for, and `NAME_low` and `NAME_high` after each estimate."""
+
+    with_intervals: Table
+    asked: tuple[str, ...]
+
+    def table(self, intervals: bool) -> Table:
+        return self.with_intervals if intervals else self.with_intervals.select(self.asked)
+
+
+@dataclass(frozen=True, repr=False)
+class Release:
+    """What was published, with its label. Where a release has several tables, methods take a `name`."""
+
+    _answers: Mapping[str, Answer]
+    label: Label
+    reused: bool  # true if this is a stored answer, which cost nothing this time
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._answers)
+
+    def _table(self, name: str | None, intervals: bool) -> Table:
+        if name is None and len(self._answers) == 1:
+            name = self.names[0]
+        if name is None or name not in self._answers:
+            raise InputError(f"Name one of this release's tables. {suggest(name or '', self.names)}")
+        return self._answers[name].table(intervals)
+
+    def to_dicts(self, name: str | None = None, *, intervals: bool = False) -> list[dict[str, Any]]:
+        table = self._table(name, intervals)
+        return [dict(zip(table.names, row, strict=True)) for row in table.rows()]
+
+    def to_pandas(self, name: str | None = None, *, intervals: bool = False) -> Any:
+        try:
+            import pandas  # noqa: F401
+        except ImportError:
+            raise InputError("to_pandas needs pandas: pip install pandas. Or use to_dicts.") from None
+        with duckdb.connect() as connection, self._table(name, intervals).as_sql(connection) as rows:
+            return connection.execute(f"FROM {rows}").df()
+
+    def write(self, path: str | PathLike[str], name: str | None = None, *, intervals: bool = False) -> None:
+        """Write a .csv, .parquet or .json file."""
+        write_table(self._table(name, intervals), Path(path))
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(
+            f"{name}: {len(answer.with_intervals):,} rows" for name, answer in self._answers.items()
+        )
+        return f"<Release {self.label.release} ({self.label.guarantee.loss}) {shapes}>"
+
+
+@dataclass(frozen=True)
+class AnswerStore:
+    """A folder for each release: its tables as Parquet, and an index that is written last."""
+
+    folder: Path
+
+    def newest(self) -> int:
+        return max((int(path.name) for path in self.folder.glob("*") if path.name.isdecimal()), default=0)
+
+    def save(self, release: int, answers: Mapping[str, Answer]) -> None:
+        home = self.folder / str(release)
+        home.mkdir(mode=0o700, parents=True)
+        for i, answer in enumerate(answers.values()):
+            write_table(answer.with_intervals, home / f"{i}.parquet")
+        index = [{"name": name, "asked": answer.asked} for name, answer in answers.items()]
+        write_text(home / "index.json", json.dumps({"format": 1, "tables": index}))
+
+    def load(self, release: int) -> dict[str, Answer]:
+        home = self.folder / str(release)
+        try:
+            index = json.loads((home / "index.json").read_text(encoding="utf-8"))["tables"]
+            return {
+                entry["name"]: Answer(read_stored(home / f"{i}.parquet"), tuple(entry["asked"]))
+                for i, entry in enumerate(index)
+            }
+        except (OSError, ValueError, KeyError, duckdb.Error):
+            raise InputError(
+                f"Release {release} was paid for, but its stored answer in {home} cannot be read. "
+                "Restore it from a backup, or pay for a new one with --fresh."
+            ) from None

@@ -1,0 +1,7 @@
+"""Labels, plans and the ledger as text, JSON data and HTML."""
+
+from dither.report.html import label_html
+from dither.report.ledger import ledger_facts, ledger_text
+from dither.report.text import label_text, plan_text, printable, table_text
+
+__all__ = ["label_html", "label_text", "ledger_facts", "ledger_text", "plan_text", "printable", "table_text"]

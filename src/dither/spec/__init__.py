@@ -1,0 +1,37 @@
+"""The project file and the schema, as typed values. Everything here is public."""
+
+from dither.spec.model import (
+    FORMAT,
+    NUMERIC,
+    TEMPORAL,
+    ColumnSpec,
+    ColumnType,
+    CsvDialect,
+    Link,
+    ProjectSpec,
+    TableSpec,
+    UnitSpec,
+    Value,
+    find_name,
+)
+from dither.spec.toml import PROJECT_FILE, new_project_text, parse_project, with_budget, with_table
+
+__all__ = [
+    "FORMAT",
+    "NUMERIC",
+    "PROJECT_FILE",
+    "TEMPORAL",
+    "ColumnSpec",
+    "ColumnType",
+    "CsvDialect",
+    "Link",
+    "ProjectSpec",
+    "TableSpec",
+    "UnitSpec",
+    "Value",
+    "find_name",
+    "new_project_text",
+    "parse_project",
+    "with_budget",
+    "with_table",
+]

@@ -1,0 +1,195 @@
+"""What `dither.toml` may say."""
+
+import codecs
+import math
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from dither.accounting import Loss
+from dither.errors import InputError, suggest
+
+FORMAT = 1
+
+ColumnType = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
+NUMERIC = ("integer", "number")
+TEMPORAL = ("date", "timestamp")
+Value = str | bool | int | float | datetime | date
+
+
+def find_name(name: str, known: Iterable[str], kind: str, where: str = "") -> str:
+    """The entry of `known` that equals `name` in any letter case."""
+    names = list(known)
+    for candidate in names:
+        if candidate.casefold() == name.strip().casefold():
+            return candidate
+    raise InputError(f"There is no {kind} {name!r}{where and ' in ' + where}. {suggest(name, names)}")
+
+
+def _as_type(value: Any, kind: ColumnType) -> Any:
+    if kind in TEMPORAL and isinstance(value, str):
+        value = datetime.fromisoformat(value)
+    match kind, value:
+        case ("text", str()) | ("boolean", bool()):
+            return value
+        case _, bool():
+            pass
+        case "text", int():
+            return str(value)
+        case "integer", int() | float() | Decimal() if math.isfinite(value) and value == int(value):
+            if abs(int(value)) < 2**63:
+                return int(value)
+        case "number", int() | float() | Decimal() if math.isfinite(value):
+            return float(value) + 0.0
+        case "date", datetime():
+            return value.date()
+        case "date", date():
+            return value
+        case "timestamp", datetime():
+            return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        case "timestamp", date():
+            return datetime.combine(value, time())
+    raise ValueError(f"{value} does not fit the type {kind}")
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class ColumnSpec(_Section):
+    type: ColumnType
+    values: tuple[Any, ...] | None = Field(default=None, min_length=1)
+    bounds: tuple[Any, Any] | None = None
+    format: str | None = None  # how a text file writes a date or timestamp, as for strptime
+    decimal: Literal[".", ","] = "."
+
+    @field_validator("values", "bounds")
+    @classmethod
+    def _typed(cls, items: tuple[Any, ...] | None, info: ValidationInfo) -> tuple[Value, ...] | None:
+        if items is None or "type" not in info.data:
+            return items
+        typed = tuple(_as_type(item, info.data["type"]) for item in items)
+        return tuple(dict.fromkeys(typed)) if info.field_name == "values" else typed
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.bounds and self.type not in NUMERIC + TEMPORAL:
+            raise ValueError(f"a {self.type} column takes values, not bounds")
+        if self.bounds and not self.bounds[0] < self.bounds[1]:
+            raise ValueError("bounds are written [low, high], with low below high")
+        if self.bounds and self.type in NUMERIC and max(map(abs, self.bounds)) > 1e100:
+            raise ValueError("bounds must lie within 1e100 of zero")
+        if self.format and self.type not in TEMPORAL:
+            raise ValueError("only dates and timestamps take a format")
+        if self.format and "%Z" in self.format:
+            raise ValueError("zone names (%Z) are not read; use an offset (%z)")
+        return self
+
+
+class CsvDialect(_Section):
+    delimiter: str = Field(default=",", min_length=1, max_length=1)
+    encoding: str = "utf-8"
+    skip: int = Field(default=0, ge=0)  # lines above the header
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"{name!r} is not an encoding that Python knows") from None
+
+
+class Link(_Section):
+    """A foreign key: each row belongs to the owner of the `table` row whose `key` equals its `column`."""
+
+    column: str
+    table: str
+    key: str
+
+
+class TableSpec(_Section):
+    path: str
+    unit: str | None = None
+    row_unit: bool = False
+    via: Link | None = None
+    public: bool = False
+    version: str | int | None = None
+    csv: CsvDialect = CsvDialect()
+    columns: dict[str, ColumnSpec] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _owned(self) -> Self:
+        if [self.unit is not None, self.row_unit, self.via is not None, self.public].count(True) != 1:
+            raise ValueError("a table needs exactly one of unit, row_unit, via and public")
+        if len({name.casefold() for name in self.columns}) < len(self.columns):
+            raise ValueError("two column names differ only in letter case")
+        if self.id_column is not None and self.id_column not in self.columns:
+            raise ValueError(f"{self.id_column!r} is not among its columns")
+        return self
+
+    @property
+    def id_column(self) -> str | None:
+        """The column that leads to a row's owner."""
+        return self.via.column if self.via else self.unit
+
+    @property
+    def ownership(self) -> str:
+        """Who owns each row. The ledger keeps this, so that it cannot be edited afterwards."""
+        if self.via:
+            return f"via {self.via.column} = {self.via.table}.{self.via.key}"
+        return "public" if self.public else "one unit per row" if self.row_unit else f"unit {self.unit}"
+
+
+class UnitSpec(_Section):
+    name: str = Field(min_length=1)
+    population: int | None = Field(default=None, gt=0)
+
+
+class BudgetSpec(_Section):
+    epsilon: Decimal | None = Field(default=None, allow_inf_nan=True)
+    rho: Decimal | None = Field(default=None, allow_inf_nan=True)
+    delta: Decimal | None = Field(default=None, allow_inf_nan=True)
+
+    @property
+    def loss(self) -> Loss:
+        return Loss.parse(self.epsilon, self.rho, self.delta)
+
+
+class ProjectSpec(_Section):
+    format: Literal[1]
+    unit: UnitSpec
+    budget: BudgetSpec
+    tables: dict[str, TableSpec]
+
+    @model_validator(mode="after")
+    def _one_relation(self) -> Self:
+        private = [table for table in self.tables.values() if not table.public]
+        if not private:
+            raise ValueError("a project needs a private table")
+        if len(private) > 1 and any(table.row_unit for table in private):
+            raise ValueError("with one unit per row there can be only one private table")
+        for name in self.tables:
+            self.lineage(name)
+        return self
+
+    def lineage(self, name: str) -> list[str]:
+        """The table, then each table that its foreign keys pass through on the way to the unit."""
+        chain = [name]
+        while link := self.tables[chain[-1]].via:
+            parent = self.tables.get(link.table)
+            if parent is None or parent.public or link.table in chain or link.key not in parent.columns:
+                raise ValueError(f"via of {chain[-1]} must name a column of another private table")
+            chain.append(link.table)
+        return chain
+
+    @property
+    def row_unit(self) -> bool:
+        return any(table.row_unit for table in self.tables.values())
+
+    @property
+    def relation(self) -> str:
+        return "add-remove-row" if self.row_unit else "add-remove-unit"
