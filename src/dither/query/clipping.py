@@ -32,7 +32,7 @@ class Crowd:
 
 @dataclass(frozen=True)
 class Clip:
-    limits: Floats  # by group
+    limits: Floats  # by cell; a group may have several
     removed: float | None = None  # an estimate of the share of the total that the limits cut off
     found: bool = True  # false if the data was too small to show its own scale
 
@@ -60,12 +60,13 @@ def choose_clip(vectors: Vectors, crowd: Crowd, purse: Purse, bias_matters: floa
     protection from noise, so those are scaled down first. Units that keep to a few groups compete for nothing,
     and then each group gets the limit that suits its own size.
     """
-    meter, sizes = purse.meter, crowd.sizes
+    meter, cells = purse.meter, vectors.size // crowd.sizes.size
+    sizes = np.repeat(crowd.sizes, cells)
     scales = np.sqrt(sizes / sizes.min()) if crowd.wide else np.ones(sizes.size)
     spread_cap = 1.0
-    if crowd.wide and meter.norm == 2:
+    if (crowd.wide or cells > 1) and meter.norm == 2:
         affordable = (crowd.units or 0) / (100 * meter.multiplier(purse.left * Fraction(CLIP_SHARE)))
-        spread_cap = float(np.clip(affordable, 1, min(np.sqrt(sizes.size), 32)))
+        spread_cap = float(np.clip(affordable, 1, min(np.sqrt(sizes.size if crowd.wide else 3 * cells), 32)))
     noisy, counts = _look(
         lambda: vectors.lengths(scales, meter.norm, MAGNITUDES, spread_cap),
         purse,

@@ -17,7 +17,7 @@ from dither.relational import Floats, Grouped, key_shares
 from dither.release import Purse
 
 PURPOSE = "choose which groups to show"
-_COVERAGE = 0.05  # of the purse, for each estimate of what is held back
+_COVERAGE = 0.04  # of the purse, for each estimate of what is held back
 
 
 @dataclass(frozen=True)
@@ -29,25 +29,25 @@ class Selection:
     counts: Noisy | None = None  # the weights, where they are counts of rows
 
 
-def key_cap(section: Section, wide: bool) -> int:
+def key_cap(section: Section) -> int:
     """How many keys one unit can support. The threshold grows only with the logarithm of this."""
-    return 1 if section.rows.single else 100 if wide else 8
+    return 1 if section.rows.single else 100 if section.wide else 6
 
 
-def round_shares(section: Section, wide: bool) -> list[float]:
+def round_shares(section: Section) -> list[float]:
     """Each round's share of what the earlier rounds left.
 
     A cheap first round finds the common keys. Often that is all of them, and the rest of the purse is saved.
     """
     if section.keys_give_count:
         return [1]
-    rounds = [0.08, 0.25] if wide else [0.12]
+    rounds = [0.08, 0.25] if section.wide else [0.1]
     return [*rounds[bool(section.profiled_keys) :], 1]
 
 
 def last_round_share(section: Section) -> float:
     """The least share of the purse that the last round gets, which sets the threshold."""
-    return (1 - 2 * _COVERAGE) * math.prod(1 - share for share in round_shares(section, True)[:-1])
+    return (1 - 2 * _COVERAGE) * math.prod(1 - share for share in round_shares(section)[:-1])
 
 
 def threshold_in_units(meter: Meter, amount: Fraction, delta: Fraction, cap: int) -> float:
@@ -55,12 +55,12 @@ def threshold_in_units(meter: Meter, amount: Fraction, delta: Fraction, cap: int
     return meter.threshold(shares, meter.calibrate(shares[0], amount), delta) / shares[0]
 
 
-def select_keys(grouped: Grouped, section: Section, purse: Purse, delta: Fraction, wide: bool) -> Selection:
-    meter, cap = purse.meter, key_cap(section, wide)
+def select_keys(grouped: Grouped, section: Section, purse: Purse, delta: Fraction) -> Selection:
+    meter, cap = purse.meter, key_cap(section)
     keys, weights = section.profiled_keys or (None, np.zeros(0))
     check, last_check = purse.take(_COVERAGE), purse.take(_COVERAGE / (1 - _COVERAGE))
     threshold, noisy = None, None
-    shares = round_shares(section, wide) if delta else []
+    shares = round_shares(section) if delta else []
     for share in shares:
         if keys is not None and share == 1:
             best = threshold_in_units(meter, purse.left, delta, cap)

@@ -19,6 +19,7 @@ from dither.relational import GRID, Ask, Grouped, Series, Vectors
 from dither.release import Purse, Schedule
 
 _ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "quantiles")
+_MISSING = 0.03  # the weight of a look for missing values
 _RARE = 0.001  # missing values are ignored only if fewer than this share of units can have any
 
 
@@ -37,17 +38,17 @@ class _Sum:
 
 
 def measure_section(
-    section: Section, grouped: Grouped, schedule: Schedule, delta: Fraction, wide: bool, units: float | None
+    section: Section, grouped: Grouped, schedule: Schedule, delta: Fraction, units: float | None
 ) -> Measured:
     selection, keys, sizes = None, section.public_keys, np.ones(1)
     if section.private:
-        selection = select_keys(grouped, section, schedule.purse(section.keys_weight), delta, wide)
+        selection = select_keys(grouped, section, schedule.purse(section.keys_weight), delta)
         keys, sizes = selection.keys, selection.weights
         if section.public_keys:
             largest = np.sort(np.argsort(-sizes, kind="stable")[: MAX_GROUPS // len(section.public_keys)])
             keys = crossed(keys.take(largest), section.public_keys)
     if keys is not None and not len(keys):
-        schedule.purse(section.total_weight - section.keys_weight)
+        schedule.drop(section.total_weight - section.keys_weight)
         nothing = Estimate(np.zeros(0), lambda _: (np.zeros(0), np.zeros(0)))
         return Measured(keys, dict.fromkeys(section.aggregates, nothing), selection)
     if section.public_keys and keys:
@@ -59,14 +60,24 @@ def measure_section(
             sizes = np.maximum(noisy.values, 2 * noisy.deviation + 1)
     elif keys is None and units:
         sizes = np.array([units])
-    measurer = _Measurer(section, grouped, keys, Crowd(sizes, wide, units))
+    measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.wide, units))
     if section.shortlist:
         measurer.shorten(*section.shortlist, schedule.purse(SHORTLIST))
-    for need in sorted(section.needs, key=lambda need: (_ORDER.index(need[0]), need[1] != ALL_ROWS)):
-        if section.weight(need):
-            measurer.measure(need, schedule.purse(section.weight(need)))
-        elif selection and selection.counts:
-            measurer.adopt_counts(selection.counts, selection.threshold or 0)
+    if selection and selection.counts:
+        measurer.adopt_counts(selection.counts, selection.threshold or 0)
+    needs = sorted(filter(section.weight, section.needs), key=lambda need: _ORDER.index(need[0]))
+    weights = {need: section.weight(need) for need in needs}
+    for kind, argument in needs:
+        if kind == "count" and measurer.shares_row_count(
+            argument, Purse(schedule.meter, schedule.peek(_MISSING))
+        ):
+            # COUNT(*) now does both jobs, so it takes over half of this weight.
+            spare = weights.pop((kind, argument)) / 2
+            schedule.drop(spare if ("count", ALL_ROWS) in weights else 2 * spare)
+            if ("count", ALL_ROWS) in weights:
+                weights["count", ALL_ROWS] += spare
+    for need, weight in weights.items():
+        measurer.measure(need, schedule.purse(weight))
     return Measured(measurer.keys, {a: measurer.estimate(a) for a in section.aggregates}, selection)
 
 
@@ -127,9 +138,6 @@ class _Measurer:
     def measure(self, need: Need, purse: Purse) -> None:
         kind, argument = need
         match kind:
-            case "count" if self._shares_row_count(argument, purse):
-                self._sums[need] = self._sums["count", ALL_ROWS]
-                self._imputed.add(argument)
             case "count" | "units":
                 one_each = not self._section.searches(need)
                 shown = self._section.needs[need] > 0.5
@@ -161,19 +169,26 @@ class _Measurer:
             case "quantiles":
                 self._quantiles(argument, purse)
 
-    def _shares_row_count(self, argument: Argument, purse: Purse) -> bool:
+    def shares_row_count(self, argument: Argument, purse: Purse) -> bool:
         """Whether a mean can divide by COUNT(*), because next to no unit has a missing value."""
-        rows, ask = self._sums.get(("count", ALL_ROWS)), argument.counted
-        if not rows or not ask or Aggregate("count", argument) in self._section.aggregates:
+        section, ask = self._section, argument.counted
+        if (
+            ("count", ALL_ROWS) not in section.needs
+            or not ask
+            or Aggregate("count", argument) in section.aggregates
+        ):
             return False
-        units = rows.noisy.values.sum() if self._single else self._crowd.units or 0
-        margin = 3 * purse.meter.multiplier(purse.left / 20)
-        if 2 * margin > _RARE * units:
+        margin = 3 * purse.meter.multiplier(purse.left)
+        if 2 * margin > _RARE * (self._crowd.units or self._crowd.sizes.sum()):
             return False
-        noisy = purse.meter.add_noise(
-            self._grouped.incomplete(ask), purse.take(1 / 20), "look for missing values"
-        )
-        return bool(noisy.values[0] < margin)
+        if (
+            purse.meter.add_noise(
+                self._grouped.incomplete(ask), purse.take(), "look for missing values"
+            ).values[0]
+            < margin
+        ):
+            self._imputed.add(argument)
+        return argument in self._imputed
 
     def _weighted(self, ask: Ask, argument: Argument, purse: Purse) -> Series:
         """The values, with each unit weighted as in their count, so that the two make a true ratio."""
@@ -207,22 +222,21 @@ class _Measurer:
             for a in self._section.aggregates
             if a.argument == argument and a.function.startswith("quantile")
         ]
-        series, sizes = self._series(argument.listed), self._crowd.sizes
+        series, crowd = self._series(argument.listed), self._crowd
         where = locate(series, purse)
         found = where is not None
         if where is None:
             where = Location(np.array(argument.bounds or (0.0, 1.0)), np.array([0.0, 1.0]), 0)
         elif self.keys is None:
-            sizes = np.array([where.counts.sum()])
-        clip = self._fixed(1) if self._single else choose_clip(series.counts(), self._crowd, purse, 0.3)
+            crowd = Crowd(np.array([where.counts.sum()]), False, float(where.counts.sum()))
         fractions = sorted({aggregate.fraction for aggregate in wanted})
-        results = measure_quantiles(series, clip.limits, sizes, where, fractions, argument.integer, purse)
+        results = measure_quantiles(series, crowd, self._single, where, fractions, argument.integer, purse)
         for aggregate in wanted:
-            estimate = replace(results[aggregate.fraction], clipped=clip.removed)
+            estimate = results[aggregate.fraction]
             self._ready[aggregate] = estimate if found or argument.bounds else estimate.unbounded()
 
     def _count(self, argument: Argument) -> _Sum:
-        return self._sums["count", argument.presence]
+        return self._sums["count", ALL_ROWS if argument.presence in self._imputed else argument.presence]
 
     def _mean(self, argument: Argument) -> Estimate:
         centred = self._sums["centred", argument]

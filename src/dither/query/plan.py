@@ -7,7 +7,7 @@ the way (noise, keys, centres, limits, bins) depends on public facts and on earl
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from dither.accounting import Loss, show
@@ -47,6 +47,9 @@ class QueryPlan(Plan):
             for s in sections
         ]
         shapes = regime.settle(meter, sections, groups)
+        sections = [
+            replace(section, wide=shape.wide) for section, shape in zip(sections, shapes, strict=True)
+        ]
         schedule = Schedule(meter, sum(section.total_weight for section in sections))
         answers: dict[str, Answer] = {}
         accuracy: list[Accuracy] = []
@@ -55,7 +58,7 @@ class QueryPlan(Plan):
         for done, (section, grouped, shape) in enumerate(zip(sections, groups, shapes, strict=True)):
             progress("Measuring", (done + 1) / (len(sections) + 1))
             delta = meter.left.delta / max(1, sum(bool(later.private) for later in sections[done:]))
-            measured = measure_section(section, grouped, schedule, delta, shape.wide, shape.units)
+            measured = measure_section(section, grouped, schedule, delta, shape.units)
             audience = (
                 (section.audience, self.min_audience) if section.audience and self.min_audience else None
             )

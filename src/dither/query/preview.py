@@ -62,9 +62,7 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
         needed = outlook.units_needed()
         if section.private and cost.delta:
             amount = meter.share(per_weight * section.keys_weight * last_round_share(section))
-            threshold = threshold_in_units(
-                meter, amount, meter.left.delta / private / 2, key_cap(section, False)
-            )
+            threshold = threshold_in_units(meter, amount, meter.left.delta / private / 2, key_cap(section))
             needed = max(needed, 3 * threshold)
             result.audiences.append(
                 Audience(section.rows.sql, [k.sql for k in section.keys[: section.private]], threshold)

@@ -29,7 +29,7 @@ class Shape:
 
 def prefers_laplace(cost: Loss, sections: Sequence[Section], spread: float) -> bool:
     # A threshold sits far out in the tail, where Laplace noise compares worse than its variance suggests.
-    handicap = 2 if any(section.private for section in sections) else 1
+    handicap = 1.5 if any(section.private for section in sections) else 1
     measurements = max(1.0, sum(section.total_weight for section in sections))
     return laplace_is_better(cost, measurements * handicap, spread)
 

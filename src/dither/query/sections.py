@@ -16,7 +16,8 @@ from dither.relational.sql import Relation, Root, Scalar
 MAX_GROUPS = 1_000_000
 
 # Weights of the steps around the measurements, where a measurement that is shown weighs 1.
-KEYS = 1.0
+KEYS = 1.6  # a cheap first round often finds every key, and most of this is then passed on
+KEYS_WHEN_WIDE = 0.8  # with a long tail of keys it is all spent, and buys ever smaller groups
 POPULARITY = 0.1
 SHORTLIST = 0.4
 SEARCH = 0.15  # of a measurement's own weight, for each bound or centre that must be found first
@@ -33,6 +34,7 @@ class Section:
     profiles: Mapping[str, Profile]
     audience: Aggregate | None  # the count of units, if a minimum audience is set
     needs: dict[Need, float]
+    wide: bool = False  # whether units spread over many groups, once that has been measured
 
     @property
     def aggregates(self) -> list[Aggregate]:
@@ -80,7 +82,7 @@ class Section:
 
     @property
     def keys_weight(self) -> float:
-        return (KEYS + 0.4 * self.keys_give_count) * bool(self.private)
+        return (KEYS_WHEN_WIDE if self.wide else KEYS) * bool(self.private)
 
     @property
     def popularity_weight(self) -> float:

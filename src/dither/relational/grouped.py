@@ -1,4 +1,4 @@
-"""Private rows, reduced by DuckDB to one cell for each unit and group and kept on disk in blocks.
+"""Private rows, reduced to one cell for each unit and group.
 
 Groups are numbered by the rank of their key among all keys in the data. That number is private, and only
 orders a unit's own entries; a plan names groups by their public keys.
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from dither.files import Connection, Table
 from dither.mechanisms import Bounded, Candidates, Norm
-from dither.relational.exact import exact_sum
+from dither.relational.blocks import Arrays, Store, run_starts, sorted_piles
+from dither.relational.exact import exact_sums
 from dither.relational.series import Entries, Series
 from dither.relational.vectors import Block, Indices, Vectors, totals, weigh_keys
 
-BLOCK_CELLS = 1 << 20
 _numbers = itertools.count()
 
 
@@ -32,39 +32,28 @@ class Ask:
     magnitude: float | None = None  # a public bound on its size, which sets the fixed-point grid
 
 
-class _Store:
-    """Columns of a query's cells, sorted by owner and cut into blocks between owners."""
-
-    def __init__(self, connection: Connection, folder: Path, cells: str, order: str) -> None:
-        name = f"cells_{next(_numbers)}"
-        self._folder = folder / name
-        self._folder.mkdir()
-        self._blocks = 0
-        connection.execute(f"CREATE TABLE {name} AS FROM ({cells}) ORDER BY owner, {order}")
-        (count,) = connection.execute(f"SELECT count(*) FROM {name}").fetchall()[0]
-        start, span = 0, BLOCK_CELLS
-        while start < count:
-            columns = connection.execute(
-                f"""
-                SELECT owner IS DISTINCT FROM lag(owner) OVER () AS first, * EXCLUDE (owner)
-                FROM {name} WHERE rowid >= {start} AND rowid < {start + span}
-                """
-            ).fetchnumpy()
-            first = np.asarray(columns.pop("first"))
-            end = first.size if start + span >= count else int(np.flatnonzero(first)[-1])
-            if end == 0:  # one owner fills the block
-                span *= 2
-                continue
-            columns["unit"] = np.cumsum(first, dtype=np.int32) - 1
-            for column, values in columns.items():
-                np.save(self._folder / f"{self._blocks}-{column}.npy", np.asarray(values[:end]))
-            self._blocks += 1
-            start, span = start + end, BLOCK_CELLS
-        connection.execute(f"DROP TABLE {name}")
-
-    def read(self, *columns: str) -> Iterator[list[NDArray[Any]]]:
-        for block in range(self._blocks):
-            yield [np.load(self._folder / f"{block}-{column}.npy") for column in columns]
+def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
+    """One cell for each unit and group, and for asks that need them, one entry for each value in a cell."""
+    new_cell = run_starts(rows["owner"], rows["gid"])
+    starts = np.flatnonzero(new_cell)
+    unit, gid = np.cumsum(run_starts(rows["owner"][starts]), dtype=np.int32) - 1, rows["gid"][starts]
+    cells = {"unit": unit, "gid": gid, "rows": np.diff(starts, append=new_cell.size).astype(np.float64)}
+    for i, ask in enumerate(asks):
+        values = rows[f"v{i}"]
+        present = values if ask.detail == "count" else ~np.isnan(values)
+        if ask.detail in ("count", "mean"):
+            cells[f"weight{i}"] = np.add.reduceat(present, starts, dtype=np.float64)
+        if ask.detail == "mean":
+            sums = exact_sums(np.where(present, values, 0), starts, ask.magnitude)
+            cells[f"value{i}"] = sums / np.maximum(cells[f"weight{i}"], 1)
+        elif ask.detail != "count":
+            cell, values = (np.cumsum(new_cell) - 1)[present], values[present]
+            values = values[np.lexsort((values, cell))]
+            firsts = np.flatnonzero(run_starts(cell, values))
+            cells[f"unit{i}"], cells[f"gid{i}"] = unit[cell[firsts]], gid[cell[firsts]]
+            cells[f"weight{i}"] = np.diff(firsts, append=cell.size).astype(np.float64)
+            cells[f"value{i}"] = values[firsts]
+    return cells
 
 
 class Grouped:
@@ -103,25 +92,21 @@ class Grouped:
             rows = f"(SELECT *, 0 AS gid FROM {rows})"
         self._part = self._column(f"SELECT part FROM {self._groups} ORDER BY gid")
 
-        summaries = ["count(*)::DOUBLE AS rows"]
-        self._stores: dict[Ask, tuple[_Store | None, str, str]] = {}
-        for i, ask in enumerate(asks):
-            if ask.detail in ("count", "mean"):
-                summaries.append(f"count(v{i})::DOUBLE AS w{i}")
-                if ask.detail == "mean":
-                    summaries.append(
-                        f"coalesce({exact_sum(f'v{i}', ask.magnitude)} / count(v{i}), 0) AS m{i}"
-                    )
-                self._stores[ask] = (None, f"w{i}", f"m{i}" if ask.detail == "mean" else f"w{i}")
-                continue
-            value = f"v{i}" if ask.detail == "each" else f"dense_rank() OVER (ORDER BY gid, v{i})"
-            cells = f"""
-                SELECT owner, gid, count(*)::DOUBLE AS weight, ({value})::DOUBLE AS value
-                FROM {rows} WHERE v{i} NOTNULL GROUP BY owner, gid, v{i}
-            """
-            self._stores[ask] = (_Store(connection, folder, cells, "gid, value"), "weight", "value")
-        cells = f"SELECT owner, gid, {', '.join(summaries)} FROM {rows} GROUP BY owner, gid"
-        self._cells = _Store(connection, folder, cells, "gid")
+        forms = {
+            "count": "v{0} NOTNULL",
+            "mean": "coalesce(v{0}, 'NaN')",
+            "each": "coalesce(v{0}, 'NaN')",
+            "distinct": "CASE WHEN v{0} ISNULL THEN 'NaN'::DOUBLE ELSE dense_rank() OVER (ORDER BY gid, v{0}) END",
+        }
+        values = [f"{forms[ask.detail].format(i)} AS v{i}" for i, ask in enumerate(asks)]
+        table = f"{self._groups}_rows"
+        connection.execute(
+            f"CREATE TABLE {table} AS SELECT {', '.join(['owner', 'gid', *values])} FROM {rows}"
+        )
+        (folder / table).mkdir()
+        self._asks, self._cells = list(asks), Store(folder / table)
+        for pile in sorted_piles(connection, table, folder / table, self._part.size):
+            self._cells.append(_reduce(pile, asks))
 
     def spreads(self, edges: NDArray[np.float64]) -> Bounded:
         """How widely units spread their rows over the groups in the data."""
@@ -161,19 +146,22 @@ class Grouped:
 
     def incomplete(self, ask: Ask) -> Bounded:
         """The number of units that have a row on which the expression is NULL."""
-        columns = ("unit", "gid", "rows", self._stores[ask][1])
+        columns = ("unit", "gid", "rows", f"weight{self._asks.index(ask)}")
         gaps = lambda: (Block(u, g, rows - filled) for u, g, rows, filled in self._cells.read(*columns))  # noqa: E731
         return Vectors(gaps, 0).pooled().bounded(1, 1)
 
     def series(self, ask: Ask | None, keys: Table | None) -> Series:
         """The values asked for (or else all rows) in these public groups. Rows of other groups are left out."""
         places = self._places(keys, self._names) if keys is not None else np.zeros(1, np.int32)
-        store, weight_column, value_column = self._stores[ask] if ask else (None, "rows", "rows")
+        columns = ["unit", "gid", "rows", "rows"]
+        if ask:
+            i = self._asks.index(ask)
+            columns[2:] = f"weight{i}", f"weight{i}" if ask.detail == "count" else f"value{i}"
+            if ask.detail in ("each", "distinct"):
+                columns[:2] = f"unit{i}", f"gid{i}"
 
         def entries() -> Iterator[Entries]:
-            for unit, gid, weight, value in (store or self._cells).read(
-                "unit", "gid", weight_column, value_column
-            ):
+            for unit, gid, weight, value in self._cells.read(*columns):
                 group = places[gid]
                 kept = np.flatnonzero((group >= 0) & (weight > 0))
                 yield Entries(

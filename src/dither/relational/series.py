@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dither.mechanisms import Bounded, Norm
+from dither.relational.blocks import run_starts
 from dither.relational.vectors import Block, Floats, Indices, Vectors, totals
 
 
@@ -58,6 +59,25 @@ class Series:
             return Block(entries.unit, start + entries.group + below, entries.weight)
 
         return self._vectors(place, self.size * (width + 1))
+
+    def ranks(self, thresholds: Floats, fractions: Floats) -> Vectors:
+        """By group and threshold k: the rows up to it, less fractions[k] of all rows.
+
+        Summed over units, this crosses zero at the quantile. Within a unit of many rows it largely cancels.
+        """
+        width = fractions.size
+
+        def rank(entries: Entries) -> Block:
+            cells = entries.block(entries.weight).merged()
+            cell = np.cumsum(run_starts(entries.unit, entries.group)) - 1
+            amounts = np.empty((cells.unit.size, width))
+            for k, fraction in enumerate(fractions):
+                below = entries.weight * (entries.value <= thresholds[entries.group, k])
+                amounts[:, k] = totals(cell, below) - fraction * cells.amount
+            index = cells.index[:, None] * width + np.arange(width)
+            return Block(np.repeat(cells.unit, width), index.ravel(), amounts.ravel())
+
+        return self._vectors(rank, self.size * width)
 
     def capped(self, limits: Floats, norm: Norm) -> "Series":
         """Each unit's rows weighted down exactly as `counts().bounded(limits, norm)` weights them."""

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither.mechanisms import Bounded, Candidates, Norm
+from dither.relational.blocks import run_starts
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.integer[Any]]
@@ -36,8 +37,7 @@ class Block:
 
     def merged(self) -> "Block":
         """One entry for each unit and index."""
-        first = np.ones(self.unit.size, np.bool_)
-        first[1:] = (self.unit[1:] != self.unit[:-1]) | (self.index[1:] != self.index[:-1])
+        first = run_starts(self.unit, self.index)
         if first.all():
             return self
         return Block(self.unit[first], self.index[first], totals(np.cumsum(first) - 1, self.amount))

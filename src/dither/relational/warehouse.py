@@ -133,7 +133,8 @@ class _Loader:
         self.units = 0
         self._typed: dict[str, str] = {}
         units = [table.columns[table.unit].type for table in spec.tables.values() if table.unit]
-        self._integer_owners = set(units) == {"integer"}
+        self._integer_ids = set(units) == {"integer"}
+        connection.execute("CREATE TABLE owners (id VARCHAR, number BIGINT)")
 
     def load(self, name: str, path: Path, columns: Collection[str]) -> None:
         table = self.spec.tables[name]
@@ -157,8 +158,14 @@ class _Loader:
             source += f" JOIN {self._owners(name)} parent ON parent.key = {_id_text(f't.{quote(table.via.column)}')}"
         elif table.unit:
             owner = f"t.{quote(table.unit)}"
-            owner = owner if self._integer_owners else f"CAST({owner} AS VARCHAR)"
-            source += f" WHERE {owner} NOTNULL"
+            if self._integer_ids:
+                source += f" WHERE {owner} NOTNULL"
+            else:
+                self._number_owners(f"CAST({owner} AS VARCHAR)", source)
+                owner, source = (
+                    "owners.number",
+                    f"{source} JOIN owners ON owners.id = CAST({owner} AS VARCHAR)",
+                )
         else:
             # Numbered once and kept, so that a row has the same owner in every scan.
             owner = "row_number() OVER ()"
@@ -173,6 +180,15 @@ class _Loader:
         if owned < rows:
             cause = f"match no {table.via.table} row with a unit" if table.via else f"have no {table.unit}"
             self.notes.append(f"{path.name}: {rows - owned:,} of {rows:,} rows {cause} and are left out.")
+
+    def _number_owners(self, text: str, source: str) -> None:
+        """Owners are integers. Text ids are numbered rather than hashed, as a collision would merge two units."""
+        self.connection.execute(
+            f"""
+            INSERT INTO owners SELECT id, (SELECT count(*) FROM owners) + row_number() OVER ()
+            FROM (SELECT DISTINCT {text} AS id FROM {source}) ANTI JOIN owners USING (id) WHERE id NOTNULL
+            """
+        )
 
     def _owners(self, child: str) -> str:
         """The owner of each key that `child` refers to.

@@ -27,7 +27,13 @@ class Schedule:
         self.meter = meter
         self._total = total
 
-    def purse(self, weight: float) -> Purse:
-        amount = self.meter.share(weight / max(self._total, weight))
+    def peek(self, weight: float) -> Fraction:
+        return self.meter.share(weight / max(self._total, weight))
+
+    def drop(self, weight: float) -> None:
         self._total -= weight
+
+    def purse(self, weight: float) -> Purse:
+        amount = self.peek(weight)
+        self.drop(weight)
         return Purse(self.meter, amount)
