@@ -14,7 +14,11 @@ RUNS = 20
 SETS = {
     "flights": ("tailnum", ["flights/flights.parquet"], ["flights/airlines.csv.gz"]),
     "retail": ("CustomerID", ["online_retail.parquet"], []),
-    "journey": ("household_id", ["complete_journey/transactions.parquet", "complete_journey/demographics.parquet"], []),
+    "journey": (
+        "household_id",
+        ["complete_journey/transactions.parquet", "complete_journey/demographics.parquet"],
+        [],
+    ),
 }
 # Data set, title, number of key columns, SQL.
 QUERIES = [
@@ -50,7 +54,9 @@ def _truth(name: str, sql: str) -> pd.DataFrame:
     with duckdb.connect() as connection:
         for file in private + public:
             owned = f" WHERE {unit} NOTNULL" if file in private else ""
-            connection.execute(f"CREATE VIEW {file.split('/')[-1].split('.')[0]} AS FROM '{DATA / file}'{owned}")
+            connection.execute(
+                f"CREATE VIEW {file.split('/')[-1].split('.')[0]} AS FROM '{DATA / file}'{owned}"
+            )
         return connection.execute(sql).df()
 
 
@@ -63,17 +69,26 @@ def _rows(runs: int) -> Iterator[list[object]]:
         with scratch() as folder:
             files = [need(DATA / file) for file in private]
             tables = [DATA / file for file in public]
-            project = dither.init(files, unit=unit, epsilon=runs, delta=f"{runs}e-7", public=tables, project=folder)
+            project = dither.init(
+                files, unit=unit, epsilon=runs, delta=f"{runs}e-7", public=tables, project=folder
+            )
             plan = project.query(sql, epsilon=1)
             answers = [plan.release(fresh=True).to_pandas(intervals=True).assign(_all=0) for _ in range(runs)]
         found = np.mean([len(truth.merge(answer, on=on)) for answer in answers])
         both = pd.concat(every.merge(answer, on=on, suffixes=("_true", "")) for answer in answers)
         errors, covered = [], []
         for column in truth.columns[keys:-1]:
-            true, got, low, high = (both[column + end].astype(float) for end in ("_true", "", "_low", "_high"))
+            true, got, low, high = (
+                both[column + end].astype(float) for end in ("_true", "", "_low", "_high")
+            )
             errors.append(f"{column} {(got / true - 1).abs().median():.1%}")
             covered.append((~(true < low) & ~(true > high)).mean())
-        yield [f"{name}: {title}", f"{found:.1f} of {len(truth)}", ", ".join(errors), f"{np.mean(covered):.0%}"]
+        yield [
+            f"{name}: {title}",
+            f"{found:.1f} of {len(truth)}",
+            ", ".join(errors),
+            f"{np.mean(covered):.0%}",
+        ]
 
 
 def main(runs: int = RUNS) -> None:

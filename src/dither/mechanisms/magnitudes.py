@@ -39,26 +39,27 @@ def occupied(histogram: Noisy) -> Floats:
         gain[start:end] = -2 * needed
 
 
-def with_tail(histogram: Noisy, counts: Floats) -> Floats:
-    """`counts`, with the upper tail that noise hides filled in by geometric decay.
+def with_tails(histogram: Noisy, counts: Floats) -> tuple[Floats, Floats]:
+    """`counts` with the upper tail that noise hides replaced by geometric decay: a likely one, and a heavy one.
 
-    The decay continues the last clear slope, as far as the next three noisy bins allow.
+    The likely rate of decay is its posterior mean, given the noisy bins there and a prior near the last clear
+    slope. The heavy one is the slowest decay that those bins do not rule out.
     """
     deviation = float(histogram.deviation[0])
     clear = np.flatnonzero(counts > 4 * deviation)
     last = int(clear[-1]) if clear.size else int(np.argmax(counts))
     if last == 0 or last + _TAIL_BINS >= counts.size:
-        return counts
-    slope = 0.8 * counts[last] / counts[last - 1] if counts[last - 1] > counts[last] else 0.0
-    seen = histogram.values[last + 1 : last + 4].sum()
-    beyond = np.clip(counts[last] * (slope + slope**2 + slope**3), seen - 2 * deviation, seen + 2 * deviation)
-    rates = _DECAY_RATES
-    rate = np.interp(beyond / counts[last], rates + rates**2 + rates**3, rates)
-    result = counts.copy()
-    result[last + 1 :] = np.maximum(counts[last + 1 :] - deviation, 0)
-    tail = result[last + 1 : last + 1 + _TAIL_BINS]
-    np.maximum(tail, counts[last] * rate ** np.arange(1, _TAIL_BINS + 1), out=tail)
-    return result
+        return counts, counts
+    slope = 0.85 * counts[last] / counts[last - 1] if counts[last - 1] > counts[last] else 0.0
+    steps = np.arange(1, _TAIL_BINS + 1)
+    expected = counts[last] * _DECAY_RATES[:, None] ** steps
+    misfit = (((histogram.values[last + steps] - expected) / deviation) ** 2).sum(axis=1)
+    penalty = misfit + ((_DECAY_RATES - slope) / 0.15) ** 2
+    likely = np.average(_DECAY_RATES, weights=np.exp((penalty.min() - penalty) / 2))
+    heavy = max(likely, _DECAY_RATES[misfit <= misfit.min() + 4].max())
+    both = np.tile(np.where(np.arange(counts.size) <= last, counts, 0), (2, 1))
+    both[:, last + steps] = counts[last] * np.array([[likely], [heavy]]) ** steps
+    return both[0], both[1]
 
 
 def quantiles(edges: Floats, counts: Floats, fractions: Floats | list[float]) -> Floats:

@@ -95,11 +95,18 @@ def _accuracy(column: Column, margins: Floats, estimates: dict[str, Estimate]) -
     if np.isfinite(typical):
         typical = float(f"{typical:.3g}")
         sentences = [f"{'Typically within' if margins.size > 1 else 'Within'} ±{typical:,.12g} (95%)."]
-    shares = [estimate.clipped for estimate in used if estimate.clipped is not None]
-    clipped = round(max(shares), 4) if shares else None
-    if clipped is not None:
+    clipped = at_most = None
+    if shares := [estimate.clipped for estimate in used if estimate.clipped]:
+        clipped, at_most = (round(float(max(part)), 4) for part in zip(*shares, strict=True))
         amount = f"about {clipped:.0%}" if clipped >= 0.01 else "under 1%"
-        sentences.append(f"Clipping the largest units removed {amount} of what went into it.")
+        doubt = f", perhaps up to {at_most:.0%}" if at_most > max(0.02, 1.3 * clipped) else ""
+        sentences.append(f"Clipping the largest units removed {amount} of what went into it{doubt}.")
     sentences += dict.fromkeys(estimate.note for estimate in used if estimate.note)
     margin = typical if np.isfinite(typical) else None
-    return Accuracy(column=column.name, margin=margin, description=" ".join(sentences), clipped=clipped)
+    return Accuracy(
+        column=column.name,
+        margin=margin,
+        description=" ".join(sentences),
+        clipped=clipped,
+        clipped_at_most=at_most,
+    )

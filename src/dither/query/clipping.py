@@ -12,10 +12,11 @@ import numpy as np
 
 from dither.mechanisms import Bounded, Noisy, magnitudes
 from dither.mechanisms.magnitudes import MAGNITUDES, SIGNED
+from dither.query.estimates import Removed
 from dither.relational import Floats, Series, Vectors
 from dither.release import Purse
 
-CLIP_SHARE = 0.12
+CLIP_SHARE = 0.15
 CENTRE_SHARE = 0.07
 _SECOND_LOOK = 0.3
 _CANDIDATES = np.sort(np.concatenate([MAGNITUDES, np.sqrt(MAGNITUDES[1:] * MAGNITUDES[:-1])]))
@@ -33,7 +34,7 @@ class Crowd:
 @dataclass(frozen=True)
 class Clip:
     limits: Floats  # by cell; a group may have several
-    removed: float | None = None  # an estimate of the share of the total that the limits cut off
+    removed: Removed | None = None
     found: bool = True  # false if the data was too small to show its own scale
 
 
@@ -75,7 +76,7 @@ def choose_clip(vectors: Vectors, crowd: Crowd, purse: Purse, bias_matters: floa
     )
     if not counts.any():
         return Clip(np.ones(sizes.size), found=False)
-    counts = magnitudes.with_tail(noisy, counts)
+    counts, heavy = magnitudes.with_tails(noisy, counts)
     median = MAGNITUDES[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
     limits = _CANDIDATES[(median <= _CANDIDATES) & (MAGNITUDES[np.flatnonzero(counts)[-1]] >= _CANDIDATES)]
     removed = np.maximum(MAGNITUDES - limits[:, None], 0) @ counts
@@ -88,8 +89,9 @@ def choose_clip(vectors: Vectors, crowd: Crowd, purse: Purse, bias_matters: floa
     errors = np.hypot(bias_matters * np.outer(np.exp(levels), removed), meter.multiplier(purse.left) * limits)
     chosen = np.full(levels.size, np.argmin(repeats @ errors)) if crowd.wide else np.argmin(errors, axis=1)
     middles = MAGNITUDES * 0.85
-    lost = np.maximum(middles - limits[:, None], 0) @ counts / (middles @ counts)
-    return Clip(limits[chosen][level_of] * scales, float(lost[chosen][level_of] @ shares))
+    cut = np.maximum(middles - limits[:, None], 0)
+    lost = (float((cut @ tail / (middles @ tail))[chosen][level_of] @ shares) for tail in (counts, heavy))
+    return Clip(limits[chosen][level_of] * scales, Removed(*lost))
 
 
 @dataclass(frozen=True)

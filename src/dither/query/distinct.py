@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dither.query.estimates import Estimate, measured
+from dither.query.estimates import Estimate, Removed, measured
 from dither.relational import Series
 from dither.release import Purse
 
@@ -37,7 +37,8 @@ def measure_distinct(series: Series, single: bool, purse: Purse) -> Estimate:
     estimate = measured(
         meter.add_noise(series.distinct(best, meter.norm), purse.take(), "measure distinct values")
     )
-    above = seen.get(4 * best, 0)
-    clipped = max(0.0, 1 - estimate.values.sum() / above) if above > 0 else None
+    lost = [
+        float(np.clip(1 - seen[best] / max(total, 1), 0, 1)) for limit, total in seen.items() if limit > best
+    ]
     note = "Values that only a few units hold are undercounted, so this tends to be low."
-    return Estimate(estimate.values, estimate.interval, clipped and min(clipped, 1.0), note)
+    return Estimate(estimate.values, estimate.interval, Removed(lost[0], max(lost)) if lost else None, note)

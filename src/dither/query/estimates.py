@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,18 @@ MISS = 0.05
 Ends = tuple[Floats, Floats]
 
 
+class Removed(NamedTuple):
+    """Private estimates of the share of a total that clipping cut off."""
+
+    likely: float
+    at_most: float  # if the largest units, which noise hides, are as large as the data allows
+
+
 @dataclass(frozen=True)
 class Estimate:
     values: Floats
     interval: Callable[[float], Ends]  # given the chance of missing that is allowed
-    clipped: float | None = None
+    clipped: Removed | None = None
     note: str = ""
 
     def within(self, low: float, high: float) -> "Estimate":

@@ -272,10 +272,10 @@ class _Measurer:
                 estimate = estimate.through(np.sqrt) if function.startswith("stddev") else estimate
         if function == "sum":
             estimate = estimate.within(0 if low >= 0 else -np.inf, 0 if high <= 0 else np.inf)
-        shares = [part.clip.removed for part in parts if part.clip.removed is not None]
-        estimate = replace(
-            estimate, clipped=1 - float(np.prod([1 - share for share in shares])) if shares else None
-        )
+        if shares := [part.clip.removed for part in parts if part.clip.removed]:
+            estimate = replace(
+                estimate, clipped=estimates.Removed(*(1 - np.prod(1 - np.array(shares), axis=0)))
+            )
         if argument.presence in self._imputed:
             estimate = replace(
                 estimate, note="Missing values are too rare to show, and count as typical ones."

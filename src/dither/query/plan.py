@@ -27,6 +27,9 @@ from dither.relational import PrivateData, Warehouse, sql
 from dither.release import Accuracy, Answer, Outcome, Plan, Progress, Schedule
 from dither.spec import ProjectSpec
 
+_CLIPPING = (
+    "Estimates of clipping cannot see the few very largest units; if those dominate, more was removed."
+)
 _INTERVALS = (
     "Intervals cover the noise. They do not cover what clipping removed, or sampling error in the data."
 )
@@ -75,9 +78,10 @@ class QueryPlan(Plan):
             notes += [prefix + note for note in _key_notes(section, measured.selection)]
         if self.min_audience:
             notes.append(f"Groups that may have fewer than {self.min_audience:,} units are held back.")
-        return Outcome(
-            {name: answers[name] for name in self.names}, accuracy, notes + [_INTERVALS] * bool(accuracy)
+        notes += [_INTERVALS] * bool(accuracy) + [_CLIPPING] * any(
+            column.clipped is not None for column in accuracy
         )
+        return Outcome({name: answers[name] for name in self.names}, accuracy, notes)
 
 
 def _key_notes(section: Section, selection: Selection | None) -> list[str]:

@@ -17,7 +17,7 @@ from dither.release import Purse
 _MAX_CELLS = 4_000_000
 _POINTS = 5
 _ZERO = 1e-9  # a bin this narrow below zero holds a spike at zero
-_BIAS_MATTERS = 0.3  # weighting large units down moves a quantile far less than it moves a total
+_BIAS_MATTERS = 0.6  # weighting large units down moves a quantile less than it moves a total
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,12 @@ class Shape:
 
 
 def prefers_laplace(cost: Loss, sections: Sequence[Section], spread: float) -> bool:
-    # A threshold sits far out in the tail, where Laplace noise compares worse than its variance suggests.
-    handicap = 1.5 if any(section.private for section in sections) else 1
-    measurements = max(1.0, sum(section.total_weight for section in sections))
-    return laplace_is_better(cost, measurements * handicap, spread)
+    # Key selection counts as one measurement: often most of its weight is passed on, but a threshold sits far
+    # out in the tail, where Laplace noise compares worse than its variance suggests.
+    measurements = sum(
+        section.total_weight - section.keys_weight + bool(section.private) for section in sections
+    )
+    return laplace_is_better(cost, max(1.0, measurements), spread)
 
 
 def needs_probe(section: Section) -> bool:

@@ -107,6 +107,7 @@ class Accuracy(_Part):
     margin: float | None  # half the width of a typical 95% interval, where that is known
     description: str
     clipped: float | None = None  # a private estimate of the share that clipping removed
+    clipped_at_most: float | None = None  # the same if the tail that noise hides is as heavy as it could be
 
 
 class Label(_Part):

@@ -1,0 +1,247 @@
+"""Sample projects, and the meters that exist only in tests."""
+
+import os
+import subprocess
+import sys
+from fractions import Fraction
+
+import duckdb
+import numpy as np
+import pandas as pd
+import tomlkit
+
+import dither
+from dither.accounting import Gaussian, Laplace
+from dither.mechanisms import Meter
+from dither.noise import SeededSource
+
+
+def cli(*arguments, cwd, **options):
+    command = [sys.executable, "-m", "dither", *map(str, arguments)]
+    environment = {**os.environ, "PYTHONUTF8": "1"}
+    return subprocess.run(
+        command,
+        cwd=cwd,
+        env=environment,
+        capture_output=True,
+        encoding="utf-8",
+        stdin=subprocess.DEVNULL,
+        **options,
+    )
+
+
+def project_of(folder, frame, declared=None, *, epsilon=1000, delta="1e-4", unit=None, **options):
+    """A project with one table `t`, whose rows are units unless a unit column is named."""
+    folder.mkdir(exist_ok=True)
+    pd.DataFrame(frame).to_parquet(folder / "t.parquet")
+    epsilon = None if "rho" in options else epsilon
+    project = dither.init(
+        folder / "t.parquet",
+        unit=unit,
+        row_unit=not unit,
+        epsilon=epsilon,
+        delta=delta,
+        project=folder,
+        **options,
+    )
+    for column, settings in (declared or {}).items():
+        declare(project, "t", column, **settings)
+    return project
+
+
+def edit(project, change):
+    path = project.folder / "dither.toml"
+    document = tomlkit.parse(path.read_text(encoding="utf-8"))
+    change(document)
+    path.write_text(tomlkit.dumps(document), encoding="utf-8")
+
+
+def declare(project, table, column, **settings):
+    edit(project, lambda document: document["tables"][table]["columns"][column].update(settings))
+
+
+def spent(project):
+    return Fraction(project.ledger()["spent"]["exact"][0])
+
+
+def make_shop(customers=150, seed=0):
+    """Orders and customers by unit, items through a foreign key, and public products."""
+    rng = np.random.default_rng(seed)
+    owner = np.repeat(np.arange(customers), rng.geometric(0.3, customers))
+    n = owner.size
+
+    def gappy(values, dtype):
+        return pd.Series(values).astype(dtype).mask(rng.random(len(values)) < 0.1)
+
+    orders = pd.DataFrame(
+        {
+            "id": np.arange(n) + 1000,
+            "customer": owner,
+            "country": gappy(rng.choice(["DE", "FR", "it's", "=1+1"], n), "string"),
+            "amount": gappy(rng.lognormal(3, 1, n).round(2), "Float64"),
+            "items": gappy(rng.integers(-1, 6, n), "Int64"),
+            "day": (np.datetime64("2024-11-01") + rng.integers(0, 120, n)).astype(object),
+            "placed": np.datetime64("2025-01-01T00:00:00") + rng.integers(0, 3 * 86400, n),
+            "paid": gappy(rng.random(n) < 0.7, "boolean"),
+            "note": gappy(rng.choice(["red big box", "red", "12", "2025-01-05", " small red "], n), "string"),
+        }
+    )
+    people = pd.DataFrame(
+        {
+            "customer": np.arange(20, customers + 20),
+            "segment": rng.choice(["home", "trade"], customers),
+            "age": rng.integers(18, 90, customers),
+        }
+    )
+    lines = rng.integers(0, n, 2 * n)
+    items = pd.DataFrame(
+        {
+            "order_id": lines + 1000,
+            "product": rng.integers(1, 7, 2 * n),
+            "quantity": rng.integers(1, 5, 2 * n),
+        }
+    )
+    products = pd.DataFrame(
+        {
+            "product": [1, 2, 3, 4, 5],
+            "kind": ["toy", "toy", "food", "food", "tool"],
+            "price": [1.5, 2, 3, 9.25, 4],
+        }
+    )
+    return {"orders": orders, "customers": people, "items": items, "products": products}
+
+
+class Shop:
+    def __init__(self, folder, tables, **budget):
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+        self.write(tables)
+        files = {name: folder / f"{name}.parquet" for name in tables}
+        self.project = dither.init(
+            [files["orders"], files["customers"]],
+            unit="customer",
+            public=files["products"],
+            project=folder,
+            **(budget or {"epsilon": 1000, "delta": "1e-3"}),
+        )
+        self.project.add(files["items"], via="order_id=orders.id")
+
+    def write(self, tables):
+        for name, frame in tables.items():
+            frame.to_parquet(self.folder / f"{name}.parquet")
+
+    def truth(self, sql):
+        with duckdb.connect() as connection:
+            for path in self.folder.glob("*.parquet"):
+                connection.execute(f"CREATE VIEW {path.stem} AS FROM '{path}'")
+            return connection.execute(sql).fetchall()
+
+
+def run(plan, meter):
+    """Run a plan on its project's files with this meter, outside the ledger."""
+    with plan._gate.warehouse.check(plan._plan.reads) as checked:
+        return plan._plan.run(checked.data, meter, lambda *_: None)
+
+
+def repeat(plan, times, seed=0):
+    """Many seeded runs of a query that share one pass over the data, as lists of dictionaries."""
+    with plan._gate.warehouse.check(plan._plan.reads) as checked:
+        group, cache = checked.data.grouped, {}
+        checked.data.grouped = lambda rows, *rest: (
+            cache.get(rows) or cache.setdefault(rows, group(rows, *rest))
+        )
+        for i in range(times):
+            outcome = plan._plan.run(checked.data, Meter(plan.cost, SeededSource(seed + i)), lambda *_: None)
+            table = outcome.answers["result"].with_intervals
+            yield [dict(zip(table.names, row, strict=True)) for row in table.rows()]
+
+
+class ExactMeter(Meter):
+    """No noise and no threshold. Told that noise is free, a plan also chooses not to clip."""
+
+    def __init__(self, charge):
+        super().__init__(charge, SeededSource(0))
+
+    def calibrate(self, sensitivity, amount):
+        scale = Fraction(sensitivity, 10**9)
+        return Gaussian(scale**2) if self.norm == 2 else Laplace(max(scale, Fraction(1, 500)))
+
+    @staticmethod
+    def threshold(shares, distribution, delta):
+        return 0
+
+    def _noised(self, values, distribution):
+        return values
+
+
+class RecordingMeter(Meter):
+    """Keeps every mechanism's input and output."""
+
+    def __init__(self, charge, seed=0):
+        super().__init__(charge, SeededSource(seed))
+        self.tape = []
+
+    def add_noise(self, vector, *rest):
+        return self._through(super().add_noise, vector, vector._values, rest)
+
+    def choose(self, scores, *rest):
+        return self._through(super().choose, scores, scores._values, rest)
+
+    def select_keys(self, candidates, *rest):
+        keys = candidates._keys_at(np.arange(candidates._values.size))
+        keys = keys.rows() if hasattr(keys, "rows") else keys.tolist()
+        assert len(set(keys)) == len(keys)
+        return self._through(
+            super().select_keys, candidates, dict(zip(keys, candidates._values, strict=True)), rest
+        )
+
+    def _through(self, mechanism, handle, values, rest):
+        self.tape.append((handle, values, rest, mechanism(handle, *rest)))
+        return self.tape[-1][-1]
+
+
+class ReplayingMeter(RecordingMeter):
+    """Gives a plan the outputs recorded on a neighbour, and checks how far each input has moved.
+
+    With the same outputs the plan must take the same steps, so any other path from the data shows up as a
+    different step or a different result.
+    """
+
+    def __init__(self, charge, tape):
+        super().__init__(charge)
+        self.waiting = list(tape)
+        self.moved = 0.0  # the largest movement seen, as a share of the sensitivity
+
+    def _through(self, mechanism, handle, values, rest):
+        mechanism(handle, *rest)  # pays as usual
+        before, old, old_rest, output = self.waiting.pop(0)
+        assert (type(handle), rest, handle.sensitivity) == (type(before), old_rest, before.sensitivity)
+        assert np.array_equal(getattr(handle, "step", 1), getattr(before, "step", 1))
+        if isinstance(values, dict):
+            alone = [(values | old)[key] for key in values.keys() ^ old.keys()]
+            assert len(alone) <= len(handle.shares)
+            assert all(weight <= handle.shares[len(alone) - 1] for weight in alone)
+            change = [int(values.get(key, 0)) - int(old.get(key, 0)) for key in values | old]
+        else:
+            assert values.shape == old.shape
+            change = [int(step) for step in values - old if step]
+        norm = getattr(handle, "norm", None)
+        length = sum(abs(step) ** norm for step in change) if norm else max(map(abs, change), default=0)
+        assert length <= handle.sensitivity ** (norm or 1), f"{rest[-1]}: moved by more than its sensitivity"
+        self.moved = max(self.moved, length / handle.sensitivity ** (norm or 1))
+        return output
+
+
+def assert_neighbours(plan, make_neighbour, seed=0):
+    """Run, change the files by one unit, and replay. Returns how much of a sensitivity the unit used."""
+    recorder = RecordingMeter(plan.cost, seed)
+    first = run(plan, recorder)
+    make_neighbour()
+    replayer = ReplayingMeter(plan.cost, recorder.tape)
+    replayer._source = SeededSource(seed)
+    second = run(plan, replayer)
+    assert not replayer.waiting
+    assert (first.accuracy, first.notes) == (second.accuracy, second.notes)
+    for name, answer in first.answers.items():
+        assert answer.with_intervals.rows() == second.answers[name].with_intervals.rows()
+    return replayer.moved
