@@ -1,0 +1,119 @@
+import re
+
+import pytest
+from support import Shop, project_of, spent
+
+from dither import InputError
+
+REFUSED = {
+    "SELECT * FROM orders": "rows as they are",
+    "SELECT country, amount FROM orders LIMIT 3": "rows as they are",
+    "SELECT MIN(amount) FROM orders": "quantile_cont(x, 0.01)",
+    "SELECT MAX(amount) FROM orders": "quantile_cont(x, 0.99)",
+    "SELECT bool_or(paid) FROM orders": "one row can decide",
+    "SELECT string_agg(note, ',') FROM orders": "the aggregates are",
+    "SELECT SUM(DISTINCT amount) FROM orders": "DISTINCT goes with COUNT",
+    "SELECT quantile_cont(amount, 1) FROM orders": "between 0 and 1",
+    "SELECT SUM(country) FROM orders": "needs a number",
+    "SELECT SUM(COUNT(*)) FROM orders": "aggregate cannot stand here",
+    "SELECT COUNT(*) FROM orders WHERE SUM(amount) > 1": "aggregate cannot stand here",
+    "SELECT amount, COUNT(*) FROM orders": "must be in GROUP BY",
+    "SELECT customer, COUNT(*) FROM orders GROUP BY customer": "each group would belong to one customer",
+    "SELECT country, COUNT(*) FROM orders GROUP BY 3": "position",
+    "SELECT country, COUNT(*) FROM orders GROUP BY ROLLUP (country)": "ROLLUP",
+    "SELECT COUNT(*) AS n, SUM(amount) AS N FROM orders": "two columns named",
+    "SELECT COUNT(*) AS n, SUM(amount) AS n_low FROM orders": "two columns named",
+    "SELECT COUNT(contry) FROM orders": "Did you mean 'country'",
+    "SELECT COUNT(*) FROM ordres": "Did you mean 'orders'",
+    "SELECT COUNT(customer) FROM orders JOIN customers ON orders.customer = customers.customer": "several tables",
+    "SELECT COUNT(*) FROM products": "no private table",
+    "SELECT COUNT(*) FROM orders WHERE day > 'soon'": "soon",
+    "SELECT COUNT(*) FROM orders WHERE amount > note": "Cannot compare",
+    "SELECT COUNT(*) FROM orders WHERE note": "true or false",
+    "SELEC COUNT(*) FROM orders": "cannot be parsed",
+    "SELECT COUNT(*) FROM orders WHERE note = 'open": "quote",
+    " ; ": "SELECT statements",
+    # One unit's rows could change another's.
+    "SELECT COUNT(*) FROM orders a JOIN orders b ON a.country = b.country": "one customer's rows change another's",
+    "SELECT COUNT(*) FROM orders a JOIN orders b ON a.customer = b.customer + 1": "change another's",
+    "SELECT COUNT(*) FROM orders a JOIN orders b ON a.customer = b.customer OR a.paid": "change another's",
+    "SELECT COUNT(*) FROM orders a JOIN items b ON a.customer = b.order_id": "change another's",
+    "SELECT COUNT(*) FROM orders, customers": "change another's",
+    "SELECT COUNT(*) FROM orders JOIN (SELECT age AS customer FROM customers) USING (customer)": "change another's",
+    "SELECT COUNT(*) FROM products LEFT JOIN items USING (product)": "no owner",
+    "SELECT COUNT(*) FROM items FULL JOIN products USING (product)": "no owner",
+    "SELECT AVG(n) FROM (SELECT country, COUNT(*) AS n FROM orders GROUP BY country)": "within one customer",
+    "SELECT COUNT(*) FROM (SELECT DISTINCT country FROM orders)": "within one customer",
+    "SELECT COUNT(*) FROM (SELECT country FROM orders UNION SELECT segment FROM customers)": "within one customer",
+    "SELECT COUNT(*) FROM (SELECT c.customer FROM orders LEFT JOIN customers c USING (customer) GROUP BY 1)": "within one",
+    "SELECT COUNT(*) FROM (SELECT * FROM orders LIMIT 10)": "push out",
+    "SELECT COUNT(*) FROM (SELECT id FROM orders EXCEPT SELECT age FROM customers)": "EXCEPT",
+    "SELECT COUNT(*) FROM (SELECT id FROM orders UNION ALL SELECT product FROM products)": "no owner",
+    "SELECT COUNT(*) FROM orders WHERE amount > (SELECT AVG(amount) FROM orders)": "depend on another's",
+    "SELECT COUNT(*) FROM orders WHERE items IN (SELECT age FROM customers)": "change another's",
+    "SELECT COUNT(*) FROM orders WHERE EXISTS (SELECT 1 FROM customers WHERE age > 80)": "change another's",
+    "SELECT COUNT(*) FROM products WHERE product IN (SELECT product FROM items)": "every unit",
+    "SELECT SUM(r) FROM (SELECT row_number() OVER () AS r FROM orders)": "window",
+    "SELECT COUNT(*) / SUM(COUNT(*)) OVER () FROM orders GROUP BY paid": "window",
+    "SELECT COUNT(*) FROM orders USING SAMPLE 10": "SAMPLE",
+    "SELECT COUNT(*) FROM orders NATURAL JOIN customers": "NATURAL",
+    "SELECT COUNT(*) FROM orders POSITIONAL JOIN customers": "POSITIONAL",
+    "WITH RECURSIVE r AS (SELECT * FROM orders) SELECT COUNT(*) FROM r": "RECURSIVE",
+    "SELECT COUNT(owner) FROM orders": "no column 'owner'",
+    "SELECT COUNT(rowid) FROM orders": "no column 'rowid'",
+    # One row could raise an error, or spell a key.
+    "SELECT COUNT(*) FROM orders WHERE country LIKE note": "constant",
+    "SELECT COUNT(*) FROM orders WHERE note LIKE 'a!' ESCAPE '!'": "cannot end in it",
+    "SELECT COUNT(date_part(note, day)) FROM orders": "constant unit",
+    "SELECT COUNT(date_trunc(note, day)) FROM orders": "unit must be",
+    "SELECT COUNT(extract(dow FROM placed - placed)) FROM orders": "needs a date",
+    "SELECT COUNT(strptime(note, '%Z')) FROM orders": "time zones",
+    "SELECT COUNT(repeat(note, items)) FROM orders": "REPEAT",
+    "SELECT COUNT(error(note)) FROM orders": "ERROR",
+    "SELECT note COLLATE NOCASE AS k, COUNT(*) FROM orders GROUP BY k": "spelling from one row",
+    "SELECT placed - placed AS k, COUNT(*) FROM orders GROUP BY k": "INTERVAL",
+    "SELECT COUNT(*) FROM orders WHERE random() < 0.5": "same thing",
+    # Files and settings are out of reach.
+    "SELECT COUNT(*) FROM read_csv('orders.csv')": "never files",
+    "SELECT COUNT(*) FROM 'orders.parquet'": "no table",
+    "SELECT COUNT(*) FROM information_schema.tables": "schema name",
+    "SELECT COUNT(current_setting('threads')) FROM orders": "CURRENT_SETTING",
+    "COPY orders TO 'copy.csv'": "Only SELECT",
+    "SELECT COUNT(*) FROM orders; DROP TABLE orders": "Only SELECT",
+    "SELECT COUNT(*) INTO other FROM orders": "INTO",
+    # Limits
+    "SELECT COUNT(*) FROM orders" + " " * 100_000: "limit is 100,000",
+    "SELECT SUM(" + "(" * 3000 + "1" + ")" * 3000 + ") FROM orders": "The SQL",
+    "SELECT SUM(" + "amount + " * 3000 + "1) FROM orders": "nested too deeply",
+    "WITH t0 AS (FROM orders), "
+    + ", ".join(f"t{i + 1} AS (FROM t{i} UNION ALL FROM t{i})" for i in range(30))
+    + " SELECT COUNT(*) FROM t30": "more than 64 times",
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, shop_tables):
+    return Shop(tmp_path_factory.mktemp("shop"), shop_tables).project
+
+
+@pytest.mark.parametrize("sql", REFUSED, ids=lambda sql: sql[:70])
+def test_refused_with_the_reason(project, sql):
+    with pytest.raises(InputError, match=re.escape(REFUSED[sql])):
+        project.query(sql, epsilon=1).release()
+    assert spent(project) == 0
+
+
+def test_rows_that_are_units_cannot_be_joined_or_grouped_inside(tmp_path):
+    project = project_of(tmp_path, {"id": [1, 2]})
+    for sql in ("t a JOIN t b USING (id)", "(SELECT id FROM t GROUP BY id)"):
+        with pytest.raises(InputError, match="change another's"):
+            project.query(f"SELECT COUNT(*) FROM {sql}", epsilon=1)
+
+
+def test_a_foreign_key_with_two_owners_is_refused_before_the_charge(shop, shop_tables):
+    orders = shop_tables["orders"].copy()
+    orders.loc[orders.index[-1], "id"] = orders["id"][0]
+    shop.write({"orders": orders})
+    with pytest.raises(InputError, match="more than one customer"):
+        shop.project.query("SELECT COUNT(*) FROM items", epsilon=1).release()
+    assert spent(shop.project) == 0
