@@ -47,21 +47,28 @@ class Usage:
     output: str
 
 
+# A child inherits its parent's peak memory, so commands are started from this small program.
+_LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"\\n{usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}", end="")
+sys.exit(status)
+"""
+
+
 def timed(*command: object) -> Usage:
     """Run a command to its end, counting the CPU time of all its threads."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [str(part) for part in command], stdout=out, stderr=err, stdin=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        err.seek(0)
-        if process.returncode:
-            raise RuntimeError(f"{command} failed:\n{err.read()[-2000:]}")
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-        return Usage(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, peak, out.read())
+    start = time.perf_counter()
+    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    result = subprocess.run(launch, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if result.returncode:
+        raise RuntimeError(f"{command} failed:\n{result.stderr[-2000:]}")
+    output, _, figures = result.stdout.rpartition("\n")
+    cpu, peak = map(float, figures.split())
+    return Usage(
+        cpu, time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024) / 1e9, output
+    )
 
 
 @contextmanager

@@ -93,14 +93,26 @@ def test_one_odd_cell_neither_changes_a_type_nor_raises(tmp_path):
     assert "3 of 5 cells" in notes[0]
 
 
+def test_a_stray_quote_between_tabs_is_found(tmp_path):
+    project = start(tmp_path, 'id\ta\tb\n2\t27"\ty\n')
+    (tmp_path / "t.csv").write_text('id\ta\tb\n1\t"\t\n2\t27"\ty\n')
+    with pytest.raises(InputError, match="runs over"):
+        project.query("SELECT COUNT(*) FROM t", epsilon=1).release()
+
+
 def test_an_id_is_one_unit_however_it_is_written(tmp_path):
-    project = start(tmp_path, "who,x\n17850,1\n17850.0,1\n 17850,1\nA7,1\n,1\nNA,1\n", unit="WHO")
+    project = start(tmp_path, "who,x\n17850,1\n17850.0,1\n +017850,1\nA7,1\n,1\nNA,1\n", unit="WHO")
     pd.DataFrame({"who": [17850.0, 3.0]}).to_parquet(tmp_path / "floats.parquet")
     pd.DataFrame({"id": [17850, 3]}).to_parquet(tmp_path / "ints.parquet")
     project.add(tmp_path / "floats.parquet")
     project.add(tmp_path / "ints.parquet", unit="id")
     assert exact(project, "SELECT COUNT(*), COUNT(DISTINCT who) FROM t") == [(4, 2)]
-    assert exact(project, "SELECT COUNT(*) FROM t JOIN floats USING (who) JOIN ints ON id = who") == [(3,)]
+    assert exact(project, "SELECT COUNT(*) FROM t JOIN ints ON id = t.who JOIN floats f ON id = f.who") == [
+        (3,)
+    ]
+    declare(project, "ints", "id", type="number")
+    with pytest.raises(InputError, match="integer or text"):
+        dither.open(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import duckdb
+import numpy as np
 import pytest
 from support import cli, declare, edit, project_of, spent
 
@@ -20,7 +21,7 @@ from dither import BudgetError, InputError, LedgerError, ReleaseError
 from dither.accounting import Loss
 from dither.errors import MeterError
 from dither.ledger import Ledger
-from dither.release import Plan
+from dither.release import Outcome, Plan
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
 SUM = "SELECT SUM(x) AS s FROM t"
@@ -280,3 +281,33 @@ def test_working_copies_left_by_a_crash_are_swept(project):
     (stale / "rows").write_text("private")
     project.query(COUNT, epsilon=1).release()
     assert not stale.exists()
+
+
+@pytest.mark.parametrize("delta", [None, "1e-7"])
+def test_a_raise_keeps_stored_answers_and_earlier_plans(project, delta):
+    sql = "SELECT DISTINCT g FROM t"
+    plan = project.query(sql, epsilon="0.1", delta=delta)
+    plan.release()
+    project.raise_budget(epsilon=3, reason="More")
+    assert plan.release().reused
+    assert project.query(sql, epsilon="0.1", delta=delta).release().reused
+    assert not project.query(sql, epsilon="0.1", delta="2e-8").release().reused
+    declare(project, "t", "x", bounds=[0, 1])
+    with pytest.raises(InputError, match="plan again"):
+        plan.release()
+
+
+@pytest.mark.parametrize("role", [{"public": True}, {"unit": "g"}])
+def test_a_private_file_cannot_be_added_again_in_another_role(project, role):
+    with pytest.raises(InputError, match="cannot be both"):
+        project.add(project.folder / "t.parquet", name="twin", **role)
+    assert list(project.schema) == ["t"]
+
+
+def test_no_numerical_warning_escapes_a_plan(project):
+    def overflow(data, meter):
+        np.array([1e200]) ** 2  # warnings are errors in these tests
+        return Outcome({})
+
+    release_custom(project, overflow)
+    assert project.ledger()["releases"][0]["finished"]

@@ -15,8 +15,8 @@ from dither.noise import (
     discrete_gaussian,
     discrete_laplace,
     exponential_choice,
+    samplers,
 )
-from dither.noise import samplers
 
 
 def fits(observed, probabilities):

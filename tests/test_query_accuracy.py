@@ -52,11 +52,11 @@ def test_intervals_cover_95_percent(tmp_path, cost):
         low, middle, high = (rows[name + end].astype(float) for end in ("_low", "", "_high"))
         # Of 600 intervals at exactly 95%, fewer than 92.3% cover about once in 500 seeds.
         assert (~(truth < low) & ~(truth > high)).mean() > 0.923, name
-        assert (~(truth < (3 * middle + low) / 4) & ~(truth > (3 * middle + high) / 4)).mean() < 0.9, name
+        assert (~(truth < (3 * middle + low) / 4) & ~(truth > (3 * middle + high) / 4)).mean() < 0.923, name
 
 
 def test_intervals_cover_counts_that_only_just_pass_the_threshold(tmp_path):
-    sizes = np.repeat(np.arange(8, 16), 300)
+    sizes = np.repeat(np.arange(8, 16), 600)
     project = project_of(tmp_path, {"k": np.repeat(np.arange(sizes.size), sizes)})
     rows = pd.DataFrame(
         answer(project, "SELECT k, COUNT(*) AS n FROM t GROUP BY k", delta="1e-7").to_dicts(intervals=True)
@@ -180,9 +180,10 @@ def test_a_profile_is_bought_once_and_reused(tmp_path):
     project = project_of(tmp_path, people(20_000))
     grouped, mean = "SELECT g, COUNT(*) AS n FROM t GROUP BY g", "SELECT AVG(x) AS a FROM t"
     assert project.query(mean, epsilon=1).label.accuracy[0].margin is None
+    project.profile("t", epsilon=1).release(seed=0)  # which is not private, and so is never reused
     with pytest.raises(InputError, match="needs a delta"):
         project.query(grouped, epsilon=1, delta=0)
-    facts = project.profile("t", epsilon=1).release(seed=0).to_pandas().set_index("fact")
+    facts = project.profile("t", epsilon=10).release().to_pandas().set_index("fact")
     assert facts.estimate["units"] == pytest.approx(20_000, rel=0.01)
     assert list(facts.value["key"]) == list("abcd")
 

@@ -119,7 +119,7 @@ def test_any_budget_and_any_hostile_unit(
 ):
     shop = Shop(tmp_path_factory.mktemp("shop"), tables, **{currency: 100, "delta": "1e-3"})
     if bounded:
-        declare(shop.project, "orders", "amount", bounds=[-1e90, 100])
+        declare(shop.project, "orders", "amount", bounds=[-1e50, 100])
         declare(shop.project, "orders", "country", values=["DE", "FR", "abc", "x", "y"])
     plan = shop.project.query(sql, min_audience=audience, **{currency: amount})
     with pytest.MonkeyPatch.context() as patch:

@@ -30,6 +30,13 @@ REFUSED = {
     "SELECT COUNT(*) FROM orders WHERE day > 'soon'": "soon",
     "SELECT COUNT(*) FROM orders WHERE amount > note": "Cannot compare",
     "SELECT COUNT(*) FROM orders WHERE note": "true or false",
+    "SELECT SUM(items * 1e) FROM orders": "not a number",
+    "SELECT COUNT(day + INTERVAL (items) dow) FROM orders": "unit must be",
+    "SELECT COUNT(*) FROM orders WHERE date() = 1": "function",
+    "SELECT nonsense(amount) FILTER (WHERE paid) FROM orders": "the aggregates are",
+    "SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY items DESC) FROM orders": "upwards",
+    "SELECT COUNT(*) FROM products p, products r RIGHT JOIN orders ON items = r.product": "after a comma",
+    "SELECT DISTINCT kind FROM items JOIN products USING (product)": "needs no release",
     "SELEC COUNT(*) FROM orders": "cannot be parsed",
     "SELECT COUNT(*) FROM orders WHERE note = 'open": "quote",
     " ; ": "SELECT statements",
@@ -64,6 +71,12 @@ REFUSED = {
     # One row could raise an error, or spell a key.
     "SELECT COUNT(*) FROM orders WHERE country LIKE note": "constant",
     "SELECT COUNT(*) FROM orders WHERE note LIKE 'a!' ESCAPE '!'": "cannot end in it",
+    "SELECT COUNT(*) FROM orders WHERE note ILIKE 'redX' ESCAPE 'x'": "punctuation",
+    f"SELECT COUNT(replace(replace(note, 'z', '{'z' * 20}'), 'z', '{'z' * 20}')) FROM orders": "exhaust memory",
+    "SELECT COUNT(s) FROM "
+    + "(SELECT s || s AS s FROM " * 8
+    + "(SELECT note AS s FROM orders)"
+    + ")" * 8: "memory",
     "SELECT COUNT(date_part(note, day)) FROM orders": "constant unit",
     "SELECT COUNT(date_trunc(note, day)) FROM orders": "unit must be",
     "SELECT COUNT(extract(dow FROM placed - placed)) FROM orders": "needs a date",

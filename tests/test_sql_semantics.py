@@ -151,6 +151,8 @@ def test_a_declared_date_range_implies_its_keys(shop):
     hours = exact(shop, sql, epsilon=1, delta=0)
     assert len(hours) == 14 + 48
     assert [row for row in hours if row[1]] == shop.truth(sql)
+    narrow = "SELECT hour(placed), COUNT(*) FROM orders WHERE placed BETWEEN '2025-01-01 10:05' AND '2025-01-01 10:55' GROUP BY 1"
+    assert exact(shop, narrow, epsilon=1, delta=0) == shop.truth(narrow) != []
     by_minute = "SELECT minute(placed), COUNT(*) FROM orders GROUP BY 1"  # finer than the range is listed
     assert_same(exact(shop, by_minute), shop.truth(by_minute))
 

@@ -67,9 +67,10 @@ class Loss:
                 f"This project's budget is in {self.currency}, and charges add in one currency. "
                 f"Ask with --{self.currency} instead of --{asked.currency}."
             )
-        if delta is not None:
-            return asked
-        return Loss(self.currency, asked.amount, self.delta * min(asked.amount / self.amount, Fraction(1)))
+        return self.share(asked.amount) if delta is None else asked
+
+    def share(self, amount: Fraction) -> "Loss":
+        return Loss(self.currency, amount, self.delta * min(amount / self.amount, Fraction(1)))
 
     def without_delta(self) -> "Loss":
         return Loss(self.currency, self.amount)

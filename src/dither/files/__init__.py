@@ -1,6 +1,6 @@
 """Reading and writing tables. What is learned about a file here is for the steward's eyes only."""
 
-from dither.files.cells import canonical_id, normalised
+from dither.files.cells import normalised, parsed
 from dither.files.database import SQL_TYPES, Connection, column_type, connect, literal, quote, scratch_folder
 from dither.files.inference import Proposal, propose_schema, table_name
 from dither.files.reading import load_table
@@ -22,7 +22,6 @@ __all__ = [
     "Connection",
     "Proposal",
     "Table",
-    "canonical_id",
     "check_writable",
     "column_of",
     "column_type",
@@ -31,6 +30,7 @@ __all__ = [
     "literal",
     "load_table",
     "normalised",
+    "parsed",
     "propose_schema",
     "quote",
     "read_stored",

@@ -110,7 +110,8 @@ def load_text(
         )
     blank_lines, header = records[0]
     fields = [f"f{i}" for i in range(len(header))]
-    cells = [f"nullif({trimmed(field)}, '')" for field in fields]
+    # A cell with a line break keeps its ends, as the tabs there may be the delimiters of swallowed rows.
+    cells = [f"if(contains({f}, chr(10)), {f}, nullif({trimmed(f)}, ''))" for f in fields]
     try:
         connection.execute(
             f"""

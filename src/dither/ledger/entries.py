@@ -51,6 +51,7 @@ class Charge:
     cost: Loss
     fingerprint: str | None  # None if the answer is never to be reused
     seeded: bool
+    budget: Loss  # as it stood then
 
 
 @dataclass
@@ -80,7 +81,13 @@ class Account:
                 case "charge":
                     account.spent += entry.loss
                     account.charges.append(
-                        Charge(len(account.charges) + 1, entry.time, cost=entry.loss, **facts)
+                        Charge(
+                            len(account.charges) + 1,
+                            entry.time,
+                            cost=entry.loss,
+                            budget=account.budget,
+                            **facts,
+                        )
                     )
                 case "label":
                     account.labels[facts["release"]] = facts
@@ -94,10 +101,23 @@ class Account:
     def left(self) -> Loss:
         return self.budget - self.spent
 
-    def answered(self, fingerprint: str) -> Charge | None:
-        """The latest finished release of this request."""
-        same = (charge for charge in reversed(self.charges) if charge.fingerprint == fingerprint)
-        return next((charge for charge in same if charge.release in self.labels), None)
+    def answered(self, fingerprint: str, cost: Loss) -> Charge | None:
+        """The latest finished release of this request at this cost.
+
+        A raise changes the delta that goes with an amount by default, but does not make the request a new one.
+        """
+        for charge in reversed(self.charges):
+            if (charge.fingerprint, charge.cost.amount) == (
+                fingerprint,
+                cost.amount,
+            ) and charge.release in self.labels:
+                defaults = (charge.cost, cost) == (
+                    charge.budget.share(cost.amount),
+                    self.budget.share(cost.amount),
+                )
+                if charge.cost == cost or defaults:
+                    return charge
+        return None
 
     def require(self, cost: Loss) -> None:
         """Refuse a cost that does not fit, saying what would."""
@@ -111,7 +131,7 @@ class Account:
         else:
             amount = min(cost.amount, left.amount)
             advice = f"What would fit: --{left.currency} {show(amount, down=True)}"
-            if cost.delta and self.budget.delta * amount / self.budget.amount > left.delta:
+            if cost.delta and self.budget.share(amount).delta > left.delta:
                 advice += f" --delta {show(left.delta, down=True, digits=3)}"
             advice += "."
         raise BudgetError(

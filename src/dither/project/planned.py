@@ -1,15 +1,29 @@
 """A plan bound to its project: look at it for free, or release it."""
 
+from collections.abc import Callable
+
 from dither import release as spine
 from dither.accounting import Loss
+from dither.errors import InputError
 from dither.report import plan_text
+from dither.spec import ProjectSpec
 
 
 class Plan:
     """What a release would cost and how accurate it should be. Making one reads no rows and spends nothing."""
 
-    def __init__(self, plan: spine.Plan, gate: spine.Gate) -> None:
-        self._plan, self._gate = plan, gate
+    def __init__(self, plan: spine.Plan, spec: ProjectSpec, gate: Callable[[], spine.Gate]) -> None:
+        self._plan, self._spec, self._current_gate = plan, spec, gate
+
+    @property
+    def _gate(self) -> spine.Gate:
+        gate = self._current_gate()
+        tables = gate.warehouse.spec.tables
+        if any(tables.get(name) != table for name, table in self._spec.tables.items()):
+            raise InputError(
+                "A table in dither.toml has changed since this plan was made. Make the plan again."
+            )
+        return gate
 
     @property
     def cost(self) -> Loss:

@@ -52,11 +52,17 @@ class Project:
         warehouse, profiles = gate.warehouse, _profiles(gate)
         if margin is None:
             offered = warehouse.spec.budget.loss.portion(epsilon, rho, delta)
-            return Plan(plan_query(sql, warehouse, offered, profiles, min_audience), gate)
+            return Plan(
+                plan_query(sql, warehouse, offered, profiles, min_audience), gate.warehouse.spec, self._gate
+            )
         if epsilon is not None or rho is not None:
             raise InputError("A margin decides the cost, so give it instead of epsilon or rho.")
         slack = None if delta is None else parse_amount("delta", delta)
-        return Plan(plan_for_margin(sql, warehouse, margin, slack, profiles, min_audience), gate)
+        return Plan(
+            plan_for_margin(sql, warehouse, margin, slack, profiles, min_audience),
+            gate.warehouse.spec,
+            self._gate,
+        )
 
     def synth(
         self,
@@ -72,7 +78,9 @@ class Project:
         gate = self._gate()
         spec = gate.warehouse.spec
         return Plan(
-            plan_synth(spec, table, spec.budget.loss.portion(epsilon, rho, delta), method, rows), gate
+            plan_synth(spec, table, spec.budget.loss.portion(epsilon, rho, delta), method, rows),
+            gate.warehouse.spec,
+            self._gate,
         )
 
     def profile(
@@ -87,7 +95,11 @@ class Project:
         """Plan to buy a table's rough size, keys and ranges, which later queries then reuse for free."""
         gate = self._gate()
         spec = gate.warehouse.spec
-        return Plan(plan_profile(spec, table, columns, spec.budget.loss.portion(epsilon, rho, delta)), gate)
+        return Plan(
+            plan_profile(spec, table, columns, spec.budget.loss.portion(epsilon, rho, delta)),
+            gate.warehouse.spec,
+            self._gate,
+        )
 
     def add(
         self,
@@ -121,7 +133,7 @@ class Project:
                 file, self.folder, spec.tables, notify, name=name, unit=unit, via=link, encoding=encoding
             )
             text = with_table(self._text(), name, table)
-            parse_project(text)
+            Warehouse(parse_project(text), self.folder, self.folder).require_one_role_for_each_file()
             self._ledger.record_table(name, table.ownership)
             write_text(self.folder / PROJECT_FILE, text)
         return name
@@ -232,7 +244,7 @@ def _profiles(gate: Gate) -> dict[str, Profile]:
     tables = gate.warehouse.spec.tables
     for number, label in gate.account().labels.items():
         name = label["tables"][0]
-        if label["kind"] == "profile" and name in tables:
+        if label["kind"] == "profile" and label["private"] and name in tables:
             try:
                 released = gate.recall(number)._table(None, intervals=False)
             except InputError:  # a lost profile costs some accuracy, and should not stop the project

@@ -159,13 +159,7 @@ class _Measurer:
             case "centred":
                 self._sums[need] = self._centred(argument, purse)
             case "squares":
-                means = self._mean(argument).values
-                bounds = argument.bounds if self._single else None
-                clip = bounds and Clip(
-                    np.maximum(np.maximum(means - bounds[0], bounds[1] - means) ** 2, 1e-200)
-                )
-                squares = self._weighted(argument.listed, argument, purse).squares(means)
-                self._sums[need] = self._sum(squares, purse, "measure variances", clip)
+                self._sums[need] = self._squares(argument, purse)
             case "quantiles":
                 self._quantiles(argument, purse)
 
@@ -215,6 +209,20 @@ class _Measurer:
             centre = sum(argument.bounds or (0,)) / 2
         sums = self._weighted(argument.averaged, argument, purse).sums(centre)
         return replace(self._sum(sums, purse, "measure means", clip, bias_matters=0.5), centre=centre)
+
+    def _squares(self, argument: Argument, purse: Purse) -> _Sum:
+        """Squares are taken in units of the mean's own limit, which keeps them among the magnitudes searched."""
+        means, scale = self._mean(argument).values, float(self._sums["centred", argument].clip.limits.min())
+        clip = None
+        if self._single and argument.bounds:
+            farthest = np.maximum(means - argument.bounds[0], argument.bounds[1] - means)
+            clip = Clip(np.maximum(farthest / scale, 1) ** 2)
+        squares = self._weighted(argument.listed, argument, purse).squares(means, scale)
+        found = self._sum(squares, purse, "measure variances", clip)
+        noisy = found.noisy
+        return replace(
+            found, noisy=replace(noisy, values=noisy.values * scale**2, step=noisy.step * scale**2)
+        )
 
     def _quantiles(self, argument: Argument, purse: Purse) -> None:
         wanted = [

@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from sqlglot.errors import SqlglotError
+
 from dither.accounting import Loss, show
 from dither.errors import InputError
 from dither.files import connect
@@ -166,6 +168,10 @@ def _compile(
             except RecursionError:
                 raise InputError(
                     "The SQL is nested too deeply once its names are expanded. Simplify it."
+                ) from None
+            except SqlglotError:
+                raise InputError(
+                    "A function in the SQL has the wrong arguments. Check it against docs/sql.md."
                 ) from None
             except InputError as error:
                 raise InputError(f"In {name}: {error}" if len(trees) > 1 else str(error)) from None

@@ -119,6 +119,10 @@ def build_sections(
         needs = needs_of(aggregates)
         if units:
             needs = dict.fromkeys(needs_of([units]), 0.5) | needs
+        if not needs and not private:
+            raise InputError(
+                "Those keys are declared or public, so listing them needs no release. Add an aggregate."
+            )
         profiled = None
         if len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
             profiled = profiles[origin[0]].keys(origin[1], private[0].facts.type)

@@ -65,6 +65,7 @@ def compile_statement(spec: ProjectSpec, connection: Connection, name: str, tree
         raise InputError(
             "The query reads no private table, so there is nothing to protect. Use any SQL tool."
         )
+    context.rehearse(draft.rows)
     keys = [compile_scalar(context, key) for key in draft.grouping.keys]
     for node, key in zip(draft.grouping.keys, keys, strict=True):
         if key.facts.ids:
@@ -146,12 +147,12 @@ def _draft(context: Context, query: Node, outer: sql.Definitions) -> _Draft:
     if not sql.is_aggregated(query) and not distinct:
         return _over_result(context, query, definitions)
     rows, outputs = sql.select_rows(context, query, definitions)
-    having = query.args.get("having")
+    grouping = sql.group(query, rows.bindings, outputs)
     return _Draft(
         rows,
-        sql.group(query, rows.bindings, outputs),
+        grouping,
         outputs,
-        having and sql.resolve(having.this, rows.bindings, outputs, aliases_first=True),
+        grouping.having(query, rows.bindings, outputs),
         _order(query, rows.bindings, outputs, outputs),
         _count(query, "limit"),
         _count(query, "offset") or 0,

@@ -27,8 +27,8 @@ def sorted_piles(connection: Connection, table: str, folder: Path, groups: int) 
     piles = -(-count // BLOCK_ROWS)
     layout = None
     for start in range(0, count, BLOCK_ROWS):
-        sql = f"SELECT *, hash(owner) % {piles} AS pile FROM {table} WHERE rowid BETWEEN {start} AND {start + BLOCK_ROWS - 1}"
-        columns = connection.execute(sql).fetchnumpy()
+        chunk = f"{table} WHERE rowid BETWEEN {start} AND {start + BLOCK_ROWS - 1}"
+        columns = connection.execute(f"SELECT *, hash(owner) % {piles} AS pile FROM {chunk}").fetchnumpy()
         pile = np.asarray(columns.pop("pile"), np.min_scalar_type(piles))
         order = np.argsort(pile, kind="stable")
         layout = np.dtype([(name, values.dtype) for name, values in columns.items()])

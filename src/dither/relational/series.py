@@ -42,8 +42,8 @@ class Series:
     def sums(self, centre: float = 0) -> Vectors:
         return self._vectors(lambda e: e.block(e.weight * (e.value - centre)))
 
-    def squares(self, centres: Floats) -> Vectors:
-        return self._vectors(lambda e: e.block(e.weight * (e.value - centres[e.group]) ** 2))
+    def squares(self, centres: Floats, scale: float) -> Vectors:
+        return self._vectors(lambda e: e.block(e.weight * ((e.value - centres[e.group]) / scale) ** 2))
 
     def binned(self, edges: Floats) -> Vectors:
         """Rows by group and bin. Row g of `edges` holds group g's upper edges; one more bin lies above."""

@@ -5,20 +5,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import duckdb
+
 from dither.errors import InputError
 from dither.files import (
     SQL_TYPES,
     Connection,
     Table,
-    canonical_id,
     connect,
     load_table,
+    parsed,
     quote,
     scratch_folder,
 )
 from dither.relational.grouped import Ask, Grouped
 from dither.relational.records import Records
-from dither.spec import ProjectSpec
+from dither.spec import ColumnSpec, ProjectSpec
 
 Reads = Mapping[str, Collection[str]]
 """The columns that a plan needs from each table."""
@@ -80,15 +82,17 @@ class Checked:
         if self.units > _SURVEY_UNITS:
             return False
         keys = ", ".join(f"{key} AS k{i}" for i, key in enumerate(audience.keys))
-        (share,) = self._connection.execute(
-            f"""
+        sql = f"""
             WITH cells AS (SELECT owner, {keys}, count(*) AS n FROM ({audience.rows}) GROUP BY ALL),
             weighted AS (SELECT * EXCLUDE (owner), count(*) OVER (PARTITION BY owner) AS spread FROM cells),
             groups AS (SELECT * EXCLUDE (n, spread), sum(n) AS size, sum(1 / sqrt(spread)) AS weight
                 FROM weighted GROUP BY ALL)
             SELECT sum(size) FILTER (weight > {audience.threshold}) / sum(size) FROM groups
-            """
-        ).fetchall()[0]
+        """
+        try:
+            (share,) = self._connection.execute(sql).fetchall()[0]
+        except (duckdb.Error, MemoryError):  # a failure that the data caused must not be had for free
+            return False
         return bool((share or 0) < 0.1)
 
 
@@ -100,6 +104,17 @@ class Warehouse:
 
     def path(self, table: str) -> Path:
         return (self.folder / Path(self.spec.tables[table].path).expanduser()).resolve()
+
+    def require_one_role_for_each_file(self) -> None:
+        """A private file under a second name, as public or with another unit, would escape the guarantee."""
+        first: dict[Path, str] = {}
+        for name, table in self.spec.tables.items():
+            other = first.setdefault(self.path(name), name)
+            if self.spec.tables[other].ownership != table.ownership:
+                raise InputError(
+                    f"{self.path(name).name} cannot be both {other} ({self.spec.tables[other].ownership}) and "
+                    f"{name} ({table.ownership}): the promise holds only if each row has one owner."
+                )
 
     def public_rows(self, sql: str, reads: Reads) -> Table:
         """Run SQL that sees the public tables only."""
@@ -134,7 +149,7 @@ class _Loader:
         self._typed: dict[str, str] = {}
         units = [table.columns[table.unit].type for table in spec.tables.values() if table.unit]
         self._integer_ids = set(units) == {"integer"}
-        connection.execute("CREATE TABLE owners (id VARCHAR, number BIGINT)")
+        connection.execute("CREATE TABLE owners (plain VARCHAR, number BIGINT)")
 
     def load(self, name: str, path: Path, columns: Collection[str]) -> None:
         table = self.spec.tables[name]
@@ -161,10 +176,9 @@ class _Loader:
             if self._integer_ids:
                 source += f" WHERE {owner} NOTNULL"
             else:
-                self._number_owners(f"CAST({owner} AS VARCHAR)", source)
                 owner, source = (
-                    "owners.number",
-                    f"{source} JOIN owners ON owners.id = CAST({owner} AS VARCHAR)",
+                    "n.number",
+                    f"{source} JOIN {self._numbered(typed, table.unit)} n ON n.id = {owner}",
                 )
         else:
             # Numbered once and kept, so that a row has the same owner in every scan.
@@ -181,14 +195,17 @@ class _Loader:
             cause = f"match no {table.via.table} row with a unit" if table.via else f"have no {table.unit}"
             self.notes.append(f"{path.name}: {rows - owned:,} of {rows:,} rows {cause} and are left out.")
 
-    def _number_owners(self, text: str, source: str) -> None:
-        """Owners are integers. Text ids are numbered rather than hashed, as a collision would merge two units."""
+    def _numbered(self, typed: str, column: str) -> str:
+        """A table of each id's owner. Ids are numbered rather than hashed, as a collision would merge two units."""
         self.connection.execute(
             f"""
-            INSERT INTO owners SELECT id, (SELECT count(*) FROM owners) + row_number() OVER ()
-            FROM (SELECT DISTINCT {text} AS id FROM {source}) ANTI JOIN owners USING (id) WHERE id NOTNULL
+            CREATE TABLE {typed}_ids AS SELECT id, {_id_text("id")} AS plain
+            FROM (SELECT DISTINCT {quote(column)} AS id FROM {typed}) WHERE id NOTNULL;
+            INSERT INTO owners SELECT plain, (SELECT count(*) FROM owners) + row_number() OVER ()
+            FROM (SELECT DISTINCT plain FROM {typed}_ids) ANTI JOIN owners USING (plain)
             """
         )
+        return f"(SELECT id, number FROM {typed}_ids JOIN owners USING (plain))"
 
     def _owners(self, child: str) -> str:
         """The owner of each key that `child` refers to.
@@ -211,4 +228,6 @@ class _Loader:
 
 
 def _id_text(value: str) -> str:
-    return canonical_id(f"CAST({value} AS VARCHAR)")
+    """An id that spells an integer is that integer, so a table that reads `007` as 7 still means the same unit."""
+    text = f"CAST({value} AS VARCHAR)"
+    return f"coalesce(CAST({parsed(text, ColumnSpec(type='integer'))} AS VARCHAR), {text})"

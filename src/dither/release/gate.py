@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+import numpy as np
 from filelock import FileLock
 
 from dither.errors import InputError, LedgerError, ReleaseError
@@ -82,11 +83,12 @@ class Gate:
                     f"dither.toml has {name} as {table.ownership!r}, but the ledger has {account.tables[name]!r}. "
                     "Put it back: the promise made so far is about that unit."
                 )
+        self.warehouse.require_one_role_for_each_file()
         return account
 
     def stored(self, plan: Plan) -> Charge | None:
         """The earlier release that answers this plan for free, if there is one."""
-        return self.account().answered(self._fingerprint(plan))
+        return self.account().answered(self._fingerprint(plan), plan.cost)
 
     def preview(self, plan: Plan, *, fresh: bool = False) -> Label:
         account = self.account()
@@ -130,7 +132,7 @@ class Gate:
             raise InputError(f"Cannot write in {self.state}: {error.strerror}. Nothing was spent.") from None
         with turn:
             account = self.account()
-            if not fresh and seed is None and (earlier := account.answered(fingerprint)):
+            if not fresh and seed is None and (earlier := account.answered(fingerprint, plan.cost)):
                 return self.recall(earlier.release)
             account.require(plan.cost)
             return self._run(plan, fingerprint, seed, notify, progress or (lambda *_: None))
@@ -147,7 +149,10 @@ class Gate:
             charge = account.charges[-1]
             meter = Meter(plan.cost, Source() if seed is None else SeededSource(seed))
             try:
-                outcome = plan.run(checked.data, meter, progress)
+                with np.errstate(
+                    all="ignore"
+                ):  # a warning that one unit's values set off would reveal the unit
+                    outcome = plan.run(checked.data, meter, progress)
             except (duckdb.Error, MemoryError, OSError) as error:
                 # The engine's own message can quote a private value.
                 raise ReleaseError(
@@ -165,15 +170,12 @@ class Gate:
         return Release(outcome.answers, label, reused=False)
 
     def _fingerprint(self, plan: Plan) -> str:
-        """Names a request by its meaning, cost and declarations, and never by what is in a file."""
+        """Names a request by its meaning and declarations, and never by what is in a file."""
         spec = self.warehouse.spec
-        usual = spec.budget.loss.delta * plan.cost.amount / spec.budget.loss.amount
         tables = {
             table: spec.tables[table].model_dump(mode="json", exclude={"path"}, exclude_defaults=True)
             for name in plan.reads
             for table in spec.lineage(name)
         }
-        # The usual share of delta changes when the budget is raised, but the request stays the same.
-        delta = "share" if plan.cost.delta == usual > 0 else str(plan.cost.delta)
-        content = [plan.kind, plan.identity, plan.cost.currency, str(plan.cost.amount), delta, tables]
+        content = [plan.kind, plan.identity, tables]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -80,8 +80,8 @@ class ColumnSpec(_Section):
             raise ValueError(f"a {self.type} column takes values, not bounds")
         if self.bounds and not self.bounds[0] < self.bounds[1]:
             raise ValueError("bounds are written [low, high], with low below high")
-        if self.bounds and self.type in NUMERIC and max(map(abs, self.bounds)) > 1e100:
-            raise ValueError("bounds must lie within 1e100 of zero")
+        if self.bounds and self.type in NUMERIC and max(map(abs, self.bounds)) > 1e50:
+            raise ValueError("bounds must lie within 1e50 of zero")
         if self.format and self.type not in TEMPORAL:
             raise ValueError("only dates and timestamps take a format")
         if self.format and "%Z" in self.format:
@@ -129,6 +129,8 @@ class TableSpec(_Section):
             raise ValueError("two column names differ only in letter case")
         if self.id_column is not None and self.id_column not in self.columns:
             raise ValueError(f"{self.id_column!r} is not among its columns")
+        if self.id_column is not None and self.columns[self.id_column].type not in ("integer", "text"):
+            raise ValueError(f"{self.id_column!r} is an id, so its type must be integer or text")
         return self
 
     @property

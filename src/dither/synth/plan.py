@@ -28,6 +28,7 @@ METHODS = ("auto", "aim")
 MAX_ROWS = 20_000_000
 MAX_CELLS = 400_000_000
 MAX_COLUMNS = 300
+_ROWS_OF_NOISE = 1000
 _SIZES_SHARE = 0.05
 _CAP_QUANTILE = 0.85
 
@@ -68,7 +69,9 @@ class SynthPlan(Plan):
         kept = 1.0
         if self.id_column:
             kept = float(np.minimum(_middles(), records.cap) @ sizes / (_middles() @ sizes))
-        rows = self.rows or min(round(weighed / kept), MAX_ROWS, MAX_CELLS // len(self.columns))
+        # A count that is itself mostly noise should not decide to write millions of rows.
+        most = MAX_ROWS if weighed > 5 * min(m.deviation for m in measurements.values()) else _ROWS_OF_NOISE
+        rows = self.rows or min(round(weighed / kept), most, MAX_CELLS // len(self.columns))
         written = {}
         for (name, column), codes in zip(leaves.items(), model.sample(rows, generator), strict=True):
             merged = cells[name].merged
@@ -98,11 +101,10 @@ def _middles() -> Floats:
 def _unit_sizes(records: Records, meter: Meter) -> Floats:
     """How many units have each magnitude of rows. Each unit has one vote."""
     histogram = records.sizes().lengths(np.ones(1), 1, MAGNITUDES, 1)
-    counts = magnitudes.occupied(
-        meter.add_noise(histogram, meter.share(_SIZES_SHARE), "see how many rows units have")
-    )
+    noisy = meter.add_noise(histogram, meter.share(_SIZES_SHARE), "see how many rows units have")
+    counts = magnitudes.occupied(noisy)
     counts *= (MAGNITUDES >= 1) & (MAGNITUDES <= 2**30) & (MAGNITUDES % 1 == 0)
-    return counts if counts.any() else (MAGNITUDES == 1).astype(np.float64)
+    return counts if counts.sum() > 15 * noisy.deviation[0] else (MAGNITUDES == 1).astype(np.float64)
 
 
 def _made_up_ids(sizes: Floats, rows: int, column: ColumnSpec, generator: np.random.Generator) -> Column:

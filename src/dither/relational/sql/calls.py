@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from dither.relational.sql.context import Binding
 from dither.relational.sql.names import Output, column_node, resolve
-from dither.relational.sql.syntax import Node, bare, only, refuse, shape, written
+from dither.relational.sql.syntax import Node, bare, is_call, only, refuse, shape, written
 
 Function = Literal[
     "count", "distinct", "sum", "avg", "var_samp", "var_pop", "stddev_samp", "stddev_pop",
@@ -47,14 +47,9 @@ class Call:
     fraction: float = 0.5  # of a quantile
 
 
-def _is_call(node: Node) -> bool:
-    mean = isinstance(node, exp.Anonymous) and node.name.lower() == "mean"
-    return mean or isinstance(node, exp.AggFunc | exp.Filter | exp.WithinGroup)
-
-
 def has_call(node: Node) -> bool:
     inside = node.walk(prune=lambda part: isinstance(part, exp.Query | exp.Window))
-    return any(map(_is_call, inside))
+    return any(map(is_call, inside))
 
 
 def is_aggregated(select: exp.Select) -> bool:
@@ -74,10 +69,12 @@ def read_call(node: Node) -> Call:
             refuse(
                 node, "WITHIN GROUP goes with percentile_cont or percentile_disc, and one ORDER BY column."
             )
-        fraction = _fraction(node, node.this.this)
-        fraction = 1 - fraction if order[0].args.get("desc") else fraction
-        return Call(node, _FUNCTIONS[type(node.this)], order[0].this, fraction=fraction)
-    if isinstance(node, exp.Anonymous) and len(node.expressions) == 1:
+        if order[0].args.get("desc"):
+            refuse(node, "order the values upwards, and subtract the fraction from 1.")
+        return Call(
+            node, _FUNCTIONS[type(node.this)], order[0].this, fraction=_fraction(node, node.this.this)
+        )
+    if isinstance(node, exp.Anonymous) and is_call(node) and len(node.expressions) == 1:
         return Call(node, "avg", node.expressions[0])
     function = _FUNCTIONS.get(type(node))
     if function is None:
@@ -112,13 +109,20 @@ class Grouping:
 
     keys: list[Node]
 
+    def having(self, select: Node, bindings: Sequence[Binding], outputs: Sequence[Output]) -> Node | None:
+        """The resolved HAVING, where a name means a grouped column before it means an alias."""
+        clause = select.args.get("having")
+        grouped = {b.name.casefold() for b in bindings if exp.column(b.column) in self.keys}
+        aliases = [output for output in outputs if output.name.casefold() not in grouped]
+        return resolve(clause.this, bindings, aliases, aliases_first=True) if clause else None
+
     def rewrite(self, node: Node, key_columns: Sequence[str], call_column: Callable[[Call], str]) -> Node:
         shapes = [shape(key) for key in self.keys]
 
         def swap(part: Node) -> Node:
             if isinstance(part, exp.Window):
                 refuse(part, "window functions are not supported. Work shares and ranks out from the result.")
-            if _is_call(part):
+            if is_call(part):
                 column = call_column(read_call(part))
             elif not isinstance(part, exp.Literal) and (own := shape(part)) in shapes:
                 column = key_columns[shapes.index(own)]

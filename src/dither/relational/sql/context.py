@@ -10,6 +10,7 @@ from sqlglot import exp
 from dither.errors import InputError
 from dither.files import SQL_TYPES, Connection
 from dither.relational.sql.syntax import Node, written
+from dither.relational.warehouse import table_sql
 from dither.spec import ColumnType, ProjectSpec
 
 UNIT = "unit"
@@ -33,7 +34,7 @@ class Known:
 
     root: Root
     sql: str
-    exhaustive: bool = True  # false for a range of timestamps, which is listed by the two ends of each hour
+    exhaustive: bool = True  # false for a range of timestamps, which is listed by the hour
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Facts:
     bounds: tuple[float, float] | None = None
     known: Known | None = None
     origin: tuple[str, str] | None = None  # the table and column, if the values are unchanged
+    growth: float = 1  # how many times longer than a cell of a file its text can be
+    null: bool = False  # a bare NULL, which has no type of its own
 
 
 @dataclass(frozen=True)
@@ -88,15 +91,28 @@ class Context:
 
     def scanned(self, table: str) -> None:
         self.tables.append(table)
+        columns = [
+            f"f{i} {SQL_TYPES[c.type]}" for i, c in enumerate(self.spec.tables[table].columns.values())
+        ]
+        self.connection.execute(
+            f"CREATE TABLE IF NOT EXISTS {table_sql(table)} (owner BIGINT, {', '.join(columns)})"
+        )
         if len(self.tables) > _MAX_SCANS:
             raise InputError(f"The statement reads tables more than {_MAX_SCANS} times. Simplify it.")
+
+    def rehearse(self, rows: Relation) -> None:
+        """Run the generated SQL on empty tables, so that whatever the engine rejects costs nothing."""
+        try:
+            self.connection.execute(rows.sql)
+        except duckdb.Error as error:
+            raise InputError(f"The query cannot be run: {str(error).splitlines()[0]}") from None
 
     def types_of(self, nodes: Sequence[Node], sqls: Sequence[str], whole: Node) -> list[str]:
         """DuckDB's types for these expressions. Running them on NULLs also finds constants that are wrong."""
         used = dict.fromkeys(column.name for node in nodes for column in node.find_all(exp.Column))
         nulls = ", ".join(f"unnest([CAST(NULL AS {SQL_TYPES[self.facts[c].type]})]) AS {c}" for c in used)
         try:
-            result = self.connection.execute(f"SELECT {', '.join(sqls)} FROM (SELECT {nulls or 1})")
+            result = self.connection.execute(f"SELECT ({'), ('.join(sqls)}) FROM (SELECT {nulls or 1})")
             types = [str(entry[1]) for entry in result.description]
             result.fetchnumpy()
         except duckdb.Error as error:

@@ -1,7 +1,7 @@
 """Which values a column or expression is publicly known to take, so that its groups need no selection."""
 
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
+from datetime import datetime, time
 
 from sqlglot import exp
 
@@ -39,11 +39,9 @@ def declared(column: str, spec: ColumnSpec) -> Known | None:
         if high.time() == time():  # written as a date, which means that whole day
             high = datetime.combine(high, time.max)
         first = low.replace(minute=0, second=0, microsecond=0)
-        ends = (
-            f"generate_series(TIMESTAMP '{start}', TIMESTAMP '{high}', INTERVAL 1 HOUR)"
-            for start in (first, first + timedelta(hours=1, microseconds=-1))
+        return _root(
+            column, f"generate_series(TIMESTAMP '{first}', TIMESTAMP '{high}', INTERVAL 1 HOUR)", hourly=True
         )
-        return _root(column, " || ".join(ends), hourly=True)
     return None
 
 
@@ -62,24 +60,37 @@ def branch_values(node: Node) -> list[Node] | None:
     return None if None in results else [value for result in results for value in result or ()]
 
 
-def over_root(context: Context, node: Node, *, condition: bool = False) -> tuple[Root, Node] | None:
-    """The expression rewritten over one root, if that lists every value it can take."""
+def over_root(context: Context, node: Node, *, condition: bool = False) -> tuple[Root, list[Node]] | None:
+    """The expression rewritten over one root, if that lists every value it can take.
+
+    A condition can come in two forms, and some row may meet it if either does.
+    """
     columns = list(node.find_all(exp.Column))
     known = {column.name: context.facts[column.name].known for column in columns}
     sources = {name: source for name, source in known.items() if source}
     roots = {source.root for source in sources.values()}
     if len(roots) != 1 or len(sources) < len(known):
         return None
-    if not all(sources[column.name].exhaustive or _by_the_hour(column, condition) for column in columns):
-        return None
-    rewritten = node.transform(
-        lambda n: exp.var(f"({sources[n.name].sql})") if isinstance(n, exp.Column) else n
-    )
-    return roots.pop(), rewritten
+
+    def rewritten(offset: str) -> Node:
+        return node.transform(
+            lambda n: exp.var(f"({sources[n.name].sql}{offset})") if isinstance(n, exp.Column) else n
+        )
+
+    if all(sources[column.name].exhaustive or _by_the_hour(column) for column in columns):
+        return roots.pop(), [rewritten("")]
+    # A timestamp compared with a constant: if any moment of an hour passes, its first or its last does.
+    if (
+        condition
+        and isinstance(node, exp.LT | exp.LTE | exp.GT | exp.GTE)
+        and [c.parent for c in columns] == [node]
+    ):
+        return roots.pop(), [rewritten(""), rewritten(" + INTERVAL 3599999999 MICROSECOND")]
+    return None
 
 
-def _by_the_hour(column: exp.Column, condition: bool) -> bool:
-    """Whether this use of a timestamp is settled by looking at the two ends of each hour."""
+def _by_the_hour(column: exp.Column) -> bool:
+    """Whether this use of a timestamp gives one result for a whole hour."""
     parent = column.parent
     if isinstance(parent, exp.Cast):
         return parent.to.is_type("date")
@@ -88,5 +99,4 @@ def _by_the_hour(column: exp.Column, condition: bool) -> bool:
     if isinstance(parent, exp.TimeToStr):
         codes = parent.text("format").replace("%-", "%").split("%")[1:]
         return all(code[:1] in tuple("YymbBdaAjHwuGVUW") for code in codes)
-    ordering = isinstance(parent, exp.LT | exp.LTE | exp.GT | exp.GTE | exp.Between)
-    return isinstance(parent, exp.Date) or type(parent) in functions.DATE_PARTS or (condition and ordering)
+    return isinstance(parent, exp.Date) or type(parent) in functions.DATE_PARTS

@@ -4,6 +4,9 @@ Each is deterministic, reads nothing but its arguments, and either cannot fail o
 TRY turns into NULL. TRY does not cover an unsupported unit, zone or pattern, so those must be constants.
 """
 
+import string
+from collections.abc import Callable
+
 from sqlglot import exp
 
 from dither.relational.sql.syntax import Node, bare, refuse
@@ -43,7 +46,9 @@ _CAST_TYPES = {
 # fmt: on
 _ALLOWED = _PLAIN | _ON_DATES | set(_CONSTANT_ARGUMENTS) | {exp.Extract}
 _WITH_UNITS = {exp.Extract, exp.Interval, exp.TimestampTrunc, exp.DateTrunc, exp.DateDiff}
+_LENGTHS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _MAX_PADDING = 1000
+MAX_GROWTH = 100
 
 
 def respelled(node: Node) -> Node:
@@ -86,14 +91,16 @@ def check(tree: Node) -> list[Node]:
 def _check_details(node: Node) -> None:
     if isinstance(node, exp.Var) and node.name.lower().removesuffix("s") not in _UNITS:
         refuse(node.parent or node, "it is not among the supported functions. docs/sql.md lists them.")
+    if isinstance(node, exp.Interval) and unit_of(node) not in _LENGTHS:
+        refuse(node, f"the unit must be one of {', '.join(_LENGTHS)}.")
     if isinstance(node, exp.DataType) and node.this not in _CAST_TYPES:
         refuse(node, "casts are to integer, double, decimal, text, boolean, date or timestamp.")
     if isinstance(node, exp.In) and not node.expressions:
         refuse(node, "IN takes a list in brackets here. Subqueries after IN belong in WHERE or SELECT.")
     if isinstance(node, exp.Escape):
         pattern, escape = node.this.text("expression"), node.text("expression")
-        if len(escape.encode()) != 1 or (len(pattern) - len(pattern.rstrip(escape))) % 2:
-            refuse(node, "the escape must be one character, and the pattern cannot end in it.")
+        if escape not in tuple(string.punctuation) or (len(pattern) - len(pattern.rstrip(escape))) % 2:
+            refuse(node, "the escape must be one punctuation mark, and the pattern cannot end in it.")
     if isinstance(node, exp.Pad) and not (
         node.expression.is_int and int(node.expression.name) <= _MAX_PADDING
     ):
@@ -102,6 +109,23 @@ def _check_details(node: Node) -> None:
         refuse(node, "time zones are not read here. All times are UTC.")
     if node.args.get("zone") or (isinstance(node, exp.Date) and node.expressions):
         refuse(node, "time zones are not supported. All times are UTC.")
+
+
+def growth(node: Node, of_column: Callable[[str], float]) -> float:
+    """How many times longer than a cell of a file this expression's text can be.
+
+    Without a limit on that, nested replacements would let one short cell exhaust memory.
+    """
+    if isinstance(node, exp.Column):
+        return of_column(node.name)
+    parts = [growth(part, of_column) for part in node.iter_expressions()] or [0]
+    if isinstance(node, exp.Replace):
+        return max(1, *parts) * max(1, len(node.text("replacement")) / max(1, len(node.text("expression"))))
+    if isinstance(node, exp.RegexpReplace):
+        return max(1, *parts) * (1 + len(node.text("replacement")))
+    if isinstance(node, exp.ConcatWs):
+        return sum(parts) + parts[0] * len(parts)
+    return sum(parts) if isinstance(node, exp.DPipe | exp.Concat) else max(parts)
 
 
 def _why_not(node: Node) -> str:

@@ -13,9 +13,9 @@ from dither.spec import NUMERIC, TEMPORAL, ColumnType
 
 
 def common_type(one: Facts, other: Facts) -> ColumnType:
-    kinds = {one.type, other.type}
+    kinds = {facts.type for facts in (one, other) if not facts.null} or {one.type}
     if len(kinds) == 1:
-        return one.type
+        return kinds.pop()
     return "number" if kinds <= {*NUMERIC, "boolean"} else "timestamp" if kinds <= set(TEMPORAL) else "text"
 
 
@@ -27,9 +27,15 @@ class Equality:
     right: Scalar
 
     @property
-    def sides(self) -> tuple[str, str]:
+    def type(self) -> ColumnType:
         kind = common_type(self.left.facts, self.right.facts)
-        return self.left.cast(kind), self.right.cast(kind)
+        if kind == "text":  # as in SQL, text that meets another type is read as that type
+            return self.right.facts.type if self.left.facts.type == "text" else self.left.facts.type
+        return kind
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        return self.left.cast(self.type), self.right.cast(self.type)
 
     @property
     def ids(self) -> frozenset[str]:
@@ -92,7 +98,9 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
         shown = b.sql if side == "RIGHT" else a.sql
         if side == "FULL":
             ids, optional = a.facts.ids & b.facts.ids, a.facts.optional or b.facts.optional
-            shown = context.column(Facts(common_type(a.facts, b.facts), ids, optional))
+            shown = context.column(
+                Facts(Equality(a, b).type, ids, optional, growth=max(a.facts.growth, b.facts.growth))
+            )
             merged.append("coalesce({}, {}) AS ".format(*Equality(a, b).sides) + shown)
             columns += (shown,)
         bindings = _with_shared(bindings, a.sql, b.sql, shown)
@@ -107,8 +115,9 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
         f"SELECT {selected} FROM ({left.sql}) a {side} JOIN ({right.sql}) b ON {' AND '.join(sqls) or 'true'}"
     )
     single = left.single and right.single and any(UNIT in equality.ids for equality in equalities)
-    # A full join keeps both of a unit's rows apart if some other part of the condition fails.
-    single = single and (side != "FULL" or len(tests) == 1)
+    # A full join keeps both of a unit's rows apart if an id is NULL or another part of the condition fails.
+    optional = any(part.facts.optional for equality in equalities for part in (equality.left, equality.right))
+    single = single and (side != "FULL" or (len(tests) == 1 and not optional))
     return Relation(sql, columns, bindings, left.private or right.private, single, None, conditions)
 
 

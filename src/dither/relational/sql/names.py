@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from dither.errors import InputError, suggest
 from dither.relational.sql.context import Binding
-from dither.relational.sql.syntax import MAX_LENGTH, Node, only, refuse, written
+from dither.relational.sql.syntax import MAX_LENGTH, Node, is_call, only, refuse, written
 
 _RESOLVED = "resolved"
 
@@ -30,6 +30,10 @@ def matches(bindings: Sequence[Binding], node: exp.Column) -> list[Binding]:
     return [b for b in named if ((b.table or "").casefold() == table if table else not b.hidden)]
 
 
+def _in_call(node: Node) -> bool:
+    return node.parent is not None and (is_call(node.parent) or _in_call(node.parent))
+
+
 def resolve(
     node: Node, bindings: Sequence[Binding], outputs: Sequence[Output] = (), *, aliases_first: bool = False
 ) -> Node:
@@ -48,9 +52,7 @@ def resolve(
         only(part, "this", "table")
         found = matches(bindings, part)
         alias = None if part.table else aliases.get(part.name.casefold())
-        if alias is not None and (
-            not found or (aliases_first and not part.find_ancestor(exp.AggFunc, exp.Filter))
-        ):
+        if alias is not None and (not found or (aliases_first and not _in_call(part))):
             if sum(1 for _ in alias.walk()) > MAX_LENGTH // 50:
                 refuse(part, "its definition is too large to repeat. Put it in a subquery.")
             return alias.copy() if isinstance(alias, exp.Column) else exp.Paren(this=alias.copy())

@@ -9,9 +9,9 @@ from dither.files import SQL_TYPES, normalised
 from dither.relational.exact import clamped, exact_sum
 from dither.relational.sql.calls import Call, Grouping
 from dither.relational.sql.context import UNIT, Context, Facts, Relation
-from dither.relational.sql.names import Output, resolve
-from dither.relational.sql.scalars import compile_scalar
-from dither.relational.sql.syntax import Node, refuse
+from dither.relational.sql.names import Output
+from dither.relational.sql.scalars import Scalar, compile_scalar
+from dither.relational.sql.syntax import Node, only, refuse
 from dither.relational.sql.tables import filtered
 from dither.spec import NUMERIC, ColumnType
 
@@ -41,9 +41,7 @@ def aggregate(
     rewritten = [
         replace(output, node=grouping.rewrite(output.node, columns, call_column)) for output in outputs
     ]
-    having = node.args.get("having")
-    if having:
-        having = resolve(having.this, rows.bindings, outputs, aliases_first=True)
+    if having := grouping.having(node, rows.bindings, outputs):
         having = grouping.rewrite(having, columns, call_column)
     items = [*rows.owner, *(f"{sql} AS {column}" for column, sql in selected.items())]
     positions = ", ".join(str(i + 1) for i in range(len(rows.owner) + len(keys)))
@@ -68,11 +66,15 @@ def _exact(context: Context, call: Call) -> tuple[str, Facts]:
         case "count" | "distinct":
             return f"count({'DISTINCT ' * (call.function == 'distinct')}{value}){where}", Facts("integer")
         case "min" | "max":
-            return f"{call.function}({value}){where}", Facts(kind, bounds=bounds)
+            return f"{call.function}({value}){where}", Facts(
+                kind, bounds=bounds, growth=argument.facts.growth
+            )
         case "bool_or" | "bool_and":
             return f"{call.function}({argument.cast('boolean')}){where}", Facts("boolean", bounds=(0, 1))
         case "quantile_disc":
-            return f"quantile_disc({value}, {call.fraction}){where}", Facts(kind, bounds=bounds)
+            return f"quantile_disc({value}, {call.fraction}){where}", Facts(
+                kind, bounds=bounds, growth=argument.facts.growth
+            )
     if kind not in (*NUMERIC, "boolean"):
         refuse(call.node, f"it needs a number, and its argument is {kind}.")
     number = argument.cast("number")
@@ -94,7 +96,7 @@ def _exact(context: Context, call: Call) -> tuple[str, Facts]:
     return normalised(f"TRY_CAST({sql} AS {SQL_TYPES[result]})", result), Facts(result, bounds=bounds)
 
 
-def unnested(context: Context, node: Node) -> str | None:
+def unnested(context: Context, node: Node) -> Scalar | None:
     """SQL for `unnest(string_split(text, separator))`, which gives several rows to the same owner."""
     if not isinstance(node, exp.Explode):
         return None
@@ -105,7 +107,9 @@ def unnested(context: Context, node: Node) -> str | None:
         refuse(
             node, "unnest takes string_split(text, 'separator') or regexp_split_to_array(text, 'pattern')."
         )
+    only(split, "this", "expression", "expressions")
     text, separator = (compile_scalar(context, argument) for argument in arguments)
     function = "string_split_regex" if by_pattern else "string_split"
     context.types_of([], [f"{function}('a', {separator.sql})"], node)
-    return f"unnest(TRY({function}({text.cast('text')}, {separator.sql})))"
+    sql = f"unnest(TRY({function}({text.cast('text')}, {separator.sql})))"
+    return Scalar(sql, Facts("text", growth=text.facts.growth))

@@ -53,7 +53,18 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> 
     if condition and kind not in ("boolean", *NUMERIC):
         refuse(node, "a condition must be true or false. Compare it with something.")
     kind = "boolean" if condition else kind
-    facts = Facts(kind, bounds=_bounds(context, node, kind), known=_known(context, node, kind, condition))
+    growth = functions.growth(node, lambda column: context.facts[column].growth)
+    if growth > functions.MAX_GROWTH:
+        refuse(
+            node, f"it could make a cell over {functions.MAX_GROWTH} times as long, and so exhaust memory."
+        )
+    facts = Facts(
+        kind,
+        bounds=_bounds(context, node, kind),
+        known=_known(context, node, kind, condition),
+        growth=max(growth, 1) if kind == "text" else 1,
+        null=isinstance(node, exp.Null),
+    )
     return Scalar(_guarded(sql, kind), facts)
 
 
@@ -64,7 +75,7 @@ def _bounds(context: Context, node: Node, kind: ColumnType) -> tuple[float, floa
     if kind not in NUMERIC:
         return (0.0, 1.0) if kind == "boolean" else None
     low, high = map(float, enclose(node, declared))
-    return (low, high) if low <= high and math.isfinite(low) and max(-low, high) <= 1e100 else None
+    return (low, high) if low <= high and math.isfinite(low) and max(-low, high) <= 1e50 else None
 
 
 def _known(context: Context, node: Node, kind: ColumnType, condition: bool) -> Known | None:
@@ -73,8 +84,8 @@ def _known(context: Context, node: Node, kind: ColumnType, condition: bool) -> K
         rows = (f"SELECT {_guarded(generate(value), kind)} AS {column}, false AS phantom" for value in values)
         return Known(Root(" UNION ALL ".join(dict.fromkeys(rows))), column)
     if found := domains.over_root(context, node, condition=condition):
-        root, rewritten = found
-        sql = _guarded(generate(rewritten), kind)
+        root, forms = found
+        sql = " OR ".join(_guarded(generate(form), kind) for form in forms)
         if len(sql) < MAX_LENGTH:
             return Known(root, sql)
     return None

@@ -8,7 +8,7 @@ from sqlglot import exp
 from dither.errors import InputError
 from dither.relational.sql import per_unit
 from dither.relational.sql.calls import Grouping, group, is_aggregated
-from dither.relational.sql.context import Binding, Context, Facts, Relation
+from dither.relational.sql.context import Binding, Context, Relation
 from dither.relational.sql.joins import Equality, join, mark
 from dither.relational.sql.names import Output, column_node, matches, resolve, select_list
 from dither.relational.sql.scalars import compile_scalar
@@ -80,7 +80,11 @@ def _from(context: Context, select: exp.Select, definitions: Definitions) -> Rel
     if not select.args.get("from_"):
         refuse(select, "it needs a FROM with one of the project's tables.")
     rows = _item(context, select.args["from_"].this, definitions)
+    after_comma = False
     for clause in select.args.get("joins") or ():
+        if after_comma and clause.side in ("RIGHT", "FULL"):
+            refuse(clause, "after a comma in FROM, its meaning is easy to mistake. Write every JOIN out.")
+        after_comma |= not any(value for part, value in clause.args.items() if part != "this")
         right = _item(context, clause.this, definitions)
         if not (clause.args.get("on") or clause.args.get("using") or clause.side):
             clause = _with_condition_from_where(select, clause, rows.bindings + right.bindings)
@@ -164,13 +168,11 @@ def _distinct(context: Context, node: Node, rows: Relation) -> Relation:
 def _project(context: Context, rows: Relation, outputs: Sequence[Output]) -> Relation:
     selected, bindings = {}, []
     for output in outputs:
-        if sql := per_unit.unnested(context, output.node):
-            column, rows = context.column(Facts("text")), replace(rows, single=False, whole=None)
-        else:
-            scalar = compile_scalar(context, output.node)
-            sql = scalar.sql
-            column = sql if sql in rows.columns else context.column(scalar.facts)
-        selected[column] = sql
+        if scalar := per_unit.unnested(context, output.node):
+            rows = replace(rows, single=False, whole=None)
+        scalar = scalar or compile_scalar(context, output.node)
+        column = scalar.sql if scalar.sql in rows.columns else context.column(scalar.facts)
+        selected[column] = scalar.sql
         bindings.append(Binding(output.name, None, column))
     if not selected:
         raise InputError("A subquery selects no columns. Name at least one.")
@@ -207,9 +209,12 @@ def _in(context: Context, rows: Relation, node: exp.In, definitions: Definitions
     equality = Equality(compile_scalar(context, ours), compile_scalar(context, theirs))
     rows, found = mark(context, rows, inner, [equality], node)
     unknown: Node = exp.Paren(this=ours).is_(exp.Null())
-    if not inner.private:  # as in SQL, a NULL in the list makes "not found" unknown
+    if (
+        not inner.private
+    ):  # as in SQL: a NULL in the list makes a miss unknown, and nothing is in an empty list
+        rows, has_any = mark(context, rows, inner, [], node)
         rows, has_null = mark(context, rows, filtered(context, inner, theirs.is_(exp.Null())), [], node)
-        unknown = exp.or_(unknown, has_null)
+        unknown = exp.or_(exp.and_(unknown, has_any), has_null)
     return rows, exp.case().when(found, exp.true()).when(unknown, exp.Null()).else_(exp.false())
 
 

@@ -64,6 +64,11 @@ def parse(text: str) -> list[tuple[str | None, exp.Query]]:
             level = [child for node in level for child in node.iter_expressions()]
         if level:
             raise too_deep
+        for number in tree.find_all(exp.Literal):
+            if number.is_number and not re.fullmatch(
+                r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", number.name[:400]
+            ):
+                refuse(number, "it is not a number.")
         comments = "\n".join(comment for node in tree.walk() for comment in node.comments or ())
         named = re.search(r"^\s*name:\s*(\w+)\s*$", comments, re.MULTILINE)
         statements.append((named[1] if named else None, tree))
@@ -102,8 +107,18 @@ def conjuncts(condition: Node | None) -> Iterator[Node]:
         if isinstance(condition, exp.And):
             yield from conjuncts(condition.left)
             yield from conjuncts(condition.right)
+        elif isinstance(condition, exp.Between) and isinstance(condition.this, exp.Column):
+            only(condition, "this", "low", "high")
+            yield exp.GTE(this=condition.this.copy(), expression=exp.paren(condition.args["low"]))
+            yield exp.LTE(this=condition.this.copy(), expression=exp.paren(condition.args["high"]))
         else:
             yield condition
+
+
+def is_call(node: Node) -> bool:
+    """Whether this is an aggregate."""
+    mean = isinstance(node, exp.Anonymous) and node.name.lower() == "mean"
+    return mean or isinstance(node, exp.AggFunc | exp.Filter | exp.WithinGroup)
 
 
 def bare(node: Node) -> Node:

@@ -73,7 +73,9 @@ def union_all(context: Context, left: Relation, right: Relation, node: Node) -> 
         a, b = context.facts[one.column], context.facts[other.column]
         kind = common_type(a, b)
         bounds = a.bounds and b.bounds and (min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1]))
-        column = context.column(Facts(kind, a.ids & b.ids, a.optional or b.optional, bounds))
+        column = context.column(
+            Facts(kind, a.ids & b.ids, a.optional or b.optional, bounds, growth=max(a.growth, b.growth))
+        )
         bindings.append(Binding(one.name, None, column))
         ours.append(f"{Scalar(one.column, a).cast(kind)} AS {column}")
         theirs.append(Scalar(other.column, b).cast(kind))

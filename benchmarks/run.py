@@ -1,0 +1,29 @@
+"""Run the benchmarks and print Markdown tables: run.py [NAME...]. Run nothing else meanwhile."""
+
+import sys
+
+import intervals
+import noise
+import page_views
+import real_queries
+import synthesis
+from common import Skip
+
+BENCHMARKS = {
+    "noise": noise.main,
+    "page-views": page_views.main,
+    "scale": page_views.scale,
+    "real-queries": real_queries.main,
+    "intervals": intervals.main,
+    "synthesis": synthesis.main,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"Unknown: {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"## {name}\n", flush=True)
+        try:
+            BENCHMARKS[name]()
+        except Skip as reason:
+            print(f"Skipped: {reason}.\n")
