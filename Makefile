@@ -15,8 +15,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The peers pin old libraries, so they get an environment of their own.
-benchmark: .venv/installed-dev benchmarks/work/peers/installed
+# The peers pin old libraries, so they get environments of their own.
+benchmark: .venv/installed-dev benchmarks/work/query-peers/installed benchmarks/work/synth-peers/installed
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 $(BIN)/python:
@@ -30,7 +30,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@ .venv/installed
 
-benchmarks/work/peers/installed: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv benchmarks/work/peers
-	benchmarks/work/peers/bin/python -m pip install --quiet -r $<
+benchmarks/work/%-peers/installed: benchmarks/peers/%-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -r $<
 	touch $@

@@ -16,7 +16,7 @@ HERE = Path(__file__).resolve().parent
 SHARED = Path(os.environ.get("DITHER_SHARED", HERE.parent.parent / "shared"))
 DATA = SHARED / "data"
 WORK = HERE / "work"
-PEER_PYTHON = WORK / "peers" / "bin" / "python"
+PEER_PYTHON = WORK / "query-peers" / "bin" / "python"
 DITHER = (sys.executable, "-m", "dither")
 
 

@@ -10,7 +10,7 @@ from common import scratch, table
 
 import dither
 
-RUNS, GROUPS, UNITS = 50, 20, 100_000
+RUNS, GROUPS, UNITS = 25, 40, 100_000
 COLUMNS = {
     "COUNT": "COUNT(*)",
     "SUM": "SUM(x)",

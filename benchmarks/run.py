@@ -15,7 +15,9 @@ BENCHMARKS = {
     "scale": page_views.scale,
     "real-queries": real_queries.main,
     "intervals": intervals.main,
-    "synthesis": synthesis.main,
+    "synth-aim": synthesis.beside_aim,
+    "synth-raw": synthesis.raw,
+    "synth-scale": synthesis.scale,
 }
 
 if __name__ == "__main__":

@@ -1,32 +1,93 @@
-"""Synthetic copies of raw tables with nothing declared, through the installed command."""
+"""Synthetic tables at delta 1e-9, as whole processes. Figures are means of three runs."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-from common import DATA, DITHER, need, scratch, table, timed, tool
+import pandas as pd
+import tomlkit
+from common import DATA, DITHER, HERE, WORK, Usage, need, scratch, table, timed, tool
 
 RUNS = 3
-FILES = ["adult_train.csv.gz", "acs/national2019.csv.gz", "acs/ma2019.csv.gz"]
+PEER_PYTHON = WORK / "synth-peers" / "bin" / "python"
+CODED, DOMAIN = DATA / "adult_coded.csv.gz", DATA / "adult_coded_domain.json"
+RAW = ["adult_train.csv.gz", "acs/national2019.csv.gz", "acs/tx2019.csv.gz", "acs/ma2019.csv.gz"]
+OTHER_METHODS = ["mst", "privbayes", "privsyn", "mwem", "copula", "projection"]
 
 
-def _rows(runs: int) -> Iterator[list[object]]:
-    scorer = tool("score_table")
-    for file in FILES:
-        real, results = scorer.read(str(need(DATA / file))), []
-        for _ in range(runs):
+def _dither(file: Path, epsilon: float, method: str, out: Path) -> Usage:
+    name, budget = file.name.split(".")[0], ("--epsilon", epsilon, "--delta", "1e-9", "--project", out.parent)
+    timed(*DITHER, "init", file, "--row-unit", *budget)
+    if file == CODED:
+        project = tomlkit.parse((out.parent / "dither.toml").read_text())
+        for column, size in json.loads(DOMAIN.read_text()).items():
+            project["tables"][name]["columns"][column]["values"] = list(range(size))
+        (out.parent / "dither.toml").write_text(tomlkit.dumps(project))
+    return timed(*DITHER, "synth", name, *budget, "--method", method, "-o", out)
+
+
+def _dpmm(epsilon: float, out: Path) -> Usage:
+    return timed(need(PEER_PYTHON), HERE / "peers" / "dpmm_aim.py", CODED, DOMAIN, epsilon, out)
+
+
+def _means(file: Path, make: Callable[[Path], Usage]) -> list[str]:
+    scorer, results = tool("score_table"), []
+    real = scorer.read(str(need(file)))
+    for _ in range(RUNS):
+        with scratch() as folder:
+            usage = make(out := folder / "out.csv")
+            score = scorer.score(real, scorer.read(str(out)), exact=file == CODED, ways=2)
+            last = score["independent_tv2"]
+            if file == CODED:
+                last = float(timed(need(PEER_PYTHON), HERE / "peers" / "auc.py", file, out).output)
+        results.append([score["tv1"], score["tv2"], last, usage.cpu, 1000 * usage.peak_gb])
+    return [
+        f"{mean:.{places}f}" for mean, places in zip(np.mean(results, axis=0), (4, 4, 3, 1, 0), strict=True)
+    ]
+
+
+def beside_aim() -> None:
+    def rows() -> Iterator[list[object]]:
+        for epsilon in (1, 0.1):
+            yield ["Dither", epsilon, *_means(CODED, partial(_dither, CODED, epsilon, "auto"))]
+            yield ["dpmm AIM", epsilon, *_means(CODED, partial(_dpmm, epsilon))]
+
+    table(["", "Epsilon", "1-way", "2-way", "AUC", "CPU s", "Peak MB"], rows())
+
+
+def raw() -> None:
+    cases = [(file, "aim") for file in RAW] + [(RAW[0], method) for method in OTHER_METHODS]
+    rows = (
+        [file, method, *_means(DATA / file, partial(_dither, DATA / file, 1, method))]
+        for file, method in cases
+    )
+    table(["Table", "Method", "1-way", "2-way", "2-way, shuffled apart", "CPU s", "Peak MB"], rows)
+
+
+def _generated(rows: int, columns: int) -> pd.DataFrame:
+    """Each column follows an earlier one; a third are categories, a third integers and a third money."""
+    generator, hidden, frame = np.random.default_rng(0), [], {}
+    for i in range(columns):
+        base = hidden[generator.integers(i)] if i else 0
+        hidden.append(0.8 * base + 0.6 * generator.standard_normal(rows, np.float32))
+        steps = np.clip(2 * hidden[i] + 6, 0, 11).astype(int)
+        kinds = (
+            pd.Categorical.from_codes(steps, list("abcdefghijkl")),
+            (40 + 10 * hidden[i]).astype(int),
+            np.exp(3.0 + hidden[i].astype(float)).round(2),
+        )
+        frame[f"c{i}"] = kinds[i % 3]
+    return pd.DataFrame(frame)
+
+
+def scale() -> None:
+    def rows() -> Iterator[list[object]]:
+        for columns in (30, 100):
             with scratch() as folder:
-                budget = ("--epsilon", 1, "--delta", "1e-9", "--project", folder)
-                timed(*DITHER, "init", DATA / file, "--row-unit", *budget)
-                usage = timed(
-                    *DITHER, "synth", (DATA / file).name.split(".")[0], *budget, "-o", folder / "out.csv"
-                )
-                score = scorer.score(real, scorer.read(str(folder / "out.csv")), ways=2)
-                results.append(
-                    [score["tv1"], score["tv2"], score["independent_tv2"], usage.cpu, usage.peak_gb]
-                )
-        one, two, apart, cpu, peak = np.mean(results, axis=0)
-        yield [file, f"{one:.3f}", f"{two:.3f}", f"{apart:.3f}", f"{cpu:.1f}", f"{peak:.2f}"]
+                _generated(10**6, columns).to_parquet(folder / "t.parquet")
+                usage = _dither(folder / "t.parquet", 1, "auto", folder / "out.parquet")
+            yield [f"1,000,000 x {columns}", f"{usage.cpu:.0f}", f"{usage.wall:.0f}", f"{usage.peak_gb:.2f}"]
 
-
-def main(runs: int = RUNS) -> None:
-    table(["Table", "1-way", "2-way", "2-way, columns shuffled apart", "CPU s", "Peak GB"], _rows(runs))
+    table(["Rows x columns", "CPU s", "Wall s", "Peak GB"], rows())

@@ -15,7 +15,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(language):
-    found = [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)]
+    found = [
+        block
+        for page in PAGES
+        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+    ]
     assert found
     return found
 
@@ -43,7 +47,9 @@ def test_every_command_option_and_name_is_documented():
         assert f"dither {name}" in manual
         assert f"Example: dither {name}" in command.help
         for option in command.params:
-            assert option.param_type_name == "argument" or any(flag in manual for flag in option.opts), option.opts
+            assert option.param_type_name == "argument" or any(flag in manual for flag in option.opts), (
+                option.opts
+            )
     for name in dither.__all__:
         assert re.search(rf"`(dither\.)?{name}`", manual), name
 

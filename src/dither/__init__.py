@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dither.errors import BudgetError, DitherError, InputError, LedgerError, ReleaseError
+from dither.errors import BudgetError, DitherError, InputError, LedgerError, ReleaseError, WithheldError
 
 if TYPE_CHECKING:
-    from dither.project import Plan, Project, init, open
+    from dither.project import Plan, Project, init, open, sample
     from dither.release import Label, Release
 
 __version__ = "0.1.0"
@@ -20,8 +20,10 @@ __all__ = [
     "Project",
     "Release",
     "ReleaseError",
+    "WithheldError",
     "init",
     "open",
+    "sample",
 ]
 
 

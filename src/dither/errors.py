@@ -24,6 +24,12 @@ class BudgetError(DitherError):
     exit_status = 3
 
 
+class WithheldError(DitherError):
+    """A release did not meet the limits that were set for it. The charge stays."""
+
+    exit_status = 1
+
+
 class ReleaseError(DitherError):
     """A release failed after it was charged. The charge stays."""
 

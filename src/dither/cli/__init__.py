@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from dither.cli import demo, records, releases, setup
+from dither.cli import demo, records, releases, setup, synthesis
 from dither.errors import DitherError
 
 app = typer.Typer(
@@ -20,7 +20,9 @@ for command in (
     setup.init,
     setup.add,
     releases.query,
-    releases.synth,
+    synthesis.synth,
+    synthesis.sample,
+    synthesis.evaluate,
     releases.profile,
     records.ledger,
     records.label,

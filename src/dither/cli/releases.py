@@ -1,4 +1,4 @@
-"""The commands that spend budget."""
+"""The commands that release statistics."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +11,7 @@ from dither.errors import InputError
 
 if TYPE_CHECKING:
     from dither.project import Plan, Project
+    from dither.release import Release
 
 Table = Annotated[str, Argument(metavar="TABLE", help="A private table of the project.")]
 
@@ -47,36 +48,11 @@ def query(
     opened = dither.open(project)
     text = _read_sql(file) if file else sql or ""
     plan = opened.query(text, epsilon=epsilon, rho=rho, delta=delta, margin=margin, min_audience=min_audience)
-    _run(opened, plan, output, intervals, fresh, dry_run or margin is not None)
+    run_plan(opened, plan, output, intervals, fresh, dry_run or margin is not None)
     if margin is not None:
         from dither.accounting import show
 
         print(f"For a margin of {margin:g}, run it with --{plan.cost.currency} {show(plan.cost.amount)}")
-
-
-def synth(
-    table: Table,
-    epsilon: Epsilon = None,
-    rho: Rho = None,
-    delta: Delta = None,
-    output: Output = None,
-    method: Annotated[str, Option("--method", metavar="M", help="auto or aim.")] = "auto",
-    rows: Annotated[
-        int | None, Option("--rows", metavar="N", help="By default, a noisy count of the real rows.")
-    ] = None,
-    fresh: Fresh = False,
-    dry_run: DryRun = False,
-    project: Folder = HERE,
-) -> None:
-    """Make a synthetic copy of a table.
-
-    Example: dither synth orders --epsilon 1 -o synthetic.csv
-    """
-    opened = dither.open(project)
-    plan = opened.synth(table, epsilon=epsilon, rho=rho, delta=delta, method=method, rows=rows)
-    if output is None and not dry_run:
-        raise InputError("Say where the rows should go, as in -o synthetic.csv.")
-    _run(opened, plan, output, False, fresh, dry_run)
 
 
 def profile(
@@ -97,8 +73,8 @@ def profile(
     Example: dither profile orders --column country --column amount --epsilon 0.2
     """
     opened = dither.open(project)
-    plan = opened.profile(table, epsilon=epsilon, rho=rho, delta=delta, columns=column)
-    _run(opened, plan, output, False, fresh, dry_run)
+    plan = opened.profile(table, epsilon=epsilon, rho=rho, delta=delta, columns=column or ())
+    run_plan(opened, plan, output, False, fresh, dry_run)
 
 
 def _read_sql(file: Path) -> str:
@@ -110,16 +86,17 @@ def _read_sql(file: Path) -> str:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _run(
+def run_plan(
     project: "Project", plan: "Plan", output: Path | None, intervals: bool, fresh: bool, dry_run: bool
-) -> None:
+) -> "Release | None":
     from dither.cli import console
 
     paths = console.output_paths(project, output, plan.names)
     if dry_run:
         print(plan.describe(fresh=fresh))
-        return
+        return None
     with console.progress_bar() as progress:
         release = plan.release(fresh=fresh, notify=console.tell_steward, progress=progress)
     console.deliver(release, paths, intervals)
     console.summarise(release)
+    return release

@@ -102,21 +102,27 @@ def load_table(
                 f"{path.name} has no column {', '.join(map(repr, gone))}, which dither.toml declares. "
                 "Restore the file's header, or update the columns and csv settings in dither.toml."
             )
-        selected, misfits = [], []
-        for title in wanted:
-            column, declared = by_name[title.casefold()], table.columns[title]
-            value = column.typed(declared, is_id=title in ids)
-            selected.append(f"{value} AS {quote(title)}")
-            lost = f"CASE WHEN {value} ISNULL THEN NOT {cells.looks_missing(column.text)} END"
-            misfits.append(f"count(*) FILTER ({lost}), max(hash({column.sql}))")
-        counts = connection.execute(f"SELECT count(*), {', '.join(misfits)} FROM {name}_raw").fetchall()[0]
+        values, losses, decoded = [], [], []
+        for i, title in enumerate(wanted):
+            column = by_name[title.casefold()]
+            values.append(
+                f"{column.typed(table.columns[title], is_id=title in ids)} AS v{i}, {column.sql} AS r{i}"
+            )
+            lost = f"CASE WHEN v{i} ISNULL THEN NOT {cells.looks_missing(f'CAST(r{i} AS VARCHAR)')} END"
+            losses.append(f"count(*) FILTER ({lost})")
+            decoded.append(f"max(hash(r{i}))")
         kind = "VIEW" if is_parquet(path) else "TABLE"  # text is parsed once and kept
-        connection.execute(f"CREATE {kind} {name} AS SELECT {', '.join(selected)} FROM {name}_raw")
+        connection.execute(f"CREATE {kind} {name}_both AS SELECT {', '.join(values)} FROM {name}_raw")
         if not is_parquet(path):
             connection.execute(f"DROP TABLE {name}_raw")
+        counts = connection.execute(
+            f"SELECT count(*), {', '.join(losses + decoded)} FROM {name}_both"
+        ).fetchall()[0]
+        selected = ", ".join(f"v{i} AS {quote(title)}" for i, title in enumerate(wanted))
+        connection.execute(f"CREATE VIEW {name} AS SELECT {selected} FROM {name}_both")
     return [
         f"{path.name}: {count:,} of {counts[0]:,} cells of {title!r} do not fit the type "
         f"{table.columns[title].type} and are read as missing."
-        for title, count in zip(wanted, counts[1::2], strict=True)
+        for title, count in zip(wanted, counts[1:], strict=False)
         if count
     ]

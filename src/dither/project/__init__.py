@@ -3,5 +3,6 @@
 from dither.project.creating import init
 from dither.project.planned import Plan
 from dither.project.project import Project, open
+from dither.project.sampling import sample
 
-__all__ = ["Plan", "Project", "init", "open"]
+__all__ = ["Plan", "Project", "init", "open", "sample"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from filelock import FileLock
 
 from dither.accounting import Amount, Loss, parse_amount
 from dither.errors import InputError
+from dither.evaluate import evaluate
 from dither.files import check_writable, write_text
 from dither.ledger import LEDGER_FILE, Ledger
 from dither.project.planned import Plan
@@ -16,7 +18,7 @@ from dither.project.tables import PathLike, describe_table
 from dither.query import Profile, plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
 from dither.release import Gate, Label, Notify, Release, log_diagnostic
-from dither.report import label_html, ledger_facts
+from dither.report import evaluation_html, label_html, ledger_facts
 from dither.spec import PROJECT_FILE, Link, ProjectSpec, find_name, parse_project, with_budget, with_table
 from dither.synth import plan_synth
 
@@ -73,15 +75,51 @@ class Project:
         delta: Amount | None = None,
         method: str = "auto",
         rows: int | None = None,
+        columns: Sequence[str] = (),
+        drop: Sequence[str] = (),
+        target: str | None = None,
+        preserve: Sequence[str | Sequence[str]] = (),
+        max_1way: float | None = None,
+        max_2way: float | None = None,
     ) -> Plan:
         """Plan a synthetic copy of a table. Without `rows`, it has about as many as the real one."""
         gate = self._gate()
         spec = gate.warehouse.spec
-        return Plan(
-            plan_synth(spec, table, spec.budget.loss.portion(epsilon, rho, delta), method, rows),
-            gate.warehouse.spec,
-            self._gate,
+        plan = plan_synth(
+            spec,
+            table,
+            spec.budget.loss.portion(epsilon, rho, delta),
+            method=method,
+            rows=rows,
+            columns=_names(columns),
+            drop=_names(drop),
+            target=target,
+            preserve=[group.split(",") if isinstance(group, str) else group for group in _names(preserve)],
+            limits={ways: limit for ways, limit in ((1, max_1way), (2, max_2way)) if limit is not None},
         )
+        return Plan(plan, spec, self._gate)
+
+    def evaluate(
+        self,
+        table: str,
+        synthetic: PathLike,
+        *,
+        output: PathLike | None = None,
+        target: str | None = None,
+        quasi: Sequence[str] = (),
+        sensitive: str | None = None,
+    ) -> dict[str, Any]:
+        """Score a synthetic file against the real table, and write an .html report to `output` if given.
+
+        The scores come from the raw data: they are for the steward only, and are not private.
+        """
+        page = None if output is None else self.check_output(output, (".html",))
+        scores = evaluate(
+            self._gate().warehouse, table, Path(synthetic).expanduser(), target, _names(quasi), sensitive
+        )
+        if page:
+            write_text(page, evaluation_html(scores))
+        return asdict(scores)
 
     def profile(
         self,
@@ -90,13 +128,13 @@ class Project:
         epsilon: Amount | None = None,
         rho: Amount | None = None,
         delta: Amount | None = None,
-        columns: Sequence[str] | None = None,
+        columns: Sequence[str] = (),
     ) -> Plan:
         """Plan to buy a table's rough size, keys and ranges, which later queries then reuse for free."""
         gate = self._gate()
         spec = gate.warehouse.spec
         return Plan(
-            plan_profile(spec, table, columns, spec.budget.loss.portion(epsilon, rho, delta)),
+            plan_profile(spec, table, _names(columns), spec.budget.loss.portion(epsilon, rho, delta)),
             gate.warehouse.spec,
             self._gate,
         )
@@ -222,6 +260,11 @@ class Project:
         self._text()
         (self.folder / STATE_FOLDER).mkdir(mode=0o700, exist_ok=True)
         return FileLock(self.folder / STATE_FOLDER / "edit.lock")
+
+
+def _names(given: Sequence[Any]) -> list[Any]:
+    """One name by itself is a list of one, and not of its letters."""
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _link(text: str, spec: ProjectSpec) -> Link:

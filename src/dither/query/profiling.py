@@ -101,7 +101,7 @@ def _as_table(facts: Sequence[Fact]) -> Table:
     return Table(COLUMNS, types, tuple(columns))
 
 
-def plan_profile(spec: ProjectSpec, table: str, columns: Sequence[str] | None, offered: Loss) -> ProfilePlan:
+def plan_profile(spec: ProjectSpec, table: str, columns: Sequence[str], offered: Loss) -> ProfilePlan:
     name = find_name(table, spec.tables, "table")
     declared = spec.tables[name]
     if declared.public:

@@ -1,8 +1,9 @@
 """Row ownership and contribution bounding: from files to opaque handles that carry their sensitivity."""
 
+from dither.relational.coded import Coded, Guess, tally
 from dither.relational.exact import clamped
 from dither.relational.grouped import Ask, Grouped
-from dither.relational.records import Cells, Coded, Records
+from dither.relational.records import Cells, Records
 from dither.relational.series import Series
 from dither.relational.vectors import GRID, Floats, Indices, Vectors, key_shares
 from dither.relational.warehouse import Audience, PrivateData, Reads, Warehouse
@@ -15,6 +16,7 @@ __all__ = [
     "Coded",
     "Floats",
     "Grouped",
+    "Guess",
     "Indices",
     "PrivateData",
     "Reads",
@@ -24,4 +26,5 @@ __all__ = [
     "Warehouse",
     "clamped",
     "key_shares",
+    "tally",
 ]

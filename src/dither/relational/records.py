@@ -1,6 +1,5 @@
 """The rows of one table, for plans that measure marginals."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither.files import Connection, Table, quote
-from dither.mechanisms import Bounded, Candidates, Norm, Scores
+from dither.mechanisms import Bounded, Candidates, Norm
+from dither.relational.blocks import run_starts
+from dither.relational.coded import Coded
 from dither.relational.vectors import Block, Floats, Indices, Vectors, totals, weigh_keys
 
 _ROW = 1 << 12  # grid points in the weight of a whole row, where rows can be weighted down
@@ -47,6 +48,13 @@ class Cells:
             found = self.listed[nearest] == values
             places[:-1][found] = nearest[found]
         return places if self.merged is None else self.merged[places]
+
+
+def _distinct_pairs(unit: Indices, code: Indices) -> tuple[Indices, Indices]:
+    """Sorted by unit, and then by code."""
+    base = int(code.max(initial=0)) + 1
+    pairs = np.sort(unit * base + code)
+    return np.divmod(pairs[run_starts(pairs)], base)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +109,11 @@ class Records:
         records = cls(unit, columns, None)
         return records if row_unit else records.capped(1)
 
+    @property
+    def single(self) -> bool:
+        """Whether every unit is one row."""
+        return self._weights is None
+
     def capped(self, cap: int) -> "Records":
         rows = np.bincount(self._unit)
         weights = np.minimum(_ROW, _ROW * cap // np.maximum(rows, 1))
@@ -116,54 +129,39 @@ class Records:
         column = self._columns[name]
         cells = Cells(known)
         unknown = (cells.place(column.values) == cells.rest)[column.codes]
-        base = column.values.size + 1
-        unit, code = np.divmod(np.unique(self._unit[unknown] * base + column.codes[unknown]), base)
+        unit, code = _distinct_pairs(self._unit[unknown], column.codes[unknown])
         block = Block(unit, code, np.ones(unit.size))
         return weigh_keys([block], column.hashes, column.values.__getitem__, cap, norm)
 
-    def coded(self, cells: Mapping[str, Cells]) -> "Coded":
-        codes = {}
-        for name, partition in cells.items():
+    def with_sizes(self, name: str) -> "Records":
+        """One more column, which holds the number of rows that each row's unit has."""
+        sizes, codes = np.unique(totals(self._unit, None)[self._unit], return_inverse=True)
+        return replace(self, _columns={**self._columns, name: _Column(sizes, sizes.astype(np.uint64), codes)})
+
+    def varying(self, name: str) -> Bounded:
+        """Of the units with several rows: how many have one value in this column, and how many have more."""
+        rows = np.bincount(self._unit)
+        values = np.bincount(_distinct_pairs(self._unit, self._columns[name].codes)[0])
+        return Bounded(np.bincount(values[rows > 1] > 1, minlength=2).astype(np.int64), 1, 1)
+
+    def multiples(self, name: str, steps: Sequence[float]) -> Bounded:
+        """Rows by the first of these steps that their value is a multiple of, and last those of none."""
+        column = self._columns[name]
+        first = np.full(column.values.size + 1, len(steps))
+        for i, step in reversed(list(enumerate(steps))):
+            ratio = column.values / step
+            first[:-1][np.abs(ratio - np.rint(ratio)) <= 1e-6] = i
+        first[-1] = len(steps) + 1  # missing
+        marginal = self._coded([first[column.codes]], [len(steps) + 2]).marginal((0,))
+        return replace(marginal, _values=marginal._values[:-1])
+
+    def coded(self, variables: Sequence[tuple[str, Cells]]) -> Coded:
+        """Each variable is a column under a public partition."""
+        codes = []
+        for name, cells in variables:
             column = self._columns[name]
-            codes[name] = partition.place(column.values).astype(np.min_scalar_type(partition.size))[
-                column.codes
-            ]
-        row = 1 if self._weights is None else _ROW
-        return Coded(codes, self._weights, {name: c.size for name, c in cells.items()}, row, self.cap)
+            codes.append(cells.place(column.values).astype(np.min_scalar_type(cells.size))[column.codes])
+        return self._coded(codes, [cells.size for _, cells in variables])
 
-
-@dataclass(frozen=True, eq=False)
-class Coded:
-    """An opaque handle on records whose columns have public, finite domains."""
-
-    _codes: Mapping[str, Indices] = field(repr=False)
-    _weights: Floats | None = field(repr=False)
-    sizes: Mapping[str, int]
-    row: int  # grid points in a whole row
-    cap: int
-    _known: dict[tuple[str, ...], NDArray[np.int64]] = field(default_factory=dict, repr=False)
-
-    def _counts(self, names: tuple[str, ...]) -> NDArray[np.int64]:
-        if names not in self._known:
-            shape = [self.sizes[name] for name in names]
-            cell = np.ravel_multi_index([self._codes[name] for name in names], shape)
-            self._known[names] = totals(cell, self._weights, math.prod(shape)).astype(np.int64)
-        return self._known[names]
-
-    def marginal(self, names: tuple[str, ...]) -> Bounded:
-        """Counts of rows by these columns, flattened."""
-        return Bounded(self._counts(names), self.row * self.cap, 1, 1 / self.row)
-
-    def errors(self, guesses: Sequence[tuple[tuple[str, ...], Floats, float]]) -> Scores:
-        """For each public (columns, guessed counts, discount): the guess's L1 error, less the discount.
-
-        Privacy. The guess and the discount are rounded to the grid before they meet the data. By the triangle
-        inequality, one unit moves the error by no more than it moves the marginal.
-        """
-        scores = []
-        for names, guess, discount in guesses:
-            points = np.rint(np.clip(guess.ravel() * self.row, 0, 2**62 / (2 * guess.size))).astype(np.int64)
-            scores.append(
-                int(np.abs(self._counts(names) - points).sum()) - min(round(discount * self.row), 2**61)
-            )
-        return Scores(np.array(scores, np.int64), self.row * self.cap)
+    def _coded(self, codes: Sequence[Indices], sizes: Sequence[int]) -> Coded:
+        return Coded(codes, self._weights, tuple(sizes), 1 if self._weights is None else _ROW, self.cap)

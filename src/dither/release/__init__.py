@@ -3,7 +3,7 @@
 from dither.release.gate import Gate, Notify, log_diagnostic
 from dither.release.label import Accuracy, Guarantee, Label
 from dither.release.plan import Outcome, Plan, Progress
-from dither.release.result import Answer, Release
+from dither.release.result import Answer, Release, Tables
 from dither.release.schedule import Purse, Schedule
 
 __all__ = [
@@ -19,5 +19,6 @@ __all__ = [
     "Purse",
     "Release",
     "Schedule",
+    "Tables",
     "log_diagnostic",
 ]

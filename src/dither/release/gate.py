@@ -11,7 +11,7 @@ import duckdb
 import numpy as np
 from filelock import FileLock
 
-from dither.errors import InputError, LedgerError, ReleaseError
+from dither.errors import InputError, LedgerError, ReleaseError, WithheldError
 from dither.ledger import Account, Charge, Ledger
 from dither.mechanisms import Meter
 from dither.noise import SeededSource, Source
@@ -43,6 +43,14 @@ def _tell_steward(plan: Plan, checked: Checked, notify: Notify) -> None:
         )
     elif any(map(checked.mostly_held_back, plan.audiences)):
         notify(f"Nearly all rows are in groups too small to be released. {plan.remedy}", True)
+
+
+def _require_accepted(label: Label) -> None:
+    if label.status == "withheld":
+        raise WithheldError(
+            f"Release {label.release} is withheld, and its charge stays. {' '.join(label.notes)} "
+            "Another try is a new charge: spend more on it, leave columns out, or relax the limit."
+        )
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,9 @@ class Gate:
     def recall(self, release: int | None = None) -> Release:
         label = self.label(release)
         assert label.release is not None
-        return Release(self._answers.load(label.release), label, reused=True)
+        _require_accepted(label)
+        answers, model = self._answers.load(label.release)
+        return Release(answers, label, True, model)
 
     def release(
         self,
@@ -133,7 +143,7 @@ class Gate:
         with turn:
             account = self.account()
             if not fresh and seed is None and (earlier := account.answered(fingerprint, plan.cost)):
-                return self.recall(earlier.release)
+                return plan.reuse(self.recall(earlier.release))
             account.require(plan.cost)
             return self._run(plan, fingerprint, seed, notify, progress or (lambda *_: None))
 
@@ -161,13 +171,14 @@ class Gate:
                 ) from None
         label = released_label(plan, spec, self.ledger.account(), charge, meter, outcome)
         try:
-            self._answers.save(charge.release, outcome.answers)
+            self._answers.save(charge.release, outcome.answers, outcome.model)
             self.ledger.record_label(charge, label.to_dict())
         except (InputError, LedgerError, OSError) as error:
             _log.warning(
                 "Release %d is charged but could not be stored; keep this answer. %s", charge.release, error
             )
-        return Release(outcome.answers, label, reused=False)
+        _require_accepted(label)
+        return Release(outcome.answers, label, False, outcome.model)
 
     def _fingerprint(self, plan: Plan) -> str:
         """Names a request by its meaning and declarations, and never by what is in a file."""

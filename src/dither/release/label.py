@@ -112,7 +112,7 @@ class Accuracy(_Part):
 
 class Label(_Part):
     format: int = FORMAT
-    status: Literal["planned", "released"]
+    status: Literal["planned", "released", "withheld"]
     release: int | None
     date: str | None
     kind: str

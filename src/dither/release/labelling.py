@@ -70,7 +70,7 @@ def released_label(
             f" Within this one, rho {show(rho, digits=4)} converts to {loss} (Canonne-Kamath-Steinke)."
         )
     changes = {
-        "status": "released",
+        "status": "withheld" if outcome.withheld else "released",
         "release": charge.release,
         "date": charge.time,
         "private": not charge.seeded,

@@ -9,7 +9,7 @@ from dither.accounting import Loss
 from dither.mechanisms import Meter
 from dither.relational import Audience, PrivateData, Reads
 from dither.release.label import Accuracy
-from dither.release.result import Answer
+from dither.release.result import Answer, Release
 
 Progress = Callable[[str, float], None]
 """Told what a plan is doing, and the share of it that is done."""
@@ -22,6 +22,8 @@ class Outcome:
     answers: Mapping[str, Answer]
     accuracy: Sequence[Accuracy] = ()
     notes: Sequence[str] = ()
+    model: str | None = None  # JSON from which more of the answer can be made for free
+    withheld: bool = False  # the result failed a check, and the notes say how
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,3 +47,7 @@ class Plan(ABC):
     @abstractmethod
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         """Measure through the meter, then post-process. No value in the data may make this raise."""
+
+    def reuse(self, stored: Release) -> Release:
+        """A stored answer to the same request, in the form that this plan's output options ask for."""
+        return stored

@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 
 from dither.errors import InputError, suggest
-from dither.files import Table, read_stored, write_table, write_text
+from dither.files import Table, check_writable, read_stored, write_table, write_text
 from dither.release.label import Label
 
 
@@ -26,12 +26,10 @@ class Answer:
 
 
 @dataclass(frozen=True, repr=False)
-class Release:
-    """What was published, with its label. Where a release has several tables, methods take a `name`."""
+class Tables:
+    """One or several tables of results. With several, methods take a `name`."""
 
     _answers: Mapping[str, Answer]
-    label: Label
-    reused: bool  # true if this is a stored answer, which cost nothing this time
 
     @property
     def names(self) -> list[str]:
@@ -60,6 +58,22 @@ class Release:
         """Write a .csv, .parquet or .json file."""
         write_table(self._table(name, intervals), Path(path))
 
+
+@dataclass(frozen=True, repr=False)
+class Release(Tables):
+    """What was published, with its label."""
+
+    label: Label
+    reused: bool  # true if this is a stored answer, which cost nothing this time
+    _model: str | None = None
+
+    def save_model(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model as .json. It is as private as the rows, and gives more of them for free."""
+        if self._model is None:
+            raise InputError(f"Release {self.label.release} is a {self.label.kind}, which has no model.")
+        check_writable(Path(path), (".json",))
+        write_text(Path(path), self._model)
+
     def __repr__(self) -> str:
         shapes = ", ".join(
             f"{name}: {len(answer.with_intervals):,} rows" for name, answer in self._answers.items()
@@ -76,22 +90,26 @@ class AnswerStore:
     def newest(self) -> int:
         return max((int(path.name) for path in self.folder.glob("*") if path.name.isdecimal()), default=0)
 
-    def save(self, release: int, answers: Mapping[str, Answer]) -> None:
+    def save(self, release: int, answers: Mapping[str, Answer], model: str | None) -> None:
         home = self.folder / str(release)
         home.mkdir(mode=0o700, parents=True)
         for i, answer in enumerate(answers.values()):
             write_table(answer.with_intervals, home / f"{i}.parquet")
+        if model:
+            write_text(home / "model.json", model)
         index = [{"name": name, "asked": answer.asked} for name, answer in answers.items()]
         write_text(home / "index.json", json.dumps({"format": 1, "tables": index}))
 
-    def load(self, release: int) -> dict[str, Answer]:
+    def load(self, release: int) -> tuple[dict[str, Answer], str | None]:
         home = self.folder / str(release)
         try:
             index = json.loads((home / "index.json").read_text(encoding="utf-8"))["tables"]
-            return {
+            answers = {
                 entry["name"]: Answer(read_stored(home / f"{i}.parquet"), tuple(entry["asked"]))
                 for i, entry in enumerate(index)
             }
+            model = home / "model.json"
+            return answers, model.read_text(encoding="utf-8") if model.exists() else None
         except (OSError, ValueError, KeyError, duckdb.Error):
             raise InputError(
                 f"Release {release} was paid for, but its stored answer in {home} cannot be read. "

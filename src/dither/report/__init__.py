@@ -1,7 +1,16 @@
 """Labels, plans and the ledger as text, JSON data and HTML."""
 
-from dither.report.html import label_html
+from dither.report.html import evaluation_html, label_html
 from dither.report.ledger import ledger_facts, ledger_text
 from dither.report.text import label_text, plan_text, printable, table_text
 
-__all__ = ["label_html", "label_text", "ledger_facts", "ledger_text", "plan_text", "printable", "table_text"]
+__all__ = [
+    "evaluation_html",
+    "label_html",
+    "label_text",
+    "ledger_facts",
+    "ledger_text",
+    "plan_text",
+    "printable",
+    "table_text",
+]

@@ -70,6 +70,7 @@ def table_text(table: Table) -> str:
 
 def label_text(label: Label) -> str:
     title = "Planned release" if label.release is None else f"Release {label.release}, {label.date}"
+    title += " (charged, but withheld)" * (label.status == "withheld")
     mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]
     body = fields(
         [

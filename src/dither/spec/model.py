@@ -2,7 +2,7 @@
 
 import codecs
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, Literal, Self
@@ -65,6 +65,8 @@ class ColumnSpec(_Section):
     bounds: tuple[Any, Any] | None = None
     format: str | None = None  # how a text file writes a date or timestamp, as for strptime
     decimal: Literal[".", ","] = "."
+    category: bool = False  # numbers that are codes, so that nothing between two of them is made up
+    rollup: dict[str, tuple[Any, ...]] | None = None  # public coarser groups of the values
 
     @field_validator("values", "bounds")
     @classmethod
@@ -74,6 +76,19 @@ class ColumnSpec(_Section):
         typed = tuple(_as_type(item, info.data["type"]) for item in items)
         return tuple(dict.fromkeys(typed)) if info.field_name == "values" else typed
 
+    @field_validator("rollup")
+    @classmethod
+    def _grouped(cls, groups: dict[str, tuple[Any, ...]] | None, info: ValidationInfo) -> Any:
+        if groups is None or "type" not in info.data:
+            return groups
+        typed = {
+            name: tuple(_as_type(v, info.data["type"]) for v in values) for name, values in groups.items()
+        }
+        members = [value for values in typed.values() for value in values]
+        if len(set(members)) < len(members):
+            raise ValueError("a value can be in only one group of a rollup")
+        return typed
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.bounds and self.type not in NUMERIC + TEMPORAL:
@@ -82,6 +97,10 @@ class ColumnSpec(_Section):
             raise ValueError("bounds are written [low, high], with low below high")
         if self.bounds and self.type in NUMERIC and max(map(abs, self.bounds)) > 1e50:
             raise ValueError("bounds must lie within 1e50 of zero")
+        if self.category and (self.type not in NUMERIC or self.bounds):
+            raise ValueError("category is for integer and number columns without bounds")
+        if self.rollup and not (self.type == "text" or self.category or self.values):
+            raise ValueError("a rollup is for text, or for a column with values or category = true")
         if self.format and self.type not in TEMPORAL:
             raise ValueError("only dates and timestamps take a format")
         if self.format and "%Z" in self.format:
@@ -111,6 +130,39 @@ class Link(_Section):
     key: str
 
 
+class Rule(_Section):
+    """Something that holds in every synthetic row. Exactly one kind is given."""
+
+    order: tuple[str, str] | None = None  # the first is at most the second
+    forbid: dict[str, tuple[Any, ...]] | None = Field(
+        default=None, min_length=1
+    )  # never all of these at once
+    fixes: tuple[str, str] | None = None  # rows that agree on the first agree on the second
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.order or self.forbid or self.fixes or ())
+
+    def checked(self, columns: Mapping[str, ColumnSpec]) -> "Rule":
+        """The rule with its values in their columns' types."""
+        if [self.order, self.forbid, self.fixes].count(None) != 2 or len(set(self.columns)) < len(
+            self.columns
+        ):
+            raise ValueError("a rule has exactly one of order, forbid and fixes, and names no column twice")
+        if unknown := set(self.columns) - set(columns):
+            raise ValueError(f"a rule names {unknown.pop()!r}, which is not among the columns")
+        types = {columns[name].type for name in self.columns}
+        if self.order and not (types <= set(NUMERIC) or types <= set(TEMPORAL)):
+            raise ValueError("order compares two numbers, or two dates or timestamps")
+        if not self.forbid:
+            return self
+        typed = {
+            name: tuple(_as_type(v, columns[name].type) for v in values)
+            for name, values in self.forbid.items()
+        }
+        return Rule(forbid=typed)
+
+
 class TableSpec(_Section):
     path: str
     unit: str | None = None
@@ -120,6 +172,14 @@ class TableSpec(_Section):
     version: str | int | None = None
     csv: CsvDialect = CsvDialect()
     columns: dict[str, ColumnSpec] = Field(min_length=1)
+    rules: tuple[Rule, ...] = ()
+
+    @field_validator("rules")
+    @classmethod
+    def _known(cls, rules: tuple[Rule, ...], info: ValidationInfo) -> tuple[Rule, ...]:
+        return (
+            tuple(rule.checked(info.data["columns"]) for rule in rules) if "columns" in info.data else rules
+        )
 
     @model_validator(mode="after")
     def _owned(self) -> Self:

@@ -1,5 +1,6 @@
 """Turns a request for a synthetic table into a plan."""
 
-from dither.synth.plan import SynthPlan, plan_synth
+from dither.synth.request import plan_synth
+from dither.synth.saved import SavedModel
 
-__all__ = ["SynthPlan", "plan_synth"]
+__all__ = ["SavedModel", "plan_synth"]

@@ -33,20 +33,25 @@ def estimate_rows(measurements: Mapping[Clique, Measurement]) -> float:
 
 
 def fit(
-    tree: JunctionTree, measurements: Mapping[Clique, Measurement], start: Model | None, steps: int
+    tree: JunctionTree,
+    measurements: Mapping[Clique, Measurement],
+    start: Model | None,
+    steps: int,
+    fixed: Mapping[Clique, Floats] | None = None,
 ) -> Model:
     """Mirror descent with momentum: potentials move against the loss's gradient in the marginals.
 
-    The step grows while the loss falls. When it rises, the step is cut and the momentum dropped.
+    The step grows while the loss falls. When it rises, the step is cut and the momentum dropped. Potentials
+    that are `fixed` take part and do not move.
     """
     rows = estimate_rows(measurements)
-    layout = Layout(tree, list(measurements))
+    layout = Layout(tree, [*measurements, *(fixed or {})])
     sharpest = min(m.deviation for m in measurements.values())
     weights = {columns: (sharpest / m.deviation) ** 2 for columns, m in measurements.items()}
     targets = {columns: m.counts / rows for columns, m in measurements.items()}
 
     def assess(potentials: Mapping[Clique, Floats]) -> tuple[Model, float, dict[Clique, Floats]]:
-        model = Model(layout, potentials)
+        model = Model(layout, {**potentials, **(fixed or {})})
         gaps = {columns: model.marginal(columns) - target for columns, target in targets.items()}
         loss = sum(weights[columns] * float(np.vdot(gap, gap)) for columns, gap in gaps.items())
         return model, loss, {columns: weights[columns] * gap for columns, gap in gaps.items()}

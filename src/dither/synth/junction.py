@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 Clique = tuple[int, ...]
 """Column numbers in rising order."""
@@ -41,17 +42,44 @@ class JunctionTree:
     def shape(self, columns: Clique) -> tuple[int, ...]:
         return tuple(self.sizes[column] for column in columns)
 
-    def home(self, columns: Clique) -> int | None:
+    def home(self, columns: Clique) -> int:
         """The smallest clique that holds these columns."""
         holders = (i for i, clique in enumerate(self.cliques) if set(columns) <= set(clique))
-        return min(holders, key=lambda i: math.prod(self.shape(self.cliques[i])), default=None)
+        return min(holders, key=lambda i: math.prod(self.shape(self.cliques[i])))
 
     def separator(self, i: int) -> Clique:
         return tuple(c for c in self.cliques[i] if i and c in self.cliques[self.parents[i]])
 
-    def cells_with(self, sets: Sequence[Clique], greedy: bool) -> int:
-        """The size of a tree for `sets`, by this tree's order or by a fresh greedy one."""
-        return _cells(self.sizes, _eliminate(self.sizes, sets, None if greedy else self.order)[1])
+    @cached_property
+    def cells(self) -> int:
+        return sum(math.prod(self.shape(clique)) for clique in self.cliques)
+
+    @cached_property
+    def _later(self) -> dict[int, frozenset[int]]:
+        """Each variable's neighbours that are eliminated after it."""
+        return {
+            v: frozenset(u for c in self.cliques if v in c for u in c if self._rank[u] > self._rank[v])
+            for v in self.order
+        }
+
+    @cached_property
+    def _rank(self) -> dict[int, int]:
+        return {variable: place for place, variable in enumerate(self.order)}
+
+    def cells_with(self, clique: Clique) -> int:
+        """At most how large the tree would be with this clique in it too.
+
+        Under the same order, only the tables on the way from the clique's variables to the root can grow.
+        """
+        cells, carried = self.cells, set(clique)
+        while len(carried) > 1:
+            first = min(carried, key=self._rank.__getitem__)
+            carried.remove(first)
+            if carried <= self._later[first]:
+                break
+            carried |= self._later[first]
+            cells += self.sizes[first] * math.prod(self.sizes[v] for v in carried)
+        return cells
 
 
 def _cells(sizes: Sequence[int], cliques: Iterable[set[int]]) -> int:

@@ -1,77 +1,96 @@
-"""One column's noisy distribution, its coarse cells for the model, and the way back to values.
+"""One column's noisy distribution, and its coarser cells for a model. All post-processing.
 
-A column is known in fine detail on its own, as weighted leaves: listed values and intervals. The model sees only
-a few cells, each a set of leaves, since the noise in a joint table grows with its cells. All post-processing.
+A column is known in fine detail on its own, as weighted leaves: listed values and intervals. A model sees only a
+few cells, each a set of leaves, since the noise in a joint table grows with its cells.
 """
 
 from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
 
 import numpy as np
 
-from dither.files import Column, column_of
-from dither.relational import Cells, Floats, Indices
-from dither.spec import ColumnType
-from dither.synth.model import Codes, allot
+from dither.relational import Cells, Floats, Indices, tally
+from dither.spec import ColumnSpec
 
-OTHER = "(other)"
 _MAX_CATEGORY_CELLS = 64
+
+
+def as_number(value: Any) -> Any:
+    """Dates are days, and timestamps are seconds, since 1970."""
+    if isinstance(value, datetime):
+        return (value - datetime(1970, 1, 1)).total_seconds() // 1
+    return (value - date(1970, 1, 1)).days if isinstance(value, date) else value
+
+
+def is_categorical(column: ColumnSpec) -> bool:
+    return column.type in ("text", "boolean") or column.category
 
 
 @dataclass(frozen=True)
 class Leaves:
-    kind: ColumnType
+    column: ColumnSpec
     cells: Cells  # unmerged
     mass: Floats  # rows in each leaf, never negative
-    closed: bool  # the listed values are declared, so any other is written as missing
+    variance: Floats  # of the noise in that
+    step: float = 0  # every value is a multiple of this, if it is not zero
 
-    @property
-    def whole(self) -> bool:
-        """Whether values are whole numbers, as dates (days) and timestamps (seconds) are here."""
-        return self.kind != "number"
+    def fine(self, bins: int, least: float) -> Indices:
+        """The cell of each leaf: about `bins` for an ordered column, or one for each category of `least` rows."""
+        total, filled = max(float(self.mass.sum()), 1e-9), np.count_nonzero(self.mass)
+        if not is_categorical(self.column):
+            # A few whole numbers may well be codes, so they stay apart where the noise allows.
+            return self._merged(least if filled <= bins else max(least, total / bins))
+        target = max(least, total / 1000)
+        crowded = np.count_nonzero(self.mass >= target) > _MAX_CATEGORY_CELLS
+        merged = self._merged(total / _MAX_CATEGORY_CELLS if crowded else target)
+        groups = self._rollup()
+        if groups is None:
+            return merged
+        # A cell never straddles two declared groups, so rare values join their own group's.
+        return np.unique(
+            np.where(self.mass >= target, merged + 1, 0) * (groups.max() + 1) + groups, return_inverse=True
+        )[1]
 
-    def merged(self, bins: int, least: float) -> Cells:
-        """About `bins` cells for an ordered column, or a cell for each category with `least` rows."""
-        listed, rest = self.cells.listed, self.cells.rest
-        total = max(float(self.mass.sum()), 1e-9)
-        if self.kind in ("text", "boolean"):
-            order = np.argsort(-self.mass[: rest + 1], kind="stable")
-            target = max(least, total / 1000)
-            if np.count_nonzero(self.mass >= target) > _MAX_CATEGORY_CELLS:
-                target = total / _MAX_CATEGORY_CELLS
+    def coarse(self, fine: Indices, bins: int) -> Indices:
+        """For each fine cell, a cell of a coarser view: the declared rollup, or about `bins` runs."""
+        coarse = np.zeros(fine.max() + 1, np.intp)
+        if (groups := self._rollup()) is not None:
+            coarse[fine] = groups
         else:
-            middles = (self.cells.edges[1:] + self.cells.edges[:-1]) / 2
-            order = np.append(np.argsort(np.concatenate([listed, middles]), kind="stable"), rest)
-            few = (
-                np.count_nonzero(self.mass[:rest]) <= 1.5 * bins
-            )  # probably codes, whose order means nothing
-            target = least if few else max(least, total / bins)
+            mass = tally([fine], [coarse.size], self.mass)
+            coarse = _runs(mass, mass.sum() / bins)
+            if self.mass[-1] and fine[-1] not in fine[:-1]:
+                coarse[fine[-1]] = coarse.max() + 1
+        return np.unique(coarse, return_inverse=True)[1]
+
+    def _rollup(self) -> Indices | None:
+        if not self.column.rollup:
+            return None
+        group = {
+            as_number(v): i for i, values in enumerate(self.column.rollup.values(), start=1) for v in values
+        }
+        return np.array(
+            [
+                *(group.get(value, 0) for value in self.cells.listed),
+                0,
+                len(self.column.rollup) + 1 if self.mass[-1] else 0,
+            ]
+        )
+
+    def _merged(self, target: float) -> Indices:
+        """Cells in order of value, or for categories in order of size. Missing values keep one to themselves."""
+        listed, edges, rest = self.cells.listed, self.cells.edges, self.cells.rest
+        if is_categorical(self.column):
+            order = np.argsort(-self.mass[: rest + 1], kind="stable")
+        else:
+            order = np.append(
+                np.argsort(np.concatenate([listed, (edges[1:] + edges[:-1]) / 2]), kind="stable"), rest
+            )
         merged = np.zeros(rest + 2, np.intp)
         merged[order] = _runs(self.mass[order], target)
         merged[-1] = merged.max() + 1 if self.mass[-1] and self.mass[:-1].any() else merged[order[-1]]
-        if self.closed and self.mass[-1]:
-            merged[rest] = merged[-1]
-        return Cells(listed, self.cells.edges, np.unique(merged, return_inverse=True)[1])
-
-    def decode(self, merged: Indices, codes: Codes, generator: np.random.Generator) -> Column:
-        listed, edges, rest = self.cells.listed, self.cells.edges, self.cells.rest
-        mass = self.mass.copy()
-        mass[-1] += 1e-9  # with nothing else to go on, a cell is missing
-        leaf = allot((merged == np.arange(merged.max() + 1)[:, None]) * mass, codes, generator)
-        missing = leaf > rest if self.kind == "text" and not self.closed else leaf >= rest
-        if self.kind in ("text", "boolean"):
-            filler = [OTHER, ""] if self.kind == "text" else [False, False]
-            return column_of(np.array([*listed, *filler], listed.dtype)[leaf], self.kind, missing)
-        low = np.concatenate([listed, edges[:-1], [0, 0]])[leaf]
-        high = np.concatenate([listed, edges[1:], [0, 0]])[leaf]
-        values = high - (high - low) * generator.random(leaf.size)
-        if self.whole:
-            whole = np.clip(np.ceil(values), -(2.0**63), np.nextafter(2.0**63, 0)).astype(np.int64)
-            unit = {"date": "datetime64[D]", "timestamp": "datetime64[s]"}.get(self.kind, "int64")
-            return column_of(whole.astype(unit), self.kind, missing)
-        # Digits far below an interval's width would be false precision.
-        scale = 10.0 ** np.clip(2 - np.floor(np.log10(np.where(high > low, high - low, 1))), 0, 9)
-        rounded = np.clip(np.round(values * scale) / scale, low, high)
-        return column_of(np.where(high > low, rounded, high) + 0.0, self.kind, missing)
+        return merged
 
 
 def _runs(mass: Floats, target: float) -> Indices:
@@ -83,3 +102,22 @@ def _runs(mass: Floats, target: float) -> Indices:
             run, held = run + 1, 0.0
         runs[i], held = run, held + weight
     return runs
+
+
+def smoothed(counts: Floats, deviation: float) -> Floats:
+    """Noisy counts of ordered values, averaged over runs whose differences noise explains. Spikes survive.
+
+    The runs minimise squared error plus a charge for each, by dynamic programming.
+    """
+    sums, n = np.concatenate([[0], np.cumsum(counts / deviation)]), counts.size
+    cost, start = np.zeros(n + 1), np.zeros(n + 1, np.intp)
+    for end in range(1, n + 1):
+        first = max(0, end - 500)
+        options = cost[first:end] - (sums[end] - sums[first:end]) ** 2 / np.arange(end - first, 0, -1)
+        start[end], cost[end] = first + np.argmin(options), options.min() + 6
+    result, end = np.zeros(n), n
+    while end:
+        mean = counts[start[end] : end].mean()
+        result[start[end] : end] = mean if mean > deviation / np.sqrt(end - start[end]) else 0
+        end = int(start[end])
+    return result

@@ -1,30 +1,40 @@
 """A graphical model: exact marginals by belief propagation, and rows drawn from it. All post-processing."""
 
 import math
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dither.relational import Floats
+from dither.synth.drawing import Codes, allot
 from dither.synth.junction import Clique, JunctionTree
 
-Codes = NDArray[np.int32]
-_FLOOR = 1e-100  # keeps every cell possible, so that dividing out a message is always defined
+_FLOOR = -150.0  # of a log weight: every cell stays possible, so that a message can always be divided out
 
 
-def _spread(table: Floats, columns: Clique, over: Clique) -> Floats:
-    """A view of a table over `columns` that broadcasts against one over `over`."""
-    return table.reshape([table.shape[columns.index(c)] if c in columns else 1 for c in over])
+def summed(table: Floats, columns: Clique, onto: Clique) -> Floats:
+    return _sum_by(table, _recipe(columns, onto))
 
 
-def _summed(table: Floats, columns: Clique, onto: Clique) -> Floats:
-    einsum: Any = np.einsum  # its stubs lack this form
-    result: Floats = einsum(table, list(range(len(columns))), [columns.index(c) for c in onto])
+def _recipe(columns: Clique, onto: Clique) -> str:
+    return f"{string.ascii_letters[: len(columns)]}->{''.join(string.ascii_letters[columns.index(c)] for c in onto)}"
+
+
+def _sum_by(table: Floats, recipe: str) -> Floats:
+    result: Floats = np.einsum(recipe, table)
     return result
+
+
+class _Place(NamedTuple):
+    """Where some variables sit in one clique."""
+
+    clique: int
+    recipe: str  # sums the clique's table onto them
+    shape: tuple[int, ...]  # makes a table over them broadcast against the clique's
 
 
 class Layout:
@@ -32,12 +42,19 @@ class Layout:
 
     def __init__(self, tree: JunctionTree, sets: list[Clique]) -> None:
         self.tree = tree
+        self.shapes = [tree.shape(clique) for clique in tree.cliques]
         self.separators = [tree.separator(i) for i in range(len(tree.cliques))]
-        self.homes: dict[Clique, int] = {}
-        for columns in sets:
-            home = tree.home(columns)
-            assert home is not None
-            self.homes[columns] = home
+        self.edges = [
+            (self._place(s, i), self._place(s, tree.parents[i])) for i, s in enumerate(self.separators) if i
+        ]
+        smallest_first = sorted(sets, key=lambda columns: math.prod(tree.shape(columns)))
+        self.homes = {columns: self._place(columns, tree.home(columns)) for columns in smallest_first}
+
+    def _place(self, columns: Clique, i: int) -> _Place:
+        clique = self.tree.cliques[i]
+        return _Place(
+            i, _recipe(clique, columns), tuple(self.tree.sizes[c] if c in columns else 1 for c in clique)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,67 +67,39 @@ class Model:
     @cached_property
     def beliefs(self) -> list[Floats]:
         """Each clique's marginal, by one pass towards the root and one back."""
-        tree, separators = self.layout.tree, self.layout.separators
-        logs: list[Floats] = [np.zeros([1] * len(clique)) for clique in tree.cliques]
-        for columns, potential in sorted(self.potentials.items(), key=lambda item: item[1].size):
-            home = self.layout.homes[columns]
-            logs[home] = logs[home] + _spread(potential, columns, tree.cliques[home])
-        tables = [
-            np.add(np.exp(log - log.max()), _FLOOR, out=np.empty(tree.shape(clique)))
-            for log, clique in zip(logs, tree.cliques, strict=True)
-        ]
-        sent: dict[int, Floats] = {}
-        for i in range(len(tables) - 1, 0, -1):
-            parent = tree.parents[i]
-            sent[i] = _summed(tables[i], tree.cliques[i], separators[i]) + _FLOOR**3
-            tables[parent] *= _spread(sent[i] / sent[i].max(), separators[i], tree.cliques[parent])
+        layout = self.layout
+        logs: list[Floats] = [np.zeros(1)] * len(layout.shapes)
+        for columns, home in layout.homes.items():
+            logs[home.clique] = logs[home.clique] + self.potentials[columns].reshape(home.shape)
+        tables = []
+        for log, shape in zip(logs, layout.shapes, strict=True):
+            tables.append(np.exp(np.maximum(log - log.max(), _FLOOR), out=np.empty(shape)))
+        sent = {}
+        for child, parent in reversed(layout.edges):
+            message = sent[child.clique] = _sum_by(tables[child.clique], child.recipe) + 1e-300
+            tables[parent.clique] *= (message / message.max()).reshape(parent.shape)
         tables[0] /= tables[0].sum()
-        for i in range(1, len(tables)):
-            parent = tree.parents[i]
-            wanted = _summed(tables[parent], tree.cliques[parent], separators[i])
-            tables[i] *= _spread(wanted / sent[i], separators[i], tree.cliques[i])
+        for child, parent in layout.edges:
+            wanted = _sum_by(tables[parent.clique], parent.recipe)
+            tables[child.clique] *= (wanted / sent[child.clique]).reshape(child.shape)
         return tables
 
     def marginal(self, columns: Clique) -> Floats:
         """Probabilities for columns that have a potential."""
         home = self.layout.homes[columns]
-        return _summed(self.beliefs[home], self.layout.tree.cliques[home], columns)
+        return _sum_by(self.beliefs[home.clique], home.recipe)
 
-    def sample(self, rows: int, generator: np.random.Generator) -> list[Codes]:
-        """One array of codes for each column, filled in clique by clique."""
+    def sample(self, rows: int, generator: np.random.Generator, balanced: bool = False) -> list[Codes]:
+        """One array of codes for each variable, filled in one at a time along the tree."""
         tree = self.layout.tree
         codes: dict[int, Codes] = {}
         for clique, given, belief in zip(tree.cliques, self.layout.separators, self.beliefs, strict=True):
-            new = tuple(column for column in clique if column not in given)
-            table = belief.transpose([clique.index(c) for c in given + new]).reshape(
-                math.prod(tree.shape(given)), -1
-            )
-            context = (
-                np.ravel_multi_index([codes[c] for c in given], tree.shape(given))
-                if given
-                else np.zeros(rows, np.intp)
-            )
-            drawn = np.unravel_index(allot(table, np.asarray(context), generator), tree.shape(new))
-            codes.update((column, values.astype(np.int32)) for column, values in zip(new, drawn, strict=True))
-        return [codes[column] for column in range(len(tree.sizes))]
-
-
-def allot(weights: Floats, context: NDArray[np.integer], generator: np.random.Generator) -> NDArray[np.intp]:
-    """For each row, a cell drawn from weights[context].
-
-    Rows that share a context get each cell's expected number of them to within one, which removes most of the
-    error of independent draws. They get them in random order, so no correlation is invented.
-    """
-    weights = weights + _FLOOR**3
-    running = np.cumsum(weights, axis=1)
-    ladder = (running / running[:, -1:] + np.arange(len(weights))[:, None]).ravel()
-    shuffled = generator.permutation(context.size)
-    order = shuffled[np.argsort(context[shuffled].astype(np.min_scalar_type(len(weights))), kind="stable")]
-    group, counts = context[order], np.bincount(context, minlength=len(weights))
-    rank = np.arange(context.size) - (np.cumsum(counts) - counts)[group]
-    point = group + (rank + generator.random(len(weights))[group]) / counts[group]
-    cells = np.empty(context.size, np.intp)
-    cells[order] = np.minimum(
-        np.searchsorted(ladder, point, side="right") - group * weights.shape[1], weights.shape[1] - 1
-    )
-    return cells
+            for variable in [variable for variable in clique if variable not in given]:
+                table = summed(belief, clique, (*given, variable)).reshape(-1, tree.sizes[variable])
+                context = np.zeros(rows, np.intp)
+                for known in given:
+                    context = context * tree.sizes[known] + codes[known]
+                others = [values for other, values in codes.items() if balanced and other not in given]
+                codes[variable] = allot(table, context, generator, others).astype(np.int32)
+                given += (variable,)
+        return [codes[variable] for variable in range(len(tree.sizes))]

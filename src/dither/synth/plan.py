@@ -1,36 +1,35 @@
 """The plan for a synthetic copy of one table.
 
 Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. The
-arguments for its three uses are in `discovery`, `adaptive` and `_unit_sizes`. The rows that are written come from
-the model alone, and their number is a noisy count unless the user gave one.
+arguments for its uses are in `units`, `discovery`, `task` and `checking`. Rows come from the saved model alone,
+and their number is a noisy count unless the user gave one.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dither.accounting import Gaussian, Laplace, Loss
-from dither.errors import InputError
-from dither.files import Column, Table, column_of
-from dither.mechanisms import Meter, magnitudes
-from dither.mechanisms.magnitudes import MAGNITUDES
-from dither.noise import Source
-from dither.relational import GRID, Floats, PrivateData, Records
-from dither.release import Accuracy, Answer, Outcome, Plan, Progress
-from dither.spec import ColumnSpec, ProjectSpec, find_name
-from dither.synth import adaptive, discovery
-from dither.synth.fitting import Measurement, estimate_rows
-from dither.synth.leaves import OTHER, Leaves
+from dither.files import Table
+from dither.mechanisms import Meter
+from dither.relational import Indices, PrivateData, Records
+from dither.release import Answer, Outcome, Plan, Progress, Release
+from dither.spec import ColumnSpec, ColumnType, Rule
+from dither.synth import checking, describing, discovery
+from dither.synth.decoding import Decoder
+from dither.synth.fitting import Measurement
+from dither.synth.junction import Clique
+from dither.synth.leaves import Leaves
+from dither.synth.methods import METHODS
+from dither.synth.samplers import GaussianSampler, Sampler
+from dither.synth.saved import SavedModel, most_rows
+from dither.synth.task import Task
+from dither.synth.units import Units, fixed_columns, measure_units
 
-METHODS = ("auto", "aim")
-MAX_ROWS = 20_000_000
-MAX_CELLS = 400_000_000
-MAX_COLUMNS = 300
+_SIZE = "\0size"  # the name of the column of unit sizes, which no real column can have
+_COUNT_SHARE, _CHECK_SHARE = 0.01, 0.08
 _ROWS_OF_NOISE = 1000
-_SIZES_SHARE = 0.05
-_CAP_QUANTILE = 0.85
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,164 +37,132 @@ class SynthPlan(Plan):
     kind = "synth"
 
     table: str
-    columns: Mapping[str, ColumnSpec]
-    id_column: str | None  # None if each row is a unit
-    rows: int | None
+    kept: Sequence[str]  # the output's columns
+    columns: Mapping[str, ColumnSpec]  # those that are modelled
+    id_column: tuple[str, ColumnType] | None  # None if each row is a unit
+    rules: Sequence[Rule]
+    method: str
+    target: str | None
+    preserve: Sequence[Sequence[str]]
+    limits: Mapping[int, float]
+    rows: int | None  # an output option, and no part of the request
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
-        modelled = {name: column for name, column in self.columns.items() if name != self.id_column}
         generator = meter.public_generator()
-        progress("Finding categories and bins", 0)
-        records = data.records(self.table, modelled)
+        progress("Reading rows", 0)
+        records = data.records(self.table, self.columns)
         if self.cost.delta:
-            meter.concentrate(keep_delta=not all(c.values or c.type == "boolean" for c in modelled.values()))
-        sizes = np.zeros(0)
+            meter.concentrate(keep_delta=not all(map(discovery.is_closed, self.columns.values())))
+        for_check = meter.share(_CHECK_SHARE) * bool(self.limits)
+        units, fixed = None, set[str]()
         if self.id_column:
-            sizes = _unit_sizes(records, meter)
-            records = records.capped(
-                int(np.ceil(magnitudes.quantiles(MAGNITUDES, sizes, [_CAP_QUANTILE])[0]))
-            )
-        leaves = discovery.discover(records, modelled, meter, single=not self.id_column)
+            units = measure_units(records, meter, *self.id_column, len(self.columns))
+            fixed = fixed_columns(records, list(self.columns), meter)
+            records = records.capped(units.cap).with_sizes(_SIZE)
+        counted = meter.add_noise(
+            records.sizes().bounded(records.cap, 1), meter.share(_COUNT_SHARE), "count rows"
+        )
+        weight = max(float(counted.values[0]), 1)
+        leaves = discovery.discover(
+            records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress
+        )
 
-        # A pair of columns should have fewer cells than a typical round's noise leaves visible.
-        noise = meter.multiplier(meter.share(1 / (2 * len(modelled)))) * records.cap
-        signal = float(np.median([column.mass.sum() for column in leaves.values()])) / noise
-        bins = int(np.clip(0.6 * math.sqrt(signal), 3, 32))
-        cells = {name: column.merged(bins, 2 * noise) for name, column in leaves.items()}
-        model, measurements = adaptive.learn(records.coded(cells), meter, generator, progress)
-
-        progress("Writing rows", 1)
-        weighed = estimate_rows(measurements)
-        kept = 1.0
-        if self.id_column:
-            kept = float(np.minimum(_middles(), records.cap) @ sizes / (_middles() @ sizes))
+        task, cells = self._task(records, leaves, units, weight, meter, generator, progress)
+        task.budget -= for_check
+        sampler = self._learn(task)
+        real_rows = task.rows * (units.rows.sum() / units.weight.sum() if units else 1)
         # A count that is itself mostly noise should not decide to write millions of rows.
-        most = MAX_ROWS if weighed > 5 * min(m.deviation for m in measurements.values()) else _ROWS_OF_NOISE
-        rows = self.rows or min(round(weighed / kept), most, MAX_CELLS // len(self.columns))
-        written = {}
-        for (name, column), codes in zip(leaves.items(), model.sample(rows, generator), strict=True):
-            merged = cells[name].merged
-            assert merged is not None
-            written[name] = column.decode(merged, codes, generator)
-        notes = [*self.notes, *_column_notes(leaves)]
-        if self.id_column:
-            written[self.id_column] = _made_up_ids(sizes, rows, self.columns[self.id_column], generator)
-            notes.append(
-                f"Units with more than {records.cap:,} rows were weighted down to that, which removed about "
-                f"{1 - kept:.0%} of the rows' weight. Rates lean towards smaller units by up to that much."
-            )
-        names = tuple(self.columns)
-        table = Table(
-            names, tuple(c.type for c in self.columns.values()), tuple(written[name] for name in names)
+        most = most_rows(len(self.kept)) if weight > 4 * counted.deviation[0] else _ROWS_OF_NOISE
+        model = SavedModel(
+            names=list(self.kept),
+            decoders=[
+                Decoder.of(name, column, cells[name], name in fixed) for name, column in leaves.items()
+            ],
+            sampler=sampler,
+            units=units,
+            rules=list(self.rules),
+            rows=min(max(round(real_rows), 1), most),
+            seed=int(generator.integers(2**53)),
         )
-        accuracy = [_accuracy(name, measurements[(i,)], weighed) for i, name in enumerate(leaves)]
-        return Outcome({self.table: Answer(table, names)}, accuracy, notes)
+        accuracy, notes = describing.describe(model, task, leaves)
+        notes = [*self.notes, *notes]
+        if self.limits:
+            passed, verdicts = checking.check(model, task, self.limits)
+            if not passed:
+                return Outcome({}, notes=verdicts, withheld=True)
+            notes += verdicts
+        progress("Writing rows", 1)
+        return Outcome(self._answers(model.sample(self.rows)), accuracy, notes, model=model.model_dump_json())
 
+    def reuse(self, stored: Release) -> Release:
+        """Another number of rows is drawn from the stored model, for free."""
+        if stored._model is None:
+            return stored
+        model = SavedModel.parse(stored._model, f"The model of release {stored.label.release}")
+        if len(stored._table(None, False)) == (self.rows or model.rows):
+            return stored
+        return replace(stored, _answers=self._answers(model.sample(self.rows)))
 
-def _middles() -> Floats:
-    """The mean whole number in each bin of the magnitudes."""
-    middles: Floats = (np.floor(np.concatenate([[0], MAGNITUDES[:-1]])) + 1 + np.floor(MAGNITUDES)) / 2
-    return middles
+    def _answers(self, table: Table) -> dict[str, Answer]:
+        return {self.table: Answer(table, table.names)}
 
-
-def _unit_sizes(records: Records, meter: Meter) -> Floats:
-    """How many units have each magnitude of rows. Each unit has one vote."""
-    histogram = records.sizes().lengths(np.ones(1), 1, MAGNITUDES, 1)
-    noisy = meter.add_noise(histogram, meter.share(_SIZES_SHARE), "see how many rows units have")
-    counts = magnitudes.occupied(noisy)
-    counts *= (MAGNITUDES >= 1) & (MAGNITUDES <= 2**30) & (MAGNITUDES % 1 == 0)
-    return counts if counts.sum() > 15 * noisy.deviation[0] else (MAGNITUDES == 1).astype(np.float64)
-
-
-def _made_up_ids(sizes: Floats, rows: int, column: ColumnSpec, generator: np.random.Generator) -> Column:
-    lengths = np.ceil(magnitudes.quantiles(MAGNITUDES, sizes, generator.random(rows))).astype(np.int64)
-    ids = np.searchsorted(np.cumsum(lengths), np.arange(rows), side="right") + 1
-    if column.type == "text":
-        return column_of(np.array([f"synthetic-{n}" for n in range(ids[-1] + 1)], object)[ids], "text")
-    return column_of(ids, column.type)
-
-
-def _column_notes(leaves: Mapping[str, Leaves]) -> list[str]:
-    notes = []
-    for name, column in leaves.items():
-        other = column.mass[-2] / max(column.mass.sum(), 1e-9)
-        if not column.mass[:-2].any() and not other:
-            notes.append(f"{name}: too few units have a value, so it is left empty.")
-        elif column.kind == "text" and not column.closed and other:
-            if column.cells.listed.size:
-                notes.append(
-                    f"{name}: values too rare to show are written as {OTHER}, about {other:.0%} of rows."
-                )
-            else:
-                notes.append(f"{name}: no value is common enough to show, so all are written as {OTHER}.")
-    return notes
-
-
-def _accuracy(name: str, measurement: Measurement, rows: float) -> Accuracy:
-    margin = float(f"{min(1.0, 2 * measurement.deviation / rows):.2g}")
-    cells = measurement.counts.size
-    return Accuracy(
-        column=name,
-        margin=margin,
-        description=f"{cells} {'cell' if cells == 1 else 'cells'}; "
-        f"each one's share was measured to about ±{100 * margin:.2g} points (95%).",
-    )
-
-
-def plan_synth(
-    spec: ProjectSpec, table: str, offered: Loss, method: str = "auto", rows: int | None = None
-) -> SynthPlan:
-    name = find_name(table, spec.tables, "table")
-    declared = spec.tables[name]
-    modelled = {title: column for title, column in declared.columns.items() if title != declared.id_column}
-    find_name(method, METHODS, "method")
-    if declared.public:
-        raise InputError(f"{name} is public, so it can be shared as it is.")
-    if not 0 < len(modelled) <= MAX_COLUMNS:
-        raise InputError(
-            f"Synthesis takes 1 to {MAX_COLUMNS} columns besides the unit's, and {name} has {len(modelled)}. "
-            "Change its columns in dither.toml."
+    def _task(
+        self,
+        records: Records,
+        leaves: Mapping[str, Leaves],
+        units: Units | None,
+        rows: float,
+        meter: Meter,
+        generator: np.random.Generator,
+        progress: Progress,
+    ) -> tuple[Task, dict[str, Indices]]:
+        """Choose each column's cells: a pair of columns should have fewer than a round's noise leaves visible."""
+        noise = meter.multiplier(meter.share(1 / (2 * len(leaves)))) * records.cap
+        bins = int(np.clip(0.8 * math.sqrt(rows / noise), 4, 40))
+        cells = {name: column.fine(bins, 2 * noise) for name, column in leaves.items()}
+        variables = [(name, replace(leaves[name].cells, merged=cell)) for name, cell in cells.items()]
+        measurements: dict[Clique, Measurement] = {
+            (i,): _pooled(leaves[name], cell) for i, (name, cell) in enumerate(cells.items())
+        }
+        if units:
+            scaled = units.weight * rows / units.weight.sum()
+            measurements[len(variables),] = Measurement(scaled, 2 * noise)
+            variables.append((_SIZE, units.cells))
+        columns, views = len(variables), {}
+        for i, (name, cell) in enumerate(cells.items()):
+            coarse = leaves[name].coarse(cell, max(3, round(bins / 2.7)))
+            declared = leaves[name].column.rollup is not None
+            if self.method == "aim" and 1 < coarse.max() + 1 <= (
+                coarse.size - 1 if declared else 0.6 * coarse.size
+            ):
+                views[len(variables)] = (i, coarse)
+                variables.append((name, replace(leaves[name].cells, merged=coarse[cell])))
+        place = {name: i for i, name in enumerate(cells)}
+        wanted = [*self.preserve, *(rule.columns for rule in self.rules if 1 < len(rule.columns) <= 3)]
+        task = Task(
+            data=records.coded(variables),
+            meter=meter,
+            budget=meter.left.amount,
+            generator=generator,
+            progress=progress,
+            columns=columns,
+            measurements=measurements,
+            views=views,
+            target=place[self.target] if self.target else None,
+            preserve=list(dict.fromkeys(tuple(sorted(place[name] for name in group)) for group in wanted)),
         )
-    most = min(MAX_ROWS, MAX_CELLS // len(declared.columns))
-    if rows is not None and not (isinstance(rows, int) and 1 <= rows <= most):
-        raise InputError(f"The number of rows must be a whole number from 1 to {most:,}, not {rows}.")
-    unlisted = [title for title, column in modelled.items() if discovery.needs_values(column)]
-    if unlisted and not offered.delta:
-        raise InputError(
-            f"Finding the categories of {', '.join(unlisted)} needs a delta above 0. "
-            'Declare them instead, as values = ["a", "b"] in dither.toml.'
-        )
-    listed = all(column.values or column.type == "boolean" for column in modelled.values())
-    cost = offered.without_delta() if listed and offered.currency == "rho" else offered
+        return task, cells
 
-    meter = Meter(cost, Source())
-    if cost.delta:
-        meter.concentrate(keep_delta=not listed)
-    noise = meter.calibrate(GRID, meter.share(discovery.FIRST_VALUES / len(modelled))).deviation / GRID
-    margin = float(f"{2 * noise:.2g}")
-    notes = [
-        "Synthetic rows are no one's. They keep each column's shape and the strongest links between columns."
-    ]
-    if declared.id_column:
-        notes.append(f"{declared.id_column} is made up, and rows that share one are otherwise unrelated.")
-    description = f"A count in one column is within about ±{margin:,.0f} units (95%)."
-    if unlisted:
-        description += (
-            f" Categories with fewer than about {float(f'{6 * noise:.1g}'):,.0f} units may become {OTHER}."
-        )
-    return SynthPlan(
-        request=f"synthetic copy of {name}" + (f", {rows:,} rows" if rows else ""),
-        identity=[name, "aim", rows],
-        cost=cost,
-        reads={name: list(declared.columns)},
-        names=[name],
-        accuracy=[Accuracy(column="each column", margin=margin, description=description)],
-        mechanisms=[Gaussian.name if meter.norm == 2 else Laplace.name, "exponential mechanism"],
-        notes=notes,
-        units_needed=int(float(f"{25 * noise:.2g}")),
-        remedy="Remove columns from dither.toml, declare values and bounds there, or spend more.",
-        table=name,
-        columns=declared.columns,
-        id_column=declared.id_column,
-        rows=rows,
-    )
+    def _learn(self, task: Task) -> Sampler:
+        if len(task.varied) > 1:
+            return METHODS[self.method](task)
+        task.measure_all([(column,) for column in task.varied or [0]])  # there are no links to learn
+        shares = [task.shares((column,)).tolist() for column in range(task.columns)]
+        return GaussianSampler(factor=np.eye(task.columns).tolist(), shares=shares)
+
+
+def _pooled(leaves: Leaves, cell: Indices) -> Measurement:
+    """What discovery measured of a column, as counts of its cells."""
+    variance = np.bincount(cell, np.where(leaves.mass > 0, leaves.variance, 0))
+    deviation = math.sqrt(max(variance.mean(), leaves.variance.min()))
+    return Measurement(np.bincount(cell, leaves.mass).astype(np.float64), deviation)

@@ -1,0 +1,115 @@
+"""Reading both tables and gathering the scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dither.errors import InputError
+from dither.evaluate import risk, utility
+from dither.evaluate.coding import code
+from dither.files import Table, connect, load_table, propose_schema, quote, scratch_folder
+from dither.relational import Warehouse
+from dither.spec import TableSpec, find_name
+
+WARNING = (
+    "Steward only: these scores come from the raw data and are not private. They prove nothing about privacy, "
+    "and changing settings because of them is not covered by the guarantee."
+)
+_MAX_ROWS = 300_000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    table: str
+    real_rows: int
+    synthetic_rows: int
+    distances: dict[str, float | None]  # mean total variation: one_way, two_way, three_way, two_way_shuffled
+    histograms: list[utility.Histogram]
+    links: list[utility.Link]
+    subgroups: list[utility.Subgroup]
+    prediction: utility.Prediction | None
+    copies: risk.Copies
+    quasi_identifiers: list[str]
+    sensitive: str | None
+    anonymity: list[risk.Anonymity]
+    warning: str = WARNING
+
+
+def evaluate(
+    warehouse: Warehouse,
+    table: str,
+    synthetic: Path,
+    target: str | None,
+    quasi: Sequence[str],
+    sensitive: str | None,
+) -> Evaluation:
+    name = find_name(table, warehouse.spec.tables, "table")
+    (real_rows, real), (made_rows, made) = _read_both(warehouse, name, synthetic.resolve())
+    pairs = {n: code(n, kind, real[n], made[n]) for n, kind in zip(real.names, real.types, strict=True)}
+    quasi = [find_name(column, pairs, "compared column") for column in quasi]
+    sensitive = sensitive and find_name(sensitive, pairs, "compared column")
+    if sensitive and not quasi:
+        raise InputError("A sensitive column is scored within groups, so name those too, with --quasi.")
+    # With no target named, take the last column that has few values, as data sets often end in their label.
+    usual = [column for column, pair in pairs.items() if 1 < pair.size <= 10] or list(pairs)
+    target = find_name(target, pairs, "compared column") if target else usual[-1]
+    listed, generator = list(pairs.values()), np.random.default_rng(0)
+    histograms, (links, subgroups) = utility.histograms(listed), utility.links_and_subgroups(listed)
+    return Evaluation(
+        table=name,
+        real_rows=real_rows,
+        synthetic_rows=made_rows,
+        distances={
+            "one_way": float(np.mean([histogram.distance for histogram in histograms])),
+            "two_way": float(np.mean([link.distance for link in links])) if links else None,
+            "three_way": utility.three_way(listed, generator),
+            "two_way_shuffled": float(np.mean([link.independent for link in links])) if links else None,
+        },
+        histograms=histograms,
+        links=links,
+        subgroups=subgroups,
+        prediction=utility.prediction(listed, pairs[target], generator),
+        copies=risk.copies(listed),
+        quasi_identifiers=list(quasi),
+        sensitive=sensitive,
+        anonymity=risk.anonymity([pairs[c] for c in quasi], pairs[sensitive] if sensitive else None)
+        if quasi
+        else [],
+    )
+
+
+def _read_both(warehouse: Warehouse, name: str, synthetic: Path) -> list[tuple[int, Table]]:
+    """The columns that both have, in the real table's types. Large tables are sampled."""
+    declared, path = warehouse.spec.tables[name], warehouse.path(name)
+    with scratch_folder(warehouse.work) as scratch, connect(scratch, [path, synthetic]) as connection:
+        proposal = propose_schema(synthetic, [], scratch)
+        found = {title.casefold(): column for title, column in proposal.columns.items()}
+        shared = [
+            title for title in declared.columns if title.casefold() in found and title != declared.id_column
+        ]
+        if not shared:
+            raise InputError(f"{synthetic.name} has none of the columns of {name}. Check both names.")
+        columns = {
+            t: found[t.casefold()].model_copy(update={"type": declared.columns[t].type}) for t in shared
+        }
+        twin = TableSpec(path=str(synthetic), public=True, csv=proposal.dialect, columns=columns)
+        results = []
+        for relation, file, spec in (("real_rows", path, declared), ("made_rows", synthetic, twin)):
+            ids = [spec.id_column] if spec.id_column else []
+            load_table(connection, file, spec, [*shared, *ids], ids, scratch, relation)
+            owned = f"{quote(ids[0])} NOTNULL" if ids else "true"
+            rows = f"(SELECT {', '.join(map(quote, shared))} FROM {relation} WHERE {owned})"
+            (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
+            if not count:
+                raise InputError(f"{file.name} has no rows to compare.")
+            results.append(
+                (
+                    count,
+                    Table.from_sql(
+                        connection, f"FROM {rows} USING SAMPLE reservoir({_MAX_ROWS} ROWS) REPEATABLE (0)"
+                    ),
+                )
+            )
+        return results
