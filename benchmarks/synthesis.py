@@ -13,13 +13,19 @@ from common import DATA, DITHER, HERE, WORK, Usage, need, scratch, table, timed,
 RUNS = 3
 PEER_PYTHON = WORK / "synth-peers" / "bin" / "python"
 CODED, DOMAIN = DATA / "adult_coded.csv.gz", DATA / "adult_coded_domain.json"
-RAW = ["adult_train.csv.gz", "acs/national2019.csv.gz", "acs/tx2019.csv.gz", "acs/ma2019.csv.gz"]
+RAW = [
+    "adult_train.csv.gz",
+    "acs/national2019.csv.gz",
+    "acs/tx2019.csv.gz",
+    "acs/ma2019.csv.gz",
+    "flights/flights.parquet",
+]
 OTHER_METHODS = ["mst", "privbayes", "privsyn", "mwem", "copula", "projection"]
 
 
 def _dither(file: Path, epsilon: float, method: str, out: Path) -> Usage:
     name, budget = file.name.split(".")[0], ("--epsilon", epsilon, "--delta", "1e-9", "--project", out.parent)
-    timed(*DITHER, "init", file, "--row-unit", *budget)
+    timed(*DITHER, "init", file, *(["--unit", "tailnum"] if name == "flights" else ["--row-unit"]), *budget)
     if file == CODED:
         project = tomlkit.parse((out.parent / "dither.toml").read_text())
         for column, size in json.loads(DOMAIN.read_text()).items():
@@ -35,6 +41,8 @@ def _dpmm(epsilon: float, out: Path) -> Usage:
 def _means(file: Path, make: Callable[[Path], Usage]) -> list[str]:
     scorer, results = tool("score_table"), []
     real = scorer.read(str(need(file)))
+    if "tailnum" in real:  # ids are made up, and the scorer would take timestamps as text
+        real = real[real["tailnum"] != ""].drop(columns=["tailnum", "time_hour"])
     for _ in range(RUNS):
         with scratch() as folder:
             usage = make(out := folder / "out.csv")

@@ -34,8 +34,9 @@ SAVED = {
     .encode(),
     "spaces": CLEAN.replace(",", " , ").encode(),
     "title": ("Orders,,,,,\n\n" + CLEAN).encode(),
-    "blank rows": (CLEAN + "\n,,,,,\n\n").encode(),
+    "blank rows": (CLEAN + "\n,,,,,\n  \n").encode(),
     "trailing commas": CLEAN.replace("\n", ",,\n").encode(),
+    "spreadsheet error": CLEAN.replace(",,", ",#DIV/0!,").encode(),
     "missing": CLEAN.replace(",,", ",N/A,").replace("true", "TRUE").encode(),
 }
 

@@ -126,6 +126,7 @@ def test_small_tables_get_a_warning_and_then_a_result(tmp_path, rows, columns, e
     "options",
     [
         {"rows": 0},
+        {"rows": True},
         {"rows": 10**12},
         {"method": "gan"},
         {"table": "nope"},
@@ -322,14 +323,13 @@ def test_the_labels_error_bounds_hold(tmp_path):
     plan, held = project_of(tmp_path, real, LEVELS).synth("t", epsilon="0.5", method="mst"), []
     for seed in range(8):
         release = plan.release(seed=seed)
-        made = release.to_pandas()
-        for bound in release.label.accuracy:
-            gaps = (
-                made[bound.column]
-                .value_counts(normalize=True)
-                .sub(real[bound.column].value_counts(normalize=True), fill_value=0)
-            )
-            held.append(gaps.abs().sum() / 2 / bound.margin)
+        made = release.to_pandas().dropna().astype(int)
+        for bound, decoder in zip(
+            release.label.accuracy, json.loads(release._model)["decoders"], strict=True
+        ):
+            cell = np.array(decoder["cell"])
+            ours, true = (np.bincount(cell[f[bound.column]], minlength=13) / len(f) for f in (made, real))
+            held.append(np.abs(ours - true).sum() / 2 / bound.margin)
     assert np.mean(np.array(held) <= 1) > 0.85
     assert np.median(held) > 0.25  # and are not vacuous
 
@@ -361,6 +361,8 @@ def test_a_saved_model_holds_no_rare_value_and_a_damaged_one_is_refused(copied, 
         (lambda m: m.update(format=2), "Upgrade"),
         (lambda m: m["decoders"][0]["mass"].pop(), "add up"),
         (lambda m: m["sampler"]["potentials"][0]["values"].pop(), "wrong size"),
+        (lambda m: m["decoders"][0]["edges"].reverse(), "out of order"),
+        (lambda m: m["decoders"][1]["listed"].__setitem__(0, "\ud800"), "not JSON"),
         (lambda m: m["decoders"].pop(0), "disagree"),
     ):
         model = json.loads(text)
@@ -380,6 +382,41 @@ def test_a_release_that_misses_its_limits_is_withheld_and_stays_charged(tmp_path
         with pytest.raises(WithheldError, match="charge stays"):
             again()
     assert (spent(project), project.label().status) == (2, "withheld")
+
+
+def test_spikes_and_steps_stay_within_declared_bounds(tmp_path):
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame(
+        {
+            "x": np.where(rng.random(9000) < 0.3, 9999, rng.random(9000) * 100),
+            "tiny": rng.random(9000) * 1e-7,
+            "at": np.datetime64("2025-01-02T00", "us") + rng.integers(0, 29, 9000) * 86400 * 10**6,
+        }
+    )
+    ends = ["2025-01-01T06:00:00", "2025-01-30T23:59:59"]
+    made = (
+        project_of(tmp_path, real, {"x": {"bounds": [0, 100]}, "at": {"bounds": ends}})
+        .synth("t", epsilon=5)
+        .release(seed=0)
+        .to_pandas()
+    )
+    assert (made.x.max(), (made.x == 100).mean()) == pytest.approx((100, 0.3), abs=0.02)
+    assert made["at"].between(*ends).all()
+    assert made.tiny.mean() == pytest.approx(5e-8, rel=0.05)
+
+
+def test_thousands_of_categories_are_kept_in_a_small_model(tmp_path):
+    codes = np.array([f"{k:05}" for k in range(3000)])
+    real = pd.DataFrame({"a": np.tile(codes, 20), "b": np.repeat(codes, 20)})
+    release = project_of(tmp_path, real).synth("t", epsilon=50, method="mst").release(seed=0)
+    assert len(set(release.to_pandas().a) & set(codes)) > 2900
+    assert max(json.loads(release._model)["sampler"]["sizes"]) <= 64
+
+
+def test_integers_too_large_for_a_double_are_refused_before_the_charge(tmp_path):
+    project = project_of(tmp_path, {"x": [10**17]}, {"x": {"bounds": [10**17 + 1, 10**17 + 5]}})
+    with pytest.raises(InputError, match="make the column text"):
+        project.synth("t", epsilon=1)
 
 
 def test_auto_says_why(tmp_path):

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Commands import the engine only when they run."""
 
+import io
 import os
 import sys
 
@@ -44,6 +45,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 def main() -> None:
     # Nothing here is large enough for threaded linear algebra, whose idle threads only burn CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a paid answer must print in any locale
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         app(prog_name="dither")
     except DitherError as error:

@@ -40,7 +40,9 @@ def code(name: str, kind: ColumnType, real: Column, made: Column) -> Pair:
     else:
         spike = counts >= _SPIKE * counts.sum()
         rest = np.where(spike, 0, counts)
-        quantile = np.minimum((np.cumsum(rest) - rest) * _BINS // max(rest.sum(), 1), _BINS - 1)
+        # A value that only the synthetic table has joins the real value below it.
+        below = np.maximum.accumulate(np.where(rest > 0, np.cumsum(rest) - rest, 0))
+        quantile = below * _BINS // max(rest.sum(), 1)
         key = np.where(spike, _BINS + np.arange(values.size), quantile)
         _, firsts, cell = np.unique(key, return_index=True, return_inverse=True)
         cell, firsts = np.argsort(np.argsort(firsts))[cell], np.sort(firsts)

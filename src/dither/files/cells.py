@@ -4,7 +4,20 @@ from dither.files.database import SQL_TYPES, literal
 from dither.spec import TEMPORAL, ColumnSpec, ColumnType
 
 _MISSING = ("", "na", "n/a", "#n/a", "null", "nan", "none", "\\n")
-_MISSING_NUMBER = (*_MISSING, "n", "?", "-", "--", ".", "inf", "-inf", "infinity", "-infinity")
+_SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#name?")
+_MISSING_NUMBER = (
+    *_MISSING,
+    "n",
+    "?",
+    "-",
+    "--",
+    ".",
+    "inf",
+    "-inf",
+    "infinity",
+    "-infinity",
+    *_SPREADSHEET_ERRORS,
+)
 _ISO = r"\d{4}-\d{1,2}-\d{1,2}"
 _CLOCK = r"[T ]\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)?"
 
@@ -56,6 +69,7 @@ def parsed(text: str, column: ColumnSpec) -> str:
 
 def _number(text: str, column: ColumnSpec) -> str:
     point, group = (r"\.", "[, \u00a0\u202f]") if column.decimal == "." else (",", "[. \u00a0\u202f]")
+    text = f"replace({text}, '\u2212', '-')"
     # DuckDB would round 1.6 to an integer; here it does not fit the type.
     ending = f"({point}0*)?" if column.type == "integer" else rf"({point}\d*)?([eE][+-]?\d+)?"
     plain = rf"[+-]?\d*{ending}"

@@ -4,7 +4,6 @@ import codecs
 import csv
 import gzip
 import re
-import shutil
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -101,7 +100,7 @@ def load_text(
     """
     copy = scratch / f"{name}.csv"
     with _opened(path, dialect.encoding) as text, copy.open("w", encoding="utf-8", newline="") as plain:
-        shutil.copyfileobj(text, plain)  # one encoding and one line ending
+        plain.writelines("\n" if line.isspace() else line for line in text)  # one encoding and line ending
     with copy.open(encoding="utf-8") as text:
         records = _records(_head(text)[dialect.skip :], dialect.delimiter, path)
     if not records:

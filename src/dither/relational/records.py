@@ -150,7 +150,7 @@ class Records:
         first = np.full(column.values.size + 1, len(steps))
         for i, step in reversed(list(enumerate(steps))):
             ratio = column.values / step
-            first[:-1][np.abs(ratio - np.rint(ratio)) <= 1e-6] = i
+            first[:-1][np.abs(ratio - np.rint(ratio)) <= 1e-6 * np.minimum(np.abs(ratio), 1)] = i
         first[-1] = len(steps) + 1  # missing
         marginal = self._coded([first[column.codes]], [len(steps) + 2]).marginal((0,))
         return replace(marginal, _values=marginal._values[:-1])

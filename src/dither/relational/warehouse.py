@@ -13,6 +13,7 @@ from dither.files import (
     Connection,
     Table,
     connect,
+    literal,
     load_table,
     parsed,
     quote,
@@ -44,17 +45,10 @@ class PrivateData:
         return Grouped(self._connection, self._scratch, rows, keys, private, asks)
 
     def records(self, table: str, columns: Collection[str]) -> Records:
-        """Numbers come as doubles, dates as days and timestamps as whole seconds, both since 1970."""
-        declared = self._spec.tables[table].columns
-        forms = {
-            "integer": "CAST({} AS DOUBLE)",
-            "date": "floor(epoch({}) / 86400)",
-            "timestamp": "floor(epoch({}))",
-        }
+        """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds."""
+        declared = self._spec.tables[table].columns.items()
         expressions = {
-            name: forms.get(column.type, "{}").format(f"f{i}")
-            for i, (name, column) in enumerate(declared.items())
-            if name in columns
+            name: _measurable(f"f{i}", column) for i, (name, column) in enumerate(declared) if name in columns
         }
         return Records.load(self._connection, table_sql(table), expressions, self._spec.row_unit)
 
@@ -225,6 +219,20 @@ class _Loader:
                 f"the {child} rows that refer to it have no single owner. Correct the file."
             )
         return owners
+
+
+def _measurable(value: str, column: ColumnSpec) -> str:
+    if column.bounds:
+        low, high = (f"CAST({literal(end)} AS {SQL_TYPES[column.type]})" for end in column.bounds)
+        value = f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE {value} END"
+    if column.type == "integer" and column.category:  # as doubles, larger codes would run together
+        value = f"CASE WHEN {value} BETWEEN {-(2**53)} AND {2**53} THEN {value} END"
+    forms = {
+        "integer": "CAST({} AS DOUBLE)",
+        "date": "floor(epoch({}) / 86400)",
+        "timestamp": "floor(epoch({}))",
+    }
+    return forms.get(column.type, "{}").format(value)
 
 
 def _id_text(value: str) -> str:

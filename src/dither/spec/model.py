@@ -13,6 +13,7 @@ from dither.accounting import Loss
 from dither.errors import InputError, suggest
 
 FORMAT = 1
+_MAX_ROLLUP = 64
 
 ColumnType = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
 NUMERIC = ("integer", "number")
@@ -39,6 +40,8 @@ def _as_type(value: Any, kind: ColumnType) -> Any:
             pass
         case "text", int():
             return str(value)
+        case _, int() if abs(value) > 10**308:
+            pass
         case "integer", int() | float() | Decimal() if math.isfinite(value) and value == int(value):
             if abs(int(value)) < 2**63:
                 return int(value)
@@ -84,6 +87,8 @@ class ColumnSpec(_Section):
         typed = {
             name: tuple(_as_type(v, info.data["type"]) for v in values) for name, values in groups.items()
         }
+        if len(typed) > _MAX_ROLLUP:
+            raise ValueError(f"a rollup can have at most {_MAX_ROLLUP} groups")
         members = [value for values in typed.values() for value in values]
         if len(set(members)) < len(members):
             raise ValueError("a value can be in only one group of a rollup")
@@ -97,6 +102,8 @@ class ColumnSpec(_Section):
             raise ValueError("bounds are written [low, high], with low below high")
         if self.bounds and self.type in NUMERIC and max(map(abs, self.bounds)) > 1e50:
             raise ValueError("bounds must lie within 1e50 of zero")
+        if self.bounds and any(not self.bounds[0] <= value <= self.bounds[1] for value in self.values or ()):
+            raise ValueError("the values must lie within the bounds")
         if self.category and (self.type not in NUMERIC or self.bounds):
             raise ValueError("category is for integer and number columns without bounds")
         if self.rollup and not (self.type == "text" or self.category or self.values):

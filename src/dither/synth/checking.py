@@ -39,12 +39,13 @@ def check(model: SavedModel, task: Task, limits: Mapping[int, float]) -> tuple[b
         noisy = task.meter.add_noise(task.data.mean_error(guesses), amount, "check the error limits")
         distance, margin = max(0.0, noisy.values[0]) / (2 * rows), noisy.margin(0.1)[0] / (2 * rows)
         met = distance + margin <= limit
-        passed &= met
+        passed = passed and bool(met)
         verdicts.append(
-            f"The mean {ways}-way distance was measured as {distance:.3f} ± {margin:.3f}, which "
+            f"For {len(table):,} rows, the mean {ways}-way distance was measured as "
+            f"{distance:.3f} ± {margin:.3f}, which "
             f"{'meets' if met else 'does not clearly meet'} the limit of {limit:g}."
         )
-    return passed, verdicts
+    return passed, verdicts + ["A table of fewer rows than were checked is further off."] * passed
 
 
 def _cells(decoder: Decoder, column: Column) -> Indices:

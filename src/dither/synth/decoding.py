@@ -10,10 +10,11 @@ from dither.files import Column, column_of
 from dither.relational import Indices
 from dither.spec import ColumnSpec
 from dither.synth.drawing import Codes, allot
-from dither.synth.leaves import Leaves
+from dither.synth.leaves import STEPS, Leaves, as_number
 from dither.synth.samplers import Stored, require
 
 OTHER = "(other)"
+_NARROW = 1e-9  # an interval this narrow that ends at zero is the spike at zero
 
 
 class Decoder(Stored):
@@ -49,6 +50,11 @@ class Decoder(Stored):
         wanted = {"text": str, "boolean": bool}.get(self.declared.type, float)
         require(all(isinstance(value, wanted) for value in self.listed), "values of the wrong type")
         require(wanted is float or len(self.edges) == 1, "only numbers and times have intervals")
+        require(
+            max(self.cell) < len(self.cell) and self.edges == sorted(self.edges),
+            "cells or edges out of order",
+        )
+        require(not self.step or self.step in STEPS.get(self.declared.type, ()), "an unknown step")
         return self
 
     def leaves(self, codes: Codes, others: Sequence[Indices], generator: np.random.Generator) -> Indices:
@@ -68,15 +74,22 @@ class Decoder(Stored):
         low = np.concatenate([self.listed, edges[:-1], [0, 0]])[leaf]
         high = np.concatenate([self.listed, edges[1:], [0, 0]])[leaf]
         values = high - (high - low) * generator.random(leaf.size)
-        if kind != "number":
-            values = np.ceil(values)
-            if self.step:
-                values = np.where(high - low > 1, np.rint(values / self.step) * self.step, values)
-            whole = np.clip(values, -(2.0**63), np.nextafter(2.0**63, 0)).astype(np.int64)
-            unit = {"date": "datetime64[D]", "timestamp": "datetime64[s]"}.get(kind, "int64")
-            return column_of(whole.astype(unit), kind, missing)
-        # With no common step, digits far below an interval's width would still be false precision.
-        places = np.clip(2 - np.floor(np.log10(np.where(high > low, high - low, 1))), 0, 9)
-        scale = np.rint(1 / self.step) if self.step else 10.0**places
-        values = np.clip(np.rint(values * scale) / scale, *(self.declared.bounds or (-np.inf, np.inf)))
-        return column_of(np.where(high > low, values, high) + 0.0, kind, missing)
+        ends = [float(as_number(end)) for end in self.declared.bounds or (-np.inf, np.inf)]
+        if kind == "number":
+            # With no common step, digits far below an interval's width would still be false precision.
+            places = np.clip(2 - np.floor(np.log10(np.where(high > low, high - low, 1))), 0, 200)
+            scale = np.rint(1 / self.step) if self.step else 10.0**places
+            exact = (high == low) | ((high == 0) & (low > -_NARROW))
+            values = np.where(exact, high, np.rint(np.where(exact, 0, values) * scale) / scale)
+            return column_of(np.clip(values, ends[0], ends[1]) + 0.0, kind, missing)
+        values = np.ceil(values)
+        if step := self.step:
+            stepped = (
+                np.clip(np.rint(values / step), np.ceil(ends[0] / step), np.floor(ends[1] / step)) * step
+            )
+            values = np.where(high - low > 1, stepped, values)
+        whole = np.clip(values, max(ends[0], -(2.0**63)), min(ends[1], np.nextafter(2.0**63, 0))).astype(
+            np.int64
+        )
+        unit = {"date": "datetime64[D]", "timestamp": "datetime64[s]"}.get(kind, "int64")
+        return column_of(whole.astype(unit), kind, missing)

@@ -9,12 +9,13 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither.mechanisms import Meter, Noisy, magnitudes
 from dither.relational import Cells, Floats, Records
 from dither.release import Progress
 from dither.spec import ColumnSpec
-from dither.synth.leaves import Leaves, as_number, is_categorical, smoothed
+from dither.synth.leaves import STEPS, Leaves, as_number, is_categorical, smoothed
 
 # What each step costs, where a declared column costs 1 in all. Most columns skip some of them.
 _FIRST_VALUES, _MORE_VALUES, _RECOUNT = 0.6, 1.2, 0.25
@@ -24,13 +25,11 @@ _DEAREST = _RECOUNT + max(
 )
 _MOST_OF_BUDGET = 0.9
 _VALUES_PER_UNIT = 20
+# Deviations by which an interval must stand out. A false one far from the data would be an absurd value.
+_OCCUPIED, _BESIDE, _REMOTE = 2, 3, 12
 
 _DAY = 86_400
 _CALENDAR = (-719_162, 2_932_896)  # the years 1 to 9999, in days since 1970
-_STEPS: dict[str, list[float]] = {
-    "number": [10.0**-places for places in range(7)],
-    "timestamp": [_DAY, 3600, 60],
-}
 
 
 def needs_values(column: ColumnSpec) -> bool:
@@ -63,7 +62,7 @@ class _Search:
         dtype = {"text": object, "boolean": bool}.get(column.type, float)
         self.cells = Cells(np.array([as_number(value) for value in declared], dtype))
         self.mass, self.variance = np.zeros(self.cells.size), np.full(self.cells.size, np.inf)
-        self.likely = np.ones(0, np.bool_)  # for each interval: whether it lay among the occupied ones
+        self.doubt = np.zeros(0)  # for each interval: the deviations by which it must stand out to count
 
     def amount(self, weight: float) -> Fraction:
         return self.unit * Fraction(weight).limit_denominator(1000)
@@ -82,7 +81,7 @@ class _Search:
         noise = max(float(noisy.deviation[0]), 1e-3) ** 2
         gain = noise / (np.bincount(parent) * noise + self.variance)
         self.mass = noisy.values + (gain * (self.mass - np.bincount(parent, noisy.values)))[parent]
-        self.cells, self.variance, self.likely = cells, noise * (1 - gain[parent]), self.likely[intervals]
+        self.cells, self.variance, self.doubt = cells, noise * (1 - gain[parent]), self.doubt[intervals]
 
     def find_values(self, weight: float, delta: Fraction) -> None:
         single = self.records.single
@@ -116,7 +115,13 @@ class _Search:
         self.variance = (
             np.append(np.diff(starts, append=likely.size), [1, 1]) * max(noisy.deviation[0], 1e-3) ** 2
         )
-        self.likely = likely[starts]
+        self.doubt = np.select([likely, near | bool(self.column.bounds)], [_OCCUPIED, _BESIDE], _REMOTE)[
+            starts
+        ]
+
+    @property
+    def likely(self) -> NDArray[np.bool_]:
+        return np.less_equal(self.doubt, _OCCUPIED)
 
     @property
     def intervals(self) -> slice:
@@ -149,7 +154,7 @@ class _Search:
 
     def precision(self) -> float:
         """The coarsest step, such as a cent or an hour, that nearly every value is a multiple of."""
-        steps = _STEPS.get(self.column.type)
+        steps = STEPS.get(self.column.type)
         if not steps:
             return 0
         noisy = self.meter.add_noise(
@@ -161,7 +166,7 @@ class _Search:
     def leaves(self, step: float = 0) -> Leaves:
         """Noise in an empty leaf would make up values that cannot occur, so doubtful leaves are emptied."""
         column, deviation, listed = self.column, np.sqrt(self.variance), slice(self.cells.listed.size)
-        mass = np.where(self.mass > 2.5 * deviation, self.mass, 0)
+        mass = np.where(self.mass > 4 * deviation, self.mass, 0)
         if not is_closed(column):
             mass[listed] = np.maximum(self.mass[listed], deviation[listed])
         elif is_categorical(column):
@@ -173,7 +178,7 @@ class _Search:
             mass[order] = smoothed(self.mass[order], float(deviation[0]))
         if self.likely.size:
             seen, spread = self.mass[self.intervals], deviation[self.intervals]
-            clear = seen > np.where(self.likely, 2, np.where(spread > 1.5 * spread.min(), 5, 3)) * spread
+            clear = seen > self.doubt * spread
             inside = (np.convolve(clear, [1, 1, 0, 0, 0], "full")[2:-2] > 0) & (
                 np.convolve(clear, [0, 0, 0, 1, 1], "full")[2:-2] > 0
             )

@@ -15,6 +15,12 @@ from dither.spec import ColumnSpec
 
 _MAX_CATEGORY_CELLS = 64
 
+STEPS: dict[str, list[float]] = {
+    "number": [10.0**-places for places in range(7)],
+    "timestamp": [86_400, 3600, 60],
+}
+"""The precisions that a column can be found to have, coarsest first."""
+
 
 def as_number(value: Any) -> Any:
     """Dates are days, and timestamps are seconds, since 1970."""
@@ -42,8 +48,8 @@ class Leaves:
             # A few whole numbers may well be codes, so they stay apart where the noise allows.
             return self._merged(least if filled <= bins else max(least, total / bins))
         target = max(least, total / 1000)
-        crowded = np.count_nonzero(self.mass >= target) > _MAX_CATEGORY_CELLS
-        merged = self._merged(total / _MAX_CATEGORY_CELLS if crowded else target)
+        while (merged := self._merged(target)).max() >= _MAX_CATEGORY_CELLS:
+            target *= 1.3
         groups = self._rollup()
         if groups is None:
             return merged

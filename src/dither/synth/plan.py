@@ -72,7 +72,7 @@ class SynthPlan(Plan):
         sampler = self._learn(task)
         real_rows = task.rows * (units.rows.sum() / units.weight.sum() if units else 1)
         # A count that is itself mostly noise should not decide to write millions of rows.
-        most = most_rows(len(self.kept)) if weight > 4 * counted.deviation[0] else _ROWS_OF_NOISE
+        most = most_rows(len(self.kept)) if weight > counted.margin(1e-9)[0] else _ROWS_OF_NOISE
         model = SavedModel(
             names=list(self.kept),
             decoders=[

@@ -65,6 +65,14 @@ def plan_synth(
     if any(declared.id_column in rule.columns for rule in declared.rules):
         raise InputError(f"A rule names {declared.id_column}, whose values are made up. Remove that rule.")
 
+    for title, column in modelled.items():
+        for value in [*(column.values or ()), *(column.bounds or ())]:
+            if (column.type == "integer" and abs(value) > 2**53) or getattr(value, "microsecond", 0):
+                raise InputError(
+                    f"{title} declares {value}, but synthesis keeps integers up to 2^53 and whole seconds. "
+                    "Round it, or make the column text."
+                )
+
     unlisted = [title for title, column in modelled.items() if discovery.needs_values(column)]
     if unlisted and not offered.delta:
         raise InputError(

@@ -38,7 +38,7 @@ def enforce(
             if (
                 rule.order
                 and attempt == 0
-                and len(free) == 2
+                and not fixed & set(rule.order)
                 and _alike(*(columns[name] for name in rule.order))
             ):
                 first, second = (rows[name] for name in rule.order)

@@ -32,7 +32,11 @@ def most_rows(columns: int) -> int:
 
 
 def check_rows(rows: int | None, columns: int) -> None:
-    if rows is not None and not (isinstance(rows, int | np.integer) and 1 <= rows <= most_rows(columns)):
+    if rows is not None and (
+        isinstance(rows, bool)
+        or not isinstance(rows, int | np.integer)
+        or not 1 <= rows <= most_rows(columns)
+    ):
         raise InputError(
             f"The number of rows must be a whole number from 1 to {most_rows(columns):,}, not {rows}."
         )
@@ -55,7 +59,10 @@ class SavedModel(Stored):
         )
         require(self.sampler.sizes[: len(sizes)] == sizes, "the sampler and the columns disagree")
         names = [decoder.name for decoder in self.decoders] + ([self.units.column] if self.units else [])
-        require(len(set(names)) == len(names) and set(self.names) <= set(names), "the names disagree")
+        require(
+            len(set(names)) == len(names) and len(set(self.names) & set(names)) == len(self.names),
+            "the names disagree",
+        )
         for rule in self.rules:
             rule.checked({decoder.name: decoder.declared for decoder in self.decoders})
         return self
@@ -72,6 +79,7 @@ class SavedModel(Stored):
                 raise InputError(
                     f"{source} has format {content['format']}, newer than {FORMAT}. Upgrade Dither."
                 )
+            json.dumps(content, ensure_ascii=False).encode()  # fails on escapes that are not text
             return cls.model_validate(content)
         except (ValueError, RecursionError) as error:
             reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "it is not JSON"

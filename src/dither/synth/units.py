@@ -4,9 +4,10 @@ Privacy. Both measurements here give each unit one vote. Everything else is post
 """
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from dither.files import Column, column_of
 from dither.mechanisms import Meter, magnitudes
@@ -14,7 +15,7 @@ from dither.mechanisms.magnitudes import MAGNITUDES
 from dither.relational import Cells, Floats, Indices, Records
 from dither.spec import ColumnType
 from dither.synth.drawing import Codes, allot
-from dither.synth.samplers import Stored
+from dither.synth.samplers import Stored, require
 
 _SIZES_SHARE, _FIXED_SHARE = 0.05, 0.04
 _EDGES = np.unique(np.floor(MAGNITUDES[(MAGNITUDES >= 1) & (MAGNITUDES <= 2**30)]))
@@ -30,7 +31,18 @@ class Units(Stored):
     type: ColumnType
     cap: PositiveInt
     counts: list[NonNegativeFloat]  # of units, by magnitude of their number of rows
-    classes: list[int]  # of each magnitude
+    classes: list[NonNegativeInt]  # of each magnitude
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        require(
+            len(self.counts) == len(self.classes) == _EDGES.size and any(self.counts),
+            "unit sizes are missing",
+        )
+        require(
+            max(self.classes) < _CLASSES and self.type in ("integer", "text"), "unknown classes or type of id"
+        )
+        return self
 
     @property
     def weight(self) -> Floats:
