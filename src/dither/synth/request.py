@@ -100,7 +100,8 @@ def plan_synth(
         accuracy=[Accuracy(column="each column", margin=margin, description=description)],
         mechanisms=[Gaussian.name if meter.norm == 2 else Laplace.name, "exponential mechanism"],
         notes=[f"The method is {method}{why}. Its rows are made up, and are no one's."],
-        units_needed=int(float(f"{25 * noise:.2g}")),
+        # Units of many rows count for less each, as most have fewer rows than the cap.
+        units_needed=int(float(f"{(100 if declared.id_column else 25) * noise:.2g}")),
         remedy="Leave columns out with --drop, declare values and bounds in dither.toml, or spend more.",
         table=name,
         kept=kept,
@@ -133,7 +134,7 @@ def _method(asked: str, columns: int, steered: bool) -> tuple[str, str]:
         return "aim", ", the one that can be steered"
     if columns > _WIDE:
         return "privsyn", f", as fitting a model to over {_WIDE} columns is slow"
-    return "aim", f", the most accurate for up to {_WIDE} columns"
+    return "aim", f", the most accurate in general, and quick enough for up to {_WIDE} columns"
 
 
 def _noise(meter: Meter, columns: Mapping[str, ColumnSpec], population: int | None) -> float:
