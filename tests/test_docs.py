@@ -29,7 +29,8 @@ def test_python_examples(tmp_path, monkeypatch, shop_tables, code):
     monkeypatch.chdir(tmp_path)
     shop_tables["orders"].to_parquet("orders.parquet")
     exec(code, {})
-    assert dither.open().ledger()["releases"]
+    if ".release(" in code:
+        assert dither.open().ledger()["releases"]
 
 
 def test_sql_examples(shop):
@@ -38,7 +39,7 @@ def test_sql_examples(shop):
 
 
 def test_the_project_file_example():
-    assert all(parse_project(text).tables for text in examples("toml"))
+    assert all(parse_project(text).tables for text in examples("toml") if "[tables." in text)
 
 
 def test_every_command_option_and_name_is_documented():

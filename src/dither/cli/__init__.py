@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from dither.cli import demo, records, releases, setup, synthesis
+from dither.cli import demo, ledger, records, releases, setup, synthesis
 from dither.errors import DitherError
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ for command in (
     synthesis.sample,
     synthesis.evaluate,
     releases.profile,
-    records.ledger,
+    ledger.ledger,
     records.label,
     records.export,
     setup.budget,

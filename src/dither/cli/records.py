@@ -1,6 +1,5 @@
-"""The commands that read back what was spent and released. All are free."""
+"""The commands that read back what was released. All are free."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -12,17 +11,6 @@ from dither.cli.options import HERE, Folder, Intervals, Json, Output
 Number = Annotated[
     int | None, Argument(metavar="[RELEASE]", help="Its number in the ledger; by default the latest.")
 ]
-
-
-def ledger(as_json: Json = False, project: Folder = HERE) -> None:
-    """Show the budget and everything charged to it.
-
-    Example: dither ledger --json
-    """
-    from dither.report import ledger_text
-
-    facts = dither.open(project).ledger()
-    print(json.dumps(facts, indent=2) if as_json else ledger_text(facts))
 
 
 def label(

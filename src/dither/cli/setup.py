@@ -25,6 +25,9 @@ def init(
     delta: Annotated[
         str | None, Option("--delta", metavar="D", help="The budget's delta; by default 1e-9.")
     ] = None,
+    reason: Annotated[
+        str | None, Option("--reason", metavar="TEXT", help="Why this budget; labels quote it.")
+    ] = None,
     public: Annotated[
         list[Path] | None, Option("--public", metavar="FILE", help="A public table; repeat it.")
     ] = None,
@@ -47,6 +50,7 @@ def init(
         epsilon=epsilon,
         rho=rho,
         delta=delta,
+        reason=reason,
         public=public or (),
         project=project,
         unit_name=unit_name,

@@ -16,7 +16,7 @@ from typing import Any
 
 from dither.accounting import Loss
 from dither.errors import InputError, LedgerError
-from dither.ledger.entries import Account, Charge, Entry, Kind
+from dither.ledger.entries import Account, Charge, Entry, Kind, Policy, no_policy
 
 LEDGER_FILE = "dither.ledger"
 _FORMAT = 1
@@ -66,6 +66,7 @@ class Ledger:
         request: str,
         fingerprint: str | None,
         seeded: bool = False,
+        policy: Policy = no_policy,
     ) -> Account:
         """Record the charge on disk, or refuse it. The new charge is the last of the account returned."""
         if cost.amount <= 0 or cost.delta < 0:
@@ -77,6 +78,7 @@ class Ledger:
                     f"cannot take {cost.currency} for {relation}. Use a project of its own."
                 )
             account.require(cost)
+            policy(account, cost)
             details = {"kind": kind, "request": request, "fingerprint": fingerprint, "seeded": seeded}
             _append(database, "charge", relation, cost, details)
             return self._read(database)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass, field
 from fractions import Fraction
 from typing import Any, Literal
@@ -139,3 +139,11 @@ class Account:
             f"{self.budget}. Nothing was spent. {advice} "
             "To weaken the promise on the record, use `dither budget`."
         )
+
+
+Policy = Callable[[Account, Loss], None]
+"""Raises `BudgetError` at a cost that the budget allows and some further rule does not."""
+
+
+def no_policy(account: Account, cost: Loss) -> None:
+    """Whatever fits the budget is allowed."""

@@ -26,6 +26,7 @@ def init(
     epsilon: Amount | None = None,
     rho: Amount | None = None,
     delta: Amount | None = None,
+    reason: str | None = None,
     public: PathLike | Sequence[PathLike] = (),
     project: PathLike = ".",
     unit_name: str | None = None,
@@ -62,7 +63,7 @@ def init(
     for file in _listed(public):
         name, table = describe_table(file, folder, tables, notify, encoding=encoding)
         tables[name] = table
-    text = new_project_text(unit_name or next(iter(tables.values())).unit or "row", budget, tables)
+    text = new_project_text(unit_name or next(iter(tables.values())).unit or "row", budget, reason, tables)
     spec = parse_project(text)
     try:
         folder.mkdir(parents=True, exist_ok=True)

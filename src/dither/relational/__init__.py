@@ -3,10 +3,11 @@
 from dither.relational.coded import Coded, Guess, tally
 from dither.relational.exact import clamped
 from dither.relational.grouped import Ask, Grouped
+from dither.relational.private import PrivateData
 from dither.relational.records import Cells, Records
 from dither.relational.series import Series
 from dither.relational.vectors import GRID, Floats, Indices, Vectors, key_shares
-from dither.relational.warehouse import Audience, PrivateData, Reads, Warehouse
+from dither.relational.warehouse import Audience, Reads, Warehouse
 
 __all__ = [
     "GRID",

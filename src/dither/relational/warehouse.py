@@ -13,44 +13,18 @@ from dither.files import (
     Connection,
     Table,
     connect,
-    literal,
     load_table,
     parsed,
     quote,
     scratch_folder,
 )
-from dither.relational.grouped import Ask, Grouped
-from dither.relational.records import Records
+from dither.relational.private import PrivateData, table_sql
 from dither.spec import ColumnSpec, ProjectSpec
 
 Reads = Mapping[str, Collection[str]]
 """The columns that a plan needs from each table."""
 
 _SURVEY_UNITS = 100_000
-
-
-def table_sql(name: str) -> str:
-    """The relation of a table: `owner` if it is private, then its columns by position as f0, f1, ..."""
-    return quote(f"table {name}")
-
-
-class PrivateData:
-    """What the gate lends to a plan once it is charged. Nothing here returns a private value."""
-
-    def __init__(self, connection: Connection, scratch: Path, spec: ProjectSpec) -> None:
-        self._connection, self._scratch, self._spec = connection, scratch, spec
-
-    def grouped(self, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]) -> Grouped:
-        """`rows` must come from `relational.sql`, which guarantees that each row has one owner."""
-        return Grouped(self._connection, self._scratch, rows, keys, private, asks)
-
-    def records(self, table: str, columns: Collection[str]) -> Records:
-        """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds."""
-        declared = self._spec.tables[table].columns.items()
-        expressions = {
-            name: _measurable(f"f{i}", column) for i, (name, column) in enumerate(declared) if name in columns
-        }
-        return Records.load(self._connection, table_sql(table), expressions, self._spec.row_unit)
 
 
 @dataclass(frozen=True)
@@ -219,20 +193,6 @@ class _Loader:
                 f"the {child} rows that refer to it have no single owner. Correct the file."
             )
         return owners
-
-
-def _measurable(value: str, column: ColumnSpec) -> str:
-    if column.bounds:
-        low, high = (f"CAST({literal(end)} AS {SQL_TYPES[column.type]})" for end in column.bounds)
-        value = f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE {value} END"
-    if column.type == "integer" and column.category:  # as doubles, larger codes would run together
-        value = f"CASE WHEN {value} BETWEEN {-(2**53)} AND {2**53} THEN {value} END"
-    forms = {
-        "integer": "CAST({} AS DOUBLE)",
-        "date": "floor(epoch({}) / 86400)",
-        "timestamp": "floor(epoch({}))",
-    }
-    return forms.get(column.type, "{}").format(value)
 
 
 def _id_text(value: str) -> str:

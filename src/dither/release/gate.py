@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock
 
 from dither.errors import InputError, LedgerError, ReleaseError, WithheldError
-from dither.ledger import Account, Charge, Ledger
+from dither.ledger import Account, Charge, Ledger, Policy, no_policy
 from dither.mechanisms import Meter
 from dither.noise import SeededSource, Source
 from dither.relational import Warehouse
@@ -58,6 +58,7 @@ class Gate:
     warehouse: Warehouse
     ledger: Ledger
     state: Path  # a folder that only the steward can read
+    policy: Policy = no_policy  # checked again under the ledger's lock
 
     @property
     def _answers(self) -> AnswerStore:
@@ -145,6 +146,7 @@ class Gate:
             if not fresh and seed is None and (earlier := account.answered(fingerprint, plan.cost)):
                 return plan.reuse(self.recall(earlier.release))
             account.require(plan.cost)
+            self.policy(account, plan.cost)
             return self._run(plan, fingerprint, seed, notify, progress or (lambda *_: None))
 
     def _run(
@@ -154,14 +156,19 @@ class Gate:
         with self.warehouse.check(plan.reads) as checked:
             _tell_steward(plan, checked, notify)
             account = self.ledger.charge(
-                plan.cost, spec.relation, plan.kind, plan.request, None if seeded else fingerprint, seeded
+                plan.cost,
+                spec.relation,
+                plan.kind,
+                plan.request,
+                None if seeded else fingerprint,
+                seeded,
+                self.policy,
             )
             charge = account.charges[-1]
             meter = Meter(plan.cost, Source() if seed is None else SeededSource(seed))
             try:
-                with np.errstate(
-                    all="ignore"
-                ):  # a warning that one unit's values set off would reveal the unit
+                # A warning that one unit's values set off would reveal the unit.
+                with np.errstate(all="ignore"):
                     outcome = plan.run(checked.data, meter, progress)
             except (duckdb.Error, MemoryError, OSError) as error:
                 # The engine's own message can quote a private value.

@@ -10,7 +10,8 @@ from pydantic import ValidationError
 
 from dither.accounting import Loss, show
 from dither.errors import InputError
-from dither.spec.model import FORMAT, ProjectSpec, TableSpec
+from dither.spec.project import FORMAT, ProjectSpec
+from dither.spec.tables import TableSpec
 
 PROJECT_FILE = "dither.toml"
 
@@ -40,8 +41,11 @@ def parse_project(text: str) -> ProjectSpec:
         raise InputError(f"{PROJECT_FILE} is not a valid project:\n  " + "\n  ".join(problems)) from None
 
 
-def new_project_text(unit_name: str, budget: Loss, tables: Mapping[str, TableSpec]) -> str:
-    text = _HEADER + tomlkit.dumps({"format": FORMAT, "unit": {"name": unit_name}, "budget": {}})
+def new_project_text(
+    unit_name: str, budget: Loss, reason: str | None, tables: Mapping[str, TableSpec]
+) -> str:
+    why = {"reason": reason} if reason else {}
+    text = _HEADER + tomlkit.dumps({"format": FORMAT, "unit": {"name": unit_name}, "budget": why})
     text = with_budget(text, budget)
     for name, table in tables.items():
         text = with_table(text, name, table)

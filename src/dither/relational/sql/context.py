@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from dither.errors import InputError
 from dither.files import SQL_TYPES, Connection
+from dither.relational.private import table_sql
 from dither.relational.sql.syntax import Node, written
-from dither.relational.warehouse import table_sql
 from dither.spec import ColumnType, ProjectSpec
 
 UNIT = "unit"

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from dither.relational.private import table_sql
 from dither.relational.sql import domains
 from dither.relational.sql.context import UNIT, Binding, Context, Facts, Relation
 from dither.relational.sql.joins import common_type
 from dither.relational.sql.scalars import Scalar, compile_scalar, generate
 from dither.relational.sql.syntax import Node, bare, conjuncts, refuse
-from dither.relational.warehouse import table_sql
 from dither.spec import NUMERIC, ProjectSpec, find_name
 
 

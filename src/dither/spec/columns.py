@@ -1,33 +1,21 @@
-"""What `dither.toml` may say."""
+"""What `dither.toml` may say about a column, and about how columns go together."""
 
-import codecs
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from dither.accounting import Loss
-from dither.errors import InputError, suggest
+from dither.spec.section import Section
 
-FORMAT = 1
 _MAX_ROLLUP = 64
 
 ColumnType = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
 NUMERIC = ("integer", "number")
 TEMPORAL = ("date", "timestamp")
 Value = str | bool | int | float | datetime | date
-
-
-def find_name(name: str, known: Iterable[str], kind: str, where: str = "") -> str:
-    """The entry of `known` that equals `name` in any letter case."""
-    names = list(known)
-    for candidate in names:
-        if candidate.casefold() == name.strip().casefold():
-            return candidate
-    raise InputError(f"There is no {kind} {name!r}{where and ' in ' + where}. {suggest(name, names)}")
 
 
 def _as_type(value: Any, kind: ColumnType) -> Any:
@@ -58,11 +46,7 @@ def _as_type(value: Any, kind: ColumnType) -> Any:
     raise ValueError(f"{value} does not fit the type {kind}")
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class ColumnSpec(_Section):
+class ColumnSpec(Section):
     type: ColumnType
     values: tuple[Any, ...] | None = Field(default=None, min_length=1)
     bounds: tuple[Any, Any] | None = None
@@ -115,29 +99,7 @@ class ColumnSpec(_Section):
         return self
 
 
-class CsvDialect(_Section):
-    delimiter: str = Field(default=",", min_length=1, max_length=1)
-    encoding: str = "utf-8"
-    skip: int = Field(default=0, ge=0)  # lines above the header
-
-    @field_validator("encoding")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        try:
-            return codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(f"{name!r} is not an encoding that Python knows") from None
-
-
-class Link(_Section):
-    """A foreign key: each row belongs to the owner of the `table` row whose `key` equals its `column`."""
-
-    column: str
-    table: str
-    key: str
-
-
-class Rule(_Section):
+class Rule(Section):
     """Something that holds in every synthetic row. Exactly one kind is given."""
 
     order: tuple[str, str] | None = None  # the first is at most the second
@@ -168,97 +130,3 @@ class Rule(_Section):
             for name, values in self.forbid.items()
         }
         return Rule(forbid=typed)
-
-
-class TableSpec(_Section):
-    path: str
-    unit: str | None = None
-    row_unit: bool = False
-    via: Link | None = None
-    public: bool = False
-    version: str | int | None = None
-    csv: CsvDialect = CsvDialect()
-    columns: dict[str, ColumnSpec] = Field(min_length=1)
-    rules: tuple[Rule, ...] = ()
-
-    @field_validator("rules")
-    @classmethod
-    def _known(cls, rules: tuple[Rule, ...], info: ValidationInfo) -> tuple[Rule, ...]:
-        return (
-            tuple(rule.checked(info.data["columns"]) for rule in rules) if "columns" in info.data else rules
-        )
-
-    @model_validator(mode="after")
-    def _owned(self) -> Self:
-        if [self.unit is not None, self.row_unit, self.via is not None, self.public].count(True) != 1:
-            raise ValueError("a table needs exactly one of unit, row_unit, via and public")
-        if len({name.casefold() for name in self.columns}) < len(self.columns):
-            raise ValueError("two column names differ only in letter case")
-        if self.id_column is not None and self.id_column not in self.columns:
-            raise ValueError(f"{self.id_column!r} is not among its columns")
-        if self.id_column is not None and self.columns[self.id_column].type not in ("integer", "text"):
-            raise ValueError(f"{self.id_column!r} is an id, so its type must be integer or text")
-        return self
-
-    @property
-    def id_column(self) -> str | None:
-        """The column that leads to a row's owner."""
-        return self.via.column if self.via else self.unit
-
-    @property
-    def ownership(self) -> str:
-        """Who owns each row. The ledger keeps this, so that it cannot be edited afterwards."""
-        if self.via:
-            return f"via {self.via.column} = {self.via.table}.{self.via.key}"
-        return "public" if self.public else "one unit per row" if self.row_unit else f"unit {self.unit}"
-
-
-class UnitSpec(_Section):
-    name: str = Field(min_length=1)
-    population: int | None = Field(default=None, gt=0)
-
-
-class BudgetSpec(_Section):
-    epsilon: Decimal | None = Field(default=None, allow_inf_nan=True)
-    rho: Decimal | None = Field(default=None, allow_inf_nan=True)
-    delta: Decimal | None = Field(default=None, allow_inf_nan=True)
-
-    @property
-    def loss(self) -> Loss:
-        return Loss.parse(self.epsilon, self.rho, self.delta)
-
-
-class ProjectSpec(_Section):
-    format: Literal[1]
-    unit: UnitSpec
-    budget: BudgetSpec
-    tables: dict[str, TableSpec]
-
-    @model_validator(mode="after")
-    def _one_relation(self) -> Self:
-        private = [table for table in self.tables.values() if not table.public]
-        if not private:
-            raise ValueError("a project needs a private table")
-        if len(private) > 1 and any(table.row_unit for table in private):
-            raise ValueError("with one unit per row there can be only one private table")
-        for name in self.tables:
-            self.lineage(name)
-        return self
-
-    def lineage(self, name: str) -> list[str]:
-        """The table, then each table that its foreign keys pass through on the way to the unit."""
-        chain = [name]
-        while link := self.tables[chain[-1]].via:
-            parent = self.tables.get(link.table)
-            if parent is None or parent.public or link.table in chain or link.key not in parent.columns:
-                raise ValueError(f"via of {chain[-1]} must name a column of another private table")
-            chain.append(link.table)
-        return chain
-
-    @property
-    def row_unit(self) -> bool:
-        return any(table.row_unit for table in self.tables.values())
-
-    @property
-    def relation(self) -> str:
-        return "add-remove-row" if self.row_unit else "add-remove-unit"

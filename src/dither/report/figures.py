@@ -1,0 +1,60 @@
+"""Plots in one style, as files or as SVG inside a page. Matplotlib is slow to import, so import this late."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from dither.files import check_writable, replacing
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+COLOURS = ("#14635b", "#c2571a", "#3b6fb6", "#8a4f9e", "#a38a00", "#566072")
+
+_STYLE: Any = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e9ee",
+    "legend.frameon": False,
+    "savefig.dpi": 150,
+    "svg.hashsalt": "dither",  # the same plot gives the same bytes
+    "text.parse_math": False,  # users' text with a $ in it stays text; log axes need a plain formatter
+}
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+@contextmanager
+def drawing(width: float = 7, height: float = 4) -> Iterator[Figure]:
+    """A figure of this size in inches. Draw on it inside the block, where the style applies."""
+    with _styled():
+        yield Figure((width, height), layout="constrained")
+
+
+def save(figure: Figure, path: Path) -> None:
+    check_writable(path, PLOT_SUFFIXES)
+    with _styled(), replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix.lower()[1:])
+
+
+def inline_svg(figure: Figure) -> Markup:
+    text = io.StringIO()
+    with _styled():
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return Markup(text.getvalue()[text.getvalue().index("<svg") :])
