@@ -43,6 +43,7 @@ class Plan(ABC):
     units_needed: int = 0  # with fewer units than this, the result is mostly noise
     audiences: Sequence[Audience] = ()
     remedy: str = "Spend more on it, or collect more data first."
+    reusable: bool = True  # false if `identity` cannot name the request, as with a callable
 
     @abstractmethod
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
