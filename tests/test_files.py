@@ -8,7 +8,7 @@ from support import ExactMeter, declare, run, spent
 
 import dither
 from dither import InputError
-from dither.files import Table, column_of, connect, load_table, propose_schema, table_name, write_table
+from dither.files import Files, Table, column_of, connect, load_table, propose_schema, readable, write_table
 from dither.spec import TableSpec, parse_project
 
 CLEAN = "id,zip,amount,day,paid,name\n1,01234,1500.25,2025-03-14,true,Zoë\n2,99999,,2025-12-01,false,NA\n"
@@ -42,10 +42,11 @@ SAVED = {
 
 
 def read(path, **options):
-    proposal = propose_schema(path, [], path.parent, **options)
-    spec = TableSpec(path="", public=True, csv=proposal.dialect, columns=proposal.columns)
-    with connect(path.parent, [path]) as connection:
-        load_table(connection, path, spec, spec.columns, [], path.parent, "t")
+    origin = Files(path)
+    proposal = propose_schema(origin, path.parent, **options)
+    spec = TableSpec(public=True, layout=proposal.layout, columns=proposal.columns)
+    with connect(path.parent, readable(origin)) as connection:
+        load_table(connection, origin, spec, spec.columns, [], path.parent, "t")
         return Table.from_sql(connection, "FROM t")
 
 
@@ -65,13 +66,6 @@ def test_files_as_people_save_them(tmp_path, form):
     path.write_bytes(gzip.compress(SAVED[form]))
     table = read(path)
     assert (table.names, table.rows()) == (("id", "zip", "amount", "day", "paid", "name"), ROWS)
-
-
-def test_another_encoding_must_be_named(tmp_path):
-    (tmp_path / "t.csv").write_bytes(CLEAN.encode("cp1252"))
-    with pytest.raises(InputError, match="--encoding"):
-        read(tmp_path / "t.csv")
-    assert read(tmp_path / "t.csv", encoding="cp1252").rows() == ROWS
 
 
 def test_an_ambiguous_column_names_the_setting_that_settles_it(tmp_path):
@@ -155,7 +149,7 @@ def test_odd_names_work_everywhere(tmp_path):
 
 
 def test_table_names(tmp_path):
-    assert table_name(tmp_path / "My Orders-2025.csv.gz") == "my_orders_2025"
+    assert Files(tmp_path / "My Orders-2025.csv.gz").table_name == "my_orders_2025"
 
 
 def test_text_stays_text_in_every_output(tmp_path):

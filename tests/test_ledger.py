@@ -258,7 +258,7 @@ def test_raising_the_budget_records_the_reason_and_keeps_comments(project):
             project.raise_budget(**bad)
     before = toml.read_text()
     project.raise_budget(epsilon="2.5", reason="Annual report")
-    toml.write_text(before)  # as if it had stopped between the ledger and the file
+    toml.write_text(before)  # as if it had been restored from an older backup
     project.raise_budget(epsilon="2.5", reason="Annual report")
     assert [(r["budget"]["epsilon"], r["reason"]) for r in project.ledger()["raises"]] == [
         (2.5, "Annual report")
@@ -271,7 +271,7 @@ def test_an_answer_that_cannot_be_stored_is_still_returned(project, monkeypatch)
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("dither.release.result.AnswerStore.save", full)
+    monkeypatch.setattr("dither.release.store.AnswerStore.save", full)
     assert project.query(COUNT, epsilon=1).release().to_dicts()[0]["n"] > 4000
 
 

@@ -1,5 +1,6 @@
 """Results go to standard output; progress and notes go to standard error."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from dither import release as spine
 from dither.errors import InputError
-from dither.files import TABLE_SUFFIXES, csv_text
+from dither.files import TABLE_SUFFIXES, print_csv
 from dither.project import Project
 from dither.report import printable, table_text
 from dither.report.text import fields
@@ -28,9 +29,9 @@ def tell_steward(message: str, serious: bool) -> None:
         serious
         and sys.stdin.isatty()
         and sys.stderr.isatty()
-        and not typer.confirm("Spend anyway?", err=True)
+        and not typer.confirm("Go on anyway?", err=True)
     ):
-        raise InputError("Stopped before the charge. Nothing was spent.")
+        raise InputError("Stopped. Nothing was spent.")
 
 
 @contextmanager
@@ -63,24 +64,39 @@ def deliver(
     release: spine.Release, paths: dict[str, Path], intervals: bool, aligned: bool | None = None
 ) -> None:
     """Write the files, or print: aligned columns for a person, CSV for a pipe."""
+    again = f"`dither export {release.label.release}` writes it again for free."
+    if not paths:
+        try:
+            _print(release, intervals, aligned or sys.stdout.isatty())
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            os.dup2(
+                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+            )  # or Python tries again as it exits
+            raise InputError(
+                f"Cannot print the result: {error.strerror}. {again * release._stored}"
+            ) from None
+    for name, path in paths.items():
+        try:
+            release.write(path, name, intervals=intervals)
+        except InputError as error:
+            if not release._stored:
+                _print(release, intervals, aligned=False)
+                again = "It could not be stored either, so it was printed instead. Keep that copy."
+            raise InputError(f"{error} {again}") from None
+        say(f"Wrote {len(release._table(name, False)):,} rows to {path}.")
+
+
+def _print(release: spine.Release, intervals: bool, aligned: bool) -> None:
     for i, name in enumerate(release.names):
-        if paths:
-            try:
-                release.write(paths[name], name, intervals=intervals)
-            except InputError as error:
-                raise InputError(
-                    f"{error} `dither export {release.label.release}` writes it again for free."
-                ) from None
-            say(f"Wrote {len(release._table(name, False)):,} rows to {paths[name]}.")
-            continue
         if len(release.names) > 1:
-            print(("\n" if i else "") + f"-- {name}")
-        table = release._table(name, intervals)
-        print(
-            table_text(table) + "\n" if aligned or sys.stdout.isatty() else csv_text(table),
-            end="",
-            flush=True,
-        )
+            print(("\n" if i else "") + printable(f"-- {name}"))
+        if aligned:
+            print(table_text(release._table(name, intervals)))
+        else:
+            print_csv(release._table(name, intervals), sys.stdout)
+    sys.stdout.flush()
 
 
 def summarise(release: spine.Release) -> None:

@@ -23,7 +23,4 @@ Output = Annotated[
 ]
 Intervals = Annotated[bool, Option("--intervals", help="Add NAME_low and NAME_high, a 95% interval.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Encoding = Annotated[
-    str | None, Option("--encoding", metavar="NAME", help="Of text files that are not UTF-8.")
-]
 HERE = Path()

@@ -6,18 +6,40 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import dither
-from dither.cli.options import HERE, Encoding, Epsilon, Folder, Rho
+from dither.cli.options import HERE, Epsilon, Folder, Rho
 
 if TYPE_CHECKING:
     from dither.project import Project
+    from dither.spec import ColumnSpec
+    from dither.spec.tables import Layout
 
 Unit = Annotated[
     str | None, Option("--unit", metavar="COLUMN", help="The column that says whose each row is.")
 ]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="Of text that is not Unicode or Western European.")
+]
+Delimiter = Annotated[
+    str | None, Option("--delimiter", metavar="MARK", help="If it is not found; a mark, or tab.")
+]
+Sheet = Annotated[str | None, Option("--sheet", metavar="NAME", help="Of a workbook; by default the first.")]
+Skip = Annotated[
+    int | None, Option("--skip", metavar="N", help="Lines above the header, if they are not found.")
+]
+Multiline = Annotated[
+    bool, Option("--multiline", help="Trust quoted text even where its lines look like rows.")
+]
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
 def init(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Sensitive CSV or Parquet files.")],
+    files: Annotated[
+        list[Path],
+        Argument(
+            metavar="FILE...",
+            help="Sensitive tables: CSV, Parquet, JSON Lines or xlsx files, or folders or quoted patterns of them.",
+        ),
+    ],
     unit: Unit = None,
     row_unit: Annotated[bool, Option("--row-unit", help="Each row is a different person.")] = False,
     epsilon: Epsilon = None,
@@ -34,7 +56,11 @@ def init(
     unit_name: Annotated[
         str | None, Option("--unit-name", metavar="WORD", help="What labels call a unit.")
     ] = None,
+    sheet: Sheet = None,
     encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    skip: Skip = None,
+    multiline: Multiline = False,
     project: Folder = HERE,
 ) -> None:
     """Start a project: name who is protected, and set the budget for all time.
@@ -54,7 +80,11 @@ def init(
         public=public or (),
         project=project,
         unit_name=unit_name,
+        sheet=sheet,
         encoding=encoding,
+        delimiter=delimiter,
+        skip=skip,
+        multiline=multiline,
         notify=tell_steward,
     )
     names = list(created.schema)
@@ -67,14 +97,20 @@ def init(
 
 
 def add(
-    file: Annotated[Path, Argument(metavar="FILE", help="A CSV or Parquet file.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A file, or a folder or quoted pattern of like files.")
+    ],
     unit: Unit = None,
     public: Annotated[bool, Option("--public", help="Nothing in it needs protection.")] = False,
     via: Annotated[
         str | None, Option("--via", metavar="COLUMN=TABLE.KEY", help="Reach the unit through a foreign key.")
     ] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the file's name.")] = None,
+    sheet: Sheet = None,
     encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    skip: Skip = None,
+    multiline: Multiline = False,
     project: Folder = HERE,
 ) -> None:
     """Put another table under the same budget.
@@ -85,7 +121,17 @@ def add(
 
     opened = dither.open(project)
     added = opened.add(
-        file, unit=unit, public=public, via=via, name=name, encoding=encoding, notify=tell_steward
+        file,
+        unit=unit,
+        public=public,
+        via=via,
+        name=name,
+        sheet=sheet,
+        encoding=encoding,
+        delimiter=delimiter,
+        skip=skip,
+        multiline=multiline,
+        notify=tell_steward,
     )
     _show_schema(opened, [added])
 
@@ -114,11 +160,38 @@ def budget(
 
 
 def _show_schema(project: "Project", names: list[str]) -> None:
-    from dither.report.text import grid
+    from dither.report.text import grid, printable
 
-    schema = project.schema
     for name in names:
-        print(grid([name, "type"], list(schema[name].items()), [False, False]) + "\n")
+        table = project._file.spec().tables[name]
+        rows = [[title, column.type, _spelling(column)] for title, column in table.columns.items()]
+        shown = 3 if any(row[2] for row in rows) else 2
+        print(printable(f"{name}: {', '.join([str(table.path), *_layout(table.layout)])}") + "\n")
+        print(
+            grid(["column", "type", "written"][:shown], [row[:shown] for row in rows], [False] * shown) + "\n"
+        )
+
+
+def _layout(layout: "Layout") -> list[str]:
+    stated = layout.model_fields_set
+    facts = {
+        f"sheet {layout.sheet!r}": layout.sheet,
+        layout.encoding: "encoding" in stated,
+        f"separated by {_DELIMITERS.get(layout.delimiter, layout.delimiter)}": "delimiter" in stated,
+        f"header on line {layout.skip + 1}": layout.skip,
+        "without its row of units": layout.units,
+        "without its totals": layout.totals,
+    }
+    return [fact for fact, holds in facts.items() if holds]
+
+
+def _spelling(column: "ColumnSpec") -> str:
+    facts = (
+        column.format,
+        "decimal comma" * (column.decimal == ","),
+        column.symbol and f"with {column.symbol}",
+    )
+    return ", ".join(filter(None, facts))
 
 
 def _show_budget(project: "Project") -> None:

@@ -100,9 +100,7 @@ def sample(
 
 def evaluate(
     table: Table,
-    synthetic: Annotated[
-        Path, Argument(metavar="SYNTHETIC", help="A CSV or Parquet file of synthetic rows.")
-    ],
+    synthetic: Annotated[Path, Argument(metavar="SYNTHETIC", help="A file of synthetic rows.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The report.")] = Path(
         "evaluation.html"
     ),

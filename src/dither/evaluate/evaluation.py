@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from dither.errors import InputError
 from dither.evaluate import risk, utility
 from dither.evaluate.coding import code
-from dither.files import Table, connect, load_table, propose_schema, quote, scratch_folder
+from dither.files import (
+    Origin,
+    Table,
+    connect,
+    load_table,
+    propose_schema,
+    quote,
+    readable,
+    scratch_folder,
+    unguarded,
+)
 from dither.relational import Warehouse
 from dither.spec import TableSpec, find_name
 
@@ -40,13 +49,13 @@ class Evaluation:
 def evaluate(
     warehouse: Warehouse,
     table: str,
-    synthetic: Path,
+    synthetic: Origin,
     target: str | None,
     quasi: Sequence[str],
     sensitive: str | None,
 ) -> Evaluation:
     name = find_name(table, warehouse.spec.tables, "table")
-    (real_rows, real), (made_rows, made) = _read_both(warehouse, name, synthetic.resolve())
+    (real_rows, real), (made_rows, made) = _read_both(warehouse, name, synthetic)
     pairs = {n: code(n, kind, real[n], made[n]) for n, kind in zip(real.names, real.types, strict=True)}
     quasi = [find_name(column, pairs, "compared column") for column in quasi]
     sensitive = sensitive and find_name(sensitive, pairs, "compared column")
@@ -80,11 +89,11 @@ def evaluate(
     )
 
 
-def _read_both(warehouse: Warehouse, name: str, synthetic: Path) -> list[tuple[int, Table]]:
+def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple[int, Table]]:
     """The columns that both have, in the real table's types. Large tables are sampled."""
-    declared, path = warehouse.spec.tables[name], warehouse.path(name)
-    with scratch_folder(warehouse.work) as scratch, connect(scratch, [path, synthetic]) as connection:
-        proposal = propose_schema(synthetic, [], scratch)
+    declared, real = warehouse.spec.tables[name], warehouse.origin(name)
+    with scratch_folder(warehouse.work) as scratch, connect(scratch, readable(real, synthetic)) as connection:
+        proposal = propose_schema(synthetic, scratch)
         found = {title.casefold(): column for title, column in proposal.columns.items()}
         shared = [
             title for title in declared.columns if title.casefold() in found and title != declared.id_column
@@ -94,13 +103,17 @@ def _read_both(warehouse: Warehouse, name: str, synthetic: Path) -> list[tuple[i
         columns = {
             t: found[t.casefold()].model_copy(update={"type": declared.columns[t].type}) for t in shared
         }
-        twin = TableSpec(path=str(synthetic), public=True, csv=proposal.dialect, columns=columns)
+        twin = TableSpec(public=True, layout=proposal.layout, columns=columns)
         results = []
-        for relation, file, spec in (("real_rows", path, declared), ("made_rows", synthetic, twin)):
+        for relation, file, spec in (("real_rows", real, declared), ("made_rows", synthetic, twin)):
             ids = [spec.id_column] if spec.id_column else []
             load_table(connection, file, spec, [*shared, *ids], ids, scratch, relation)
             owned = f"{quote(ids[0])} NOTNULL" if ids else "true"
-            rows = f"(SELECT {', '.join(map(quote, shared))} FROM {relation} WHERE {owned})"
+            values = (
+                f"{unguarded(quote(t))} AS {quote(t)}" if columns[t].type == "text" else quote(t)
+                for t in shared
+            )
+            rows = f"(SELECT {', '.join(values)} FROM {relation} WHERE {owned})"
             (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
             if not count:
                 raise InputError(f"{file.name} has no rows to compare.")

@@ -1,16 +1,23 @@
 """Reading and writing tables. What is learned about a file here is for the steward's eyes only."""
 
-from dither.files.cells import normalised, parsed
-from dither.files.database import SQL_TYPES, Connection, column_type, connect, literal, quote, scratch_folder
-from dither.files.inference import Proposal, propose_schema, table_name
+from dither.files.cells import normalised
+from dither.files.database import SQL_TYPES, Connection, column_type, connect, literal, quote
+from dither.files.frames import frame
+from dither.files.identifiers import identity
+from dither.files.inference import Proposal, propose_schema
+from dither.files.locating import Files, Frame, Origin, readable
+from dither.files.raw import Note
 from dither.files.reading import load_table
+from dither.files.scratch import private_folder, reserve, scratch_folder, sweep, writing_in
 from dither.files.table import Column, Table, column_of
 from dither.files.writing import (
     TABLE_SUFFIXES,
     check_writable,
-    csv_text,
+    print_csv,
     read_stored,
     replacing,
+    sync_folder,
+    unguarded,
     write_table,
     write_text,
 )
@@ -20,23 +27,34 @@ __all__ = [
     "TABLE_SUFFIXES",
     "Column",
     "Connection",
+    "Files",
+    "Frame",
+    "Note",
+    "Origin",
     "Proposal",
     "Table",
     "check_writable",
     "column_of",
     "column_type",
     "connect",
-    "csv_text",
+    "frame",
+    "identity",
     "literal",
     "load_table",
     "normalised",
-    "parsed",
+    "print_csv",
+    "private_folder",
     "propose_schema",
     "quote",
     "read_stored",
+    "readable",
     "replacing",
+    "reserve",
     "scratch_folder",
-    "table_name",
+    "sweep",
+    "sync_folder",
+    "unguarded",
     "write_table",
     "write_text",
+    "writing_in",
 ]

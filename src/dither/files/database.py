@@ -3,14 +3,10 @@
 import glob
 import os
 import re
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
-from filelock import FileLock, Timeout
 
 from dither.errors import InputError
 from dither.spec import ColumnType, Value
@@ -85,27 +81,3 @@ def connect(scratch: Path | None = None, readable: Iterable[Path] = ()) -> Conne
         """
     )
     return connection
-
-
-@contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A folder that only the steward can read, for working copies of private data.
-
-    Each is locked while in use, so any that a killed process left behind can be told apart and removed.
-    """
-    for folder in (parent.parent, parent):
-        folder.mkdir(mode=0o700, exist_ok=True)
-    with FileLock(parent / "sweep.lock"):
-        for stale in parent.glob("work-*"):
-            with suppress(Timeout, FileNotFoundError):
-                with FileLock(stale / "in-use.lock", timeout=0):
-                    pass
-                shutil.rmtree(stale, ignore_errors=True)
-        folder = Path(tempfile.mkdtemp(prefix="work-", dir=parent)).resolve()
-        in_use = FileLock(folder / "in-use.lock")
-        in_use.acquire()
-    try:
-        yield folder
-    finally:
-        in_use.release()
-        shutil.rmtree(folder, ignore_errors=True)

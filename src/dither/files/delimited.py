@@ -1,184 +1,185 @@
-"""CSV and its relatives: finding the dialect once, and reading strictly by it afterwards."""
+"""Checking every row of a delimited file, and copying it to a form that DuckDB cannot misread.
 
-import codecs
+Privacy. Whether a row is kept depends on that row alone, and a file in which one row could hide another is
+refused. DuckDB's own reader does neither: after one stray quote it drops or merges other people's rows.
+"""
+
 import csv
-import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
-from pathlib import Path
+from itertools import chain, islice
 from typing import TextIO
 
-import duckdb
-
 from dither.errors import InputError
-from dither.files.cells import trimmed
-from dither.files.database import Connection, file_literal, literal
-from dither.spec import CsvDialect
+from dither.files.cells import SPACES
+from dither.files.decoding import MAX_LINE
+from dither.files.layout import (
+    SAMPLE_LINES,
+    figure_columns,
+    is_figure,
+    is_word,
+    reader,
+    rows_of,
+    title,
+    usual_width,
+)
+from dither.spec.section import folded
+from dither.spec.tables import Layout
 
-_DELIMITERS = ",;\t|"
-_SAMPLE_LINES = 200
-_MAX_LINE = 2_000_000  # bytes
+MAX_COLUMNS = 2000
 
-
-@contextmanager
-def _opened(path: Path, encoding: str) -> Iterator[TextIO]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding) as text:
-            yield text
-    except UnicodeError:
-        raise InputError(
-            f"{path.name} is not {encoding} text. Save it as UTF-8, or name its encoding: "
-            "--encoding cp1252 when adding it, or csv.encoding in dither.toml."
-        ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path.name} is not a whole gzip file. Export or copy it again.") from None
+_TOTAL = r"(grand |sub-? ?)?total(s|e| général)?|sum|summe|gesamt(summe)?|totaal"
 
 
-def _head(text: TextIO) -> list[str]:
-    return list(islice(iter(lambda: text.readline(_MAX_LINE), ""), _SAMPLE_LINES))
+def require_few_columns(count: int, name: str) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(f"{name} has {count:,} columns; the limit is {MAX_COLUMNS:,}. Export fewer.")
 
 
-def _records(lines: list[str], delimiter: str, path: Path) -> list[tuple[int, list[str]]]:
-    """Each record that is not blank, with the number of lines before it."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    found, before = [], 0
-    try:
-        for fields in reader:
-            if any(field.strip() for field in fields):
-                found.append((before, [field.strip() for field in fields]))
-            before = reader.line_num
-    except csv.Error as error:
-        if not found:
-            raise InputError(f"{path.name} does not look like a CSV file: {error}.") from None
-    return found
+def sample(lines: Iterator[str]) -> list[str]:
+    """The first lines, as many as fit in a few megabytes."""
+    taken, size = [], 0
+    for line in islice(lines, SAMPLE_LINES):
+        taken.append(line)
+        if (size := size + len(line)) > MAX_LINE:
+            break
+    return taken
 
 
-def detect_dialect(path: Path, encoding: str | None) -> CsvDialect:
-    """The delimiter that gives most lines the same number of fields, and the first such line as header."""
-    if encoding is None:
-        with _opened(path, "latin-1") as text:
-            marked = text.read(2).encode("latin-1") in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        encoding = "utf-16" if marked else "utf-8"
-    try:
-        codecs.lookup(encoding)
-    except LookupError:
-        raise InputError(f"{encoding!r} is not an encoding. Try utf-8, cp1252 or latin-1.") from None
-    with _opened(path, encoding) as text:
-        lines = _head(text)
-    if any("\0" in line for line in lines[:1]):
-        raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV or Parquet, or give --encoding.")
-    options = []
-    for delimiter in _DELIMITERS:
-        records = _records(lines, delimiter, path)
-        if not records:
-            continue
-        width, agreeing = Counter(len(fields) for _, fields in records).most_common(1)[0]
-        filled = [(before, sum(map(bool, fields))) for before, fields in records]
-        fullest = max(count for _, count in filled)
-        # A title, alone or padded with delimiters, fills few of the fields; a header fills most.
-        skip = next(before for before, count in filled if 2 * count > min(fullest, width))
-        options.append(
-            ((width > 1, agreeing, width), CsvDialect(delimiter=delimiter, encoding=encoding, skip=skip))
-        )
-    if not options:
-        raise InputError(f"{path.name} is empty. It needs at least a header line with the column names.")
-    return max(options, key=lambda option: option[0])[1]
+class Delimited:
+    """One file, read once: its header when this is made, and then its rows by `copy_to`."""
+
+    def __init__(self, lines: Iterator[str], layout: Layout, name: str) -> None:
+        self._layout, self._name = layout, name
+        head = sample(islice(lines, layout.skip, None))
+        self._lines = enumerate(chain(head, lines), layout.skip + 1)
+        self.line, cells = self._next_filled()
+        if not cells:
+            raise InputError(
+                f"{name} has no header on line {layout.skip + 1}. Export it again, or check layout.skip in dither.toml."
+            )
+        self.header = [title(cell) for cell in cells]
+        self._named = max(i for i, cell in enumerate(self.header, 1) if cell)
+        require_few_columns(self._named, name)
+        del self.header[MAX_COLUMNS:]
+        rows = list(islice(rows_of(head, layout.delimiter), 1, None))
+        self._widest, self._figures = max(len(cells), usual_width(rows)), figure_columns(rows)
+        self.totals: Counter[str] = Counter()  # the labels of rows that look like totals
+        self.last_total: tuple[int, str] | None = None  # the line and label, if the last row is one
+
+    def copy_to(self, copy: TextIO) -> None:
+        """Write rows that each have the header's number of cells, quoted as in RFC 4180."""
+        if self._layout.units:
+            self._skip_units()
+        delimiter, gaps = self._layout.delimiter, len(self.header) - 1
+        mark = re.escape(delimiter)
+        cell = rf'(?:"(?:[^"]++|"")*+"|[^"\n{mark}]*+)'
+        well_quoted = re.compile(rf"{cell}(?:{mark}{cell}){{{gaps}}}\n").fullmatch
+        start = re.escape(next(filter(None, self.header)).split('"')[0])
+        unusual = re.compile(rf'[{SPACES}"{mark}]*+(?:$|{start}|{_TOTAL})', re.IGNORECASE).match
+        writer = csv.writer(copy, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        write, last = copy.write, 0
+        for number, line in self._lines:
+            if (well_quoted(line) if '"' in line else line.count(delimiter) == gaps) and not unusual(line):
+                write(line)
+                last = number
+            elif cells := self._row(number, line):
+                writer.writerow(cells)
+                last = number
+        if self.last_total and self.last_total[0] < last:
+            self.last_total = None
+        if self.last_total and self._layout.totals is None:
+            raise self._malformed(
+                f"line {self.last_total[0]:,} looks like a row of totals, which would hold everybody's data. "
+                "In dither.toml, set layout.totals = true to leave such rows out, or false if it is a real row"
+            )
+
+    def _skip_units(self) -> None:
+        number, cells = self._next_filled()
+        if any(is_figure(cell.strip(SPACES)) for cell in cells):
+            raise self._malformed(
+                f"line {number:,} holds data, where dither.toml expects a row of units. Remove layout.units there"
+            )
+
+    def _next_filled(self) -> tuple[int, list[str]]:
+        for number, line in self._lines:
+            cells, _ = self._record(number, line)
+            if any(map(title, cells)):
+                return number, cells
+        return 0, []
+
+    def _record(self, number: int, line: str) -> tuple[list[str], list[str]]:
+        """The cells of the row that starts on this line, and the lines that it takes."""
+        taken = [line]
+
+        def lines() -> Iterator[str]:
+            yield line
+            size = len(line)
+            for _, following in self._lines:
+                if (size := size + len(following)) > MAX_LINE:
+                    break
+                taken.append(following)
+                yield following
+            within = f" within {MAX_LINE:,} characters" * (size > MAX_LINE)
+            raise self._malformed(
+                f"line {number:,} has a quote that is not closed{within}. Close or remove it"
+            )
+
+        return next(reader(lines(), self._layout.delimiter)), taken
+
+    def _row(self, number: int, line: str) -> list[str] | None:
+        """The cells of an unusual row, or None if it is blank, a total, or the header again."""
+        cells, taken = self._record(number, line)
+        if len(taken) > 1 and not self._layout.multiline:
+            self._refuse_swallowed_rows(number, taken)
+        width, label = len(self.header), next(filter(None, (cell.strip(SPACES) for cell in cells)), "")
+        if not label or (len(cells) == width > 1 and all(map(_same_name, cells, self.header))):
+            return None
+        if width > 1 and re.fullmatch(rf"({_TOTAL}) ?:?", label, re.IGNORECASE):
+            self.totals[label] += 1
+            self.last_total = number, label
+            if self._layout.totals:
+                return None
+        if not self._is_row(cells):
+            amount = "fewer" if len(cells) < self._named else "more"
+            cause = ", or has a stray quote" * any('"' in line for line in taken)
+            raise self._malformed(
+                f"line {number:,} has {amount} fields than the {self._named} of the header{cause}. Correct that line"
+            )
+        return cells[:width] + [""] * (width - len(cells))
+
+    def _is_row(self, cells: list[str]) -> bool:
+        """Empty cells may trail, but only as many as usual: one more can be a comma that shifted the rest."""
+        extra = "".join(cells[len(self.header) :]).strip(SPACES)
+        return self._named <= len(cells) <= self._widest and not extra
+
+    def _refuse_swallowed_rows(self, number: int, taken: list[str]) -> None:
+        """Two stray quotes make one cell of the lines between them, and so let one unit remove others' rows.
+
+        A later line of the row is suspect if it could start a row of its own: it has the right number of
+        cells or opens a quote, and is not prose where the table has figures. The end of an honest cell often
+        has the right number too, so the last line is suspect only if those before it could be a whole row.
+        """
+        delimiter, before = self._layout.delimiter, taken[0].count(self._layout.delimiter)
+        for offset, line in enumerate(taken[1:], 1):
+            cells = next(reader([line, ""], delimiter))
+            could_start = self._is_row(cells) or (bool(cells) and cells[-1].endswith("\n"))
+            is_last = offset == len(taken) - 1
+            quoted = line.replace('""', "").split('"')[0].split(delimiter)
+            figures = [quoted[column].strip(SPACES) for column in self._figures if column < len(quoted)]
+            prose = figures and all(map(is_word, figures))
+            if could_start and not prose and (not is_last or before >= self._named - 1):
+                raise self._malformed(
+                    f"a quote opened on line {number:,} runs over line {number + offset:,}, which looks like "
+                    "another row. Close or remove that quote. If the text is meant that way, set "
+                    "layout.multiline = true in dither.toml, or give --multiline for a new table"
+                )
+            before += line.count(delimiter)
+
+    def _malformed(self, problem: str) -> InputError:
+        return InputError(f"Cannot read {self._name}: {problem}.")
 
 
-def load_text(
-    connection: Connection, path: Path, dialect: CsvDialect, scratch: Path, name: str
-) -> dict[str, str]:
-    """Create the table `name` of trimmed text cells, and map each header to its SQL column.
-
-    Nothing is guessed and no row is skipped: with `ignore_errors`, one person's stray quote makes DuckDB drop
-    other people's rows, so a malformed file is refused instead.
-    """
-    copy = scratch / f"{name}.csv"
-    with _opened(path, dialect.encoding) as text, copy.open("w", encoding="utf-8", newline="") as plain:
-        plain.writelines("\n" if line.isspace() else line for line in text)  # one encoding and line ending
-    with copy.open(encoding="utf-8") as text:
-        records = _records(_head(text)[dialect.skip :], dialect.delimiter, path)
-    if not records:
-        raise InputError(
-            f"{path.name} has no header on line {dialect.skip + 1}. Check csv.skip in dither.toml."
-        )
-    blank_lines, header = records[0]
-    fields = [f"f{i}" for i in range(len(header))]
-    # A cell with a line break keeps its ends, as the tabs there may be the delimiters of swallowed rows.
-    cells = [f"if(contains({f}, chr(10)), {f}, nullif({trimmed(f)}, ''))" for f in fields]
-    try:
-        connection.execute(
-            f"""
-            CREATE TABLE {name} AS
-            SELECT * FROM (
-                SELECT {", ".join(f"{cell} AS {field}" for cell, field in zip(cells, fields, strict=True))}
-                FROM read_csv({file_literal(copy)}, auto_detect = false, header = true, strict_mode = true,
-                    delim = {literal(dialect.delimiter)}, quote = '"', escape = '"', new_line = '\\n',
-                    skip = {dialect.skip + blank_lines}, max_line_size = {_MAX_LINE},
-                    hive_partitioning = false, columns = {dict.fromkeys(fields, "VARCHAR")})
-            ) WHERE coalesce({", ".join(fields)}) IS NOT NULL
-            """
-        )
-    except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
-        raise InputError(f"{path.name} is malformed: {_malformed(str(error))}. Correct the file.") from None
-    _refuse_swallowed_rows(connection, name, fields, dialect, copy, path)
-    copy.unlink()
-    return _named(connection, name, header, fields, path)
-
-
-def _malformed(message: str) -> str:
-    found = re.search(r"CSV Error on Line: (\d+)", message)
-    line = f"line {found[1]}" if found else "a line"
-    if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
-        amount = "more" if int(counts[2]) > int(counts[1]) else "fewer"
-        return f"{line} has {amount} fields than the {counts[1]} of the header"
-    if "Maximum line size" in message:
-        return f"{line} is longer than {_MAX_LINE:,} bytes, or opens a quote that is never closed"
-    return f"{line} has a quote that is not closed, or text after a closing quote"
-
-
-def _refuse_swallowed_rows(
-    connection: Connection, name: str, fields: list[str], dialect: CsvDialect, copy: Path, path: Path
-) -> None:
-    """Two stray quotes make one cell of the lines between them, and so let one unit remove others' rows.
-
-    Such a cell holds the end of one row and the start of another: a line break, and a row's worth of
-    delimiters. Honest multi-line text with that many is refused too.
-    """
-    tests = (
-        f"CASE WHEN contains({field}, chr(10)) AND length({field}) - "
-        f"length(replace({field}, {literal(dialect.delimiter)}, '')) >= {len(fields) - 1} THEN {field} END"
-        for field in fields
-    )
-    found = connection.execute(
-        f"SELECT cell FROM (SELECT coalesce({', '.join(tests)}) AS cell FROM {name}) WHERE cell NOTNULL LIMIT 1"
-    ).fetchone()
-    if found:
-        start = found[0].split("\n")[0].replace('"', '""')
-        with copy.open(encoding="utf-8") as text:
-            opens = (n for n, line in enumerate(text, 1) if line.count('"') % 2 and start in line)
-            line = next(opens, "unknown")
-        raise InputError(
-            f"{path.name} is malformed: a quote opened on line {line} runs over what look like other rows. "
-            "Close or remove that quote. If the text is meant that way, export the table as Parquet."
-        )
-
-
-def _named(
-    connection: Connection, name: str, header: list[str], fields: list[str], path: Path
-) -> dict[str, str]:
-    """Columns by header. One with no header is dropped if it is empty, and otherwise named by position."""
-    columns: dict[str, str] = {}
-    for place, (title, field) in enumerate(zip(header, fields, strict=True), start=1):
-        if not title and not connection.execute(f"FROM {name} WHERE {field} NOTNULL LIMIT 1").fetchone():
-            continue
-        title = title or f"column_{place}"
-        if title.casefold() in map(str.casefold, columns):
-            raise InputError(f"{path.name} has two columns named {title!r}. Rename one in its header line.")
-        columns[title] = field
-    return columns
+def _same_name(cell: str, name: str) -> bool:
+    return folded(title(cell)) == folded(name)

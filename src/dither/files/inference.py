@@ -1,140 +1,228 @@
-"""Proposing a schema for a new file. Only names, types and formats leave this module for the project file."""
+"""Proposing a schema for a new table. Only names, types and formats leave this module for the project file."""
 
 import re
+import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from dither.errors import InputError
-from dither.files import cells
+from dither.files.column_types import TEXT, Readings, readings, setting
 from dither.files.database import Connection, connect
-from dither.files.delimited import detect_dialect
-from dither.files.reading import RawColumn, is_parquet, open_raw, reading
-from dither.spec import NUMERIC, ColumnSpec, CsvDialect
+from dither.files.decoding import detect_encoding
+from dither.files.delimited import sample
+from dither.files.identifiers import looks_like_repeating_person
+from dither.files.layout import detect_delimiter, detect_header
+from dither.files.locating import Files, Frame, Origin, readable
+from dither.files.raw import Note, Raw, RawColumn, lines, open_raw, reading
+from dither.files.reading import require_columns
+from dither.files.workbooks import Workbook
+from dither.spec import NUMERIC, ColumnSpec
+from dither.spec.section import folded
+from dither.spec.tables import Layout
 
-_TOLERANCE = 0.98  # the share of filled cells that must fit, so that one odd row does not decide a type
-_SAMPLE = 2000  # distinct values on which every type is tried
-
-_DAYS = (
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d.%m.%Y",
-    "%d-%m-%Y",
-    "%m-%d-%Y",
-    "%Y/%m/%d",
-    "%d %b %Y",
-    "%d-%b-%Y",
-    "%b %d, %Y",
-)
-_CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
-_TYPES = (
-    ColumnSpec(type="integer"),
-    ColumnSpec(type="number"),
-    ColumnSpec(type="integer", decimal=","),
-    ColumnSpec(type="number", decimal=","),
-    ColumnSpec(type="boolean"),
-)
-_MOMENTS = (
-    ColumnSpec(type="date"),
-    ColumnSpec(type="timestamp"),
-    *(ColumnSpec(type="date", format=day) for day in _DAYS),
-    *(ColumnSpec(type="timestamp", format=f"{day} {clock}") for day in _DAYS[:6] for clock in _CLOCKS),
-)
-_TEXT = ColumnSpec(type="text")
+_FEW_ROWS = 10
+_BINARY = re.compile("[\0-\x08]")
 
 
 @dataclass(frozen=True)
 class Proposal:
-    dialect: CsvDialect
+    layout: Layout
     columns: dict[str, ColumnSpec]
-    notes: list[str]  # for the steward only
+    notes: list[Note]
 
 
-def table_name(path: Path) -> str:
-    """The file's name without suffixes, in lower case, with `_` for other characters."""
-    return re.sub(r"\W", "_", path.name.lstrip(".").split(".")[0].lower())
+def propose_schema(
+    origin: Origin,
+    scratch: Path,
+    given: Layout | None = None,
+    id_column: str | None = None,
+    owner: Literal["row", "id"] | None = None,
+) -> Proposal:
+    """A layout that agrees with what is `given`, and every column's type.
 
-
-def propose_schema(path: Path, ids: Collection[str], scratch: Path, encoding: str | None = None) -> Proposal:
-    """Types for every column. Those named in `ids` get one that every cell fits, so that no unit is lost."""
-    with reading(path), connect(scratch, [path]) as connection:
-        dialect = CsvDialect() if is_parquet(path) else detect_dialect(path, encoding)
-        raw = open_raw(connection, path, dialect, scratch, "raw")
-        if not is_parquet(path) and all(re.fullmatch(r"-?\d+\.\d+|0", title) for title in raw):
-            raise InputError(f"{path.name} starts with numbers. Add a first line with the column names.")
-        notes: list[str] = []
-        columns = {}
-        for title, column in raw.items():
-            is_id = title.casefold() in {name.strip().casefold() for name in ids}
-            if is_parquet(path):
-                columns[title] = ColumnSpec(type=column.stored_as or "text")
-            else:
-                columns[title] = _text_column(connection, title, column, is_id, dialect, notes)
-            if is_id and columns[title].type != "integer":
-                columns[title] = _TEXT
-        return Proposal(dialect, columns, notes)
-
-
-def _text_column(
-    connection: Connection, title: str, column: RawColumn, is_id: bool, dialect: CsvDialect, notes: list[str]
-) -> ColumnSpec:
-    connection.execute(
-        f"""
-        CREATE OR REPLACE TABLE seen AS FROM (SELECT {column.sql} AS cell, count(*) AS n FROM raw GROUP BY ALL)
-        WHERE NOT {cells.looks_missing("cell", in_text=is_id)}
-        """
+    `id_column` gets a type that every cell fits, so that no unit is lost. If each row is to be its own
+    `owner`, or its id never repeats, the steward is warned of any column that looks like the real unit.
+    """
+    notes: list[Note] = []
+    with reading(origin), connect(scratch, readable(origin)) as connection:
+        layout = _layout(origin, given or Layout(), id_column, notes)
+        layout, raw = _opened(connection, origin, layout, scratch, notes)
+        columns = _gathered(connection, raw)
+        key = next((title for title in columns if id_column and folded(title) == folded(id_column)), None)
+        found = {
+            title: _readings(connection, title, column, title == key) for title, column in columns.items()
+        }
+        kinds = {title: _settled(title, each, found.values(), layout, notes) for title, each in found.items()}
+        if key:
+            kinds[key] = kinds[key] if kinds[key].type == "integer" else TEXT
+            notes += _rounded_ids(connection, key, columns[key])
+        if owner == "row" or (owner and key and _never_repeats(connection, columns[key])):
+            notes += _likelier_units(connection, columns, kinds)
+        notes += _rare_keys(connection, columns)
+    if isinstance(origin, Files) and origin.format != "json":
+        layout = layout.model_copy(update={"width": raw.parts[0].width})
+    return Proposal(
+        layout, kinds, [*raw.notes, *(Note(f"{origin.name}: {text}", serious) for text, serious in notes)]
     )
-    sample = f"(FROM seen ORDER BY hash(cell) LIMIT {_SAMPLE})"
-    kinds = _TYPES + (
-        _MOMENTS if _any(connection, r"regexp_matches(cell, '\d{4}[-/]|[-/ ]\d{4}|\d\.\d+\.\d')") else ()
-    )
-    plausible = [kind for kind, share in _fit(connection, sample, kinds).items() if share > 0.5]
-    fit = _fit(connection, "seen", plausible)
-    best = max(fit.values(), default=0)
-    if best < (1 if is_id else _TOLERANCE):
-        if best > 0.5 and not is_id:
-            notes.append(
-                f"{title!r} is read as text, as only {best:.0%} of it fits {max(fit, key=fit.__getitem__).type}."
+
+
+def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[Note]) -> Layout:
+    """The settings that apply to this format. Those in `model_fields_set` are written to the project file."""
+    if isinstance(origin, Frame) or origin.format == "parquet":
+        return Layout()
+    first, stated = origin.found[0], given.model_dump(exclude_unset=True)
+    if origin.format == "workbook":
+        book = Workbook(first)
+        settings = {key: stated[key] for key in stated.keys() & {"skip"}}
+        if given.sheet is not None:
+            settings["sheet"] = book.find(given.sheet)
+        elif len(book.sheets) > 1:
+            settings["sheet"], others = book.sheets[0], ", ".join(map(repr, book.sheets[1:]))
+            notes.append(Note(f"the sheet {book.sheets[0]!r} is read. --sheet chooses another of {others}."))
+    else:
+        settings = {key: value for key, value in stated.items() if key != "sheet"}
+        if "encoding" not in settings:
+            settings["encoding"] = next(
+                (e for e in map(detect_encoding, origin.found) if e != "utf-8"), "utf-8"
             )
-        return _TEXT
-    chosen, *others = [kind for kind, share in fit.items() if share == best]
-    if chosen.type == "integer" and _any(connection, r"regexp_full_match(cell, '0\d+')"):
-        return _TEXT  # a code, which keeps its leading zeros
-    if chosen.type == "boolean" and _any(connection, "lower(cell) IN ('yes', 'no')"):
-        return _TEXT  # an answer, written back as it was spelled
-    rivals = [kind for kind in others if _differ(connection, chosen, kind)]
-    # Those who separate fields with commas write decimals with points. Between semicolons, 1.234 is unclear.
-    settled = chosen.type in NUMERIC and dialect.delimiter in (",\t|" if chosen.type == "number" else ",")
-    if rivals and not settled:
-        settings = " or ".join(map(_setting, (chosen, rivals[0])))
-        notes.append(
-            f"{title!r} can be read in two ways, so it is left as text. In dither.toml, set {settings}."
+            if not settings["encoding"].startswith("utf"):
+                notes.append(
+                    Note(
+                        "it is not UTF-8, and is read as Western European. For other scripts, give --encoding."
+                    )
+                )
+        if origin.format == "json":
+            return Layout(encoding=settings["encoding"])
+    head = sample(lines(first, origin, Layout(**settings)))
+    if head and _BINARY.search(head[0].replace(settings.get("delimiter", ","), "")):
+        raise InputError(f"{first.name} is not a text file. Save it as CSV, or give --encoding.")
+    if origin.format == "text":
+        settings.setdefault("delimiter", detect_delimiter(head[given.skip :]))
+    layout = detect_header(head, Layout(**settings), id_column, first.name)
+    if "skip" not in settings and any(line.strip() for line in head[: layout.skip]):
+        notes.append(Note(f"line {layout.skip + 1} is taken as the header. If it is another, give --skip."))
+    if layout.units:
+        notes.append(Note("the row below the header holds no figures, and is left out as a row of units."))
+    return layout
+
+
+def _opened(
+    connection: Connection, origin: Origin, layout: Layout, scratch: Path, notes: list[Note]
+) -> tuple[Layout, Raw]:
+    """Rows called Total are totals if a file ends in one, and a value like any other if it also comes earlier."""
+    summed = layout.model_copy(update={"totals": True})
+    raw = open_raw(connection, origin, summed, scratch, "raw")
+    if not raw.has_totals:
+        return layout, raw
+    if set(raw.total_labels) == {1}:
+        notes.append(Note("rows of totals are left out. If they are real rows, set layout.totals = false."))
+        return summed, raw
+    layout = layout.model_copy(update={"totals": False})
+    notes.append(
+        Note("rows that start with Total are kept. If they are sums of other rows, set layout.totals = true.")
+    )
+    return layout, open_raw(connection, origin, layout, scratch, "raw")
+
+
+def _gathered(connection: Connection, raw: Raw) -> dict[str, RawColumn]:
+    """Create the relation `gathered` of all parts. Columns with neither a name nor a value are dropped."""
+    first = raw.parts[0]
+    titles = [
+        title
+        for title, column in first.columns.items()
+        if column.named
+        or connection.execute(f"FROM {first.relation} WHERE {column.sql} NOTNULL LIMIT 1").fetchone()
+    ]
+    selects = []
+    for part in raw.parts:
+        require_columns(part, titles, first.width, first.file)
+        selects.append(
+            f"SELECT {', '.join(f'{part[title].sql} AS c{i}' for i, title in enumerate(titles))} FROM {part.relation}"
         )
-        return _TEXT
-    if chosen.type == "integer" and not is_id and _any(connection, f"contains(cell, '{chosen.decimal}')"):
-        return ColumnSpec(type="number", decimal=chosen.decimal)  # written as 5.0, so 5.5 may come later
-    return chosen
+    kind = "VIEW" if all(column.stored_as for column in first.columns.values()) else "TABLE"
+    connection.execute(f"CREATE {kind} gathered AS {' UNION ALL '.join(selects)}")
+    columns = {}
+    for i, title in enumerate(titles):
+        stored = {part[title].stored_as for part in raw.parts}
+        common = stored.pop() if len(stored) == 1 else "number" if stored == set(NUMERIC) else None
+        columns[title] = RawColumn(f"c{i}", common, rows=first[title].rows)
+    return columns
 
 
-def _fit(connection: Connection, source: str, kinds: Collection[ColumnSpec]) -> dict[ColumnSpec, float]:
-    """The share of filled cells that each type can read."""
-    if not kinds:
-        return {}
-    shares = (f"sum(n) FILTER ({cells.parsed('cell', kind)} NOTNULL) / sum(n)" for kind in kinds)
-    row = connection.execute(f"SELECT {', '.join(shares)} FROM {source}").fetchall()[0]
-    return {kind: share or 0.0 for kind, share in zip(kinds, row, strict=True)}
+def _readings(connection: Connection, title: str, column: RawColumn, is_id: bool) -> Readings:
+    if column.stored_as:
+        return Readings([ColumnSpec(type=column.stored_as)])
+    return readings(connection, title, f"SELECT {column.text} FROM gathered", is_id)
 
 
-def _differ(connection: Connection, one: ColumnSpec, other: ColumnSpec) -> bool:
-    if "boolean" in (one.type, other.type):
-        return False
-    return _any(connection, f"{cells.parsed('cell', one)} <> {cells.parsed('cell', other)}")
+def _convention(kind: ColumnSpec) -> str:
+    return kind.decimal if kind.type in NUMERIC else (kind.format or "")[:3]
 
 
-def _any(connection: Connection, test: str) -> bool:
-    return connection.execute(f"FROM seen WHERE {test} LIMIT 1").fetchone() is not None
+def _settled(
+    title: str, own: Readings, all_columns: Collection[Readings], layout: Layout, notes: list[Note]
+) -> ColumnSpec:
+    """A column that can be read in two ways follows the file's other columns, and is otherwise left as text."""
+    notes += map(Note, own.notes)
+    if len(own.kinds) == 1:
+        return own.kinds[0]
+    shown = {_convention(other.kinds[0]) for other in all_columns if other.shows_convention}
+    usual, rival = own.kinds
+    if len(agreeing := [kind for kind in own.kinds if _convention(kind) in shown]) == 1:
+        return agreeing[0]
+    if usual.type == "number" and layout.delimiter != ";":
+        return usual  # 1.234, where nothing suggests decimal commas
+    cause = (
+        "a day and a month can swap" if usual.format else "a mark can be a decimal or a thousands separator"
+    )
+    if usual.type == "integer" and layout.delimiter == ",":
+        notes.append(Note(f"in {title!r}, {cause}. It is read as thousands; if not, set {setting(rival)}."))
+        return usual
+    options = f"{setting(usual)} or {setting(rival)}"
+    notes.append(Note(f"{title!r} is left as text, as {cause}. In dither.toml, set it to {options}."))
+    return TEXT
 
 
-def _setting(kind: ColumnSpec) -> str:
-    detail = f'format = "{kind.format}"' if kind.format else f'decimal = "{kind.decimal}"'
-    return f'{{ type = "{kind.type}", {detail} }}'
+def _rounded_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
+    rounded = rf"regexp_full_match({column.text}, '\d\.\d{{1,5}}E\+\d\d')"
+    (count,) = connection.execute(f"SELECT count_if({rounded}) FROM gathered").fetchall()[0]
+    text = (
+        f"a spreadsheet has rounded {count or 0:,} ids in {title!r}, as in 1.23457E+11. Export them as text."
+    )
+    return [Note(text, serious=True)] if count else []
+
+
+def _never_repeats(connection: Connection, column: RawColumn) -> bool:
+    sql = f"SELECT count({column.sql}) = count(DISTINCT {column.sql}) FROM gathered"
+    return bool(connection.execute(sql).fetchall()[0][0])
+
+
+def _likelier_units(
+    connection: Connection, columns: dict[str, RawColumn], kinds: dict[str, ColumnSpec]
+) -> list[Note]:
+    advice = (
+        "If it names people, each has several rows and would be protected far less than the label says. Use"
+    )
+    return [
+        Note(f"{why}. {advice} --unit {shlex.quote(title)} instead.", serious=True)
+        for title, column in columns.items()
+        if kinds[title].type in ("text", *NUMERIC)
+        and (
+            why := looks_like_repeating_person(
+                connection, title, f"SELECT {column.sql} AS value FROM gathered"
+            )
+        )
+    ]
+
+
+def _rare_keys(connection: Connection, columns: dict[str, RawColumn]) -> list[Note]:
+    (rows,) = connection.execute("SELECT count(*) FROM gathered").fetchall()[0]
+    rare = [
+        repr(title)
+        for title, c in columns.items()
+        if c.rows is not None and c.rows < min(_FEW_ROWS, rows / 2)
+    ]
+    text = f"very few rows have the key {', '.join(rare[:10])}. Names are public: remove any that tells of one person."
+    return [Note(text)] if rare else []

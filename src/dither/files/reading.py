@@ -1,128 +1,102 @@
-"""From a file and its declared schema to a typed relation in DuckDB."""
+"""From a table's files and its declared schema to a typed relation in DuckDB."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
 from pathlib import Path
-
-import duckdb
 
 from dither.errors import InputError
 from dither.files import cells
-from dither.files.database import SQL_TYPES, Connection, column_type, file_literal, quote
-from dither.files.delimited import load_text
-from dither.spec import TEMPORAL, ColumnSpec, ColumnType, CsvDialect, TableSpec
+from dither.files.database import Connection, quote
+from dither.files.decoding import MAX_LINE
+from dither.files.locating import Files, Origin
+from dither.files.raw import Note, Part, RawColumn, open_raw, reading
+from dither.spec import TableSpec
+from dither.spec.section import folded
 
-MAX_COLUMNS = 2000
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-
-
-@dataclass(frozen=True)
-class RawColumn:
-    sql: str
-    stored_as: ColumnType | None  # None for a cell of a text file, or for a type that we read as text
-
-    @property
-    def text(self) -> str:
-        return f"CAST({self.sql} AS VARCHAR)"
-
-    def typed(self, column: ColumnSpec, *, is_id: bool = False) -> str:
-        if is_id and column.type == "text":
-            return cells.canonical_id(self.text)
-        if self.holds(column.type):
-            return cells.normalised(f"TRY_CAST({self.sql} AS {SQL_TYPES[column.type]})", column.type)
-        return cells.parsed(self.text if self.stored_as is None else cells.trimmed(self.text), column)
-
-    def holds(self, kind: ColumnType) -> bool:
-        """Whether a plain cast gives that type without reinterpreting anything."""
-        widened = (self.stored_as, kind) == ("integer", "number")
-        return self.stored_as == kind or widened or (self.stored_as in TEMPORAL and kind in TEMPORAL)
-
-
-def is_parquet(path: Path) -> bool:
-    """Whether this is a Parquet file rather than delimited text. Anything else is refused."""
-    if not path.is_file():
-        problem = "is a folder; name a file in it" if path.is_dir() else "does not exist. Check the path"
-        raise InputError(f"{path} {problem}.")
-    name = path.name.lower()
-    if not name.endswith(".parquet") and not name.removesuffix(".gz").endswith(_TEXT_SUFFIXES):
-        raise InputError(
-            f"Dither cannot read {path.name}. It reads .parquet, and .csv, .tsv or .txt with or without .gz."
-        )
-    return name.endswith(".parquet")
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except duckdb.Error as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"Cannot read {path.name}; export or copy it again. ({reason})") from None
-
-
-def open_raw(
-    connection: Connection, path: Path, dialect: CsvDialect, scratch: Path, name: str
-) -> dict[str, RawColumn]:
-    """Create the relation `name` over the file as it is."""
-    if is_parquet(path):
-        connection.execute(
-            f"CREATE VIEW {name} AS FROM read_parquet({file_literal(path)}, hive_partitioning = false)"
-        )
-        described = connection.execute(f"DESCRIBE {name}").fetchall()
-        columns = {row[0].strip(): RawColumn(quote(row[0]), column_type(row[1])) for row in described}
-    else:
-        fields = load_text(connection, path, dialect, scratch, name)
-        columns = {title: RawColumn(field, None) for title, field in fields.items()}
-    if len(columns) > MAX_COLUMNS:
-        raise InputError(f"{path.name} has {len(columns):,} columns; the limit is {MAX_COLUMNS:,}.")
-    return columns
+_ALARMING = 0.1  # a share of unreadable cells that suggests a changed format
 
 
 def load_table(
     connection: Connection,
-    path: Path,
+    origin: Origin,
     table: TableSpec,
     wanted: Collection[str],
     ids: Collection[str],
     scratch: Path,
     name: str,
-) -> list[str]:
-    """Create the relation `name` with the wanted columns typed, and return notes for the steward.
+) -> list[Note]:
+    """Create the relation `name` with the wanted columns typed. The connection needs `readable(origin)`.
 
     Every wanted cell is read here, so that a damaged file is found before anything is charged.
     """
-    with reading(path):
-        raw = open_raw(connection, path, table.csv, scratch, f"{name}_raw")
-        by_name = {title.casefold(): column for title, column in raw.items()}
-        if gone := [title for title in table.columns if title.casefold() not in by_name]:
-            raise InputError(
-                f"{path.name} has no column {', '.join(map(repr, gone))}, which dither.toml declares. "
-                "Restore the file's header, or update the columns and csv settings in dither.toml."
-            )
-        values, losses, decoded = [], [], []
-        for i, title in enumerate(wanted):
-            column = by_name[title.casefold()]
-            values.append(
-                f"{column.typed(table.columns[title], is_id=title in ids)} AS v{i}, {column.sql} AS r{i}"
-            )
-            lost = f"CASE WHEN v{i} ISNULL THEN NOT {cells.looks_missing(f'CAST(r{i} AS VARCHAR)')} END"
-            losses.append(f"count(*) FILTER ({lost})")
-            decoded.append(f"max(hash(r{i}))")
-        kind = "VIEW" if is_parquet(path) else "TABLE"  # text is parsed once and kept
-        connection.execute(f"CREATE {kind} {name}_both AS SELECT {', '.join(values)} FROM {name}_raw")
-        if not is_parquet(path):
-            connection.execute(f"DROP TABLE {name}_raw")
-        counts = connection.execute(
-            f"SELECT count(*), {', '.join(losses + decoded)} FROM {name}_both"
+    with reading(origin):
+        raw = open_raw(connection, origin, table.layout, scratch, f"{name}_raw")
+        for part in raw.parts:
+            require_columns(part, table.columns, table.layout.width, "dither.toml")
+        rows = " UNION ALL ".join(_typed(part, table, wanted, ids) for part in raw.parts)
+        in_place = (
+            isinstance(origin, Files) and origin.format == "parquet"
+        )  # the rest is parsed once and kept
+        connection.execute(f"CREATE {'VIEW' if in_place else 'TABLE'} {name}_typed AS {rows}")
+        connection.execute(f"DROP TABLE IF EXISTS {name}_raw")
+        for copy in scratch.glob(f"{name}_raw-*"):
+            copy.unlink()
+        tests = (
+            f"count_if(misfit{i}), max({'strlen' if table.columns[title].type == 'text' else 'hash'}(v{i}))"
+            for i, title in enumerate(wanted)
+        )
+        total, *found = connection.execute(
+            f"SELECT count(*), {', '.join(tests)} FROM {name}_typed"
         ).fetchall()[0]
         selected = ", ".join(f"v{i} AS {quote(title)}" for i, title in enumerate(wanted))
-        connection.execute(f"CREATE VIEW {name} AS SELECT {selected} FROM {name}_both")
-    return [
-        f"{path.name}: {count:,} of {counts[0]:,} cells of {title!r} do not fit the type "
-        f"{table.columns[title].type} and are read as missing."
-        for title, count in zip(wanted, counts[1:], strict=False)
-        if count
-    ]
+        connection.execute(f"CREATE VIEW {name} AS SELECT {selected} FROM {name}_typed")
+    for title, misfits, longest in zip(wanted, found[::2], found[1::2], strict=True):
+        kind = table.columns[title].type
+        if kind == "text" and (longest or 0) > MAX_LINE:
+            raise InputError(
+                f"{origin.name}: a cell of {title!r} has {longest:,} bytes; the limit is {MAX_LINE:,}. Shorten it."
+            )
+        if misfits:
+            alarming = misfits > _ALARMING * total
+            text = (
+                f"{origin.name}: {misfits:,} of {total:,} cells of {title!r} do not fit the type {kind} and are "
+                f"read as missing.{' Has its format changed? Check it in dither.toml.' * alarming}"
+            )
+            raw.notes.append(Note(text, alarming))
+    return raw.notes
+
+
+def require_columns(part: Part, expected: Iterable[str], width: int | None, source: str) -> None:
+    """Refuse a part whose columns are not those that `source` has."""
+    known, present = {folded(name): name for name in expected}, set(map(folded, part.columns))
+    new = [name for name, column in part.columns.items() if column.named and folded(name) not in known]
+    if gone := [name for key, name in known.items() if key not in present]:
+        problem = f"has no column {_listed(gone)}, which {source} has" + (
+            f"; it has {_listed(new)}" if new else ""
+        )
+        setting = "its columns and layout"
+    elif width is not None and part.width > width:
+        problem = f"has {part.width} columns, not the {width} that {source} has; {_listed(new)} may be new"
+        setting = "layout.width"
+    else:
+        return
+    remedy = (
+        f"Export it as before, or update {setting} there" if source == "dither.toml" else "Make them alike"
+    )
+    raise InputError(f"{part.header} {problem}. {remedy}.")
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(repr(name[:60]) for name in names[:6]) + ", ..." * (len(names) > 6)
+
+
+def _typed(part: Part, table: TableSpec, wanted: Collection[str], ids: Collection[str]) -> str:
+    """Each wanted column's values, and whether its cell held something that does not fit."""
+    inner, values, outer = [], [], []
+    for i, title in enumerate(wanted):
+        column, spec = RawColumn(f"r{i}", part[title].stored_as), table.columns[title]
+        inner.append(f"{part[title].sql} AS r{i}")
+        values.append(f"r{i}, {column.typed(spec, is_id=title in ids)} AS v{i}")
+        meant = f"{cells.looks_missing(column.text)} OR {cells.declared_missing(column.text, spec)}"
+        outer.append(f"v{i}, CASE WHEN v{i} ISNULL THEN NOT ({meant}) ELSE false END AS misfit{i}")
+    cells_only = f"SELECT {', '.join(inner)} FROM {part.relation}"
+    return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(values)} FROM ({cells_only}))"

@@ -1,23 +1,28 @@
 """Output files, which appear whole or not at all."""
 
+import csv
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 import duckdb
+from filelock import FileLock
 
 from dither.errors import InputError
-from dither.files.database import connect, file_literal, literal, quote
+from dither.files.database import Connection, connect, file_literal, literal, quote
 from dither.files.table import Table
 
 _OPTIONS = {".csv": "FORMAT csv, HEADER", ".parquet": "FORMAT parquet", ".json": "FORMAT json, ARRAY"}
 TABLE_SUFFIXES = tuple(_OPTIONS)
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a plain number.
-_FORMULA = r"(?s)\s*[-=+@].+"
+_FORMULA = "(?s)\\s*[-=+@\uff0d\uff1d\uff0b\uff20].+"
+_GUARDED = f"'(?:{_FORMULA})"
 _NUMBER = r"\s*[-+][\d.,]+"
 
 
@@ -29,30 +34,64 @@ def check_writable(path: Path, suffixes: Collection[str]) -> None:
         )
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Create it, or write somewhere else.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"{path} is read-only. Make it writable, or write somewhere else.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     try:
-        tempfile.TemporaryFile(dir=path.parent).close()
+        with tempfile.TemporaryFile(dir=path.parent, buffering=0) as probe:
+            probe.write(b"\n")  # a full disk still takes an empty file
     except OSError as error:
         raise InputError(f"Cannot write in {path.parent}: {error.strerror}. Write somewhere else.") from None
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft beside `path`, which takes its place once it is whole and on disk."""
-    draft = path.resolve().with_name(f".dither-{secrets.token_hex(6)}.draft")
+    """A hidden draft beside `path`, which takes its place once it is whole and on disk.
+
+    A lock is held on the draft's name, so that the next write can remove one that a killed process left.
+    """
+    target = path.resolve()
+    draft = target.with_name(f".dither-{secrets.token_hex(6)}.draft")
     try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(path.resolve())
+        _sweep_drafts(target.parent)
+        with FileLock(draft.with_suffix(".lock")):
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        sync_folder(target.parent)
     except (OSError, duckdb.IOException) as error:
         reason = error.strerror if isinstance(error, OSError) else str(error).rpartition(": ")[2]
         raise InputError(
             f"Cannot write {path}: {reason}. Free some space, or write somewhere else."
         ) from None
     finally:
-        draft.unlink(missing_ok=True)
+        _remove_draft(draft)
+
+
+def _sweep_drafts(folder: Path) -> None:
+    for lock in folder.glob(".dither-*.lock"):
+        with suppress(OSError), FileLock(lock, timeout=0):
+            _remove_draft(lock.with_suffix(".draft"))
+
+
+def _remove_draft(draft: Path) -> None:
+    for file in (draft, draft.with_suffix(".lock")):
+        with suppress(OSError):
+            file.unlink()
+
+
+def sync_folder(folder: Path) -> None:
+    """Put a rename on disk, where the system allows that."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -64,25 +103,32 @@ def write_table(table: Table, path: Path) -> None:
     check_writable(path, TABLE_SUFFIXES)
     suffix = path.suffix.lower()
     with replacing(path) as draft, connect(readable=[draft]) as connection, table.as_sql(connection) as rows:
-        selected = "*"
-        if suffix == ".csv":
-            titles = connection.execute(
-                f"SELECT {_inert('title')} FROM unnest([{', '.join(map(literal, table.names))}]) t(title)"
-            ).fetchall()
-            selected = ", ".join(
-                f"{_inert(quote(name)) if kind == 'text' else quote(name)} AS {quote(title)}"
-                for name, kind, (title,) in zip(table.names, table.types, titles, strict=True)
-            )
+        selected = _for_spreadsheets(connection, table) if suffix == ".csv" else "*"
         connection.execute(
             f"COPY (SELECT {selected} FROM {rows}) TO {literal(draft)} ({_OPTIONS[suffix]}, USE_TMP_FILE false)"
         )
 
 
-def csv_text(table: Table) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "table.csv"
-        write_table(table, path)
-        return path.read_text(encoding="utf-8")
+def print_csv(table: Table, stream: TextIO) -> None:
+    """The same text as a .csv file, without touching the disk."""
+    with connect() as connection, table.as_sql(connection) as rows:
+        cells = connection.execute(
+            f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (SELECT {_for_spreadsheets(connection, table)} FROM {rows})"
+        )
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(name for name, *_ in cells.description)
+        while block := cells.fetchmany(10_000):
+            writer.writerows(block)
+
+
+def _for_spreadsheets(connection: Connection, table: Table) -> str:
+    titles = connection.execute(
+        f"SELECT {_inert('title')} FROM unnest([{', '.join(map(literal, table.names))}]) t(title)"
+    ).fetchall()
+    return ", ".join(
+        f"{_inert(quote(name)) if kind == 'text' else quote(name)} AS {quote(title)}"
+        for name, kind, (title,) in zip(table.names, table.types, titles, strict=True)
+    )
 
 
 def read_stored(path: Path) -> Table:
@@ -91,6 +137,11 @@ def read_stored(path: Path) -> Table:
         return Table.from_sql(
             connection, f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)"
         )
+
+
+def unguarded(text: str) -> str:
+    """SQL for the text that was meant, where a .csv file has it behind a guarding apostrophe."""
+    return f"CASE WHEN regexp_full_match({text}, {literal(_GUARDED)}) THEN {text}[2:] ELSE {text} END"
 
 
 def _inert(text: str) -> str:

@@ -5,7 +5,6 @@ of a budget. The rollback journal with `synchronous = EXTRA` puts a commit on di
 """
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -16,6 +15,7 @@ from typing import Any
 
 from dither.accounting import Loss
 from dither.errors import InputError, LedgerError
+from dither.ledger.chain import Chain
 from dither.ledger.entries import Account, Charge, Entry, Kind, Policy, no_policy
 
 LEDGER_FILE = "dither.ledger"
@@ -35,13 +35,14 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    @classmethod
     def create(
-        cls, path: Path, unit: str, relation: str, budget: Loss, tables: Mapping[str, str]
-    ) -> "Ledger":
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        self, unit: str, relation: str, budget: Loss, tables: Mapping[str, str], scratch: Path
+    ) -> None:
+        """It is written in `scratch`, on the same disk, and takes its place once it is whole."""
+        draft = scratch / self.path.name
+        draft.touch(0o600)
         try:
-            with closing(sqlite3.connect(path, isolation_level=None)) as database:
+            with closing(sqlite3.connect(draft, isolation_level=None)) as database:
                 database.executescript(f"PRAGMA synchronous = EXTRA; BEGIN; {_SCHEMA}")
                 _append(database, "open", relation, budget, {"unit": unit})
                 for name, ownership in tables.items():
@@ -50,9 +51,13 @@ class Ledger:
                     )
                 database.execute("COMMIT")
         except sqlite3.Error as error:
-            path.unlink()
-            raise LedgerError(f"Cannot create {path}: {error}.") from None
-        return cls(path)
+            raise LedgerError(f"Cannot create {self.path}: {error}. Free some space, and retry.") from None
+        draft.replace(self.path)
+
+    def chain(self) -> Chain:
+        """The entries as they are, with whatever is wrong with them."""
+        with self._connected(write=False) as database:
+            return _chain(database)
 
     def account(self) -> Account:
         with self._transaction(write=False) as (_, account):
@@ -86,7 +91,8 @@ class Ledger:
     def record_label(self, charge: Charge, label: Mapping[str, Any]) -> None:
         """The entry takes the time of its charge: how long a release ran depends on the data."""
         with self._transaction(write=True) as (database, account):
-            _append(database, "label", account.relation, charge.cost - charge.cost, label, charge.time)
+            if charge.release not in account.labels:
+                _append(database, "label", account.relation, charge.cost - charge.cost, label, charge.time)
 
     def record_table(self, name: str, ownership: str) -> None:
         with self._transaction(write=True) as (database, account):
@@ -108,6 +114,11 @@ class Ledger:
 
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[tuple[sqlite3.Connection, Account]]:
+        with self._connected(write=write) as database:
+            yield database, self._read(database)
+
+    @contextmanager
+    def _connected(self, *, write: bool) -> Iterator[sqlite3.Connection]:
         if not self.path.is_file():
             raise LedgerError(f"The ledger {self.path} is missing, so what was spent is unknown. {_RESTORE}")
         try:
@@ -117,36 +128,37 @@ class Ledger:
             ) as database:
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield database, self._read(database)
+                yield database
                 database.execute("COMMIT")
         except sqlite3.Error as error:
             passing = ("BUSY", "LOCKED", "FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
             if any(word in getattr(error, "sqlite_errorname", "") for word in passing):
                 raise LedgerError(
-                    f"Cannot use the ledger {self.path}: {error}. Fix that and retry."
+                    f"Cannot use the ledger {self.path}: {error}. Nothing was changed. "
+                    "Check that its disk has room and its folder can be written, and retry."
                 ) from None
             raise self._damaged(str(error)) from None
 
     def _read(self, database: sqlite3.Connection) -> Account:
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > _FORMAT:
-            raise LedgerError(
-                f"The ledger has format {version}; this Dither reads up to {_FORMAT}. Upgrade Dither."
-            )
-        entries, previous = [], ""
-        for *values, digest in database.execute(
-            f"SELECT {', '.join(_COLUMNS)}, hash FROM entries ORDER BY id"
-        ):
-            entries.append(Entry(*values))
-            if any(isinstance(value, bytes) for value in values) or entries[-1].digest(previous) != digest:
-                raise self._damaged(f"entry {len(entries)} was changed, or one before it was removed")
-            previous = digest
-        if database.execute("SELECT seq FROM sqlite_sequence").fetchall() != [(len(entries),)]:
-            raise self._damaged("its last entries were removed")
-        return Account.of(entries)
+        chain = _chain(database)
+        if chain.problems:
+            raise self._damaged(chain.problems[0])
+        return Account.of(chain.entries)
 
     def _damaged(self, reason: str) -> LedgerError:
         return LedgerError(f"The ledger {self.path} is damaged: {reason}. {_RESTORE}")
+
+
+def _chain(database: sqlite3.Connection) -> Chain:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > _FORMAT:
+        raise LedgerError(
+            f"The ledger has format {version}; this Dither reads up to {_FORMAT}. Upgrade Dither."
+        )
+    database.text_factory = lambda raw: raw.decode(errors="replace")
+    rows = database.execute(f"SELECT id, {', '.join(_COLUMNS)}, hash FROM entries ORDER BY id").fetchall()
+    issued = database.execute("SELECT max(seq) FROM sqlite_sequence").fetchone()[0]
+    return Chain.of(rows, issued if isinstance(issued, int) else 0)
 
 
 def _append(

@@ -1,81 +1,123 @@
 """Starting a project."""
 
 import os
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dither.accounting import Amount, Loss
-from dither.errors import InputError
-from dither.files import write_text
+from dither.errors import InputError, LedgerError
+from dither.files import Frame, scratch_folder, writing_in
 from dither.ledger import LEDGER_FILE, Ledger
-from dither.project.project import STATE_FOLDER, Project
-from dither.project.tables import PathLike, describe_table
+from dither.project.project import Project
+from dither.project.projectfile import ProjectFile
+from dither.project.tables import PathLike, Source, describe_table, given_layout, named_origins
+from dither.relational import Warehouse
 from dither.release import Notify, log_diagnostic
 from dither.spec import PROJECT_FILE, TableSpec, new_project_text, parse_project
 
 
-def _listed(files: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
-    return files if isinstance(files, list | tuple) else [files]  # type: ignore[list-item]
-
-
 def init(
-    files: PathLike | Sequence[PathLike],
-    *more_files: PathLike,
+    files: Source,
+    *more_files: Source,
     unit: str | None = None,
     row_unit: bool = False,
     epsilon: Amount | None = None,
     rho: Amount | None = None,
     delta: Amount | None = None,
     reason: str | None = None,
-    public: PathLike | Sequence[PathLike] = (),
+    public: Source = (),
     project: PathLike = ".",
     unit_name: str | None = None,
     encoding: str | None = None,
+    delimiter: str | None = None,
+    sheet: str | None = None,
+    skip: int | None = None,
+    multiline: bool = False,
     notify: Notify = log_diagnostic,
 ) -> Project:
     """Write `dither.toml` and a new ledger in the folder `project`.
 
+    `files` and `public` are each a path or a table in memory, a list of them, or a dictionary of them by name.
     `unit` is the column that says whose each row is; `row_unit=True` says that each row is a different
     person. The budget is the most that all releases together may ever cost.
     """
     budget = Loss.parse(epsilon, rho, delta)
-    private = [*_listed(files), *more_files]
+    layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
+    private = [*named_origins(files), *named_origins(more_files)]
     if (unit is None) != row_unit:
         raise InputError(
             "Say who is protected, with exactly one of --unit COLUMN (the column that identifies a person or "
             "other unit) and --row-unit (if nobody has more than one row)."
         )
     if not private or (row_unit and len(private) > 1):
-        raise InputError("Give one private file. Several need a --unit column that they share.")
-    folder = Path(os.path.abspath(Path(project).expanduser()))  # noqa: PTH100
-    exists = InputError(
-        f"{folder} already holds a project, and a budget is never started again. "
-        "Use it, add a table with `dither add`, or choose another folder for other data."
-    )
-    if any((folder / name).exists() for name in (PROJECT_FILE, LEDGER_FILE, STATE_FOLDER)):
-        raise exists
-    tables: dict[str, TableSpec] = {}
-    for file in private:
-        name, table = describe_table(
-            file, folder, tables, notify, unit=unit, row_unit=row_unit, encoding=encoding
+        raise InputError(
+            "Give one private table. Several need a --unit column that they share. "
+            "For one table in many files, give their folder, or a pattern in quotes."
         )
-        tables[name] = table
-    for file in _listed(public):
-        name, table = describe_table(file, folder, tables, notify, encoding=encoding)
-        tables[name] = table
-    text = new_project_text(unit_name or next(iter(tables.values())).unit or "row", budget, reason, tables)
-    spec = parse_project(text)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
+    folder = Path(os.path.abspath(Path(project).expanduser()))  # noqa: PTH100
+    file = ProjectFile(folder, Ledger(folder / LEDGER_FILE))
+    with _starting(file):
+        tables: dict[str, TableSpec] = {}
+        frames = {}
+        for i, (name, origin) in enumerate([*private, *named_origins(public)]):
+            owned = i < len(private)
+            name, table = describe_table(
+                origin,
+                name,
+                file,
+                tables,
+                layout,
+                notify,
+                unit=unit if owned else None,
+                row_unit=row_unit and owned,
+            )
+            tables[name] = table
+            if isinstance(origin, Frame):
+                frames[name] = origin
+        text = new_project_text(
+            unit_name or next(iter(tables.values())).unit or "row", budget, reason, tables
+        )
+        spec = parse_project(text)
+        Warehouse(spec, folder, file.work, frames).require_one_role_for_each_file()
         ownership = {name: table.ownership for name, table in tables.items()}
-        Ledger.create(folder / LEDGER_FILE, spec.unit.name, spec.relation, spec.budget.loss, ownership)
-    except OSError as error:
-        if (folder / LEDGER_FILE).exists():
-            raise exists from None
-        raise InputError(f"Cannot create a project in {folder}: {error.strerror}.") from None
+        with scratch_folder(file.work) as scratch, writing_in(folder):
+            file.ledger.create(spec.unit.name, spec.relation, spec.budget.loss, ownership, scratch)
+        file.write(text)
+    return Project(folder, {name: origin.rows for name, origin in frames.items()})
+
+
+@contextmanager
+def _starting(file: ProjectFile) -> Iterator[None]:
+    """The project file comes last. Until it is there, nothing can be spent, so a failed start can be undone."""
+    _require_unused(file)
+    new = [folder for folder in (file.folder, *file.folder.parents) if not folder.exists()]
+    with writing_in(file.folder):
+        file.folder.mkdir(parents=True, exist_ok=True)
+    with file.editing():
+        _require_unused(file)  # another process may have been quicker
+        try:
+            yield
+        except BaseException:
+            if not (file.folder / PROJECT_FILE).exists():
+                shutil.rmtree(file.state, ignore_errors=True)
+                with suppress(OSError):
+                    file.ledger.path.unlink(missing_ok=True)
+                    for folder in new:
+                        folder.rmdir()
+            raise
+
+
+def _require_unused(file: ProjectFile) -> None:
+    """A ledger with no charge and no project file is what a killed `init` leaves."""
     try:
-        write_text(folder / PROJECT_FILE, text)
-    except BaseException:
-        (folder / LEDGER_FILE).unlink()  # nothing can have been charged yet
-        raise
-    return Project(folder)
+        used = (file.folder / PROJECT_FILE).exists() or (file.state / "answers").exists()
+        used = used or (file.ledger.path.exists() and bool(file.ledger.account().charges))
+    except (LedgerError, OSError):
+        used = True
+    if used:
+        raise InputError(
+            f"{file.folder} already holds a project, and a budget is never started again. "
+            "Use it, add a table with `dither add`, or choose another folder for other data."
+        )

@@ -1,43 +1,51 @@
 """A project: a folder with `dither.toml` and its ledger."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from dither.accounting import Amount, Loss, parse_amount
 from dither.errors import InputError
 from dither.evaluate import evaluate
-from dither.files import check_writable, write_text
+from dither.files import Frame, check_writable, frame, sweep, write_text
 from dither.ledger import LEDGER_FILE, Ledger
 from dither.project.planned import Plan
-from dither.project.tables import PathLike, describe_table
+from dither.project.projectfile import ProjectFile
+from dither.project.tables import PathLike, Source, describe_table, given_layout, origin_of
+from dither.project.verifying import verification
 from dither.query import Profile, plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
 from dither.release import Gate, Label, Notify, Release, log_diagnostic
 from dither.report import evaluation_html, label_html, ledger_facts
-from dither.spec import PROJECT_FILE, Link, ProjectSpec, find_name, parse_project, with_budget, with_table
+from dither.spec import Link, ProjectSpec, find_name, parse_project, with_budget, with_table
 from dither.synth import plan_synth
 
-STATE_FOLDER = ".dither"
 
+def open(project: PathLike = ".", *, tables: Mapping[str, Source] | None = None) -> "Project":
+    """The project in this folder, once its file and ledger are seen to agree.
 
-def open(project: PathLike = ".") -> "Project":
-    """The project in this folder, once its file and ledger are seen to agree."""
-    opened = Project(Path(project).expanduser().absolute())
+    `tables` gives the rows of the tables that came from memory, as Dither keeps no copy of them.
+    """
+    opened = Project(Path(project).expanduser().absolute(), tables)
     opened._gate()
+    sweep(opened._file.work)
     return opened
 
 
 class Project:
     """Each call reads `dither.toml` and the ledger again, so edits and other processes are always seen."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tables: Mapping[str, Source] | None = None) -> None:
         self.folder = folder
         self._ledger = Ledger(folder / LEDGER_FILE)
+        self._file = ProjectFile(folder, self._ledger)
+        self._frames: dict[str, Frame] = {}
+        for name, rows in (tables or {}).items():
+            in_memory = [key for key, table in self._file.spec().tables.items() if table.path is None]
+            name = find_name(name, in_memory, "table without a path called")
+            self._frames[name] = frame(name, rows)
 
     def query(
         self,
@@ -102,7 +110,7 @@ class Project:
     def evaluate(
         self,
         table: str,
-        synthetic: PathLike,
+        synthetic: Source,
         *,
         output: PathLike | None = None,
         target: str | None = None,
@@ -115,7 +123,7 @@ class Project:
         """
         page = None if output is None else self.check_output(output, (".html",))
         scores = evaluate(
-            self._gate().warehouse, table, Path(synthetic).expanduser(), target, _names(quasi), sensitive
+            self._gate().warehouse, table, origin_of(synthetic, "synthetic"), target, _names(quasi), sensitive
         )
         if page:
             write_text(page, evaluation_html(scores))
@@ -141,13 +149,17 @@ class Project:
 
     def add(
         self,
-        file: PathLike,
+        file: Source,
         *,
         unit: str | None = None,
         public: bool = False,
         via: str | None = None,
         name: str | None = None,
         encoding: str | None = None,
+        delimiter: str | None = None,
+        sheet: str | None = None,
+        skip: int | None = None,
+        multiline: bool = False,
         notify: Notify = log_diagnostic,
     ) -> str:
         """Put another table under the same budget, and return its name.
@@ -155,8 +167,13 @@ class Project:
         Its unit column defaults to the one the project already uses. `via="order_id=orders.id"` is for a table
         that reaches its unit through a foreign key.
         """
-        with self._editing():
-            spec = self._gate().warehouse.spec
+        layout = given_layout(
+            encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline
+        )
+        origin = origin_of(file, name)
+        self._gate()
+        with self._file.editing():
+            spec = self._file.spec()
             if (unit is not None) + public + (via is not None) > 1:
                 raise InputError("Give only one of --unit, --via and --public.")
             if spec.row_unit and not public:
@@ -168,12 +185,16 @@ class Project:
                 unit = unit or next(table.unit for table in spec.tables.values() if table.unit)
             link = None if via is None else _link(via, spec)
             name, table = describe_table(
-                file, self.folder, spec.tables, notify, name=name, unit=unit, via=link, encoding=encoding
+                origin, name, self._file, spec.tables, layout, notify, unit=unit, via=link
             )
-            text = with_table(self._text(), name, table)
-            Warehouse(parse_project(text), self.folder, self.folder).require_one_role_for_each_file()
+            text = with_table(self._file.text(), name, table)
+            frames = self._frames | ({name: origin} if isinstance(origin, Frame) else {})
+            Warehouse(
+                parse_project(text), self.folder, self._file.work, frames
+            ).require_one_role_for_each_file()
             self._ledger.record_table(name, table.ownership)
-            write_text(self.folder / PROJECT_FILE, text)
+            self._file.write(text)
+            self._frames = frames
         return name
 
     def raise_budget(
@@ -185,8 +206,9 @@ class Project:
         delta: Amount | None = None,
     ) -> None:
         """Weaken the promise, on the record. What is not given stays as it is."""
-        with self._editing():
-            text, old = self._text(), self._ledger.account().budget
+        self._file.spec()
+        with self._file.editing():
+            text, old = self._file.text(), self._ledger.account().budget
             if epsilon is None and rho is None:
                 epsilon, rho = (old.amount, None) if old.currency == "epsilon" else (None, old.amount)
             asked = Loss.parse(epsilon, rho, old.delta if delta is None else delta)
@@ -194,17 +216,16 @@ class Project:
                 raise InputError(
                     f"This project's budget is in {old.currency}. Raise it with --{old.currency}."
                 )
-            before, text = parse_project(text).budget.loss, with_budget(text, asked)
-            budget = parse_project(text).budget.loss
-            if (
-                not before != old == budget
-            ):  # otherwise the ledger has it already, and only the file is behind
-                self._ledger.raise_budget(budget, reason)
-            write_text(self.folder / PROJECT_FILE, text)
+            self._file.raise_budget(parse_project(with_budget(text, asked)).budget.loss, reason)
 
     def ledger(self) -> dict[str, Any]:
         """The budget, what is spent and left, and every charge, as `dither ledger --json` prints them."""
         return ledger_facts(self._gate().account())
+
+    def verify(self, head: str | None = None) -> dict[str, Any]:
+        """Look for edited or removed ledger entries. `head` is from an earlier call, and must still be there."""
+        self._file.text()
+        return verification(self._ledger, self._gate, head)
 
     def label(self, release: int | None = None) -> Label:
         """A release's label (by default the latest), with the project's total as it stands today."""
@@ -223,11 +244,11 @@ class Project:
         """Refuse a path that cannot be written, or that is one of the project's own files."""
         target, warehouse = Path(path).expanduser(), self._gate().warehouse
         check_writable(target, suffixes)
-        inputs = set(map(warehouse.path, warehouse.spec.tables))
-        if target.resolve() in inputs or target.resolve().is_relative_to(
-            (self.folder / STATE_FOLDER).resolve()
+        inputs = filter(None, map(warehouse.files, warehouse.spec.tables))
+        if any(files.would_read(target) for files in inputs) or target.resolve().is_relative_to(
+            self._file.state.resolve()
         ):
-            raise InputError(f"{target} is one of the project's own files. Write somewhere else.")
+            raise InputError(f"{target} is among the project's own files. Write somewhere else.")
         return target
 
     @property
@@ -239,27 +260,11 @@ class Project:
     def __repr__(self) -> str:
         return f"<Project {self.folder}: {self._ledger.account().left.describe(down=True)} left>"
 
-    def _text(self) -> str:
-        path = self.folder / PROJECT_FILE
-        try:
-            return path.read_text(encoding="utf-8-sig")
-        except (FileNotFoundError, NotADirectoryError):
-            raise InputError(
-                f"There is no {PROJECT_FILE} in {self.folder}. Run `dither init` there, or give --project DIR."
-            ) from None
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"Cannot read {path} as UTF-8 text: {error}.") from None
-
     def _gate(self) -> Gate:
-        state = self.folder / STATE_FOLDER
-        gate = Gate(Warehouse(parse_project(self._text()), self.folder, state / "work"), self._ledger, state)
+        warehouse = Warehouse(self._file.spec(), self.folder, self._file.work, self._frames)
+        gate = Gate(warehouse, self._ledger, self._file.state)
         gate.account()
         return gate
-
-    def _editing(self) -> FileLock:
-        self._text()
-        (self.folder / STATE_FOLDER).mkdir(mode=0o700, exist_ok=True)
-        return FileLock(self.folder / STATE_FOLDER / "edit.lock")
 
 
 def _names(given: Sequence[Any]) -> list[Any]:

@@ -1,58 +1,91 @@
-"""Describing a file as a table of a project."""
+"""Describing a file, folder or frame as a table of a project."""
 
 import os
-import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from dither.errors import InputError
-from dither.files import propose_schema, table_name
+from dither.files import Files, Frame, Origin, frame, propose_schema, scratch_folder
+from dither.project.projectfile import ProjectFile
 from dither.release import Notify
 from dither.spec import Link, TableSpec, find_name
+from dither.spec.section import folded
+from dither.spec.tables import Layout
+from dither.spec.toml import problems
 
 PathLike = str | os.PathLike[str]
+Source = Any
+"""The path of a file or folder, a pattern of paths, or a pandas, Polars or Arrow table."""
+
+_UNNAMED = "data"
+
+
+def origin_of(source: Source, name: str | None = None) -> Origin:
+    if not isinstance(source, str | os.PathLike):
+        return frame(name or _UNNAMED, source)
+    # A link is kept, as it may later be pointed at newer data.
+    return Files(Path(os.path.abspath(Path(source).expanduser())))  # noqa: PTH100
+
+
+def named_origins(sources: Any) -> list[tuple[str | None, Origin]]:
+    """One source, a list of them, or a mapping from table names to them."""
+    if isinstance(sources, Mapping):
+        return [(str(name), origin_of(source, str(name))) for name, source in sources.items()]
+    return [
+        (None, origin_of(source)) for source in (sources if isinstance(sources, list | tuple) else [sources])
+    ]
+
+
+def given_layout(**options: Any) -> Layout:
+    """What the steward says of a new table's files. The rest is found out."""
+    try:
+        return Layout(
+            **{key: value for key, value in options.items() if value is not None and value is not False}
+        )
+    except ValidationError as error:
+        raise InputError(f"--{problems(error)[0]}.") from None
 
 
 def describe_table(
-    file: PathLike,
-    folder: Path,
+    origin: Origin,
+    name: str | None,
+    project: ProjectFile,
     taken: Collection[str],
+    layout: Layout,
     notify: Notify,
     *,
-    name: str | None = None,
     unit: str | None = None,
     row_unit: bool = False,
     via: Link | None = None,
-    encoding: str | None = None,
 ) -> tuple[str, TableSpec]:
     """With no unit, row unit or foreign key, the table is public."""
-    if not isinstance(file, str | os.PathLike):
+    name = name or (origin.name if isinstance(origin, Frame) else origin.table_name)
+    if folded(name) in map(folded, taken):
         raise InputError(
-            f"A table is given by the path of its file, not as {type(file).__name__}. Save it as Parquet."
-        )
-    path = Path(file).expanduser()
-    name = name or table_name(path)
-    if name.casefold() in map(str.casefold, taken):
-        raise InputError(
-            f"There is already a table named {name!r}. Add {path.name} with `dither add --name`."
+            f"There is already a table named {name!r}. Give this one another, with `dither add --name`."
         )
     id_column = via.column if via else unit
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder(project.work) as scratch:
         proposal = propose_schema(
-            path.resolve(), [id_column] if id_column else [], Path(scratch).resolve(), encoding
+            origin, scratch, layout, id_column, owner="row" if row_unit else "id" if unit else None
         )
     if id_column is not None:
-        id_column = find_name(id_column, proposal.columns, "column", path.name)
+        id_column = find_name(id_column, proposal.columns, "column", origin.name)
     for note in proposal.notes:
-        notify(f"{path.name}: {note}", False)
-    # A file inside the project's folder moves with it.
-    whole = Path(os.path.abspath(path))  # noqa: PTH100  (a link is kept, as it may be pointed at newer data)
+        notify(*note)
+    path = None
+    if isinstance(origin, Files):  # a file inside the project's folder moves with it
+        inside = origin.path.is_relative_to(project.folder)
+        path = (origin.path.relative_to(project.folder) if inside else origin.path).as_posix()
     return name, TableSpec(
-        path=(whole.relative_to(folder) if whole.is_relative_to(folder) else whole).as_posix(),
+        path=path,
         unit=None if via else id_column,
         row_unit=row_unit,
         via=via and via.model_copy(update={"column": id_column}),
         public=id_column is None and not row_unit,
-        csv=proposal.dialect,
+        layout=proposal.layout,
         columns=proposal.columns,
     )

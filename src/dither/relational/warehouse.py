@@ -1,8 +1,9 @@
 """Loading a project's tables with the owner of each row, and lending them out as opaque handles."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
@@ -11,15 +12,21 @@ from dither.errors import InputError
 from dither.files import (
     SQL_TYPES,
     Connection,
+    Files,
+    Frame,
+    Note,
+    Origin,
     Table,
     connect,
+    identity,
     load_table,
-    parsed,
     quote,
+    readable,
     scratch_folder,
 )
 from dither.relational.private import PrivateData, table_sql
-from dither.spec import ColumnSpec, ProjectSpec
+from dither.spec import ProjectSpec
+from dither.spec.section import folded
 
 Reads = Mapping[str, Collection[str]]
 """The columns that a plan needs from each table."""
@@ -41,7 +48,7 @@ class Checked:
     """Files that were read without fault. The notes and the count are for the steward only."""
 
     data: PrivateData
-    notes: list[str]
+    notes: list[Note]
     units: int
     _connection: Connection
 
@@ -69,20 +76,49 @@ class Warehouse:
     spec: ProjectSpec
     folder: Path  # table paths are relative to this
     work: Path
+    frames: Mapping[str, Frame] = field(default_factory=dict)  # the tables that have no path
 
-    def path(self, table: str) -> Path:
-        return (self.folder / Path(self.spec.tables[table].path).expanduser()).resolve()
+    def files(self, table: str) -> Files | None:
+        path = self.spec.tables[table].path
+        return None if path is None else Files(self.folder.absolute() / Path(path).expanduser())
+
+    def origin(self, table: str) -> Origin:
+        if not (origin := self.files(table) or self.frames.get(table)):
+            raise InputError(
+                f"The table {table} has no path in dither.toml, as it came from memory. Pass it again with "
+                f"dither.open(folder, tables={{{table!r}: frame}}), or save it and set its path."
+            )
+        return origin
+
+    def in_memory(self, reads: Reads) -> bool:
+        return any(
+            self.spec.tables[table].path is None for name in reads for table in self.spec.lineage(name)
+        )
 
     def require_one_role_for_each_file(self) -> None:
-        """A private file under a second name, as public or with another unit, would escape the guarantee."""
-        first: dict[Path, str] = {}
+        """Private rows under a second name, as public or with another unit, would escape the guarantee."""
+        readers: dict[object, list[str]] = defaultdict(list)
         for name, table in self.spec.tables.items():
-            other = first.setdefault(self.path(name), name)
-            if self.spec.tables[other].ownership != table.ownership:
-                raise InputError(
-                    f"{self.path(name).name} cannot be both {other} ({self.spec.tables[other].ownership}) and "
-                    f"{name} ({table.ownership}): the promise holds only if each row has one owner."
-                )
+            if files := self.files(name):
+                places: list[object] = [file.resolve() for file in files.found or [files.path]]
+            else:
+                places = [id(self.frames[name].rows)] if name in self.frames else []
+            for place in places:
+                for other in readers[place]:
+                    sheets = [self.spec.tables[each].layout.sheet for each in (name, other)]
+                    apart = (
+                        isinstance(place, Path)
+                        and Files(place).is_workbook
+                        and None not in sheets
+                        and len({folded(str(s)) for s in sheets}) > 1
+                    )
+                    if self.spec.tables[other].ownership != table.ownership and not apart:
+                        raise InputError(
+                            f"{getattr(place, 'name', 'One frame')} cannot be both {other} "
+                            f"({self.spec.tables[other].ownership}) and {name} ({table.ownership}): "
+                            "the promise holds only if each row has one owner."
+                        )
+                readers[place].append(name)
 
     def public_rows(self, sql: str, reads: Reads) -> Table:
         """Run SQL that sees the public tables only."""
@@ -102,24 +138,29 @@ class Warehouse:
     @contextmanager
     def _loader(self, reads: Reads) -> Iterator["_Loader"]:
         tables = list(dict.fromkeys(t for name in reads for t in reversed(self.spec.lineage(name))))
-        with scratch_folder(self.work) as scratch, connect(scratch, map(self.path, tables)) as connection:
+        origins = {name: self.origin(name) for name in tables}
+        with (
+            scratch_folder(self.work) as scratch,
+            connect(scratch, readable(*origins.values())) as connection,
+        ):
             loader = _Loader(self.spec, connection, scratch)
             for name in tables:
-                loader.load(name, self.path(name), reads.get(name, ()))
+                loader.load(name, origins[name], reads.get(name, ()))
             yield loader
 
 
 class _Loader:
     def __init__(self, spec: ProjectSpec, connection: Connection, scratch: Path) -> None:
         self.spec, self.connection, self.scratch = spec, connection, scratch
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.units = 0
+        self._alike = 0  # ids that differ only in letter case
         self._typed: dict[str, str] = {}
         units = [table.columns[table.unit].type for table in spec.tables.values() if table.unit]
         self._integer_ids = set(units) == {"integer"}
         connection.execute("CREATE TABLE owners (plain VARCHAR, number BIGINT)")
 
-    def load(self, name: str, path: Path, columns: Collection[str]) -> None:
+    def load(self, name: str, origin: Origin, columns: Collection[str]) -> None:
         table = self.spec.tables[name]
         ids = {other.via.key for other in self.spec.tables.values() if other.via and other.via.table == name}
         ids |= {table.id_column} if table.id_column else set()
@@ -127,7 +168,7 @@ class _Loader:
             *table.columns
         ][:1]
         typed = self._typed[name] = f"typed_{len(self._typed)}"
-        self.notes += load_table(self.connection, path, table, wanted, ids, self.scratch, typed)
+        self.notes += load_table(self.connection, origin, table, wanted, ids, self.scratch, typed)
         selected = ", ".join(
             f"{f't.{quote(title)}' if title in wanted else f'CAST(NULL AS {SQL_TYPES[column.type]})'} AS f{i}"
             for i, (title, column) in enumerate(table.columns.items())
@@ -138,7 +179,7 @@ class _Loader:
         source = f"{typed} t"
         if table.via:
             owner = "parent.owner"
-            source += f" JOIN {self._owners(name)} parent ON parent.key = {_id_text(f't.{quote(table.via.column)}')}"
+            source += f" JOIN {self._owners(name)} parent ON parent.key = {identity(f't.{quote(table.via.column)}')}"
         elif table.unit:
             owner = f"t.{quote(table.unit)}"
             if self._integer_ids:
@@ -161,18 +202,32 @@ class _Loader:
         self.units = max(self.units, owned if table.row_unit else units)
         if owned < rows:
             cause = f"match no {table.via.table} row with a unit" if table.via else f"have no {table.unit}"
-            self.notes.append(f"{path.name}: {rows - owned:,} of {rows:,} rows {cause} and are left out.")
+            self.notes.append(
+                Note(f"{origin.name}: {rows - owned:,} of {rows:,} rows {cause} and are left out.")
+            )
 
     def _numbered(self, typed: str, column: str) -> str:
         """A table of each id's owner. Ids are numbered rather than hashed, as a collision would merge two units."""
         self.connection.execute(
             f"""
-            CREATE TABLE {typed}_ids AS SELECT id, {_id_text("id")} AS plain
+            CREATE TABLE {typed}_ids AS SELECT id, {identity("id")} AS plain
             FROM (SELECT DISTINCT {quote(column)} AS id FROM {typed}) WHERE id NOTNULL;
             INSERT INTO owners SELECT plain, (SELECT count(*) FROM owners) + row_number() OVER ()
             FROM (SELECT DISTINCT plain FROM {typed}_ids) ANTI JOIN owners USING (plain)
             """
         )
+        (alike,) = self.connection.execute(
+            "SELECT count(*) - count(DISTINCT lower(plain)) FROM owners"
+        ).fetchall()[0]
+        if alike > self._alike:
+            self._alike = alike
+            self.notes.append(
+                Note(
+                    f"{alike:,} ids in {column!r} differ from another only in letter case, and count as different "
+                    f"units. If they are the same {self.spec.unit.name}, spell them alike first.",
+                    serious=True,
+                )
+            )
         return f"(SELECT id, number FROM {typed}_ids JOIN owners USING (plain))"
 
     def _owners(self, child: str) -> str:
@@ -182,7 +237,7 @@ class _Loader:
         """
         link = self.spec.tables[child].via
         assert link is not None
-        key = _id_text(f"f{list(self.spec.tables[link.table].columns).index(link.key)}")
+        key = identity(f"f{list(self.spec.tables[link.table].columns).index(link.key)}")
         owners = f"(SELECT DISTINCT {key} AS key, owner FROM {table_sql(link.table)} WHERE key NOTNULL)"
         shared = self.connection.execute(
             f"SELECT key FROM {owners} GROUP BY key HAVING count(*) > 1"
@@ -193,9 +248,3 @@ class _Loader:
                 f"the {child} rows that refer to it have no single owner. Correct the file."
             )
         return owners
-
-
-def _id_text(value: str) -> str:
-    """An id that spells an integer is that integer, so a table that reads `007` as 7 still means the same unit."""
-    text = f"CAST({value} AS VARCHAR)"
-    return f"coalesce(CAST({parsed(text, ColumnSpec(type='integer'))} AS VARCHAR), {text})"

@@ -3,7 +3,11 @@
 import hashlib
 import json
 import logging
-from collections.abc import Callable
+import shutil
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,37 +16,40 @@ import numpy as np
 from filelock import FileLock
 
 from dither.errors import InputError, LedgerError, ReleaseError, WithheldError
+from dither.files import private_folder, reserve, scratch_folder, writing_in
 from dither.ledger import Account, Charge, Ledger, Policy, no_policy
 from dither.mechanisms import Meter
 from dither.noise import SeededSource, Source
-from dither.relational import Warehouse
-from dither.relational.warehouse import Checked
+from dither.relational import PrivateData, Warehouse
 from dither.release.label import Label
 from dither.release.labelling import planned_label, released_label, up_to_date
-from dither.release.plan import Plan, Progress
-from dither.release.result import AnswerStore, Release
+from dither.release.plan import Outcome, Plan, Progress
+from dither.release.result import Release
+from dither.release.steward import Notify as Notify
+from dither.release.steward import log_diagnostic as log_diagnostic
+from dither.release.steward import tell_steward
+from dither.release.store import AnswerStore
 
-Notify = Callable[[str, bool], None]
-"""Told a steward-only diagnostic before the charge, and whether it is serious. It may raise to stop."""
-
+_RESERVE = 2_000_000  # bytes of disk that are held for the answer while it is measured
 _log = logging.getLogger("dither")
 
 
-def log_diagnostic(message: str, serious: bool) -> None:
-    _log.warning("%s (steward only; not private)", message)
-
-
-def _tell_steward(plan: Plan, checked: Checked, notify: Notify) -> None:
-    for note in checked.notes:
-        notify(note, False)
-    if checked.units < plan.units_needed:
-        notify(
-            f"The data has about {checked.units:,} units, and this release needs about "
-            f"{plan.units_needed:,} to be more than noise. {plan.remedy}",
-            True,
-        )
-    elif any(map(checked.mostly_held_back, plan.audiences)):
-        notify(f"Nearly all rows are in groups too small to be released. {plan.remedy}", True)
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends."""
+    if threading.current_thread() is not threading.main_thread() or not callable(
+        signal.getsignal(signal.SIGINT)
+    ):
+        yield
+        return
+    held: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _require_accepted(label: Label) -> None:
@@ -51,6 +58,21 @@ def _require_accepted(label: Label) -> None:
             f"Release {label.release} is withheld, and its charge stays. {' '.join(label.notes)} "
             "Another try is a new charge: spend more on it, leave columns out, or relax the limit."
         )
+
+
+def _measure(plan: Plan, data: PrivateData, meter: Meter, progress: Progress, charge: Charge) -> Outcome:
+    try:
+        with np.errstate(all="ignore"):  # a warning that one unit's values set off would reveal the unit
+            return plan.run(data, meter, progress)
+    except (duckdb.Error, MemoryError, OSError) as error:
+        # The engine's own message can quote a private value.
+        raise ReleaseError(
+            f"Release {charge.release} failed while measuring ({type(error).__name__}), and its charge "
+            "stays. Free some disk space, or allow more memory with DITHER_MEMORY=8GB."
+        ) from None
+    except BaseException:
+        _log.warning("Release %d was stopped, and its charge stays.", charge.release)
+        raise
 
 
 @dataclass(frozen=True)
@@ -93,11 +115,27 @@ class Gate:
                     "Put it back: the promise made so far is about that unit."
                 )
         self.warehouse.require_one_role_for_each_file()
+        for charge in account.charges:  # a process may have died between storing an answer and saying so
+            if charge.release not in account.labels and (label := self._answers.label(charge.release)):
+                account.labels[charge.release] = label
+                with suppress(LedgerError):
+                    self.ledger.record_label(charge, label)
         return account
+
+    def lost_answers(self) -> list[int]:
+        """The finished releases whose stored answers cannot be read."""
+        lost = []
+        for release in self.account().labels:
+            try:
+                self._answers.load(release)
+            except InputError:
+                lost.append(release)
+        return lost
 
     def stored(self, plan: Plan) -> Charge | None:
         """The earlier release that answers this plan for free, if there is one."""
-        return self.account().answered(self._fingerprint(plan), plan.cost)
+        fingerprint = self._fingerprint(plan)
+        return self.account().answered(fingerprint, plan.cost) if fingerprint else None
 
     def preview(self, plan: Plan, *, fresh: bool = False) -> Label:
         account = self.account()
@@ -133,62 +171,73 @@ class Gate:
         notify: Notify = log_diagnostic,
         progress: Progress | None = None,
     ) -> Release:
-        fingerprint = self._fingerprint(plan)
-        try:
-            for folder in (self.state, self.state / "locks"):
-                folder.mkdir(mode=0o700, exist_ok=True)
-            # Identical requests queue here, so that the later ones find the first one's answer.
-            turn = FileLock(self.state / "locks" / f"{fingerprint[:2]}.lock").acquire()
-        except OSError as error:
-            raise InputError(f"Cannot write in {self.state}: {error.strerror}. Nothing was spent.") from None
-        with turn:
-            account = self.account()
-            if not fresh and seed is None and (earlier := account.answered(fingerprint, plan.cost)):
+        fingerprint = None if seed is not None else self._fingerprint(plan)
+        reuse = fingerprint and not fresh
+        with ExitStack() as turn:
+            if reuse and not self.stored(plan):
+                # Identical requests queue here, so that the later ones find the first one's answer.
+                with writing_in(self.state):
+                    locks = private_folder(private_folder(self.state) / "locks")
+                    turn.enter_context(FileLock(locks / f"{fingerprint!s:.2}.lock", mode=0o600))
+            if reuse and (earlier := self.stored(plan)):
                 return plan.reuse(self.recall(earlier.release))
+            account = self.account()
             account.require(plan.cost)
             self.policy(account, plan.cost)
-            return self._run(plan, fingerprint, seed, notify, progress or (lambda *_: None))
+            release = self._run(plan, fingerprint, seed, notify, progress or (lambda *_: None))
+        _require_accepted(release.label)
+        return release
 
     def _run(
-        self, plan: Plan, fingerprint: str, seed: int | None, notify: Notify, progress: Progress
+        self, plan: Plan, fingerprint: str | None, seed: int | None, notify: Notify, progress: Progress
     ) -> Release:
-        spec, seeded = self.warehouse.spec, seed is not None
-        with self.warehouse.check(plan.reads) as checked:
-            _tell_steward(plan, checked, notify)
-            account = self.ledger.charge(
-                plan.cost,
-                spec.relation,
-                plan.kind,
-                plan.request,
-                None if seeded else fingerprint,
-                seeded,
-                self.policy,
-            )
-            charge = account.charges[-1]
-            meter = Meter(plan.cost, Source() if seed is None else SeededSource(seed))
-            try:
-                # A warning that one unit's values set off would reveal the unit.
-                with np.errstate(all="ignore"):
-                    outcome = plan.run(checked.data, meter, progress)
-            except (duckdb.Error, MemoryError, OSError) as error:
-                # The engine's own message can quote a private value.
-                raise ReleaseError(
-                    f"Release {charge.release} failed while measuring ({type(error).__name__}), and its charge "
-                    "stays. Free some disk space, or allow more memory with DITHER_MEMORY=8GB."
-                ) from None
-        label = released_label(plan, spec, self.ledger.account(), charge, meter, outcome)
-        try:
-            self._answers.save(charge.release, outcome.answers, outcome.model)
-            self.ledger.record_label(charge, label.to_dict())
-        except (InputError, LedgerError, OSError) as error:
-            _log.warning(
-                "Release %d is charged but could not be stored; keep this answer. %s", charge.release, error
-            )
-        _require_accepted(label)
-        return Release(outcome.answers, label, False, outcome.model)
+        spec = self.warehouse.spec
+        with ExitStack() as storing:
+            scratch = storing.enter_context(scratch_folder(self.warehouse.work))
+            with writing_in(self.state):
+                private_folder(self._answers.folder)
+                reserve(scratch / "reserve", _RESERVE)
+            with self.warehouse.check(plan.reads) as checked:
+                tell_steward(plan, checked, notify)
+                account = self.ledger.charge(
+                    plan.cost,
+                    spec.relation,
+                    plan.kind,
+                    plan.request,
+                    fingerprint,
+                    seed is not None,
+                    self.policy,
+                )
+                charge = account.charges[-1]
+                meter = Meter(plan.cost, Source() if seed is None else SeededSource(seed))
+                outcome = _measure(plan, checked.data, meter, progress, charge)
+                storing.enter_context(_uninterrupted())
+            (scratch / "reserve").unlink()
+            with suppress(LedgerError):  # a paid answer is not lost for want of the latest total
+                account = self.ledger.account()
+            label = released_label(plan, spec, account, charge, meter, outcome)
+            stored = self._store(charge, label, outcome, scratch)
+            return Release(outcome.answers, label, False, outcome.model, stored)
 
-    def _fingerprint(self, plan: Plan) -> str:
-        """Names a request by its meaning and declarations, and never by what is in a file."""
+    def _store(self, charge: Charge, label: Label, outcome: Outcome, scratch: Path) -> bool:
+        try:
+            self._answers.save(label.to_dict(), outcome.answers, outcome.model, scratch)
+            stored = True
+        except (InputError, OSError):
+            _log.warning("The disk has no room to store release %d, so keep this copy of it.", charge.release)
+            stored = False
+            shutil.rmtree(scratch / "answer", ignore_errors=True)
+        with suppress(LedgerError):  # `account` takes it from the store
+            self.ledger.record_label(charge, label.to_dict())
+        return stored
+
+    def _fingerprint(self, plan: Plan) -> str | None:
+        """Names a request by its meaning and declarations, and never by what is in a file.
+
+        Code and tables in memory have no name that says whether they have changed, so they get none.
+        """
+        if not plan.reusable or self.warehouse.in_memory(plan.reads):
+            return None
         spec = self.warehouse.spec
         tables = {
             table: spec.tables[table].model_dump(mode="json", exclude={"path"}, exclude_defaults=True)

@@ -1,6 +1,5 @@
-"""A finished release, and the store that lets it be handed out again for free."""
+"""A finished release."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -10,7 +9,7 @@ from typing import Any
 import duckdb
 
 from dither.errors import InputError, suggest
-from dither.files import Table, check_writable, read_stored, write_table, write_text
+from dither.files import Table, check_writable, write_table, write_text
 from dither.release.label import Label
 
 
@@ -66,6 +65,7 @@ class Release(Tables):
     label: Label
     reused: bool  # true if this is a stored answer, which cost nothing this time
     _model: str | None = None
+    _stored: bool = True  # false if the disk refused it, so that this is the only copy
 
     def save_model(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as .json. It is as private as the rows, and gives more of them for free."""
@@ -79,39 +79,3 @@ class Release(Tables):
             f"{name}: {len(answer.with_intervals):,} rows" for name, answer in self._answers.items()
         )
         return f"<Release {self.label.release} ({self.label.guarantee.loss}) {shapes}>"
-
-
-@dataclass(frozen=True)
-class AnswerStore:
-    """A folder for each release: its tables as Parquet, and an index that is written last."""
-
-    folder: Path
-
-    def newest(self) -> int:
-        return max((int(path.name) for path in self.folder.glob("*") if path.name.isdecimal()), default=0)
-
-    def save(self, release: int, answers: Mapping[str, Answer], model: str | None) -> None:
-        home = self.folder / str(release)
-        home.mkdir(mode=0o700, parents=True)
-        for i, answer in enumerate(answers.values()):
-            write_table(answer.with_intervals, home / f"{i}.parquet")
-        if model:
-            write_text(home / "model.json", model)
-        index = [{"name": name, "asked": answer.asked} for name, answer in answers.items()]
-        write_text(home / "index.json", json.dumps({"format": 1, "tables": index}))
-
-    def load(self, release: int) -> tuple[dict[str, Answer], str | None]:
-        home = self.folder / str(release)
-        try:
-            index = json.loads((home / "index.json").read_text(encoding="utf-8"))["tables"]
-            answers = {
-                entry["name"]: Answer(read_stored(home / f"{i}.parquet"), tuple(entry["asked"]))
-                for i, entry in enumerate(index)
-            }
-            model = home / "model.json"
-            return answers, model.read_text(encoding="utf-8") if model.exists() else None
-        except (OSError, ValueError, KeyError, duckdb.Error):
-            raise InputError(
-                f"Release {release} was paid for, but its stored answer in {home} cannot be read. "
-                "Restore it from a backup, or pay for a new one with --fresh."
-            ) from None

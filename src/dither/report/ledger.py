@@ -84,3 +84,26 @@ def ledger_text(facts: dict[str, Any]) -> str:
     return (
         f"{summary}\n\n{grid(header, rows, [True, False, True, True, False]) if rows else 'No releases yet.'}"
     )
+
+
+def verification_text(found: dict[str, Any]) -> str:
+    if found["problems"]:
+        advice = "Restore the latest backup. If there is none, treat the budget as spent."
+        return fields(
+            [
+                ("Problems", [f"{text[0].upper()}{text[1:].rstrip('.')}." for text in found["problems"]]),
+                ("Next", advice),
+            ]
+        )
+    seen = (
+        "The head that you gave is still there."
+        if found["anchored"]
+        else "Note it elsewhere, and give it as --head next time."
+    )
+    return fields(
+        [
+            ("Ledger", f"No edited or removed entry was found among {found['entries']:,}."),
+            ("Head", [found["head"], seen]),
+            ("Cannot detect", found["cannot_detect"]),
+        ]
+    )

@@ -15,6 +15,7 @@ _MAX_ROLLUP = 64
 ColumnType = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
 NUMERIC = ("integer", "number")
 TEMPORAL = ("date", "timestamp")
+SERIAL = "serial"  # the format of dates that a spreadsheet wrote as numbers of days
 Value = str | bool | int | float | datetime | date
 
 
@@ -52,8 +53,15 @@ class ColumnSpec(Section):
     bounds: tuple[Any, Any] | None = None
     format: str | None = None  # how a text file writes a date or timestamp, as for strptime
     decimal: Literal[".", ","] = "."
+    symbol: str | None = Field(default=None, min_length=1)  # a currency or unit written beside each number
+    missing: tuple[str, ...] = ()  # cells that stand for no value
     category: bool = False  # numbers that are codes, so that nothing between two of them is made up
     rollup: dict[str, tuple[Any, ...]] | None = None  # public coarser groups of the values
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _spelled(cls, marks: Any) -> Any:
+        return [str(mark) for mark in marks] if isinstance(marks, list) else marks
 
     @field_validator("values", "bounds")
     @classmethod
@@ -94,6 +102,8 @@ class ColumnSpec(Section):
             raise ValueError("a rollup is for text, or for a column with values or category = true")
         if self.format and self.type not in TEMPORAL:
             raise ValueError("only dates and timestamps take a format")
+        if self.symbol and self.type not in NUMERIC:
+            raise ValueError("only integers and numbers take a symbol")
         if self.format and "%Z" in self.format:
             raise ValueError("zone names (%Z) are not read; use an offset (%z)")
         return self

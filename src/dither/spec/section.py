@@ -1,5 +1,6 @@
 """What every part of the project file has in common."""
 
+import unicodedata
 from collections.abc import Iterable
 
 from pydantic import BaseModel, ConfigDict
@@ -11,10 +12,15 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case, outer spaces or how accents are stored."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
 def find_name(name: str, known: Iterable[str], kind: str, where: str = "") -> str:
     """The entry of `known` that equals `name` in any letter case."""
     names = list(known)
     for candidate in names:
-        if candidate.casefold() == name.strip().casefold():
+        if folded(candidate) == folded(name):
             return candidate
     raise InputError(f"There is no {kind} {name!r}{where and ' in ' + where}. {suggest(name, names)}")

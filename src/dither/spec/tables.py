@@ -6,21 +6,38 @@ from typing import Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from dither.spec.columns import ColumnSpec, Rule
-from dither.spec.section import Section
+from dither.spec.section import Section, folded
 
 
-class CsvDialect(Section):
-    delimiter: str = Field(default=",", min_length=1, max_length=1)
+class Layout(Section):
+    """How a table lies in its files."""
+
+    delimiter: str = ","
     encoding: str = "utf-8"
-    skip: int = Field(default=0, ge=0)  # lines above the header
+    sheet: str | None = None
+    skip: int = Field(default=0, ge=0, le=1_000_000)  # lines above the header
+    units: bool = False  # the row below the header describes the columns
+    totals: bool | None = None  # whether rows called Total are left out; unset, a last one is refused
+    multiline: bool = False  # quotes are trusted even where they run over what look like rows
+    width: int | None = Field(default=None, gt=0)  # how many named columns the files have
+
+    @field_validator("delimiter")
+    @classmethod
+    def _mark(cls, mark: str) -> str:
+        if mark in ("tab", "\\t"):
+            return "\t"
+        if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '" \n\r\0':
+            raise ValueError("a delimiter is one punctuation mark, or tab")
+        return mark
 
     @field_validator("encoding")
     @classmethod
     def _known(cls, name: str) -> str:
         try:
-            return codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(f"{name!r} is not an encoding that Python knows") from None
+            "".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is not an encoding. Try utf-8, cp1252 or shift-jis") from None
+        return codecs.lookup(name).name
 
 
 class Link(Section):
@@ -32,13 +49,13 @@ class Link(Section):
 
 
 class TableSpec(Section):
-    path: str
+    path: str | None = None  # None for a table that Python code holds in memory
     unit: str | None = None
     row_unit: bool = False
     via: Link | None = None
     public: bool = False
     version: str | int | None = None
-    csv: CsvDialect = CsvDialect()
+    layout: Layout = Layout()
     columns: dict[str, ColumnSpec] = Field(min_length=1)
     rules: tuple[Rule, ...] = ()
 
@@ -53,7 +70,7 @@ class TableSpec(Section):
     def _owned(self) -> Self:
         if [self.unit is not None, self.row_unit, self.via is not None, self.public].count(True) != 1:
             raise ValueError("a table needs exactly one of unit, row_unit, via and public")
-        if len({name.casefold() for name in self.columns}) < len(self.columns):
+        if len(set(map(folded, self.columns))) < len(self.columns):
             raise ValueError("two column names differ only in letter case")
         if self.id_column is not None and self.id_column not in self.columns:
             raise ValueError(f"{self.id_column!r} is not among its columns")
@@ -72,3 +89,6 @@ class TableSpec(Section):
         if self.via:
             return f"via {self.via.column} = {self.via.table}.{self.via.key}"
         return "public" if self.public else "one unit per row" if self.row_unit else f"unit {self.unit}"
+
+
+CsvDialect = Layout

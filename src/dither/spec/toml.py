@@ -34,11 +34,16 @@ def parse_project(text: str) -> ProjectSpec:
     try:
         return ProjectSpec.model_validate(content)
     except ValidationError as error:
-        problems = [
-            f"{'.'.join(map(str, item['loc'])) or 'project'}: {item['msg'].removeprefix('Value error, ')}"
-            for item in error.errors()
-        ]
-        raise InputError(f"{PROJECT_FILE} is not a valid project:\n  " + "\n  ".join(problems)) from None
+        raise InputError(
+            f"{PROJECT_FILE} is not a valid project:\n  " + "\n  ".join(problems(error))
+        ) from None
+
+
+def problems(error: ValidationError) -> list[str]:
+    return [
+        f"{'.'.join(map(str, item['loc'])) or 'project'}: {item['msg'].removeprefix('Value error, ')}"
+        for item in error.errors()
+    ]
 
 
 def new_project_text(
@@ -60,9 +65,11 @@ def with_budget(text: str, budget: Loss) -> str:
 
 
 def with_table(text: str, name: str, table: TableSpec) -> str:
-    settings = table.model_dump(exclude_defaults=True, exclude={"columns", "csv"})
-    if not table.path.lower().endswith(".parquet"):
-        settings["csv"] = table.csv.model_dump()
+    settings = table.model_dump(exclude_defaults=True, exclude={"columns", "layout"})
+    # The delimiter and encoding are shown even where they are the usual ones.
+    stated = table.layout.model_dump(include=table.layout.model_fields_set & {"delimiter", "encoding"})
+    if layout := stated | table.layout.model_dump(exclude_defaults=True):
+        settings["layout"] = layout
     columns = {key: column.model_dump(exclude_defaults=True) for key, column in table.columns.items()}
     section = f"tables.{tomlkit.key(name).as_string()}"
     return f"{text.rstrip()}\n\n[{section}]\n{_lines(settings)}\n[{section}.columns]\n{_lines(columns)}"

@@ -1,0 +1,52 @@
+"""Tables in memory: pandas, Polars, Arrow, and whatever else offers an Arrow stream."""
+
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+from dither.errors import InputError
+from dither.files.database import Connection
+from dither.files.delimited import require_few_columns
+from dither.files.locating import Frame
+
+
+def _is_pandas(table: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+
+
+def frame(name: str, table: Any) -> Frame:
+    if not (_is_pandas(table) or (hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"))):
+        raise InputError(
+            f"A table is a path, a pandas or Polars DataFrame, or an Arrow Table, not a {type(table).__name__}."
+        )
+    return Frame(name, table)
+
+
+def load_frame(connection: Connection, origin: Frame, name: str) -> tuple[list[str], set[int]]:
+    """Copy it to the table `name`. Returns its column names, and the places of those that hold untyped cells."""
+    table, untyped = origin.rows, set()
+    if _is_pandas(table):
+        if levels := [
+            level for level in table.index.names if level is not None and level not in table.columns
+        ]:
+            table = table.reset_index(levels)
+        titles = [".".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in table.columns]
+        table = table.set_axis([f"f{i}" for i in range(len(titles))], axis=1)
+        for i, (column, dtype) in enumerate(table.dtypes.items()):
+            # DuckDB would pick one type from a sample, and so let one row decide how others are spelled.
+            if dtype == "object":
+                if not all(isinstance(value, str) for value in table[column].dropna()):
+                    untyped.add(i)
+                table[column] = table[column].map(str, na_action="ignore").astype("string")
+    else:
+        titles = list(getattr(table, "column_names", table.columns))
+        table = SimpleNamespace(
+            __arrow_c_stream__=table.__arrow_c_stream__
+        )  # so that Polars needs no PyArrow
+    if not titles:
+        raise InputError(f"The table {origin.name} has no columns.")
+    require_few_columns(len(titles), origin.name)
+    connection.register(f"{name}_frame", table)
+    connection.execute(f"CREATE TABLE {name} AS FROM {name}_frame")
+    connection.unregister(f"{name}_frame")
+    return titles, untyped

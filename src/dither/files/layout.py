@@ -1,0 +1,173 @@
+"""Finding the delimiter and the header among the first lines of a file. Only a new table is guessed at."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dither.errors import InputError
+from dither.files.cells import MISSING_NUMBER, SPACES
+from dither.files.decoding import MAX_LINE
+from dither.spec.section import folded
+from dither.spec.tables import Layout
+
+SAMPLE_LINES = 300
+
+_DELIMITERS = ",;\t|"
+_MAX_PREAMBLE = 30  # rows
+_FIGURE = re.compile(r"\W{0,3}\d")
+_DATUM = re.compile(r"[-+]?\d+([.,]\d+)?|\d{4}-\d\d-\d\d.*")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|\W+|[kmc]?[gml]|km|lbs?|m?s|min|h|days|years|pcs|units?|eur|usd|gbp|[ymd/.-]{8,10}|"
+    r"int(eger)?|float|number|numeric|text|string|bool(ean)?",
+    re.IGNORECASE,
+)
+
+
+def reader(lines: Iterable[str], delimiter: str) -> Any:
+    """The one way that lines are split into cells."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def title(cell: str) -> str:
+    """A header's cell as the name of a column."""
+    return unicodedata.normalize("NFC", re.sub(r"\s*[\n\r\0]\s*", " ", cell).strip(SPACES))
+
+
+def is_figure(cell: str) -> bool:
+    return bool(_FIGURE.match(cell))
+
+
+def is_word(cell: str) -> bool:
+    return not is_figure(cell) and cell.lower() not in MISSING_NUMBER
+
+
+@dataclass(frozen=True)
+class Row:
+    above: int  # lines before it
+    cells: list[str]
+    after_gap: bool
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    def __getitem__(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def rows_of(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
+    """The rows that are not blank."""
+    records, above, gap = reader(lines, delimiter), 0, False
+    try:
+        for record in records:
+            row = Row(above, [cell.strip(SPACES) for cell in record], gap)
+            above, gap = records.line_num, not row.filled
+            if row.filled:
+                yield row
+    except csv.Error:  # an endless cell, which reading will refuse with its line
+        return
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    return Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 0
+
+
+def figure_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns that hold mostly numbers or dates."""
+    return [
+        column
+        for column in range(usual_width(rows))
+        if sum(is_figure(row[column]) - is_word(row[column]) for row in rows) > 0
+    ]
+
+
+def detect_delimiter(lines: Sequence[str]) -> str:
+    """The one that gives most rows the same number of cells."""
+
+    def agreement(delimiter: str) -> tuple[bool, int, int]:
+        rows = list(rows_of(lines, delimiter))
+        width = usual_width(rows)
+        return (
+            width > 1,
+            sum(len(row.cells) == width for row in rows) if width > 1 else 0,
+            width * (width > 1),
+        )
+
+    return max(_DELIMITERS, key=agreement)
+
+
+def detect_header(lines: Sequence[str], given: Layout, id_column: str | None, name: str) -> Layout:
+    """The layout with its header placed. `id_column` is a name that the header is known to have."""
+    rows = [row for row in rows_of(lines, given.delimiter) if row.above >= given.skip]
+    if not rows:
+        raise InputError(f"{name} is empty. It needs at least a header line with the column names.")
+    if "skip" in given.model_fields_set:
+        header, figures = 0, figure_columns(rows[1:])
+    else:
+        # A title, alone or padded with delimiters, fills few of the cells; a header fills most.
+        enough = min(max(row.filled for row in rows), usual_width(rows)) / 2
+        rows = rows[next(i for i, row in enumerate(rows) if row.filled > enough) :]
+        figures = figure_columns(rows[1:])
+        header = _likeliest_header(rows, figures, id_column)
+        _refuse_headless(rows[header], figures, name)
+    below = len(rows) > header + 2 and _describes_columns(rows[header + 1], rows[header + 2 :], figures)
+    return given.model_copy(update={"skip": rows[header].above, "units": below})
+
+
+def _describes_columns(row: Row, data: Sequence[Row], figures: Sequence[int]) -> bool:
+    """Whether this is a row of names or units, rather than someone's row with words for its numbers."""
+    words = [column for column in figures if is_word(row[column])]
+    if not words or any(map(is_figure, row.cells)):
+        return False
+    recurs = any(cell and cell == other[i] for other in data for i, cell in enumerate(row.cells))
+    return not recurs and (
+        len({row[column] for column in words}) > 1
+        or _is_units(row)
+        or row.filled == len(words) < len(row.cells)
+    )
+
+
+def _is_units(row: Row) -> bool:
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells) >= row.filled
+
+
+def _likeliest_header(rows: Sequence[Row], figures: Sequence[int], id_column: str | None) -> int:
+    """The first row, unless a later one is clearly the header: taking someone's row for it would publish it."""
+    first = rows[:_MAX_PREAMBLE]
+    if id_column and (
+        named := [i for i, row in enumerate(first) if folded(id_column) in map(folded, row.cells)]
+    ):
+        return max(named, key=lambda i: len(set(first[i].cells) - {""}))
+    best, data_began = 0, False
+    for i, row in enumerate(first):
+        gain = len(set(row.cells) - {""}) - len(set(first[best].cells) - {""})
+        words = all(is_word(row[column]) for column in figures) and not _is_units(row)
+        if row.after_gap:
+            clear = words and (gain > 0 or (gain == 0 and bool(figures)))
+        else:
+            named_apart = _describes_columns(row, rows[i + 1 :], figures)
+            clear = words and not data_began and (gain >= 0 if named_apart else gain > 0 and bool(figures))
+        best = i if clear else best
+        data_began |= all(is_figure(row[column]) for column in figures)
+    return best
+
+
+def _refuse_headless(header: Row, figures: Sequence[int], name: str) -> None:
+    cells = [header[column] for column in figures]
+    if not cells or not all(map(_DATUM.fullmatch, cells)):
+        return
+    years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
+    days = len(cells) > 2 and all("-" in cell[1:] for cell in cells)
+    numbered = len(cells) > 1 and all(
+        str(int(column)) == cell for column, cell in zip(figures, cells, strict=True)
+    )
+    if not (years or days or numbered):
+        raise InputError(
+            f"{name} seems to have no header: line {header.above + 1} holds numbers, like the rows below it. "
+            f"Column names are public, so add a line with them. If that is the header, give --skip {header.above}."
+        )

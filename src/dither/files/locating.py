@@ -1,0 +1,147 @@
+"""Where a table's rows are: in a file, in a folder or pattern of like files, or in memory."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+from dither.errors import InputError
+
+Format = Literal["text", "json", "workbook", "parquet"]
+MAX_FILES = 100_000
+
+_FORMATS: dict[str, Format] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "text"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+}
+_READABLE = "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, and .parquet and .xlsx."
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+
+
+def _suffix(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def _format(file: Path) -> Format | None:
+    found = _FORMATS.get(_suffix(file))
+    return None if file.suffix.lower() == ".gz" and found in ("workbook", "parquet") else found
+
+
+def _is_table(relative: Path) -> bool:
+    """Hidden files, Spark's markers and the lock files of spreadsheets are not part of a table."""
+    return bool(_format(relative)) and not any(part.startswith((".", "_", "~$")) for part in relative.parts)
+
+
+def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    if not parts or not pattern:
+        return parts == pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+@dataclass(frozen=True)
+class Files:
+    path: Path  # absolute
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def table_name(self) -> str:
+        """The name without suffixes or wildcards, in lower case, with `_` for other characters."""
+        stem = self.path.name.lstrip(".").split(".")[0]
+        if self._search and not self.path.is_dir():
+            stem = _WILDCARD.split(stem)[0].strip("_- ") or self._search[0].name
+        return re.sub(r"\W", "_", stem.lower())
+
+    @cached_property
+    def _search(self) -> tuple[Path, Path] | None:
+        """A folder and a pattern within it. A name that exists is never a pattern."""
+        if self.path.is_dir():
+            return self.path, Path("**/*")
+        root = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        pattern = self.path.relative_to(root)
+        if not _WILDCARD.search(str(pattern)):
+            return None
+        if any("**" in part and part != "**" for part in pattern.parts):
+            raise InputError(f"In the pattern {pattern}, ** must stand alone between slashes.")
+        return root, pattern / "*" if pattern.name == "**" else pattern
+
+    @cached_property
+    def found(self) -> list[Path]:
+        """The files that are there now, each once, however many links lead to it."""
+        if not self._search:
+            return [self.path] if self.path.is_file() else []
+        files = sorted(islice(self._matching(*self._search), MAX_FILES + 1))
+        if len(files) > MAX_FILES:
+            raise InputError(f"{self.path} holds over {MAX_FILES:,} files, which is the limit. Merge some.")
+        if self.path.is_dir():  # notes and metadata often lie beside the data
+            files = [file for file in files if _suffix(file) not in (".txt", ".json")] or files
+        return sorted({file.resolve(): file for file in reversed(files)}.values())
+
+    @staticmethod
+    def _matching(root: Path, pattern: Path) -> Iterator[Path]:
+        return (f for f in root.glob(str(pattern)) if _is_table(f.relative_to(root)) and f.is_file())
+
+    @property
+    def format(self) -> Format:
+        """The one format of the files. Refuses a table that has none, or several."""
+        if not self.found:
+            problem = (
+                f"has no table files. {_READABLE}" if self._search else "does not exist. Check the path."
+            )
+            raise InputError(f"{self.path} {problem}")
+        first = self.found[0]
+        if not (found := _format(first)):
+            raise InputError(f"Cannot read {first.name}. {_READABLE}")
+        if other := next((file for file in self.found if _format(file) != found), None):
+            raise InputError(
+                f"{self.path} holds files of different kinds, such as {first.name} and {other.name}. "
+                f"Give a pattern in quotes, such as '{self.name}/*{first.suffix}'."
+            )
+        return found
+
+    @property
+    def is_workbook(self) -> bool:
+        return _format(self.path) == "workbook"
+
+    @property
+    def partitioned(self) -> bool:
+        """Whether folders such as `year=2025` stand for columns."""
+        return bool(self._search and "=" in str(self.found[0].parent.relative_to(self._search[0])))
+
+    def would_read(self, file: Path) -> bool:
+        """Whether a file written there would be, or would replace, a part of this table."""
+        file = file.resolve()
+        if file == self.path.resolve() or file in map(Path.resolve, self.found):
+            return True
+        if not self._search or not file.is_relative_to(root := self._search[0].resolve()):
+            return False
+        return _is_table(file.relative_to(root)) and _matches(
+            file.relative_to(root).parts, self._search[1].parts
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frame:
+    """A pandas, Polars or Arrow table."""
+
+    name: str
+    rows: Any
+
+
+Origin = Files | Frame
+
+
+def readable(*origins: Origin) -> list[Path]:
+    """What a connection must be allowed to open in order to load these. Other formats are copied for it."""
+    files = (file for origin in origins if isinstance(origin, Files) for file in origin.found)
+    return [file.resolve() for file in files if _format(file) == "parquet"]
