@@ -1,4 +1,4 @@
-"""Sample projects, and the meters that exist only in tests."""
+"""Sample projects, and the meter that exists only in tests."""
 
 import os
 import subprocess
@@ -12,6 +12,7 @@ import tomlkit
 
 import dither
 from dither.accounting import Gaussian, Laplace
+from dither.audit.replay import Recording
 from dither.mechanisms import Meter
 from dither.noise import SeededSource
 
@@ -170,78 +171,15 @@ class ExactMeter(Meter):
     def threshold(shares, distribution, delta):
         return 0
 
-    def _noised(self, values, distribution):
+    @staticmethod
+    def _noised(source, values, distribution):
         return values
-
-
-class RecordingMeter(Meter):
-    """Keeps every mechanism's input and output."""
-
-    def __init__(self, charge, seed=0):
-        super().__init__(charge, SeededSource(seed))
-        self.tape = []
-
-    def add_noise(self, vector, *rest):
-        return self._through(super().add_noise, vector, vector._values, rest)
-
-    def choose(self, scores, *rest):
-        return self._through(super().choose, scores, scores._values, rest)
-
-    def select_keys(self, candidates, *rest):
-        keys = candidates._keys_at(np.arange(candidates._values.size))
-        keys = keys.rows() if hasattr(keys, "rows") else keys.tolist()
-        assert len(set(keys)) == len(keys)
-        return self._through(
-            super().select_keys, candidates, dict(zip(keys, candidates._values, strict=True)), rest
-        )
-
-    def _through(self, mechanism, handle, values, rest):
-        self.tape.append((handle, values, rest, mechanism(handle, *rest)))
-        return self.tape[-1][-1]
-
-
-class ReplayingMeter(RecordingMeter):
-    """Gives a plan the outputs recorded on a neighbour, and checks how far each input has moved.
-
-    With the same outputs the plan must take the same steps, so any other path from the data shows up as a
-    different step or a different result.
-    """
-
-    def __init__(self, charge, tape):
-        super().__init__(charge)
-        self.waiting = list(tape)
-        self.moved = 0.0  # the largest movement seen, as a share of the sensitivity
-
-    def _through(self, mechanism, handle, values, rest):
-        mechanism(handle, *rest)  # pays as usual
-        before, old, old_rest, output = self.waiting.pop(0)
-        assert (type(handle), rest, handle.sensitivity) == (type(before), old_rest, before.sensitivity)
-        assert np.array_equal(getattr(handle, "step", 1), getattr(before, "step", 1))
-        if isinstance(values, dict):
-            alone = [(values | old)[key] for key in values.keys() ^ old.keys()]
-            assert len(alone) <= len(handle.shares)
-            assert all(weight <= handle.shares[len(alone) - 1] for weight in alone)
-            change = [int(values.get(key, 0)) - int(old.get(key, 0)) for key in values | old]
-        else:
-            assert values.shape == old.shape
-            change = [int(step) for step in values - old if step]
-        norm = getattr(handle, "norm", None)
-        length = sum(abs(step) ** norm for step in change) if norm else max(map(abs, change), default=0)
-        assert length <= handle.sensitivity ** (norm or 1), f"{rest[-1]}: moved by more than its sensitivity"
-        self.moved = max(self.moved, length / handle.sensitivity ** (norm or 1))
-        return output
 
 
 def assert_neighbours(plan, make_neighbour, seed=0):
     """Run, change the files by one unit, and replay. Returns how much of a sensitivity the unit used."""
-    recorder = RecordingMeter(plan.cost, seed)
-    first = run(plan, recorder)
+    recording = Recording.of(plan._plan, plan._gate.warehouse, seed)
     make_neighbour()
-    replayer = ReplayingMeter(plan.cost, recorder.tape)
-    replayer._source = SeededSource(seed)
-    second = run(plan, replayer)
-    assert not replayer.waiting
-    assert (first.accuracy, first.notes) == (second.accuracy, second.notes)
-    for name, answer in first.answers.items():
-        assert answer.with_intervals.rows() == second.answers[name].with_intervals.rows()
-    return replayer.moved
+    comparison = recording.replay(plan._gate.warehouse)
+    assert not comparison.findings, comparison.findings
+    return comparison.moved

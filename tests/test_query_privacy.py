@@ -170,7 +170,7 @@ def test_the_replay_catches_a_sum_that_is_not_clipped(tmp_path, tables, monkeypa
 
     monkeypatch.setattr(vectors.Vectors, "bounded", unclipped)
     shop = Shop(tmp_path, tables)
-    with pytest.raises(AssertionError, match="moved by more"):
+    with pytest.raises(AssertionError, match="times its declared sensitivity"):
         assert_neighbours(
             shop.project.query("SELECT COUNT(*) FROM orders", epsilon=5),
             lambda: add_hostile_unit(shop, 0, 400),

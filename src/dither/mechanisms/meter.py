@@ -5,11 +5,15 @@ outputs still sum to at most the charge. Sums of (epsilon, delta), and of (rho, 
 choices. Under an epsilon charge the meter starts by adding epsilons. `concentrate` may then turn all that is
 left into one zCDP allowance; whatever came before, the rest of the plan is one (epsilon left, delta left)-DP
 step, and the two parts add.
+
+Every mechanism gets its randomness from `_draw`, after paying. That one method is where an audit records and
+replays, so it sees every mechanism there is.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,9 +28,11 @@ from dither.accounting import (
     sqrt_down,
 )
 from dither.errors import MeterError
-from dither.mechanisms.values import Bounded, Candidates, Noisy, Norm, Scores
+from dither.mechanisms.mechanism import Mechanism
+from dither.mechanisms.values import Bounded, Candidates, Noisy, Norm, Private, Scores
 
 Keys = TypeVar("Keys")
+Output = TypeVar("Output")
 
 
 @dataclass(frozen=True)
@@ -36,12 +42,14 @@ class Step:
     purpose: str
     mechanism: str
     cost: Loss
+    settings: Mechanism[Any] | None = None  # of a mechanism from the toolbox
+    margin: float | None = None
 
 
 class Meter:
     def __init__(self, charge: Loss, source: noise.Source) -> None:
         self._left = charge
-        self._source = source
+        self.__source = source
         self.steps: list[Step] = []
         self.conversion: tuple[Fraction, Loss] | None = None  # a rho, and the loss it was converted from
 
@@ -58,7 +66,7 @@ class Meter:
         """That fraction of the epsilon or rho still left."""
         return round_down(self._left.amount * Fraction(fraction))
 
-    def concentrate(self, keep_delta: bool) -> None:
+    def concentrate(self, keep_delta: bool = False) -> None:
         """Account in zCDP from here on, keeping half of delta for key selection if asked.
 
         delta'-approximate rho-zCDP implies (epsilon_for_rho(rho, delta), delta + delta')-DP.
@@ -81,11 +89,21 @@ class Meter:
         """The noise's standard deviation, as a multiple of a finely divided sensitivity."""
         return self.calibrate(1 << 20, amount).deviation / (1 << 20)
 
+    def run(self, mechanism: Mechanism[Any], private: Private, purpose: str) -> Any:
+        """Pay for a mechanism from the toolbox, and return its output. `purpose` appears on the label."""
+        margin = mechanism.margin(private)
+        step = Step(str(purpose), mechanism.name, mechanism.cost(self._left.currency), mechanism, margin)
+        return self._measure(step, private, lambda source: mechanism._sample(source, private))
+
     def add_noise(self, vector: Bounded, amount: Fraction, purpose: str) -> Noisy:
         """The vector plus discrete Laplace noise (`amount` is epsilon) or Gaussian noise (it is rho)."""
-        distribution = self._pay_for_noise(vector.sensitivity, vector.norm, amount, Fraction(0), purpose)
-        noised = self._noised(vector._values, distribution)
-        return Noisy(noised.astype(np.float64) * vector.step, distribution, vector.step)
+
+        def sample(source: noise.Source) -> Noisy:
+            distribution = self.calibrate(vector.sensitivity, amount)
+            noised = self._noised(source, vector._values, distribution)
+            return Noisy(noised.astype(np.float64) * vector.step, distribution, vector.step)
+
+        return self._measure(self._noise_step(vector.norm, amount, Fraction(0), purpose), vector, sample)
 
     def select_keys(
         self, candidates: Candidates[Keys], amount: Fraction, delta: Fraction, purpose: str
@@ -98,13 +116,16 @@ class Meter:
         """
         if delta <= 0:
             raise MeterError("key selection needs some delta")
-        distribution = self._pay_for_noise(candidates.sensitivity, candidates.norm, amount, delta, purpose)
-        noised = self._noised(candidates._values, distribution)
-        passed = np.flatnonzero(noised > self.threshold(candidates.shares, distribution, delta))
-        step = 1 / candidates.sensitivity
-        return candidates._keys_at(passed), Noisy(
-            noised[passed].astype(np.float64) * step, distribution, step
-        )
+
+        def sample(source: noise.Source) -> tuple[Keys, Noisy]:
+            distribution = self.calibrate(candidates.sensitivity, amount)
+            noised = self._noised(source, candidates._values, distribution)
+            passed = np.flatnonzero(noised > self.threshold(candidates.shares, distribution, delta))
+            step = 1 / candidates.sensitivity
+            weights = Noisy(noised[passed].astype(np.float64) * step, distribution, step)
+            return candidates._keys_at(passed), weights
+
+        return self._measure(self._noise_step(candidates.norm, amount, delta, purpose), candidates, sample)
 
     @staticmethod
     def threshold(shares: tuple[int, ...], distribution: Distribution, delta: Fraction) -> int:
@@ -118,33 +139,39 @@ class Meter:
         epsilon-DP and, as a bounded range, epsilon^2 / 8-zCDP (Cesar and Rogers, 2021). Scores are never
         assumed to move in one direction.
         """
-        self._pay(amount, Fraction(0), purpose, "exponential mechanism")
-        epsilon = sqrt_down(8 * amount) if self.norm == 2 else amount
-        rate = round_down(epsilon / (2 * scores.sensitivity))
-        return noise.exponential_choice(self._source, scores._values, rate)
+
+        def sample(source: noise.Source) -> int:
+            epsilon = sqrt_down(8 * amount) if self.norm == 2 else amount
+            rate = round_down(epsilon / (2 * scores.sensitivity))
+            return noise.exponential_choice(source, scores._values, rate)
+
+        step = Step(purpose, "exponential mechanism", Loss(self._left.currency, amount))
+        return self._measure(step, scores, sample)
 
     def public_generator(self) -> np.random.Generator:
         """Ordinary randomness, for use on values that are already noised and on nothing else."""
-        return np.random.default_rng(int.from_bytes(self._source.read(16)))
+        return np.random.default_rng(int.from_bytes(self.__source.read(16)))
 
-    def _pay_for_noise(
-        self, sensitivity: int, norm: Norm, amount: Fraction, delta: Fraction, purpose: str
-    ) -> Distribution:
+    def _noise_step(self, norm: Norm, amount: Fraction, delta: Fraction, purpose: str) -> Step:
         if norm > self.norm:  # an L1 bound is an L2 bound too, but not the other way round
             raise MeterError("Laplace noise needs an L1 bound")
-        name = (Gaussian if self.norm == 2 else Laplace).name
-        self._pay(amount, delta, purpose, f"{name} with a threshold" if delta else name)
-        return self.calibrate(sensitivity, amount)
+        name = (Gaussian if self.norm == 2 else Laplace).name + " with a threshold" * bool(delta)
+        return Step(purpose, name, Loss(self._left.currency, amount, delta))
 
-    def _pay(self, amount: Fraction, delta: Fraction, purpose: str, mechanism: str) -> None:
-        cost = Loss(self._left.currency, amount, delta)
-        if amount <= 0 or delta < 0 or not self._left.covers(cost):
-            raise MeterError(f"{purpose} would cost {cost}, and the plan has {self._left} left")
+    def _measure(self, step: Step, private: Private, sample: Callable[[noise.Source], Output]) -> Output:
+        cost = step.cost
+        if cost.amount <= 0 or cost.delta < 0 or not self._left.covers(cost):
+            raise MeterError(f"{step.purpose} would cost {cost}, and the plan has {self._left} left")
         self._left -= cost
-        self.steps.append(Step(purpose, mechanism, cost))
+        self.steps.append(step)
+        return self._draw(step, private, sample)
 
-    def _noised(self, values: noise.Integers, distribution: Distribution) -> noise.Integers:
+    def _draw(self, step: Step, private: Private, sample: Callable[[noise.Source], Output]) -> Output:
+        return sample(self.__source)
+
+    @staticmethod
+    def _noised(source: noise.Source, values: noise.Integers, distribution: Distribution) -> noise.Integers:
         # Both terms are below 2^62 or are Python integers, so the sum cannot wrap.
         if isinstance(distribution, Laplace):
-            return values + noise.discrete_laplace(self._source, distribution.scale, values.size)
-        return values + noise.discrete_gaussian(self._source, distribution.variance, values.size)
+            return values + noise.discrete_laplace(source, distribution.scale, values.size)
+        return values + noise.discrete_gaussian(source, distribution.variance, values.size)

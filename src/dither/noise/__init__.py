@@ -1,6 +1,7 @@
 """The only source of privacy randomness: exact samplers on cryptographic bytes."""
 
 from dither.noise.samplers import bernoulli, discrete_gaussian, discrete_laplace, exponential_choice
+from dither.noise.single import one_gaussian, one_laplace
 from dither.noise.source import Integers, SeededSource, Source
 
 __all__ = [
@@ -11,4 +12,6 @@ __all__ = [
     "discrete_gaussian",
     "discrete_laplace",
     "exponential_choice",
+    "one_gaussian",
+    "one_laplace",
 ]

@@ -36,6 +36,15 @@ class Source:
             draws[rejected] = self.below(bound, rejected.size)
         return draws
 
+    def one_below(self, bound: int) -> int:
+        """One integer, uniform on 0 to `bound` - 1."""
+        bits = (bound - 1).bit_length()
+        while bits:
+            draw = int.from_bytes(self.read((bits + 7) // 8)) >> (-bits % 8)
+            if draw < bound:
+                return draw
+        return 0
+
     def _below_wide(self, bound: int, size: int) -> Integers:
         width = bound.bit_length() // 8 + 2
         raw = self.read(size * width)

@@ -6,6 +6,7 @@ from dither.relational.grouped import Ask, Grouped
 from dither.relational.private import PrivateData
 from dither.relational.records import Cells, Records
 from dither.relational.series import Series
+from dither.relational.units import Units
 from dither.relational.vectors import GRID, Floats, Indices, Vectors, key_shares
 from dither.relational.warehouse import Audience, Reads, Warehouse
 
@@ -23,6 +24,7 @@ __all__ = [
     "Reads",
     "Records",
     "Series",
+    "Units",
     "Vectors",
     "Warehouse",
     "clamped",

@@ -3,9 +3,13 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from dither.files import SQL_TYPES, Connection, literal, quote
+import numpy as np
+from numpy.typing import NDArray
+
+from dither.files import SQL_TYPES, Connection, Table, literal, quote
 from dither.relational.grouped import Ask, Grouped
 from dither.relational.records import Records
+from dither.relational.units import Units
 from dither.spec import ColumnSpec, ProjectSpec
 
 
@@ -15,7 +19,7 @@ def table_sql(name: str) -> str:
 
 
 class PrivateData:
-    """What the gate lends to a plan once it is charged. Nothing here returns a private value."""
+    """What the gate lends to a plan once it is charged. No public method returns a private value."""
 
     def __init__(self, connection: Connection, scratch: Path, spec: ProjectSpec) -> None:
         self._connection, self._scratch, self._spec = connection, scratch, spec
@@ -31,6 +35,20 @@ class PrivateData:
             name: _measurable(f"f{i}", column) for i, (name, column) in enumerate(declared) if name in columns
         }
         return Records.load(self._connection, table_sql(table), expressions, self._spec.row_unit)
+
+    def units(self, table: str, columns: Sequence[str]) -> Units:
+        """The rows as Python values, for a custom plan."""
+        owners, rows = self._owned_rows(table)
+        return Units.of(owners.tolist(), rows.select(columns))
+
+    def _owned_rows(self, table: str, share: float = 1) -> tuple[NDArray[np.int64], Table]:
+        """The owner of each row, and the rows, for that share of the units. Audits copy a table from this."""
+        declared = self._spec.tables[table]
+        owner, kept = ("0", "true") if declared.public else ("owner", f"hash(owner) / 2 ** 64 <= {share}")
+        fields = [f"f{i}" for i in range(len(declared.columns))]
+        sql = f"SELECT {owner} AS unit, {', '.join(fields)} FROM {table_sql(table)} WHERE {kept}"
+        found = Table.from_sql(self._connection, sql)
+        return found["unit"].data, found.select(fields).renamed(list(declared.columns))
 
 
 def _measurable(value: str, column: ColumnSpec) -> str:

@@ -1,0 +1,99 @@
+"""Audits as text and JSON data."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from dither.audit.attacks import Demonstration
+from dither.audit.hostile import Replay
+from dither.report.text import fields, grid
+
+if TYPE_CHECKING:
+    from dither.audit.bounds import Bound
+
+HOW_TO_READ = (
+    "Each attack is tried on real people twice: with the person in the data, and with them left out. If it "
+    "succeeds as often either way, it has learned nothing about that person. The gap is the leak."
+)
+_REPLAY_LIMITS = (
+    "A replay checks these neighbours and the steps that this run's noise led to. It trusts the mechanisms "
+    "themselves, and finding nothing is no proof."
+)
+
+
+def bound_text(bound: "Bound") -> str:
+    return fields([("Result", bound.verdict), ("Evidence", bound.evidence), ("Limits", bound.reach)])
+
+
+def replay_text(replay: Replay) -> str:
+    rows = [
+        [
+            name,
+            str(one.steps),
+            _share(one.moved),
+            ", ".join(dict.fromkeys(f.kind for f in one.findings)) or "none",
+        ]
+        for name, one in replay.neighbours.items()
+    ]
+    header = ["Neighbour (one unit's difference)", "Steps", "Sensitivity used", "Faults"]
+    first: dict[str, str] = {}
+    for name, one in replay.neighbours.items():
+        for finding in one.findings:
+            first.setdefault(finding.message, f"{finding.message} ({name})")
+    return "\n\n".join(
+        [
+            fields([("Result", replay.verdict), ("Plan", replay.request)]),
+            grid(header, rows, [False, True, True, False]),
+            fields([("Faults", list(first.values())), ("Limits", _REPLAY_LIMITS)]),
+        ]
+    )
+
+
+def _share(moved: float) -> str:
+    return f"{moved:.0%}" if moved < 100 else "over 100 times"
+
+
+def attacks_text(shown: Demonstration) -> str:
+    parts = [fields([("Table", setting(shown)), ("How to read", HOW_TO_READ)])]
+    for attack in shown.attacks:
+        rows = [
+            [
+                one.publisher,
+                *(f"{share:.0%}" for share in (one.present / one.targets, one.absent / one.targets)),
+            ]
+            + [gap_text(one.gap, one.targets)]
+            for one in attack.attempts
+        ]
+        header = [
+            f"Of {attack.attempts[0].targets} targets, flagged",
+            "In the data",
+            "Left out",
+            "Gap, in points",
+        ]
+        parts += [fields([(attack.name, attack.story)]), grid(header, rows, [False, True, True, False])]
+    return "\n\n".join([*parts, fields([("Dither", promise(shown))])])
+
+
+def setting(shown: Demonstration) -> str:
+    return (
+        f"{shown.people:,} units of {shown.table}, one row for each. Knowing {', '.join(shown.known)} singles out "
+        f"{shown.unique:,} of them. The secret is {shown.secret}, and every target has it."
+    )
+
+
+def promise(shown: Demonstration) -> str:
+    return (
+        f"Each attempt on Dither faced a release at {shown.cost}. At that cost, no attack of any kind can "
+        f"average a gap above {100 * shown.most_gap:.0f} points. A smaller cost narrows it."
+    )
+
+
+def gap_text(gap: float, targets: int) -> str:
+    """With the widest 95% margin that chance gives a difference of two shares."""
+    return f"{round(100 * gap)}" + f" ± {100 * 1.96 / (2 * targets) ** 0.5:.0f}" * (abs(gap) < 1)
+
+
+def facts(result: "Bound | Replay") -> dict[str, Any]:
+    data = {"violated": result.violated, "verdict": result.verdict, **asdict(result)}
+    for one in data.get("neighbours", {}).values():
+        one["moved"] = min(one["moved"], 1e308)  # JSON has no infinity
+    return data
