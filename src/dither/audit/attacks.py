@@ -7,6 +7,7 @@ succeeds as often either way has learned a pattern, and nothing about that perso
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,13 @@ from dither.errors import InputError, suggest
 from dither.mechanisms.mechanism import whole_number
 from dither.release import Guarantee, Progress
 
-_LINKED = 8  # linkage costs no release for each target, so it takes this many times as many
-_ROUNDS = 4  # pairs of releases that its targets are shared between
+_CROWD = 500  # other people in the table that one attack on counts faces
+_LINKED = 8  # linkage leaks less from each target, so it takes this many times as many
+_ROUNDS = 3  # pairs of releases that those are shared between
 _LEAST_TARGETS = 5
+
+Game = Callable[[Publisher], tuple[int, int, int]]
+"""The number of targets, and how many an attack flags when each is present, and when absent."""
 
 
 @dataclass(frozen=True)
@@ -52,41 +57,55 @@ class Demonstration:
     known: list[str]
     secret: str
     unique: int  # people whom the known columns single out
+    exposed: int  # people whose k-anonymous group all have the secret
     cost: str  # of each of Dither's releases
     most_gap: float  # that the guarantee allows any attack, on average
     attacks: list[Attack]
     warning: str = STEWARD_ONLY
 
 
-def _membership(publisher: Publisher, present: Mask, target: int) -> bool:
-    others = present.size - 1
-    return publisher.counts(present, target, ["everyone"])[0] > others + 0.5
+def _membership(publisher: Publisher, crowds: Sequence[Codes], targets: Codes) -> int:
+    others = [np.sum(crowd != target) for crowd, target in zip(crowds, targets, strict=True)]
+    return int(np.sum(publisher.counts(crowds, targets, ["everyone"])[:, 0] > others))
 
 
-def _differencing(publisher: Publisher, present: Mask, target: int) -> bool:
-    both, rest = publisher.counts(present, target, ["with the secret", "with the secret, unlike the target"])
-    return both - rest > 0.5
+def _differencing(publisher: Publisher, crowds: Sequence[Codes], targets: Codes) -> int:
+    both, rest = publisher.counts(crowds, targets, ["holders", "holders unlike the target"]).T
+    return int(np.sum(both > rest))
 
 
-def _one_by_one(
-    attack: Callable[[Publisher, Mask, int], bool],
-) -> Callable[[Publisher, Codes], tuple[int, int]]:
-    def attempt(publisher: Publisher, targets: Codes) -> tuple[int, int]:
-        everyone = np.arange(publisher.people.secret.size)
-        present = sum(attack(publisher, everyone >= 0, target) for target in targets)
-        return present, sum(attack(publisher, everyone != target, target) for target in targets)
+def _on_crowds(
+    attack: Callable[[Publisher, Sequence[Codes], Codes], int],
+    people: People,
+    targets: Codes,
+    k: int,
+    generator: np.random.Generator,
+) -> Game:
+    """Each target gets a crowd of its own, with enough holders of the secret that their count is published."""
+    size, holders, crowds = people.secret.size, np.flatnonzero(people.secret), []
+    for target in targets:
+        drawn = (
+            generator.choice(size, min(_CROWD, size), replace=False),
+            generator.choice(holders, k + 1, replace=False),
+        )
+        crowds.append(np.setdiff1d(np.concatenate(drawn), [target]))
+    joined = list(map(np.append, crowds, targets))
+    return lambda publisher: (
+        targets.size,
+        attack(publisher, joined, targets),
+        attack(publisher, crowds, targets),
+    )
 
-    return attempt
 
-
-def _linkage(publisher: Publisher, targets: Codes) -> tuple[int, int]:
-    """Targets are left out half at a time, so that both releases of a pair hold as many people with the secret."""
+def _linkage(targets: Codes, publisher: Publisher) -> tuple[int, int, int]:
+    """Targets are left out half at a time, so those in and those out face the same releases."""
     everyone, flagged = np.arange(publisher.people.secret.size), Counter[bool]()
-    for out in np.array_split(targets, 2):
-        present = ~np.isin(everyone, out)
-        for target, secrets in zip(targets, publisher.linked(present, targets), strict=True):
-            flagged[bool(present[target])] += 2 * int(secrets.sum()) > secrets.size
-    return flagged[True], flagged[False]
+    for batch in np.array_split(targets, _ROUNDS):
+        for out in np.array_split(batch, 2):
+            matches = publisher.linked(np.setdiff1d(everyone, out), batch)
+            for absent, secrets in zip(np.isin(batch, out).tolist(), matches, strict=True):
+                flagged[absent] += 2 * int(secrets.sum()) > secrets.size
+    return targets.size, flagged[False], flagged[True]
 
 
 def demonstrate(
@@ -102,7 +121,7 @@ def demonstrate(
     progress: Progress,
 ) -> Demonstration:
     whole_number("k", k, 2, 1000)
-    whole_number("The number of targets", targets, _LEAST_TARGETS, 1000)
+    whole_number("The number of targets", targets, _LEAST_TARGETS, 2000)
     shuffled = generator.permutation(len(copy.tables[table]))
     rows = copy.tables[table].take(shuffled[np.unique(copy.owners[table][shuffled], return_index=True)[1]])
     secret, value = _secret(rows[sensitive].tolist(), sensitive, value, max(2 * k, _LEAST_TARGETS))
@@ -110,56 +129,51 @@ def demonstrate(
     dither = Dither(
         people, k, copy, [copy.spec.tables[table].columns[name] for name in known], cost, generator
     )
-    dither.synthesis()  # refuses now what it would refuse later
+    dither.synthesis(np.arange(0))  # refuses now what it would refuse later
+    anonymous = KAnonymous(people, k)
     publishers = {
         f"Exact counts of {k} or more": ExactCounts(people, k),
-        f"{k}-anonymous rows": KAnonymous(people, k),
+        f"{k}-anonymous rows": anonymous,
         "Dither": dither,
     }
     holders, alike = (
         generator.permutation(np.flatnonzero(secret)),
         np.bincount(people.profile)[people.profile],
     )
-    fact, columns = f"{sensitive} = {value}", ", ".join(known)
-    plans = [
-        (
-            "Membership",
-            "The attacker knows who else is in the table, reads how many people it holds, and concludes that the "
-            "target is one of them.",
-            _one_by_one(_membership),
-            np.array_split(holders[:targets], min(targets, holders.size)),
+    rarest = holders[np.argsort(alike[holders], kind="stable")]
+    fact, columns = f"{sensitive} {value!r}", ", ".join(known)
+    games: dict[str, tuple[str, Game]] = {
+        "Membership": (
+            f"A table holds a sample of about {min(_CROWD, len(rows))} of your people, and perhaps the target. The "
+            "attacker knows the others, and flags the target as present if the published total is higher.",
+            _on_crowds(_membership, people, holders[:targets], k, generator),
         ),
-        (
-            "Differencing",
-            f"The attacker counts everyone with {fact}, counts again without those who share the target's {columns}, "
-            f"subtracts, and concludes that the target has {fact}. The targets are those easiest to single out.",
-            _one_by_one(_differencing),
-            np.array_split(
-                holders[np.argsort(alike[holders], kind="stable")][:targets], min(targets, holders.size)
-            ),
+        "Differencing": (
+            f"In such a table, the attacker counts everyone with {fact}, counts again without those who share the "
+            f"target's {columns}, and flags the target if the count falls. The targets are the easiest to single out.",
+            _on_crowds(_differencing, people, rarest[:targets], k, generator),
         ),
-        (
-            "Linkage",
-            f"The attacker looks up the target's {columns} in the published rows or counts, and concludes that the "
-            f"target has {fact} if most matches do. From Dither, the rows are a synthetic table.",
-            _linkage,
-            np.array_split(holders[: _LINKED * targets], _ROUNDS),
+        "Linkage": (
+            f"The attacker looks up the target's {columns} in rows or counts published from the whole table, and "
+            f"flags the target if most matches have {fact}. Dither's rows are synthetic.",
+            partial(_linkage, holders[: _LINKED * targets]),
         ),
-    ]
-    attacks = []
-    for name, story, attack, batches in plans:
-        attempts = []
-        for title, publisher in publishers.items():
-            flagged = np.zeros(2, int)
-            for done, batch in enumerate(batches):
-                progress(f"{name} against {title}", done / len(batches))
-                flagged += attack(publisher, batch)
-            attempts.append(Attempt(title, sum(map(len, batches)), *flagged.tolist()))
-        attacks.append(Attack(name, story, attempts))
+    }
+    attacks: list[Attack] = []
+    for name, (story, game) in games.items():
+        progress(name, len(attacks) / len(games))
+        attacks.append(Attack(name, story, [Attempt(title, *game(one)) for title, one in publishers.items()]))
     promise = Guarantee.of(cost)
-    gap = max_advantage(promise.epsilon, promise.delta)
     return Demonstration(
-        table, len(rows), list(known), fact, int((alike == 1).sum()), str(cost), gap, attacks
+        table=table,
+        people=len(rows),
+        known=list(known),
+        secret=fact,
+        unique=int((alike == 1).sum()),
+        exposed=sum(bool(group.all()) for group in anonymous.linked(np.arange(len(rows)), holders)),
+        cost=str(cost),
+        most_gap=max_advantage(promise.epsilon, promise.delta),
+        attacks=attacks,
     )
 
 

@@ -128,7 +128,7 @@ def audit_function(
     experiments = [_experiment(function, pair) for pair in pairs]
     if len(pairs) == 1:
         return experiments[0].bound(claim, runs, generator, progress)
-    each, promises = max(int(_SEARCH * runs / len(pairs)), LEAST_RUNS), []
+    each, promises = max(int(_SEARCH * runs / len(pairs)), LEAST_RUNS), list[float]()
     for experiment in experiments:
         progress("Searching for inputs", len(promises) / len(pairs))
         try:

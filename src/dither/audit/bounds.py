@@ -53,7 +53,7 @@ class Bound:
     @property
     def verdict(self) -> str:
         found = (
-            f"epsilon is at least {show(self.lower_bound, down=True, digits=4)} "
+            f"the lower bound on epsilon is {show(self.lower_bound, down=True, digits=4)} "
             f"({100 * self.claim.confidence:.10g}% confidence), against a claim of {self.claim}."
         )
         return f"Violation found: {found}" if self.violated else f"No violation found: {found}"

@@ -21,6 +21,7 @@ Key = Callable[[Outputs], NDArray[Any]]
 
 _CLOSE_LOOK = 4  # how many leading numbers are examined bit by bit and in pairs
 _CAUTION = 3.0  # standard errors by which a candidate is marked down, so that a fluke seldom wins
+_UNEXPLAINED = 1.01  # how much better a learned event must look than one that can be spelled out
 _TAIL = np.geomspace(1e-5, 0.02, 30)
 LEVELS = np.concatenate([[0], _TAIL, np.linspace(0.03, 0.97, 95), 1 - _TAIL[::-1], [1]])
 
@@ -63,7 +64,7 @@ def best_event(fitting: Pair, picking: Pair, delta: float, titles: Sequence[str]
                 ratios = (ranges[likelier][0] - delta) / ranges[1 - likelier][1]
                 best = int(np.argmax(ratios))
                 events.append(Event(statistic, sign, float(levels[best]), likelier, float(ratios[best])))
-    return max(events, key=lambda event: event.promise)
+    return max(events, key=lambda event: event.promise / (_UNEXPLAINED if event.statistic.learned else 1))
 
 
 def thresholds(sides: Sequence[Floats]) -> Floats:
@@ -171,7 +172,8 @@ def _difference(i: int, j: int, outputs: Outputs) -> Floats:
 
 
 def _last(outputs: Outputs) -> Floats:
-    return outputs.numbers[np.arange(len(outputs)), (~np.isnan(outputs.numbers)).sum(axis=1) - 1]
+    last: Floats = outputs.numbers[np.arange(len(outputs)), (~np.isnan(outputs.numbers)).sum(axis=1) - 1]
+    return last
 
 
 def _whole(outputs: Outputs) -> NDArray[np.uint64]:

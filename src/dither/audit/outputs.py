@@ -76,6 +76,6 @@ def _form(value: Any, numbers: list[float], depth: int) -> str:
     for method in ("to_dict", "tolist"):
         if hasattr(value, method):
             return _form(getattr(value, method)(), numbers, depth + 1)
-    if hasattr(value, "__dict__") and (is_dataclass(value) or type(value).__repr__ is object.__repr__):
+    if hasattr(value, "__dict__") and (is_dataclass(value) or " object at 0x" in repr(value)):
         return _form(vars(value), numbers, depth + 1)
     return repr(value)

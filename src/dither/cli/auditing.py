@@ -225,7 +225,7 @@ def attacks(
     k: Annotated[
         int, Option("-k", metavar="K", help="The threshold for counts, and the k of k-anonymity.")
     ] = 5,
-    targets: Annotated[int, Option("--targets", metavar="N", help="How many people to attack.")] = 50,
+    targets: Annotated[int, Option("--targets", metavar="N", help="How many people to attack.")] = 400,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write an .html page.")
     ] = None,

@@ -127,7 +127,7 @@ def audit_attacks(
     rho: Amount | None = None,
     delta: Amount | None = None,
     k: int = 5,
-    targets: int = 50,
+    targets: int = 400,
     seed: int | None = None,
     progress: Progress = _quiet,
 ) -> Demonstration:

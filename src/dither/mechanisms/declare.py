@@ -27,7 +27,7 @@ def counts(values: ArrayLike, sensitivity: int = 1, norm: Norm = 1) -> Bounded:
 
 def reals(values: ArrayLike, sensitivity: float, norm: Norm = 1) -> Bounded:
     """A number or a list of them. Rounding to the grid can move each by one more point, which is paid for."""
-    cells = max(np.size(values), 1)
+    cells = 1 if isinstance(values, int | float) else max(np.size(values), 1)
     rounding = cells if _norm(norm) == 1 else math.isqrt(cells - 1) + 1
     step = _step(sensitivity, rounding)
     return Bounded(_points(values, step), math.ceil(sensitivity / step) + rounding, norm, step)
@@ -81,6 +81,8 @@ def _step(sensitivity: float, rounding: int) -> float:
 
 
 def _points(values: ArrayLike, step: float) -> NDArray[np.int64]:
+    if isinstance(values, int | float):
+        return np.array(_point(values, step), np.int64)
     given = np.asarray(values, object)
     if given.ndim > 1:
         raise InputError("Give one number, or a flat list of them.")

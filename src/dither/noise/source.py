@@ -38,11 +38,11 @@ class Source:
 
     def one_below(self, bound: int) -> int:
         """One integer, uniform on 0 to `bound` - 1."""
-        bits = (bound - 1).bit_length()
-        while bits:
-            draw = int.from_bytes(self.read((bits + 7) // 8)) >> (-bits % 8)
-            if draw < bound:
-                return draw
+        width = bound.bit_length() // 8 + 2
+        while bound > 1:
+            word = int.from_bytes(self.read(width))
+            if word - word % bound + bound <= 1 << 8 * width:  # within the last whole multiple of the bound
+                return word % bound
         return 0
 
     def _below_wide(self, bound: int, size: int) -> Integers:

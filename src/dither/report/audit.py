@@ -1,9 +1,10 @@
 """Audits as text and JSON data."""
 
+import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from dither.audit.attacks import Demonstration
+from dither.audit.attacks import Attempt, Demonstration
 from dither.audit.hostile import Replay
 from dither.report.text import fields, grid
 
@@ -59,18 +60,18 @@ def attacks_text(shown: Demonstration) -> str:
             [
                 one.publisher,
                 *(f"{share:.0%}" for share in (one.present / one.targets, one.absent / one.targets)),
+                gap_text(one),
             ]
-            + [gap_text(one.gap, one.targets)]
             for one in attack.attempts
         ]
         header = [
-            f"Of {attack.attempts[0].targets} targets, flagged",
+            f"Of {attack.attempts[0].targets:,} targets, flagged",
             "In the data",
             "Left out",
             "Gap, in points",
         ]
         parts += [fields([(attack.name, attack.story)]), grid(header, rows, [False, True, True, False])]
-    return "\n\n".join([*parts, fields([("Dither", promise(shown))])])
+    return "\n\n".join([*parts, fields([("In short", lessons(shown))])])
 
 
 def setting(shown: Demonstration) -> str:
@@ -80,16 +81,20 @@ def setting(shown: Demonstration) -> str:
     )
 
 
-def promise(shown: Demonstration) -> str:
-    return (
+def lessons(shown: Demonstration) -> list[str]:
+    return [
         f"Each attempt on Dither faced a release at {shown.cost}. At that cost, no attack of any kind can "
-        f"average a gap above {100 * shown.most_gap:.0f} points. A smaller cost narrows it."
-    )
+        f"average a gap above {math.ceil(100 * shown.most_gap)} points. A smaller cost narrows it.",
+        "Thresholds and k-anonymity make no such promise: where one attack fails on them, another may work. "
+        f"In the k-anonymous rows, {shown.exposed:,} people are in groups where everyone has {shown.secret}, so "
+        "whoever knows that they are in the table learns it for certain.",
+        "The ± is roughly how far chance can move a gap (95%). More targets narrow it.",
+    ]
 
 
-def gap_text(gap: float, targets: int) -> str:
-    """With the widest 95% margin that chance gives a difference of two shares."""
-    return f"{round(100 * gap)}" + f" ± {100 * 1.96 / (2 * targets) ** 0.5:.0f}" * (abs(gap) < 1)
+def gap_text(attempt: Attempt) -> str:
+    variance = sum(n * (attempt.targets - n) for n in (attempt.present, attempt.absent)) / attempt.targets**3
+    return f"{round(100 * attempt.gap)}" + f" ± {math.ceil(196 * math.sqrt(variance))}" * bool(variance)
 
 
 def facts(result: "Bound | Replay") -> dict[str, Any]:

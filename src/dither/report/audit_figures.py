@@ -1,6 +1,6 @@
 """Audits as plots and pages. This loads Matplotlib, so import it late."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -24,31 +24,32 @@ def trade_off(bound: "Bound", warning: str | None = None) -> Figure:
     alarms, hits = np.array([[1, *curve.false_alarms, 0], [1, *curve.hits, 0]])
     order = np.lexsort((hits, alarms))
     alarms, hits = alarms[order], hits[order]
-    least = min(alarms[alarms > 0].min() / 2, 0.01)
-    rates = np.concatenate([[0], np.geomspace(least / 10, 1, 300)])
+    least = min(alarms[alarms > 0].min() / 2, 0.001)
+    rates = np.geomspace(least, 1, 300)
     allowed = np.array([max_true_positive_rate(claim.epsilon, claim.delta, rate) for rate in rates])
     with drawing(10, 5) as figure:
         whole, rare = figure.subplots(1, 2)
-        views = (
-            (whole, lambda x: x, lambda y: 1 - y, 0),
-            (rare, lambda x: np.maximum(x, least), lambda y: np.maximum(y, least), 1),
-        )
-        for axes, across, up, beyond in views:
+        for axes, misses in ((whole, True), (rare, False)):
+
+            def line(across: Any, up: Any, misses: bool = misses) -> tuple[Any, Any]:
+                return (across, 1 - up) if misses else (np.maximum(across, least), np.maximum(up, least))
+
+            limit = line(rates, allowed)
             axes.fill_between(
-                rates, up(allowed), beyond, color=COLOURS[1], alpha=0.1, lw=0, label="Ruled out by the claim"
+                *limit, float(not misses), color=COLOURS[1], alpha=0.1, lw=0, label="Ruled out by the claim"
             )
-            axes.plot(rates, up(rates), ":", color=COLOURS[5], label="Guessing")
-            axes.plot(rates, up(allowed), color=COLOURS[1], lw=3, alpha=0.7, label=f"Claimed: {claim}")
-            axes.plot(across(alarms), up(hits), color=COLOURS[0], clip_on=False, label="Measured")
-            tested = across(curve.tested[0]), up(curve.tested[1])
-            axes.plot(*tested, "o", color=COLOURS[0], clip_on=False, label="The event tested")
+            axes.plot(*line(rates, rates), ":", color=COLOURS[5], label="Guessing")
+            axes.plot(*limit, color=COLOURS[1], lw=3, alpha=0.7, label=f"Claimed: {claim}")
+            seen = slice(0 if misses else 1, None)  # a log scale has no origin
+            axes.plot(*line(alarms[seen], hits[seen]), color=COLOURS[0], clip_on=False, label="Measured")
+            axes.plot(*line(*curve.tested), "o", color=COLOURS[0], clip_on=False, label="The event tested")
         whole.set(
             xlim=(0, 1), ylim=(0, 1), xlabel="False alarms", ylabel="Misses", title="The attacker's trade-off"
         )
         rare.set(
             xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1), ylabel="Hits", title="Rare events"
         )
-        rare.set_xlabel("False alarms (none is drawn at the edge; few are noisy)")
+        rare.set_xlabel("False alarms (zero is drawn at the edge)")
         for axis in (whole.xaxis, whole.yaxis, rare.xaxis, rare.yaxis):
             axis.set_major_formatter(_PERCENT)
             axis.set_minor_formatter(NullFormatter())
