@@ -14,6 +14,7 @@ from dither.ledger import LEDGER_FILE, Ledger
 from dither.relational import Reads, Warehouse
 from dither.release import Gate, Plan, Release
 from dither.spec import ProjectSpec
+from dither.spec.tables import Layout
 
 Owners = NDArray[np.int64]
 
@@ -82,12 +83,13 @@ class Copy:
     def written(self) -> Iterator[Warehouse]:
         """The copy as the files of a project, which are removed afterwards."""
         with scratch_folder(self.work) as folder:
+            files = {name: f"{i}.parquet" for i, name in enumerate(self.spec.tables)}
             tables = {
-                name: table.model_copy(update={"path": f"{i}.parquet"})
-                for i, (name, table) in enumerate(self.spec.tables.items())
+                name: table.model_copy(update={"path": files[name], "layout": Layout()})
+                for name, table in self.spec.tables.items()
             }
             for name, rows in self.tables.items():
-                write_table(rows, folder / tables[name].path)
+                write_table(rows, folder / files[name])
             yield Warehouse(self.spec.model_copy(update={"tables": tables}), folder, folder / "work")
 
 
@@ -98,6 +100,7 @@ def scratch_release(plan: Plan, written: Warehouse, generator: np.random.Generat
     ownership = {name: table.ownership for name, table in spec.tables.items()}
     with TemporaryDirectory(dir=written.folder) as name:
         state = Path(name)
-        ledger = Ledger.create(state / LEDGER_FILE, spec.unit.name, spec.relation, budget.loss, ownership)
+        ledger = Ledger(state / LEDGER_FILE)
+        ledger.create(spec.unit.name, spec.relation, budget.loss, ownership, written.folder)
         gate = Gate(replace(written, spec=spec), ledger, state)
         return gate.release(plan, seed=int(generator.integers(2**63)), notify=lambda *_: None)
