@@ -3,10 +3,6 @@
 import json
 import shutil
 import sqlite3
-import stat
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
@@ -170,34 +166,6 @@ def test_no_true_figure_or_duration_is_recorded(project):
         ).fetchall()
     assert entries[0][0] == entries[1][0]
     assert not any(secret in str(entries) for secret in ("4321", "4,321", "987654", str(project.folder)))
-    for name in (".dither", "dither.ledger"):
-        assert stat.S_IMODE((project.folder / name).stat().st_mode) & 0o077 == 0
-
-
-def test_processes_racing_for_the_last_of_a_budget(project):
-    script = """
-import sys, pathlib, fractions, dither
-from dither.accounting import Loss
-from dither.ledger import Ledger
-try:
-    while True:
-        Ledger(pathlib.Path(sys.argv[1])).charge(Loss("epsilon", fractions.Fraction(1, 60)), "add-remove-unit", "t", "", None)
-        print(end="x")
-except dither.BudgetError:
-    pass
-"""
-    command = [sys.executable, "-c", script, project.folder / "dither.ledger"]
-    with ThreadPoolExecutor(8) as pool:
-        outputs = list(pool.map(lambda _: subprocess.check_output(command, text=True), range(8)))
-    assert "".join(outputs) == "x" * 60
-    assert spent(project) == 1
-
-
-def test_identical_requests_racing_are_charged_once(project):
-    with ThreadPoolExecutor(3) as pool:
-        runs = list(pool.map(lambda _: cli("query", SUM, "--epsilon", "0.25", cwd=project.folder), range(3)))
-    assert {(run.returncode, run.stdout) for run in runs} == {(0, runs[0].stdout)}
-    assert spent(project) == Fraction(1, 4)
 
 
 def test_entries_cannot_be_changed_and_other_relations_are_refused(project):
@@ -241,9 +209,45 @@ def test_damage_is_refused_and_never_reset(project, damage):
     for _ in range(2):
         with pytest.raises(LedgerError):
             project.query(SUM, epsilon="0.1").release()
+    assert project.verify()["problems"]
     (project.folder / "dither.toml").unlink()
     with pytest.raises(InputError, match="already holds a project"):
         dither.init(project.folder / "t.parquet", unit="u", epsilon=1, project=project.folder)
+
+
+def test_verify_names_every_edited_or_removed_entry(project):
+    for epsilon in ("0.1", "0.2", "0.3"):
+        project.query(COUNT, epsilon=epsilon).release()
+    assert cli("ledger", "verify", cwd=project.folder).returncode == 0
+    tamper(
+        project,
+        "DROP TRIGGER no_update",
+        "DROP TRIGGER no_delete",
+        "UPDATE entries SET amount = x'00' WHERE id = 3",
+        "DELETE FROM entries WHERE id IN (5, 6, 8)",
+    )
+    done = cli("ledger", "--project", project.folder, "verify", "--json", cwd=project.folder.parent)
+    assert done.returncode == 1
+    assert [problem.split(",")[0] for problem in json.loads(done.stdout)["problems"]] == [
+        "entry 3 was changed",
+        "entries 5 to 6 were removed",
+        "entry 8 was removed",
+    ]
+
+
+def test_only_a_head_kept_elsewhere_shows_that_the_whole_folder_was_rolled_back(project, tmp_path_factory):
+    early = project.verify()["head"]
+    backup = shutil.copytree(project.folder, tmp_path_factory.mktemp("backup") / "p")
+    project.query(COUNT, epsilon=1).release()
+    head = project.verify(early[:16].upper())["head"]
+    restored = dither.open(backup)
+    assert not restored.verify()["problems"]
+    assert "restored from a backup" in restored.verify()["cannot_detect"][0]
+    assert "old copy" in restored.verify(head)["problems"][0]
+    with pytest.raises(InputError, match="A head is"):
+        project.verify("abc")
+    shutil.rmtree(project.folder / ".dither" / "answers")
+    assert project.verify()["problems"] == ["the stored answer of release 1 cannot be read"]
 
 
 def test_raising_the_budget_records_the_reason_and_keeps_comments(project):
@@ -265,22 +269,6 @@ def test_raising_the_budget_records_the_reason_and_keeps_comments(project):
     ]
     assert "# ours" in toml.read_text()
     project.query(COUNT, epsilon="2.5").release()
-
-
-def test_an_answer_that_cannot_be_stored_is_still_returned(project, monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr("dither.release.store.AnswerStore.save", full)
-    assert project.query(COUNT, epsilon=1).release().to_dicts()[0]["n"] > 4000
-
-
-def test_working_copies_left_by_a_crash_are_swept(project):
-    stale = project.folder / ".dither" / "work" / "work-stale"
-    stale.mkdir(parents=True)
-    (stale / "rows").write_text("private")
-    project.query(COUNT, epsilon=1).release()
-    assert not stale.exists()
 
 
 @pytest.mark.parametrize("delta", [None, "1e-7"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from dither.errors import InputError
 from dither.evaluate import risk, utility
 from dither.evaluate.coding import code
 from dither.files import (
+    Connection,
     Origin,
     Table,
     connect,
@@ -21,6 +23,7 @@ from dither.files import (
 )
 from dither.relational import Warehouse
 from dither.spec import TableSpec, find_name
+from dither.spec.section import folded
 
 WARNING = (
     "Steward only: these scores come from the raw data and are not private. They prove nothing about privacy, "
@@ -94,35 +97,47 @@ def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple
     declared, real = warehouse.spec.tables[name], warehouse.origin(name)
     with scratch_folder(warehouse.work) as scratch, connect(scratch, readable(real, synthetic)) as connection:
         proposal = propose_schema(synthetic, scratch)
-        found = {title.casefold(): column for title, column in proposal.columns.items()}
-        shared = [
-            title for title in declared.columns if title.casefold() in found and title != declared.id_column
-        ]
-        if not shared:
+        found = {
+            folded(title.removeprefix("'")): title for title in proposal.columns
+        }  # as a .csv guards them
+        made = {
+            title: twin
+            for title in declared.columns
+            if title != declared.id_column and (twin := found.get(folded(title.removeprefix("'"))))
+        }
+        if not made:
             raise InputError(f"{synthetic.name} has none of the columns of {name}. Check both names.")
         columns = {
-            t: found[t.casefold()].model_copy(update={"type": declared.columns[t].type}) for t in shared
+            twin: proposal.columns[twin].model_copy(update={"type": declared.columns[title].type})
+            for title, twin in made.items()
         }
-        twin = TableSpec(public=True, layout=proposal.layout, columns=columns)
-        results = []
-        for relation, file, spec in (("real_rows", real, declared), ("made_rows", synthetic, twin)):
-            ids = [spec.id_column] if spec.id_column else []
-            load_table(connection, file, spec, [*shared, *ids], ids, scratch, relation)
-            owned = f"{quote(ids[0])} NOTNULL" if ids else "true"
-            values = (
-                f"{unguarded(quote(t))} AS {quote(t)}" if columns[t].type == "text" else quote(t)
-                for t in shared
-            )
-            rows = f"(SELECT {', '.join(values)} FROM {relation} WHERE {owned})"
-            (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
-            if not count:
-                raise InputError(f"{file.name} has no rows to compare.")
-            results.append(
-                (
-                    count,
-                    Table.from_sql(
-                        connection, f"FROM {rows} USING SAMPLE reservoir({_MAX_ROWS} ROWS) REPEATABLE (0)"
-                    ),
-                )
-            )
-        return results
+        twin_spec = TableSpec(public=True, layout=proposal.layout, columns=columns)
+        return [
+            _sampled(connection, real, declared, {title: title for title in made}, scratch, "real_rows"),
+            _sampled(connection, synthetic, twin_spec, made, scratch, "made_rows"),
+        ]
+
+
+def _sampled(
+    connection: Connection,
+    origin: Origin,
+    spec: TableSpec,
+    titles: dict[str, str],
+    scratch: Path,
+    relation: str,
+) -> tuple[int, Table]:
+    """The number of rows, and a sample of them. `titles` maps each name to the one in this table."""
+    ids = [spec.id_column] if spec.id_column else []
+    load_table(connection, origin, spec, [*titles.values(), *ids], ids, scratch, relation)
+    values = (
+        f"{unguarded(quote(own)) if spec.columns[own].type == 'text' else quote(own)} AS {quote(title)}"
+        for title, own in titles.items()
+    )
+    rows = (
+        f"(SELECT {', '.join(values)} FROM {relation} WHERE {f'{quote(ids[0])} NOTNULL' if ids else 'true'})"
+    )
+    (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
+    if not count:
+        raise InputError(f"{origin.name} has no rows to compare.")
+    sample = f"FROM {rows} USING SAMPLE reservoir({_MAX_ROWS} ROWS) REPEATABLE (0)"
+    return count, Table.from_sql(connection, sample)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from dither.files import cells
 from dither.files.database import Connection
@@ -13,6 +13,7 @@ from dither.spec.columns import SERIAL
 TEXT = ColumnSpec(type="text")
 
 _TOLERANCE = 0.98  # the share of filled cells that must fit, so that one odd row does not decide a type
+_ENOUGH = 20  # cells, among which one may always be odd
 _SAMPLE = 500  # distinct values on which every type is tried
 
 _DAYS = (
@@ -37,7 +38,7 @@ class Readings:
     """The types that fit best. If there are several, they disagree about some cell."""
 
     kinds: Sequence[ColumnSpec]
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
     shows_convention: bool = (
         False  # its cells prove which mark is the decimal one, or whether days come first
     )
@@ -60,7 +61,9 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
     plausible = [kind for kind, share in _fit(connection, sample, _candidates(filled)).items() if share > 0.5]
     fit = _fit(connection, "seen", plausible)
     best = max(fit.values(), default=0)
-    if best < (1 if is_id else _TOLERANCE):
+    (total,) = connection.execute("SELECT coalesce(sum(n), 0) FROM seen WHERE NOT gap").fetchall()[0]
+    odd = round((1 - best) * total)
+    if not fit or odd > (0 if is_id else max((1 - _TOLERANCE) * total, total >= _ENOUGH)):
         return Readings([TEXT], [] if is_id else _text_notes(title, fit, [c for c, _, gap in counted if gap]))
     chosen, *others = [kind for kind, share in fit.items() if share == best]
     if chosen.type == "integer" and _any(connection, r"regexp_full_match(cell, '0\d+|[+]\d{9,}')"):
@@ -72,7 +75,12 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
     ]
     kinds = [_widened(connection, kind, is_id) for kind in (chosen, *rivals[:1])]
     marked = chosen.type not in NUMERIC or _any(connection, r"regexp_matches(cell, '\d[.,]\d')")
-    return Readings(kinds, _disguised_dates(title, chosen, filled), marked and not rivals)
+    misfits = [
+        f"{odd:,} of {total:,} cells of {title!r} do not fit the type {chosen.type} and are read as missing."
+    ]
+    return Readings(
+        kinds, misfits * bool(odd) + _disguised_dates(title, chosen, filled), marked and not rivals
+    )
 
 
 def setting(kind: ColumnSpec) -> str:

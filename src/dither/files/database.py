@@ -65,7 +65,6 @@ def connect(scratch: Path | None = None, readable: Iterable[Path] = ()) -> Conne
         connection.execute(f"SET memory_limit = {literal(memory)}")
     except duckdb.Error:
         raise InputError(f"{_MEMORY_SETTING} is {memory!r}. Set it to a size such as 4GB.") from None
-    paths = [form for path in readable for form in (literal(path), file_literal(path))]
     # Each thread needs working memory of its own, so on a large machine the limit decides their number.
     connection.execute(
         f"""
@@ -74,10 +73,14 @@ def connect(scratch: Path | None = None, readable: Iterable[Path] = ()) -> Conne
         SET Calendar = 'gregorian';
         SET enable_progress_bar = false;
         SET temp_directory = {literal(scratch / "spill" if scratch else "")};
-        SET allowed_directories = [{literal(scratch) if scratch else ""}];
-        SET allowed_paths = [{", ".join(paths)}];
+        SET allowed_directories = {_allowed([scratch] if scratch else [])};
+        SET allowed_paths = {_allowed(readable)};
         SET enable_external_access = false;
         SET lock_configuration = true;
         """
     )
     return connection
+
+
+def _allowed(paths: Iterable[Path]) -> str:
+    return f"[{', '.join(form for path in paths for form in (literal(path), file_literal(path)))}]"

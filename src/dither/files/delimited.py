@@ -17,6 +17,7 @@ from dither.files.decoding import MAX_LINE
 from dither.files.layout import (
     SAMPLE_LINES,
     figure_columns,
+    is_datum,
     is_figure,
     is_word,
     reader,
@@ -159,17 +160,20 @@ class Delimited:
 
         A later line of the row is suspect if it could start a row of its own: it has the right number of
         cells or opens a quote, and is not prose where the table has figures. The end of an honest cell often
-        has the right number too, so the last line is suspect only if those before it could be a whole row.
+        has the right number too, so the last line is suspect only if it holds a number where the table does,
+        or the lines before it could be a whole row.
         """
         delimiter, before = self._layout.delimiter, taken[0].count(self._layout.delimiter)
         for offset, line in enumerate(taken[1:], 1):
             cells = next(reader([line, ""], delimiter))
-            could_start = self._is_row(cells) or (bool(cells) and cells[-1].endswith("\n"))
-            is_last = offset == len(taken) - 1
+            opens = bool(cells) and cells[-1].endswith("\n") and not line.startswith((f'"{delimiter}', '"\n'))
             quoted = line.replace('""', "").split('"')[0].split(delimiter)
             figures = [quoted[column].strip(SPACES) for column in self._figures if column < len(quoted)]
             prose = figures and all(map(is_word, figures))
-            if could_start and not prose and (not is_last or before >= self._named - 1):
+            honest_end = (
+                offset == len(taken) - 1 and before < self._named - 1 and not any(map(is_datum, figures))
+            )
+            if (self._is_row(cells) or opens) and not prose and not honest_end:
                 raise self._malformed(
                     f"a quote opened on line {number:,} runs over line {number + offset:,}, which looks like "
                     "another row. Close or remove that quote. If the text is meant that way, set "

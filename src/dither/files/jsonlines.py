@@ -80,10 +80,11 @@ def _leaves(
         f"""
         SELECT key, count(*), count(*) FILTER (kind = 'OBJECT') > count(*) FILTER (kind NOT IN ('OBJECT', 'NULL'))
         FROM (
-            SELECT unnest(names) AS key, unnest(range(len(names))) AS place, unnest(json_type(object, '$.*')) AS kind
-            FROM (SELECT {inner} AS object, json_keys(object) AS names FROM {name})
+            SELECT row, unnest(names) AS key, unnest(range(len(names))) AS place,
+                unnest(json_type(object, '$.*')) AS kind
+            FROM (SELECT rowid AS row, {inner} AS object, json_keys(object) AS names FROM {name})
         )
-        GROUP BY key ORDER BY avg(place), key LIMIT {MAX_COLUMNS + 1}
+        GROUP BY key ORDER BY min((row, place)) LIMIT {MAX_COLUMNS + 1}
         """
     ).fetchall()
     require_few_columns(len(found), source)

@@ -42,6 +42,11 @@ def is_figure(cell: str) -> bool:
     return bool(_FIGURE.match(cell))
 
 
+def is_datum(cell: str) -> bool:
+    """A plain number or date, where `is_figure` asks only that it start like one."""
+    return bool(_DATUM.fullmatch(cell))
+
+
 def is_word(cell: str) -> bool:
     return not is_figure(cell) and cell.lower() not in MISSING_NUMBER
 
@@ -109,14 +114,23 @@ def detect_header(lines: Sequence[str], given: Layout, id_column: str | None, na
     if "skip" in given.model_fields_set:
         header, figures = 0, figure_columns(rows[1:])
     else:
-        # A title, alone or padded with delimiters, fills few of the cells; a header fills most.
-        enough = min(max(row.filled for row in rows), usual_width(rows)) / 2
-        rows = rows[next(i for i, row in enumerate(rows) if row.filled > enough) :]
+        rows = rows[_first_full(rows) :]
         figures = figure_columns(rows[1:])
         header = _likeliest_header(rows, figures, id_column)
         _refuse_headless(rows[header], figures, name)
     below = len(rows) > header + 2 and _describes_columns(rows[header + 1], rows[header + 2 :], figures)
     return given.model_copy(update={"skip": rows[header].above, "units": below})
+
+
+def _first_full(rows: Sequence[Row]) -> int:
+    """A title, alone or padded with delimiters, fills few of the cells. A header fills most, or all but an index."""
+    width = usual_width(rows)
+    enough = min(max(row.filled for row in rows), width) / 2
+    return next(
+        i
+        for i, row in enumerate(rows)
+        if row.filled > enough or (len(row.cells) == width and all(row.cells[1:]))
+    )
 
 
 def _describes_columns(row: Row, data: Sequence[Row], figures: Sequence[int]) -> bool:
@@ -159,7 +173,7 @@ def _likeliest_header(rows: Sequence[Row], figures: Sequence[int], id_column: st
 
 def _refuse_headless(header: Row, figures: Sequence[int], name: str) -> None:
     cells = [header[column] for column in figures]
-    if not cells or not all(map(_DATUM.fullmatch, cells)):
+    if not cells or not all(map(is_datum, cells)):
         return
     years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
     days = len(cells) > 2 and all("-" in cell[1:] for cell in cells)

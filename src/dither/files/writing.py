@@ -111,10 +111,12 @@ def write_table(table: Table, path: Path) -> None:
 
 def print_csv(table: Table, stream: TextIO) -> None:
     """The same text as a .csv file, without touching the disk."""
-    with connect() as connection, table.as_sql(connection) as rows:
-        cells = connection.execute(
-            f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (SELECT {_for_spreadsheets(connection, table)} FROM {rows})"
-        )
+    with connect() as connection:
+        with table.as_sql(connection) as rows:
+            connection.execute(
+                f"CREATE TABLE cells AS SELECT {_for_spreadsheets(connection, table)} FROM {rows}"
+            )
+        cells = connection.execute("SELECT CAST(COLUMNS(*) AS VARCHAR) FROM cells")
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(name for name, *_ in cells.description)
         while block := cells.fetchmany(10_000):

@@ -3,10 +3,11 @@
 import logging
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NoReturn
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from dither.errors import InputError
@@ -16,6 +17,7 @@ Node = exp.Expr
 MAX_LENGTH = 100_000
 MAX_DEPTH = 100
 MAX_STATEMENTS = 100
+_BRACKETS = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 
 _CLAUSES = {
     "from_": "FROM",
@@ -43,6 +45,9 @@ def parse(text: str) -> list[tuple[str | None, exp.Query]]:
         raise InputError("The SQL contains characters that are not text. Save it as UTF-8.")
     too_deep = InputError(f"The SQL is nested too deeply; the limit is {MAX_DEPTH} levels. Simplify it.")
     try:
+        steps = (_BRACKETS.get(token.token_type, 0) for token in sqlglot.tokenize(text, read="duckdb"))
+        if max(accumulate(steps), default=0) > MAX_DEPTH:
+            raise too_deep
         parsed = sqlglot.parse(text, read="duckdb")
     except RecursionError:
         raise too_deep from None

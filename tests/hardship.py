@@ -1,0 +1,132 @@
+"""Commands run in forked processes that are raced, killed, or denied the disk.
+
+Forks come from one server that has imported Dither already, which makes each of them quick.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["dither.cli", "dither.cli.console", "dither.project", "pandas", "hardship"])
+
+_CHANGES = ("os.rename", "os.mkdir", "os.remove", "os.rmdir")
+
+
+@dataclass
+class Done:
+    status: int
+    stdout: str
+    stderr: str
+    peak: int  # bytes of memory beyond those it began with
+
+
+class Running:
+    def __init__(self, folder, arguments, hardship=None):
+        self._results, writer = FORKS.Pipe(duplex=False)
+        self._process = FORKS.Process(
+            target=_child, args=(folder, list(map(str, arguments)), hardship, writer)
+        )
+        self._process.start()
+        writer.close()
+
+    def wait(self):
+        parts = {"stdout": "", "stderr": "", "peak": 0}
+        with self._results:
+            while True:
+                try:
+                    kind, part = self._results.recv()
+                except EOFError:
+                    break
+                parts[kind] += part
+        self._process.join()
+        return Done(self._process.exitcode, **parts)
+
+
+def command(folder, *arguments, hardship=None):
+    return Running(folder, arguments, hardship).wait()
+
+
+class _Stream:
+    def __init__(self, kind, pipe):
+        self.write = lambda text: pipe.send((kind, text + "")) or len(text)
+        self.flush = self.isatty = lambda: False
+        self.encoding = "utf-8"
+
+
+def _child(folder, arguments, hardship, pipe):
+    from dither.cli import main
+
+    os.chdir(folder)
+    tempfile.tempdir = str(folder)
+    sys.argv, sys.stdout, sys.stderr = (
+        ["dither", *arguments],
+        _Stream("stdout", pipe),
+        _Stream("stderr", pipe),
+    )
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if hardship:
+        hardship()
+    try:
+        main()
+    finally:
+        pipe.send(("peak", 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)))
+
+
+def signal_at(number, step):
+    """Send this process a signal just before its `step`th change to a file, or statement to the ledger that writes."""
+    steps = iter(range(1, step + 1))
+
+    def count():
+        if next(steps, None) == step:
+            os.kill(os.getpid(), number)
+
+    def watch(event, details):
+        if event in _CHANGES or (event == "open" and details[2] & os.O_CREAT):
+            path = Path(str(details[0]))
+            if path.is_absolute() and path.suffix != ".lock" and not (event == "os.mkdir" and path.exists()):
+                count()
+        elif event == "sqlite3.connect/handle":
+            connections.append(details[0])
+
+    def trace(frame, event, function):
+        if event == "c_call" and function.__name__ in ("execute", "executescript") and connections:
+            database = connections[-1]
+            if function.__self__ is database and database.total_changes:
+                count()
+
+    connections = []
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.addaudithook(watch)
+    sys.setprofile(trace)
+
+
+def limit_files(size):
+    """No file may grow past this many bytes, which fails a write as a full disk does."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def fill_disk_after_measuring():
+    from dither.release import gate
+
+    measure = gate._measure
+    gate._measure = lambda *arguments: (measure(*arguments), limit_files(0))[0]
+
+
+def obey_permissions():
+    """Give up the capabilities by which root writes to read-only files."""
+    if os.geteuid() == 0:
+        header, nothing = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+        assert ctypes.CDLL(None).capset(header, nothing) == 0
+
+
+def cap_memory():
+    os.environ["DITHER_MEMORY"] = "256MB"
+    used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_DATA, (used + 1_000_000_000, resource.RLIM_INFINITY))
