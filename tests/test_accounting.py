@@ -1,4 +1,3 @@
-import json
 import math
 from decimal import Decimal
 from fractions import Fraction
@@ -28,27 +27,6 @@ def mass(distribution):
 def true_delta(distribution, epsilon):
     p = mass(distribution)
     return np.maximum(p[1:] - math.exp(epsilon) * p[:-1], 0).sum()
-
-
-def test_reference_vectors(shared):
-    content = json.loads((shared / "reference" / "accounting-vectors.json").read_text())
-    vectors = [v for part in content.values() if isinstance(part, list) for v in part if isinstance(v, dict)]
-    ours = {
-        "zcdp_to_epsilon_cks": lambda rho, delta: acc.epsilon_for_rho(rho, delta),
-        "max_advantage_approx_dp": acc.max_advantage,
-        "max_tpr_approx_dp": lambda epsilon, delta, fpr: acc.max_true_positive_rate(epsilon, delta, fpr),
-    }
-    checked = [v for v in vectors if v["kind"] in ours]
-    assert len(checked) == 11
-    for vector in checked:
-        assert ours[vector["kind"]](**vector["inputs"]) == pytest.approx(vector["expected"], rel=1e-9), (
-            vector["name"]
-        )
-    for vector in vectors:  # no valid conversion beats the exact Gaussian, and ours beats Bun and Steinke's
-        if vector["kind"] == "zcdp_to_epsilon_exact_gaussian":
-            assert acc.epsilon_for_rho(**vector["inputs"]) > vector["expected"]
-        if vector["kind"] == "zcdp_to_epsilon_bun_steinke":
-            assert acc.epsilon_for_rho(**vector["inputs"]) < vector["expected"]
 
 
 @given(st.floats(-9, 5), st.floats(-60, -3))

@@ -1,27 +1,30 @@
-"""Privacy and risk mathematics. Nothing here reads data or draws randomness."""
+"""Privacy and risk mathematics. Nothing here reads data or draws randomness.
 
-from dither.accounting.conversions import (
-    epsilon_for_rho,
-    max_advantage,
-    max_true_positive_rate,
-    rho_for_epsilon,
-)
+`composition`, `gaussian` and `shuffling` need SciPy, which is slow to import, so they are imported by name.
+"""
+
+from dither.accounting.conversions import epsilon_for_rho, rho_for_epsilon
 from dither.accounting.distributions import Distribution, Gaussian, Laplace, laplace_is_better
-from dither.accounting.loss import Amount, Currency, Loss, parse_amount, show
-from dither.accounting.rounding import round_down, round_up, sqrt_down
+from dither.accounting.loss import DEFAULT_DELTA, Amount, Currency, Loss, parse_amount, percent, show
+from dither.accounting.risk import Attack, max_advantage, max_true_positive_rate
+from dither.accounting.rounding import exact, round_down, round_up, sqrt_down
 
 __all__ = [
+    "DEFAULT_DELTA",
     "Amount",
+    "Attack",
     "Currency",
     "Distribution",
     "Gaussian",
     "Laplace",
     "Loss",
     "epsilon_for_rho",
+    "exact",
     "laplace_is_better",
     "max_advantage",
     "max_true_positive_rate",
     "parse_amount",
+    "percent",
     "rho_for_epsilon",
     "round_down",
     "round_up",

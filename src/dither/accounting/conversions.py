@@ -1,34 +1,39 @@
-"""From zCDP to (epsilon, delta) and back, and from (epsilon, delta) to an attacker's best odds."""
+"""From Rényi DP and its concentrated forms to (epsilon, delta), and back."""
 
 import math
 from fractions import Fraction
 
-from dither.accounting.rounding import round_down
+from dither.accounting.rounding import round_down, sum_up
+from dither.accounting.search import boundary
 
 
-def epsilon_for_rho(rho: Fraction | float, delta: Fraction | float) -> float:
-    """An epsilon at which every rho-zCDP mechanism is (epsilon, delta)-DP.
+def _at_order(excess: float, divergence: float, delta: Fraction | float) -> float:
+    """The order is given less 1, which keeps its precision when it is close to 1."""
+    terms = [divergence, -math.log1p(1 / excess), -math.log(delta) / excess, -math.log1p(excess) / excess]
+    return max(0.0, sum_up(*terms))
 
-    Canonne, Kamath and Steinke: for any order a > 1,
 
-        epsilon = a rho + ln(1 - 1/a) + (ln(1/delta) - ln a) / (a - 1).
+def epsilon_for_renyi(alpha: float, divergence: float, delta: float) -> float:
+    """An epsilon at which every (alpha, divergence)-Rényi DP mechanism is (epsilon, delta)-DP.
 
-    Every order gives a valid bound, so an inexact search costs only tightness. The best one solves
+    Canonne, Kamath and Steinke: divergence + ln(1 - 1/alpha) + (ln(1/delta) - ln alpha) / (alpha - 1).
+    """
+    return _at_order(alpha - 1, divergence, delta)
+
+
+def epsilon_for_rho(rho: Fraction | float, delta: Fraction | float, omega: float = math.inf) -> float:
+    """An epsilon at which every rho-zCDP mechanism, or (rho, omega)-truncated one, is (epsilon, delta)-DP.
+
+    The divergence is at most a rho at each order a up to omega. Every such order gives a valid bound by
+    `epsilon_for_renyi`, so an inexact search costs only tightness. The best one solves
     rho (a - 1)^2 = ln(1/delta) - ln a, whose left side rises and right side falls.
     """
     if rho == 0:
         return 0.0
     rho, log_inverse = float(rho), -math.log(delta)
-    low, excess = 0.0, math.sqrt(log_inverse / rho)  # excess is a - 1
-    for _ in range(60):
-        middle = (low + excess) / 2
-        if rho * middle**2 < log_inverse - math.log1p(middle):
-            low = middle
-        else:
-            excess = middle
-    terms = [(1 + excess) * rho, -math.log1p(1 / excess), log_inverse / excess, -math.log1p(excess) / excess]
-    # The margin is a thousand times the rounding error of these few operations.
-    return max(0.0, math.fsum(terms) + 1e-12 * sum(map(abs, terms)))
+    best = boundary(lambda x: rho * x**2 >= log_inverse - math.log1p(x), math.sqrt(log_inverse / rho), 0)
+    excess = min(best, omega - 1)
+    return _at_order(excess, (1 + excess) * rho, delta)
 
 
 def rho_for_epsilon(epsilon: Fraction, delta: Fraction) -> Fraction:
@@ -43,12 +48,11 @@ def rho_for_epsilon(epsilon: Fraction, delta: Fraction) -> Fraction:
     return round_down(Fraction(low))
 
 
-def max_true_positive_rate(epsilon: float, delta: float, false_positive_rate: float) -> float:
-    """How often the best test for "this unit is in the data" can be right, given how often it cries wolf."""
-    direct = math.exp(min(epsilon, 700)) * false_positive_rate + delta
-    return min(1.0, direct, 1 - math.exp(-epsilon) * (1 - delta - false_positive_rate))
+def bun_steinke(rho: float, delta: float) -> float:
+    """The older and looser conversion of zCDP, which many published figures use."""
+    return sum_up(rho, 2 * math.sqrt(rho * -math.log(delta)))
 
 
-def max_advantage(epsilon: float, delta: float) -> float:
-    """The largest gap between that test's true- and false-positive rates."""
-    return min(1.0, delta + (1 - delta) * math.tanh(epsilon / 2))
+def mironov(alpha: float, divergence: float, delta: float) -> float:
+    """The older and looser conversion of Rényi DP."""
+    return sum_up(divergence, -math.log(delta) / (alpha - 1))

@@ -5,6 +5,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal, InvalidOperati
 from fractions import Fraction
 from typing import Literal
 
+from dither.accounting.rounding import exact, times
 from dither.errors import InputError
 
 Amount = int | float | str | Decimal | Fraction
@@ -32,10 +33,15 @@ def parse_amount(name: str, value: Amount) -> Fraction:
 
 def show(value: Fraction | float, *, down: bool = False, digits: int = 6) -> str:
     """A short decimal. A loss is rounded up; what is left to spend is rounded `down`."""
-    exact = Fraction(value)
+    ratio = exact(value)
     context = Context(prec=digits, rounding=ROUND_FLOOR if down else ROUND_CEILING)
-    number = context.divide(Decimal(exact.numerator), Decimal(exact.denominator)).normalize()
-    return f"{number:e}" if 0 < number < Decimal("0.0001") else f"{number:f}"
+    number = context.divide(Decimal(ratio.numerator), Decimal(ratio.denominator)).normalize()
+    return f"{number:e}" if 0 < number < Decimal("0.0001") or number >= 10**12 else f"{number:f}"
+
+
+def percent(chance: float) -> str:
+    """A bound on a chance, rounded up."""
+    return f"{show(times(chance, 100), digits=3)}%"
 
 
 @dataclass(frozen=True)

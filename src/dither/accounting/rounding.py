@@ -1,4 +1,4 @@
-"""Directed rounding to short rationals, which keep the samplers in machine integers."""
+"""Directed rounding: of floats, and to short rationals, which keep the samplers in machine integers."""
 
 import math
 from fractions import Fraction
@@ -24,3 +24,18 @@ def sqrt_down(value: Fraction) -> Fraction:
     """A short rational whose square is at most `value`."""
     shift = Fraction(2) ** (_BITS - (value.numerator.bit_length() - value.denominator.bit_length()) // 2)
     return math.isqrt(math.floor(value * shift**2)) / shift
+
+
+def sum_up(*terms: float) -> float:
+    """The sum, plus a margin of a thousand times the rounding error of a few operations on each term."""
+    return math.fsum(terms) + 1e-12 * sum(map(abs, terms))
+
+
+def exact(value: Fraction | float) -> Fraction:
+    """A float as the decimal that it was written as."""
+    return Fraction(str(value)) if isinstance(value, float) else Fraction(value)
+
+
+def times(value: float, count: int) -> float:
+    """So that three times 0.1 is 0.3."""
+    return float(exact(value) * count)
