@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from dither.errors import BudgetError, DitherError, InputError, LedgerError, ReleaseError, WithheldError
 
 if TYPE_CHECKING:
+    from dither.advice.explaining import explain
     from dither.project import Plan, Project, init, open, sample
+    from dither.project.advising import check
     from dither.release import Label, Release
 
 __version__ = "0.1.0"
@@ -21,19 +23,25 @@ __all__ = [
     "Release",
     "ReleaseError",
     "WithheldError",
+    "check",
+    "explain",
     "init",
     "open",
     "sample",
 ]
+_HOMES = {
+    "Label": "release",
+    "Release": "release",
+    "check": "project.advising",
+    "explain": "advice.explaining",
+}
 
 
 def __getattr__(name: str) -> Any:
     """The engine is imported on first use, which keeps `import dither` and `dither --help` quick."""
     if name not in __all__:
         raise AttributeError(f"module 'dither' has no attribute {name!r}")
-    return getattr(
-        import_module("dither.release" if name in ("Label", "Release") else "dither.project"), name
-    )
+    return getattr(import_module(f"dither.{_HOMES.get(name, 'project')}"), name)
 
 
 def __dir__() -> list[str]:

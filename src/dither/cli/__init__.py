@@ -6,7 +6,18 @@ import sys
 
 import typer
 
-from dither.cli import demo, ledger, records, releases, setup, synthesis
+from dither.cli import (
+    advice,
+    auditing,
+    demo,
+    explaining,
+    ledger,
+    records,
+    registry,
+    releases,
+    setup,
+    synthesis,
+)
 from dither.errors import DitherError
 
 app = typer.Typer(
@@ -25,12 +36,17 @@ for command in (
     synthesis.sample,
     synthesis.evaluate,
     releases.profile,
-    ledger.ledger,
     records.label,
     records.export,
     setup.budget,
+    explaining.explain,
+    advice.check,
+    advice.tradeoff,
 ):
     app.command()(command)
+app.add_typer(ledger.app, name="ledger")
+app.add_typer(auditing.app, name="audit")
+app.add_typer(registry.app, name="registry")
 
 
 @app.callback(invoke_without_command=True)

@@ -17,14 +17,23 @@ def label(
     release: Number = None,
     as_json: Json = False,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write .html or .json.")
+        Path | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Write .html, .json, or .yaml for the OpenDP registry."
+        ),
     ] = None,
+    schema: Annotated[bool, Option("--schema", help="Print the JSON Schema of labels.")] = False,
     project: Folder = HERE,
 ) -> None:
     """Show what a release promised, and what that is worth.
 
     Example: dither label -o label.html
     """
+    if schema:
+        from importlib.resources import files
+
+        print(files("dither.advice").joinpath("label.schema.json").read_text(encoding="utf-8"), end="")
+        return
     from dither.cli.console import say
     from dither.report import label_text
 

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from dither.release import Release
 
 Table = Annotated[str, Argument(metavar="TABLE", help="A private table of the project.")]
+Sql = Annotated[str | None, Argument(metavar="SQL", help="A SELECT with aggregates.")]
+SqlFile = Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Several queries, as one plan.")]
 
 
 def query(
-    sql: Annotated[str | None, Argument(metavar="SQL", help="A SELECT with aggregates.")] = None,
-    file: Annotated[
-        Path | None, Option("--file", "-f", metavar="FILE", help="Several queries, as one plan.")
-    ] = None,
+    sql: Sql = None,
+    file: SqlFile = None,
     epsilon: Epsilon = None,
     rho: Rho = None,
     delta: Delta = None,
@@ -41,12 +41,7 @@ def query(
 
     Example: dither query "SELECT country, COUNT(*) AS n FROM orders GROUP BY country" --epsilon 1
     """
-    if (sql is None) == (file is None):
-        raise InputError(
-            'Give the SQL in quotes, as "SELECT COUNT(*) FROM t", or a file with -f, but not both.'
-        )
-    opened = dither.open(project)
-    text = _read_sql(file) if file else sql or ""
+    text, opened = sql_text(sql, file), dither.open(project)
     plan = opened.query(text, epsilon=epsilon, rho=rho, delta=delta, margin=margin, min_audience=min_audience)
     run_plan(opened, plan, output, intervals, fresh, dry_run or margin is not None)
     if margin is not None:
@@ -77,7 +72,13 @@ def profile(
     run_plan(opened, plan, output, False, fresh, dry_run)
 
 
-def _read_sql(file: Path) -> str:
+def sql_text(sql: str | None, file: Path | None) -> str:
+    if (sql is None) == (file is None):
+        raise InputError(
+            'Give the SQL in quotes, as "SELECT COUNT(*) FROM t", or a file with -f, but not both.'
+        )
+    if file is None:
+        return sql or ""
     try:
         return file.read_text(encoding="utf-8-sig")
     except OSError as error:

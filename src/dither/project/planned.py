@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from dither import release as spine
 from dither.accounting import Loss
-from dither.errors import InputError
+from dither.errors import BudgetError, InputError
 from dither.report import plan_text
 from dither.spec import ProjectSpec
 
@@ -54,8 +54,14 @@ class Plan:
         return self._gate.release(self._plan, fresh=fresh, seed=seed, notify=notify, progress=progress)
 
     def describe(self, *, fresh: bool = False) -> str:
-        stored = None if fresh else self._gate.stored(self._plan)
-        return plan_text(self._gate.preview(self._plan, fresh=fresh), stored)
+        gate, refusal = self._gate, None
+        try:
+            gate.policy(gate.account(), self.cost)
+        except (BudgetError, InputError) as error:
+            refusal = str(error)
+        return plan_text(
+            gate.preview(self._plan, fresh=fresh), None if fresh else gate.stored(self._plan), refusal
+        )
 
     def __repr__(self) -> str:
         return self.describe()

@@ -1,26 +1,30 @@
 """A project: a folder with `dither.toml` and its ledger."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dither.accounting import Amount, Loss, parse_amount
 from dither.errors import InputError
 from dither.evaluate import evaluate
 from dither.files import Frame, check_writable, frame, sweep, write_text
-from dither.ledger import LEDGER_FILE, Ledger
+from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
 from dither.project.planned import Plan
 from dither.project.projectfile import ProjectFile
 from dither.project.tables import PathLike, Source, describe_table, given_layout, origin_of
 from dither.project.verifying import verification
 from dither.query import Profile, plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
-from dither.release import Gate, Label, Notify, Release, log_diagnostic
+from dither.release import Gate, Label, Notify, Progress, Release, completed, log_diagnostic
 from dither.report import evaluation_html, label_html, ledger_facts
 from dither.spec import Link, ProjectSpec, find_name, parse_project, with_budget, with_table
 from dither.synth import plan_synth
+
+if TYPE_CHECKING:  # a release has no need of these, so they are imported when they are used
+    from dither.advice.reviewing import Review
+    from dither.advice.tradeoff import TradeOff
 
 
 def open(project: PathLike = ".", *, tables: Mapping[str, Source] | None = None) -> "Project":
@@ -73,6 +77,28 @@ class Project:
             gate.warehouse.spec,
             self._gate,
         )
+
+    def tradeoff(
+        self,
+        sql: str,
+        *,
+        epsilon: Sequence[Amount] = (),
+        rho: Sequence[Amount] = (),
+        release: int | None = None,
+        progress: Progress | None = None,
+    ) -> "TradeOff":
+        """A query's error at several costs, from public facts, a profile or a synthetic `release`. It is free."""
+        from dither.advice.tradeoff import offers_for, trade_off
+
+        gate = self._gate()
+        offers = offers_for(gate.account(), _names(epsilon), _names(rho))
+        return trade_off(gate, _profiles(gate), sql, offers, release, progress or (lambda *_: None))
+
+    def check(self, *, ignore: Sequence[str] = (), data: bool = True) -> "Review":
+        """Review what this project promises. With `data`, the raw files are read, and the review is not private."""
+        from dither.advice.reviewing import review_project
+
+        return review_project(self._gate(), data).without(ignore)
 
     def synth(
         self,
@@ -229,12 +255,16 @@ class Project:
 
     def label(self, release: int | None = None) -> Label:
         """A release's label (by default the latest), with the project's total as it stands today."""
-        return self._gate().label(release)
+        gate = self._gate()
+        return completed(gate.label(release), gate.warehouse.spec)
 
     def write_label(self, path: PathLike, release: int | None = None) -> None:
-        """Write a label as a self-contained .html page, or as .json."""
-        target, label = self.check_output(path, (".html", ".json")), self.label(release)
-        write_text(target, label.to_json() + "\n" if target.suffix.lower() == ".json" else label_html(label))
+        """Write a label as a self-contained .html page, as .json, or as .yaml for the OpenDP registry."""
+        from dither.advice.opendp import label_yaml
+
+        forms = {".html": label_html, ".json": Label.to_json, ".yaml": label_yaml, ".yml": label_yaml}
+        target = self.check_output(path, forms)
+        write_text(target, forms[target.suffix.lower()](self.label(release)).rstrip() + "\n")
 
     def recall(self, release: int | None = None) -> Release:
         """An earlier release (by default the latest), for free."""
@@ -245,8 +275,9 @@ class Project:
         target, warehouse = Path(path).expanduser(), self._gate().warehouse
         check_writable(target, suffixes)
         inputs = filter(None, map(warehouse.files, warehouse.spec.tables))
-        if any(files.would_read(target) for files in inputs) or target.resolve().is_relative_to(
-            self._file.state.resolve()
+        kept = filter(None, (self._file.state, warehouse.spec.budget.policy_file(self.folder)))
+        if any(files.would_read(target) for files in inputs) or any(
+            target.resolve().is_relative_to(own.resolve()) for own in kept
         ):
             raise InputError(f"{target} is among the project's own files. Write somewhere else.")
         return target
@@ -262,14 +293,23 @@ class Project:
 
     def _gate(self) -> Gate:
         warehouse = Warehouse(self._file.spec(), self.folder, self._file.work, self._frames)
-        gate = Gate(warehouse, self._ledger, self._file.state)
+        gate = Gate(warehouse, self._ledger, self._file.state, _policy(warehouse))
         gate.account()
         return gate
 
 
-def _names(given: Sequence[Any]) -> list[Any]:
-    """One name by itself is a list of one, and not of its letters."""
-    return [given] if isinstance(given, str) else list(given)
+def _policy(warehouse: Warehouse) -> Policy:
+    path = warehouse.spec.budget.policy_file(warehouse.folder)
+    if path is None:
+        return no_policy
+    from dither.advice.policy import enforcing
+
+    return enforcing(path, warehouse.spec.unit.kind)
+
+
+def _names(given: Any) -> list[Any]:
+    """One name or amount by itself is a list of one, and not of its letters."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _link(text: str, spec: ProjectSpec) -> Link:

@@ -21,7 +21,7 @@ from dither.query.aggregates import asks_of
 from dither.query.answers import build_answer
 from dither.query.keys import Selection
 from dither.query.measuring import measure_section
-from dither.query.preview import column_title, preview
+from dither.query.preview import Scaled, column_title, preview
 from dither.query.profiles import Profile
 from dither.query.sections import Section, build_sections
 from dither.query.statement import compile_statement
@@ -42,6 +42,7 @@ class QueryPlan(Plan):
     kind = "query"
 
     sections: Sequence[Section]
+    scaled: Mapping[str, Scaled]  # the expected margins that have no figure of their own
     min_audience: int | None
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
@@ -143,6 +144,7 @@ class _Compiled:
             remedy="Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more.",
             names=self.names,
             sections=sections,
+            scaled=expected.scaled,
             min_audience=self.min_audience,
         )
 

@@ -20,10 +20,23 @@ from dither.release import Accuracy
 from dither.spec import ProjectSpec
 
 
+@dataclass(frozen=True)
+class Scaled:
+    """A margin that is known only as a multiple of something that public facts do not give."""
+
+    factor: float
+    of: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return f"Within about ±{self.factor:.3g} {self.of}. {self.hint}".strip()
+
+
 @dataclass
 class Preview:
     mechanisms: list[str]
     accuracy: list[Accuracy] = field(default_factory=list)
+    scaled: dict[str, Scaled] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     audiences: list[Audience] = field(default_factory=list)
     units_needed: int = 0
@@ -58,7 +71,11 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
                 if column.has_interval:
                     margin, description = outlook.describe(statement, column)
                     title = column_title(statement, column.name, several)
-                    result.accuracy.append(Accuracy(column=title, margin=margin, description=description))
+                    result.accuracy.append(
+                        Accuracy(column=title, margin=margin, description=str(description))
+                    )
+                    if isinstance(description, Scaled):
+                        result.scaled[title] = description
         needed = outlook.units_needed()
         if section.private and cost.delta:
             amount = meter.share(per_weight * section.keys_weight * last_round_share(section))
@@ -118,7 +135,7 @@ class _Outlook:
         searching = [need for need in self._section.needs if self._section.searches(need)]
         return max([0, *needed, *(12 * self._meter.multiplier(self._amount(need) / 3) for need in searching)])
 
-    def describe(self, statement: Statement, column: Column) -> tuple[float | None, str]:
+    def describe(self, statement: Statement, column: Column) -> tuple[float | None, str | Scaled]:
         aggregate = statement.aggregates.get(column.scalar.sql)
         if aggregate is None:
             return None, "Computed from noisy aggregates; its interval follows from theirs."
@@ -127,7 +144,7 @@ class _Outlook:
             return None, sentence
         return margin, f"Within about ±{float(f'{margin:.3g}'):,.12g} (95%){sentence}."
 
-    def _expect(self, aggregate: Aggregate) -> tuple[float | None, str]:
+    def _expect(self, aggregate: Aggregate) -> tuple[float | None, str | Scaled]:
         section, function, argument = self._section, aggregate.function, aggregate.argument
         hint = (
             "Declare bounds or run `dither profile` for a figure."
@@ -148,10 +165,7 @@ class _Outlook:
             return (
                 (margin, "")
                 if section.rows.single
-                else (
-                    None,
-                    f"Within about ±{2 * margin:.3g} times the values one {self._unit} may add.",
-                )
+                else (None, Scaled(2 * margin, f"times the values one {self._unit} may add"))
             )
         if function == "units":
             margin = self._margin(("units", argument))
@@ -167,10 +181,7 @@ class _Outlook:
             margin = self._margin(("count", argument))
             if rows:
                 return margin * rows, rough
-            return (
-                None,
-                f"Within about ±{margin:.3g} times the rows one {self._unit} may add. {hint}",
-            )
+            return None, Scaled(margin, f"times the rows one {self._unit} may add", hint)
         if function not in ("sum", "avg"):
             margin = self._margin(("squares", argument))
             return (
@@ -188,18 +199,11 @@ class _Outlook:
         if function == "sum":
             if reach and rows:
                 return margin * reach * rows, rough
-            return (
-                None,
-                f"Within about ±{margin:.3g} times the amount one {self._unit} may add. {hint}",
-            )
+            return None, Scaled(margin, f"times the amount one {self._unit} may add", hint)
         if reach and size:
             return margin * reach / size, f" for a group of {size:,.0f} units{rough}"
         if reach:
-            return (
-                None,
-                f"Within about ±{margin * reach:.3g} divided by the group's units. Set unit.population for a figure.",
+            return None, Scaled(
+                margin * reach, "divided by the group's units", "Set unit.population for a figure."
             )
-        return (
-            None,
-            f"Within about ±{margin:.3g} times the spread of the values, divided by the group's units. {hint}",
-        )
+        return None, Scaled(margin, "times the spread of the values, divided by the group's units", hint)

@@ -1,7 +1,8 @@
 """The one path for every release: plan, gate, release and label."""
 
 from dither.release.gate import Gate, Notify, log_diagnostic
-from dither.release.label import Accuracy, Guarantee, Label
+from dither.release.label import Accuracy, Facts, Guarantee, Label, Risk
+from dither.release.labelling import completed
 from dither.release.plan import Outcome, Plan, Progress
 from dither.release.result import Answer, Release, Tables
 from dither.release.schedule import Purse, Schedule
@@ -9,6 +10,7 @@ from dither.release.schedule import Purse, Schedule
 __all__ = [
     "Accuracy",
     "Answer",
+    "Facts",
     "Gate",
     "Guarantee",
     "Label",
@@ -18,7 +20,9 @@ __all__ = [
     "Progress",
     "Purse",
     "Release",
+    "Risk",
     "Schedule",
     "Tables",
+    "completed",
     "log_diagnostic",
 ]

@@ -1,31 +1,41 @@
-"""The label: what a release promised and what that is worth. It holds only public or noised facts."""
+"""The label: what a release promised and what that is worth. It holds only public or noised facts.
 
-import math
+Its JSON Schema is published, and takes its descriptions from here. Within one format, fields may be added, and
+plain strings such as `kind` and `trust.model` may take new values; nothing is removed or changes its meaning.
+"""
+
 from fractions import Fraction
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from dither.accounting import Currency, Loss, epsilon_for_rho, max_advantage, max_true_positive_rate, show
-from dither.accounting.loss import DEFAULT_DELTA
+from dither.accounting import DEFAULT_DELTA, Attack, Currency, Loss, epsilon_for_rho, exact, percent, show
 from dither.errors import InputError
 
 FORMAT = 1
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class Facts(BaseModel):
+    """An immutable value whose attributes are the fields of its JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2)
 
 
-class Guarantee(_Part):
+class Guarantee(Facts):
     """A privacy loss in its native currency, and as (epsilon, delta)."""
 
     currency: Currency
-    exact: tuple[str, str]  # the native amount and its delta, as fractions
+    exact: tuple[str, str] = Field(description="The native amount and its delta, as fractions.")
     rho: float | None
     epsilon: float
     delta: float
-    conversion: str | None
+    conversion: str | None = Field(description="How epsilon follows from rho; null if epsilon is native.")
 
     @classmethod
     def of(cls, loss: Loss) -> "Guarantee":
@@ -48,10 +58,18 @@ class Guarantee(_Part):
     def loss(self) -> Loss:
         return Loss(self.currency, *map(Fraction, self.exact))
 
+    @property
+    def attack(self) -> Attack:
+        """A rho holds at every second delta, which bounds an attacker more tightly than the one that is shown."""
+        loss = self.loss
+        if loss.currency == "rho" and loss.amount:
+            return Attack.along(lambda delta: epsilon_for_rho(loss.amount, delta), float(loss.delta))
+        return Attack([(self.epsilon, self.delta)])
+
     def __str__(self) -> str:
         if self.conversion is None:
             return str(self.loss)
-        converted = Loss("epsilon", Fraction(str(self.epsilon)), Fraction(str(self.delta)))
+        converted = Loss("epsilon", exact(self.epsilon), exact(self.delta))
         return f"{self.loss}, which is {converted} ({self.conversion})"
 
 
@@ -59,22 +77,25 @@ def _upwards(value: Fraction) -> float:
     return float(show(value, digits=12))
 
 
-class Risk(_Part):
+class Risk(Facts):
     """The best that any attacker can do against everything released so far."""
 
-    best_guess: float  # the chance of guessing right whether a unit is in the data, from even odds
+    holds: bool = Field(description="False once any release in the project has used seeded noise.")
+    best_guess: float = Field(
+        description="The chance of guessing whether a unit is in the data, from even odds."
+    )
     false_positive_rate: float
-    true_positive_rate: float
+    true_positive_rate: float = Field(
+        description="Of the best test for one unit, at that false-positive rate."
+    )
     sentence: str
 
     @classmethod
     def of(cls, total: Guarantee, unit: str, private: bool) -> "Risk":
-        false_alarms = 0.01
-        guess = (1 + max_advantage(total.epsilon, total.delta)) / 2 if private else 1.0
-        found = max_true_positive_rate(total.epsilon, total.delta, false_alarms) if private else 1.0
+        attack, false_alarms = total.attack if private else Attack([(0, 1)]), 0.01
         if not private:
             sentence = "A release in this project used seeded noise, which anyone with the seed can remove."
-        elif guess > 0.999:
+        elif attack.best_guess > 0.999:
             sentence = (
                 f"At this total, the guarantee no longer stops an attacker from singling out one {unit}."
             )
@@ -82,53 +103,110 @@ class Risk(_Part):
             sentence = (
                 f"An attacker who knows everything else and starts at 50:50 on whether one {unit} is in the data "
                 f"can, from all this project's releases so far, guess right at most "
-                f"{math.ceil(guess * 1000) / 10:g}% of the time."
+                f"{percent(attack.best_guess)} of the time."
             )
         return cls(
-            best_guess=guess, false_positive_rate=false_alarms, true_positive_rate=found, sentence=sentence
+            holds=private,
+            best_guess=attack.best_guess,
+            false_positive_rate=false_alarms,
+            true_positive_rate=attack.true_positive_rate(false_alarms),
+            sentence=sentence,
         )
 
 
-class Unit(_Part):
+class Unit(Facts):
+    """What one epsilon protects."""
+
     name: str
-    relation: str
+    kind: str | None = Field(description="Such as person, household, device or event; null if not stated.")
+    period: str | None = Field(
+        description="The time that one unit spans, such as '1 day'; null for all time."
+    )
+    relation: str = Field(description="How neighbouring data sets differ, such as add-remove-unit.")
     description: str
 
 
-class Mechanism(_Part):
+class Horizon(Facts):
+    """Where a unit spans a period: what one person loses over all of them."""
+
+    span: str
+    total: Guarantee
+
+
+class Trust(Facts):
+    model: str = Field(description="Who sees data before the noise: central, local or shuffle.")
+    description: str
+
+
+class Sharing(Facts):
+    """Who sends what about whom to whom, under which terms, in the steward's words. Null is not stated."""
+
+    sender: str | None
+    information: str | None
+    subjects: str | None
+    recipients: str | None
+    terms: str | None
+    purpose: str | None
+    region: str | None
+
+
+class Raise(Facts):
+    """A time when the budget was raised."""
+
+    date: str
+    budget: Guarantee
+    reason: str
+
+
+class Mechanism(Facts):
     purpose: str
     name: str
     uses: int
     cost: str
 
 
-class Accuracy(_Part):
+class Accuracy(Facts):
     column: str
-    margin: float | None  # half the width of a typical 95% interval, where that is known
+    margin: float | None = Field(description="Half the width of a typical 95% interval, where that is known.")
     description: str
-    clipped: float | None = None  # a private estimate of the share that clipping removed
-    clipped_at_most: float | None = None  # the same if the tail that noise hides is as heavy as it could be
+    clipped: float | None = Field(
+        default=None, description="A private estimate of the share that clipping removed."
+    )
+    clipped_at_most: float | None = Field(
+        default=None, description="The same, if the tail that noise hides is as heavy as it could be."
+    )
 
 
-class Label(_Part):
-    format: int = FORMAT
+class Label(Facts):
+    """What one release promised, and what all releases from its data have cost together."""
+
+    format: Literal[1] = 1
     status: Literal["planned", "released", "withheld"]
-    release: int | None
+    release: int | None = Field(description="Its number in the ledger.")
     date: str | None
-    kind: str
+    kind: str = Field(description="Such as query, synth or profile.")
     request: str
     tables: list[str]
-    private: bool  # false for seeded noise
+    private: bool = Field(description="False if the noise was seeded.")
     unit: Unit
     definition: str
-    guarantee: Guarantee
-    total: Guarantee  # of this release and all others in the ledger when the label was made
-    budget: Guarantee
+    trust: Trust
+    interactive: bool = Field(description="Whether recipients ask questions of their own.")
+    sharing: Sharing
+    guarantee: Guarantee = Field(description="Of this release alone.")
+    total: Guarantee = Field(description="Of this release and all others, when the label was written.")
+    horizon: Horizon | None = Field(
+        description="Null where the unit spans all time, so that `total` says it."
+    )
+    budget: Guarantee = Field(description="The most that the total may reach.")
+    reason: str | None = Field(description="Why the steward chose the budget.")
+    raises: list[Raise]
     risk: Risk
     mechanisms: list[Mechanism]
     accounting: str
     accuracy: list[Accuracy]
     notes: list[str]
+    invariants: list[str] = Field(description="Figures from the same data that are published without noise.")
     not_protected: list[str]
 
     @classmethod
@@ -138,9 +216,3 @@ class Label(_Part):
                 f"This label has format {stored['format']}, newer than {FORMAT}. Upgrade Dither."
             )
         return cls.model_validate(stored)
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
-
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2)

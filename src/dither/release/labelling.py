@@ -7,9 +7,14 @@ from operator import add
 from dither.accounting import Loss, show
 from dither.ledger import Account, Charge
 from dither.mechanisms import Meter
-from dither.release.label import Guarantee, Label, Mechanism, Risk, Unit
+from dither.release.label import Guarantee, Label, Mechanism, Raise, Risk, Sharing, Trust, Unit
 from dither.release.plan import Outcome, Plan
 from dither.spec import ProjectSpec
+
+_CENTRAL = Trust(
+    model="central",
+    description="The steward holds the raw data and adds the noise. Whoever sees a release need not be trusted.",
+)
 
 
 def planned_label(plan: Plan, spec: ProjectSpec, account: Account, total: Loss) -> Label:
@@ -40,18 +45,27 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, total: Loss) 
         private=True,
         unit=Unit(
             name=unit,
+            kind=spec.unit.kind,
+            period=None,
             relation=spec.relation,
             description=description + ("" if spec.row_unit else f" Rows with no {unit} are left out."),
         ),
         definition=definition,
+        trust=_CENTRAL,
+        interactive=spec.sharing.interactive,
+        sharing=Sharing(**spec.sharing.model_dump()),
         guarantee=Guarantee.of(plan.cost),
         total=Guarantee.of(total),
+        horizon=None,
         budget=Guarantee.of(account.budget),
+        reason=spec.budget.reason,
+        raises=_raises(account),
         risk=Risk.of(Guarantee.of(total), unit, _never_seeded(account)),
         mechanisms=[Mechanism(purpose="planned", name=name, uses=0, cost="") for name in plan.mechanisms],
         accounting=f"Releases add up in {plan.cost.currency} and delta.",
         accuracy=list(plan.accuracy),
         notes=list(plan.notes),
+        invariants=list(spec.sharing.invariants),
         not_protected=not_protected,
     )
 
@@ -89,7 +103,30 @@ def up_to_date(label: Label, account: Account) -> Label:
     """The label with today's total and budget, so that it never shows less than has been spent."""
     total = Guarantee.of(account.spent)
     risk = Risk.of(total, label.unit.name, _never_seeded(account))
-    return label.model_copy(update={"total": total, "budget": Guarantee.of(account.budget), "risk": risk})
+    budget = Guarantee.of(account.budget)
+    return label.model_copy(
+        update={"total": total, "budget": budget, "raises": _raises(account), "risk": risk}
+    )
+
+
+def completed(label: Label, spec: ProjectSpec) -> Label:
+    """The label with what the steward has declared since. What it already says is never replaced or dropped."""
+    stated = label.sharing.model_dump(exclude_none=True)
+    changes = {
+        "unit": label.unit.model_copy(update={"kind": label.unit.kind or spec.unit.kind}),
+        "sharing": Sharing(**spec.sharing.model_dump() | stated),
+        "interactive": label.interactive or spec.sharing.interactive,
+        "reason": label.reason or spec.budget.reason,
+        "invariants": list(dict.fromkeys([*label.invariants, *spec.sharing.invariants])),
+    }
+    return label.model_copy(update=changes)
+
+
+def _raises(account: Account) -> list[Raise]:
+    return [
+        Raise(date=entry.time, budget=Guarantee.of(entry.loss), reason=entry.facts["reason"])
+        for entry in account.budgets[1:]
+    ]
 
 
 def _never_seeded(account: Account) -> bool:

@@ -1,8 +1,9 @@
 """Labels, plans and the ledger as text, JSON data and HTML."""
 
 from dither.report.html import evaluation_html, label_html
+from dither.report.label import label_text, plan_text
 from dither.report.ledger import ledger_facts, ledger_text
-from dither.report.text import label_text, plan_text, printable, table_text
+from dither.report.text import printable, table_text
 
 __all__ = [
     "evaluation_html",

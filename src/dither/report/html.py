@@ -2,26 +2,40 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dither.accounting import show
+from dither.accounting import percent, show
 from dither.evaluate import Evaluation
 from dither.release import Label
-from dither.report.text import NOT_PRIVATE
+from dither.report import label as words
 
 
 def _render(template: str, **values: object) -> str:
     environment = Environment(
         loader=PackageLoader("dither.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["amount"] = show
+    environment.filters.update(amount=show, percent=percent)
     return environment.get_template(template).render(values)
 
 
 def label_html(label: Label) -> str:
+    from dither.advice.registry import SOURCES
+    from dither.report.figures import inline_svg
+    from dither.report.plots import peers_plot
+
+    placing = words.placing(label)
     budget, total, own = (part.loss.amount for part in (label.budget, label.total, label.guarantee))
     return _render(
         "label.html",
         label=label,
-        not_private=NOT_PRIVATE,
+        not_private=words.NOT_PRIVATE,
+        plain_words=words.plain_words(label),
+        span=words.span(label),
+        totals=words.totals(label),
+        sharing=words.sharing(label),
+        access=words.access(label),
+        not_protected=words.not_protected(label),
+        placing=placing,
+        plot=placing and inline_svg(peers_plot(label)),
+        surveys=[SOURCES["kt"], SOURCES["dv"]],
         own_share=float(100 * own / budget),
         other_share=float(100 * (total - own) / budget),
     )

@@ -10,11 +10,8 @@ from typing import Any
 from rich.cells import cell_len
 
 from dither.files import Table
-from dither.ledger import Charge
-from dither.release import Label
 from dither.spec import NUMERIC
 
-NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
 _MARGIN = 15
 
 
@@ -66,40 +63,3 @@ def table_text(table: Table) -> str:
             form = f"{{:.{0 if whole else min(12, max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))))}f}}"
         columns.append(["" if value is None else form.format(value) for value in values])
     return grid(table.names, list(zip(*columns, strict=True)), [kind in NUMERIC for kind in table.types])
-
-
-def label_text(label: Label) -> str:
-    title = "Planned release" if label.release is None else f"Release {label.release}, {label.date}"
-    title += " (charged, but withheld)" * (label.status == "withheld")
-    mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]
-    body = fields(
-        [
-            ("Request", label.request),
-            ("Protects", label.unit.description),
-            ("Guarantee", f"{label.guarantee} ({label.definition})"),
-            (
-                "Total spent" if label.release else "Total after",
-                f"{label.total}, of a budget of {label.budget.loss}",
-            ),
-            ("In plain words", label.risk.sentence),
-            ("Accuracy", [f"{item.column}: {item.description}" for item in label.accuracy]),
-            ("Notes", label.notes),
-            ("Mechanisms", [*mechanisms, label.accounting]),
-            ("Not protected", label.not_protected),
-        ]
-    )
-    return "\n".join([title, *([] if label.private else [NOT_PRIVATE]), "", body])
-
-
-def plan_text(label: Label, stored: Charge | None) -> str:
-    """A planned label, and what running the plan would do to the ledger."""
-    if stored:
-        verdict = (
-            f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
-        )
-    elif label.budget.loss.covers(label.total.loss):
-        left = label.budget.loss - label.total.loss
-        verdict = f"It would cost {label.guarantee.loss}, and leave {left.describe(down=True)}."
-    else:
-        verdict = f"It would cost {label.guarantee.loss}, which is more than is left, so it would be refused."
-    return f"{label_text(label)}\n\n{verdict} Nothing has been spent on this preview."

@@ -1,7 +1,7 @@
 """The project file and the schema, as typed values. Everything here is public."""
 
 from dither.spec.columns import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Rule, Value
-from dither.spec.project import FORMAT, ProjectSpec, UnitSpec
+from dither.spec.project import FORMAT, ProjectSpec, UnitKind, UnitSpec
 from dither.spec.section import find_name
 from dither.spec.tables import CsvDialect, Link, TableSpec
 from dither.spec.toml import PROJECT_FILE, new_project_text, parse_project, with_budget, with_table
@@ -18,6 +18,7 @@ __all__ = [
     "ProjectSpec",
     "Rule",
     "TableSpec",
+    "UnitKind",
     "UnitSpec",
     "Value",
     "find_name",

@@ -1,6 +1,7 @@
 """What `dither.toml` may say about the project as a whole."""
 
 from decimal import Decimal
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,9 +12,12 @@ from dither.spec.tables import TableSpec
 
 FORMAT = 1
 
+UnitKind = Literal["person", "household", "organization", "device", "event"]
+
 
 class UnitSpec(Section):
     name: str = Field(min_length=1)
+    kind: UnitKind | None = None
     population: int | None = Field(default=None, gt=0)
 
 
@@ -22,16 +26,37 @@ class BudgetSpec(Section):
     rho: Decimal | None = Field(default=None, allow_inf_nan=True)
     delta: Decimal | None = Field(default=None, allow_inf_nan=True)
     reason: str | None = None  # why this much, in the steward's words
+    policy: str | None = Field(
+        default=None, min_length=1
+    )  # a file of further limits, from the project's folder
 
     @property
     def loss(self) -> Loss:
         return Loss.parse(self.epsilon, self.rho, self.delta)
+
+    def policy_file(self, folder: Path) -> Path | None:
+        return None if self.policy is None else folder / Path(self.policy).expanduser()
+
+
+class SharingSpec(Section):
+    """Who sends what about whom to whom, under which terms. Labels quote it."""
+
+    sender: str | None = None
+    information: str | None = None
+    subjects: str | None = None
+    recipients: str | None = None
+    terms: str | None = None
+    purpose: str | None = None
+    region: str | None = None
+    interactive: bool = False  # the recipients ask questions of their own
+    invariants: tuple[str, ...] = ()  # figures from this data that are published exactly, outside Dither
 
 
 class ProjectSpec(Section):
     format: Literal[1]
     unit: UnitSpec
     budget: BudgetSpec
+    sharing: SharingSpec = SharingSpec()
     tables: dict[str, TableSpec]
 
     @model_validator(mode="after")

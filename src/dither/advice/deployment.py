@@ -1,0 +1,174 @@
+"""A deployment of DP, by anyone, as a few plain facts. What is not known stays None."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from dither.accounting.definitions import Approximate, Concentrated, Definition, GaussianDP, Renyi
+from dither.advice.documents import Delta, Duration, Epsilon, Rho
+from dither.advice.question import Order, Scale
+from dither.advice.spans import YEAR, Span
+from dither.advice.totals import MAX_RELEASES, Composition, Scenario, Total
+from dither.spec.section import Section
+
+Scope = Literal["person", "person-period", "event"]
+Trust = Literal["central", "local", "shuffle", "federated"]
+Origin = Literal["public", "private", "data"]  # public knowledge; a private mechanism; the raw data
+Count = Annotated[int, Field(ge=1, le=MAX_RELEASES)]
+
+_EVENTS = (
+    "event|action|row|record|tuple|report|message|example|query|search|click|impression|view|pageview|session|"
+    "visit|encounter|admission|claim|prescription|order|invoice|basket|purchase|payment|transaction|trip|ride|"
+    "trajectory|flight|booking|call|ticket|contribution|edge"
+)
+_PEOPLE = (
+    "person|people|individual|user|customer|client|patient|member|subscriber|student|pupil|employee|resident|"
+    "citizen|respondent|participant|visitor|driver|rider|editor|victim"
+)
+_HOLDERS = f"{_PEOPLE}|household|housing|account|device|meter|establishment|business|company|organi[sz]ation"
+_PERIODS = "hour|day|daily|week|weekly|month|monthly|quarter|year|yearly|round|period"
+
+
+def scope_of(unit: str) -> Scope | None:
+    """What a unit's name suggests that it covers: `order_id` is an event, and `user-day` a person for a period."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", unit)
+    event, person, period = (
+        any(re.fullmatch(f"({kind})s?(id|no)?", word.lower()) for word in words)
+        for kind in (_EVENTS, _HOLDERS, _PERIODS)
+    )
+    return "event" if event else None if not person else "person-period" if period else "person"
+
+
+def is_person_id(column: str) -> bool:
+    return bool(re.fullmatch(f"({_PEOPLE})([ _-]?(id|no|number|key))?", column, re.IGNORECASE))
+
+
+class Deployment(Section):
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    name: str | None = None
+    organization: str | None = None
+    year: int | None = Field(default=None, ge=1900, le=2200)
+    sector: str | None = None
+    product: Literal["release", "report", "interactive", "synthetic", "collection", "training"] | None = None
+    mechanism: str | None = None
+    notes: str | None = None
+
+    unit: str | None = None
+    scope: Scope | None = None  # by default, what the unit's name suggests
+    advertised_scope: Scope | None = None
+    population: int | None = Field(default=None, gt=0, le=10**15)
+
+    definition: Literal["pure", "approximate", "zcdp", "renyi", "gaussian"] | None = None  # as advertised
+    epsilon: Epsilon | None = None  # these are for one release
+    delta: Delta | None = None
+    rho: Rho | None = None
+    alpha: Order | None = None
+    mu: Scale | None = None
+    reason: str | None = None
+
+    releases: Count | None = None  # in each period if there is one, and otherwise in all
+    period: Duration | None = None
+    renews: bool = False  # at a period that is not known
+    horizon: Duration | None = None
+    composition: Composition | None = None
+    releases_with_delta: Count | None = None  # if only some of them spend delta
+    total_epsilon: Epsilon | None = None  # as advertised
+    total_delta: Delta | None = None
+
+    trust: Trust | None = None  # the model in which the figures hold
+    server_trusted: bool | None = None
+    analysts: int | None = Field(default=None, ge=1, le=10**6)
+    budget_per_analyst: bool = False
+    bounds_from: Origin | None = None
+    keys_from: Origin | None = None
+    invariants: tuple[str, ...] = ()
+    seeded: bool = False
+    protects: Literal["everything", "labels"] = "everything"
+    pretraining: Literal["none", "disjoint", "overlapping", "unknown"] | None = None
+    predicts: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.horizon and not self.period:
+            raise ValueError("a horizon needs a period, such as 'day', in which the releases recur.")
+        if self.alpha and not self.epsilon:
+            raise ValueError("alpha is the order of Rényi DP, and needs its epsilon.")
+        if (self.count or 1) > MAX_RELEASES:
+            raise ValueError(f"that is {self.count:,} releases, and the limit is {MAX_RELEASES:,}.")
+        if (self.releases_with_delta or 1) > (self.releases or 1):
+            raise ValueError("releases_with_delta cannot be more than releases.")
+        return self
+
+    @property
+    def covers(self) -> Scope | None:
+        return self.scope or scope_of(self.unit or "")
+
+    @property
+    def each(self) -> Definition | None:
+        """The native parameter wins over an epsilon that was converted from it."""
+        if self.rho:
+            return Concentrated(self.rho)
+        if self.mu:
+            return GaussianDP(self.mu)
+        if self.epsilon and self.alpha:
+            return Renyi(self.alpha, self.epsilon)
+        return Approximate(self.epsilon, self.delta or 0) if self.epsilon else None
+
+    @property
+    def count(self) -> int | None:
+        """Of all releases. It is None if that is unknown, or has no end."""
+        return (
+            self.count_in(self.horizon)
+            if self.horizon
+            else None
+            if self.period or self.renews
+            else self.releases
+        )
+
+    def count_in(self, span: Span) -> int:
+        return (self.releases or 1) * (span.periods(self.period) if self.period else 1)
+
+    def scenario(self, count: int) -> Scenario | None:
+        each = self.each
+        if isinstance(each, Approximate):
+            # Only the sum of the deltas enters a total, so it may be spread evenly.
+            share = self.releases_with_delta / (self.releases or 1) if self.releases_with_delta else 1
+            each = Approximate(each.epsilon, float(f"{each.delta * share:.15g}"))
+            stated = self.total_delta if (self.total_delta or 0) > each.repeated(count).delta else None
+            return Scenario(each, count, stated, composition=self.composition)
+        delta = self.delta or self.total_delta
+        return Scenario(each, count, delta, composition=self.composition) if each else None
+
+    @property
+    def base(self) -> Total | None:
+        """What one release costs."""
+        each = self.each
+        return Scenario(each, delta=self.delta or self.total_delta).total() if each else None
+
+    @property
+    def total(self) -> Total | None:
+        scenario = self.scenario(self.count) if self.count else None
+        return scenario.total() if scenario else None
+
+    @property
+    def yearly(self) -> Total | None:
+        scenario = self.scenario(min(self.count_in(YEAR), MAX_RELEASES)) if self.period else None
+        return scenario.total() if scenario else None
+
+    @property
+    def timing(self) -> str:
+        if self.renews and not self.period:
+            return "repeatedly, with no stated end"
+        if not self.period:
+            return (
+                "unknown"
+                if not self.releases
+                else "once"
+                if self.releases == 1
+                else f"{self.releases:,} in all"
+            )
+        end = f" for {self.horizon}" if self.horizon else ", with no stated end"
+        return f"{self.releases or 1:,} {self.period.rate}{end}"

@@ -1,0 +1,53 @@
+"""Deployments from files, in our format or OpenDP's."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from dither.advice.deployment import Deployment
+from dither.advice.documents import SUFFIXES, read_document, validated
+from dither.advice.opendp import from_opendp, is_opendp
+from dither.advice.registry import Record, records_in, shipped
+from dither.errors import InputError
+
+_MAX_FILES = 2000
+
+
+def read_deployment(path: Path) -> Deployment:
+    content = read_document(path)
+    if is_opendp(content):
+        return from_opendp(content, path)
+    if list(content) == ["deployment"] and isinstance(content["deployment"], dict):
+        content = content["deployment"]
+    return validated(Deployment, content, f"{path} is not a valid deployment:")
+
+
+def read_records(paths: Sequence[Path]) -> list[Record]:
+    """From files and folders of files. With none, the records that ship with Dither."""
+    if not paths:
+        return shipped()
+    records = [record for path in paths for file in _files(path.expanduser()) for record in _records(file)]
+    id, count = Counter(record.id.casefold() for record in records).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} records have the id {id!r}. Give each its own, or leave one out.")
+    return records
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in SUFFIXES)
+    if not 0 < len(files) <= _MAX_FILES:
+        raise InputError(
+            f"{path} has {len(files):,} TOML or YAML files. Name a folder with 1 to {_MAX_FILES:,}."
+        )
+    return files
+
+
+def _records(path: Path) -> list[Record]:
+    content = read_document(path)
+    if is_opendp(content):
+        return [from_opendp(content, path)]
+    several = list(content) != ["deployment"] and any(isinstance(value, dict) for value in content.values())
+    id = "".join(letter if letter.isalnum() else "-" for letter in path.stem).strip("-")
+    return records_in(content if several else {id: content.get("deployment", content)}, path)

@@ -1,0 +1,117 @@
+"""A review of a project, or of any deployment that a file describes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from dither.advice.checks import CHECKS, SEVERITIES, Finding, Severity, against_policy, finding, horizon
+from dither.advice.deployment import Deployment, scope_of
+from dither.advice.evidence import examine
+from dither.advice.policy import Rules
+from dither.errors import InputError
+from dither.release import Facts, Gate, Guarantee
+from dither.spec import PROJECT_FILE, ProjectSpec
+
+_CAP = (
+    "A budget cannot be lowered. If nothing is spent yet, start again with a smaller one; otherwise hold the "
+    "rest back with a policy file."
+)
+_PROJECT_FIXES = {
+    "total-high": _CAP,
+    "total-in-name-only": _CAP,
+    "event-level-unit": "Start a project with --unit on the column that identifies a person. If each unit "
+    'already is a whole person, set kind = "person" under [unit].',
+    "no-reason": f'Add reason = "..." under [budget] in {PROJECT_FILE}: the risk that was tolerated and the accuracy '
+    "that was needed. `dither explain --max-guess` and `dither tradeoff` give both.",
+}
+
+
+class Review(Facts):
+    format: int = 1
+    subject: str
+    summary: str
+    steward_only: bool  # true if the raw data was read
+    findings: list[Finding]
+
+    def without(self, ids: Sequence[str]) -> "Review":
+        ignored = [ids] if isinstance(ids, str) else ids
+        return self.model_copy(
+            update={"findings": [found for found in self.findings if found.id not in ignored]}
+        )
+
+    def reaches(self, severity: Severity) -> bool:
+        return any(SEVERITIES.index(found.severity) >= SEVERITIES.index(severity) for found in self.findings)
+
+
+def _ordered(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda found: -SEVERITIES.index(found.severity))
+
+
+def review_deployment(deployment: Deployment, name: str, policy: Path | None = None) -> Review:
+    findings = [found for check in CHECKS for found in check(deployment)]
+    if policy:
+        findings += against_policy(deployment, Rules.read(policy))
+    scenario, when = horizon(deployment)
+    known = scenario and (deployment.period or not deployment.renews)
+    total = (
+        f"Its total is {scenario.total().guarantee} {when}."
+        if scenario and known
+        else "Its total is not known."
+    )
+    return Review(
+        subject=deployment.name or name, summary=total, steward_only=False, findings=_ordered(findings)
+    )
+
+
+def review_project(gate: Gate, read_data: bool) -> Review:
+    """The budget is what the project promises, so it is reviewed as if all of it were spent."""
+    spec, account = gate.warehouse.spec, gate.account()
+    units, seen = 0, list[Finding]()
+    if read_data:
+        try:
+            units, seen = examine(gate.warehouse)
+        except InputError as error:
+            reason = f"Bounds, keys and the unit were not compared with the data. {error}"
+            seen = [finding("data-not-read", "note", reason, "Correct that, or use --no-data.")]
+    budget = Guarantee.of(account.budget)
+    columns = [table.unit for table in spec.tables.values() if table.unit]
+    events = spec.unit.kind == "event" if spec.unit.kind else "event" in map(scope_of, columns)
+    deployment = Deployment.model_construct(
+        unit=columns[0] if columns else spec.unit.name,
+        scope="event" if events else "person",
+        advertised_scope="person" if not spec.unit.kind and scope_of(spec.unit.name) == "person" else None,
+        population=spec.unit.population or int(float(f"{units:.2g}")) or None,
+        epsilon=budget.epsilon,
+        delta=budget.delta,
+        reason=(spec.budget.reason or "").strip(),
+        releases=1,
+        trust="central",
+        invariants=spec.sharing.invariants,
+        seeded=any(charge.seeded for charge in account.charges),
+    )
+    general = [
+        found.model_copy(update={"fix": _PROJECT_FIXES.get(found.id, found.fix)})
+        for check in CHECKS
+        for found in check(deployment)
+    ]
+    if any(found.id in ("unit-oversold", "event-level-unit") for found in seen):  # evidence says it better
+        general = [found for found in general if found.id not in ("unit-oversold", "event-level-unit")]
+    return Review(
+        subject=f"The project of {', '.join(spec.tables)}",
+        summary=f"Each {account.unit} may lose {budget} in all, and has lost {account.spent} so far.",
+        steward_only=read_data,
+        findings=_ordered([*general, *seen, *_policy(spec, gate.warehouse.folder)]),
+    )
+
+
+def _policy(spec: ProjectSpec, folder: Path) -> Iterator[Finding]:
+    if path := spec.budget.policy_file(folder):
+        try:
+            rules = Rules.read(path)
+        except InputError as error:
+            reason = f"Every release is refused, because the policy cannot be read. {error}"
+            yield finding("policy-unreadable", "serious", reason, "Restore or correct the policy file.")
+            return
+        if not rules.covers(spec.unit.kind):
+            reason = f"Every release is refused: the policy's limits are for each {rules.unit}."
+            fix = f'If one {spec.unit.name} is one {rules.unit}, set kind = "{rules.unit}" under [unit].'
+            yield finding("policy-unit", "serious", reason, fix)

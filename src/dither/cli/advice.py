@@ -1,0 +1,85 @@
+"""The commands that advise before a release. Both are free."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import dither
+from dither.cli.explaining import Plot, write_plot
+from dither.cli.options import HERE, Folder, Json
+from dither.cli.releases import Sql, SqlFile, sql_text
+
+
+class Level(StrEnum):
+    note = "note"
+    warning = "warning"
+    serious = "serious"
+
+
+def check(
+    target: Annotated[
+        Path | None,
+        Argument(
+            metavar="[FILE]", help="A deployment in TOML or YAML, or a registry id; by default this project."
+        ),
+    ] = None,
+    fail_on: Annotated[
+        Level, Option("--fail-on", help="Exit with status 1 at this severity or above.")
+    ] = Level.serious,
+    ignore: Annotated[
+        list[str] | None, Option("--ignore", metavar="ID", help="Leave out a finding; repeat it.")
+    ] = None,
+    policy: Annotated[
+        Path | None, Option("--policy", metavar="FILE", help="Hold the deployment to this policy too.")
+    ] = None,
+    no_data: Annotated[
+        bool, Option("--no-data", help="Do not compare declarations with the raw files.")
+    ] = False,
+    as_json: Json = False,
+    project: Folder = HERE,
+) -> None:
+    """Review this project, or any deployment, for promises that it does not keep.
+
+    Example: dither check deployment.toml --fail-on warning
+    """
+    from dither.report.advice import review_text
+
+    review = dither.check(
+        target or project / "dither.toml", policy=policy, ignore=ignore or (), data=not no_data
+    )
+    print(review.to_json() if as_json else review_text(review))
+    if review.reaches(fail_on.value):
+        raise Exit(1)
+
+
+def tradeoff(
+    sql: Sql = None,
+    file: SqlFile = None,
+    epsilon: Annotated[
+        list[str] | None, Option("--epsilon", metavar="E", help="A cost to compare; repeat it.")
+    ] = None,
+    rho: Annotated[list[str] | None, Option("--rho", metavar="R", help="The same, for a rho budget.")] = None,
+    release: Annotated[
+        int | None, Option("--release", metavar="N", help="Rehearse on this earlier synthetic release.")
+    ] = None,
+    as_json: Json = False,
+    output: Plot = None,
+    project: Folder = HERE,
+) -> None:
+    """Show a query's error against its cost. Reads no private rows, spends nothing.
+
+    Example: dither tradeoff "SELECT country, COUNT(*) AS n FROM orders GROUP BY country" -o tradeoff.png
+    """
+    from dither.cli.console import progress_bar
+    from dither.report.advice import tradeoff_text
+
+    text, opened = sql_text(sql, file), dither.open(project)
+    with progress_bar() as progress:
+        view = opened.tradeoff(text, epsilon=epsilon or (), rho=rho or (), release=release, progress=progress)
+    if output:
+        from dither.report.plots import tradeoff_plot
+
+        write_plot(tradeoff_plot(view), output)
+    print(view.to_json() if as_json else tradeoff_text(view))

@@ -1,0 +1,211 @@
+"""The commands of the Epsilon Registry."""
+
+import json
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option, Typer
+
+from dither.cli.explaining import Plot, write_plot
+from dither.cli.options import Json
+from dither.errors import InputError
+
+if TYPE_CHECKING:
+    from dither.advice.registry import Record
+
+app = Typer(rich_markup_mode=None)
+
+Year = Annotated[str | None, Option("--year", metavar="YEAR", help="Such as 2020, or 2017-2021.")]
+Sector = Annotated[str | None, Option("--sector", metavar="NAME", help="Such as government or commercial.")]
+Trust = Annotated[str | None, Option("--trust", metavar="MODEL", help="central, local or shuffle.")]
+Unit = Annotated[str | None, Option("--unit", metavar="SCOPE", help="person, person-period or event.")]
+Search = Annotated[str | None, Option("--search", metavar="TEXT", help="Part of a name or organization.")]
+Source = Annotated[
+    list[Path] | None,
+    Option("--from", metavar="PATH", help="Use the records in this file or folder instead; repeat it."),
+]
+
+
+class Grouping(StrEnum):
+    year = "year"
+    sector = "sector"
+    trust = "trust"
+    unit = "unit"
+    by_name = "name"
+
+
+def _records(source: list[Path] | None, ids: Sequence[str] = ()) -> list["Record"]:
+    from dither.advice.loading import read_records
+    from dither.advice.registry import find
+
+    records = read_records(source or [])
+    return [find(records, id) for id in ids] or records
+
+
+def _print_json(records: Sequence["Record"]) -> None:
+    print(json.dumps([record.facts() for record in records], indent=2, ensure_ascii=False))
+
+
+@app.command("list")
+def list_records(
+    year: Year = None,
+    sector: Sector = None,
+    trust: Trust = None,
+    unit: Unit = None,
+    search: Search = None,
+    source: Source = None,
+    as_json: Json = False,
+) -> None:
+    """List deployments, with the epsilon of one release and of all.
+
+    Example: dither registry list --trust local --year 2017-2020
+    """
+    from dither.advice.registry import select
+    from dither.report.registry import list_text
+
+    records = select(_records(source), year, sector, trust, unit, search)
+    if as_json:
+        _print_json(records)
+    else:
+        print(list_text(records))
+
+
+@app.callback(invoke_without_command=True)
+def _registry(context: Context, as_json: Json = False) -> None:
+    """Look up real deployments and what they cost a person in all. By itself, it lists them.
+
+    Example: dither registry show apple-emoji
+    """
+    if context.invoked_subcommand is None:
+        list_records(as_json=as_json)
+    elif as_json:
+        raise InputError(f"Put --json after `{context.invoked_subcommand}`.")
+
+
+@app.command()
+def show(id: Annotated[str, Argument(metavar="ID")], source: Source = None, as_json: Json = False) -> None:
+    """Show one deployment, with its sources and where they disagree.
+
+    Example: dither registry show google-rappor-chrome
+    """
+    from dither.report.registry import record_text
+
+    (record,) = _records(source, [id])
+    print(json.dumps(record.facts(), indent=2, ensure_ascii=False) if as_json else record_text(record))
+
+
+@app.command()
+def compare(
+    ids: Annotated[list[str], Argument(metavar="ID...")],
+    source: Source = None,
+    as_json: Json = False,
+    output: Plot = None,
+) -> None:
+    """Set deployments side by side.
+
+    Example: dither registry compare apple-emoji census-2020
+    """
+    from dither.report.registry import comparison_text
+
+    if len(ids) < 2:
+        raise InputError("Give two or more ids to compare. `dither registry list` shows them.")
+    records = _records(source, ids)
+    if output:
+        from dither.report.plots import registry_plot
+
+        write_plot(registry_plot(records, "name"), output)
+    if as_json:
+        _print_json(records)
+    else:
+        print(comparison_text(records))
+
+
+@app.command()
+def plot(
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write .png, .svg or .pdf.")],
+    by: Annotated[Grouping, Option("--by", help="What to group by.")] = Grouping.year,
+    year: Year = None,
+    sector: Sector = None,
+    trust: Trust = None,
+    unit: Unit = None,
+    search: Search = None,
+    source: Source = None,
+) -> None:
+    """Plot the epsilon of one release and of all.
+
+    Example: dither registry plot --by sector -o sectors.png
+    """
+    from dither.advice.registry import select
+    from dither.report.plots import registry_plot
+
+    write_plot(registry_plot(select(_records(source), year, sector, trust, unit, search), by.value), output)
+
+
+@app.command("import")
+def import_records(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="OpenDP YAML files, or folders of them.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Keep them in a .toml file, for --from.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Read records of the OpenDP deployments registry.
+
+    Example: dither registry import deployments/ -o opendp.toml
+    """
+    from dither.advice.registry import registry_text
+    from dither.cli.console import say
+    from dither.files import check_writable, write_text
+
+    if output:
+        check_writable(output, (".toml",))
+        if output.exists():
+            raise InputError(
+                f"{output} exists, and importing would replace it. Remove it, or write somewhere else."
+            )
+        records = _records(paths)
+        write_text(output, registry_text(records))
+        say(f"Wrote {len(records):,} records to {output}. Use them with --from {output}.")
+    if as_json or not output:
+        list_records(source=paths, as_json=as_json)
+
+
+@app.command()
+def export(
+    ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="By default, all.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PATH", help="A .yaml file for one, or a folder.")
+    ] = None,
+    source: Source = None,
+) -> None:
+    """Write records as YAML for the OpenDP deployments registry. For your own, see `dither label`.
+
+    Example: dither registry export apple-emoji -o emoji.yaml
+    """
+    from dither.advice.documents import YAML_SUFFIXES
+    from dither.advice.opendp import record_yaml
+    from dither.cli.console import say
+    from dither.files import write_text
+
+    texts = {record.id: record_yaml(record) for record in _records(source, ids or ())}
+    if output is None:
+        print("---\n".join(texts.values()), end="")
+        return
+    if output.suffix.lower() in YAML_SUFFIXES:
+        if len(texts) > 1:
+            raise InputError(
+                f"A file holds one record, and there are {len(texts)}. Name an id, or write to a folder."
+            )
+        write_text(output, *texts.values())
+    else:
+        try:
+            output.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot use the folder {output}: {error.strerror}. Write somewhere else."
+            ) from None
+        for id, text in texts.items():
+            write_text(output / f"{id}.yaml", text)
+    say(f"Wrote {len(texts):,} to {output}.")

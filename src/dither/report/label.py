@@ -1,0 +1,106 @@
+"""A label as text, and the wording that it shares with the page."""
+
+from dither.ledger import Charge
+from dither.release import Guarantee, Label
+from dither.report.text import fields, printable
+
+NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
+
+_SHARING = {
+    "sender": "Sent by",
+    "information": "What",
+    "subjects": "About",
+    "recipients": "Sent to",
+    "terms": "On these terms",
+    "purpose": "In order to",
+    "region": "Region",
+}
+
+
+def sharing(label: Label) -> list[tuple[str, str | None]]:
+    """The first five are always shown, so that a reader sees what was left unsaid."""
+    stated = label.sharing.to_dict()
+    return [(title, stated[key]) for i, (key, title) in enumerate(_SHARING.items()) if i < 5 or stated[key]]
+
+
+def plain_words(label: Label) -> str:
+    return label.risk.sentence + " Some figures are also published exactly, and can reveal more." * bool(
+        label.invariants
+    )
+
+
+def span(label: Label) -> str:
+    return f"for {label.unit.period} at a time" if label.unit.period else "for all time"
+
+
+def access(label: Label) -> str:
+    if label.interactive:
+        return "Interactive: recipients ask their own questions, all under one budget."
+    return "One-off: recipients get this result, and cannot query the data."
+
+
+def totals(label: Label) -> list[tuple[str, Guarantee]]:
+    parts = [("This release", label.guarantee), ("All releases so far", label.total)]
+    return parts + ([(f"One person over {label.horizon.span}", label.horizon.total)] if label.horizon else [])
+
+
+def not_protected(label: Label) -> list[str]:
+    return [f"Published exactly, without noise: {item}" for item in label.invariants] + label.not_protected
+
+
+def label_text(label: Label) -> str:
+    title = "Planned release" if label.release is None else f"Release {label.release}, {label.date}"
+    title += " (charged, but withheld)" * (label.status == "withheld")
+    mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]
+    raises = [f"Raised on {item.date[:10]} to {item.budget.loss}: {item.reason}" for item in label.raises]
+    summary = fields(
+        [
+            ("Request", label.request),
+            ("Protects", f"{label.unit.description} That holds {span(label)}."),
+            ("Guarantee", f"{label.guarantee} ({label.definition})"),
+            (
+                "Total spent" if label.release else "Total after",
+                f"{label.total}, of a budget of {label.budget.loss}",
+            ),
+            ("Whole person", f"{label.horizon.total} over {label.horizon.span}" if label.horizon else ""),
+            ("In plain words", plain_words(label)),
+            *((heading, value) for heading, value in sharing(label) if value),
+            ("Reason", [label.reason or "The steward gives no reason for the budget.", *raises]),
+            ("Not protected", not_protected(label)),
+        ]
+    )
+    details = fields(
+        [
+            ("Accuracy", [f"{item.column}: {item.description}" for item in label.accuracy]),
+            ("Notes", label.notes),
+            ("Mechanisms", [*mechanisms, label.accounting]),
+            ("Trust", [f"{label.trust.model.capitalize()}. {label.trust.description}", access(label)]),
+            ("Among others", placing(label)),
+        ]
+    )
+    return "\n".join([title, *([] if label.private else [NOT_PRIVATE]), "", summary, "", details])
+
+
+def placing(label: Label) -> str:
+    """Nothing for a plan, or where seeded noise has left no guarantee to compare."""
+    if label.release is None or not label.risk.holds:
+        return ""
+    from dither.advice import registry  # a release that only prints its answer has no need of it
+
+    return registry.placing(label)
+
+
+def plan_text(label: Label, stored: Charge | None, refusal: str | None) -> str:
+    """A planned label, and what running the plan would do to the ledger."""
+    if stored:
+        verdict = (
+            f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
+        )
+    elif not label.budget.loss.covers(label.total.loss):
+        verdict = f"It would cost {label.guarantee.loss}, which is more than is left, so it would be refused."
+    elif refusal:
+        verdict = f"It would be refused. {printable(refusal).replace(' Nothing was spent.', '')}"
+    else:
+        left = label.budget.loss - label.total.loss
+        verdict = f"It would cost {label.guarantee.loss}, and leave {left.describe(down=True)}."
+    return f"{label_text(label)}\n\n{verdict} Nothing has been spent on this preview."
