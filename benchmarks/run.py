@@ -2,6 +2,7 @@
 
 import sys
 
+import auditing
 import intervals
 import noise
 import page_views
@@ -11,6 +12,7 @@ from common import Skip
 
 BENCHMARKS = {
     "noise": noise.main,
+    "audit": auditing.main,
     "page-views": page_views.main,
     "scale": page_views.scale,
     "real-queries": real_queries.main,

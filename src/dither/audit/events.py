@@ -19,8 +19,8 @@ Pair = tuple[Outputs, Outputs]
 Score = Callable[[Outputs], Floats]
 Key = Callable[[Outputs], NDArray[Any]]
 
-_CLOSE_LOOK = 4  # how many leading numbers are examined bit by bit and in pairs
-_CAUTION = 3.0  # standard errors by which a candidate is marked down, so that a fluke seldom wins
+_CLOSE_LOOK = 4  # how many leading numbers are examined bit by bit and in pairs, and how many forms alone
+_CAUTION = 2.5  # standard errors by which a candidate is marked down, so that a fluke seldom wins
 _UNEXPLAINED = 1.01  # how much better a learned event must look than one that can be spelled out
 _TAIL = np.geomspace(1e-5, 0.02, 30)
 LEVELS = np.concatenate([[0], _TAIL, np.linspace(0.03, 0.97, 95), 1 - _TAIL[::-1], [1]])
@@ -113,6 +113,9 @@ def _statistics(fitting: Pair, titles: Sequence[str]) -> Iterator[Statistic]:
             yield Statistic(f"{titles[i]} minus {titles[j]}", partial(_difference, i, j))
         yield Statistic("a weighted sum of the numbers", _discriminant(fitting), True)
     yield learned("the sizes of the numbers", _forms, *(_bins(column, fitting) for column in columns))
+    forms, runs = np.unique(fitting[0].forms, return_counts=True)
+    for form in forms[np.argsort(-runs)[:_CLOSE_LOOK]] if forms.size > 1 else ():
+        yield Statistic("the last number of outputs of one form", partial(_last_if, form), True)
     last = _bins(_last, fitting)
     yield learned("the output's form and its last number", lambda o: o.forms * 1000 + last(o))
     yield learned("the exact outputs", _whole)
@@ -145,7 +148,10 @@ def _bins(score: Score, fitting: Pair) -> Key:
     edges = np.append(
         values[np.arange(1, count) * values.size // max(count, 1)], np.inf
     )  # NaN falls past them
-    return lambda outputs: np.searchsorted(edges, score(outputs))
+    # A value equal to an edge gets a bin of its own.
+    return lambda outputs: (
+        np.searchsorted(edges, score(outputs)) + np.searchsorted(edges, score(outputs), "right")
+    )
 
 
 def _discriminant(fitting: Pair) -> Score:
@@ -174,6 +180,10 @@ def _difference(i: int, j: int, outputs: Outputs) -> Floats:
 def _last(outputs: Outputs) -> Floats:
     last: Floats = outputs.numbers[np.arange(len(outputs)), (~np.isnan(outputs.numbers)).sum(axis=1) - 1]
     return last
+
+
+def _last_if(form: int, outputs: Outputs) -> Floats:
+    return np.where(outputs.forms == form, _last(outputs), np.nan)
 
 
 def _whole(outputs: Outputs) -> NDArray[np.uint64]:

@@ -56,6 +56,8 @@ class Collector:
 
 def _form(value: Any, numbers: list[float], depth: int) -> str:
     """The value as text, with each ordinary number moved to `numbers`."""
+    if isinstance(value, bool) and depth:
+        numbers.append(value)  # as well, since a long list of them has too many forms to learn from
     if isinstance(value, bool | str) or value is None:
         return repr(value)
     if isinstance(value, float | int | Fraction) or (isinstance(value, Decimal) and value.is_finite()):
