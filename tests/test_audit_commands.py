@@ -133,7 +133,7 @@ def test_groups_are_k_anonymous():
 def test_the_demonstrations(project, tmp_path):
     ledger = (project.folder / "dither.ledger").read_bytes()
     result = audit("attacks", "t", "--quasi", "age", "--quasi", "town", "--sensitive", "state", "--epsilon", 0.2,
-                   "--targets", 100, "--seed", 0, "--json", "-o", tmp_path / "page.html", "--project", project.folder)  # fmt: skip
+                   "-k", 2, "--targets", 100, "--seed", 0, "--json", "-o", tmp_path / "page.html", "--project", project.folder)  # fmt: skip
     shown = json.loads(result.stdout)
     assert (result.exit_code, shown["people"]) == (0, 600)
     membership, differencing, linkage = (
