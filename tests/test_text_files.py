@@ -140,6 +140,7 @@ def test_other_columns_settle_an_ambiguous_one(tmp_path):
     ("cells", "kind"),
     [
         (["7"] * 25 + ["abc"], "integer"),
+        ([*map(str, range(500)), "C1", "C2", "C3", "C4", "C5"], "text"),
         (["1e+05", "3"], "integer"),
         (["5.0", "3.0"], "number"),
         (["0", "1"], "integer"),

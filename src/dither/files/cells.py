@@ -21,6 +21,7 @@ TRUTHS = {
     **{"wahr": "falsch", "ja": "nein", "vrai": "faux", "oui": "non", "verdadero": "falso"},
 }
 
+_SPACE = "[" + "".join(rf"\x{{{ord(space):x}}}" for space in SPACES) + "]"
 _ISO = r"\d{4}-\d{1,2}-\d{1,2}"
 _ISO_CLOCK = r"[T ]\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)?"
 _MIDNIGHT = r"[T ](0?0:00(:00(\.0+)?)?(Z|\+00(:?00)?)?|12:00(:00)? AM)"
@@ -30,12 +31,13 @@ _NARROW = "0123456789.,---'   "
 
 
 def trimmed(text: str) -> str:
-    return f"trim({text}, {literal(SPACES)})"
+    return f"regexp_replace({text}, '^{_SPACE}+|{_SPACE}+$', '', 'g')"  # several times quicker than trim
 
 
 def cleaned(text: str) -> str:
     """A cell of a text file: trimmed, with accents composed, and NULL if that leaves nothing."""
-    return f"nullif(nfc_normalize({trimmed(text)}), '')"
+    bare = f"unicode({text}) BETWEEN 33 AND 126 AND unicode({text}[-1]) BETWEEN 33 AND 126"
+    return f"nfc_normalize(CASE WHEN {bare} THEN {text} ELSE nullif({trimmed(text)}, '') END)"
 
 
 def among(text: str, spellings: Iterable[str]) -> str:
@@ -68,7 +70,7 @@ def canonical_id(text: str) -> str:
 
 
 def parsed(text: str, column: ColumnSpec) -> str:
-    """The value that a trimmed text cell spells."""
+    """The value that a trimmed text cell spells, not yet `normalised`."""
     match column.type:
         case "text":
             return f"CASE WHEN NOT {among(text, map(str.upper, NEVER_TEXT))} THEN {text} END"
@@ -77,7 +79,7 @@ def parsed(text: str, column: ColumnSpec) -> str:
             return f"CASE WHEN {among(lower, TRUTHS)} THEN true WHEN {among(lower, TRUTHS.values())} THEN false END"
         case "integer" | "number":
             return _number(text, column)
-    return normalised(f"TRY(CAST({_moment(text, column)} AS {SQL_TYPES[column.type]}))", column.type)
+    return f"TRY(CAST({_moment(text, column)} AS {SQL_TYPES[column.type]}))"
 
 
 def _moment(text: str, column: ColumnSpec) -> str:
@@ -121,4 +123,4 @@ def _number(text: str, column: ColumnSpec) -> str:
     digits = f"CASE WHEN regexp_full_match({text}, '{plain}') THEN {text} ELSE {unusual} END"
     if column.decimal == ",":
         digits = f"replace({digits}, ',', '.')"
-    return normalised(f"TRY_CAST({digits} AS {SQL_TYPES[column.type]})", column.type)
+    return f"TRY_CAST({digits} AS {SQL_TYPES[column.type]})"

@@ -12,6 +12,9 @@ from dither.spec.columns import SERIAL
 
 TEXT = ColumnSpec(type="text")
 
+_INTEGER = ColumnSpec(type="integer")
+_PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
+_CODES = 5  # distinct values with letters, which show that the digits beside them are codes too
 _TOLERANCE = 0.98  # the share of filled cells that must fit, so that one odd row does not decide a type
 _ENOUGH = 20  # cells, among which one may always be odd
 _SAMPLE = 500  # distinct values on which every type is tried
@@ -58,6 +61,10 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
     if not is_id and (boolean := _boolean(title, counted)):
         return boolean
     filled = Counter({cell: n for cell, n, gap in counted if not gap})
+    if filled and not _any(
+        connection, f"NOT regexp_full_match(cell, '{_PLAIN_INTEGER}')"
+    ):  # spares the trials
+        return Readings([_INTEGER], _disguised_dates(title, _INTEGER, filled))
     plausible = [kind for kind, share in _fit(connection, sample, _candidates(filled)).items() if share > 0.5]
     fit = _fit(connection, "seen", plausible)
     best = max(fit.values(), default=0)
@@ -68,6 +75,9 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
     chosen, *others = [kind for kind, share in fit.items() if share == best]
     if chosen.type == "integer" and _any(connection, r"regexp_full_match(cell, '0\d+|[+]\d{9,}')"):
         return Readings([TEXT])  # a code or a telephone number, which keeps its spelling
+    lettered = rf"regexp_full_match(cell, '\w*\d\w*') AND {cells.parsed('cell', chosen)} ISNULL"
+    if chosen.type == "integer" and _any(connection, lettered, _CODES):
+        return Readings([TEXT])
     if chosen.type == "number" and not _any(connection, r"NOT regexp_full_match(cell, '\d+')"):
         return Readings([TEXT])  # a code too long for an integer, which a float would round
     rivals = [
@@ -140,8 +150,11 @@ def _fit(connection: Connection, source: str, kinds: Collection[ColumnSpec]) -> 
     return {kind: share or 0.0 for kind, share in zip(kinds, row, strict=True)}
 
 
-def _any(connection: Connection, test: str) -> bool:
-    return connection.execute(f"FROM seen WHERE NOT gap AND {test} LIMIT 1").fetchone() is not None
+def _any(connection: Connection, test: str, at_least: int = 1) -> bool:
+    return (
+        len(connection.execute(f"SELECT 1 FROM seen WHERE NOT gap AND {test} LIMIT {at_least}").fetchall())
+        == at_least
+    )
 
 
 def _widened(connection: Connection, kind: ColumnSpec, is_id: bool) -> ColumnSpec:

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -30,11 +31,11 @@ def _opened(path: Path, encoding: str, errors: str = "strict") -> Iterator[TextI
         raise InputError(f"{path.name} is not a whole gzip file. Export or copy it again.") from None
 
 
-def _as_utf8(path: Path) -> tuple[int, bytes]:
-    """How many characters beyond ASCII it has when read as UTF-8, and the bytes that are not UTF-8."""
+def _as_utf8(path: Path, enough: int = _BLOCK) -> tuple[int, bytes]:
+    """How many characters beyond ASCII it has when read as UTF-8, and about `enough` of the bytes that are not."""
     wide, odd = 0, bytearray()
     with _opened(path, "utf-8", "surrogateescape") as text:
-        while (block := text.read(_BLOCK)) and len(odd) < _BLOCK:
+        while (block := text.read(_BLOCK)) and len(odd) < enough:
             if not block.isascii():
                 undecoded = "".join(_UNDECODED.findall(block)).encode(errors="surrogateescape")
                 wide += len(block) - len(block.encode("ascii", "ignore")) - len(undecoded)
@@ -58,11 +59,11 @@ def detect_encoding(path: Path) -> str:
 
 def lines(path: Path, encoding: str) -> Iterator[str]:
     """Each line, ending in one line feed. Text in another encoding is refused, and never garbled."""
-    if encoding in _WESTERN and (survey := _as_utf8(path))[0] and not survey[1]:
+    if encoding in _WESTERN and (survey := _as_utf8(path, 1))[0] and not survey[1]:
         raise _wrong_encoding(path, encoding, "it")
     try:
         with _opened(path, encoding) as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), 1):
+            for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
                 if line[-1] == "\n":
                     yield line
                 elif len(line) <= MAX_LINE:

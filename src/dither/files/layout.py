@@ -87,7 +87,7 @@ def figure_columns(rows: Sequence[Row]) -> list[int]:
     return [
         column
         for column in range(usual_width(rows))
-        if sum(is_figure(row[column]) - is_word(row[column]) for row in rows) > 0
+        if sum(is_figure(row[column]) - is_word(row[column]) for row in rows[: 2 * _MAX_PREAMBLE]) > 0
     ]
 
 

@@ -46,7 +46,7 @@ class RawColumn:
         if is_id and column.type == "text":
             value = cells.canonical_id(self.text)
         elif self._holds(column.type):
-            value = cells.normalised(f"TRY_CAST({self.sql} AS {SQL_TYPES[column.type]})", column.type)
+            value = f"TRY_CAST({self.sql} AS {SQL_TYPES[column.type]})"
         else:
             value = cells.parsed(self.text if self.stored_as is None else cells.trimmed(self.text), column)
         return (
@@ -175,11 +175,12 @@ def _parquet(connection: Connection, origin: Files) -> Raw:
 def _json(connection: Connection, origin: Files, layout: Layout, scratch: Path, name: str) -> Raw:
     jsonlines.load_objects(connection, origin.found, layout.encoding, scratch, name)
     pointers, counts = jsonlines.keys(connection, name, origin.name)
-    columns = {}
-    for key, spellings in pointers.items():
+    columns, values = {}, []
+    for i, (key, spellings) in enumerate(pointers.items()):
         found = ", ".join(f"json_extract_string(json, {literal(pointer)})" for pointer in spellings)
-        columns[key] = RawColumn(cells.cleaned(f"coalesce({found})"), rows=counts[key])
-    return Raw([Part(origin.name, None, name, columns)])
+        values.append(f"coalesce({found}) AS f{i}")
+        columns[key] = RawColumn(cells.cleaned(f"f{i}"), rows=counts[key])
+    return Raw([Part(origin.name, None, f"(SELECT {', '.join(values)} FROM {name})", columns)])
 
 
 def _delimited(origin: Files, layout: Layout, scratch: Path, name: str) -> Raw:

@@ -1,6 +1,7 @@
 """From a table's files and its declared schema to a typed relation in DuckDB."""
 
 from collections.abc import Collection, Iterable
+from functools import reduce
 from pathlib import Path
 
 from dither.errors import InputError
@@ -91,12 +92,18 @@ def _listed(names: list[str]) -> str:
 
 def _typed(part: Part, table: TableSpec, wanted: Collection[str], ids: Collection[str]) -> str:
     """Each wanted column's values, and whether its cell held something that does not fit."""
-    inner, values, outer = [], [], []
+    layers = []  # each step is a SELECT of its own, as DuckDB would repeat an expression that is used twice
     for i, title in enumerate(wanted):
         column, spec = RawColumn(f"r{i}", part[title].stored_as), table.columns[title]
-        inner.append(f"{part[title].sql} AS r{i}")
-        values.append(f"r{i}, {column.typed(spec, is_id=title in ids)} AS v{i}")
         meant = f"{cells.looks_missing(column.text)} OR {cells.declared_missing(column.text, spec)}"
-        outer.append(f"v{i}, CASE WHEN v{i} ISNULL THEN NOT ({meant}) ELSE false END AS misfit{i}")
-    cells_only = f"SELECT {', '.join(inner)} FROM {part.relation}"
-    return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(values)} FROM ({cells_only}))"
+        layers.append(
+            (
+                f"{part[title].sql} AS r{i}",
+                f"r{i}, {column.typed(spec, is_id=title in ids)} AS p{i}",
+                f"r{i}, {cells.normalised(f'p{i}', spec.type)} AS v{i}",
+                f"v{i}, CASE WHEN v{i} ISNULL AND r{i} NOTNULL THEN NOT ({meant}) ELSE false END AS misfit{i}",
+            )
+        )
+    return reduce(
+        lambda rows, step: f"(SELECT {', '.join(step)} FROM {rows})", zip(*layers, strict=True), part.relation
+    )
