@@ -14,6 +14,7 @@ TEXT = ColumnSpec(type="text")
 
 _INTEGER = ColumnSpec(type="integer")
 _PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
+_MARKS = ("NULL", "N/A", "n/a", "NA", "NaN", "nan", "<NA>", "?")
 _CODES = 5  # distinct values with letters, which show that the digits beside them are codes too
 _TOLERANCE = 0.98  # the share of filled cells that must fit, so that one odd row does not decide a type
 _ENOUGH = 20  # cells, among which one may always be odd
@@ -42,6 +43,7 @@ class Readings:
 
     kinds: Sequence[ColumnSpec]
     notes: Sequence[str] = ()
+    marks: Sequence[str] = ()  # values of a text column that may be meant as missing
     shows_convention: bool = (
         False  # its cells prove which mark is the decimal one, or whether days come first
     )
@@ -71,7 +73,11 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
     (total,) = connection.execute("SELECT coalesce(sum(n), 0) FROM seen WHERE NOT gap").fetchall()[0]
     odd = round((1 - best) * total)
     if not fit or odd > (0 if is_id else max((1 - _TOLERANCE) * total, total >= _ENOUGH)):
-        return Readings([TEXT], [] if is_id else _text_notes(title, fit, [c for c, _, gap in counted if gap]))
+        return Readings(
+            [TEXT],
+            [] if is_id else _nearly(title, fit),
+            marks=[c for c, _, _ in counted if c in _MARKS and not is_id],
+        )
     chosen, *others = [kind for kind, share in fit.items() if share == best]
     if chosen.type == "integer" and _any(connection, r"regexp_full_match(cell, '0\d+|[+]\d{9,}')"):
         return Readings([TEXT])  # a code or a telephone number, which keeps its spelling
@@ -89,7 +95,9 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
         f"{odd:,} of {total:,} cells of {title!r} do not fit the type {chosen.type} and are read as missing."
     ]
     return Readings(
-        kinds, misfits * bool(odd) + _disguised_dates(title, chosen, filled), marked and not rivals
+        kinds,
+        misfits * bool(odd) + _disguised_dates(title, chosen, filled),
+        shows_convention=marked and not rivals,
     )
 
 
@@ -164,21 +172,14 @@ def _widened(connection: Connection, kind: ColumnSpec, is_id: bool) -> ColumnSpe
     return kind
 
 
-def _text_notes(title: str, fit: dict[ColumnSpec, float], gaps: list[str]) -> list[str]:
-    if fit:
-        nearest = max(fit, key=fit.__getitem__)
-        return [
-            f"{title!r} is read as text, as only {int(100 * fit[nearest])}% of it fits {nearest.type}. "
-            f"To read the rest as missing, set {setting(nearest)}."
-        ]
-    marks = ", ".join(
-        f'"{gap}"' for gap in gaps if gap in ("NULL", "N/A", "n/a", "NA", "NaN", "nan", "<NA>", "?")
-    )
-    return (
-        [f"in {title!r}, {marks} is a value like any other. If not, set missing = [{marks}]."]
-        if marks
-        else []
-    )
+def _nearly(title: str, fit: dict[ColumnSpec, float]) -> list[str]:
+    if not fit:
+        return []
+    nearest = max(fit, key=fit.__getitem__)
+    return [
+        f"{title!r} is read as text, as only {int(100 * fit[nearest])}% of it fits {nearest.type}. "
+        f"To read the rest as missing, set {setting(nearest)}."
+    ]
 
 
 def _disguised_dates(title: str, kind: ColumnSpec, filled: Collection[str]) -> list[str]:

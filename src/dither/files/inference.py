@@ -60,7 +60,7 @@ def propose_schema(
             notes += _rounded_ids(connection, key, columns[key])
         if owner == "row" or (owner and key and _never_repeats(connection, columns[key])):
             notes += _likelier_units(connection, columns, kinds)
-        notes += _rare_keys(connection, columns)
+        notes += _rare_keys(connection, columns) + _possibly_missing(found)
     if isinstance(origin, Files) and origin.format != "json":
         layout = layout.model_copy(update={"width": raw.parts[0].width})
     return Proposal(
@@ -226,3 +226,10 @@ def _rare_keys(connection: Connection, columns: dict[str, RawColumn]) -> list[No
     ]
     text = f"very few rows have the key {', '.join(rare[:10])}. Names are public: remove any that tells of one person."
     return [Note(text)] if rare else []
+
+
+def _possibly_missing(found: dict[str, Readings]) -> list[Note]:
+    marks = ", ".join(sorted({f'"{mark}"' for each in found.values() for mark in each.marks}))
+    titles = ", ".join(repr(title) for title, each in found.items() if each.marks)
+    text = f"in {titles}, {marks} is a value like any other. If it means no value, set missing = [{marks}]."
+    return [Note(text)] if marks else []

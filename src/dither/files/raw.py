@@ -1,5 +1,6 @@
 """A table of any format as relations of raw columns, before their types are applied."""
 
+import errno
 import filecmp
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -99,9 +100,12 @@ def reading(origin: Origin) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"Cannot read {origin.name}: {error.strerror or error} ({error.filename or 'working copy'})."
-        ) from None
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise InputError(
+                f"Cannot write a working copy of {origin.name} in the project's folder: {error.strerror}. "
+                "Nothing was spent. Free some space."
+            ) from None
+        raise InputError(f"Cannot read {error.filename or origin.name}: {error.strerror or error}.") from None
     except duckdb.OutOfMemoryException:
         raise InputError(
             f"Reading {origin.name} needs more memory or disk space. Allow more with DITHER_MEMORY=8GB."
