@@ -9,9 +9,11 @@ import pytest
 import tomlkit
 import yaml
 from support import cli, declare, edit, project_of, spent
+from typer.testing import CliRunner
 
 import dither
 from dither import InputError
+from dither.cli import app
 
 SOUND = {
     "unit": "user",
@@ -35,6 +37,7 @@ FAULTS = [
     ("no-horizon", "serious", {"unit": "user-day"}, {"unit": "user-day", "releases": 1}),
     ("total-in-name-only", "serious", {"epsilon": 50}, {"epsilon": 10}),
     ("total-in-name-only", "serious", {**DAILY, "epsilon": 1}, DAILY),
+    ("total-in-name-only", "serious", {"total_epsilon": 50}, {"total_epsilon": 5}),
     ("total-high", "warning", {"epsilon": 12}, {}),
     ("total-understated", "serious", {**DAILY, "total_epsilon": 0.1}, {**DAILY, "total_epsilon": 3}),
     ("delta-too-large", "serious", {"delta": 1e-5}, {"delta": 1e-7}),
@@ -44,7 +47,7 @@ FAULTS = [
     ("relaxation-called-pure", "serious", {"definition": "pure", "delta": 1e-9}, {"definition": "pure", "delta": 0}),
     ("relaxation-called-pure", "serious", {"definition": "pure", "rho": 0.01}, {"definition": "zcdp", "rho": 0.01}),
     ("conversion-understated", "warning", {"rho": 0.25, "epsilon": 4.4, "delta": 1e-10}, {"rho": 0.25, "epsilon": 4.7, "delta": 1e-10}),
-    ("central-figure-untrusted-server", "serious", {"server_trusted": False}, {"server_trusted": False, "trust": "local"}),
+    ("central-figure-untrusted-server", "serious", {"server_trusted": False, "trust": "Central"}, {"server_trusted": False, "trust": "local"}),
     ("analyst-collusion", "warning", {"budget_per_analyst": True}, {"analysts": 30}),
     ("analyst-collusion", "serious", {"budget_per_analyst": True, "analysts": 30}, {"budget_per_analyst": True, "analysts": 1}),
     ("bounds-from-data", "serious", {"bounds_from": "data"}, {"bounds_from": "private"}),
@@ -79,11 +82,9 @@ def test_each_fault_is_found_and_its_sound_twin_passes(tmp_path, id, severity, f
 
 def test_the_exit_status_follows_the_chosen_severity(tmp_path):
     path = described(tmp_path, {"epsilon": 12, "name": "\x1b[2J"})
-    lenient, strict = (
-        cli("check", path, cwd=tmp_path),
-        cli("check", path, "--fail-on", "warning", "--json", cwd=tmp_path),
-    )
-    assert (lenient.returncode, strict.returncode, "\x1b" in lenient.stdout) == (0, 1, False)
+    lenient = CliRunner().invoke(app, ["check", str(path)])
+    strict = CliRunner().invoke(app, ["check", str(path), "--fail-on", "warning", "--json"])
+    assert (lenient.exit_code, strict.exit_code, "\\x1b[2J" in lenient.stdout) == (0, 1, True)
     assert json.loads(strict.stdout)["findings"][0].keys() >= {"id", "severity", "reason", "fix"}
     assert found(dither.check(path, ignore="total-high")) == []
 

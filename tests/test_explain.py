@@ -124,6 +124,7 @@ def test_backwards_finds_the_largest_budget_within_the_risk(limit, figure, optio
         {"epsilon": 1, "schedule": "epsilon 2, daily for a week"},
         {"epsilon": 1, "epsilom": 1},
         {"truth": 0.5},
+        {"epsilon": 1, "releases": 9, "sample": 0.5, "composition": "bounded-range"},
         {"max_tpr": 0.001},
         {"max_guess": 0.51, "delta": 0.4},
     ],
@@ -139,7 +140,7 @@ def test_bad_questions_are_refused(options):
     [
         {"epsilon": 1e6, "delta": 0.5, "releases": 10**7, "group": 10**6, "sample": 1e-9},
         {"epsilon": 1e-6, "releases": 10**7, "total_delta": 1e-100},
-        {"epsilon": 1e-6, "shuffle": 10**10, "releases": 2, "group": 2},
+        {"epsilon": 1e-6, "shuffle": 10**8, "releases": 2, "group": 2},
         {"epsilon": 30, "shuffle": 2},
         {"rho": 1e6, "releases": 10**7, "group": 10**6, "delta": 1e-100},
         {"mu": 1e3, "sample": 0.5, "delta": 0.5},

@@ -124,6 +124,7 @@ def test_limits_in_delta_and_in_the_other_currency():
         ("unit: user\nepsilon: 0.5\nperiod: month\nhorizon: 1 year", []),
         ("unit: user\nepsilon: 0.8\nperiod: month\nhorizon: 1 year", ["policy-exceeded"]),
         ("unit: user\nepsilon: 0.5\nperiod: month", ["policy-exceeded"]),
+        ("unit: user\nepsilon: 0.5\nrenews: true", ["policy-exceeded"] * 2),
         ("unit: click\nrho: 0.01", ["policy-unit"]),
     ],
 )

@@ -7,13 +7,15 @@ from decimal import Decimal
 import jsonschema
 import pytest
 import yaml
-from support import cli, edit, project_of
+from support import edit, project_of
+from typer.testing import CliRunner
 
 import dither
 from dither import InputError
 from dither.advice.loading import read_records
 from dither.advice.opendp import record_yaml
 from dither.advice.registry import find, registry_text, select, shipped
+from dither.cli import app
 from dither.report.figures import inline_svg
 from dither.report.plots import registry_plot
 from dither.report.registry import comparison_text, list_text, record_text
@@ -154,10 +156,17 @@ def test_labels_export_valid_with_the_total(tmp_path, validate, budget):
     assert record.total.guarantee.epsilon <= project.label().total.epsilon
 
 
-def test_the_commands(tmp_path):
-    assert cli("registry", "export", "apple-emoji", "census-2020", "-o", "out", cwd=tmp_path).returncode == 0
-    assert cli("registry", "import", "out", "-o", "mine.toml", cwd=tmp_path).returncode == 0
-    listed = cli("registry", "list", "--from", "mine.toml", "--trust", "local", "--json", cwd=tmp_path)
-    assert [(r["id"], r["base"]["epsilon"]) for r in json.loads(listed.stdout)] == [("apple-emoji", 4)]
-    missing = cli("registry", "show", "apple-emojis", cwd=tmp_path)
-    assert (missing.returncode, "Did you mean 'apple-emoji'?" in missing.stderr) == (2, True)
+def test_the_commands(tmp_path, monkeypatch):
+    def run(*arguments):
+        return CliRunner().invoke(app, ["registry", *arguments], catch_exceptions=False).stdout
+
+    monkeypatch.chdir(tmp_path)
+    run("export", "apple-emoji", "census-2020", "-o", "out")
+    run("import", "out", "-o", "mine.toml")
+    listed = json.loads(run("--from", "mine.toml", "--trust", "local", "--json"))
+    assert [(r["id"], r["base"]["epsilon"]) for r in listed] == [("apple-emoji", 4)]
+    assert f"{len(shipped())} listed" in run()
+    assert "epsilon 360" in run("compare", "apple-emoji", "uber", "-o", "two.svg")
+    assert (tmp_path / "two.svg").exists()
+    with pytest.raises(InputError, match="Did you mean 'apple-emoji'"):
+        run("show", "apple-emojis")

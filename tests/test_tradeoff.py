@@ -70,6 +70,13 @@ def test_a_rehearsal_predicts_real_errors_without_the_data(project):
         project.tradeoff("SELECT COUNT(*) FROM t GROUP BY g", epsilon=1, release=1)
 
 
+def test_a_copy_that_lacks_a_column_is_passed_over(project):
+    project.synth("t", epsilon=1, columns=["who", "g"], method="mst").release()
+    assert project.tradeoff(GROUPED, epsilon=1).source == "public facts"
+    with pytest.raises(InputError, match="Release 1 lacks"):
+        project.tradeoff(GROUPED, epsilon=1, release=1)
+
+
 def test_bad_requests(project):
     project.synth("t", epsilon=1, columns=["who", "g"], method="mst").release(seed=1)
     for sql, options in [

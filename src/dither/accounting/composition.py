@@ -15,7 +15,7 @@ Floats = NDArray[np.floating[Any]]
 
 MAX_SAMPLED_MU = 20  # beyond it, exp(loss) overflows
 _TAIL = 1e-30
-_POINTS = 2**18
+_POINTS = 120_000  # a little under a power of two
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class LossDistribution:
 
     def delta(self, epsilon: float) -> float:
         above = np.searchsorted(self.losses, epsilon)
-        return min(1.0, self.unlisted - float(self.masses[above:] @ np.expm1(epsilon - self.losses[above:])))
+        return min(
+            1.0, self.unlisted - float(np.sum(self.masses[above:] * np.expm1(epsilon - self.losses[above:])))
+        )
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,9 @@ def _repeated(one: LossDistribution, step: float, count: int) -> LossDistributio
         spectrum, count, out=np.zeros_like(spectrum), where=np.abs(spectrum) > _TAIL ** (1 / count)
     )
     masses = np.roll(np.fft.irfft(powered, size), -(first % size)).astype(np.float64)
-    growth = count * np.linalg.norm(np.abs(spectrum).astype(np.float64) ** (count - 1)) + math.sqrt(size)
+    growth = count * math.sqrt(np.sum(np.abs(spectrum).astype(np.float64) ** (2 * count - 2))) + math.sqrt(
+        size
+    )
     error = 8 * float(np.finfo(np.longdouble).eps) * math.log2(size) * float(growth)
     return LossDistribution(
         (first + np.arange(size)) * step,

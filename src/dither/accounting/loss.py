@@ -5,7 +5,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal, InvalidOperati
 from fractions import Fraction
 from typing import Literal
 
-from dither.accounting.rounding import exact, times
+from dither.accounting.rounding import exact
 from dither.errors import InputError
 
 Amount = int | float | str | Decimal | Fraction
@@ -40,8 +40,8 @@ def show(value: Fraction | float, *, down: bool = False, digits: int = 6) -> str
 
 
 def percent(chance: float) -> str:
-    """A bound on a chance, rounded up."""
-    return f"{show(times(chance, 100), digits=3)}%"
+    """A bound on a chance, rounded up. The margin that covers rounding error does not turn 75% into 75.1%."""
+    return f"{show(float(f'{100 * chance:.11g}'), digits=3)}%"
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Literal, get_args
 
-from dither.accounting import Loss, exact, show
+from dither.accounting import show
 from dither.accounting.definitions import Approximate, Concentrated
 from dither.advice.deployment import Deployment
-from dither.advice.policy import Rules
 from dither.advice.remedies import remedies
 from dither.advice.spans import YEAR
 from dither.advice.totals import MAX_RELEASES, Scenario, method_name
@@ -40,13 +39,18 @@ def horizon(d: Deployment) -> tuple[Scenario | None, str]:
     if d.period and not d.horizon:
         span = d.period if d.period.minutes > YEAR.minutes else YEAR
         return d.scenario(min(d.count_in(span), MAX_RELEASES)), f"after {span}"
-    return d.scenario(d.count or 1), f"over {d.horizon}" if d.horizon else "in all"
+    return d.scenario(
+        d.count or 1
+    ), f"over {d.horizon}" if d.horizon else "each time" if d.renews else "in all"
 
 
-def _total(d: Deployment) -> Approximate | None:
-    if scenario := horizon(d)[0]:
-        return scenario.total().guarantee
-    return Approximate(d.total_epsilon, d.total_delta or 0) if d.total_epsilon else None
+def counted_total(d: Deployment) -> Approximate | None:
+    """What the releases add up to, or what is advertised if their number is unknown and that is more."""
+    scenario = horizon(d)[0]
+    ours = scenario.total().guarantee if scenario else None
+    if d.total_epsilon and (ours is None or (not d.count and d.total_epsilon > ours.epsilon)):
+        return Approximate(d.total_epsilon, d.total_delta or (ours.delta if ours else 0))
+    return ours
 
 
 def _unit(d: Deployment) -> Iterator[Finding]:
@@ -78,7 +82,7 @@ def _unit(d: Deployment) -> Iterator[Finding]:
 
 def _horizon(d: Deployment) -> Iterator[Finding]:
     if not d.horizon and (d.period or d.renews or (d.covers == "person-period" and not d.releases)):
-        total, when = _total(d), horizon(d)[1]
+        total, when = counted_total(d), horizon(d)[1]
         growth = f": it is {total} {when}" if total and d.period else ""
         yield finding(
             "no-horizon",
@@ -90,7 +94,7 @@ def _horizon(d: Deployment) -> Iterator[Finding]:
 
 
 def _size(d: Deployment) -> Iterator[Finding]:
-    (scenario, when), total = horizon(d), _total(d)
+    (scenario, when), total = horizon(d), counted_total(d)
     if total is None:
         reason = "No epsilon, rho or mu is stated, so there is no guarantee to review."
         yield finding("no-parameters", "serious", reason, "Publish the parameters of each release.")
@@ -104,11 +108,12 @@ def _size(d: Deployment) -> Iterator[Finding]:
             reason=f"The total is {total} {when}. {effect}: an attacker's odds about one unit may grow by a "
             f"factor of about {odds}. Up to 1 is conservative {_NIST}.",
             fix=f"Bring the total down to {HIGH} or less.",
-            remedies=remedies(scenario or Scenario(total), d),
+            remedies=remedies(
+                scenario if scenario and scenario.total().guarantee == total else Scenario(total), d
+            ),
         )
     if scenario and d.total_epsilon and (d.count or not d.period):
-        valid = [t for t in scenario.totals() if "Gaussian" not in (t.assumes or "")]
-        least = min(valid, key=lambda t: t.guarantee.epsilon)
+        least = scenario.tightest()
         if d.total_epsilon < 0.99 * least.guarantee.epsilon:
             method = method_name(least.composition, least.conversion, scenario.releases)
             reason = (
@@ -119,7 +124,7 @@ def _size(d: Deployment) -> Iterator[Finding]:
 
 
 def _delta(d: Deployment) -> Iterator[Finding]:
-    total, n = _total(d), d.population or _USUAL_POPULATION
+    total, n = counted_total(d), d.population or _USUAL_POPULATION
     if total and total.delta * n > 0.1:
         size = f"about {n:,} units" if d.population else f"even {n:,} units (no population is given)"
         yield finding(
@@ -174,7 +179,7 @@ def _trust(d: Deployment) -> Iterator[Finding]:
             "not collude.",
         )
     if d.budget_per_analyst and d.analysts != 1:
-        total, count = _total(d), d.analysts or 2
+        total, count = counted_total(d), d.analysts or 2
         pooled = total and total.repeated(count)
         yield finding(
             "analyst-collusion",
@@ -261,31 +266,3 @@ CHECKS: tuple[Callable[[Deployment], Iterator[Finding]], ...] = (
     _models,
     _reason,
 )
-
-
-def against_policy(d: Deployment, rules: Rules) -> Iterator[Finding]:
-    if rules.unit not in (None, "event") and d.covers in (None, "event"):
-        reason = f"{rules.title} sets limits for each {rules.unit}, and the unit is not known to cover one."
-        yield finding("policy-unit", "serious", reason, f"Make each {rules.unit} the unit.")
-    each = d.each
-    for limit in rules.limits if each else ():
-        window = min(filter(None, (limit.per, d.horizon)), key=lambda span: span.minutes, default=None)
-        if (d.period or d.renews) and not window:
-            reason = f"{rules.title} allows {limit}, and a budget that renews with no end passes any total."
-        else:
-            count = min(d.count_in(window or YEAR), MAX_RELEASES)
-            if limit.rho and isinstance(each, Concentrated):
-                used = Loss("rho", exact(each.repeated(count).rho))
-            elif limit.rho and isinstance(each, Approximate):
-                used = Loss("rho", count * exact(each.epsilon) ** 2 / 2, count * exact(each.delta))
-            else:
-                scenario = d.scenario(count)
-                assert scenario is not None
-                total = scenario.total().guarantee
-                used = Loss("epsilon", exact(total.epsilon), exact(total.delta))
-            if limit.allows([used]):
-                continue
-            reason = f"{rules.title} allows {limit}, and this spends {limit.used([used])}."
-        yield finding(
-            "policy-exceeded", "serious", reason, "Spend less on each release, or release less often."
-        )

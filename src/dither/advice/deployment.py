@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from dither.accounting.definitions import Approximate, Concentrated, Definition, GaussianDP, Renyi
-from dither.advice.documents import Delta, Duration, Epsilon, Rho
+from dither.advice.documents import Delta, Duration, Epsilon, Rho, keyword
 from dither.advice.question import Order, Scale
 from dither.advice.spans import YEAR, Span
 from dither.advice.totals import MAX_RELEASES, Composition, Scenario, Total
@@ -89,6 +89,12 @@ class Deployment(Section):
     pretraining: Literal["none", "disjoint", "overlapping", "unknown"] | None = None
     predicts: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+
+    _keywords = field_validator(
+        *("product", "scope", "advertised_scope", "definition", "composition", "trust"),
+        *("bounds_from", "keys_from", "protects", "pretraining"),
+        mode="before",
+    )(keyword)
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

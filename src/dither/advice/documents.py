@@ -42,6 +42,11 @@ Delta = Annotated[float, _amount("delta")]
 Duration = Annotated[Span, PlainValidator(_parsed(lambda text: Span.parse(str(text)))), PlainSerializer(str)]
 
 
+def keyword(value: Any) -> Any:
+    """For a field that takes one of a few words, in any letter case."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 class _Loader(yaml.BaseLoader):
     """Leaves every scalar as text for the model to read, so that `no` is no boolean and `1:30` no number."""
 

@@ -17,8 +17,6 @@ def read_deployment(path: Path) -> Deployment:
     content = read_document(path)
     if is_opendp(content):
         return from_opendp(content, path)
-    if list(content) == ["deployment"] and isinstance(content["deployment"], dict):
-        content = content["deployment"]
     return validated(Deployment, content, f"{path} is not a valid deployment:")
 
 
@@ -48,6 +46,6 @@ def _records(path: Path) -> list[Record]:
     content = read_document(path)
     if is_opendp(content):
         return [from_opendp(content, path)]
-    several = list(content) != ["deployment"] and any(isinstance(value, dict) for value in content.values())
+    several = all(isinstance(value, dict) for value in content.values())
     id = "".join(letter if letter.isalnum() else "-" for letter in path.stem).strip("-")
-    return records_in(content if several else {id: content.get("deployment", content)}, path)
+    return records_in(content if several else {id: content}, path)

@@ -56,10 +56,15 @@ def from_opendp(content: Mapping[str, Any], path: Path) -> Record:
         return (words[:300] + "..." * (len(words) > 300)) or None
 
     def named(where: str, names: Mapping[str, str]) -> str | None:
-        return next((ours for ours, theirs in names.items() if theirs == text(where)), None)
+        return next(
+            (ours for ours, theirs in names.items() if theirs.lower() == (text(where) or "").lower()), None
+        )
 
     if not text("basic.name"):
         raise InputError(f"{path} is not an OpenDP record: it has no deployment.basic.name. Add one.")
+    date = text("basic.publication_date")
+    if date and not re.match(r"\d{4}(-|$)", date):
+        raise InputError(f"{path} has the publication_date {date[:40]!r}. Write it as YYYY-MM-DD.")
     unit, unprotected = text("privacy_loss.privacy_unit"), text("dp_variant.unprotected_quantities")
     many = {"Many releases": True, "One release": False}.get(text("deployment_model.release_type") or "")
     if text("deployment_model.release_type_details") == _ONE_BUDGET:
@@ -76,7 +81,7 @@ def from_opendp(content: Mapping[str, Any], path: Path) -> Record:
         "id": content["url_slug"],
         "name": text("basic.name"),
         "organization": text("basic.data_curators"),
-        "year": (text("basic.publication_date") or "")[:4] or None,
+        "year": date and date[:4],
         "sector": named("basic.data_product_sector", _SECTORS),
         "product": named("basic.data_product_type", _PRODUCTS),
         "mechanism": text("implementation.mechanisms"),

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from dither.accounting import DEFAULT_DELTA, Loss, epsilon_for_rho, exact, show
-from dither.advice.documents import Delta, Duration, Epsilon, Rho, read_document, validated
+from dither.advice.documents import Delta, Duration, Epsilon, Rho, keyword, read_document, validated
 from dither.errors import BudgetError, InputError
 from dither.ledger import Account, Policy
 from dither.spec import PROJECT_FILE, UnitKind
@@ -61,7 +61,7 @@ class Limit(Section):
 class Rules(Section):
     format: Literal[1, "1"] = 1
     name: str | None = None
-    unit: UnitKind | None = None
+    unit: Annotated[UnitKind | None, BeforeValidator(keyword)] = None
     limits: tuple[Limit, ...] = Field(min_length=1, max_length=100)
 
     @classmethod

@@ -77,6 +77,9 @@ class Question(Section):
             "Sampling and shuffling assume different neighbours. Ask about one at a time.": (
                 self.shuffle and self.sample < 1
             ),
+            "A sampled or shuffled step no longer has a bounded range. Choose another composition.": (
+                self.composition == "bounded-range" and (self.shuffle or self.sample < 1)
+            ),
             "This has no epsilon at a delta of 0. Give a small one, such as 1e-9.": (
                 self.total_delta == 0 or (self.delta == 0 and (self.shuffle or not pure))
             ),

@@ -25,9 +25,7 @@ def remedies(scenario: Scenario, deployment: Deployment) -> list[str]:
 
 
 def _tighter(scenario: Scenario) -> str:
-    now = scenario.total().guarantee
-    general = [total for total in scenario.totals() if "Gaussian" not in (total.assumes or "")]
-    best = min(general, key=lambda total: total.guarantee.epsilon)
+    now, best = scenario.total().guarantee, scenario.tightest()
     if best.guarantee.epsilon < 0.95 * now.epsilon:
         method = method_name(best.composition, best.conversion, scenario.releases)
         return f"Tighter accounting: the same releases are {best.guarantee} ({method})."

@@ -1,15 +1,16 @@
 """A review of a project, or of any deployment that a file describes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dither.advice.checks import CHECKS, SEVERITIES, Finding, Severity, against_policy, finding, horizon
+from dither.advice.checks import CHECKS, SEVERITIES, Finding, Severity, counted_total, finding, horizon
+from dither.advice.compliance import against_policy, own_policy
 from dither.advice.deployment import Deployment, scope_of
 from dither.advice.evidence import examine
 from dither.advice.policy import Rules
 from dither.errors import InputError
 from dither.release import Facts, Gate, Guarantee
-from dither.spec import PROJECT_FILE, ProjectSpec
+from dither.spec import PROJECT_FILE
 
 _CAP = (
     "A budget cannot be lowered. If nothing is spent yet, start again with a smaller one; otherwise hold the "
@@ -18,6 +19,7 @@ _CAP = (
 _PROJECT_FIXES = {
     "total-high": _CAP,
     "total-in-name-only": _CAP,
+    "delta-too-large": "{fix} " + _CAP,
     "event-level-unit": "Start a project with --unit on the column that identifies a person. If each unit "
     'already is a whole person, set kind = "person" under [unit].',
     "no-reason": f'Add reason = "..." under [budget] in {PROJECT_FILE}: the risk that was tolerated and the accuracy '
@@ -50,15 +52,10 @@ def review_deployment(deployment: Deployment, name: str, policy: Path | None = N
     findings = [found for check in CHECKS for found in check(deployment)]
     if policy:
         findings += against_policy(deployment, Rules.read(policy))
-    scenario, when = horizon(deployment)
-    known = scenario and (deployment.period or not deployment.renews)
-    total = (
-        f"Its total is {scenario.total().guarantee} {when}."
-        if scenario and known
-        else "Its total is not known."
-    )
+    total, when = counted_total(deployment), horizon(deployment)[1]
+    summary = f"It comes to {total} {when}." if total else "Its total is not known."
     return Review(
-        subject=deployment.name or name, summary=total, steward_only=False, findings=_ordered(findings)
+        subject=deployment.name or name, summary=summary, steward_only=False, findings=_ordered(findings)
     )
 
 
@@ -89,7 +86,7 @@ def review_project(gate: Gate, read_data: bool) -> Review:
         seeded=any(charge.seeded for charge in account.charges),
     )
     general = [
-        found.model_copy(update={"fix": _PROJECT_FIXES.get(found.id, found.fix)})
+        found.model_copy(update={"fix": _PROJECT_FIXES.get(found.id, "{fix}").format(fix=found.fix)})
         for check in CHECKS
         for found in check(deployment)
     ]
@@ -99,19 +96,5 @@ def review_project(gate: Gate, read_data: bool) -> Review:
         subject=f"The project of {', '.join(spec.tables)}",
         summary=f"Each {account.unit} may lose {budget} in all, and has lost {account.spent} so far.",
         steward_only=read_data,
-        findings=_ordered([*general, *seen, *_policy(spec, gate.warehouse.folder)]),
+        findings=_ordered([*general, *seen, *own_policy(spec, gate.warehouse.folder)]),
     )
-
-
-def _policy(spec: ProjectSpec, folder: Path) -> Iterator[Finding]:
-    if path := spec.budget.policy_file(folder):
-        try:
-            rules = Rules.read(path)
-        except InputError as error:
-            reason = f"Every release is refused, because the policy cannot be read. {error}"
-            yield finding("policy-unreadable", "serious", reason, "Restore or correct the policy file.")
-            return
-        if not rules.covers(spec.unit.kind):
-            reason = f"Every release is refused: the policy's limits are for each {rules.unit}."
-            fix = f'If one {spec.unit.name} is one {rules.unit}, set kind = "{rules.unit}" under [unit].'
-            yield finding("policy-unit", "serious", reason, fix)

@@ -24,6 +24,7 @@ MAX_RELEASES = 10**7
 Composition = Literal["plain", "optimal", "zcdp", "renyi", "bounded-range"]
 
 _FIXED = "the number and size of the releases are fixed in advance"
+_CONTINUOUS = "all the noise is continuous Gaussian"
 _BOUNDED = "each step has a bounded range, as the exponential mechanism does"
 
 
@@ -65,6 +66,11 @@ class Scenario:
             f"{self.composition} composition gives no total for this guarantee, at this delta. "
             f"Choose from: {', '.join(dict.fromkeys(offered))}."
         )
+
+    def tightest(self) -> Total:
+        """Of those that hold for any mechanism."""
+        general = (total for total in self.totals() if total.assumes != _CONTINUOUS)
+        return min(general, key=lambda total: total.guarantee.epsilon)
 
     def totals(self) -> Iterator[Total]:
         """Every valid total, the natural one first. The later ones take longer to compute."""
@@ -127,7 +133,7 @@ class Scenario:
             case Concentrated(omega=math.inf):
                 yield by("Bun-Steinke", bun_steinke(whole.rho, delta))
                 exact = GaussianDP(math.sqrt(2 * whole.rho))
-                yield by(exact.conversion, exact.epsilon_at(delta), "all the noise is continuous Gaussian")
+                yield by(exact.conversion, exact.epsilon_at(delta), _CONTINUOUS)
 
     def _sampled(self, each: Convertible) -> Iterator[Total]:
         """The least of three bounds: with no credit for sampling, by way of epsilon, and for Gaussian DP exactly."""

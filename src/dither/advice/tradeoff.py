@@ -56,8 +56,10 @@ def trade_off(
             f"Release {release} is not a synthetic copy of the one private table that the query reads. {known}"
         )
     scales = {}
-    if release or (unknown and copies):
-        release = release or copies[-1]
+    if release is None and unknown and copies:
+        needed = set(plans[0].reads[private[0]]) - {warehouse.spec.tables[private[0]].id_column}
+        release = max((number for number, columns in copies.items() if needed <= columns), default=None)
+    if release:
         errors = rehearse(warehouse, private[0], gate.recall(release), sql, offers, profiles, progress)
         source = f"rehearsals on the synthetic rows of release {release}"
         notes = [
@@ -109,14 +111,14 @@ def offers_for(account: Account, epsilons: Sequence[Amount], rhos: Sequence[Amou
     return [budget.share(amount) for amount in sorted(amounts)]
 
 
-def _synthetic_releases(account: Account, tables: list[str]) -> list[int]:
-    """A seeded copy is not private, so it is not a public fact."""
-    return [
-        number
+def _synthetic_releases(account: Account, tables: list[str]) -> dict[int, set[str]]:
+    """The columns of each. A seeded copy is not private, so it is not a public fact."""
+    return {
+        number: {item["column"] for item in label["accuracy"]}
         for number, label in account.labels.items()
         if (label["kind"], label["status"], label["tables"], label["private"])
         == ("synth", "released", tables, True)
-    ]
+    }
 
 
 def _point(gate: Gate, account: Account, plan: QueryPlan, errors: Errors) -> Point:

@@ -22,6 +22,13 @@ from dither.errors import DitherError
 
 app = typer.Typer(
     help="Publish statistics and synthetic data under differential privacy. Try `dither demo` first.",
+    epilog="""\b
+    Five steps to a release that you can stand behind:
+      1. Define the analysis   dither query --dry-run
+      2. State the guarantee   dither init --unit
+      3. Set parameters        dither explain --max-guess, dither registry
+      4. Evaluate              dither tradeoff, dither check
+      5. Document              dither init --reason, dither label""",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, which can be private

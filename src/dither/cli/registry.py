@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, Option, Typer
+from typer.core import TyperGroup
 
 from dither.cli.explaining import Plot, write_plot
 from dither.cli.options import Json
@@ -15,7 +16,21 @@ from dither.errors import InputError
 if TYPE_CHECKING:
     from dither.advice.registry import Record
 
-app = Typer(rich_markup_mode=None)
+
+class _ListByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = args and (args[0] == "--help" or not args[0].startswith("-"))
+        return super().parse_args(ctx, args if named else ["list", *args])
+
+
+app = Typer(
+    cls=_ListByDefault,
+    rich_markup_mode=None,
+    help="""Look up real deployments and what they cost in all. By itself, it lists them.
+
+    Example: dither registry show apple-emoji
+    """,
+)
 
 Year = Annotated[str | None, Option("--year", metavar="YEAR", help="Such as 2020, or 2017-2021.")]
 Sector = Annotated[str | None, Option("--sector", metavar="NAME", help="Such as government or commercial.")]
@@ -70,18 +85,6 @@ def list_records(
         _print_json(records)
     else:
         print(list_text(records))
-
-
-@app.callback(invoke_without_command=True)
-def _registry(context: Context, as_json: Json = False) -> None:
-    """Look up real deployments and what they cost a person in all. By itself, it lists them.
-
-    Example: dither registry show apple-emoji
-    """
-    if context.invoked_subcommand is None:
-        list_records(as_json=as_json)
-    elif as_json:
-        raise InputError(f"Put --json after `{context.invoked_subcommand}`.")
 
 
 @app.command()

@@ -7,7 +7,7 @@ from dither.advice.explaining import Explanation, Method
 from dither.advice.reviewing import Review
 from dither.advice.totals import method_name
 from dither.advice.tradeoff import Point, TradeOff
-from dither.report.text import fields, grid, one_line
+from dither.report.text import fields, grid
 
 _EQUIVALENTS = {
     "implies_rho": "It implies zCDP at rho {}.",
@@ -86,7 +86,7 @@ def explanation_text(e: Explanation) -> str:
 
 
 def review_text(review: Review) -> str:
-    sections = [f"{one_line(review.subject)}\n{one_line(review.summary)}"]
+    sections = [fields([("Reviewed", review.subject), ("Total", review.summary)])]
     for found in review.findings:
         body = fields([("  Why", found.reason), ("  Fix", found.fix), ("  Remedies", found.remedies)])
         sections.append(f"{found.severity.upper()}  {found.id}\n{body}")

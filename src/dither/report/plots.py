@@ -99,7 +99,7 @@ def tradeoff_plot(view: TradeOff) -> Figure:
             axes = panel(_short(name, 30), margins, _OWN)
             axes.set(
                 yscale="log",
-                ylabel=textwrap.fill(f"95% of errors are within this {view.scales.get(name, '')}", 34),
+                ylabel=textwrap.fill(f"95% of errors are within this {view.scales.get(name, '')}", 28),
             )
             _plain_ticks(axes.yaxis, min(filter(None, margins)), max(filter(None, margins)))
         shares = [("Attacker's best guess", [point.best_guess for point in view.points], _MARK, 0.48)]

@@ -3,7 +3,7 @@
 from dither.spec.columns import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Rule, Value
 from dither.spec.project import FORMAT, ProjectSpec, UnitKind, UnitSpec
 from dither.spec.section import find_name
-from dither.spec.tables import CsvDialect, Link, TableSpec
+from dither.spec.tables import Link, TableSpec
 from dither.spec.toml import PROJECT_FILE, new_project_text, parse_project, with_budget, with_table
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "TEMPORAL",
     "ColumnSpec",
     "ColumnType",
-    "CsvDialect",
     "Link",
     "ProjectSpec",
     "Rule",
