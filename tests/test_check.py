@@ -176,6 +176,14 @@ def test_rows_sold_as_people_are_found(visits):
     assert found(project.check()) == found(project.check(data=False)) == [("event-level-unit", "warning")]
 
 
+@pytest.mark.parametrize(("column", "id"), [("order_id", "event-level-unit"), ("user_day", "no-horizon")])
+def test_a_unit_named_like_less_than_a_person_is_questioned_until_declared(tmp_path, column, id):
+    project = project_of(tmp_path, {column: [1, 2]}, unit=column, epsilon=1, delta=0, reason="Agreed.")
+    assert [finding.id for finding in project.check(data=False).findings] == [id]
+    edit(project, lambda document: document["unit"].update(kind="person"))
+    assert found(project.check(data=False)) == []
+
+
 def test_a_project_answers_for_its_delta_invariants_and_seeds(visits):
     project = visits(unit="patient_id", delta="0.02")
     edit(project, lambda document: document.update(sharing={"invariants": ["beds"]}))

@@ -39,9 +39,8 @@ def horizon(d: Deployment) -> tuple[Scenario | None, str]:
     if d.period and not d.horizon:
         span = d.period if d.period.minutes > YEAR.minutes else YEAR
         return d.scenario(min(d.count_in(span), MAX_RELEASES)), f"after {span}"
-    return d.scenario(
-        d.count or 1
-    ), f"over {d.horizon}" if d.horizon else "each time" if d.renews else "in all"
+    when = f"over {d.horizon}" if d.horizon else "each time" if d.renews else "in all"
+    return d.scenario(d.count or 1), when
 
 
 def counted_total(d: Deployment) -> Approximate | None:

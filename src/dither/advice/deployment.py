@@ -1,6 +1,7 @@
 """A deployment of DP, by anyone, as a few plain facts. What is not known stays None."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
@@ -38,6 +39,12 @@ def scope_of(unit: str) -> Scope | None:
         for kind in (_EVENTS, _HOLDERS, _PERIODS)
     )
     return "event" if event else None if not person else "person-period" if period else "person"
+
+
+def project_scope(kind: str | None, names: Iterable[str]) -> Scope:
+    """By the declared kind of a project's unit, or else by its names. A unit that they do not narrow is whole."""
+    scopes = {"event" if kind == "event" else "person"} if kind else set(map(scope_of, names))
+    return "event" if "event" in scopes else "person-period" if "person-period" in scopes else "person"
 
 
 def is_person_id(column: str) -> bool:

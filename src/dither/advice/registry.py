@@ -11,7 +11,7 @@ from pydantic import Field, RootModel
 
 from dither.accounting import show
 from dither.accounting.risk import rappor_limit
-from dither.advice.deployment import Deployment, Scope, scope_of
+from dither.advice.deployment import Deployment, Scope, project_scope
 from dither.advice.documents import Epsilon, read_document, validated
 from dither.advice.explaining import Method
 from dither.advice.totals import Total
@@ -134,8 +134,8 @@ def select(
 
 def label_scope(label: Label) -> Scope:
     unit = label.unit
-    event = unit.kind == "event" if unit.kind else unit.name != "row" and scope_of(unit.name) == "event"
-    return "event" if event else "person-period" if unit.period else "person"
+    names = [unit.name] * (unit.name != "row")  # --row-unit says that each row is a person
+    return "person-period" if unit.period else project_scope(unit.kind, names)
 
 
 def peers(label: Label) -> list[tuple[Record, float]]:

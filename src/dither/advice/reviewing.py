@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dither.advice.checks import CHECKS, SEVERITIES, Finding, Severity, counted_total, finding, horizon
 from dither.advice.compliance import against_policy, own_policy
-from dither.advice.deployment import Deployment, scope_of
+from dither.advice.deployment import Deployment, project_scope, scope_of
 from dither.advice.evidence import examine
 from dither.advice.policy import Rules
 from dither.errors import InputError
@@ -16,12 +16,15 @@ _CAP = (
     "A budget cannot be lowered. If nothing is spent yet, start again with a smaller one; otherwise hold the "
     "rest back with a policy file."
 )
+_UNIT = (
+    "Start a project with --unit on the column that identifies a person. If each unit already is a whole person, "
+    'set kind = "person" under [unit].'
+)
 _PROJECT_FIXES = {
     "total-high": _CAP,
     "total-in-name-only": _CAP,
     "delta-too-large": "{fix} " + _CAP,
-    "event-level-unit": "Start a project with --unit on the column that identifies a person. If each unit "
-    'already is a whole person, set kind = "person" under [unit].',
+    **dict.fromkeys(("event-level-unit", "unit-oversold", "no-horizon"), _UNIT),
     "no-reason": f'Add reason = "..." under [budget] in {PROJECT_FILE}: the risk that was tolerated and the accuracy '
     "that was needed. `dither explain --max-guess` and `dither tradeoff` give both.",
 }
@@ -71,16 +74,14 @@ def review_project(gate: Gate, read_data: bool) -> Review:
             seen = [finding("data-not-read", "note", reason, "Correct that, or use --no-data.")]
     budget = Guarantee.of(account.budget)
     columns = [table.unit for table in spec.tables.values() if table.unit]
-    events = spec.unit.kind == "event" if spec.unit.kind else "event" in map(scope_of, columns)
     deployment = Deployment.model_construct(
         unit=columns[0] if columns else spec.unit.name,
-        scope="event" if events else "person",
+        scope=project_scope(spec.unit.kind, columns),
         advertised_scope="person" if not spec.unit.kind and scope_of(spec.unit.name) == "person" else None,
         population=spec.unit.population or int(float(f"{units:.2g}")) or None,
         epsilon=budget.epsilon,
         delta=budget.delta,
         reason=(spec.budget.reason or "").strip(),
-        releases=1,
         trust="central",
         invariants=spec.sharing.invariants,
         seeded=any(charge.seeded for charge in account.charges),

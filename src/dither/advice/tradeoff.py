@@ -75,20 +75,7 @@ def trade_off(
         errors = list(map(_expected, plans))
         scales = {name: scaled.of for name, scaled in plans[0].scaled.items()}
         source = "public facts" + " and the profile" * any(name in profiles for name in private)
-        notes = [
-            *(
-                f"The figure for {name} is not the whole error, which is that figure {of}."
-                for name, of in scales.items()
-            ),
-            *dict.fromkeys(scaled.hint for scaled in plans[0].scaled.values() if scaled.hint),
-            *(
-                f"{i.column} has no figure. At the least cost: {i.description}"
-                for i in unknown
-                if i.column not in scales
-            ),
-            "Errors cover the noise, and not what clipping removes. Where a unit has many rows they are cautious, "
-            "as they allow for all of them in one group. Rehearsing on a synthetic copy is more exact.",
-        ]
+        notes = _cautions(plans[0])
     points = [_point(gate, account, plan, found) for plan, found in zip(plans, errors, strict=True)]
     return TradeOff(request=plans[0].request, source=source, points=points, scales=scales, notes=notes)
 
@@ -98,14 +85,27 @@ def _expected(plan: QueryPlan) -> Errors:
     return Errors(margins | {name: scaled.factor for name, scaled in plan.scaled.items()}, {}, None)
 
 
+def _cautions(plan: QueryPlan) -> list[str]:
+    scaled, unknown = (
+        plan.scaled,
+        [i for i in plan.accuracy if i.margin is None and i.column not in plan.scaled],
+    )
+    return [
+        *(f"The error of {name} is the figure shown, {multiple.of}." for name, multiple in scaled.items()),
+        *dict.fromkeys(multiple.hint for multiple in scaled.values() if multiple.hint),
+        *(f"{item.column} has no figure. At the least cost: {item.description}" for item in unknown),
+        "Errors cover the noise, and not what clipping removes. Where a unit has many rows they are cautious, as "
+        "they allow for all of them in one group. Rehearsing on a synthetic copy is more exact.",
+    ]
+
+
 def offers_for(account: Account, epsilons: Sequence[Amount], rhos: Sequence[Amount]) -> list[Loss]:
     """By default, round amounts up to the budget, and what is left of it."""
     budget = account.budget
     if len(epsilons) + len(rhos) > _MAX_POINTS:
         raise InputError(f"At most {_MAX_POINTS} amounts can be compared. Give fewer.")
-    asked = {budget.portion(e, None, None).amount for e in epsilons} | {
-        budget.portion(None, r, None).amount for r in rhos
-    }
+    asked = {budget.portion(epsilon, None, None).amount for epsilon in epsilons}
+    asked |= {budget.portion(None, rho, None).amount for rho in rhos}
     ladder = [amount for amount in _LADDER if amount <= budget.amount][-7:]
     amounts = asked or {*ladder, Fraction(show(account.left.amount, down=True, digits=3))} - {Fraction(0)}
     return [budget.share(amount) for amount in sorted(amounts)]
