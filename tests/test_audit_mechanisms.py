@@ -6,6 +6,7 @@ All is seeded. Unseeded, a twin would be accused at most 5% of the time.
 import itertools
 import json
 import math
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -264,6 +265,8 @@ class Box:
         lambda x: [0] * 300 + [x],
         lambda x: pd.DataFrame({"n": [x]}),
         lambda x: 1 / x,
+        lambda x: x or sys.exit(),
+        lambda x: iter([x]),
     ],
 )
 def test_any_output_is_examined(wrap):
@@ -290,6 +293,7 @@ def test_a_function_may_change_its_input_and_reuse_its_output():
         (abs, {"search": "records"}, "only raises TypeError"),
         (abs, {"inputs": [0, 1], "runs": 10**9}, "20,000,000"),
         (abs, {"inputs": [0, 1], "confidence": 95}, "such as 0.95"),
+        (lambda _: np.ndarray, {"inputs": [0, 1]}, "Return numbers"),
         (abs, {"inputs": [0, 1], "seed": -1}, "seed"),
         (lambda _: [0] * 100, {"inputs": [0, 1], "runs": 10**6}, "at most 500,000 runs"),
     ],

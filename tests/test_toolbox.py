@@ -117,7 +117,7 @@ def test_declared_sensitivities_cover_the_rounding(norm):
 
 def test_no_value_raises():
     hostile = [math.nan, math.inf, -math.inf, None, 10**400, 1.7e308, np.int64(-(2**63))]
-    for private in (declare.reals(hostile, 1e-9), declare.counts(hostile)):
+    for private in (declare.reals(hostile, 1e-9), declare.counts([10**400, -(2**63)])):
         assert np.isfinite(Laplace(1).apply(private)).all()
     assert ReportNoisyMax(1).apply(declare.scores(hostile)) in (1, 4, 5)
     assert Exponential(1).apply(declare.scores(hostile)) in (1, 4, 5)
@@ -190,6 +190,8 @@ def test_propose_test_release():
     mechanism = ProposeTestRelease(1, "0.05")
     unsafe = repeat(mechanism, declare.proposal("secret", distance=0), 4000)
     assert 0.05 / math.e < unsafe.count("secret") / 4000 < 0.05  # a threshold off by one falls outside
+    assert "withheld if 5 units" in mechanism.accuracy(declare.proposal("secret", 0))
+    assert repeat(mechanism, declare.proposal("safe", distance=5), 1000).count("safe") > 950
     assert repeat(mechanism, units(x=["a"] * 40 + ["b"]).mode("x"), 9) == ["a"] * 9
     means = repeat(mechanism, units(x=[12, 16] * 100).mean("x", (10, 20), at_least=100), 2000)
     assert np.mean(means) == pytest.approx(14, abs=0.02)
@@ -259,6 +261,7 @@ def test_costs_in_each_currency():
         lambda: Geometric(1).apply(declare.reals(1.5, 1)),
         lambda: Exponential(1).apply(declare.scores([])),
         lambda: declare.reals(1, 0),
+        lambda: declare.counts([0.9, 0.9]),
         lambda: declare.answers(1, [1, 1]),
         lambda: units(x=[1]).sum("x", (3, 3)),
     ],

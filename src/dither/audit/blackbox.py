@@ -58,6 +58,10 @@ class Experiment:
         ]
         if len(collector.forms) > 1 and "form" in event.statistic.title:
             evidence.append(self._commonest((first, second), list(collector.forms)))
+        if len(collector.forms) == 1 and not np.ptp(np.vstack([first.numbers, second.numbers]), axis=0).any():
+            evidence = [
+                f"All {len(first) * 2:,} runs gave the same output, so there was nothing to tell apart."
+            ]
         if collector.cut:
             evidence.append(f"An output's numbers from the {MOST_NUMBERS}th on were seen only as their sum.")
         return Bound(
@@ -90,7 +94,7 @@ class Experiment:
         for done, side in enumerate(order.tolist()):
             output = self.run(side)
             collector.add(output)
-            failures += isinstance(output, Exception)
+            failures += isinstance(output, BaseException)
             if failures == done + 1 == min(_PATIENCE, order.size):
                 raise _AlwaysRaises(
                     f"The function only raises {type(output).__name__}: {output}. It is called with one "
@@ -147,7 +151,7 @@ def _experiment(function: Callable[[Any], Any], inputs: tuple[Any, Any]) -> Expe
         """An error is an output too: whoever sees it learns from it."""
         try:
             return function(copy.deepcopy(inputs[side]))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return error
 
     first, second = (f"on input {_short(_written(given))}" for given in inputs)

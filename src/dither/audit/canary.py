@@ -75,7 +75,7 @@ def _outlier(column: Column, spec: ColumnSpec, rows: int) -> Column:
     elif spec.bounds:
         value = spec.bounds[1]
     elif spec.type == "text":
-        value = "canary " + "x" * (max(map(len, seen), default=0) % 50)
+        value = "(canary)"
     elif spec.type in NUMERIC:
         value = min(2 * float(np.abs(seen.astype(float)).max(initial=0)) + 1, 2.0**53)
     else:

@@ -2,19 +2,22 @@
 
 import math
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, is_dataclass
 from decimal import Decimal
 from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dither.errors import InputError
+
 Floats = NDArray[np.float64]
 
 MOST_NUMBERS = 100
-_MOST_DEPTH = 20
+_MOST_DEPTH, _MOST_ITEMS = 20, 10_000
 _LARGEST = 1e150  # so that squares and sums stay finite
 
 
@@ -41,7 +44,14 @@ class Collector:
 
     def add(self, output: Any) -> None:
         numbers: list[float] = []
-        self._codes.append(self.forms.setdefault(_form(output, numbers, 0), len(self.forms)))
+        try:
+            form = _form(output, numbers, 0)
+        except Exception as error:
+            raise InputError(
+                f"Reading an output of type {type(output).__name__} raised {type(error).__name__}: {error}. "
+                "Return numbers, text, lists or dictionaries."
+            ) from error
+        self._codes.append(self.forms.setdefault(form, len(self.forms)))
         if len(numbers) > MOST_NUMBERS:
             self.cut, numbers = True, [*numbers[: MOST_NUMBERS - 1], math.fsum(numbers[MOST_NUMBERS - 1 :])]
         self.width = max(self.width, len(numbers))
@@ -73,8 +83,10 @@ def _form(value: Any, numbers: list[float], depth: int) -> str:
         return (
             f"{{{', '.join([f'{key!r}: {_form(item, numbers, depth + 1)}' for key, item in value.items()])}}}"
         )
-    if isinstance(value, Exception):
+    if isinstance(value, BaseException):
         return f"{type(value).__name__}: {value}"
+    if isinstance(value, Iterator):
+        return _form(list(islice(value, _MOST_ITEMS)), numbers, depth + 1)
     for method in ("to_dict", "tolist"):
         if hasattr(value, method):
             return _form(getattr(value, method)(), numbers, depth + 1)

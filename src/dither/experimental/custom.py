@@ -11,10 +11,10 @@ from datetime import date, datetime
 from typing import Any
 
 from dither import project as front
-from dither.accounting import Amount, show
+from dither.accounting import Amount
 from dither.errors import InputError, ReleaseError
 from dither.experimental.results import table_of
-from dither.mechanisms import Meter, Step
+from dither.mechanisms import Meter
 from dither.mechanisms.mechanism import inside_plan
 from dither.noise import SeededSource
 from dither.relational import PrivateData, Units
@@ -99,7 +99,12 @@ class CustomPlan(Plan):
             table = table_of(self.function(Tables(self.reads, read), meter))
         finally:
             inside_plan.reset(outside)
-        accuracy = list(dict.fromkeys(filter(None, map(_accuracy, meter.steps))))
+        stated = dict.fromkeys(
+            (step.purpose, step.margin, step.accuracy) for step in meter.steps if step.accuracy
+        )
+        accuracy = [
+            Accuracy(column=purpose, margin=margin, description=words) for purpose, margin, words in stated
+        ]
         return Outcome({self.names[0]: Answer(table, table.names)}, accuracy, self.notes)
 
 
@@ -144,10 +149,3 @@ def custom_plan(
 
 def _example(column: ColumnSpec) -> Any:
     return (column.values or column.bounds or [_EXAMPLES[column.type]])[0]
-
-
-def _accuracy(step: Step) -> Accuracy | None:
-    if step.settings is None or step.margin is None:
-        return None
-    description = step.settings.accuracy.format(margin=show(step.margin, digits=3))
-    return Accuracy(column=step.purpose, margin=step.margin, description=description)

@@ -17,7 +17,7 @@ from dither.noise import Source
 
 class _Additive(Mechanism[Bounded]):
     takes = (Bounded,)
-    accuracy = "Each value is within ±{margin} (95%)."
+    _accuracy = "Each value is within ±{margin} (95%)."
     whole: ClassVar[bool] = False  # whether outputs are integers
 
     @abstractmethod

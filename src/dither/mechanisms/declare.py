@@ -1,6 +1,6 @@
 """Inputs for mechanisms, from values that you computed and a sensitivity that you vouch for.
 
-Nothing here can check that claim; a replay audit tests it. No value raises an error: NaN counts as 0, and anything
+Nothing here can check that claim; a replay audit tests it. No real value raises an error: NaN counts as 0, and anything
 past 2^61 grid points counts as that.
 """
 
@@ -22,6 +22,10 @@ _LARGEST = 2**61
 
 def counts(values: ArrayLike, sensitivity: int = 1, norm: Norm = 1) -> Bounded:
     """A whole number or a list of them, which one unit moves by at most `sensitivity` in the L1 or L2 norm."""
+    if not all(isinstance(value, int | np.integer | np.bool_) for value in np.asarray(values, object).flat):
+        raise InputError(
+            "Counts must be of an integer type, as rounding could move them further. Use declare.reals."
+        )
     return Bounded(_points(values, 1.0), whole_number("The sensitivity", sensitivity), _norm(norm))
 
 
@@ -75,7 +79,7 @@ def _norm(norm: Norm) -> Norm:
 
 def _step(sensitivity: float, rounding: int) -> float:
     """A power of two, by which division is exact."""
-    if not isinstance(sensitivity, int | float) or not 1e-100 <= sensitivity <= 1e100:
+    if not isinstance(sensitivity, int | float | np.number) or not 1e-100 <= sensitivity <= 1e100:
         raise InputError(f"A sensitivity is a number from 1e-100 to 1e100, not {sensitivity!r}.")
     return math.ldexp(1, math.frexp(sensitivity / rounding / FINE)[1] - 1)
 

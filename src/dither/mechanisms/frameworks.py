@@ -28,7 +28,7 @@ class SampleAndAggregate(Pure[Estimator]):
 
     name = "sample and aggregate"
     takes = (Estimator,)
-    accuracy = "It is within ±{margin} of the mean over blocks (95%). Small blocks can bias that mean."
+    _accuracy = "It is within ±{margin} of the mean over blocks (95%). Small blocks can bias that mean."
 
     blocks: int
 
@@ -60,7 +60,7 @@ class ProposeTestRelease(Mechanism[Proposal]):
 
     name = "propose-test-release"
     takes = (Proposal,)
-    accuracy = "If the test passes, the value is within ±{margin} (95%)."
+    _accuracy = "It is within ±{margin} (95%)."
 
     epsilon: Amount
     delta: Amount
@@ -76,6 +76,14 @@ class ProposeTestRelease(Mechanism[Proposal]):
     def cost(self, currency: Currency = "epsilon") -> Loss:
         return (
             self._loss if currency == "epsilon" else Loss("rho", self._loss.amount**2 / 2, self._loss.delta)
+        )
+
+    def accuracy(self, private: Proposal) -> str:
+        test = laplace_for(1, self._each(private))
+        needed = test.tail(float(self._loss.delta)) + test.tail(0.05) + 1
+        return (
+            f"{super().accuracy(private) if private.sensitivity else 'It is exact.'} It may be withheld if "
+            f"{needed:,} units more or fewer would break the proposal."
         )
 
     def _each(self, private: Proposal) -> Fraction:
@@ -108,9 +116,9 @@ class Personalised(Mechanism[Budgeted]):
 
     name = "personalised sampling"
     takes = (Budgeted,)
-    accuracy = (
-        "The margin is {margin} (95%) for the sample, which leaves out many of the units that allow less than the "
-        "cap. Each use costs every unit its own epsilon again."
+    _accuracy = (
+        "That is for the sample, which leaves out many of the units that allow less than the cap. "
+        "Each use costs every unit its own epsilon again."
     )
 
     mechanism: Pure[Any]
@@ -123,6 +131,9 @@ class Personalised(Mechanism[Budgeted]):
 
     def cost(self, currency: Currency = "epsilon") -> Loss:
         return Pure.cost(self.mechanism, currency)
+
+    def accuracy(self, private: Budgeted) -> str:
+        return f"{self.mechanism.accuracy(private.blank)} {self._accuracy}"
 
     def _margin(self, private: Budgeted, miss: float) -> float:
         return self.mechanism.margin(private.blank, miss)

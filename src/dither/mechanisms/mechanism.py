@@ -5,10 +5,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
+from numbers import Integral
 from typing import Any, ClassVar, Generic, TypeVar
 
 from dither import noise
-from dither.accounting import Amount, Currency, Distribution, Gaussian, Laplace, Loss, parse_amount
+from dither.accounting import Amount, Currency, Distribution, Gaussian, Laplace, Loss, parse_amount, show
 from dither.errors import InputError
 from dither.mechanisms.values import Private
 
@@ -25,7 +26,7 @@ class Mechanism(ABC, Generic[Input]):
 
     name: ClassVar[str]
     takes: ClassVar[tuple[type[Private], ...]]
-    accuracy: ClassVar[str]  # a sentence about the margin
+    _accuracy: ClassVar[str]  # a sentence about the margin
 
     @abstractmethod
     def cost(self, currency: Currency = "epsilon") -> Loss:
@@ -37,6 +38,10 @@ class Mechanism(ABC, Generic[Input]):
         if not 0 < miss < 0.5:
             raise InputError(f"miss is a probability between 0 and 0.5, such as 0.05, not {miss!r}.")
         return self._margin(private, miss)
+
+    def accuracy(self, private: Input) -> str:
+        """What the 95% margin means, in words."""
+        return self._accuracy.format(margin=show(self.margin(private), digits=3))
 
     def apply(self, private: Input, *, source: noise.Source | None = None) -> Any:
         """Run outside any project: no ledger is charged. A seeded `source` is for tests, and is not private."""
@@ -94,6 +99,6 @@ def draws(source: noise.Source, distribution: Distribution, size: int) -> list[i
 
 
 def whole_number(name: str, value: object, least: int = 1, most: int = 2**53) -> int:
-    if not isinstance(value, int) or isinstance(value, bool) or not least <= value <= most:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
         raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
-    return value
+    return int(value)

@@ -44,6 +44,7 @@ class Step:
     cost: Loss
     settings: Mechanism[Any] | None = None  # of a mechanism from the toolbox
     margin: float | None = None
+    accuracy: str = ""
 
 
 class Meter:
@@ -91,8 +92,8 @@ class Meter:
 
     def run(self, mechanism: Mechanism[Any], private: Private, purpose: str) -> Any:
         """Pay for a mechanism from the toolbox, and return its output. `purpose` appears on the label."""
-        margin = mechanism.margin(private)
-        step = Step(str(purpose), mechanism.name, mechanism.cost(self._left.currency), mechanism, margin)
+        margin, cost = mechanism.margin(private), mechanism.cost(self._left.currency)
+        step = Step(str(purpose), mechanism.name, cost, mechanism, margin, mechanism.accuracy(private))
         return self._measure(step, private, lambda source: mechanism._sample(source, private))
 
     def add_noise(self, vector: Bounded, amount: Fraction, purpose: str) -> Noisy:

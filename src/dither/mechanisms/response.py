@@ -29,7 +29,7 @@ class RandomizedResponse(Pure[Answers]):
 
     name = "randomized response"
     takes = (Answers,)
-    accuracy = "Each count that `estimate` makes from the reports is within ±{margin} (95%)."
+    _accuracy = "Each count that `estimate` makes from the reports is within ±{margin} (95%)."
 
     @cached_property
     def _odds(self) -> Fraction:

@@ -29,7 +29,7 @@ class _Selection(Pure[Scores]):
 
 
 class _Best(_Selection):
-    accuracy = "The chosen score is within {margin} of the best (95%)."
+    _accuracy = "The chosen score is within {margin} of the best (95%)."
 
     def _margin(self, private: Scores, miss: float) -> float:
         scale = 2 * private.sensitivity * private.step / float(self._epsilon)
@@ -81,7 +81,9 @@ class SparseVector(_Selection):
     """
 
     name = "sparse vector"
-    accuracy = "Scores further than {margin} from the threshold are all placed on the right side of it (95%)."
+    _accuracy = (
+        "Scores further than {margin} from the threshold are all placed on the right side of it (95%)."
+    )
 
     threshold: float
     hits: int

@@ -48,8 +48,13 @@ class Units:
     def of(cls, owners: Iterable[int], rows: Table) -> "Units":
         held = defaultdict(list)
         for owner, values in zip(owners, rows.rows(), strict=True):
-            held[owner].append(Row(zip(rows.names, values, strict=True)))
-        return cls(_in_order(held.values()), rows.names)
+            held[owner].append((repr(values), values))
+        # Rows that are spelled alike are equal, so values of different types are never compared.
+        ordered = sorted(map(sorted, held.values()))
+        return cls(
+            [[Row(zip(rows.names, values, strict=True)) for _, values in unit] for unit in ordered],
+            rows.names,
+        )
 
     def trusted_rows(self) -> Sequence[Rows]:
         """Each unit's raw rows. Whatever is computed from these must go through `declare` and the meter."""
@@ -58,7 +63,7 @@ class Units:
     def where(self, test: Callable[[Row], Any]) -> "Units":
         """The rows that pass, and the units that have any."""
         kept = ([row for row in unit if self._attempt(lambda r: bool(test(r)), row)] for unit in self._units)
-        return replace(self, _units=_in_order(filter(None, kept)))
+        return replace(self, _units=list(filter(None, kept)))
 
     def count(self) -> Bounded:
         """The number of units."""
@@ -171,10 +176,6 @@ class Units:
             if self.made_up and isinstance(error, InputError | NameError):
                 raise
             return None
-
-
-def _in_order(units: Iterable[Iterable[Row]]) -> list[Rows]:
-    return sorted((sorted(unit, key=repr) for unit in units), key=repr)
 
 
 def _hashable(key: Any) -> Any:

@@ -82,12 +82,15 @@ def setting(shown: Demonstration) -> str:
 
 
 def lessons(shown: Demonstration) -> list[str]:
+    certain = (
+        f" In the k-anonymous rows, {shown.exposed:,} people are in groups where everyone has {shown.secret}, so "
+        "whoever knows that they are in the table learns it for certain."
+    )
     return [
         f"Each attempt on Dither faced a release at {shown.cost}. At that cost, no attack of any kind can "
         f"average a gap above {math.ceil(100 * shown.most_gap)} points. A smaller cost narrows it.",
-        "Thresholds and k-anonymity make no such promise: where one attack fails on them, another may work. "
-        f"In the k-anonymous rows, {shown.exposed:,} people are in groups where everyone has {shown.secret}, so "
-        "whoever knows that they are in the table learns it for certain.",
+        "Thresholds and k-anonymity make no such promise: where one attack fails on them, another may work."
+        + certain * bool(shown.exposed),
         "The ± is roughly how far chance can move a gap (95%). More targets narrow it.",
     ]
 
