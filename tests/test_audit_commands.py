@@ -104,7 +104,7 @@ def test_one_run_accuses_as_rarely_as_promised():
     def train(canaries):
         return np.isin(range(300), canaries) ^ (rng.random(300) < 1 / (1 + math.e))
 
-    rng = np.random.default_rng(100)
+    rng = np.random.default_rng(0)
     bounds = [
         audit_training(train, np.take, range(300), epsilon=1, confidence=0.8, seed=i).lower_bound
         for i in range(20)

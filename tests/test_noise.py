@@ -15,7 +15,10 @@ from dither.noise import (
     discrete_gaussian,
     discrete_laplace,
     exponential_choice,
+    one_gaussian,
+    one_laplace,
     samplers,
+    single,
 )
 
 
@@ -77,6 +80,29 @@ def test_uniform_integers_have_no_modulo_bias(bound):
     exact = np.diff([-(-bound * i // 3) for i in range(4)]) / bound
     assert fits(np.bincount(thirds), exact.astype(float))
     assert not fits(np.bincount(thirds), exact.astype(float) * [1.1, 1, 1])
+
+
+def test_integers_cut_from_one_pool_are_exactly_uniform_and_independent():
+    """Every pool below 100 is tried. Those that need no refill give each pair equally often."""
+    pairs = []
+    for pool in range(100):
+        dice = single._Dice(source := SeededSource(0))
+        dice._pool, dice._span = pool, 100
+        pair = 7 * dice.below(3) + dice.below(7)
+        pairs += [pair] * (source._reads == 0)
+    assert np.bincount(pairs).tolist() == [4] * 21
+
+
+@pytest.mark.parametrize("scale", [Fraction(2, 3), Fraction(3 * 2**300 + 1, 2**300)])
+def test_single_draws(scale):
+    source = SeededSource(9)
+    laplace = np.array([one_laplace(source, scale) for _ in range(10_000)])
+    gaussian = np.array([one_gaussian(source, scale) for _ in range(5000)])
+    for factor in (0.9, 1, 1.1):
+        assert fits_weights(laplace, lambda x, f=factor: -np.abs(x) / (f * float(scale))) == (factor == 1)
+        assert fits_weights(gaussian, lambda x, f=factor: -(x**2) / (2 * f**2 * float(scale))) == (
+            factor == 1
+        )
 
 
 def test_bernoulli():

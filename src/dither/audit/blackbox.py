@@ -18,8 +18,7 @@ from dither.audit.events import Event, Pair, best_event, reaching, thresholds
 from dither.audit.outputs import MOST_NUMBERS, Collector
 from dither.errors import InputError
 from dither.mechanisms.mechanism import whole_number
-
-Progress = Callable[[str, float], None]
+from dither.release import Progress
 
 LEAST_RUNS, MOST_RUNS = 20, 20_000_000
 _MOST_CELLS = 50_000_000

@@ -23,7 +23,7 @@ _CLOSE_LOOK = 4  # how many leading numbers are examined bit by bit and in pairs
 _CAUTION = 2.5  # standard errors by which a candidate is marked down, so that a fluke seldom wins
 _UNEXPLAINED = 1.01  # how much better a learned event must look than one that can be spelled out
 _TAIL = np.geomspace(1e-5, 0.02, 30)
-LEVELS = np.concatenate([[0], _TAIL, np.linspace(0.03, 0.97, 95), 1 - _TAIL[::-1], [1]])
+_LEVELS = np.concatenate([[0], _TAIL, np.linspace(0.03, 0.97, 95), 1 - _TAIL[::-1], [1]])
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def best_event(fitting: Pair, picking: Pair, delta: float, titles: Sequence[str]
 def thresholds(sides: Sequence[Floats]) -> Floats:
     known = [side[np.isfinite(side)] for side in sides]
     return np.unique(
-        np.concatenate([[], *(side[(LEVELS * (side.size - 1)).astype(int)] for side in known if side.size)])
+        np.concatenate([[], *(side[(_LEVELS * (side.size - 1)).astype(int)] for side in known if side.size)])
     )
 
 

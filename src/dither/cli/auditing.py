@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from dither.release import Progress
 
 app = typer.Typer(
-    help="""Test a privacy claim. Spends no budget, and exits with 1 if it finds a violation.
+    help="""Test a privacy claim, for free. Exits with 1 on a violation.
 
     Example: dither audit mechanism noise.py:count --inputs 0 1 --epsilon 1
     """,
@@ -65,7 +65,7 @@ def mechanism(
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
-    """Find a lower bound on any function's epsilon, by running it many times.
+    """Bound any function's epsilon from below, by running it.
 
     Example: dither audit mechanism noise.py:count --inputs 0 1 --epsilon 1 -o curve.png
     """
@@ -107,7 +107,7 @@ def replay(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Run a plan on a copy of the data, and again on hostile neighbours with the same noisy outputs.
+    """Record a plan, and replay it on hostile neighbours.
 
     Example: dither audit replay "SELECT country, SUM(amount) FROM orders GROUP BY country" --epsilon 1
     """
@@ -156,7 +156,7 @@ def synth(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Plant a canary in a copy of a table, and try to tell from synthetic rows whether it was there.
+    """Plant a canary, and look for it in synthetic rows.
 
     Example: dither audit synth orders --column country --column amount --epsilon 1
     """
@@ -190,7 +190,7 @@ def training(
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
-    """Find a lower bound on the epsilon of your own training, from one run.
+    """Bound the epsilon of your training from below, in one run.
 
     Example: dither audit training model.py:train model.py:score --epsilon 2 --delta 1e-6
     """
@@ -233,7 +233,7 @@ def attacks(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Show membership, differencing and linkage attacks on your own table, with and without Dither.
+    """Try membership, differencing and linkage on your table.
 
     Example: dither audit attacks people --quasi age --quasi postcode --sensitive diagnosis --epsilon 1
     """

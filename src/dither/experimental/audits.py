@@ -174,4 +174,5 @@ def _copy(plan: Plan, units: int) -> Copy:
 
 
 def _generator(seed: int | None) -> np.random.Generator:
-    return np.random.default_rng(None if seed is None else whole_number("A seed", seed, 0))
+    """Apart from `default_rng(seed)`: audited code that used that too would seem to know the audit's coins."""
+    return np.random.default_rng(None if seed is None else [whole_number("A seed", seed, 0), *b"audit"])

@@ -1,7 +1,7 @@
 """What goes into a mechanism, and what comes out.
 
-The inputs are opaque. Their underscored fields are private data: `relational` writes them, the meter reads
-them, and nothing else may. Their other fields are public.
+The inputs are opaque. Their underscored fields are private data: `relational` and `declare` write them,
+mechanisms and replays read them, and nothing else may. Their other fields are public.
 """
 
 import math

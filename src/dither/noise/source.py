@@ -36,15 +36,6 @@ class Source:
             draws[rejected] = self.below(bound, rejected.size)
         return draws
 
-    def one_below(self, bound: int) -> int:
-        """One integer, uniform on 0 to `bound` - 1."""
-        width = bound.bit_length() // 8 + 2
-        while bound > 1:
-            word = int.from_bytes(self.read(width))
-            if word - word % bound + bound <= 1 << 8 * width:  # within the last whole multiple of the bound
-                return word % bound
-        return 0
-
     def _below_wide(self, bound: int, size: int) -> Integers:
         width = bound.bit_length() // 8 + 2
         raw = self.read(size * width)

@@ -41,8 +41,12 @@ def trade_off(bound: "Bound", warning: str | None = None) -> Figure:
             axes.plot(*line(rates, rates), ":", color=COLOURS[5], label="Guessing")
             axes.plot(*limit, color=COLOURS[1], lw=3, alpha=0.7, label=f"Claimed: {claim}")
             seen = slice(0 if misses else 1, None)  # a log scale has no origin
-            axes.plot(*line(alarms[seen], hits[seen]), color=COLOURS[0], clip_on=False, label="Measured")
-            axes.plot(*line(*curve.tested), "o", color=COLOURS[0], clip_on=False, label="The event tested")
+            axes.plot(
+                *line(alarms[seen], hits[seen]), color=COLOURS[0], clip_on=False, zorder=3, label="Measured"
+            )
+            axes.plot(
+                *line(*curve.tested), "o", color=COLOURS[0], clip_on=False, zorder=3, label="The event tested"
+            )
         whole.set(
             xlim=(0, 1), ylim=(0, 1), xlabel="False alarms", ylabel="Misses", title="The attacker's trade-off"
         )
@@ -54,7 +58,7 @@ def trade_off(bound: "Bound", warning: str | None = None) -> Figure:
             axis.set_major_formatter(_PERCENT)
             axis.set_minor_formatter(NullFormatter())
         figure.legend(*whole.get_legend_handles_labels(), loc="outside lower center", ncols=5)
-        figure.suptitle("\n".join(filter(None, [bound.verdict, warning])), x=0.01, ha="left")
+        figure.suptitle("\n".join(filter(None, [bound.verdict, warning])), x=0.01, ha="left", size=11)
     return figure
 
 
