@@ -149,7 +149,12 @@ def test_rows_as_units(tmp_path, declared, value):
         epsilon=20,
     )
     first = pd.DataFrame({"g": ["a"], "x": [value]})
-    assert assert_neighbours(plan, lambda: pd.concat([first, frame]).to_parquet(tmp_path / "t.parquet")) == 1
+    assert (
+        assert_neighbours(
+            plan, lambda: pd.concat([first, frame]).to_parquet(tmp_path / "t.parquet", index=False)
+        )
+        == 1
+    )
 
 
 def test_a_profile(tmp_path, tables):

@@ -74,7 +74,10 @@ def test_a_hostile_unit_moves_nothing_by_more_than_is_declared(tmp_path, unit, c
     )
     plan = project.synth("t", **cost)
     assert (
-        assert_neighbours(plan, lambda: pd.concat([hostile, real]).to_parquet(tmp_path / "t.parquet")) > 0.9
+        assert_neighbours(
+            plan, lambda: pd.concat([hostile, real]).to_parquet(tmp_path / "t.parquet", index=False)
+        )
+        > 0.9
     )
 
 
@@ -194,7 +197,10 @@ def test_every_method_on_neighbours(tmp_path, method, unit, delta):
     )
     hostile = real[: 300 if unit else 1].assign(u=-1, a=12, b=0, c=12, d=99)
     assert (
-        assert_neighbours(plan, lambda: pd.concat([hostile, real]).to_parquet(tmp_path / "t.parquet")) > 0.9
+        assert_neighbours(
+            plan, lambda: pd.concat([hostile, real]).to_parquet(tmp_path / "t.parquet", index=False)
+        )
+        > 0.9
     )
 
 
