@@ -16,7 +16,7 @@ import dither
 from dither import BudgetError, InputError, LedgerError, ReleaseError
 from dither.accounting import Loss
 from dither.errors import MeterError
-from dither.ledger import Ledger
+from dither.ledger import Claim, Ledger
 from dither.release import Outcome, Plan
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
@@ -174,7 +174,7 @@ def test_entries_cannot_be_changed_and_other_relations_are_refused(project):
             tamper(project, statement)
     with pytest.raises(LedgerError, match="project of its own"):
         Ledger(project.folder / "dither.ledger").charge(
-            Loss.parse("0.1", None, 0), "add-remove-edge", "t", "", None
+            Claim(Loss.parse("0.1", None, 0)), "add-remove-edge", "t", "", None
         )
 
 

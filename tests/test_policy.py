@@ -12,7 +12,7 @@ import dither
 from dither import BudgetError, InputError
 from dither.accounting import Loss
 from dither.advice.policy import Rules
-from dither.ledger import Account, Charge
+from dither.ledger import Account, Charge, Claim
 
 COUNT = "SELECT COUNT(*) FROM t"
 MANUAL = (Path(__file__).parent.parent / "docs" / "checks.md").read_text("utf-8")
@@ -83,9 +83,10 @@ def allowed(limit, earlier, asked, today="2026-07-15", currency="epsilon"):
     def loss(amount):
         return Loss(currency, Fraction(str(amount)), Fraction(1, 10**9))
 
-    account = Account("person", "add-remove-unit", loss(100), loss(0))
+    account = Account("person", {}, "add-remove-unit", loss(100), None)
     account.charges = [
-        Charge(0, f"{day}T12:00:00+00:00", "", "", loss(x), None, False, loss(100)) for day, x in earlier
+        Charge(0, f"{day}T12:00:00+00:00", "", "", Claim(loss(x)), loss(x), None, False, loss(100))
+        for day, x in earlier
     ]
     now = datetime.fromisoformat(today).replace(hour=12, tzinfo=UTC)
     try:

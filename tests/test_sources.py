@@ -114,9 +114,23 @@ def test_malformed_json(tmp_path, text, message):
     assert spent(project) == 0
 
 
+def test_one_units_keys_do_not_change_what_is_read_from_others(tmp_path):
+    honest = '{"u": {"x": 1}, "v": 1, "V": 100}\n' * 2
+    project = start(tmp_path, honest, "t.jsonl")
+    before = contents(project)[1]
+    many = json.dumps({f"k{i}": 0 for i in range(3000)})
+    (tmp_path / "t.jsonl").write_text('{"V": 0, "u": "s", "u.x": 0}\n' * 3 + f"{many}\n{honest}")
+    assert contents(project)[1][-2:] == before
+
+
+def test_an_object_keyed_by_people_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not rows"):
+        start(tmp_path, '{"illness": {"ann": "flu"}}', "t.json")
+
+
 WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),
-    "parquet": lambda frame, path: frame.to_parquet(path, index=False),
+    "parquet": lambda frame, path: frame.to_parquet(path, index=len(frame) == 1),
     "xlsx": lambda frame, path: frame.to_excel(path, index=False),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True, date_format="iso"),
 }
@@ -160,6 +174,15 @@ def test_unlike_files_are_refused_by_name(tmp_path):
     (folder / "b.csv").write_text("id,zip\n1,2\n")
     with pytest.raises(InputError, match=r"b\.csv, on line 1, has no column 'amount'"):
         project.query(COUNT, epsilon=1).release()
+    (folder / "b.csv").write_text("")
+    assert contents(project, notes=notes)[1] == ROWS and "b.csv is empty" in notes
+    (tmp_path / "link.csv").hardlink_to(folder / "a.csv")
+    with pytest.raises(InputError, match="cannot be both"):
+        project.add(tmp_path / "link.csv", public=True)
+    (folder / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="old versions"):
+        project.query(COUNT, epsilon=1).release()
+    (folder / "_delta_log").rmdir()
     (folder / "c.jsonl").write_text("{}")
     with pytest.raises(InputError, match="different kinds"):
         project.query(COUNT, epsilon=1).release()
@@ -213,9 +236,14 @@ def test_a_table_in_memory_is_never_saved_and_its_answers_are_not_reused(tmp_pat
 
 def test_one_odd_object_does_not_respell_other_rows(tmp_path):
     begin(tmp_path, pd.DataFrame({"code": ["a"]}))
-    for values in ([1, 2], [1, 2, 1.5], [1, 2, object()]):
-        project = dither.open(tmp_path, tables={"data": pd.DataFrame({"code": values}, dtype=object)})
-        assert contents(project)[1][:2] == [("1",), ("2",)]
+    for values, kind in (
+        ([1, ""], object),
+        ([1, "", 1.5], object),
+        (["1 ", "#N/A"], None),
+        (["1 ", "#N/A", 7], None),
+    ):
+        project = dither.open(tmp_path, tables={"data": pd.DataFrame({"code": values}, dtype=kind)})
+        assert contents(project)[1][:2] == [("1",), (None,)]
 
 
 @pytest.mark.parametrize("table", [5, pd.Series([1]), pl.LazyFrame({"a": [1]}), pd.DataFrame(), [[1, 2]]])

@@ -215,6 +215,21 @@ def test_read_only_places_cost_nothing_and_stored_answers_can_still_be_read(fold
     assert (spent(dither.open(folder)), (folder / "out.csv").read_text()) == (Fraction(1, 4), "earlier")
 
 
+@pytest.mark.parametrize("closed", ["data", "data/later"])
+def test_an_unreadable_data_folder_is_refused_and_blocks_nothing_that_is_free(empty, closed):
+    (empty / "data" / "later").mkdir(parents=True)
+    (empty / "t.csv").rename(empty / "data" / "t.csv")
+    dither.init({"t": empty / "data"}, unit="who", epsilon=1, project=empty).query(
+        QUERY[1], epsilon="0.1"
+    ).release()
+    (empty / closed).chmod(0)
+    try:
+        assert "Permission denied" in command(empty, *QUERY, hardship=obey_permissions).stderr
+        assert command(empty, "export", "-o", "out.csv", hardship=obey_permissions).status == 0
+    finally:
+        (empty / closed).chmod(0o700)
+
+
 def test_only_the_steward_can_reach_answers_and_working_copies(folder):
     def is_open(path):
         return bool(stat.S_IMODE(path.stat().st_mode) & 0o077)

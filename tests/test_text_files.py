@@ -14,7 +14,7 @@ from support import cli, declare, edit, spent
 
 from dither import InputError
 from dither.files.delimited import Delimited
-from dither.spec.tables import Layout
+from dither.spec import Layout
 
 HEADER, BODY = CLEAN.split("\n", 1)
 
@@ -64,6 +64,8 @@ SAVED = {
     "trailing commas": CLEAN.replace("\n", ",,\n"),
     "trailing commas in the header": f"{HEADER},,\n{BODY}",
     "trailing commas in the rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "a rule below the header": f"{HEADER}\n--,---,------,---,----,----\n{BODY}",
+    "two rows below": f"{HEADER}\nOrder number,Post code,Amount due,Day of order,Is it paid,First name\nq1,q2,q3,q4,q5,q6\n{BODY}",
     "joined files": CLEAN.replace("\n3,", f"\n\ufeff{HEADER}\n3,"),
 }  # fmt: skip
 
@@ -96,6 +98,8 @@ def test_what_the_steward_says_is_not_second_guessed(tmp_path):
     ("text", "names"),
     [
         ("name,age\nAnn,withheld\nBob,3\nCy,4\nDi,5\n", ("name", "age")),
+        ("name,age,income\nAnn Lee,private,secret\nBob,3,1\nCy,4,2\nDi,5,3\n", ("name", "age", "income")),
+        ("name,ill,age\n\nAnn Lee,flu,private\nBob,cold,3\nCy,cold,4\n", ("name", "ill", "age")),
         (",city\n0,Oslo\n1,Rome\n", ("column_1", "city")),
         ("name,town\n\nAnn,Oslo\nBob,Rome\n", ("name", "town")),
         ("country,2019,2020\nDE,1,2\nFR,3,4\n", ("country", "2019", "2020")),
@@ -107,9 +111,39 @@ def test_nobodys_row_is_taken_for_the_header(tmp_path, text, names):
     assert tuple(start(tmp_path, text).schema["t"]) == names
 
 
-def test_a_file_with_no_header_is_refused(tmp_path):
+@pytest.mark.parametrize("first", ["Ann,flu,14/03/1980,52000", "Ann,flu,NA,52000", "Ann,flu,,1980"])
+def test_a_file_with_no_header_is_refused(tmp_path, first):
     with pytest.raises(InputError, match=r"no header.*--skip 0"):
-        start(tmp_path, "39,Ann,77516\n50,Bob,83311\n")
+        start(tmp_path, first + "\nBob,cold,15/03/1980,1981\nCy,cold,16/03/1980,1975\n")
+
+
+@pytest.mark.parametrize("text", ["Ann,flu\nBob,flu\n", "name,notes,,\nAnn,flu,a,b\nBob,cold,c,d\n"])
+def test_a_doubtful_header_is_a_serious_matter(tmp_path, text):
+    start(tmp_path, text, notify=(notes := Notes()))
+    assert notes[0].startswith("Serious") and "someone's row" in notes
+
+
+def test_backslashes_before_quotes(tmp_path):
+    project = start(tmp_path, 'a,b\n"say \\"hi\\", ok",1\n"tv 55\\"",2\n')
+    assert contents(project)[1] == [('say "hi", ok', 1), ('tv 55"', 2)]
+
+
+def test_a_row_that_sums_the_others_is_noticed_under_any_name(tmp_path):
+    project = start(tmp_path, "who,pay\n" + "a,1.1\n" * 9)
+    contents(project, notes=(notes := Notes()))
+    assert not notes
+    (tmp_path / "t.csv").write_text("who,pay\nEveryone,9.9\n" + "a,1.1\n" * 9)
+    contents(project, notes=notes)
+    assert "Serious: t.csv: one cell of 'pay' is the sum" in notes
+
+
+@pytest.mark.parametrize("amount", ["1", "secret"])
+def test_the_swallowing_row_does_not_decide_what_a_row_looks_like(tmp_path, amount):
+    project = start(tmp_path, "id,city,amount,note\nu1,Paris,1,ok\n")
+    rows = f"u1,Paris,{amount},ok\n" * 400
+    (tmp_path / "t.csv").write_text(f'id,city,amount,note\nx,75001,none,"a\n{rows}x,Paris,{amount},tv 55"\n')
+    with pytest.raises(InputError, match="runs over line 3"):
+        contents(project)
 
 
 @pytest.mark.parametrize(

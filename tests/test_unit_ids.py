@@ -28,7 +28,9 @@ def owners(project):
     "forms",
     [
         ["17850", "17850.0", " 17850", "17850\u00a0", "+017850", "1.785e+04", "17850,0", "'17850", '="17850"', "17,850", "\uff11\uff17\uff18\uff15\uff10"],
-        ["100000", "1e+05"],
+        ["100000", "1e+05", "1.0E5"],
+        ["17850", "1.785E4"],
+        ["A123", "'A123", '="A123"'],
         ["0012345678901234567890123", "12345678901234567890123.0"],
         [UUID, UUID.lower(), "{" + UUID + "}", UUID.replace("-", "")],
         ["Zoë@example.org", "zoe\u0308@EXAMPLE.org "],
@@ -58,6 +60,14 @@ def test_one_id_across_tables_and_formats(tmp_path):
     declare(project, "t", "who", type="number")
     with pytest.raises(InputError, match="integer or text"):
         dither.open(tmp_path)
+
+
+def test_binary_and_grouped_ids(tmp_path):
+    project = start(tmp_path, "who;x\n17.000;a\n", unit="who")
+    project.add(pd.DataFrame({"who": [UUID, "17000"]}), name="text")
+    pd.DataFrame({"who": [bytes.fromhex(UUID.replace("-", ""))]}).to_parquet(tmp_path / "binary.parquet")
+    project.add(tmp_path / "binary.parquet")
+    assert owners(project) == [2, 2]
 
 
 def test_ids_that_a_spreadsheet_rounded(tmp_path):

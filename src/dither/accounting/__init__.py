@@ -5,6 +5,7 @@
 
 from dither.accounting.conversions import epsilon_for_rho, rho_for_epsilon
 from dither.accounting.distributions import Distribution, Gaussian, Laplace, laplace_is_better
+from dither.accounting.groups import group_loss
 from dither.accounting.loss import DEFAULT_DELTA, Amount, Currency, Loss, parse_amount, percent, show
 from dither.accounting.risk import Attack, max_advantage, max_true_positive_rate
 from dither.accounting.rounding import exact, round_down, round_up, sqrt_down
@@ -20,6 +21,7 @@ __all__ = [
     "Loss",
     "epsilon_for_rho",
     "exact",
+    "group_loss",
     "laplace_is_better",
     "max_advantage",
     "max_true_positive_rate",

@@ -78,6 +78,10 @@ class Loss:
     def share(self, amount: Fraction) -> "Loss":
         return Loss(self.currency, amount, self.delta * min(amount / self.amount, Fraction(1)))
 
+    def scaled_to(self, amount: Fraction) -> "Loss":
+        """As `share`, but the amount may be the larger."""
+        return Loss(self.currency, amount, min(self.delta * amount / self.amount, Fraction(1, 2)))
+
     def without_delta(self) -> "Loss":
         return Loss(self.currency, self.amount)
 

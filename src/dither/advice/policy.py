@@ -86,7 +86,7 @@ class Rules(Section):
             raise BudgetError(f"{self.title} sets limits for each {self.unit}, but {fix} Nothing was spent.")
         for limit in self.limits:
             start = limit.per.shifted(now, -1) if limit.per else datetime.min.replace(tzinfo=UTC)
-            dated = ((datetime.fromisoformat(charge.time), charge.cost) for charge in account.charges)
+            dated = ((datetime.fromisoformat(charge.time), charge.person) for charge in account.charges)
             # Times are stored in whole seconds. A charge dated in the future counts too.
             recent = sorted((d for d in dated if d[0] >= start.replace(microsecond=0)), key=lambda d: d[0])
             costs = [*(earlier for _, earlier in recent), cost]

@@ -6,7 +6,7 @@ from fractions import Fraction
 from dither.accounting import Amount, Loss, show
 from dither.advice.rehearsal import Errors, rehearse
 from dither.errors import BudgetError, InputError
-from dither.ledger import Account
+from dither.ledger import Account, Claim
 from dither.query import Profile, QueryPlan, plan_query
 from dither.release import Facts, Gate, Guarantee, Progress, Risk
 
@@ -122,19 +122,18 @@ def _synthetic_releases(account: Account, tables: list[str]) -> dict[int, set[st
 
 
 def _point(gate: Gate, account: Account, plan: QueryPlan, errors: Errors) -> Point:
-    private = not any(charge.seeded for charge in account.charges)
+    private, claim = not any(charge.seeded for charge in account.charges), gate.claim(plan)
     return Point(
         cost=Guarantee.of(plan.cost),
-        allowed=_allowed(gate, account, plan.cost),
-        best_guess=Risk.of(Guarantee.of(account.spent + plan.cost), account.unit, private).best_guess,
+        allowed=_allowed(gate, claim),
+        best_guess=Risk.of(Guarantee.of(account.balance(claim).person), account.unit, private).best_guess,
         **errors._asdict(),
     )
 
 
-def _allowed(gate: Gate, account: Account, cost: Loss) -> bool:
+def _allowed(gate: Gate, claim: Claim) -> bool:
     try:
-        account.require(cost)
-        gate.policy(account, cost)
+        gate.admit(claim)
     except (BudgetError, InputError):
         return False
     return True

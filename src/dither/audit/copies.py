@@ -28,8 +28,14 @@ class Copy:
 
     @classmethod
     def read(cls, warehouse: Warehouse, reads: Reads, units: int) -> "Copy":
-        """About this many units at most, each with all its rows. Columns that are not read are left empty."""
-        spec = warehouse.spec
+        """About this many units at most, each with all its rows. Columns that are not read are left empty.
+
+        A plan treats all units alike, so in the copy a unit spans all time, whatever the project's period.
+        """
+        spec = warehouse.spec.model_copy(
+            update={"unit": warehouse.spec.unit.model_copy(update={"period": None})}
+        )
+        warehouse = replace(warehouse, spec=spec)
         names = dict.fromkeys(table for name in reads for table in spec.lineage(name))
         with warehouse.check(reads) as checked:
             share = units / max(checked.units, 1)
@@ -97,10 +103,9 @@ def scratch_release(plan: Plan, written: Warehouse, generator: np.random.Generat
     """A seeded release from a written copy, through the usual gate and a ledger made for it alone."""
     budget = type(written.spec.budget).model_validate({plan.cost.currency: 10**6, "delta": "0.5"})
     spec = written.spec.model_copy(update={"budget": budget})
-    ownership = {name: table.ownership for name, table in spec.tables.items()}
     with TemporaryDirectory(dir=written.folder) as name:
         state = Path(name)
         ledger = Ledger(state / LEDGER_FILE)
-        ledger.create(spec.unit.name, spec.relation, budget.loss, ownership, written.folder)
+        ledger.create(spec, written.folder)
         gate = Gate(replace(written, spec=spec), ledger, state)
         return gate.release(plan, seed=int(generator.integers(2**63)), notify=lambda *_: None)

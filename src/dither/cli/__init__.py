@@ -11,6 +11,7 @@ from dither.cli import (
     auditing,
     demo,
     explaining,
+    hierarchies,
     ledger,
     records,
     registry,
@@ -43,6 +44,7 @@ for command in (
     synthesis.sample,
     synthesis.evaluate,
     releases.profile,
+    hierarchies.hierarchy,
     records.label,
     records.export,
     setup.budget,
@@ -72,8 +74,8 @@ def main() -> None:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         app(prog_name="dither")
-    except DitherError as error:
+    except (DitherError, OSError) as error:
         from dither.cli.console import say
 
         say(f"Error: {error}")
-        sys.exit(error.exit_status)
+        sys.exit(getattr(error, "exit_status", DitherError.exit_status))

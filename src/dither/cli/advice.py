@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 import dither
 from dither.cli.explaining import Plot, write_plot
-from dither.cli.options import HERE, Folder, Json
+from dither.cli.options import HERE, During, Folder, Json
 from dither.cli.releases import Sql, SqlFile, sql_text
 
 
@@ -64,6 +64,7 @@ def tradeoff(
     release: Annotated[
         int | None, Option("--release", metavar="N", help="Rehearse on this earlier synthetic release.")
     ] = None,
+    during: During = None,
     as_json: Json = False,
     output: Plot = None,
     project: Folder = HERE,
@@ -77,7 +78,9 @@ def tradeoff(
 
     text, opened = sql_text(sql, file), dither.open(project)
     with progress_bar() as progress:
-        view = opened.tradeoff(text, epsilon=epsilon or (), rho=rho or (), release=release, progress=progress)
+        view = opened.tradeoff(
+            text, epsilon=epsilon or (), rho=rho or (), release=release, during=during, progress=progress
+        )
     if output:
         from dither.report.plots import tradeoff_plot
 

@@ -102,10 +102,13 @@ def _print(release: spine.Release, intervals: bool, aligned: bool) -> None:
 def summarise(release: spine.Release) -> None:
     label = release.label
     assert label.date is not None
-    left = (label.budget.loss - label.total.loss).describe(down=True)
+    left = f"Left: {(label.budget.loss - label.total.loss).describe(down=True)}"
+    if label.horizon:
+        left = f"A whole {label.unit.name} has now lost {label.horizon.total.loss} over {label.horizon.span}"
     cost = f"nothing: this is the stored answer of {label.date[:10]} (--fresh buys a new one)"
     accuracy = (
         [f"{item.column}: {item.description}" for item in label.accuracy] if label.kind == "query" else []
     )
-    paid = f"Cost {cost if release.reused else label.guarantee.loss}. Left: {left}."
+    each = f" for {label.unit.period}" * bool(label.horizon and not release.reused)
+    paid = f"Cost {cost if release.reused else label.guarantee.loss}{each}. {left}."
     say("\n" + fields([(f"Release {label.release}", paid), ("Accuracy", accuracy), ("Notes", label.notes)]))

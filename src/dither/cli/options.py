@@ -24,3 +24,7 @@ Output = Annotated[
 Intervals = Annotated[bool, Option("--intervals", help="Add NAME_low and NAME_high, a 95% interval.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 HERE = Path()
+During = Annotated[
+    str | None,
+    Option("--during", metavar="TIME", help="Read only 2026-03-14, 2026-W11, 2026-03 or FIRST..LAST."),
+]

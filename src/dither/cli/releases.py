@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import dither
-from dither.cli.options import HERE, Delta, DryRun, Epsilon, Folder, Fresh, Intervals, Output, Rho
+from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Intervals, Output, Rho
 from dither.errors import InputError
 
 if TYPE_CHECKING:
     from dither.project import Plan, Project
     from dither.release import Release
 
+_MOST_READ = 10_000_000  # characters, far past the limit on SQL
 Table = Annotated[str, Argument(metavar="TABLE", help="A private table of the project.")]
 Sql = Annotated[str | None, Argument(metavar="SQL", help="A SELECT with aggregates.")]
 SqlFile = Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Several queries, as one plan.")]
@@ -31,6 +32,10 @@ def query(
         int | None,
         Option("--min-audience", metavar="N", help="Hold back groups that may have under N units."),
     ] = None,
+    during: During = None,
+    each: Annotated[
+        bool, Option("--each", help="Measure each day, week or month apart, and add the column period.")
+    ] = False,
     output: Output = None,
     intervals: Intervals = False,
     fresh: Fresh = False,
@@ -42,7 +47,16 @@ def query(
     Example: dither query "SELECT country, COUNT(*) AS n FROM orders GROUP BY country" --epsilon 1
     """
     text, opened = sql_text(sql, file), dither.open(project)
-    plan = opened.query(text, epsilon=epsilon, rho=rho, delta=delta, margin=margin, min_audience=min_audience)
+    plan = opened.query(
+        text,
+        epsilon=epsilon,
+        rho=rho,
+        delta=delta,
+        margin=margin,
+        min_audience=min_audience,
+        during=during,
+        each=each,
+    )
     run_plan(opened, plan, output, intervals, fresh, dry_run or margin is not None)
     if margin is not None:
         from dither.accounting import show
@@ -58,6 +72,7 @@ def profile(
     column: Annotated[
         list[str] | None, Option("--column", metavar="NAME", help="Only these; repeat it.")
     ] = None,
+    during: During = None,
     output: Output = None,
     fresh: Fresh = False,
     dry_run: DryRun = False,
@@ -68,7 +83,7 @@ def profile(
     Example: dither profile orders --column country --column amount --epsilon 0.2
     """
     opened = dither.open(project)
-    plan = opened.profile(table, epsilon=epsilon, rho=rho, delta=delta, columns=column or ())
+    plan = opened.profile(table, epsilon=epsilon, rho=rho, delta=delta, columns=column or (), during=during)
     run_plan(opened, plan, output, False, fresh, dry_run)
 
 
@@ -80,7 +95,8 @@ def sql_text(sql: str | None, file: Path | None) -> str:
     if file is None:
         return sql or ""
     try:
-        return file.read_text(encoding="utf-8-sig")
+        with file.open(encoding="utf-8-sig") as text:
+            return text.read(_MOST_READ)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
     except UnicodeError:

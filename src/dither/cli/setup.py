@@ -7,11 +7,11 @@ from typer import Argument, Option
 
 import dither
 from dither.cli.options import HERE, Epsilon, Folder, Rho
+from dither.errors import InputError
 
 if TYPE_CHECKING:
     from dither.project import Project
-    from dither.spec import ColumnSpec
-    from dither.spec.tables import Layout
+    from dither.spec import ColumnSpec, Layout
 
 Unit = Annotated[
     str | None, Option("--unit", metavar="COLUMN", help="The column that says whose each row is.")
@@ -28,6 +28,13 @@ Skip = Annotated[
 ]
 Multiline = Annotated[
     bool, Option("--multiline", help="Trust quoted text even where its lines look like rows.")
+]
+Time = Annotated[
+    str | None, Option("--time", metavar="COLUMN", help="The column that says when each row happened.")
+]
+Lifetime = Annotated[
+    str | None,
+    Option("--lifetime", metavar="X", help="With a period: the most that a whole person may ever lose."),
 ]
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
@@ -56,6 +63,21 @@ def init(
     unit_name: Annotated[
         str | None, Option("--unit-name", metavar="WORD", help="What labels call a unit.")
     ] = None,
+    time: Time = None,
+    period: Annotated[
+        str | None,
+        Option("--period", metavar="day|week|month", help="Protect each person for this long at a time."),
+    ] = None,
+    timezone: Annotated[
+        str | None, Option("--timezone", metavar="ZONE", help="Where days begin and end; by default UTC.")
+    ] = None,
+    lifetime: Lifetime = None,
+    split: Annotated[
+        list[str] | None,
+        Option(
+            "--split", metavar="COLUMN=X", help="Per-record DP: protect fully up to this size; repeat it."
+        ),
+    ] = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
@@ -80,6 +102,11 @@ def init(
         public=public or (),
         project=project,
         unit_name=unit_name,
+        time=time,
+        period=period,
+        timezone=timezone,
+        lifetime=lifetime,
+        split=dict(map(_threshold, split or ())),
         sheet=sheet,
         encoding=encoding,
         delimiter=delimiter,
@@ -92,7 +119,8 @@ def init(
     _show_budget(created)
     say(
         f"\nWrote {project / 'dither.toml'} and the ledger. Check the types above: they are treated as public.\n"
-        f'Next: dither query "SELECT COUNT(*) FROM {names[0]}" --{"epsilon 0.1" if epsilon else "rho 0.001"} --dry-run'
+        f'Next: dither query "SELECT COUNT(*) FROM {names[0]}" '
+        f"--{'epsilon 0.1' if epsilon else 'rho 0.001'}{' --during DATE' * bool(period)} --dry-run"
     )
 
 
@@ -106,6 +134,7 @@ def add(
         str | None, Option("--via", metavar="COLUMN=TABLE.KEY", help="Reach the unit through a foreign key.")
     ] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="By default, the file's name.")] = None,
+    time: Time = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
@@ -126,6 +155,7 @@ def add(
         public=public,
         via=via,
         name=name,
+        time=time,
         sheet=sheet,
         encoding=encoding,
         delimiter=delimiter,
@@ -143,6 +173,7 @@ def budget(
     delta: Annotated[
         str | None, Option("--delta", metavar="D", help="The new delta; by default unchanged.")
     ] = None,
+    lifetime: Lifetime = None,
     project: Folder = HERE,
 ) -> None:
     """Raise the budget. This weakens the promise, so the ledger records why.
@@ -152,11 +183,21 @@ def budget(
     from dither.cli.console import say
 
     opened = dither.Project(project.expanduser().absolute())
-    opened.raise_budget(reason=reason, epsilon=epsilon, rho=rho, delta=delta)
+    opened.raise_budget(reason=reason, epsilon=epsilon, rho=rho, delta=delta, lifetime=lifetime)
     _show_budget(opened)
     facts = opened.ledger()
     if facts["budget"]["exact"][1] != "0" == facts["left"]["exact"][1]:
         say("No delta is left, and most releases need some. Raise it too, with --delta.")
+
+
+def _threshold(written: str) -> tuple[str, float]:
+    column, _, most = written.rpartition("=")
+    try:
+        return column, float(most)
+    except ValueError:
+        raise InputError(
+            f"--split is written COLUMN=THRESHOLD, as in payroll=100000, not {written!r}."
+        ) from None
 
 
 def _show_schema(project: "Project", names: list[str]) -> None:
@@ -179,7 +220,7 @@ def _layout(layout: "Layout") -> list[str]:
         layout.encoding: "encoding" in stated,
         f"separated by {_DELIMITERS.get(layout.delimiter, layout.delimiter)}": "delimiter" in stated,
         f"header on line {layout.skip + 1}": layout.skip,
-        "without its row of units": layout.units,
+        "without its units": layout.units,
         "without its totals": layout.totals,
     }
     return [fact for fact, holds in facts.items() if holds]
@@ -195,8 +236,6 @@ def _spelling(column: "ColumnSpec") -> str:
 
 
 def _show_budget(project: "Project") -> None:
-    from dither.release import Guarantee
-    from dither.report import printable
+    from dither.report.ledger import promise_text
 
-    facts = project.ledger()
-    print(printable(f"Each {facts['unit']} is protected, within a budget of {Guarantee(**facts['budget'])}."))
+    print(promise_text(project.ledger()))

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import dither
-from dither.cli.options import HERE, Delta, DryRun, Epsilon, Folder, Fresh, Json, Output, Rho
+from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Json, Output, Rho
 from dither.cli.releases import Table, run_plan
 from dither.errors import InputError
 
@@ -49,6 +49,7 @@ def synth(
     save_model: Annotated[
         Path | None, Option("--save-model", metavar="FILE", help="Write the model, for `dither sample`.")
     ] = None,
+    during: During = None,
     fresh: Fresh = False,
     dry_run: DryRun = False,
     project: Folder = HERE,
@@ -71,6 +72,7 @@ def synth(
         preserve=preserve or (),
         max_1way=max_1way,
         max_2way=max_2way,
+        during=during,
     )
     if output is None and not dry_run:
         raise InputError("Say where the rows should go, as in -o synthetic.csv.")

@@ -22,8 +22,7 @@ from dither.files import (
     unguarded,
 )
 from dither.relational import Warehouse
-from dither.spec import TableSpec, find_name
-from dither.spec.section import folded
+from dither.spec import TableSpec, find_name, folded
 
 WARNING = (
     "Steward only: these scores come from the raw data and are not private. They prove nothing about privacy, "
@@ -95,7 +94,10 @@ def evaluate(
 def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple[int, Table]]:
     """The columns that both have, in the real table's types. Large tables are sampled."""
     declared, real = warehouse.spec.tables[name], warehouse.origin(name)
-    with scratch_folder(warehouse.work) as scratch, connect(scratch, readable(real, synthetic)) as connection:
+    with (
+        scratch_folder(warehouse.work) as scratch,
+        connect(scratch, readable(real, synthetic), warehouse.spec.unit.timezone) as connection,
+    ):
         proposal = propose_schema(synthetic, scratch)
         found = {
             folded(title.removeprefix("'")): title for title in proposal.columns

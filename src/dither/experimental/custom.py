@@ -8,6 +8,7 @@ says so.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import partial
 from typing import Any
 
 from dither import project as front
@@ -17,6 +18,7 @@ from dither.experimental.results import table_of
 from dither.mechanisms import Meter
 from dither.mechanisms.mechanism import inside_plan
 from dither.noise import SeededSource
+from dither.project.project import During
 from dither.relational import PrivateData, Units
 from dither.relational.units import Row
 from dither.release import Accuracy, Answer, Outcome, Plan, Progress
@@ -116,6 +118,7 @@ def custom_plan(
     rho: Amount | None = None,
     delta: Amount = 0,
     reads: Mapping[str, Sequence[str]] | None = None,
+    during: During = None,
 ) -> front.Plan:
     """Plan to release what `function(tables, meter)` returns: a dictionary of values or columns, or a list of rows.
 
@@ -124,7 +127,7 @@ def custom_plan(
     """
     if not callable(function):
         raise InputError("A custom plan is a function of two arguments: the tables and the meter.")
-    spec = project._gate().warehouse.spec
+    spec = project._gate(during).warehouse.spec
     private = {name: list(table.columns) for name, table in spec.tables.items() if not table.public}
     wanted = {}
     for table, columns in (private if reads is None else reads).items():
@@ -144,7 +147,7 @@ def custom_plan(
         notes=[TRUSTED],
         function=function,
     )
-    return front.Plan(plan.rehearsed(spec), spec, project._gate)
+    return front.Plan(plan.rehearsed(spec), spec, partial(project._gate, during))
 
 
 def _example(column: ColumnSpec) -> Any:

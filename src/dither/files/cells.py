@@ -4,15 +4,28 @@ import re
 from collections.abc import Iterable
 
 from dither.files.database import SQL_TYPES, literal
-from dither.spec import TEMPORAL, ColumnSpec, ColumnType
-from dither.spec.columns import SERIAL
+from dither.spec import SERIAL, TEMPORAL, ColumnSpec, ColumnType
 
 SPACES = " \t\n\r\0\u00a0\u202f\u3000\u200b\ufeff"
 NEVER_TEXT = ("", "\\n", "#n/a")  # nobody means these as words
 MISSING = (*NEVER_TEXT, "na", "n/a", "n.a.", "<na>", "null", "(null)", "nan", "nat", "none", "nil")
 MISSING_NUMBER = (
     *MISSING,
-    *("n", "?", "-", "--", "\u2013", "\u2014", ".", "..", "missing", "unknown"),
+    *(
+        "n",
+        "?",
+        "-",
+        "--",
+        "\u2013",
+        "\u2014",
+        ".",
+        "..",
+        "missing",
+        "unknown",
+        "refused",
+        "declined",
+        "withheld",
+    ),
     *("inf", "-inf", "infinity", "-infinity"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
@@ -65,8 +78,9 @@ def normalised(value: str, kind: ColumnType) -> str:
 
 def canonical_id(text: str) -> str:
     """An id as text, without what a spreadsheet adds: `17850.0`, `'17850` and `="17850"`. `NA` is no id."""
-    wrapped = literal(r"""^(?:'|=")?(-?\d+)(?:\.0*|,00?|")?$""")
-    return rf"CASE WHEN NOT {looks_missing(text, MISSING)} THEN regexp_replace({trimmed(text)}, {wrapped}, '\1') END"
+    bare = rf"""regexp_replace({trimmed(text)}, '^="(.*)"$|^''(.+)', '\1\2')"""
+    whole = rf"regexp_replace({bare}, '^(-?\d+)(\.0*|,00?)$', '\1')"
+    return f"CASE WHEN NOT {looks_missing(text, MISSING)} THEN {whole} END"
 
 
 def parsed(text: str, column: ColumnSpec) -> str:
@@ -90,7 +104,7 @@ def _moment(text: str, column: ColumnSpec) -> str:
         return iso
     if column.format == SERIAL:
         seconds = f"round(86400 * {_number(text, ColumnSpec(type='number', decimal=column.decimal))})"
-        return f"coalesce(TRY(TIMESTAMPTZ '1899-12-30' + to_seconds({seconds})), {iso})"
+        return f"coalesce(TRY(TIMESTAMP '1899-12-30' + to_seconds({seconds})), {iso})"
     formats, written = [column.format], text
     if not re.search("%-?[HIMScTX]", column.format):
         if column.type == "date":

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from dither.files import cells
 from dither.files.database import Connection
-from dither.spec import NUMERIC, ColumnSpec
-from dither.spec.columns import SERIAL
+from dither.spec import NUMERIC, SERIAL, ColumnSpec
 
 TEXT = ColumnSpec(type="text")
 
@@ -67,7 +66,10 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
         connection, f"NOT regexp_full_match(cell, '{_PLAIN_INTEGER}')"
     ):  # spares the trials
         return Readings([_INTEGER], _disguised_dates(title, _INTEGER, filled))
-    plausible = [kind for kind, share in _fit(connection, sample, _candidates(filled)).items() if share > 0.5]
+    candidates = [
+        kind for kind in _candidates(filled) if not is_id or (kind.type == "integer" and not kind.symbol)
+    ]
+    plausible = [kind for kind, share in _fit(connection, sample, candidates).items() if share > 0.5]
     fit = _fit(connection, "seen", plausible)
     best = max(fit.values(), default=0)
     (total,) = connection.execute("SELECT coalesce(sum(n), 0) FROM seen WHERE NOT gap").fetchall()[0]
@@ -89,6 +91,8 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
     rivals = [
         k for k in others if _any(connection, f"{cells.parsed('cell', chosen)} <> {cells.parsed('cell', k)}")
     ]
+    if is_id and rivals:  # in 17.000 or 17,000 the mark is for thousands, as an id has no decimals
+        return Readings([rivals[0] if _any(connection, r"regexp_matches(cell, '\.\d{3}$')") else chosen])
     kinds = [_widened(connection, kind, is_id) for kind in (chosen, *rivals[:1])]
     marked = chosen.type not in NUMERIC or _any(connection, r"regexp_matches(cell, '\d[.,]\d')")
     misfits = [
@@ -120,7 +124,13 @@ def _boolean(title: str, counted: list[tuple[str, int, bool]]) -> Readings | Non
     pair = next(
         ((yes, no) for yes, no in cells.TRUTHS.items() if yes.isalpha() and words[yes] and words[no]), None
     )
-    answers = {cell.lower() for cell, _, _ in counted} & {"unknown", "none"}
+    answers = {cell.lower() for cell, _, _ in counted} & {
+        "unknown",
+        "none",
+        "refused",
+        "declined",
+        "withheld",
+    }
     if not pair or answers or not set(words) <= {*cells.TRUTHS, *cells.TRUTHS.values()}:
         return None
     note = f'{title!r} is read as true and false. To keep "{pair[0]}" and "{pair[1]}" as written, set type = "text".'

@@ -52,10 +52,13 @@ def file_literal(path: Path) -> str:
     return literal(glob.escape(str(path)))
 
 
-def connect(scratch: Path | None = None, readable: Iterable[Path] = ()) -> Connection:
+def connect(
+    scratch: Path | None = None, readable: Iterable[Path] = (), timezone: str | None = None
+) -> Connection:
     """Open an in-memory database that spills to `scratch`, with its settings locked.
 
     DuckDB can write to any path that it can read, so only SQL that Dither generated may be run on it.
+    Times that carry an offset are read as clocks show them in `timezone`; others are taken as written.
     """
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -69,7 +72,7 @@ def connect(scratch: Path | None = None, readable: Iterable[Path] = ()) -> Conne
     connection.execute(
         f"""
         SET threads = {min(os.cpu_count() or 1, 4)};
-        SET TimeZone = 'UTC';
+        SET TimeZone = {literal(timezone or "UTC")};
         SET Calendar = 'gregorian';
         SET enable_progress_bar = false;
         SET temp_directory = {literal(scratch / "spill" if scratch else "")};

@@ -7,7 +7,7 @@ refused. DuckDB's own reader does neither: after one stray quote it drops or mer
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
@@ -24,13 +24,13 @@ from dither.files.layout import (
     rows_of,
     title,
     usual_width,
+    without_backslashes,
 )
-from dither.spec.section import folded
-from dither.spec.tables import Layout
+from dither.spec import Layout, folded
 
 MAX_COLUMNS = 2000
 
-_TOTAL = r"(grand |sub-? ?)?total(s|e| général)?|sum|summe|gesamt(summe)?|totaal"
+_TOTAL = r"(grand |sub-? ?)?total(s|e| général)?|sum|summe|gesamt(summe|ergebnis)?|totaal"
 
 
 def require_few_columns(count: int, name: str) -> None:
@@ -51,8 +51,13 @@ def sample(lines: Iterator[str]) -> list[str]:
 class Delimited:
     """One file, read once: its header when this is made, and then its rows by `copy_to`."""
 
-    def __init__(self, lines: Iterator[str], layout: Layout, name: str) -> None:
+    def __init__(
+        self, lines: Iterator[str], layout: Layout, name: str, figures: Collection[str] | None = None
+    ) -> None:
+        """`figures` names the columns of numbers and dates. Only for a new table are they guessed."""
         self._layout, self._name = layout, name
+        if layout.backslashes:
+            lines = map(without_backslashes, lines)
         head = sample(islice(lines, layout.skip, None))
         self._lines = enumerate(chain(head, lines), layout.skip + 1)
         self.line, cells = self._next_filled()
@@ -65,20 +70,24 @@ class Delimited:
         require_few_columns(self._named, name)
         del self.header[MAX_COLUMNS:]
         rows = list(islice(rows_of(head, layout.delimiter), 1, None))
-        self._widest, self._figures = max(len(cells), usual_width(rows)), figure_columns(rows)
+        self._widest = max(len(cells), usual_width(rows))
+        declared = set(map(folded, figures or ()))
+        self._figures = [i for i, cell in enumerate(self.header) if folded(cell) in declared]
+        if figures is None:
+            self._figures = figure_columns(rows)
         self.totals: Counter[str] = Counter()  # the labels of rows that look like totals
         self.last_total: tuple[int, str] | None = None  # the line and label, if the last row is one
 
     def copy_to(self, copy: TextIO) -> None:
         """Write rows that each have the header's number of cells, quoted as in RFC 4180."""
-        if self._layout.units:
+        for _ in range(self._layout.units):
             self._skip_units()
         delimiter, gaps = self._layout.delimiter, len(self.header) - 1
         mark = re.escape(delimiter)
         cell = rf'(?:"(?:[^"]++|"")*+"|[^"\n{mark}]*+)'
         well_quoted = re.compile(rf"{cell}(?:{mark}{cell}){{{gaps}}}\n").fullmatch
         start = re.escape(next(filter(None, self.header)).split('"')[0])
-        unusual = re.compile(rf'[{SPACES}"{mark}]*+(?:$|{start}|{_TOTAL})', re.IGNORECASE).match
+        unusual = re.compile(rf'[-{SPACES}"{mark}]*+(?:$|{start}|{_TOTAL})', re.IGNORECASE).match
         writer = csv.writer(copy, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
         write, last = copy.write, 0
         for number, line in self._lines:
@@ -135,9 +144,11 @@ class Delimited:
         if len(taken) > 1 and not self._layout.multiline:
             self._refuse_swallowed_rows(number, taken)
         width, label = len(self.header), next(filter(None, (cell.strip(SPACES) for cell in cells)), "")
-        if not label or (len(cells) == width > 1 and all(map(_same_name, cells, self.header))):
+        ruled = all(re.fullmatch("--+", cell) for cell in cells)
+        if not label or (len(cells) == width > 1 and (ruled or all(map(_same_name, cells, self.header)))):
             return None
-        if width > 1 and re.fullmatch(rf"({_TOTAL}) ?:?", label, re.IGNORECASE):
+        words = sum(is_word(cell.strip(SPACES)) for cell in cells)
+        if width > 1 and words == 1 and re.fullmatch(rf"({_TOTAL}) ?:?", label, re.IGNORECASE):
             self.totals[label] += 1
             self.last_total = number, label
             if self._layout.totals:
@@ -159,7 +170,8 @@ class Delimited:
         """Two stray quotes make one cell of the lines between them, and so let one unit remove others' rows.
 
         A later line of the row is suspect if it could start a row of its own: it has the right number of
-        cells or opens a quote, and is not prose where the table has figures. The end of an honest cell often
+        cells or opens a quote, and is not prose, which has a space after each delimiter and
+        words where the table has figures. The end of an honest cell often
         has the right number too, so the last line is suspect only if it holds a number where the table does,
         or the lines before it could be a whole row.
         """
@@ -169,7 +181,8 @@ class Delimited:
             opens = bool(cells) and cells[-1].endswith("\n") and not line.startswith((f'"{delimiter}', '"\n'))
             quoted = line.replace('""', "").split('"')[0].split(delimiter)
             figures = [quoted[column].strip(SPACES) for column in self._figures if column < len(quoted)]
-            prose = figures and all(map(is_word, figures))
+            spaced = all(cell[:1] in " \n" for cell in quoted[1:])
+            prose = spaced and figures and all(map(is_word, figures))
             honest_end = (
                 offset == len(taken) - 1 and before < self._named - 1 and not any(map(is_datum, figures))
             )

@@ -8,6 +8,7 @@ from dither.errors import InputError
 from dither.files.database import Connection
 from dither.files.delimited import require_few_columns
 from dither.files.locating import Frame
+from dither.spec import ColumnType
 
 
 def _is_pandas(table: Any) -> bool:
@@ -22,9 +23,16 @@ def frame(name: str, table: Any) -> Frame:
     return Frame(name, table)
 
 
-def load_frame(connection: Connection, origin: Frame, name: str) -> tuple[list[str], set[int]]:
-    """Copy it to the table `name`. Returns its column names, and the places of those that hold untyped cells."""
-    table, untyped = origin.rows, set()
+def load_frame(
+    connection: Connection, origin: Frame, name: str
+) -> tuple[list[str], dict[int, ColumnType | None]]:
+    """Copy it to the table `name`. Returns its column names, and which were copied as written.
+
+    One row can turn a pandas column of strings into one of objects, and DuckDB would pick an object column's
+    type from a sample. So both are copied as text, cell by cell. Their type is text, or None if it is open.
+    """
+    table = origin.rows
+    written: dict[int, ColumnType | None] = {}
     if _is_pandas(table):
         if levels := [
             level for level in table.index.names if level is not None and level not in table.columns
@@ -33,11 +41,13 @@ def load_frame(connection: Connection, origin: Frame, name: str) -> tuple[list[s
         titles = [".".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in table.columns]
         table = table.set_axis([f"f{i}" for i in range(len(titles))], axis=1)
         for i, (column, dtype) in enumerate(table.dtypes.items()):
-            # DuckDB would pick one type from a sample, and so let one row decide how others are spelled.
             if dtype == "object":
-                if not all(isinstance(value, str) for value in table[column].dropna()):
-                    untyped.add(i)
+                written[i] = (
+                    "text" if all(isinstance(value, str) for value in table[column].dropna()) else None
+                )
                 table[column] = table[column].map(str, na_action="ignore").astype("string")
+            elif isinstance(dtype, sys.modules["pandas"].StringDtype):
+                written[i] = "text"
     else:
         titles = list(getattr(table, "column_names", table.columns))
         table = SimpleNamespace(
@@ -49,4 +59,4 @@ def load_frame(connection: Connection, origin: Frame, name: str) -> tuple[list[s
     connection.register(f"{name}_frame", table)
     connection.execute(f"CREATE TABLE {name} AS FROM {name}_frame")
     connection.unregister(f"{name}_frame")
-    return titles, untyped
+    return titles, written

@@ -13,14 +13,12 @@ from dither.files.database import Connection, connect
 from dither.files.decoding import detect_encoding
 from dither.files.delimited import sample
 from dither.files.identifiers import looks_like_repeating_person
-from dither.files.layout import detect_delimiter, detect_header
+from dither.files.layout import detect_delimiter, detect_header, uses_backslashes, without_backslashes
 from dither.files.locating import Files, Frame, Origin, readable
 from dither.files.raw import Note, Raw, RawColumn, lines, open_raw, reading
 from dither.files.reading import require_columns
 from dither.files.workbooks import Workbook
-from dither.spec import NUMERIC, ColumnSpec
-from dither.spec.section import folded
-from dither.spec.tables import Layout
+from dither.spec import NUMERIC, ColumnSpec, Layout, folded
 
 _FEW_ROWS = 10
 _BINARY = re.compile("[\0-\x08]")
@@ -100,11 +98,21 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
         raise InputError(f"{first.name} is not a text file. Save it as CSV, or give --encoding.")
     if origin.format == "text":
         settings.setdefault("delimiter", detect_delimiter(head[given.skip :]))
-    layout = detect_header(head, Layout(**settings), id_column, first.name)
-    if "skip" not in settings and any(line.strip() for line in head[: layout.skip]):
-        notes.append(Note(f"line {layout.skip + 1} is taken as the header. If it is another, give --skip."))
+    if origin.format == "text" and uses_backslashes(head, settings["delimiter"]):
+        settings["backslashes"], head = True, list(map(without_backslashes, head))
+    layout, doubtful = detect_header(head, Layout(**settings), id_column, first.name)
+    if doubtful or ("skip" not in settings and any(line.strip() for line in head[: layout.skip])):
+        caution = " Names are public, so check that it is not someone's row." * doubtful
+        notes.append(
+            Note(
+                f"line {layout.skip + 1} is taken as the header.{caution} If it is another, give --skip.",
+                doubtful,
+            )
+        )
     if layout.units:
-        notes.append(Note("the row below the header holds no figures, and is left out as a row of units."))
+        notes.append(
+            Note(f"{layout.units} row(s) below the header hold no figures, and are left out as units.")
+        )
     return layout
 
 
@@ -114,14 +122,16 @@ def _opened(
     """Rows called Total are totals if a file ends in one, and a value like any other if it also comes earlier."""
     summed = layout.model_copy(update={"totals": True})
     raw = open_raw(connection, origin, summed, scratch, "raw")
-    if not raw.has_totals:
+    if not raw.totals:
         return layout, raw
     if set(raw.total_labels) == {1}:
-        notes.append(Note("rows of totals are left out. If they are real rows, set layout.totals = false."))
         return summed, raw
     layout = layout.model_copy(update={"totals": False})
     notes.append(
-        Note("rows that start with Total are kept. If they are sums of other rows, set layout.totals = true.")
+        Note(
+            "rows that start with Total are kept. If they are sums of other rows, set layout.totals = true.",
+            True,
+        )
     )
     return layout, open_raw(connection, origin, layout, scratch, "raw")
 
@@ -172,13 +182,16 @@ def _settled(
     usual, rival = own.kinds
     if len(agreeing := [kind for kind in own.kinds if _convention(kind) in shown]) == 1:
         return agreeing[0]
-    if usual.type == "number" and layout.delimiter != ";":
-        return usual  # 1.234, where nothing suggests decimal commas
+    if usual.type == "number" and layout.delimiter == ",":
+        return usual  # 1.234, in a file whose commas cannot be decimal ones
     cause = (
         "a day and a month can swap" if usual.format else "a mark can be a decimal or a thousands separator"
     )
-    if usual.type == "integer" and layout.delimiter == ",":
-        notes.append(Note(f"in {title!r}, {cause}. It is read as thousands; if not, set {setting(rival)}."))
+    if (usual.type == "integer" and layout.delimiter == ",") or (
+        usual.type == "number" and layout.delimiter != ";"
+    ):
+        taken = "thousands" if usual.type == "integer" else "decimals"
+        notes.append(Note(f"in {title!r}, {cause}. It is read as {taken}; if not, set {setting(rival)}."))
         return usual
     options = f"{setting(usual)} or {setting(rival)}"
     notes.append(Note(f"{title!r} is left as text, as {cause}. In dither.toml, set it to {options}."))

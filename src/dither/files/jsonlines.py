@@ -1,9 +1,9 @@
 """JSON Lines, and JSON arrays of objects. Keys are columns; the keys of nested objects are joined by dots."""
 
-import re
+import json
+from bisect import insort
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import duckdb
@@ -13,7 +13,7 @@ from dither.files.database import Connection, file_literal, literal
 from dither.files.decoding import lines
 from dither.files.delimited import MAX_COLUMNS, require_few_columns
 from dither.files.layout import title
-from dither.spec.section import folded
+from dither.spec import folded
 
 _MAX_DEPTH = 4
 
@@ -33,17 +33,16 @@ def load_objects(
                 if not first.isspace():
                     break
             plain.writelines(text)
-        is_array = first.lstrip().startswith("[") and ".json" in map(str.lower, file.suffixes)
+        is_array = first.lstrip().startswith("[")
         form = "array" if is_array else "newline_delimited"
         try:
             connection.execute(
                 f"INSERT INTO {name} FROM read_json_objects({file_literal(copy)}, format = '{form}')"
             )
-        except duckdb.InvalidInputException as error:
-            found = re.search(r"in (line|record/value) (\d+)", str(error))
-            place = f"{'record' if is_array else 'line'} {found[2]}" if found else "it"
+        except duckdb.InvalidInputException:
             raise InputError(
-                f"Cannot read {file.name}: {place} is not valid JSON. Each line must be one whole object."
+                f"Cannot read {file.name}: {_first_invalid(copy, is_array)} is not valid JSON. "
+                "It should hold one whole object on each line, or one array of objects."
             ) from None
         if connection.execute(
             f"FROM {name} WHERE NOT starts_with(ltrim(json::VARCHAR), '{{') LIMIT 1"
@@ -52,45 +51,82 @@ def load_objects(
     copy.unlink()
 
 
-def keys(connection: Connection, name: str, source: str) -> tuple[dict[str, list[str]], Counter[str]]:
-    """Each column's JSON pointers, as its key may be spelled in several ways, and how many rows have it."""
+def _first_invalid(copy: Path, is_array: bool) -> str:
+    with copy.open(encoding="utf-8") as text:
+        for number, line in enumerate(() if is_array else text, 1):
+            try:
+                json.loads(line.strip() or "0")
+            except (ValueError, RecursionError):
+                return f"line {number:,}"
+    return "it"
+
+
+def keys(
+    connection: Connection, name: str, source: str, declared: Collection[str] | None
+) -> tuple[dict[str, list[str]], Counter[str]]:
+    """Each column's JSON pointers, and how many rows have it.
+
+    A name can be reached by several paths, such as `a.b` and `A: {b}`. They are tried in a fixed order, so
+    that one row's spelling cannot change what is read from another.
+    """
+    wanted = None if declared is None else set(map(folded, declared))
     pointers: dict[str, list[str]] = {}
     titles: dict[str, str] = {}
     counts: Counter[str] = Counter()
-    for path, count in _leaves(connection, name, (), source):
-        written = title(".".join(path)) or "column"
-        column = titles.setdefault(folded(written), written)
-        pointers.setdefault(column, []).append(_pointer(path))
+    for path, count in _paths(connection, name, (), source, wanted):
+        column = titles.setdefault(folded(_name(path)), _name(path))
+        insort(pointers.setdefault(column, []), _pointer(path))
         counts[column] += count
         require_few_columns(len(pointers), source)
-    if not pointers:
+    if not connection.execute(f"FROM {name} LIMIT 1").fetchone() or (not pointers and not wanted):
         raise InputError(f"{source} is empty. It needs at least one row with a key.")
     return pointers, counts
+
+
+def refuse_single_document(connection: Connection, name: str, source: str) -> None:
+    """In one object of objects or arrays, the keys are as likely to be people as columns."""
+    kinds = connection.execute(f"SELECT json_type(json, '$.*') FROM {name} LIMIT 2").fetchall()
+    if len(kinds) == 1 and {"OBJECT", "ARRAY"} & set(kinds[0][0]):
+        raise InputError(
+            f"{source} is one nested object, not rows. Save one object on each line, as pandas does with "
+            "to_json(orient='records', lines=True)."
+        )
+
+
+def _name(path: tuple[str, ...]) -> str:
+    return title(".".join(path)) or "column"
 
 
 def _pointer(path: tuple[str, ...]) -> str:
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)
 
 
-def _leaves(
-    connection: Connection, name: str, path: tuple[str, ...], source: str
+def _paths(
+    connection: Connection, name: str, parent: tuple[str, ...], source: str, wanted: set[str] | None
 ) -> Iterator[tuple[tuple[str, ...], int]]:
-    inner = f"json_extract(json, {literal(_pointer(path))})" if path else "json"
+    """Those that lead to a `wanted` name; or for a new table, to anything that is not mostly an object."""
+    inner = f"json_extract(json, {literal(_pointer(parent))})" if parent else "json"
     found = connection.execute(
         f"""
-        SELECT key, count(*), count(*) FILTER (kind = 'OBJECT') > count(*) FILTER (kind NOT IN ('OBJECT', 'NULL'))
+        SELECT key, count(*), count_if(kind = 'OBJECT') > count_if(kind NOT IN ('OBJECT', 'NULL'))
         FROM (
             SELECT row, unnest(names) AS key, unnest(range(len(names))) AS place,
                 unnest(json_type(object, '$.*')) AS kind
             FROM (SELECT rowid AS row, {inner} AS object, json_keys(object) AS names FROM {name})
         )
-        GROUP BY key ORDER BY min((row, place)) LIMIT {MAX_COLUMNS + 1}
+        GROUP BY key ORDER BY min((row, place)) {"" if wanted else f"LIMIT {MAX_COLUMNS + 1}"}
         """
     ).fetchall()
-    require_few_columns(len(found), source)
-    return chain.from_iterable(
-        _leaves(connection, name, (*path, key), source)
-        if nested and len(path) < _MAX_DEPTH
-        else [((*path, key), count)]
-        for key, count, nested in found
-    )
+    for key, count, nested in found:
+        path = (*parent, key)
+        descend = nested and len(path) < _MAX_DEPTH
+        keep = not descend
+        if wanted:
+            keep, descend = (
+                folded(_name(path)) in wanted,
+                any(w.startswith(folded(_name(path)) + ".") for w in wanted),
+            )
+        if keep:
+            yield path, count
+        if descend:
+            yield from _paths(connection, name, path, source, wanted)

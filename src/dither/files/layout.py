@@ -11,15 +11,15 @@ from typing import Any
 from dither.errors import InputError
 from dither.files.cells import MISSING_NUMBER, SPACES
 from dither.files.decoding import MAX_LINE
-from dither.spec.section import folded
-from dither.spec.tables import Layout
+from dither.spec import Layout, folded
 
 SAMPLE_LINES = 300
 
 _DELIMITERS = ",;\t|"
-_MAX_PREAMBLE = 30  # rows
+_MAX_PREAMBLE, _MAX_UNITS = 30, 3  # rows
+_YEAR = re.compile(r"(19|20)\d\d")
 _FIGURE = re.compile(r"\W{0,3}\d")
-_DATUM = re.compile(r"[-+]?\d+([.,]\d+)?|\d{4}-\d\d-\d\d.*")
+_DATUM = re.compile(r"[-+]?\d+([.,]\d+)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\W+|[kmc]?[gml]|km|lbs?|m?s|min|h|days|years|pcs|units?|eur|usd|gbp|[ymd/.-]{8,10}|"
     r"int(eger)?|float|number|numeric|text|string|bool(ean)?",
@@ -31,6 +31,21 @@ def reader(lines: Iterable[str], delimiter: str) -> Any:
     """The one way that lines are split into cells."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def without_backslashes(line: str) -> str:
+    """Spark and MySQL escape a quote with a backslash, where RFC 4180 doubles it."""
+    return re.sub(r'\\([\\"])', lambda found: found[1].replace('"', '""'), line) if '"' in line else line
+
+
+def uses_backslashes(lines: Sequence[str], delimiter: str) -> bool:
+    def valid(text: Iterable[str]) -> bool:
+        try:
+            return bool(list(csv.reader(text, delimiter=delimiter, strict=True)))
+        except csv.Error:
+            return False
+
+    return any('\\"' in line and not valid([line]) and valid([without_backslashes(line)]) for line in lines)
 
 
 def title(cell: str) -> str:
@@ -60,6 +75,14 @@ class Row:
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
+
+    @property
+    def names(self) -> int:
+        return len(set(self.cells) - {""})
+
+    @property
+    def plain_names(self) -> int:
+        return sum(bool(re.fullmatch(r"[\w.]+", cell)) for cell in self.cells)
 
     def __getitem__(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -106,20 +129,42 @@ def detect_delimiter(lines: Sequence[str]) -> str:
     return max(_DELIMITERS, key=agreement)
 
 
-def detect_header(lines: Sequence[str], given: Layout, id_column: str | None, name: str) -> Layout:
-    """The layout with its header placed. `id_column` is a name that the header is known to have."""
-    rows = [row for row in rows_of(lines, given.delimiter) if row.above >= given.skip]
-    if not rows:
+def detect_header(
+    lines: Sequence[str], given: Layout, id_column: str | None, name: str
+) -> tuple[Layout, bool]:
+    """The layout with its header placed, and whether that could be someone's row instead.
+
+    `id_column` is a name that the header is known to have.
+    """
+    everything = [row for row in rows_of(lines, given.delimiter) if row.above >= given.skip]
+    if not everything:
         raise InputError(f"{name} is empty. It needs at least a header line with the column names.")
-    if "skip" in given.model_fields_set:
-        header, figures = 0, figure_columns(rows[1:])
-    else:
-        rows = rows[_first_full(rows) :]
-        figures = figure_columns(rows[1:])
-        header = _likeliest_header(rows, figures, id_column)
-        _refuse_headless(rows[header], figures, name)
-    below = len(rows) > header + 2 and _describes_columns(rows[header + 1], rows[header + 2 :], figures)
-    return given.model_copy(update={"skip": rows[header].above, "units": below})
+    stated = "skip" in given.model_fields_set
+    rows = everything if stated else everything[_first_full(everything) :]
+    figures = figure_columns(rows[1:])
+    header, *data = rows[0 if stated else _likeliest_header(rows, figures, id_column) :]
+    units = 0
+    while units < min(_MAX_UNITS, len(data) - 1) and _describes_columns(
+        data[units], data[units + 1 :], figures
+    ):
+        units += 1
+    doubtful = False
+    if not stated and folded(id_column or "\0") not in map(folded, header.cells):
+        _refuse_headless(header, data, figures, name)
+        passed_over = [row for row in everything if row.above < header.above]
+        doubtful = any(row.names >= header.names for row in passed_over) or (
+            not figures and (any(row.names > 1 for row in passed_over) or _recurs(header, data))
+        )
+    return given.model_copy(update={"skip": header.above, "units": units}), doubtful
+
+
+def _recurs(row: Row, data: Sequence[Row]) -> bool:
+    return any(
+        cell and cell == other[i]
+        for other in data
+        if other.cells != row.cells
+        for i, cell in enumerate(row.cells)
+    )
 
 
 def _first_full(rows: Sequence[Row]) -> int:
@@ -138,8 +183,7 @@ def _describes_columns(row: Row, data: Sequence[Row], figures: Sequence[int]) ->
     words = [column for column in figures if is_word(row[column])]
     if not words or any(map(is_figure, row.cells)):
         return False
-    recurs = any(cell and cell == other[i] for other in data for i, cell in enumerate(row.cells))
-    return not recurs and (
+    return not _recurs(row, data) and (
         len({row[column] for column in words}) > 1
         or _is_units(row)
         or row.filled == len(words) < len(row.cells)
@@ -156,32 +200,38 @@ def _likeliest_header(rows: Sequence[Row], figures: Sequence[int], id_column: st
     if id_column and (
         named := [i for i, row in enumerate(first) if folded(id_column) in map(folded, row.cells)]
     ):
-        return max(named, key=lambda i: len(set(first[i].cells) - {""}))
+        return max(named, key=lambda i: first[i].names)
     best, data_began = 0, False
     for i, row in enumerate(first):
-        gain = len(set(row.cells) - {""}) - len(set(first[best].cells) - {""})
+        gain = row.names - first[best].names
         words = all(is_word(row[column]) for column in figures) and not _is_units(row)
-        if row.after_gap:
-            clear = words and (gain > 0 or (gain == 0 and bool(figures)))
-        else:
-            named_apart = _describes_columns(row, rows[i + 1 :], figures)
-            clear = words and not data_began and (gain >= 0 if named_apart else gain > 0 and bool(figures))
+        # Of two full rows, the upper is the header unless it holds a figure or reads more like descriptions.
+        plainer = row.plain_names > first[best].plain_names and _describes_columns(
+            row, rows[i + 1 :], figures
+        )
+        tie = gain == 0 and bool(figures) and (plainer or any(map(is_datum, first[best].cells)))
+        clear = words and (gain > 0 or tie) and (row.after_gap or (bool(figures) and not data_began))
         best = i if clear else best
         data_began |= all(is_figure(row[column]) for column in figures)
     return best
 
 
-def _refuse_headless(header: Row, figures: Sequence[int], name: str) -> None:
-    cells = [header[column] for column in figures]
-    if not cells or not all(map(is_datum, cells)):
+def _refuse_headless(header: Row, data: Sequence[Row], figures: Sequence[int], name: str) -> None:
+    """Years, dates and the numbers 0, 1, 2 can be names, over columns that hold something else."""
+    columns = [column for column in figures if is_datum(header[column])]
+    if not columns or any(is_word(header[column]) for column in figures):
         return
-    years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
-    days = len(cells) > 2 and all("-" in cell[1:] for cell in cells)
-    numbered = len(cells) > 1 and all(
-        str(int(column)) == cell for column, cell in zip(figures, cells, strict=True)
-    )
-    if not (years or days or numbered):
+
+    def only_in_header(pattern: re.Pattern[str]) -> bool:
+        below = [row[column] for row in data for column in columns]
+        return all(pattern.fullmatch(header[c]) for c in columns) and 2 * sum(
+            bool(pattern.fullmatch(c)) for c in below
+        ) <= len(below)
+
+    numbered = len(columns) > 1 and all(str(column) == header[column] for column in columns)
+    if not (numbered or only_in_header(_YEAR) or only_in_header(re.compile(r"\d+[-/.]\d+[-/.]\d+"))):
         raise InputError(
-            f"{name} seems to have no header: line {header.above + 1} holds numbers, like the rows below it. "
-            f"Column names are public, so add a line with them. If that is the header, give --skip {header.above}."
+            f"{name} seems to have no header: line {header.above + 1} holds figures, like the rows below it. "
+            "Column names are public, so add a line with them, or check --delimiter. Only if that line really "
+            f"is the names, give --skip {header.above}."
         )

@@ -1,5 +1,6 @@
 """Where a table's rows are: in a file, in a folder or pattern of like files, or in memory."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
 _READABLE = "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, and .parquet and .xlsx."
+_HIDDEN = (".", "_", "~$")
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
@@ -35,7 +37,7 @@ def _format(file: Path) -> Format | None:
 
 def _is_table(relative: Path) -> bool:
     """Hidden files, Spark's markers and the lock files of spreadsheets are not part of a table."""
-    return bool(_format(relative)) and not any(part.startswith((".", "_", "~$")) for part in relative.parts)
+    return bool(_format(relative)) and not any(part.startswith(_HIDDEN) for part in relative.parts)
 
 
 def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
@@ -44,6 +46,33 @@ def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
     if pattern[0] == "**":
         return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
     return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def _matching(root: Path, pattern: Path) -> Iterator[Path]:
+    """Unlike a glob, this does not pass over a folder that it cannot open."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for folder, subfolders, names in os.walk(root, onerror=fail):
+        within = Path(folder).relative_to(root)
+        if {"_delta_log", ".hoodie"} & set(subfolders):
+            raise InputError(
+                f"{folder} keeps old versions of its rows beside the current ones. Export a snapshot."
+            )
+        deeper = "**" in pattern.parts or len(within.parts) + 1 < len(pattern.parts)
+        subfolders[:] = [name for name in subfolders if deeper and not name.startswith(_HIDDEN)]
+        files = (within / name for name in names)
+        yield from (
+            root / f
+            for f in files
+            if _is_table(f) and _matches(f.parts, pattern.parts) and (root / f).is_file()
+        )
+
+
+def _file_id(file: Path) -> object:
+    status = file.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else file.resolve()
 
 
 @dataclass(frozen=True)
@@ -65,31 +94,45 @@ class Files:
     @cached_property
     def _search(self) -> tuple[Path, Path] | None:
         """A folder and a pattern within it. A name that exists is never a pattern."""
-        if self.path.is_dir():
+        if os.path.isdir(self.path):  # noqa: PTH112  (unlike Path, these do not raise where access is denied)
             return self.path, Path("**/*")
-        root = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        root = next(filter(os.path.exists, (self.path, *self.path.parents)))
         pattern = self.path.relative_to(root)
         if not _WILDCARD.search(str(pattern)):
             return None
-        if any("**" in part and part != "**" for part in pattern.parts):
-            raise InputError(f"In the pattern {pattern}, ** must stand alone between slashes.")
         return root, pattern / "*" if pattern.name == "**" else pattern
 
     @cached_property
-    def found(self) -> list[Path]:
-        """The files that are there now, each once, however many links lead to it."""
-        if not self._search:
-            return [self.path] if self.path.is_file() else []
-        files = sorted(islice(self._matching(*self._search), MAX_FILES + 1))
+    def _listed(self) -> list[Path]:
+        try:
+            if not self._search:
+                return [self.path] if self.path.is_file() else []
+            files = sorted(islice(_matching(*self._search), MAX_FILES + 1))
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
         if len(files) > MAX_FILES:
             raise InputError(f"{self.path} holds over {MAX_FILES:,} files, which is the limit. Merge some.")
         if self.path.is_dir():  # notes and metadata often lie beside the data
             files = [file for file in files if _suffix(file) not in (".txt", ".json")] or files
-        return sorted({file.resolve(): file for file in reversed(files)}.values())
+        return sorted({_file_id(file): file for file in reversed(files)}.values())
 
-    @staticmethod
-    def _matching(root: Path, pattern: Path) -> Iterator[Path]:
-        return (f for f in root.glob(str(pattern)) if _is_table(f.relative_to(root)) and f.is_file())
+    @cached_property
+    def empty(self) -> list[Path]:
+        """Parts with no bytes, such as Spark leaves."""
+        return [file for file in self._listed if self._search and not file.stat().st_size]
+
+    @cached_property
+    def found(self) -> list[Path]:
+        """The files that are there now, each once, however many links lead to it."""
+        return sorted(set(self._listed) - set(self.empty))
+
+    @property
+    def ids(self) -> dict[object, Path]:
+        """What tells the files apart from all others. Those out of reach are for reading to report."""
+        try:
+            return {_file_id(file): file for file in self.found}
+        except InputError:
+            return {}
 
     @property
     def format(self) -> Format:
@@ -121,7 +164,7 @@ class Files:
     def would_read(self, file: Path) -> bool:
         """Whether a file written there would be, or would replace, a part of this table."""
         file = file.resolve()
-        if file == self.path.resolve() or file in map(Path.resolve, self.found):
+        if file == self.path.resolve() or file in map(Path.resolve, self.ids.values()):
             return True
         if not self._search or not file.is_relative_to(root := self._search[0].resolve()):
             return False

@@ -2,8 +2,9 @@
 
 import errno
 import filecmp
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,9 +21,7 @@ from dither.files.frames import load_frame
 from dither.files.layout import title
 from dither.files.locating import Files, Frame, Origin
 from dither.files.workbooks import Workbook
-from dither.spec import TEMPORAL, ColumnSpec, ColumnType
-from dither.spec.section import folded
-from dither.spec.tables import Layout
+from dither.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Layout, folded
 
 
 class Note(NamedTuple):
@@ -92,7 +91,7 @@ class Raw:
     parts: list[Part]
     notes: list[Note] = field(default_factory=list)
     total_labels: list[int] = field(default_factory=list)  # how often each file has its last row's "Total"
-    has_totals: bool = False
+    totals: int = 0  # rows that look like totals
 
 
 @contextmanager
@@ -106,6 +105,8 @@ def reading(origin: Origin) -> Iterator[None]:
                 "Nothing was spent. Free some space."
             ) from None
         raise InputError(f"Cannot read {error.filename or origin.name}: {error.strerror or error}.") from None
+    except UnicodeError:
+        raise InputError(f"{origin.name} holds characters that are not valid Unicode. Remove them.") from None
     except duckdb.OutOfMemoryException:
         raise InputError(
             f"Reading {origin.name} needs more memory or disk space. Allow more with DITHER_MEMORY=8GB."
@@ -120,21 +121,39 @@ def lines(file: Path, origin: Files, layout: Layout) -> Iterator[str]:
     return decoding.lines(file, layout.encoding)
 
 
-def open_raw(connection: Connection, origin: Origin, layout: Layout, scratch: Path, name: str) -> Raw:
-    """Check the table's files. Whatever is created in the database or in `scratch` has `name` in its own."""
+def open_raw(
+    connection: Connection,
+    origin: Origin,
+    layout: Layout,
+    scratch: Path,
+    name: str,
+    declared: Mapping[str, ColumnSpec] | None = None,
+) -> Raw:
+    """Check the table's files. Whatever is created in the database or in `scratch` has `name` in its own.
+
+    Once columns are `declared`, how a row is read depends on nothing in the other rows.
+    """
     if isinstance(origin, Frame):
-        titles, untyped = load_frame(connection, origin, name)
-        stored = _stored_columns(connection, name)
-        columns = [RawColumn(cells.cleaned(c.text)) if i in untyped else c for i, (_, c) in enumerate(stored)]
+        titles, written = load_frame(connection, origin, name)
+        columns = [column for _, column in _stored_columns(connection, name)]
+        for i, kind in written.items():
+            columns[i] = RawColumn(
+                cells.parsed(cells.cleaned(columns[i].text), ColumnSpec(type="text")), kind
+            )
         return Raw([_part(origin.name, name, list(zip(titles, columns, strict=True)))])
     match origin.format:
         case "parquet":
             raw = _parquet(connection, origin)
         case "json":
-            raw = _json(connection, origin, layout, scratch, name)
+            raw = _json(connection, origin, layout, scratch, name, declared)
         case _:
-            raw = _delimited(origin, layout, scratch, name)
-    raw.notes += _twins(origin.found)
+            figures = declared and [
+                key for key, column in declared.items() if column.type in NUMERIC + TEMPORAL
+            ]
+            raw = _delimited(origin, layout, scratch, name, figures)
+    raw.notes += _twins(origin.found) + [
+        Note(f"{file.name} is empty, and is passed over.") for file in origin.empty[:3]
+    ]
     return raw
 
 
@@ -144,6 +163,8 @@ def _part(
     """A column with no name is named by its place."""
     part, seen = Part(file, line, relation, {}), set()
     for place, (written, column) in enumerate(columns, 1):
+        if re.fullmatch(r"__index_level_\d+__", written):  # pandas adds or omits these as it sees fit
+            continue
         name = title(written) or f"column_{place}"
         if folded(name) in seen:
             raise InputError(f"{part.header} has two columns named {name!r}. Rename one of them.")
@@ -154,7 +175,15 @@ def _part(
 
 def _stored_columns(connection: Connection, relation: str) -> list[tuple[str, RawColumn]]:
     described = connection.execute(f"DESCRIBE FROM {relation}").fetchall()
-    return [(name, RawColumn(quote(name), column_type(kind) or "text")) for name, kind, *_ in described]
+    return [
+        (
+            name,
+            RawColumn(
+                f"lower(hex({quote(name)}))" if kind == "BLOB" else quote(name), column_type(kind) or "text"
+            ),
+        )
+        for name, kind, *_ in described
+    ]
 
 
 def _parquet(connection: Connection, origin: Files) -> Raw:
@@ -176,9 +205,18 @@ def _parquet(connection: Connection, origin: Files) -> Raw:
     )
 
 
-def _json(connection: Connection, origin: Files, layout: Layout, scratch: Path, name: str) -> Raw:
+def _json(
+    connection: Connection,
+    origin: Files,
+    layout: Layout,
+    scratch: Path,
+    name: str,
+    declared: Collection[str] | None,
+) -> Raw:
     jsonlines.load_objects(connection, origin.found, layout.encoding, scratch, name)
-    pointers, counts = jsonlines.keys(connection, name, origin.name)
+    if declared is None:
+        jsonlines.refuse_single_document(connection, name, origin.name)
+    pointers, counts = jsonlines.keys(connection, name, origin.name, declared)
     columns, values = {}, []
     for i, (key, spellings) in enumerate(pointers.items()):
         found = ", ".join(f"json_extract_string(json, {literal(pointer)})" for pointer in spellings)
@@ -187,11 +225,13 @@ def _json(connection: Connection, origin: Files, layout: Layout, scratch: Path, 
     return Raw([Part(origin.name, None, f"(SELECT {', '.join(values)} FROM {name})", columns)])
 
 
-def _delimited(origin: Files, layout: Layout, scratch: Path, name: str) -> Raw:
+def _delimited(
+    origin: Files, layout: Layout, scratch: Path, name: str, figures: Collection[str] | None
+) -> Raw:
     raw = Raw([])
     copies: dict[tuple[str, ...], Path] = {}
     for file in origin.found:
-        source = Delimited(lines(file, origin, layout), layout, file.name)
+        source = Delimited(lines(file, origin, layout), layout, file.name, figures)
         header = tuple(source.header)
         if is_new := header not in copies:
             copies[header] = scratch / f"{name}-{len(copies)}.csv"
@@ -208,8 +248,13 @@ def _delimited(origin: Files, layout: Layout, scratch: Path, name: str) -> Raw:
             raw.parts.append(_part(file.name, relation, columns, source.line))
         with copies[header].open("w" if is_new else "a", encoding="utf-8", newline="") as copy:
             source.copy_to(copy)
-        raw.has_totals |= bool(source.totals)
+        raw.totals += source.totals.total()
         raw.total_labels += [source.totals[source.last_total[1]]] if source.last_total else []
+    if raw.totals and layout.totals:
+        text = (
+            f"{raw.totals:,} row(s) of totals are left out. If they are real rows, set layout.totals = false."
+        )
+        raw.notes.append(Note(f"{origin.name}: {text}"))
     return raw
 
 

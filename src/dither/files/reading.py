@@ -10,9 +10,9 @@ from dither.files.database import Connection, quote
 from dither.files.decoding import MAX_LINE
 from dither.files.locating import Files, Origin
 from dither.files.raw import Note, Part, RawColumn, open_raw, reading
-from dither.spec import TableSpec
-from dither.spec.section import folded
+from dither.spec import NUMERIC, ColumnSpec, TableSpec, folded
 
+_FEW = 5  # values, of which one may be the sum of the rest by chance
 _ALARMING = 0.1  # a share of unreadable cells that suggests a changed format
 
 
@@ -30,7 +30,7 @@ def load_table(
     Every wanted cell is read here, so that a damaged file is found before anything is charged.
     """
     with reading(origin):
-        raw = open_raw(connection, origin, table.layout, scratch, f"{name}_raw")
+        raw = open_raw(connection, origin, table.layout, scratch, f"{name}_raw", table.columns)
         for part in raw.parts:
             require_columns(part, table.columns, table.layout.width, "dither.toml")
         rows = " UNION ALL ".join(_typed(part, table, wanted, ids) for part in raw.parts)
@@ -41,18 +41,13 @@ def load_table(
         connection.execute(f"DROP TABLE IF EXISTS {name}_raw")
         for copy in scratch.glob(f"{name}_raw-*"):
             copy.unlink()
-        tests = (
-            f"count_if(misfit{i}), max({'strlen' if table.columns[title].type == 'text' else 'hash'}(v{i}))"
-            for i, title in enumerate(wanted)
-        )
-        total, *found = connection.execute(
-            f"SELECT count(*), {', '.join(tests)} FROM {name}_typed"
-        ).fetchall()[0]
+        checks = ", ".join(_checks(i, table.columns[title], title in ids) for i, title in enumerate(wanted))
+        total, *found = connection.execute(f"SELECT count(*), {checks} FROM {name}_typed").fetchall()[0]
         selected = ", ".join(f"v{i} AS {quote(title)}" for i, title in enumerate(wanted))
         connection.execute(f"CREATE VIEW {name} AS SELECT {selected} FROM {name}_typed")
-    for title, misfits, longest in zip(wanted, found[::2], found[1::2], strict=True):
+    for title, (misfits, longest, has_sum, _) in zip(wanted, found, strict=True):
         kind = table.columns[title].type
-        if kind == "text" and (longest or 0) > MAX_LINE:
+        if (longest or 0) > MAX_LINE:
             raise InputError(
                 f"{origin.name}: a cell of {title!r} has {longest:,} bytes; the limit is {MAX_LINE:,}. Shorten it."
             )
@@ -63,7 +58,21 @@ def load_table(
                 f"read as missing.{' Has its format changed? Check it in dither.toml.' * alarming}"
             )
             raw.notes.append(Note(text, alarming))
+        if has_sum:
+            text = (
+                f"one cell of {title!r} is the sum of all the others. If that is a row of totals, remove it."
+            )
+            raw.notes.append(Note(f"{origin.name}: {text} It would hold everybody's data.", serious=True))
     return raw.notes
+
+
+def _checks(i: int, column: ColumnSpec, is_id: bool) -> str:
+    """Its misfits, its longest text, whether its largest value is the sum of the rest, and a reason to read it."""
+    value = f"CAST(v{i} AS DOUBLE) / 1e9"  # no sum of these overflows
+    has_sum = f"count_if(v{i} <> 0) > {_FEW} AND abs(sum({value}) - 2 * max({value})) < 1e-6 * max({value})"
+    longest = f"max(strlen(v{i}))" if column.type == "text" else "0"
+    has_sum = has_sum if column.type in NUMERIC and not is_id else "false"
+    return f"(count_if(misfit{i}), {longest}, {has_sum}, max(hash(v{i})))"
 
 
 def require_columns(part: Part, expected: Iterable[str], width: int | None, source: str) -> None:

@@ -1,6 +1,17 @@
 """The durable record of a project's budget and of everything charged to it."""
 
+from dither.ledger.account import Account, Approval, Charge, Policy, no_policy
+from dither.ledger.balance import Balance, Claim
 from dither.ledger.book import LEDGER_FILE, Ledger
-from dither.ledger.entries import Account, Charge, Entry, Policy, no_policy
 
-__all__ = ["LEDGER_FILE", "Account", "Charge", "Entry", "Ledger", "Policy", "no_policy"]
+__all__ = [
+    "LEDGER_FILE",
+    "Account",
+    "Approval",
+    "Balance",
+    "Charge",
+    "Claim",
+    "Ledger",
+    "Policy",
+    "no_policy",
+]

@@ -14,9 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from dither.accounting import Loss
-from dither.errors import InputError, LedgerError
+from dither.errors import BudgetError, InputError, LedgerError
+from dither.ledger.account import Account, Approval, Charge, Policy, no_policy
+from dither.ledger.balance import Claim
 from dither.ledger.chain import Chain
-from dither.ledger.entries import Account, Charge, Entry, Kind, Policy, no_policy
+from dither.ledger.entries import Entry, Kind
+from dither.spec import ProjectSpec
 
 LEDGER_FILE = "dither.ledger"
 _FORMAT = 1
@@ -35,20 +38,23 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def create(
-        self, unit: str, relation: str, budget: Loss, tables: Mapping[str, str], scratch: Path
-    ) -> None:
+    def create(self, spec: ProjectSpec, scratch: Path) -> None:
         """It is written in `scratch`, on the same disk, and takes its place once it is whole."""
         draft = scratch / self.path.name
         draft.touch(0o600)
         try:
             with closing(sqlite3.connect(draft, isolation_level=None)) as database:
                 database.executescript(f"PRAGMA synchronous = EXTRA; BEGIN; {_SCHEMA}")
-                _append(database, "open", relation, budget, {"unit": unit})
-                for name, ownership in tables.items():
-                    _append(
-                        database, "table", relation, budget - budget, {"name": name, "ownership": ownership}
-                    )
+                budget = spec.budget.loss
+                opening = {
+                    "unit": spec.unit.name,
+                    "terms": spec.unit.terms,
+                    "lifetime": _exact(spec.budget.cap),
+                }
+                _append(database, "open", spec.relation, budget, opening)
+                for name in spec.tables:
+                    details = {"name": name, "ownership": spec.ownership(name)}
+                    _append(database, "table", spec.relation, budget - budget, details)
                 database.execute("COMMIT")
         except sqlite3.Error as error:
             raise LedgerError(f"Cannot create {self.path}: {error}. Free some space, and retry.") from None
@@ -65,7 +71,7 @@ class Ledger:
 
     def charge(
         self,
-        cost: Loss,
+        claim: Claim,
         relation: str,
         kind: str,
         request: str,
@@ -74,6 +80,7 @@ class Ledger:
         policy: Policy = no_policy,
     ) -> Account:
         """Record the charge on disk, or refuse it. The new charge is the last of the account returned."""
+        cost = claim.cost
         if cost.amount <= 0 or cost.delta < 0:
             raise ValueError("a charge must be positive")
         with self._transaction(write=True) as (database, account):
@@ -82,10 +89,21 @@ class Ledger:
                     f"This ledger adds {account.budget.currency} for {account.relation} neighbours, and "
                     f"cannot take {cost.currency} for {relation}. Use a project of its own."
                 )
-            account.require(cost)
-            policy(account, cost)
+            account.require(claim)
+            person = account.person_cost(claim)
+            policy(account, person)
             details = {"kind": kind, "request": request, "fingerprint": fingerprint, "seeded": seeded}
-            _append(database, "charge", relation, cost, details)
+            more = {"each": claim.each, "person": _exact(person)} if account.period else {}
+            periods = str(claim.days) if claim.days else None
+            _append(
+                database,
+                "charge",
+                relation,
+                cost,
+                details | more,
+                periods=periods,
+                reservation=claim.occurrence,
+            )
             return self._read(database)
 
     def record_label(self, charge: Charge, label: Mapping[str, Any]) -> None:
@@ -103,14 +121,38 @@ class Ledger:
             details = {"name": name, "ownership": ownership}
             _append(database, "table", account.relation, account.budget - account.budget, details)
 
-    def raise_budget(self, budget: Loss, reason: str) -> None:
+    def raise_budget(self, budget: Loss, lifetime: Loss | None, reason: str) -> None:
         if not reason.strip():
             raise InputError("Raising a budget weakens the promise, so it needs a reason for the record.")
         with self._transaction(write=True) as (database, account):
-            old = account.budget
-            if budget.currency != old.currency or budget == old or not budget.covers(old):
+            old, cap = account.budget, account.lifetime
+            if budget.currency != old.currency or (budget, lifetime) == (old, cap) or not budget.covers(old):
                 raise InputError(f"The budget is {old} and can only be raised. {budget} does not raise it.")
-            _append(database, "raise", account.relation, budget, {"reason": reason.strip()})
+            if lifetime != cap and not (cap and lifetime and lifetime.covers(cap)):
+                raise InputError(f"The lifetime cap is {cap or 'unlimited'} and can only be raised.")
+            details = {"reason": reason.strip(), "lifetime": _exact(lifetime)}
+            _append(database, "raise", account.relation, budget, details)
+
+    def approve(self, approval: Approval, cost: Loss) -> None:
+        """Reserve its claims, each of this cost, in place of any that the release held before."""
+        with self._transaction(write=True) as (database, account):
+            held = [
+                claim
+                for name, claims in account.reserved().items()
+                if name != approval.name
+                for claim in claims
+            ]
+            balance = account.balance(*held)
+            for claim in approval.claims:
+                try:
+                    balance.require(claim, account.unit)
+                except BudgetError as error:
+                    raise BudgetError(
+                        f"The budget cannot be reserved as far as {claim.occurrence}, so nothing was approved. "
+                        f"Give an earlier --until, or lower the cost. {error}"
+                    ) from None
+                balance.add(claim)
+            _append(database, "approval", account.relation, cost, approval.facts(), reservation=approval.name)
 
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[tuple[sqlite3.Connection, Account]]:
@@ -161,6 +203,10 @@ def _chain(database: sqlite3.Connection) -> Chain:
     return Chain.of(rows, issued if isinstance(issued, int) else 0)
 
 
+def _exact(loss: Loss | None) -> list[str] | None:
+    return [str(loss.amount), str(loss.delta)] if loss else None
+
+
 def _append(
     database: sqlite3.Connection,
     kind: Kind,
@@ -168,10 +214,18 @@ def _append(
     loss: Loss,
     details: Mapping[str, Any],
     time: str | None = None,
+    **columns: Any,
 ) -> None:
     time = time or datetime.now(UTC).isoformat(timespec="seconds")
     entry = Entry(
-        time, kind, relation, loss.currency, str(loss.amount), str(loss.delta), details=json.dumps(details)
+        time,
+        kind,
+        relation,
+        loss.currency,
+        str(loss.amount),
+        str(loss.delta),
+        details=json.dumps(details),
+        **columns,
     )
     last = database.execute("SELECT hash FROM entries ORDER BY id DESC LIMIT 1").fetchone()
     values = (*astuple(entry), entry.digest(last[0] if last else ""))

@@ -2,11 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dither.accounting import Amount, Loss
+from dither.accounting import Amount, Loss, parse_amount
 from dither.errors import InputError, LedgerError
 from dither.files import Frame, scratch_folder, writing_in
 from dither.ledger import LEDGER_FILE, Ledger
@@ -15,7 +15,7 @@ from dither.project.projectfile import ProjectFile
 from dither.project.tables import PathLike, Source, describe_table, given_layout, named_origins
 from dither.relational import Warehouse
 from dither.release import Notify, log_diagnostic
-from dither.spec import PROJECT_FILE, TableSpec, new_project_text, parse_project
+from dither.spec import PROJECT_FILE, TableSpec, find_name, new_project_text, parse_project
 
 
 def init(
@@ -30,6 +30,11 @@ def init(
     public: Source = (),
     project: PathLike = ".",
     unit_name: str | None = None,
+    time: str | None = None,
+    period: str | None = None,
+    timezone: str | None = None,
+    lifetime: Amount | None = None,
+    split: Mapping[str, float] | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     sheet: str | None = None,
@@ -41,9 +46,11 @@ def init(
 
     `files` and `public` are each a path or a table in memory, a list of them, or a dictionary of them by name.
     `unit` is the column that says whose each row is; `row_unit=True` says that each row is a different
-    person. The budget is the most that all releases together may ever cost.
+    person. The budget is the most that all releases together may ever cost. With a `time` column and a
+    `period`, it is that for each day, week or month, and `lifetime` caps a whole person's total.
     """
     budget = Loss.parse(epsilon, rho, delta)
+    cap = None if lifetime is None else budget.scaled_to(parse_amount(budget.currency, lifetime))
     layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
     private = [*named_origins(files), *named_origins(more_files)]
     if (unit is None) != row_unit:
@@ -72,18 +79,25 @@ def init(
                 notify,
                 unit=unit if owned else None,
                 row_unit=row_unit and owned,
+                time=time if owned else None,
             )
             tables[name] = table
             if isinstance(origin, Frame):
                 frames[name] = origin
+        columns = {title for table in tables.values() if not table.public for title in table.columns}
+        described = {
+            "name": unit_name or next(iter(tables.values())).unit or "row",
+            "period": period,
+            "timezone": timezone or (time and "UTC"),
+            "split": {find_name(column, columns, "column"): most for column, most in (split or {}).items()},
+        }
         text = new_project_text(
-            unit_name or next(iter(tables.values())).unit or "row", budget, reason, tables
+            {key: value for key, value in described.items() if value}, budget, cap, reason, tables
         )
         spec = parse_project(text)
         Warehouse(spec, folder, file.work, frames).require_one_role_for_each_file()
-        ownership = {name: table.ownership for name, table in tables.items()}
         with scratch_folder(file.work) as scratch, writing_in(folder):
-            file.ledger.create(spec.unit.name, spec.relation, spec.budget.loss, ownership, scratch)
+            file.ledger.create(spec, scratch)
         file.write(text)
     return Project(folder, {name: origin.rows for name, origin in frames.items()})
 

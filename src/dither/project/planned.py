@@ -55,13 +55,13 @@ class Plan:
 
     def describe(self, *, fresh: bool = False) -> str:
         gate, refusal = self._gate, None
+        claim = gate.claim(self._plan)
         try:
-            gate.policy(gate.account(), self.cost)
+            gate.admit(claim)
         except (BudgetError, InputError) as error:
             refusal = str(error)
-        return plan_text(
-            gate.preview(self._plan, fresh=fresh), None if fresh else gate.stored(self._plan), refusal
-        )
+        stored, left = None if fresh else gate.stored(self._plan), gate.account().balance(claim).left(claim)
+        return plan_text(gate.preview(self._plan, fresh=fresh), stored, refusal, left)
 
     def __repr__(self) -> str:
         return self.describe()

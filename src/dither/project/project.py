@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
+from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +21,15 @@ from dither.query import Profile, plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
 from dither.release import Gate, Label, Notify, Progress, Release, completed, log_diagnostic
 from dither.report import evaluation_html, label_html, ledger_facts
-from dither.spec import Link, ProjectSpec, find_name, parse_project, with_budget, with_table
+from dither.spec import Days, Link, ProjectSpec, find_name, parse_project, with_table
 from dither.synth import plan_synth
 
 if TYPE_CHECKING:  # a release has no need of these, so they are imported when they are used
     from dither.advice.reviewing import Review
     from dither.advice.tradeoff import TradeOff
+
+During = str | date | None
+"""A day, week, month or year, or a range of them: `2026-03-14`, `2026-W11`, `2026-01..2026-03`."""
 
 
 def open(project: PathLike = ".", *, tables: Mapping[str, Source] | None = None) -> "Project":
@@ -60,22 +65,20 @@ class Project:
         delta: Amount | None = None,
         margin: float | None = None,
         min_audience: int | None = None,
+        during: During = None,
+        each: bool = False,
     ) -> Plan:
         """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
-        gate = self._gate()
-        warehouse, profiles = gate.warehouse, _profiles(gate)
+        gates = partial(self._gate, during, each)
+        warehouse, profiles = (gate := gates()).warehouse, _profiles(gate)
         if margin is None:
             offered = warehouse.spec.budget.loss.portion(epsilon, rho, delta)
-            return Plan(
-                plan_query(sql, warehouse, offered, profiles, min_audience), gate.warehouse.spec, self._gate
-            )
+            return Plan(plan_query(sql, warehouse, offered, profiles, min_audience), warehouse.spec, gates)
         if epsilon is not None or rho is not None:
             raise InputError("A margin decides the cost, so give it instead of epsilon or rho.")
         slack = None if delta is None else parse_amount("delta", delta)
         return Plan(
-            plan_for_margin(sql, warehouse, margin, slack, profiles, min_audience),
-            gate.warehouse.spec,
-            self._gate,
+            plan_for_margin(sql, warehouse, margin, slack, profiles, min_audience), warehouse.spec, gates
         )
 
     def tradeoff(
@@ -85,12 +88,13 @@ class Project:
         epsilon: Sequence[Amount] = (),
         rho: Sequence[Amount] = (),
         release: int | None = None,
+        during: During = None,
         progress: Progress | None = None,
     ) -> "TradeOff":
         """A query's error at several costs, from public facts, a profile or a synthetic `release`. It is free."""
         from dither.advice.tradeoff import offers_for, trade_off
 
-        gate = self._gate()
+        gate = self._gate(during)
         offers = offers_for(gate.account(), _names(epsilon), _names(rho))
         return trade_off(gate, _profiles(gate), sql, offers, release, progress or (lambda *_: None))
 
@@ -115,10 +119,10 @@ class Project:
         preserve: Sequence[str | Sequence[str]] = (),
         max_1way: float | None = None,
         max_2way: float | None = None,
+        during: During = None,
     ) -> Plan:
         """Plan a synthetic copy of a table. Without `rows`, it has about as many as the real one."""
-        gate = self._gate()
-        spec = gate.warehouse.spec
+        spec = self._gate(during).warehouse.spec
         plan = plan_synth(
             spec,
             table,
@@ -131,7 +135,7 @@ class Project:
             preserve=[group.split(",") if isinstance(group, str) else group for group in _names(preserve)],
             limits={ways: limit for ways, limit in ((1, max_1way), (2, max_2way)) if limit is not None},
         )
-        return Plan(plan, spec, self._gate)
+        return Plan(plan, spec, partial(self._gate, during))
 
     def evaluate(
         self,
@@ -163,15 +167,12 @@ class Project:
         rho: Amount | None = None,
         delta: Amount | None = None,
         columns: Sequence[str] = (),
+        during: During = None,
     ) -> Plan:
         """Plan to buy a table's rough size, keys and ranges, which later queries then reuse for free."""
-        gate = self._gate()
-        spec = gate.warehouse.spec
-        return Plan(
-            plan_profile(spec, table, _names(columns), spec.budget.loss.portion(epsilon, rho, delta)),
-            gate.warehouse.spec,
-            self._gate,
-        )
+        spec = self._gate(during).warehouse.spec
+        plan = plan_profile(spec, table, _names(columns), spec.budget.loss.portion(epsilon, rho, delta))
+        return Plan(plan, spec, partial(self._gate, during))
 
     def add(
         self,
@@ -181,6 +182,7 @@ class Project:
         public: bool = False,
         via: str | None = None,
         name: str | None = None,
+        time: str | None = None,
         encoding: str | None = None,
         delimiter: str | None = None,
         sheet: str | None = None,
@@ -209,16 +211,21 @@ class Project:
                 )
             if not public and via is None:
                 unit = unit or next(table.unit for table in spec.tables.values() if table.unit)
+                if spec.unit.period:
+                    time = time or next(table.time for table in spec.tables.values() if table.time)
+            elif time is not None:
+                raise InputError(
+                    "--time is for a table with a unit column. One with --via takes its parent's."
+                )
             link = None if via is None else _link(via, spec)
             name, table = describe_table(
-                origin, name, self._file, spec.tables, layout, notify, unit=unit, via=link
+                origin, name, self._file, spec.tables, layout, notify, unit=unit, via=link, time=time
             )
             text = with_table(self._file.text(), name, table)
             frames = self._frames | ({name: origin} if isinstance(origin, Frame) else {})
-            Warehouse(
-                parse_project(text), self.folder, self._file.work, frames
-            ).require_one_role_for_each_file()
-            self._ledger.record_table(name, table.ownership)
+            spec = parse_project(text)
+            Warehouse(spec, self.folder, self._file.work, frames).require_one_role_for_each_file()
+            self._ledger.record_table(name, spec.ownership(name))
             self._file.write(text)
             self._frames = frames
         return name
@@ -230,11 +237,13 @@ class Project:
         epsilon: Amount | None = None,
         rho: Amount | None = None,
         delta: Amount | None = None,
+        lifetime: Amount | None = None,
     ) -> None:
         """Weaken the promise, on the record. What is not given stays as it is."""
         self._file.spec()
         with self._file.editing():
-            text, old = self._file.text(), self._ledger.account().budget
+            account = self._ledger.account()
+            old, cap = account.budget, account.lifetime
             if epsilon is None and rho is None:
                 epsilon, rho = (old.amount, None) if old.currency == "epsilon" else (None, old.amount)
             asked = Loss.parse(epsilon, rho, old.delta if delta is None else delta)
@@ -242,7 +251,9 @@ class Project:
                 raise InputError(
                     f"This project's budget is in {old.currency}. Raise it with --{old.currency}."
                 )
-            self._file.raise_budget(parse_project(with_budget(text, asked)).budget.loss, reason)
+            if lifetime is not None:
+                cap = (cap or old).scaled_to(parse_amount(old.currency, lifetime))
+            self._file.raise_budget(asked, cap, reason)
 
     def ledger(self) -> dict[str, Any]:
         """The budget, what is spent and left, and every charge, as `dither ledger --json` prints them."""
@@ -291,9 +302,11 @@ class Project:
     def __repr__(self) -> str:
         return f"<Project {self.folder}: {self._ledger.account().left.describe(down=True)} left>"
 
-    def _gate(self) -> Gate:
-        warehouse = Warehouse(self._file.spec(), self.folder, self._file.work, self._frames)
-        gate = Gate(warehouse, self._ledger, self._file.state, _policy(warehouse))
+    def _gate(self, during: During = None, each: bool = False, occurrence: str | None = None) -> Gate:
+        spec, days = self._file.spec(), None if during is None else Days.parse(during)
+        spec = spec.during(days) if days and not each else spec
+        warehouse = Warehouse(spec, self.folder, self._file.work, self._frames, days)
+        gate = Gate(warehouse, self._ledger, self._file.state, _policy(warehouse), each, occurrence)
         gate.account()
         return gate
 
@@ -327,12 +340,15 @@ def _link(text: str, spec: ProjectSpec) -> Link:
 
 
 def _profiles(gate: Gate) -> dict[str, Profile]:
-    """What earlier profiles released about each table's current version."""
+    """What earlier profiles released about each table's current version, over days that include those wanted."""
     profiles: dict[str, Profile] = {}
     tables = gate.warehouse.spec.tables
     for number, label in gate.account().labels.items():
-        name = label["tables"][0]
+        name, wanted = label["tables"][0], gate.warehouse.days
         if label["kind"] == "profile" and label["private"] and name in tables:
+            days = Days.parse(label["covers"]) if label["covers"] else None
+            if days and not (wanted and days.first <= wanted.first and wanted.last <= days.last):
+                continue
             try:
                 released = gate.recall(number)._table(None, intervals=False)
             except InputError:  # a lost profile costs some accuracy, and should not stop the project

@@ -1,7 +1,8 @@
 """Reading and editing `dither.toml`, in step with the ledger even if the process is killed between the two."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,10 +56,11 @@ class ProjectFile:
         return text
 
     def spec(self) -> ProjectSpec:
-        if self._raising.exists():
-            with self.editing():
-                pass
-        return parse_project(self.text())
+        if not os.path.exists(self._raising):  # noqa: PTH110  (false, too, in another user's project)
+            return parse_project(self.text())
+        with suppress(InputError), self.editing():  # in a read-only folder, the file stays behind
+            pass
+        return parse_project(self._caught_up())
 
     def write(self, text: str) -> None:
         write_text(self.folder / PROJECT_FILE, text)
@@ -72,23 +74,25 @@ class ProjectFile:
             self._catch_up()
             yield
 
-    def raise_budget(self, budget: Loss, reason: str) -> None:
+    def raise_budget(self, budget: Loss, lifetime: Loss | None, reason: str) -> None:
         """Call this while `editing`."""
+        raised = parse_project(with_budget(self.text(), budget, lifetime)).budget  # as the file will round it
         with writing_in(self.folder):
             self._raising.touch(0o600)
         try:
-            only_the_file_is_behind = (
-                parse_project(self.text()).budget.loss != budget == self.ledger.account().budget
-            )
-            if not only_the_file_is_behind:
-                self.ledger.raise_budget(budget, reason)
+            recorded, stated = (parse_project(text).budget for text in (self._caught_up(), self.text()))
+            if not stated != raised == recorded:  # otherwise the ledger has it, and only the file is behind
+                self.ledger.raise_budget(raised.loss, raised.cap, reason)
         finally:
             self._catch_up()
 
+    def _caught_up(self) -> str:
+        account = self.ledger.account()
+        return with_budget(self.text(), account.budget, account.lifetime)
+
     def _catch_up(self) -> None:
         if self._raising.exists():
-            text, budget = self.text(), self.ledger.account().budget
-            if parse_project(text).budget.loss != budget:
-                self.write(with_budget(text, budget))
+            if parse_project(text := self._caught_up()) != parse_project(self.text()):
+                self.write(text)
             with writing_in(self.folder):
                 self._raising.unlink()

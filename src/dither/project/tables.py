@@ -11,9 +11,7 @@ from dither.errors import InputError
 from dither.files import Files, Frame, Origin, frame, propose_schema, scratch_folder
 from dither.project.projectfile import ProjectFile
 from dither.release import Notify
-from dither.spec import Link, TableSpec, find_name
-from dither.spec.section import folded
-from dither.spec.tables import Layout
+from dither.spec import TEMPORAL, Layout, Link, TableSpec, find_name, folded
 from dither.spec.toml import problems
 
 PathLike = str | os.PathLike[str]
@@ -60,6 +58,7 @@ def describe_table(
     unit: str | None = None,
     row_unit: bool = False,
     via: Link | None = None,
+    time: str | None = None,
 ) -> tuple[str, TableSpec]:
     """With no unit, row unit or foreign key, the table is public."""
     name = name or (origin.name if isinstance(origin, Frame) else origin.table_name)
@@ -76,6 +75,13 @@ def describe_table(
         id_column = find_name(id_column, proposal.columns, "column", origin.name)
     for note in proposal.notes:
         notify(*note)
+    if time is not None:
+        time = find_name(time, proposal.columns, "column", origin.name)
+        if proposal.columns[time].type not in TEMPORAL:
+            raise InputError(
+                f"{time!r} in {origin.name} is read as {proposal.columns[time].type}, so it cannot be the time column. "
+                "Save it as ISO dates or timestamps, such as 2026-03-14 09:30."
+            )
     path = None
     if isinstance(origin, Files):  # a file inside the project's folder moves with it
         inside = origin.path.is_relative_to(project.folder)
@@ -86,6 +92,7 @@ def describe_table(
         row_unit=row_unit,
         via=via and via.model_copy(update={"column": id_column}),
         public=id_column is None and not row_unit,
+        time=time,
         layout=proposal.layout,
         columns=proposal.columns,
     )

@@ -8,7 +8,10 @@ from dither.errors import InputError, LedgerError
 from dither.ledger import Ledger
 from dither.release import Gate
 
-_REWRITTEN = "Entries rewritten with new hashes, or the whole folder restored from a backup"
+_REWRITTEN = (
+    "Entries rewritten with new hashes, the last ones cut off with their "
+    "counter and answers, or the whole folder restored from a backup"
+)
 _ELSEWHERE = "A second project on the same data, or anything published without Dither."
 
 

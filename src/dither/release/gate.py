@@ -17,18 +17,20 @@ from filelock import FileLock
 
 from dither.errors import InputError, LedgerError, ReleaseError, WithheldError
 from dither.files import private_folder, reserve, scratch_folder, writing_in
-from dither.ledger import Account, Charge, Ledger, Policy, no_policy
+from dither.ledger import Account, Charge, Claim, Ledger, Policy, no_policy
 from dither.mechanisms import Meter
 from dither.noise import SeededSource, Source
-from dither.relational import PrivateData, Warehouse
+from dither.relational import Warehouse
+from dither.relational.warehouse import Checked
+from dither.release.agreement import require_agreement
 from dither.release.label import Label
 from dither.release.labelling import planned_label, released_label, up_to_date
+from dither.release.periods import run_each
 from dither.release.plan import Outcome, Plan, Progress
 from dither.release.result import Release
-from dither.release.steward import Notify as Notify
-from dither.release.steward import log_diagnostic as log_diagnostic
-from dither.release.steward import tell_steward
+from dither.release.steward import Notify, log_diagnostic, tell_steward
 from dither.release.store import AnswerStore
+from dither.spec import Days, Period
 
 _RESERVE = 2_000_000  # bytes of disk that are held for the answer while it is measured
 _log = logging.getLogger("dither")
@@ -60,10 +62,22 @@ def _require_accepted(label: Label) -> None:
         )
 
 
-def _measure(plan: Plan, data: PrivateData, meter: Meter, progress: Progress, charge: Charge) -> Outcome:
+def _measure(
+    plan: Plan, checked: Checked, charge: Charge, period: Period | None, source: Source, progress: Progress
+) -> tuple[Outcome, Meter]:
+    meters = []
+
+    def run(days: Days | None, progress: Progress) -> Outcome:
+        if days:
+            checked.narrow(days)
+        meters.append(Meter(charge.cost, source))
+        return plan.run(checked.data, meters[-1], progress)
+
     try:
         with np.errstate(all="ignore"):  # a warning that one unit's values set off would reveal the unit
-            return plan.run(data, meter, progress)
+            if charge.claim.each and charge.claim.days and period:
+                return run_each(charge.claim.days.split(period), run, progress), meters[-1]
+            return run(None, progress), meters[-1]
     except (duckdb.Error, MemoryError, OSError) as error:
         # The engine's own message can quote a private value.
         raise ReleaseError(
@@ -81,6 +95,8 @@ class Gate:
     ledger: Ledger
     state: Path  # a folder that only the steward can read
     policy: Policy = no_policy  # checked again under the ledger's lock
+    each: bool = False  # every period of the warehouse's days is measured apart
+    occurrence: str | None = None  # of a declared release
 
     @property
     def _answers(self) -> AnswerStore:
@@ -95,25 +111,7 @@ class Gate:
                 f"Release {newest} exists, but the ledger ends at {len(account.charges)}: it is an old copy. "
                 "Restore the latest one."
             )
-        if spec.budget.loss != account.budget:
-            raise LedgerError(
-                f"dither.toml says {spec.budget.loss}, but the ledger's budget is {account.budget}. Put it back. "
-                "To raise the budget, use `dither budget`, which records a reason."
-            )
-        if spec.unit.name != account.unit:
-            raise LedgerError(
-                f"The ledger protects the unit {account.unit!r}. Put that name back in dither.toml."
-            )
-        for name, table in spec.tables.items():
-            if name not in account.tables:
-                raise LedgerError(
-                    f"The ledger has no table {name!r}. Remove it from dither.toml; use `dither add`."
-                )
-            if table.ownership != account.tables[name]:
-                raise LedgerError(
-                    f"dither.toml has {name} as {table.ownership!r}, but the ledger has {account.tables[name]!r}. "
-                    "Put it back: the promise made so far is about that unit."
-                )
+        require_agreement(spec, account)
         self.warehouse.require_one_role_for_each_file()
         for charge in account.charges:  # a process may have died between storing an answer and saying so
             if charge.release not in account.labels and (label := self._answers.label(charge.release)):
@@ -137,11 +135,27 @@ class Gate:
         fingerprint = self._fingerprint(plan)
         return self.account().answered(fingerprint, plan.cost) if fingerprint else None
 
-    def preview(self, plan: Plan, *, fresh: bool = False) -> Label:
+    def claim(self, plan: Plan) -> Claim:
+        spec, days = self.warehouse.spec, self.warehouse.days
+        if spec.unit.period and not days:
+            raise InputError(
+                f"The budget is for each {spec.unit.period}, so a release must name its time, as in --during 2026-03."
+            )
+        if self.each and not spec.unit.period:
+            raise InputError("--each is for a unit with a period. Here, group by the time column instead.")
+        if days and not any(map(spec.is_timed, plan.reads)):
+            raise InputError('--during needs a time column. Name one in dither.toml, as time = "COLUMN".')
+        return Claim(plan.cost, days, self.each, self.occurrence)
+
+    def admit(self, claim: Claim) -> None:
+        """Raise whatever would refuse the charge now."""
         account = self.account()
-        free = not fresh and self.stored(plan)
+        account.require(claim)
+        self.policy(account, account.person_cost(claim))
+
+    def preview(self, plan: Plan, *, fresh: bool = False) -> Label:
         return planned_label(
-            plan, self.warehouse.spec, account, account.spent if free else account.spent + plan.cost
+            plan, self.warehouse.spec, self.account(), self.claim(plan), fresh or not self.stored(plan)
         )
 
     def label(self, release: int | None = None) -> Label:
@@ -171,7 +185,7 @@ class Gate:
         notify: Notify = log_diagnostic,
         progress: Progress | None = None,
     ) -> Release:
-        fingerprint = None if seed is not None else self._fingerprint(plan)
+        claim, fingerprint = self.claim(plan), None if seed is not None else self._fingerprint(plan)
         reuse = fingerprint and not fresh
         with ExitStack() as turn:
             if reuse and not self.stored(plan):
@@ -181,9 +195,7 @@ class Gate:
                     turn.enter_context(FileLock(locks / f"{fingerprint!s:.2}.lock", mode=0o600))
             if reuse and (earlier := self.stored(plan)):
                 return plan.reuse(self.recall(earlier.release))
-            account = self.account()
-            account.require(plan.cost)
-            self.policy(account, plan.cost)
+            self.admit(claim)
             release = self._run(plan, fingerprint, seed, notify, progress or (lambda *_: None))
         _require_accepted(release.label)
         return release
@@ -200,7 +212,7 @@ class Gate:
             with self.warehouse.check(plan.reads) as checked:
                 tell_steward(plan, checked, notify)
                 account = self.ledger.charge(
-                    plan.cost,
+                    self.claim(plan),
                     spec.relation,
                     plan.kind,
                     plan.request,
@@ -209,10 +221,11 @@ class Gate:
                     self.policy,
                 )
                 charge = account.charges[-1]
-                meter = Meter(plan.cost, Source() if seed is None else SeededSource(seed))
-                outcome = _measure(plan, checked.data, meter, progress, charge)
+                source = Source() if seed is None else SeededSource(seed)
+                outcome, meter = _measure(plan, checked, charge, spec.unit.period, source, progress)
                 storing.enter_context(_uninterrupted())
-            (scratch / "reserve").unlink()
+            with suppress(OSError):
+                (scratch / "reserve").unlink()
             with suppress(LedgerError):  # a paid answer is not lost for want of the latest total
                 account = self.ledger.account()
             label = released_label(plan, spec, account, charge, meter, outcome)
@@ -244,5 +257,6 @@ class Gate:
             for name in plan.reads
             for table in spec.lineage(name)
         }
-        content = [plan.kind, plan.identity, tables]
+        days = self.warehouse.days
+        content = [plan.kind, plan.identity, tables, days and str(days), self.each, spec.unit.timezone]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -129,8 +129,10 @@ class Unit(Facts):
 class Horizon(Facts):
     """Where a unit spans a period: what one person loses over all of them."""
 
-    span: str
-    total: Guarantee
+    span: str = Field(description="From the first day that any release read to the last.")
+    total: Guarantee = Field(description="A delta of 1 or more promises nothing.")
+    release: Guarantee | None = Field(default=None, description="This release's part of it.")
+    cap: Guarantee | None = Field(default=None, description="The most that it may reach; null if unlimited.")
 
 
 class Trust(Facts):
@@ -187,6 +189,7 @@ class Label(Facts):
     kind: str = Field(description="Such as query, synth or profile.")
     request: str
     tables: list[str]
+    covers: str | None = Field(default=None, description="The days that it read, if not all of them.")
     private: bool = Field(description="False if the noise was seeded.")
     unit: Unit
     definition: str
@@ -194,7 +197,9 @@ class Label(Facts):
     interactive: bool = Field(description="Whether recipients ask questions of their own.")
     sharing: Sharing
     guarantee: Guarantee = Field(description="Of this release alone.")
-    total: Guarantee = Field(description="Of this release and all others, when the label was written.")
+    total: Guarantee = Field(
+        description="Of this release and all others, when the label was written; with a period, in the fullest one."
+    )
     horizon: Horizon | None = Field(
         description="Null where the unit spans all time, so that `total` says it."
     )

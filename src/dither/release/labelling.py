@@ -3,26 +3,26 @@
 from collections import defaultdict
 from functools import reduce
 from operator import add
+from typing import Any
 
 from dither.accounting import Loss, show
-from dither.ledger import Account, Charge
+from dither.ledger import Account, Charge, Claim
 from dither.mechanisms import Meter
-from dither.release.label import Guarantee, Label, Mechanism, Raise, Risk, Sharing, Trust, Unit
+from dither.release.label import Guarantee, Horizon, Label, Mechanism, Raise, Risk, Sharing, Trust, Unit
 from dither.release.plan import Outcome, Plan
-from dither.spec import ProjectSpec
+from dither.spec import Days, ProjectSpec
 
+_SLIDING = (
+    "That holds only within the thresholds. Larger ones are protected less, and the largest hardly at all."
+)
 _CENTRAL = Trust(
     model="central",
     description="The steward holds the raw data and adds the noise. Whoever sees a release need not be trusted.",
 )
 
 
-def planned_label(plan: Plan, spec: ProjectSpec, account: Account, total: Loss) -> Label:
-    unit = spec.unit.name
-    if spec.row_unit:
-        description = "One row, added or removed. Anyone with several rows is protected less."
-    else:
-        description = f"One {unit} with all its rows in all tables, added or removed."
+def planned_label(plan: Plan, spec: ProjectSpec, account: Account, claim: Claim, to_pay: bool) -> Label:
+    """`to_pay` says that the claim is not in the account yet."""
     not_protected = [
         "Table names, column names and types, and whatever dither.toml declares.",
         "Patterns that hold across many units: they are the point of the release.",
@@ -42,30 +42,27 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, total: Loss) 
         kind=plan.kind,
         request=plan.request,
         tables=list(plan.reads),
+        covers=str(claim.days) if claim.days else None,
         private=True,
         unit=Unit(
-            name=unit,
+            name=spec.unit.name,
             kind=spec.unit.kind,
-            period=None,
+            period=spec.unit.period and f"1 {spec.unit.period}",
             relation=spec.relation,
-            description=description + ("" if spec.row_unit else f" Rows with no {unit} are left out."),
+            description=_neighbours(spec),
         ),
-        definition=definition,
+        definition="per-record " * bool(spec.unit.split) + definition,
         trust=_CENTRAL,
         interactive=spec.sharing.interactive,
         sharing=Sharing(**spec.sharing.model_dump()),
         guarantee=Guarantee.of(plan.cost),
-        total=Guarantee.of(total),
-        horizon=None,
-        budget=Guarantee.of(account.budget),
         reason=spec.budget.reason,
-        raises=_raises(account),
-        risk=Risk.of(Guarantee.of(total), unit, _never_seeded(account)),
+        **_totals(account, claim, to_pay),
         mechanisms=[Mechanism(purpose="planned", name=name, uses=0, cost="") for name in plan.mechanisms],
-        accounting=f"Releases add up in {plan.cost.currency} and delta.",
+        accounting=_accounting(account, claim),
         accuracy=list(plan.accuracy),
-        notes=list(plan.notes),
-        invariants=list(spec.sharing.invariants),
+        notes=[*plan.notes, *_time_notes(account, claim)],
+        invariants=[*spec.sharing.invariants, *plan.invariants],
         not_protected=not_protected,
     )
 
@@ -73,7 +70,7 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, total: Loss) 
 def released_label(
     plan: Plan, spec: ProjectSpec, account: Account, charge: Charge, meter: Meter, outcome: Outcome
 ) -> Label:
-    label = planned_label(plan, spec, account, account.spent)
+    label = planned_label(plan, spec, account, charge.claim, to_pay=False)
     costs = defaultdict(list)
     for step in meter.steps:
         costs[step.purpose, step.mechanism].append(step.cost)
@@ -94,19 +91,86 @@ def released_label(
         ],
         "accounting": accounting,
         "accuracy": list(outcome.accuracy),
-        "notes": list(outcome.notes),
+        "notes": [*outcome.notes, *_time_notes(account, charge.claim)],
     }
     return label.model_copy(update=changes)
 
 
 def up_to_date(label: Label, account: Account) -> Label:
     """The label with today's total and budget, so that it never shows less than has been spent."""
-    total = Guarantee.of(account.spent)
-    risk = Risk.of(total, label.unit.name, _never_seeded(account))
-    budget = Guarantee.of(account.budget)
-    return label.model_copy(
-        update={"total": total, "budget": budget, "raises": _raises(account), "risk": risk}
+    assert label.release is not None
+    return label.model_copy(update=_totals(account, account.charges[label.release - 1].claim, to_pay=False))
+
+
+def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
+    """The risk is always that of the whole person, whatever the unit."""
+    balance = account.balance(*[claim] * to_pay)
+    risk = Risk.of(Guarantee.of(balance.person), account.unit, _never_seeded(account))
+    if "split" in account.terms and risk.holds:
+        risk = risk.model_copy(update={"sentence": f"{risk.sentence} {_SLIDING}"})
+    horizon = None
+    if account.period:
+        read = [each.days for each in (claim, *(charge.claim for charge in account.charges)) if each.days]
+        horizon = Horizon(
+            span=str(Days(min(days.first for days in read), max(days.last for days in read))),
+            total=Guarantee.of(balance.person),
+            release=Guarantee.of(balance.person_cost(claim)),
+            cap=Guarantee.of(account.lifetime) if account.lifetime else None,
+        )
+    total, budget = Guarantee.of(balance.most()), Guarantee.of(account.budget)
+    return {"total": total, "horizon": horizon, "budget": budget, "raises": _raises(account), "risk": risk}
+
+
+def _neighbours(spec: ProjectSpec) -> str:
+    unit = spec.unit
+    if spec.row_unit:
+        text = "One row, added or removed. Anyone with several rows is protected less."
+    elif unit.period:
+        text = (
+            f"One {unit.name}'s rows of one {unit.period} ({unit.terms['timezone']} time) in all tables, added or "
+            f"removed. Rows with no {unit.name} or no time are left out."
+        )
+    else:
+        text = f"One {unit.name} with all its rows in all tables, added or removed. "
+        text += f"Rows with no {unit.name} are left out."
+    if unit.split:
+        limits = ", ".join(f"{column} {threshold:,.12g}" for column, threshold in unit.split.items())
+        text += (
+            f" The figures here hold for one that is within every threshold ({limits}). One that is up to k times a "
+            "threshold loses k squared times rho."
+        )
+    return text
+
+
+def _accounting(account: Account, claim: Claim) -> str:
+    text = f"Releases add up in {claim.cost.currency} and delta"
+    if not (account.period and claim.days):
+        return text + "."
+    count = len(claim.days.numbers(account.period))
+    rule = (
+        "each with noise of its own, so their costs add"
+        if claim.each
+        else "together, so group privacy applies"
     )
+    whole = f" This one measures {count:,} {account.period}s {rule} for a whole {account.unit}." * (count > 1)
+    return f"{text}, within each {account.period}.{whole}"
+
+
+def _time_notes(account: Account, claim: Claim) -> list[str]:
+    notes = []
+    if claim.days and claim.days.last >= account.today:
+        notes.append(f"{claim.days} had not ended. Reading it again with the later rows is a new charge.")
+    if account.period and claim.days and not claim.each and len(claim.days.numbers(account.period)) > 1:
+        notes.append(
+            f"Each {account.unit} counts once for each {account.period}, "
+            "in distinct counts and per-unit subqueries too."
+        )
+    if account.person_cost(claim).delta >= 1:
+        notes.append(
+            f"This release promises nothing for a whole {account.unit}: over so many {account.period}s, its delta "
+            "reaches 1. With --each, or with --delta 0, it would."
+        )
+    return notes
 
 
 def completed(label: Label, spec: ProjectSpec) -> Label:

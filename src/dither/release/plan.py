@@ -40,6 +40,7 @@ class Plan(ABC):
     accuracy: Sequence[Accuracy] = ()  # as expected
     mechanisms: Sequence[str] = ()  # as expected
     notes: Sequence[str] = ()
+    invariants: Sequence[str] = ()  # what it publishes exactly, outside the guarantee
     units_needed: int = 0  # with fewer units than this, the result is mostly noise
     audiences: Sequence[Audience] = ()
     remedy: str = "Spend more on it, or collect more data first."

@@ -29,6 +29,7 @@ def label_html(label: Label) -> str:
         not_private=words.NOT_PRIVATE,
         plain_words=words.plain_words(label),
         span=words.span(label),
+        lifetime=words.lifetime(label),
         totals=words.totals(label),
         sharing=words.sharing(label),
         access=words.access(label),

@@ -1,5 +1,6 @@
 """A label as text, and the wording that it shares with the page."""
 
+from dither.accounting import Loss
 from dither.ledger import Charge
 from dither.release import Guarantee, Label
 from dither.report.text import fields, printable
@@ -40,8 +41,25 @@ def access(label: Label) -> str:
 
 
 def totals(label: Label) -> list[tuple[str, Guarantee]]:
-    parts = [("This release", label.guarantee), ("All releases so far", label.total)]
-    return parts + ([(f"One person over {label.horizon.span}", label.horizon.total)] if label.horizon else [])
+    if not label.horizon:
+        return [("This release", label.guarantee), ("All releases so far", label.total)]
+    return [
+        (f"A whole {label.unit.name}, over {label.horizon.span}", label.horizon.total),
+        (f"This release, for {label.unit.period}", label.guarantee),
+        (f"All releases, for {label.unit.period}", label.total),
+    ]
+
+
+def lifetime(label: Label) -> list[str]:
+    if not (horizon := label.horizon):
+        return []
+    cap = (
+        f"The lifetime cap is {horizon.cap.loss}."
+        if horizon.cap
+        else "There is no lifetime cap, so this keeps growing."
+    )
+    own = f", of which this release is {horizon.release.loss}" if horizon.release else ""
+    return [f"{horizon.total} over {horizon.span}{own}. {cap}"]
 
 
 def not_protected(label: Label) -> list[str]:
@@ -56,13 +74,15 @@ def label_text(label: Label) -> str:
     summary = fields(
         [
             ("Request", label.request),
+            ("Covers", label.covers or ""),
             ("Protects", f"{label.unit.description} That holds {span(label)}."),
             ("Guarantee", f"{label.guarantee} ({label.definition})"),
             (
                 "Total spent" if label.release else "Total after",
-                f"{label.total}, of a budget of {label.budget.loss}",
+                f"{label.total}, of a budget of {label.budget.loss}"
+                + f" {span(label)}" * bool(label.horizon),
             ),
-            ("Whole person", f"{label.horizon.total} over {label.horizon.span}" if label.horizon else ""),
+            ("Whole person", " ".join(lifetime(label))),
             ("In plain words", plain_words(label)),
             *((heading, value) for heading, value in sharing(label) if value),
             ("Reason", [label.reason or "The steward gives no reason for the budget.", *raises]),
@@ -90,17 +110,14 @@ def placing(label: Label) -> str:
     return registry.placing(label)
 
 
-def plan_text(label: Label, stored: Charge | None, refusal: str | None) -> str:
+def plan_text(label: Label, stored: Charge | None, refusal: str | None, left: Loss) -> str:
     """A planned label, and what running the plan would do to the ledger."""
     if stored:
         verdict = (
             f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
         )
-    elif not label.budget.loss.covers(label.total.loss):
-        verdict = f"It would cost {label.guarantee.loss}, which is more than is left, so it would be refused."
     elif refusal:
         verdict = f"It would be refused. {printable(refusal).replace(' Nothing was spent.', '')}"
     else:
-        left = label.budget.loss - label.total.loss
         verdict = f"It would cost {label.guarantee.loss}, and leave {left.describe(down=True)}."
     return f"{label_text(label)}\n\n{verdict} Nothing has been spent on this preview."

@@ -2,12 +2,16 @@
 
 import textwrap
 from fractions import Fraction
+from itertools import groupby
 from typing import Any
 
 from dither.accounting import Loss, show
-from dither.ledger import Account
+from dither.ledger import Account, Balance
 from dither.release import Guarantee
-from dither.report.text import fields, grid, one_line
+from dither.report.text import fields, grid, one_line, printable
+from dither.spec import Days
+
+_RUNS = 12  # of periods, the latest of which are listed
 
 
 def _spent(loss: Loss) -> dict[str, Any]:
@@ -15,11 +19,14 @@ def _spent(loss: Loss) -> dict[str, Any]:
 
 
 def ledger_facts(account: Account) -> dict[str, Any]:
-    left = account.left
+    left, balance, reserved = account.left, account.balance(), account.reserved()
     return {
         "format": 1,
         "unit": account.unit,
         "relation": account.relation,
+        "period": account.period,
+        "timezone": account.terms.get("timezone"),
+        "split": account.terms.get("split"),
         "budget": _spent(account.budget),
         "spent": _spent(account.spent),
         "left": {
@@ -28,6 +35,21 @@ def ledger_facts(account: Account) -> dict[str, Any]:
             left.currency: float(show(left.amount, down=True, digits=12)),
             "delta": float(show(left.delta, down=True, digits=12)),
         },
+        "person": _spent(balance.person),
+        "lifetime": _spent(account.lifetime) if account.lifetime else None,
+        "periods": _periods(balance),
+        "approvals": [
+            {
+                "release": name,
+                "by": approval.by,
+                "reason": approval.reason,
+                "until": str(approval.until),
+                "withdrawn": approval.digest is None,
+                "reserved_periods": len(reserved.get(name, ())),
+                "reserved": _spent(sum(map(balance.person_cost, reserved.get(name, ())), left - left)),
+            }
+            for name, approval in account.approvals.items()
+        ],
         "releases": [
             {
                 "release": charge.release,
@@ -35,6 +57,9 @@ def ledger_facts(account: Account) -> dict[str, Any]:
                 "kind": charge.kind,
                 "request": charge.request,
                 "cost": _spent(charge.cost),
+                "person": _spent(charge.person),
+                "covers": str(charge.claim.days) if charge.claim.days else None,
+                "declared": charge.claim.occurrence,
                 "finished": charge.release in account.labels,
                 "private": not charge.seeded,
             }
@@ -47,14 +72,71 @@ def ledger_facts(account: Account) -> dict[str, Any]:
     }
 
 
+def _periods(balance: Balance) -> list[dict[str, Any]]:
+    """What each period has cost, with runs of equal ones joined."""
+    if not (period := balance.period):
+        return []
+    runs = groupby(
+        enumerate(sorted(balance.periods)), lambda pair: (pair[1] - pair[0], balance.periods[pair[1]])
+    )
+    found = []
+    for (_, loss), run in runs:
+        numbers = [number for _, number in run]
+        days = Days(Days.of(numbers[0], period).first, Days.of(numbers[-1], period).last)
+        found.append({"covers": str(days), "spent": _spent(loss)})
+    return found
+
+
+def promise_text(facts: dict[str, Any]) -> str:
+    unit, within = facts["unit"], f"within a budget of {Guarantee(**facts['budget'])}."
+    if facts["split"]:
+        return printable(
+            f"Each {unit} under the thresholds is protected, {within} Larger ones are protected less."
+        )
+    if facts["period"]:
+        span = f"for one {facts['period']} at a time ({facts['timezone']})"
+        return printable(f"Each {unit} is protected {span}, {within}\n{_cap(facts)}")
+    return printable(f"Each {unit} is protected, {within}")
+
+
+def _cap(facts: dict[str, Any]) -> str:
+    if facts["lifetime"]:
+        return f"A whole {facts['unit']} may lose at most {Guarantee(**facts['lifetime']).loss}."
+    return f"There is no lifetime cap: a whole {facts['unit']}'s loss grows with every {facts['period']}."
+
+
+def _approval_text(approval: dict[str, Any]) -> str:
+    who = f" by {approval['by']}" if approval["by"] else ""
+    if approval["withdrawn"]:
+        return f"{approval['release']} was withdrawn{who}: {approval['reason']}"
+    held = f"{approval['reserved_periods']:,} releases are reserved, {Guarantee(**approval['reserved']).loss} in all"
+    return f"{approval['release']}{who}, until {approval['until']}; {held}: {approval['reason']}"
+
+
 def ledger_text(facts: dict[str, Any]) -> str:
-    left = Loss(facts["left"]["currency"], *map(Fraction, facts["left"]["exact"]))
+    left, period = Loss(facts["left"]["currency"], *map(Fraction, facts["left"]["exact"])), facts["period"]
+    thresholds = ", ".join(f"{column} {most:,.12g}" for column, most in (facts["split"] or {}).items())
+    if period:
+        runs = [f"{run['covers']}: {Guarantee(**run['spent']).loss}" for run in facts["periods"]]
+        spending: list[tuple[str, Any]] = [
+            ("Spent", [*["..."] * (len(runs) > _RUNS), *runs[-_RUNS:]] or "Nothing"),
+            ("Whole person", f"{Guarantee(**facts['person'])} so far. {_cap(facts)}"),
+        ]
+    else:
+        spending = [("Spent", str(Guarantee(**facts["spent"]))), ("Left", left.describe(down=True))]
     summary = fields(
         [
-            ("Unit", facts["unit"]),
-            ("Budget", str(Guarantee(**facts["budget"]))),
-            ("Spent", str(Guarantee(**facts["spent"]))),
-            ("Left", left.describe(down=True)),
+            (
+                "Unit",
+                facts["unit"] + (f", for one {period} at a time ({facts['timezone']})" if period else ""),
+            ),
+            (
+                "Thresholds",
+                thresholds and f"{thresholds}. One that is k times over loses k squared times rho.",
+            ),
+            ("Budget", str(Guarantee(**facts["budget"])) + f" for each {period}" * bool(period)),
+            *spending,
+            ("Approved", [_approval_text(approval) for approval in facts["approvals"]]),
             (
                 "Raised",
                 [
@@ -69,6 +151,9 @@ def ledger_text(facts: dict[str, Any]) -> str:
         cost = Guarantee(**release["cost"]).loss
         flags = "(unfinished) " * (not release["finished"]) + "(seeded, not private) " * (
             not release["private"]
+        )
+        flags += f"[{release['declared'] or release['covers']}] " * bool(
+            release["declared"] or release["covers"]
         )
         request = flags + textwrap.shorten(one_line(release["request"]), 60, placeholder=" ...")
         rows.append(

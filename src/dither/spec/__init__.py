@@ -1,26 +1,36 @@
 """The project file and the schema, as typed values. Everything here is public."""
 
-from dither.spec.columns import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Rule, Value
-from dither.spec.project import FORMAT, ProjectSpec, UnitKind, UnitSpec
-from dither.spec.section import find_name
-from dither.spec.tables import Link, TableSpec
+from dither.spec.calendar import Days, Period
+from dither.spec.columns import NUMERIC, SERIAL, TEMPORAL, ColumnSpec, ColumnType, Rule, Value
+from dither.spec.project import FORMAT, BudgetSpec, ProjectSpec, UnitKind, UnitSpec
+from dither.spec.releases import Occurrence, ReleaseSpec
+from dither.spec.section import find_name, folded
+from dither.spec.tables import Layout, Link, TableSpec
 from dither.spec.toml import PROJECT_FILE, new_project_text, parse_project, with_budget, with_table
 
 __all__ = [
     "FORMAT",
     "NUMERIC",
     "PROJECT_FILE",
+    "SERIAL",
     "TEMPORAL",
+    "BudgetSpec",
     "ColumnSpec",
     "ColumnType",
+    "Days",
+    "Layout",
     "Link",
+    "Occurrence",
+    "Period",
     "ProjectSpec",
+    "ReleaseSpec",
     "Rule",
     "TableSpec",
     "UnitKind",
     "UnitSpec",
     "Value",
     "find_name",
+    "folded",
     "new_project_text",
     "parse_project",
     "with_budget",

@@ -1,12 +1,17 @@
 """What `dither.toml` may say about the project as a whole."""
 
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from dither.accounting import Loss
+from dither.accounting import Loss, parse_amount
+from dither.spec.calendar import Days, Period
+from dither.spec.columns import NUMERIC
+from dither.spec.releases import ReleaseSpec
 from dither.spec.section import Section
 from dither.spec.tables import TableSpec
 
@@ -19,6 +24,28 @@ class UnitSpec(Section):
     name: str = Field(min_length=1)
     kind: UnitKind | None = None
     population: int | None = Field(default=None, gt=0)
+    period: Period | None = None  # a unit is then one of them in one such period
+    timezone: str | None = None
+    split: dict[str, Annotated[float, Field(ge=1e-12, le=1e18)]] = Field(default_factory=dict)  # thresholds
+
+    @field_validator("timezone")
+    @classmethod
+    def _known(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (LookupError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone. Write one such as Europe/Berlin or UTC") from None
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}-{self.period}" if self.period else self.name
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """What defines the unit besides its name. The ledger keeps this, so that it cannot be edited afterwards."""
+        if self.period:
+            return {"period": self.period, "timezone": self.timezone or "UTC"}
+        return {"split": self.split} if self.split else {}
 
 
 class BudgetSpec(Section):
@@ -26,13 +53,25 @@ class BudgetSpec(Section):
     rho: Decimal | None = Field(default=None, allow_inf_nan=True)
     delta: Decimal | None = Field(default=None, allow_inf_nan=True)
     reason: str | None = None  # why this much, in the steward's words
-    policy: str | None = Field(
-        default=None, min_length=1
-    )  # a file of further limits, from the project's folder
+    policy: str | None = Field(default=None, min_length=1)  # a file of further limits
+    lifetime: Decimal | None = Field(default=None, allow_inf_nan=True)  # for a whole person, over all periods
+    lifetime_delta: Decimal | None = Field(default=None, allow_inf_nan=True)
 
     @property
     def loss(self) -> Loss:
         return Loss.parse(self.epsilon, self.rho, self.delta)
+
+    @property
+    def cap(self) -> Loss | None:
+        """The lifetime cap. By default it has as much delta for each epsilon or rho as the budget."""
+        if self.lifetime is None:
+            return None
+        cap = self.loss.scaled_to(parse_amount(self.loss.currency, self.lifetime))
+        return (
+            cap
+            if self.lifetime_delta is None
+            else replace(cap, delta=parse_amount("delta", self.lifetime_delta))
+        )
 
     def policy_file(self, folder: Path) -> Path | None:
         return None if self.policy is None else folder / Path(self.policy).expanduser()
@@ -58,6 +97,7 @@ class ProjectSpec(Section):
     budget: BudgetSpec
     sharing: SharingSpec = SharingSpec()
     tables: dict[str, TableSpec]
+    releases: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], ReleaseSpec] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_relation(self) -> Self:
@@ -69,6 +109,45 @@ class ProjectSpec(Section):
         for name in self.tables:
             self.lineage(name)
         return self
+
+    @model_validator(mode="after")
+    def _kind_of_unit(self) -> Self:
+        unit, private = self.unit, {name: table for name, table in self.tables.items() if not table.public}
+        if unit.period and (self.row_unit or unit.split):
+            raise ValueError(
+                "a period needs a unit column, to follow each person from one to the next, and no split"
+            )
+        if unit.period and (untimed := [name for name in private if not self.is_timed(name)]):
+            raise ValueError(
+                f"each row must lie in one {unit.period}, so {untimed[0]} needs a time column (--time)"
+            )
+        if self.budget.lifetime is not None and not unit.period:
+            raise ValueError(
+                "a lifetime cap is for a unit with a period; without one, the budget is that cap"
+            )
+        if unit.split and self.budget.rho is None:
+            raise ValueError("splitting is accounted in zCDP, so give the budget as rho")
+        numbers = {
+            title for table in private.values() for title, c in table.columns.items() if c.type in NUMERIC
+        }
+        if other := set(unit.split) - numbers:
+            raise ValueError(
+                f"split names {other.pop()!r}, which is not a column of numbers in a private table"
+            )
+        return self
+
+    def is_timed(self, name: str) -> bool:
+        return self.tables[self.lineage(name)[-1]].time is not None
+
+    def ownership(self, name: str) -> str:
+        """Who owns a table's rows. The ledger keeps this, so that it cannot be edited afterwards."""
+        table = self.tables[name]
+        return table.ownership + (f" at {table.time}" if self.unit.period and table.time else "")
+
+    def during(self, days: Days) -> "ProjectSpec":
+        return self.model_copy(
+            update={"tables": {name: table.during(days) for name, table in self.tables.items()}}
+        )
 
     def lineage(self, name: str) -> list[str]:
         """The table, then each table that its foreign keys pass through on the way to the unit."""
@@ -86,4 +165,8 @@ class ProjectSpec(Section):
 
     @property
     def relation(self) -> str:
+        if self.unit.split:
+            return "per-record"
+        if self.unit.period:
+            return "add-remove-unit-period"
         return "add-remove-row" if self.row_unit else "add-remove-unit"

@@ -1,11 +1,14 @@
 """What `dither.toml` may say about a table: where it is, how to read it, and who owns its rows."""
 
 import codecs
+from datetime import datetime
+from datetime import time as clock
 from typing import Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from dither.spec.columns import ColumnSpec, Rule
+from dither.spec.calendar import Days
+from dither.spec.columns import TEMPORAL, ColumnSpec, Rule
 from dither.spec.section import Section, folded
 
 
@@ -16,7 +19,8 @@ class Layout(Section):
     encoding: str = "utf-8"
     sheet: str | None = None
     skip: int = Field(default=0, ge=0, le=1_000_000)  # lines above the header
-    units: bool = False  # the row below the header describes the columns
+    units: int = Field(default=0, ge=0, le=100)  # rows below the header that describe the columns
+    backslashes: bool = False  # a quote within quotes is written \\"
     totals: bool | None = None  # whether rows called Total are left out; unset, a last one is refused
     multiline: bool = False  # quotes are trusted even where they run over what look like rows
     width: int | None = Field(default=None, gt=0)  # how many named columns the files have
@@ -54,6 +58,7 @@ class TableSpec(Section):
     row_unit: bool = False
     via: Link | None = None
     public: bool = False
+    time: str | None = None  # the column that says when each row happened
     version: str | int | None = None
     layout: Layout = Layout()
     columns: dict[str, ColumnSpec] = Field(min_length=1)
@@ -76,6 +81,12 @@ class TableSpec(Section):
             raise ValueError(f"{self.id_column!r} is not among its columns")
         if self.id_column is not None and self.columns[self.id_column].type not in ("integer", "text"):
             raise ValueError(f"{self.id_column!r} is an id, so its type must be integer or text")
+        if self.time is not None and (self.public or self.via):
+            raise ValueError("time is for a table with unit or row_unit; one with via takes its parent's")
+        if self.time is not None and (
+            self.time not in self.columns or self.columns[self.time].type not in TEMPORAL
+        ):
+            raise ValueError(f"time must name a date or timestamp column, and {self.time!r} is not one")
         return self
 
     @property
@@ -83,12 +94,21 @@ class TableSpec(Section):
         """The column that leads to a row's owner."""
         return self.via.column if self.via else self.unit
 
+    def during(self, days: Days) -> "TableSpec":
+        """The table with what is public about its time column once only these days are read."""
+        column = self.columns[self.time] if self.time else None
+        if not self.time or not column or column.values:
+            return self
+        low, high = days.first, days.last
+        if column.type == "timestamp":
+            low, high = datetime.combine(low, clock.min), datetime.combine(high, clock(23, 59, 59))
+        known = {"bounds": (low, high)} if low < high else {"bounds": None, "values": (low,)}
+        return self.model_copy(
+            update={"columns": self.columns | {self.time: column.model_copy(update=known)}}
+        )
+
     @property
     def ownership(self) -> str:
-        """Who owns each row. The ledger keeps this, so that it cannot be edited afterwards."""
         if self.via:
             return f"via {self.via.column} = {self.via.table}.{self.via.key}"
         return "public" if self.public else "one unit per row" if self.row_unit else f"unit {self.unit}"
-
-
-CsvDialect = Layout

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import tomlkit
@@ -47,19 +48,25 @@ def problems(error: ValidationError) -> list[str]:
 
 
 def new_project_text(
-    unit_name: str, budget: Loss, reason: str | None, tables: Mapping[str, TableSpec]
+    unit: Mapping[str, Any],
+    budget: Loss,
+    lifetime: Loss | None,
+    reason: str | None,
+    tables: Mapping[str, TableSpec],
 ) -> str:
     why = {"reason": reason} if reason else {}
-    text = _HEADER + tomlkit.dumps({"format": FORMAT, "unit": {"name": unit_name}, "budget": why})
-    text = with_budget(text, budget)
+    text = f"{_HEADER}format = {FORMAT}\n\n[unit]\n{_lines(unit)}\n[budget]\n{_lines(why)}"
+    text = with_budget(text, budget, lifetime)
     for name, table in tables.items():
         text = with_table(text, name, table)
     return text
 
 
-def with_budget(text: str, budget: Loss) -> str:
+def with_budget(text: str, budget: Loss, lifetime: Loss | None) -> str:
     document: Any = tomlkit.parse(text)
-    for key, amount in ((budget.currency, budget.amount), ("delta", budget.delta)):
+    amounts: dict[str, Fraction] = {budget.currency: budget.amount, "delta": budget.delta}
+    amounts |= {"lifetime": lifetime.amount, "lifetime_delta": lifetime.delta} if lifetime else {}
+    for key, amount in amounts.items():
         document["budget"][key] = tomlkit.value(show(amount, down=True, digits=17))
     return tomlkit.dumps(document)
 

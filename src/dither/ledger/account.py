@@ -1,0 +1,206 @@
+"""The account that the ledger's entries add up to."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from dither.accounting import Loss
+from dither.errors import BudgetError, LedgerError
+from dither.ledger.balance import Balance, Claim
+from dither.ledger.entries import Entry
+from dither.spec import Days, Period, calendar
+
+
+@dataclass(frozen=True)
+class Charge:
+    release: int
+    time: str
+    kind: str
+    request: str
+    claim: Claim
+    person: Loss  # what it cost someone in every period that it read
+    fingerprint: str | None  # None if the answer is never to be reused
+    seeded: bool
+    budget: Loss  # as it stood then
+
+    @property
+    def cost(self) -> Loss:
+        return self.claim.cost
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A declared release, signed off. Until it expires, its claims are held against all other spending."""
+
+    name: str
+    digest: str | None  # of the plan that was approved; None if the approval was withdrawn
+    by: str
+    reason: str
+    until: date
+    claims: tuple[Claim, ...] = ()
+
+    def facts(self) -> dict[str, Any]:
+        claims = [[claim.occurrence, claim.days and str(claim.days), claim.each] for claim in self.claims]
+        return {
+            "digest": self.digest,
+            "by": self.by,
+            "reason": self.reason,
+            "until": str(self.until),
+            "claims": claims,
+        }
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Approval":
+        facts = entry.facts
+        claims = tuple(
+            Claim(entry.loss, days and Days.parse(days), each, key) for key, days, each in facts["claims"]
+        )
+        until = date.fromisoformat(facts["until"])
+        return cls(str(entry.reservation), facts["digest"], facts["by"], facts["reason"], until, claims)
+
+
+@dataclass
+class Account:
+    unit: str
+    terms: dict[str, Any]  # what else defines the unit: its period and time zone, or its thresholds
+    relation: str
+    budget: Loss
+    lifetime: Loss | None
+    tables: dict[str, str] = field(default_factory=dict)  # who owns the rows of each
+    budgets: list[Entry] = field(default_factory=list)  # the opening budget, then each raise
+    charges: list[Charge] = field(default_factory=list)
+    labels: dict[int, dict[str, Any]] = field(default_factory=dict)  # of the releases that finished
+    approvals: dict[str, Approval] = field(default_factory=dict)  # the latest of each declared release
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "Account":
+        opening, *rest = entries
+        facts = opening.facts
+        account = cls(
+            facts["unit"], facts.get("terms", {}), opening.relation, opening.loss, _loss(opening, "lifetime")
+        )
+        account.budgets.append(opening)
+        for entry in rest:
+            account._enter(entry)
+        return account
+
+    def _enter(self, entry: Entry) -> None:
+        facts = entry.facts
+        match entry.kind:
+            case "raise":
+                self.budget, self.lifetime = entry.loss, _loss(entry, "lifetime")
+                self.budgets.append(entry)
+            case "table":
+                self.tables[facts["name"]] = facts["ownership"]
+            case "charge":
+                days = Days.parse(entry.periods) if entry.periods else None
+                claim = Claim(entry.loss, days, facts.get("each", False), entry.reservation)
+                self.charges.append(
+                    Charge(
+                        len(self.charges) + 1,
+                        entry.time,
+                        facts["kind"],
+                        facts["request"],
+                        claim,
+                        _loss(entry, "person") or claim.cost,
+                        facts["fingerprint"],
+                        facts["seeded"],
+                        self.budget,
+                    )
+                )
+            case "label":
+                self.labels[facts["release"]] = facts
+            case "approval":
+                self.approvals[str(entry.reservation)] = Approval.of(entry)
+            case _:
+                raise LedgerError(f"The ledger has an entry of unknown kind {entry.kind!r}. Upgrade Dither.")
+
+    @property
+    def period(self) -> Period | None:
+        return self.terms.get("period")
+
+    @property
+    def today(self) -> date:
+        return calendar.today(self.terms.get("timezone"))
+
+    def balance(self, *more: Claim) -> Balance:
+        """All that was charged, and these."""
+        return Balance(self.budget, self.period, self.lifetime).add(
+            *(charge.claim for charge in self.charges), *more
+        )
+
+    def person_cost(self, claim: Claim) -> Loss:
+        return Balance(self.budget, self.period, self.lifetime).person_cost(claim)
+
+    @cached_property
+    def spent(self) -> Loss:
+        """The most that any one unit has lost."""
+        return self.balance().most()
+
+    @property
+    def left(self) -> Loss:
+        return self.budget - self.spent
+
+    @property
+    def occurrences(self) -> dict[str, Charge]:
+        """The latest charge for each period of a declared release."""
+        return {charge.claim.occurrence: charge for charge in self.charges if charge.claim.occurrence}
+
+    def reserved(self) -> dict[str, list[Claim]]:
+        """What each approval that is in force still holds."""
+        done, today = self.occurrences, self.today
+        return {
+            name: claims
+            for name, approval in self.approvals.items()
+            if today <= approval.until
+            and (claims := [c for c in approval.claims if c.occurrence not in done])
+        }
+
+    def answered(self, fingerprint: str, cost: Loss) -> Charge | None:
+        """The latest finished release of this request at this cost.
+
+        A raise changes the delta that goes with an amount by default, but does not make the request a new one.
+        """
+        for charge in reversed(self.charges):
+            if charge.fingerprint != fingerprint or charge.release not in self.labels:
+                continue
+            by_default = charge.cost == charge.budget.share(cost.amount) and cost == self.budget.share(
+                cost.amount
+            )
+            if charge.cost == cost or by_default:
+                return charge
+        return None
+
+    def require(self, claim: Claim | Loss) -> None:
+        """Refuse a claim that does not fit beside what is spent and what is reserved for others."""
+        claim = claim if isinstance(claim, Claim) else Claim(claim)
+        reserved = self.reserved()
+        held = [
+            other for claims in reserved.values() for other in claims if other.occurrence != claim.occurrence
+        ]
+        try:
+            self.balance(*held).require(claim, self.unit)
+        except BudgetError as error:
+            if not self.balance().fits(claim):
+                raise
+            raise BudgetError(
+                f"Budget is reserved for {', '.join(reserved)}; `dither approve --revoke` frees it. {error}".replace(
+                    "The budget is used up. ", ""
+                )
+            ) from None
+
+
+def _loss(entry: Entry, key: str) -> Loss | None:
+    exact = entry.facts.get(key)
+    return Loss(entry.currency, *map(Fraction, exact)) if exact else None
+
+
+Policy = Callable[[Account, Loss], None]
+"""Raises `BudgetError` at a whole person's cost that the budget allows and some further rule does not."""
+
+
+def no_policy(account: Account, cost: Loss) -> None:
+    """Whatever fits the budget is allowed."""
