@@ -5,9 +5,13 @@ import math
 
 import pytest
 from support import cli
+from typer.testing import CliRunner
 
 from dither import InputError, explain
+from dither.accounting import Loss
 from dither.advice.spans import Timetable
+from dither.cli import app
+from dither.release import Guarantee
 from dither.report.advice import explanation_text
 
 
@@ -68,6 +72,30 @@ def test_totals(options, epsilon, delta):
     assert str(found.guarantee) in explanation_text(found)
 
 
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        ("epsilon 2, twice a day for 90 days.", {"epsilon": 2, "schedule": "twice a day for 90 days"}),
+        ("epsilon 1, 1,000 releases --sample 0.7%", {"epsilon": 1, "releases": 1000, "sample": 0.007}),
+        ("--epsilon 1 --shuffle 1e3", {"epsilon": 1, "shuffle": 1000}),
+        ("--max-guess 75% --composition Plain", {"max_guess": 0.75, "composition": "plain"}),
+    ],
+)
+def test_amounts_are_read_as_people_write_them(words, options):
+    result = CliRunner().invoke(app, ["explain", *words.split(), "--json"], catch_exceptions=False)
+    assert json.loads(result.stdout) == explain(**options).to_dict()
+
+
+def test_a_large_delta_is_not_called_conservative():
+    assert "conservative" in explain(epsilon=1, delta=1e-6).verdict
+    assert "one record in 100 " in explain(epsilon=1, delta=0.01).verdict
+
+
+def test_the_rho_that_is_allowed_leaves_room_for_the_given_delta():
+    rho = explain(max_guess=0.75, delta=0.05, releases=4).allowance.rho
+    assert 0.749 < Guarantee.of(Loss.parse(None, 4 * rho, 0.2)).attack.best_guess <= 0.75
+
+
 def test_members_of_a_group_are_sampled_one_by_one():
     one = explain(epsilon=0.5, sample=0.1).epsilon
     assert explain(epsilon=0.5, sample=0.1, group=4).epsilon == pytest.approx(4 * one)
@@ -125,6 +153,10 @@ def test_backwards_finds_the_largest_budget_within_the_risk(limit, figure, optio
         {"epsilon": 1, "epsilom": 1},
         {"truth": 0.5},
         {"epsilon": 1, "releases": 9, "sample": 0.5, "composition": "bounded-range"},
+        {"truth": 0.75, "releases": 100, "composition": "bounded-range"},
+        {"epsilon": 1, "releases": 3, "schedule": "10 releases"},
+        {"epsilon": 1, "releases": "1.25e1"},
+        {"epsilon": 1, "schedule": 10},
         {"max_tpr": 0.001},
         {"max_guess": 0.51, "delta": 0.4},
     ],

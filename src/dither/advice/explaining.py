@@ -113,7 +113,7 @@ def explain(schedule: str | None = None, **options: Any) -> Explanation:
             raise InputError(
                 "No epsilon keeps the risk that low. Tolerate more, or lower delta or the releases."
             )
-        in_rho = not question.shuffle and question.sample == 1
+        in_rho = not question.shuffle and question.sample == 1 and not (question.delta and question.group > 1)
         allowance = Allowance(epsilon=epsilon, rho=_largest(question, "rho") if in_rho else None)
         question = question.model_copy(update={"epsilon": epsilon})
     scenario, given = _scenario(question), question.definition
@@ -158,6 +158,7 @@ def _scenario(question: Question) -> Scenario:
 def _largest(question: Question, currency: Currency) -> float | None:
     """The largest amount for each release, to four digits, whose total stays within the tolerated risk."""
     plain = {"composition": None, "delta": None} if currency == "rho" else {}
+    slack = (question.delta or 0) * question.count if currency == "rho" else 0  # as in a project's rho budget
 
     def amount(log: float) -> float:
         return float(show(10**log, down=True, digits=4))
@@ -165,9 +166,11 @@ def _largest(question: Question, currency: Currency) -> float | None:
     def tolerable(log: float) -> bool:
         scenario = _scenario(question.model_copy(update={currency: amount(log), **plain}))
         try:
-            return Meaning.of(scenario.total().best_attack(), question).within(question)
+            pairs = scenario.total().best_attack().pairs
         except InputError:  # delta has grown too large for this composition
             return False
+        attack = Attack([(epsilon, min(1.0, delta + slack)) for epsilon, delta in pairs])
+        return Meaning.of(attack, question).within(question)
 
     least = -6 if currency == "epsilon" else -12
     return amount(boundary(tolerable, least, 2, 20)) if tolerable(least) else None

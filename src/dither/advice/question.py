@@ -2,13 +2,14 @@
 
 import math
 import re
+from decimal import Decimal
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from dither.accounting.definitions import Approximate, Concentrated, Definition, GaussianDP, Renyi
 from dither.accounting.risk import epsilon_for_truth
-from dither.advice.documents import Delta, Epsilon, Rho, validated
+from dither.advice.documents import Delta, Epsilon, Rho, keyword, validated
 from dither.advice.spans import Timetable
 from dither.advice.totals import MAX_RELEASES, Composition
 from dither.errors import InputError
@@ -19,6 +20,7 @@ Scale = Annotated[float, Field(ge=1e-3, le=1e3)]
 Order = Annotated[float, Field(ge=1.001, le=1e9)]
 
 _AMOUNT = r"\s*(epsilon|delta|rho|mu)\s*(?:=|of)?\s*([-+.\w]+)\s*(?:,(?!\d)|\s|$)"
+_RELEASES = r"\s*([\d,.e]+) (?:releases?|reports?|queries|query|times?)\.?\s*"
 
 
 class Question(Section):
@@ -46,14 +48,31 @@ class Question(Section):
     max_tpr: Chance | None = None
     max_belief: Chance | None = None
 
+    _keywords = field_validator("composition", mode="before")(keyword)
+
+    @field_validator("truth", "sample", "fpr", "prior", "max_guess", "max_tpr", "max_belief", mode="before")
+    @classmethod
+    def _percentage(cls, value: Any) -> Any:
+        found = re.fullmatch(r"(\d*\.?\d+) ?%", str(value))
+        return float(Decimal(found[1]) / 100) if found else value
+
+    @field_validator("choices", "releases", "group", "shuffle", mode="before")
+    @classmethod
+    def _large_number(cls, value: Any) -> Any:
+        """Such as 1e6 or 1,000,000."""
+        written = re.fullmatch(r"\d{1,3}(,\d{3}){1,5}|\d(\.\d{1,9})?e\+?\d\d?", str(value))
+        return float(written[0].replace(",", "")) if written else value
+
     @classmethod
     def parse(cls, schedule: str | None, options: dict[str, Any]) -> "Question":
-        """A schedule may begin with its amounts, as in "epsilon 2, twice a day, 90 days"."""
-        given, rest = {key: value for key, value in options.items() if value is not None}, schedule or ""
+        """A schedule may begin with its amounts, as in "epsilon 2, twice a day, 90 days", or be a count."""
+        given, rest = {key: value for key, value in options.items() if value is not None}, str(schedule or "")
         while found := re.match(_AMOUNT, rest, re.IGNORECASE):
             if (name := found[1].lower()) in given:
                 raise InputError(f"{name} is given twice. Give it in the schedule or as an option.")
             given[name], rest = found[2], rest[found.end() :]
+        if "releases" not in given and (found := re.fullmatch(_RELEASES, rest, re.IGNORECASE)):
+            given["releases"], rest = found[1], ""
         return validated(cls, {**given, "schedule": rest.strip() or None}, "", flags=True)
 
     @model_validator(mode="after")
@@ -79,6 +98,9 @@ class Question(Section):
             ),
             "A sampled or shuffled step no longer has a bounded range. Choose another composition.": (
                 self.composition == "bounded-range" and (self.shuffle or self.sample < 1)
+            ),
+            "The range of a randomized response is twice its epsilon. Choose another composition.": (
+                self.composition == "bounded-range" and self.truth
             ),
             "This has no epsilon at a delta of 0. Give a small one, such as 1e-9.": (
                 self.total_delta == 0 or (self.delta == 0 and (self.shuffle or not pure))

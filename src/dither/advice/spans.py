@@ -31,7 +31,7 @@ def _count(word: str | None) -> int:
 
 
 def _plain(text: str) -> str:
-    text = " ".join(re.sub(r"(?<=\d),(?=\d{3})", "", text[:200].lower()).replace(",", " ").split())
+    text = " ".join(re.sub(r"(?<=\d),(?=\d{3})", "", text.lower().rstrip(". ")).replace(",", " ").split())
     return " ".join(f"every {_ADVERBS[word]}" if word in _ADVERBS else word for word in text.split())
 
 

@@ -18,7 +18,7 @@ def _option(flag: str, metavar: str, text: str) -> Any:
 
 def explain(
     schedule: Annotated[
-        str | None, Argument(metavar="[SCHEDULE]", help='Such as "twice a day, 90 days".')
+        list[str] | None, Argument(metavar="[SCHEDULE]", help='Such as "twice a day, 90 days".')
     ] = None,
     epsilon: Annotated[
         str | None, _option("--epsilon", "E", "Of one release; with --alpha, in Rényi DP.")
@@ -73,7 +73,7 @@ def explain(
     options = {name: value for name, value in locals().items() if name not in ("as_json", "output")}
     from dither.report.advice import explanation_text
 
-    explanation = dither.explain(**options)
+    explanation = dither.explain(**options | {"schedule": " ".join(schedule or ())})
     if output:
         from dither.report.plots import explanation_plot
 
