@@ -23,6 +23,7 @@ SOUND = {
     "reason": "Agreed with the board.",
 }
 DAILY = {"epsilon": 0.1, "period": "day", "horizon": "30 days"}
+SUMMED = {"epsilon": None, "rho": 0.025, "delta": 1e-7, "releases": 10, "total_delta": 1e-12}
 MANUAL = (Path(__file__).parent.parent / "docs" / "checks.md").read_text("utf-8")
 
 # Each fault, the finding that it alone causes, and the nearest deployment that is sound.
@@ -43,6 +44,16 @@ FAULTS = [
     ("delta-too-large", "serious", {"delta": 1e-5}, {"delta": 1e-7}),
     ("delta-too-large", "warning", {**DAILY, "delta": 1e-7}, {**DAILY, "delta": 1e-9}),
     ("delta-not-composed", "serious", {**DAILY, "delta": 1e-9, "total_epsilon": 3, "total_delta": 1e-9}, {**DAILY, "delta": 1e-9, "total_epsilon": 3, "total_delta": 3e-8}),
+    ("no-horizon", "serious", {**DAILY, "renews": True}, DAILY),
+    ("event-level-unit", "warning", {"unit": "all rows of one user session"}, {"unit": "user, with all their records"}),
+    ("event-level-unit", "warning", {"unit": "record_number"}, {"unit": "MedicalRecordNumber"}),
+    ("no-horizon", "serious", {"unit": "user_date"}, {"unit": "user_update"}),
+    ("delta-too-large", "serious", {"total_delta": 0.1}, {"total_delta": 1e-9}),
+    ("delta-not-composed", "serious", {"epsilon": 0.1, "releases": 100, "total_epsilon": 6.5}, {"epsilon": 0.1, "releases": 100, "total_epsilon": 6.5, "total_delta": 1e-9}),
+    ("total-understated", "serious", {**SUMMED, "total_epsilon": 3.9}, {**SUMMED, "total_epsilon": 5.2}),
+    ("conversion-understated", "warning", {"mu": 1.5, "epsilon": 8, "delta": 1e-7}, {"mu": 1.5, "epsilon": 8.6, "delta": 1e-7}),
+    ("no-delta", "warning", {"definition": "renyi"}, {"definition": "renyi", "alpha": 10}),
+    ("no-delta", "warning", {"definition": "zcdp"}, {"definition": "zcdp", "delta": 1e-9}),
     ("no-delta", "warning", {"definition": "approximate"}, {"definition": "approximate", "delta": 1e-9}),
     ("relaxation-called-pure", "serious", {"definition": "pure", "delta": 1e-9}, {"definition": "pure", "delta": 0}),
     ("relaxation-called-pure", "serious", {"definition": "pure", "rho": 0.01}, {"definition": "zcdp", "rho": 0.01}),
@@ -80,6 +91,11 @@ def test_each_fault_is_found_and_its_sound_twin_passes(tmp_path, id, severity, f
     assert f"`{id}`" in MANUAL
 
 
+def test_deltas_that_leave_no_room_for_a_tighter_composition_are_a_finding(tmp_path):
+    path = described(tmp_path, {"epsilon": 0.01, "delta": 0.01, "releases": 200, "composition": "optimal"})
+    assert found(dither.check(path)) == [("delta-too-large", "serious")]
+
+
 def test_the_exit_status_follows_the_chosen_severity(tmp_path):
     path = described(tmp_path, {"epsilon": 12, "name": "\x1b[2J"})
     lenient = CliRunner().invoke(app, ["check", str(path)])
@@ -112,6 +128,7 @@ def test_the_manuals_example_gets_remedies_with_figures(tmp_path):
         ("d.toml", "releases = " + "9" * 5000),
         ("d.toml", 'epsilon = 1\nperiod = "minute"\nhorizon = "999 years"'),
         ("d.toml", 'epsilon = 1\nhorizon = "1 year"'),
+        ("d.toml", 'rho = 1\ncomposition = "optimal"'),
         ("d.toml", b"name = '\xff'"),
         ("d.yaml", "epsilon: .nan"),
         ("d.yaml", "epsilon: 1:30"),

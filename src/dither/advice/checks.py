@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Literal, get_args
 
-from dither.accounting import show
-from dither.accounting.definitions import Approximate, Concentrated
+from dither.accounting import exact, show
+from dither.accounting.definitions import Approximate, Concentrated, GaussianDP
 from dither.advice.deployment import Deployment
 from dither.advice.remedies import remedies
 from dither.advice.spans import YEAR
@@ -80,7 +80,7 @@ def _unit(d: Deployment) -> Iterator[Finding]:
 
 
 def _horizon(d: Deployment) -> Iterator[Finding]:
-    if not d.horizon and (d.period or d.renews or (d.covers == "person-period" and not d.releases)):
+    if d.renews or (not d.horizon and (d.period or (d.covers == "person-period" and not d.releases))):
         total, when = counted_total(d), horizon(d)[1]
         growth = f": it is {total} {when}" if total and d.period else ""
         yield finding(
@@ -124,13 +124,14 @@ def _size(d: Deployment) -> Iterator[Finding]:
 
 def _delta(d: Deployment) -> Iterator[Finding]:
     total, n = counted_total(d), d.population or _USUAL_POPULATION
-    if total and total.delta * n > 0.1:
+    delta = max(total.delta if total else 0, d.total_delta or 0)
+    if delta * n > 0.1:
         size = f"about {n:,} units" if d.population else f"even {n:,} units (no population is given)"
         yield finding(
             "delta-too-large",
-            "serious" if total.delta * n >= 1 else "warning",
-            f"The total delta, {show(total.delta, digits=3)}, is not far below one over the population. With "
-            f"{size}, publishing {show(total.delta * n, digits=2)} records outright, on average, would meet it.",
+            "serious" if delta * n >= 1 else "warning",
+            f"The total delta, {show(delta, digits=3)}, is not far below one over the population. With "
+            f"{size}, publishing {show(exact(delta) * n, digits=2)} records outright, on average, would meet it.",
             f"Keep the total delta at {show(0.01 / n, down=True, digits=1)} or less.",
         )
     scenario = horizon(d)[0]
@@ -145,6 +146,14 @@ def _delta(d: Deployment) -> Iterator[Finding]:
                 f"releases come to {show(needed, digits=3)}."
             )
             yield finding("delta-not-composed", "serious", reason, f"State the total as {total}.")
+        elif d.total_epsilon and not d.total_delta and isinstance(scenario.each, Approximate):
+            plain, least = scenario.each.repeated(scenario.releases), scenario.tightest().guarantee
+            if 0.99 * least.epsilon <= d.total_epsilon < 0.99 * plain.epsilon:
+                reason = (
+                    f"The total is stated with no delta, but then epsilons add up, to {show(plain.epsilon)}. "
+                    "Every tighter composition spends a delta."
+                )
+                yield finding("delta-not-composed", "serious", reason, f"State the total as {least}.")
 
 
 def _definition(d: Deployment) -> Iterator[Finding]:
@@ -153,10 +162,10 @@ def _definition(d: Deployment) -> Iterator[Finding]:
     if d.definition == "pure" and relaxed:
         reason = f"It is called pure DP, but its parameters are those of {relaxed}, which is weaker."
         yield finding("relaxation-called-pure", "serious", reason, f"Call it {relaxed}, and state its delta.")
-    if d.definition == "approximate" and d.epsilon and d.delta is None and d.total_delta is None:
-        reason = "It is approximate DP, but no delta is stated. A large one would void the guarantee."
-        yield finding("no-delta", "warning", reason, "State delta beside epsilon.")
-    if isinstance(each, Concentrated) and d.epsilon and d.delta:
+    if d.definition and d.delta_unknown:
+        reason = "It is not pure DP, but only an epsilon is stated. A large delta would void the guarantee."
+        yield finding("no-delta", "warning", reason, "State delta beside epsilon, or give rho, mu or alpha.")
+    if isinstance(each, Concentrated | GaussianDP) and d.epsilon and d.delta:
         sound = each.epsilon_at(d.delta)
         if d.epsilon < 0.99 * sound:
             reason = (

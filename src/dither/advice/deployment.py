@@ -11,6 +11,7 @@ from dither.advice.documents import Delta, Duration, Epsilon, Rho, keyword
 from dither.advice.question import Order, Scale
 from dither.advice.spans import YEAR, Span
 from dither.advice.totals import MAX_RELEASES, Composition, Scenario, Total
+from dither.errors import InputError
 from dither.spec.section import Section
 
 Scope = Literal["person", "person-period", "event"]
@@ -28,17 +29,22 @@ _PEOPLE = (
     "citizen|respondent|participant|visitor|driver|rider|editor|victim"
 )
 _HOLDERS = f"{_PEOPLE}|household|housing|account|device|meter|establishment|business|company|organi[sz]ation"
-_PERIODS = "hour|day|daily|week|weekly|month|monthly|quarter|year|yearly|round|period"
+_PERIODS = "minute|(hour|night|week|fortnight|month|quarter|year)(ly)?|day|daily|date|annual|round|period"
+_WHOLE = r"\b(all|entire|whole)\b.*"  # as in "a user with all their records"
 
 
 def scope_of(unit: str) -> Scope | None:
     """What a unit's name suggests that it covers: `order_id` is an event, and `user-day` a person for a period."""
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", unit)
-    event, person, period = (
-        any(re.fullmatch(f"({kind})s?(id|no)?", word.lower()) for word in words)
-        for kind in (_EVENTS, _HOLDERS, _PERIODS)
-    )
-    return "event" if event else None if not person else "person-period" if period else "person"
+    words = " ".join(re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", unit)).lower()
+    words = re.sub(r"\b(medical record (number|no)|mrn)\b", "patient", words)
+
+    def names(kind: str, text: str = words) -> bool:
+        return bool(re.search(rf"\b({kind})s?(id|no)?\b", text))
+
+    head = re.sub(_WHOLE, "", words)
+    if names(_EVENTS, head if names(_HOLDERS, head) else words):
+        return "event"
+    return None if not names(_HOLDERS) else "person-period" if names(_PERIODS) else "person"
 
 
 def project_scope(kind: str | None, names: Iterable[str]) -> Scope:
@@ -77,7 +83,7 @@ class Deployment(Section):
 
     releases: Count | None = None  # in each period if there is one, and otherwise in all
     period: Duration | None = None
-    renews: bool = False  # at a period that is not known
+    renews: bool = False  # after the horizon, or at a period that is not known
     horizon: Duration | None = None
     composition: Composition | None = None
     releases_with_delta: Count | None = None  # if only some of them spend delta
@@ -113,6 +119,11 @@ class Deployment(Section):
             raise ValueError(f"that is {self.count:,} releases, and the limit is {MAX_RELEASES:,}.")
         if (self.releases_with_delta or 1) > (self.releases or 1):
             raise ValueError("releases_with_delta cannot be more than releases.")
+        if self.composition and (scenario := self.scenario(1)):
+            try:
+                scenario.total()
+            except InputError as error:
+                raise ValueError(error) from None
         return self
 
     @property
@@ -129,6 +140,12 @@ class Deployment(Section):
         if self.epsilon and self.alpha:
             return Renyi(self.alpha, self.epsilon)
         return Approximate(self.epsilon, self.delta or 0) if self.epsilon else None
+
+    @property
+    def delta_unknown(self) -> bool:
+        """An epsilon that stands alone is counted with a delta of 0, which is known only if it is called pure."""
+        alone = isinstance(self.each, Approximate) and self.delta is None and self.total_delta is None
+        return alone and self.definition != "pure"
 
     @property
     def count(self) -> int | None:
@@ -150,9 +167,13 @@ class Deployment(Section):
             # Only the sum of the deltas enters a total, so it may be spread evenly.
             share = self.releases_with_delta / (self.releases or 1) if self.releases_with_delta else 1
             each = Approximate(each.epsilon, float(f"{each.delta * share:.15g}"))
-            stated = self.total_delta if (self.total_delta or 0) > each.repeated(count).delta else None
-            return Scenario(each, count, stated, composition=self.composition)
+            added = each.repeated(count).delta
+            stated = self.total_delta if (self.total_delta or 0) > added else None
+            # The tighter methods need a further delta, and there is no room for one near 1.
+            return Scenario(each, count, stated, composition=self.composition if added < 0.99 else None)
         delta = self.delta or self.total_delta
+        if self.composition != "plain":  # the sum is converted, and not each release
+            delta = self.total_delta or delta
         return Scenario(each, count, delta, composition=self.composition) if each else None
 
     @property
@@ -184,4 +205,5 @@ class Deployment(Section):
                 else f"{self.releases:,} in all"
             )
         end = f" for {self.horizon}" if self.horizon else ", with no stated end"
-        return f"{self.releases or 1:,} {self.period.rate}{end}"
+        again = ", and then again" * bool(self.horizon and self.renews)
+        return f"{self.releases or 1:,} {self.period.rate}{end}{again}"
