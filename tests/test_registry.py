@@ -14,7 +14,7 @@ import dither
 from dither import InputError
 from dither.advice.loading import read_records
 from dither.advice.opendp import record_yaml
-from dither.advice.registry import find, registry_text, select, shipped
+from dither.advice.registry import Record, find, registry_text, select, shipped
 from dither.cli import app
 from dither.report.figures import inline_svg
 from dither.report.plots import registry_plot
@@ -70,6 +70,34 @@ def test_computed_figures_and_unknowns():
     assert [facts["mozilla-prio"][key] for key in ("base", "total", "trust", "scope")] == [None] * 4
     assert facts["google-shopping"]["total"] is None
     assert "each year adds epsilon 365" in record_text(find(shipped(), "google-shopping"))
+
+
+def test_an_unknown_delta_is_not_shown_as_zero():
+    record = find(shipped(), "census-onthemap")
+    assert record.facts()["base"]["delta"] is None
+    assert all("epsilon 8.6, delta unknown" in text(record) for text in (record_text, record_yaml))
+
+
+def test_a_retention_limit_is_no_horizon():
+    assert "no-horizon" in [finding.id for finding in dither.check("apple-emoji").findings]
+    assert "90 days, renews" in list_text([find(shipped(), "apple-emoji")])
+
+
+@pytest.mark.parametrize(
+    ("id", "epsilon", "delta"),
+    [
+        ("linkedin-audience", 34.884, 7e-9),
+        ("facebook-urls", 16.17, 1e-4),
+        ("google-vaccination-search", 2.19, 1e-5),
+    ],
+)
+def test_exported_parameters_are_those_of_the_unit(id, epsilon, delta):
+    loss = yaml.safe_load(record_yaml(find(shipped(), id)))["deployment"]["privacy_loss"]
+    assert loss["privacy_parameters"] == pytest.approx({"epsilon": epsilon, "delta": delta}, rel=1e-4, abs=0)
+
+
+def test_a_renyi_epsilon_is_exported_as_one():
+    assert "variant_name: Renyi DP" in record_yaml(Record(id="r", year=2020, epsilon=1, alpha=2))
 
 
 def test_every_record_shows_and_checks():
@@ -156,6 +184,17 @@ def test_labels_export_valid_with_the_total(tmp_path, validate, budget):
     assert record.total.guarantee.epsilon <= project.label().total.epsilon
 
 
+def test_an_exported_label_claims_no_more_and_no_less_than_it_has(tmp_path, validate):
+    project, path = project_of(tmp_path, {"x": range(99)}, epsilon=2), tmp_path / "label.yaml"
+    project.query("SELECT COUNT(*) FROM t", epsilon=1).release()
+    project.write_label(path)
+    assert "exact-invariants" not in [finding.id for finding in dither.check(path).findings]
+    project.query("SELECT COUNT(*) AS n FROM t", epsilon=1).release(seed=1)
+    project.write_label(path, 1)
+    validate(text := path.read_text("utf-8"))
+    assert ("NOT PRIVATE" in text, read_records([path])[0].each) == (True, None)
+
+
 def test_the_commands(tmp_path, monkeypatch):
     def run(*arguments):
         return CliRunner().invoke(app, ["registry", *arguments], catch_exceptions=False).stdout
@@ -168,5 +207,9 @@ def test_the_commands(tmp_path, monkeypatch):
     assert f"{len(shipped())} listed" in run()
     assert "epsilon 360" in run("compare", "apple-emoji", "uber", "-o", "two.svg")
     assert (tmp_path / "two.svg").exists()
+    assert run("uber") == run("show", "uber")
+    for output in ("out", "out/apple-emoji.yaml", "emoji.json"):
+        with pytest.raises(InputError, match=r"would replace|is YAML"):
+            run("export", "apple-emoji", "--from", "out", "-o", output)
     with pytest.raises(InputError, match="Did you mean 'apple-emoji'"):
         run("show", "apple-emojis")

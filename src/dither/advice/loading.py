@@ -24,14 +24,15 @@ def read_records(paths: Sequence[Path]) -> list[Record]:
     """From files and folders of files. With none, the records that ship with Dither."""
     if not paths:
         return shipped()
-    records = [record for path in paths for file in _files(path.expanduser()) for record in _records(file)]
+    records = [record for path in paths for file in files_in(path) for record in _records(file)]
     id, count = Counter(record.id.casefold() for record in records).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} records have the id {id!r}. Give each its own, or leave one out.")
     return records
 
 
-def _files(path: Path) -> list[Path]:
+def files_in(path: Path) -> list[Path]:
+    path = path.expanduser()
     if not path.is_dir():
         return [path]
     files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in SUFFIXES)

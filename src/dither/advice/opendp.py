@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
+from dither.accounting.definitions import Renyi
+from dither.accounting.rounding import times
 from dither.advice.documents import validated
 from dither.advice.registry import SOURCES, Record
-from dither.advice.totals import method_name
 from dither.errors import InputError
 from dither.release import Label
 
@@ -103,8 +104,17 @@ def from_opendp(content: Mapping[str, Any], path: Path) -> Record:
 def record_yaml(record: Record) -> str:
     if record.year is None:
         raise InputError(f"{record.id} has no year, and OpenDP's schema requires a date. Give it one.")
-    total, count = record.total, record.count
-    method = total and method_name(total.composition, total.conversion, count or 1)
+    base, total, count = record.base, record.total, record.count
+    parameters = {"epsilon": record.epsilon, "delta": record.delta, "rho": record.rho}
+    definition = "renyi" if isinstance(record.each, Renyi) else record.definition
+    details = base and f"For one release: {record.each if base.conversion else record.figure(base)}."
+    if total and count and count > 1 and record.unit_spans_all:
+        # OpenDP's parameters are those of the unit, and this one is in every release.
+        delta = None if record.delta_unknown else total.guarantee.delta
+        rho = record.rho and times(record.rho, count)
+        parameters = {"epsilon": total.guarantee.epsilon, "delta": delta, "rho": rho}
+        definition = "zcdp" if rho else "approximate" if delta else definition
+        details = f"These are the total of {count:,} releases. {details}"
     once = (
         "One release" if count == 1 else "Many releases" if count or record.period or record.renews else None
     )
@@ -121,13 +131,13 @@ def record_yaml(record: Record) -> str:
             "data_product_sector": _SECTORS.get(record.sector or "") or _SECTORS.get(record.domain or ""),
         },
         dp_variant={
-            "variant_name": record.definition and _VARIANTS.get(record.definition, "Custom"),
+            "variant_name": definition and _VARIANTS.get(definition, "Custom"),
             "unprotected_quantities": "; ".join(record.invariants),
         },
         privacy_loss={
             "privacy_unit": record.unit,
-            "privacy_parameters": {"epsilon": record.epsilon, "delta": record.delta, "rho": record.rho},
-            "privacy_parameters_details": record.each and f"For one release: {record.each}.",
+            "privacy_parameters": parameters,
+            "privacy_parameters_details": details,
         },
         deployment_model={
             "model_name": _MODELS.get(record.trust or ""),
@@ -135,7 +145,7 @@ def record_yaml(record: Record) -> str:
             "release_type_details": once and f"Released {record.timing}.",
             "access_type": "Interactive" if record.product == "interactive" else None,
         },
-        accounting={"composition": total and f"In all, {total.guarantee} ({method})."},
+        accounting={"composition": total and f"In all, {record.figure(total, count or 1)}."},
         implementation={"mechanisms": record.mechanism, "justification": record.reason},
         administrative={
             "sources": "; ".join(SOURCES[source] for source in record.sources),
@@ -154,6 +164,14 @@ def label_yaml(label: Label) -> str:
     variant = "zcdp" if rho else "approximate" if total.delta else "pure"
     product = "interactive" if label.interactive else "synthetic" if label.kind == "synth" else "report"
     actors = {"Data about": sharing.subjects, "Recipients": sharing.recipients, "Terms": sharing.terms}
+    claim = {
+        "privacy_parameters": {"epsilon": total.epsilon, "delta": total.delta, "rho": rho},
+        "privacy_parameters_details": f"These are the total of all releases so far: {total}. "
+        f"This release alone: {label.guarantee}. The budget: {label.budget}.",
+    }
+    if not label.risk.holds:
+        claim = {"privacy_parameters_details": f"NOT PRIVATE. {label.risk.sentence}"}
+    exactly = label.invariants or ["No figure is published exactly."]
     return _yaml(
         f"{slug}-{label.date[:4]}",
         basic={
@@ -166,19 +184,15 @@ def label_yaml(label: Label) -> str:
             "publication_date": label.date[:10],
         },
         dp_variant={
-            "variant_name": _VARIANTS[variant],
-            "unprotected_quantities": "\n".join(
-                f"- {item}" for item in label.invariants + label.not_protected
-            ),
+            "variant_name": _VARIANTS[variant] if label.risk.holds else None,
+            "unprotected_quantities": "\n".join(f"- {item}" for item in exactly + label.not_protected),
         },
         privacy_loss={
             "privacy_unit": "-".join(
                 filter(None, (label.unit.kind or label.unit.name, label.unit.period, "level"))
             ),
             "privacy_unit_details": label.unit.description,
-            "privacy_parameters": {"epsilon": total.epsilon, "delta": total.delta, "rho": rho},
-            "privacy_parameters_details": f"These are the total of all releases so far: {total}. "
-            f"This release alone: {label.guarantee}. The budget: {label.budget}.",
+            **claim,
         },
         deployment_model={
             "model_name": _MODELS.get(label.trust.model, "Varies"),

@@ -14,7 +14,7 @@ from dither.accounting.risk import rappor_limit
 from dither.advice.deployment import Deployment, Scope, project_scope
 from dither.advice.documents import Epsilon, read_document, validated
 from dither.advice.explaining import Method
-from dither.advice.totals import Total
+from dither.advice.totals import Total, method_name
 from dither.errors import InputError, suggest
 from dither.release import Label
 from dither.spec import find_name
@@ -54,20 +54,35 @@ class Record(Deployment):
         return rappor_limit(self.memo.noise, self.memo.hashes) if self.memo else None
 
     @property
+    def unit_spans_all(self) -> bool:
+        """A whole person pays for every release, and an event or a day for one."""
+        return self.covers == "person" or (
+            self.covers == "person-period" and self.period is not None and self.horizon == self.period
+        )
+
+    @property
     def for_one_unit(self) -> Total | None:
-        """What one of its own units loses: a whole person pays for every release, an event or a day for one."""
-        whole = self.covers == "person" or (self.horizon and self.horizon == self.period)
-        return self.total if whole else self.base
+        return self.total if self.unit_spans_all else self.base
+
+    def figure(self, total: Total, releases: int = 1) -> str:
+        """A computed figure, with its method unless it is as published."""
+        known = total.guarantee
+        text = f"epsilon {show(known.epsilon, digits=4)}, delta unknown" if self.delta_unknown else str(known)
+        if releases == 1 and not total.conversion:
+            return text
+        method = method_name(total.composition, total.conversion, releases)
+        return f"{text} ({method}{f'; only if {total.assumes}' if total.assumes else ''})"
 
     def facts(self) -> dict[str, Any]:
         """What is stated, with null for what is not known, and what we compute from it."""
         computed = {"base": self.base, "total": self.total}
+        unknown = {"delta": None} if self.delta_unknown else {}
         return {
             **self.model_dump(mode="json"),
             "scope": self.covers,
             "sources": [SOURCES[source] for source in self.sources],
             "total_releases": self.count,
-            **{key: total and Method.of(total).to_dict() for key, total in computed.items()},
+            **{key: total and Method.of(total).to_dict() | unknown for key, total in computed.items()},
             "unchanged_value_limit": self.unchanged_value_limit,
         }
 

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 class _ListByDefault(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         named = args and (args[0] == "--help" or not args[0].startswith("-"))
-        return super().parse_args(ctx, args if named else ["list", *args])
+        if not named:
+            args = ["list", *args]
+        elif args[0] not in ("--help", *self.commands):
+            args = ["show", *args]
+        return super().parse_args(ctx, args)
 
 
 app = Typer(
@@ -188,6 +192,7 @@ def export(
     Example: dither registry export apple-emoji -o emoji.yaml
     """
     from dither.advice.documents import YAML_SUFFIXES
+    from dither.advice.loading import files_in
     from dither.advice.opendp import record_yaml
     from dither.cli.console import say
     from dither.files import write_text
@@ -196,6 +201,13 @@ def export(
     if output is None:
         print("---\n".join(texts.values()), end="")
         return
+    read = {file.resolve() for path in source or () for file in files_in(path)}
+    if read & {output.resolve(), *((output / f"{id}.yaml").resolve() for id in texts)}:
+        raise InputError(
+            f"That would replace records in {output} with exports that keep only part of them. Write somewhere else."
+        )
+    if output.suffix.lower() in (".json", ".toml", ".csv"):
+        raise InputError("An export is YAML: name a .yaml file or a folder. `list --json` gives JSON.")
     if output.suffix.lower() in YAML_SUFFIXES:
         if len(texts) > 1:
             raise InputError(

@@ -4,10 +4,8 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from dither.accounting import show
-from dither.advice.explaining import Method
 from dither.advice.registry import SOURCES, Record
 from dither.advice.totals import Total
-from dither.report.advice import method_text
 from dither.report.text import fields, grid, one_line
 
 _UNKNOWN = "unknown"
@@ -35,7 +33,7 @@ def list_text(records: Sequence[Record]) -> str:
     for r in records:
         total = r.total
         facts = (str(fact or "?") for fact in (r.year, r.sector, r.trust, r.covers))
-        span = "" if not total else str(r.horizon or r.timing)
+        span = "" if not total else f"{r.horizon or r.timing}{', renews' * r.renews}"
         rows.append(
             [
                 r.id + " *" * bool(r.disputes),
@@ -70,12 +68,12 @@ def _facts(r: Record) -> dict[str, str]:
         "Mechanism": r.mechanism,
         "Published": published
         and published + f"; total epsilon {show(r.total_epsilon or 0)}" * bool(r.total_epsilon),
-        "One release": base and (method_text(Method.of(base), 1) if base.conversion else base.guarantee),
+        "One release": base and r.figure(base),
         "Released": r.timing,
-        "Total": total and (method_text(Method.of(total), r.count or 1) if r.count != 1 else total.guarantee),
+        "Total": total and r.figure(total, r.count or 1),
     }
     if _endless(r):
-        facts["Total"] = "no limit" + (f"; each year adds {year.guarantee}" if year else "")
+        facts["Total"] = "no limit" + (f"; each year adds {r.figure(year)}" if year else "")
     return {name: str(value or _UNKNOWN) for name, value in facts.items()}
 
 
@@ -88,15 +86,11 @@ def _disputes(record: Record) -> list[str]:
 
 
 def record_text(r: Record) -> str:
-    scenario = r.scenario(r.count) if r.count else None
-    others = (
-        [Method.of(t) for t in scenario.totals() if t.guarantee != scenario.total().guarantee]
-        if scenario
-        else []
-    )
+    scenario = r.scenario(r.count) if r.count and not r.delta_unknown else None
+    others = [t for t in scenario.totals() if t.guarantee != scenario.total().guarantee] if scenario else []
     limit = r.unchanged_value_limit
     extras: list[tuple[str, str | list[str]]] = [
-        ("Other methods", [method_text(method, r.count or 1) for method in others]),
+        ("Other methods", [r.figure(total, r.count or 1) for total in others]),
         (
             "Memoization",
             f"A value that never changes costs at most epsilon {show(limit, digits=4)}." if limit else "",
@@ -127,7 +121,9 @@ def comparison_text(records: Sequence[Record]) -> str:
     differing: dict[str, set[object]] = {
         "units": {record.covers for record in records},
         "trust models": {record.trust for record in records},
-        "deltas": {base.guarantee.delta if (base := record.base) else None for record in records},
+        "deltas": {
+            base.guarantee.delta if (base := r.base) and not r.delta_unknown else None for r in records
+        },
     }
     names = ", ".join(name for name, values in differing.items() if len(values) > 1 or None in values)
     notes: list[tuple[str, str | list[str]]] = [
