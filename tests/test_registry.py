@@ -2,6 +2,7 @@
 
 import csv
 import json
+from datetime import date
 from decimal import Decimal
 
 import jsonschema
@@ -193,6 +194,20 @@ def test_an_exported_label_claims_no_more_and_no_less_than_it_has(tmp_path, vali
     project.write_label(path, 1)
     validate(text := path.read_text("utf-8"))
     assert ("NOT PRIVATE" in text, read_records([path])[0].each) == (True, None)
+
+
+def test_a_daily_label_exports_what_a_whole_person_loses(tmp_path, validate):
+    rows = {"who": [1, 1], "at": [date(2026, 1, 1), date(2026, 1, 2)]}
+    project, path = (
+        project_of(tmp_path, rows, unit="who", time="at", period="day", epsilon=1),
+        tmp_path / "l.yaml",
+    )
+    for day in ("2026-01-01", "2026-01-02"):
+        project.query("SELECT COUNT(*) FROM t", epsilon=1, during=day).release()
+    project.write_label(path)
+    validate(text := path.read_text("utf-8"))
+    assert "2026-01-02: epsilon 2," in " ".join(text.split())
+    assert read_records([path])[0].timing == "1 per day, with no stated end"
 
 
 def test_the_commands(tmp_path, monkeypatch):

@@ -169,6 +169,13 @@ def label_yaml(label: Label) -> str:
         "privacy_parameters_details": f"These are the total of all releases so far: {total}. "
         f"This release alone: {label.guarantee}. The budget: {label.budget}.",
     }
+    timing = _ONE_BUDGET
+    if label.horizon:
+        timing = f"The budget renews for each period of {label.unit.period}."
+        claim["privacy_parameters_details"] = (
+            f"These are the total so far in the fullest period: {total}. The budget of each: {label.budget}. "
+            f"One person over {label.horizon.span}: {label.horizon.total}."
+        )
     if not label.risk.holds:
         claim = {"privacy_parameters_details": f"NOT PRIVATE. {label.risk.sentence}"}
     exactly = label.invariants or ["No figure is published exactly."]
@@ -197,8 +204,10 @@ def label_yaml(label: Label) -> str:
         deployment_model={
             "model_name": _MODELS.get(label.trust.model, "Varies"),
             "actors": " ".join([label.trust.description, *(f"{k}: {v}." for k, v in actors.items() if v)]),
-            "release_type": "One release" if total == label.guarantee else "Many releases",
-            "release_type_details": _ONE_BUDGET,
+            "release_type": "One release"
+            if total == label.guarantee and not label.horizon
+            else "Many releases",
+            "release_type_details": timing,
             "access_type": "Interactive" if label.interactive else "Non-interactive",
         },
         accounting={"composition": label.accounting},
