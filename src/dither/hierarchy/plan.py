@@ -59,7 +59,6 @@ class Amounts:
 class HierarchyPlan(Plan):
     kind = "hierarchy"
 
-    invariants: Sequence[str] = ()
     geography: Geography
     placing: Placing
     columns: Mapping[str, ColumnSpec]

@@ -75,7 +75,7 @@ def plan_hierarchy(
     needs_delta = unknown or (design.norm == 2 and offered.currency == "epsilon")
     notes = [
         f"The geography, {origin.name}, is taken to be public. Every area appears, and rows outside it are left out.",
-        "Counts cannot be negative, so the smallest are too high on average and the others slightly too low.",
+        "Counts cannot be negative, so empty cells are too high on average, and others slightly too low.",
     ]
     threshold = 0.0
     if unknown:

@@ -76,7 +76,7 @@ class _Hierarchy(Plan):
 
     def _tell_steward(self, notify: Notify) -> None:
         gate, plan = self._gate, self._plan
-        gate.account().require(plan.cost)
+        gate.admit(gate.claim(plan))
         placing = plan.placing
         with gate.warehouse.check({placing.table: placing.keys.names}) as checked:
             outside, rows = placing.outside(checked.data)
