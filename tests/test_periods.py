@@ -160,12 +160,12 @@ def test_group_privacy_is_tight_for_a_mechanism_that_meets_it():
 def test_a_release_that_promises_a_whole_person_nothing_says_so(tmp_path):
     label = daily(tmp_path).query("SELECT DISTINCT page FROM t", epsilon=1, during="2026-01").label
     assert label.horizon.total.delta == 1 == label.risk.best_guess
-    assert "promises nothing for a whole who" in " ".join(label.notes)
+    assert "promises nothing for the whole person" in " ".join(label.notes)
 
 
 def test_the_lifetime_cap(tmp_path):
     project = daily(tmp_path, lifetime=3)
-    with pytest.raises(BudgetError, match="whole who epsilon 7"):
+    with pytest.raises(BudgetError, match="each who epsilon 7"):
         project.query(COUNT, epsilon=1, during="2026-W02", each=True).release()
     project.query(COUNT, epsilon=1, during="2026-01-01..2026-01-03").release()
     plan = project.query(COUNT, epsilon=1, during="2026-02-01")
@@ -262,7 +262,10 @@ def test_from_the_command_line(tmp_path):
     )
     assert "no lifetime cap" in started.stdout
     done = cli("synth", "t", "--during", "2026-W02..2026-W03", "--epsilon", 2, "-o", "made.csv", cwd=tmp_path)
-    assert "A whole who has now lost epsilon 4" in done.stderr
+    assert "each who has now lost epsilon 4" in done.stderr
     assert pd.read_csv(tmp_path / "made.csv")["at"].dropna().between("2026-01-05", "2026-01-19").all()
-    for command in ("ledger", "label"):
-        assert "Whole person   epsilon 4" in cli(command, cwd=tmp_path).stdout
+    assert "Whole person   epsilon 4" in cli("ledger", cwd=tmp_path).stdout
+    assert (
+        "Whole person   Over 2026-W02..2026-W03, each who loses epsilon 4"
+        in cli("label", cwd=tmp_path).stdout
+    )

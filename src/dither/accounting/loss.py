@@ -78,9 +78,11 @@ class Loss:
     def share(self, amount: Fraction) -> "Loss":
         return Loss(self.currency, amount, self.delta * min(amount / self.amount, Fraction(1)))
 
-    def scaled_to(self, amount: Fraction) -> "Loss":
-        """As `share`, but the amount may be the larger."""
-        return Loss(self.currency, amount, min(self.delta * amount / self.amount, Fraction(1, 2)))
+    def scaled_to(self, amount: Amount, delta: Amount | None = None) -> "Loss":
+        """Another budget in this currency. By default it has as much delta for each epsilon or rho."""
+        scaled = parse_amount(self.currency, amount)
+        alike = min(self.delta * scaled / self.amount, Fraction(1, 2))
+        return Loss(self.currency, scaled, alike if delta is None else parse_amount("delta", delta))
 
     def without_delta(self) -> "Loss":
         return Loss(self.currency, self.amount)

@@ -16,6 +16,7 @@ from dither.cli import (
     records,
     registry,
     releases,
+    scheduling,
     setup,
     synthesis,
 )
@@ -45,6 +46,8 @@ for command in (
     synthesis.evaluate,
     releases.profile,
     hierarchies.hierarchy,
+    scheduling.run,
+    scheduling.approve,
     records.label,
     records.export,
     setup.budget,

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import typer
@@ -12,7 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from dither import release as spine
 from dither.errors import InputError
-from dither.files import TABLE_SUFFIXES, print_csv
+from dither.files import print_csv
 from dither.project import Project
 from dither.report import printable, table_text
 from dither.report.text import fields
@@ -22,9 +23,13 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def _note(message: str, serious: bool) -> None:
+    say(f"{'Warning' if serious else 'Note'} (steward only, not private): {message}")
+
+
 def tell_steward(message: str, serious: bool) -> None:
     """At a terminal, a serious warning is a chance to stop before the charge."""
-    say(f"{'Warning' if serious else 'Note'} (steward only, not private): {message}")
+    _note(message, serious)
     if (
         serious
         and sys.stdin.isatty()
@@ -32,6 +37,11 @@ def tell_steward(message: str, serious: bool) -> None:
         and not typer.confirm("Go on anyway?", err=True)
     ):
         raise InputError("Stopped. Nothing was spent.")
+
+
+def tell_steward_once() -> spine.Notify:
+    """For a run of many releases, which may be unattended: nothing is asked, and nothing is said twice."""
+    return cache(_note)
 
 
 @contextmanager
@@ -53,11 +63,7 @@ def progress_bar() -> Iterator[spine.Progress]:
 
 
 def output_paths(project: Project, output: Path | None, names: list[str]) -> dict[str, Path]:
-    """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`."""
-    if output is None:
-        return {}
-    paths = {name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names}
-    return {name: project.check_output(path, TABLE_SUFFIXES) for name, path in paths.items()}
+    return project._outputs(output, names) if output else {}
 
 
 def deliver(
@@ -104,7 +110,7 @@ def summarise(release: spine.Release) -> None:
     assert label.date is not None
     left = f"Left: {(label.budget.loss - label.total.loss).describe(down=True)}"
     if label.horizon:
-        left = f"A whole {label.unit.name} has now lost {label.horizon.total.loss} over {label.horizon.span}"
+        left = f"Over {label.horizon.span}, each {label.unit.name} has now lost {label.horizon.total.loss}"
     cost = f"nothing: this is the stored answer of {label.date[:10]} (--fresh buys a new one)"
     accuracy = (
         [f"{item.column}: {item.description}" for item in label.accuracy] if label.kind == "query" else []

@@ -36,6 +36,9 @@ Lifetime = Annotated[
     str | None,
     Option("--lifetime", metavar="X", help="With a period: the most that a whole person may ever lose."),
 ]
+LifetimeDelta = Annotated[
+    str | None, Option("--lifetime-delta", metavar="D", help="Its delta; by default in proportion.")
+]
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
@@ -72,6 +75,7 @@ def init(
         str | None, Option("--timezone", metavar="ZONE", help="Where days begin and end; by default UTC.")
     ] = None,
     lifetime: Lifetime = None,
+    lifetime_delta: LifetimeDelta = None,
     split: Annotated[
         list[str] | None,
         Option(
@@ -106,6 +110,7 @@ def init(
         period=period,
         timezone=timezone,
         lifetime=lifetime,
+        lifetime_delta=lifetime_delta,
         split=dict(map(_threshold, split or ())),
         sheet=sheet,
         encoding=encoding,
@@ -174,6 +179,7 @@ def budget(
         str | None, Option("--delta", metavar="D", help="The new delta; by default unchanged.")
     ] = None,
     lifetime: Lifetime = None,
+    lifetime_delta: LifetimeDelta = None,
     project: Folder = HERE,
 ) -> None:
     """Raise the budget. This weakens the promise, so the ledger records why.
@@ -183,7 +189,9 @@ def budget(
     from dither.cli.console import say
 
     opened = dither.Project(project.expanduser().absolute())
-    opened.raise_budget(reason=reason, epsilon=epsilon, rho=rho, delta=delta, lifetime=lifetime)
+    opened.raise_budget(
+        reason=reason, epsilon=epsilon, rho=rho, delta=delta, lifetime=lifetime, lifetime_delta=lifetime_delta
+    )
     _show_budget(opened)
     facts = opened.ledger()
     if facts["budget"]["exact"][1] != "0" == facts["left"]["exact"][1]:

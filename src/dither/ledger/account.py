@@ -144,7 +144,7 @@ class Account:
     def left(self) -> Loss:
         return self.budget - self.spent
 
-    @property
+    @cached_property
     def occurrences(self) -> dict[str, Charge]:
         """The latest charge for each period of a declared release."""
         return {charge.claim.occurrence: charge for charge in self.charges if charge.claim.occurrence}
@@ -181,16 +181,12 @@ class Account:
         held = [
             other for claims in reserved.values() for other in claims if other.occurrence != claim.occurrence
         ]
-        try:
-            self.balance(*held).require(claim, self.unit)
-        except BudgetError as error:
-            if not self.balance().fits(claim):
-                raise
+        self.balance().require(claim, self.unit)
+        if held and (shortfall := self.balance(*held).shortfall(claim, self.unit)):
             raise BudgetError(
-                f"Budget is reserved for {', '.join(reserved)}; `dither approve --revoke` frees it. {error}".replace(
-                    "The budget is used up. ", ""
-                )
-            ) from None
+                f"This release would take budget that is reserved for {', '.join(reserved)}. {shortfall} "
+                "Nothing was spent. Ask for less, or free the reservation with `dither approve --revoke`."
+            )
 
 
 def _loss(entry: Entry, key: str) -> Loss | None:

@@ -70,37 +70,32 @@ class Balance:
         """What is left in every period that the claim names."""
         return self.budget - self.most(self._numbers(claim))
 
-    def fits(self, claim: Claim) -> bool:
-        within_cap = not self.lifetime or self.lifetime.covers(self.person + self.person_cost(claim))
-        return within_cap and self.left(claim).covers(claim.cost)
+    def shortfall(self, claim: Claim, unit: str) -> str | None:
+        """Why the claim does not fit, if it does not."""
+        cost, left, person = claim.cost, self.left(claim), self.person_cost(claim)
+        if not left.covers(cost):
+            short = (n for n in self._numbers(claim) if not (self.budget - self.most([n])).covers(cost))
+            when = f" for {Days.of(next(short), self.period)}" if self.period else ""
+            return (
+                f"It would cost {cost}, but only {left.describe(down=True)} is left of {self.budget}{when}."
+            )
+        if self.lifetime and not self.lifetime.covers(self.person + person):
+            together = len(self._numbers(claim)) > 1 and not claim.each
+            return (
+                f"It would cost each {unit} {person} overall, but only "
+                f"{(self.lifetime - self.person).describe(down=True)} is left of the lifetime cap of {self.lifetime}."
+            ) + f" Measuring each {self.period} apart, with --each, may cost less." * together
+        return None
 
     def require(self, claim: Claim, unit: str) -> None:
         """Refuse a claim that does not fit, saying what would."""
-        if self.fits(claim):
-            return
-        cost, left = claim.cost, self.left(claim)
-        if self.lifetime and left.covers(cost):
-            together = len(self._numbers(claim)) > 1 and not claim.each
-            problem = (
-                f"This release would cost a whole {unit} {self.person_cost(claim)}, but only "
-                f"{(self.lifetime - self.person).describe(down=True)} is left of the lifetime cap of {self.lifetime}."
+        if shortfall := self.shortfall(claim, unit):
+            left = self.left(claim)
+            advice = "" if left.covers(claim.cost) else f" {self._what_would_fit(claim.cost, left)}"
+            raise BudgetError(
+                f"This release{shortfall.removeprefix('It')} Nothing was spent.{advice} "
+                "To weaken the promise on the record, use `dither budget`."
             )
-            advice = f"Measuring each {self.period} apart, with --each, may cost less." * together
-        else:
-            problem = f"This release would cost {cost}, but only {left.describe(down=True)} is left of {self.budget}"
-            if self.period:
-                fullest = next(
-                    n for n in self._numbers(claim) if not (self.budget - self.most([n])).covers(cost)
-                )
-                problem += f" for {Days.of(fullest, self.period)}"
-            problem, advice = problem + ".", self._what_would_fit(cost, left)
-        sentences = (
-            problem,
-            "Nothing was spent.",
-            advice,
-            "To weaken the promise on the record, use `dither budget`.",
-        )
-        raise BudgetError(" ".join(filter(None, sentences)))
 
     def _what_would_fit(self, cost: Loss, left: Loss) -> str:
         if left.amount <= 0:

@@ -144,13 +144,11 @@ class Ledger:
             ]
             balance = account.balance(*held)
             for claim in approval.claims:
-                try:
-                    balance.require(claim, account.unit)
-                except BudgetError as error:
+                if shortfall := balance.shortfall(claim, account.unit):
                     raise BudgetError(
-                        f"The budget cannot be reserved as far as {claim.occurrence}, so nothing was approved. "
-                        f"Give an earlier --until, or lower the cost. {error}"
-                    ) from None
+                        f"There is no budget to reserve for {claim.occurrence}. {shortfall} Nothing was approved. "
+                        "Give an earlier --until, or lower the cost."
+                    )
                 balance.add(claim)
             _append(database, "approval", account.relation, cost, approval.facts(), reservation=approval.name)
 

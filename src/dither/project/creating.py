@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dither.accounting import Amount, Loss, parse_amount
+from dither.accounting import Amount, Loss
 from dither.errors import InputError, LedgerError
 from dither.files import Frame, scratch_folder, writing_in
 from dither.ledger import LEDGER_FILE, Ledger
@@ -34,6 +34,7 @@ def init(
     period: str | None = None,
     timezone: str | None = None,
     lifetime: Amount | None = None,
+    lifetime_delta: Amount | None = None,
     split: Mapping[str, float] | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -50,7 +51,9 @@ def init(
     `period`, it is that for each day, week or month, and `lifetime` caps a whole person's total.
     """
     budget = Loss.parse(epsilon, rho, delta)
-    cap = None if lifetime is None else budget.scaled_to(parse_amount(budget.currency, lifetime))
+    if lifetime is None and lifetime_delta is not None:
+        raise InputError("--lifetime-delta goes with --lifetime.")
+    cap = None if lifetime is None else budget.scaled_to(lifetime, lifetime_delta)
     layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
     private = [*named_origins(files), *named_origins(more_files)]
     if (unit is None) != row_unit:

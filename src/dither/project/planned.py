@@ -1,6 +1,7 @@
 """A plan bound to its project: look at it for free, or release it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from dither import release as spine
 from dither.accounting import Loss
@@ -24,6 +25,10 @@ class Plan:
                 "A table in dither.toml has changed since this plan was made. Make the plan again."
             )
         return gate
+
+    def _as(self, occurrence: str) -> "Plan":
+        """The same, as one period of a declared release."""
+        return Plan(self._plan, self._spec, lambda: replace(self._current_gate(), occurrence=occurrence))
 
     @property
     def cost(self) -> Loss:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dither.accounting import Amount, Loss, parse_amount
 from dither.errors import InputError
 from dither.evaluate import evaluate
-from dither.files import Frame, check_writable, frame, sweep, write_text
+from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep, write_text
 from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
 from dither.project.planned import Plan
 from dither.project.projectfile import ProjectFile
@@ -25,6 +25,7 @@ from dither.spec import Days, Link, ProjectSpec, find_name, parse_project, with_
 from dither.synth import plan_synth
 
 if TYPE_CHECKING:  # a release has no need of these, so they are imported when they are used
+    from dither.advice.forecast import Forecast, Step
     from dither.advice.reviewing import Review
     from dither.advice.tradeoff import TradeOff
 
@@ -238,6 +239,7 @@ class Project:
         rho: Amount | None = None,
         delta: Amount | None = None,
         lifetime: Amount | None = None,
+        lifetime_delta: Amount | None = None,
     ) -> None:
         """Weaken the promise, on the record. What is not given stays as it is."""
         self._file.spec()
@@ -251,9 +253,37 @@ class Project:
                 raise InputError(
                     f"This project's budget is in {old.currency}. Raise it with --{old.currency}."
                 )
-            if lifetime is not None:
-                cap = (cap or old).scaled_to(parse_amount(old.currency, lifetime))
+            if lifetime is not None or lifetime_delta is not None:
+                if not cap:
+                    raise InputError("This project has no lifetime cap to raise. A policy file can set one.")
+                cap = cap.scaled_to(cap.amount if lifetime is None else lifetime, lifetime_delta)
             self._file.raise_budget(asked, cap, reason)
+
+    def run(
+        self,
+        *names: str,
+        retry: bool = False,
+        notify: Notify = log_diagnostic,
+        progress: Progress | None = None,
+    ) -> list["Step"]:
+        """Make the declared releases that are due, and say how every period of them stands."""
+        from dither.project.scheduling import run
+
+        return run(self, list(names), retry, notify, progress or (lambda *_: None))
+
+    def forecast(self, *names: str) -> "Forecast":
+        """What the declared releases will have cost by their horizon. It is free."""
+        from dither.project.scheduling import look_ahead
+
+        return look_ahead(self, list(names))
+
+    def approve(
+        self, name: str, *, reason: str, until: str | date | None = None, by: str = "", revoke: bool = False
+    ) -> None:
+        """Sign off a declared release as it is planned now, and reserve its budget up to the day `until`."""
+        from dither.project.scheduling import approve
+
+        approve(self, name, reason, until, by, revoke)
 
     def ledger(self) -> dict[str, Any]:
         """The budget, what is spent and left, and every charge, as `dither ledger --json` prints them."""
@@ -302,11 +332,18 @@ class Project:
     def __repr__(self) -> str:
         return f"<Project {self.folder}: {self._ledger.account().left.describe(down=True)} left>"
 
-    def _gate(self, during: During = None, each: bool = False, occurrence: str | None = None) -> Gate:
+    def _outputs(self, output: Path, names: Sequence[str]) -> dict[str, Path]:
+        """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`."""
+        paths = {
+            name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names
+        }
+        return {name: self.check_output(path, TABLE_SUFFIXES) for name, path in paths.items()}
+
+    def _gate(self, during: During = None, each: bool = False) -> Gate:
         spec, days = self._file.spec(), None if during is None else Days.parse(during)
         spec = spec.during(days) if days and not each else spec
         warehouse = Warehouse(spec, self.folder, self._file.work, self._frames, days)
-        gate = Gate(warehouse, self._ledger, self._file.state, _policy(warehouse), each, occurrence)
+        gate = Gate(warehouse, self._ledger, self._file.state, _policy(warehouse), each)
         gate.account()
         return gate
 

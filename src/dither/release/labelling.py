@@ -152,7 +152,7 @@ def _accounting(account: Account, claim: Claim) -> str:
         if claim.each
         else "together, so group privacy applies"
     )
-    whole = f" This one measures {count:,} {account.period}s {rule} for a whole {account.unit}." * (count > 1)
+    whole = f" This one measures {count:,} {account.period}s {rule} for the whole person." * (count > 1)
     return f"{text}, within each {account.period}.{whole}"
 
 
@@ -167,7 +167,7 @@ def _time_notes(account: Account, claim: Claim) -> list[str]:
         )
     if account.person_cost(claim).delta >= 1:
         notes.append(
-            f"This release promises nothing for a whole {account.unit}: over so many {account.period}s, its delta "
+            f"This release promises nothing for the whole person: over so many {account.period}s, its delta "
             "reaches 1. With --each, or with --delta 0, it would."
         )
     return notes

@@ -25,6 +25,7 @@ _STYLE: Any = {
     "axes.titleweight": "bold",
     "axes.grid": True,
     "axes.axisbelow": True,
+    "date.converter": "concise",
     "grid.color": "#e6e9ee",
     "legend.frameon": False,
     "savefig.dpi": 150,

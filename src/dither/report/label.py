@@ -44,7 +44,7 @@ def totals(label: Label) -> list[tuple[str, Guarantee]]:
     if not label.horizon:
         return [("This release", label.guarantee), ("All releases so far", label.total)]
     return [
-        (f"A whole {label.unit.name}, over {label.horizon.span}", label.horizon.total),
+        (f"Each {label.unit.name} overall, so far", label.horizon.total),
         (f"This release, for {label.unit.period}", label.guarantee),
         (f"All releases, for {label.unit.period}", label.total),
     ]
@@ -59,7 +59,7 @@ def lifetime(label: Label) -> list[str]:
         else "There is no lifetime cap, so this keeps growing."
     )
     own = f", of which this release is {horizon.release.loss}" if horizon.release else ""
-    return [f"{horizon.total} over {horizon.span}{own}. {cap}"]
+    return [f"Over {horizon.span}, each {label.unit.name} loses {horizon.total}{own}. {cap}"]
 
 
 def not_protected(label: Label) -> list[str]:

@@ -101,11 +101,13 @@ def promise_text(facts: dict[str, Any]) -> str:
 
 def _cap(facts: dict[str, Any]) -> str:
     if facts["lifetime"]:
-        return f"A whole {facts['unit']} may lose at most {Guarantee(**facts['lifetime']).loss}."
-    return f"There is no lifetime cap: a whole {facts['unit']}'s loss grows with every {facts['period']}."
+        return f"Overall, each {facts['unit']} may lose at most {Guarantee(**facts['lifetime']).loss}."
+    return (
+        f"There is no lifetime cap: each {facts['unit']}'s overall loss grows with every {facts['period']}."
+    )
 
 
-def _approval_text(approval: dict[str, Any]) -> str:
+def approval_text(approval: dict[str, Any]) -> str:
     who = f" by {approval['by']}" if approval["by"] else ""
     if approval["withdrawn"]:
         return f"{approval['release']} was withdrawn{who}: {approval['reason']}"
@@ -136,7 +138,7 @@ def ledger_text(facts: dict[str, Any]) -> str:
             ),
             ("Budget", str(Guarantee(**facts["budget"])) + f" for each {period}" * bool(period)),
             *spending,
-            ("Approved", [_approval_text(approval) for approval in facts["approvals"]]),
+            ("Approved", [approval_text(approval) for approval in facts["approvals"]]),
             (
                 "Raised",
                 [

@@ -1,6 +1,5 @@
 """What `dither.toml` may say about the project as a whole."""
 
-from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from dither.accounting import Loss, parse_amount
+from dither.accounting import Loss
 from dither.spec.calendar import Days, Period
 from dither.spec.columns import NUMERIC
 from dither.spec.releases import ReleaseSpec
@@ -63,15 +62,7 @@ class BudgetSpec(Section):
 
     @property
     def cap(self) -> Loss | None:
-        """The lifetime cap. By default it has as much delta for each epsilon or rho as the budget."""
-        if self.lifetime is None:
-            return None
-        cap = self.loss.scaled_to(parse_amount(self.loss.currency, self.lifetime))
-        return (
-            cap
-            if self.lifetime_delta is None
-            else replace(cap, delta=parse_amount("delta", self.lifetime_delta))
-        )
+        return None if self.lifetime is None else self.loss.scaled_to(self.lifetime, self.lifetime_delta)
 
     def policy_file(self, folder: Path) -> Path | None:
         return None if self.policy is None else folder / Path(self.policy).expanduser()

@@ -1,0 +1,119 @@
+"""A release that `dither.toml` declares, with its plans, its claims on the budget and its approval."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dither.errors import InputError
+from dither.ledger import Account, Approval, Claim
+from dither.project.planned import Plan
+from dither.spec import Days, Occurrence, ReleaseSpec, find_name
+
+if TYPE_CHECKING:
+    from dither.project.project import Project
+
+
+@dataclass(frozen=True)
+class Declared:
+    project: "Project"
+    name: str
+    spec: ReleaseSpec
+
+    @classmethod
+    def find(cls, project: "Project", names: list[str]) -> list["Declared"]:
+        """Those named, or all."""
+        releases = project._gate().warehouse.spec.releases
+        if not releases:
+            raise InputError(
+                "dither.toml declares no release. Add a [releases.NAME] table, as in docs/time.md."
+            )
+        wanted = dict.fromkeys(find_name(name, releases, "declared release") for name in names) or releases
+        return [cls(project, name, releases[name]) for name in wanted]
+
+    @cached_property
+    def occurrences(self) -> list[Occurrence]:
+        return self.spec.occurrences(self.name)
+
+    def plan(self, occurrence: Occurrence) -> Plan:
+        return self._planned(occurrence.covers if self._timed else None)._as(occurrence.key)
+
+    def claim(self, occurrence: Occurrence) -> Claim:
+        return replace(self._claim, days=self._claim.days and occurrence.covers, occurrence=occurrence.key)
+
+    @cached_property
+    def _claim(self) -> Claim:
+        return self.typical._gate.claim(self.typical._plan)
+
+    @cached_property
+    def typical(self) -> Plan:
+        return self.plan(self.occurrences[-1])
+
+    @cached_property
+    def _timed(self) -> bool:
+        """A table with no time column is read whole each time, as a snapshot."""
+        plan = self._planned(self.occurrences[-1].covers)
+        return any(map(plan._spec.is_timed, plan._plan.reads))
+
+    def _planned(self, days: Days | None) -> Plan:
+        spec, during = self.spec, str(days) if days else None
+        try:
+            if spec.sql is None:
+                return self.project.synth(
+                    str(spec.synth), epsilon=spec.epsilon, rho=spec.rho, delta=spec.delta, during=during
+                )
+            return self.project.query(
+                spec.sql, epsilon=spec.epsilon, rho=spec.rho, delta=spec.delta, during=during, each=spec.each
+            )
+        except InputError as error:
+            raise InputError(f"In the declared release {self.name}: {error}") from None
+
+    @cached_property
+    def digest(self) -> str:
+        """Names what an approval covers: the request, its cost and schedule, and what its tables declare.
+
+        Where files are, how they are laid out and which version they have may change from one day to the next.
+        """
+        plan, project = self.typical._plan, self.typical._spec
+        tables = {
+            table: project.tables[table].model_dump(
+                mode="json", exclude={"path", "layout", "version"}, exclude_defaults=True
+            )
+            for name in plan.reads
+            for table in project.lineage(name)
+        }
+        schedule = self.spec.model_dump(mode="json", include={"every", "start", "end", "window", "each"})
+        cost = [str(plan.cost.amount), str(plan.cost.delta)]
+        content = [plan.kind, plan.identity, cost, schedule, tables, project.unit.timezone]
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+    def obstacle(self, account: Account) -> str | None:
+        """Why it may not run. Once it has been approved, it needs approval for good."""
+        approval = account.approvals.get(self.name)
+        if approval is None:
+            problem = "It needs approval." if self.spec.approval else None
+        elif approval.digest is None:
+            problem = "Its approval was withdrawn."
+        elif approval.digest != self.digest:
+            problem = "Its plan has changed since it was approved."
+        else:
+            problem = (
+                f"Its approval expired after {approval.until}." if account.today > approval.until else None
+            )
+        return problem and f"{problem} See `dither approve {self.name} --dry-run`."
+
+    def approval(self, account: Account, by: str, reason: str, until: date) -> Approval:
+        """It reserves every period that is not yet released and will be due by `until`."""
+        if until < account.today:
+            raise InputError(f"An approval cannot expire in the past, and {until} is before {account.today}.")
+        done = account.occurrences
+        claims = tuple(
+            self.claim(each) for each in self.occurrences if each.due <= until and each.key not in done
+        )
+        if not claims:
+            raise InputError(
+                f"No period of {self.name} is left to release by {until}. Check --until and its end."
+            )
+        return Approval(self.name, self.digest, by, reason, until, claims)

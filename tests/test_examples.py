@@ -1,0 +1,28 @@
+"""Each example runs as a user would run it, and prints what it set out to show."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dither
+
+EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
+SHOWS = {
+    "daily_page_views": r"2025-03-02 released\n2025-03-03 waiting\n.*Page 1 .*overall: rho 0\.03,",
+    "mobility_change": r"2025-03-02 +[1-5]\d\.0 +-[2-5]\d\.0 +-[5-7]\d\.0.*overall: epsilon 12\.32,",
+    "top_employers": r"Employer 1 .*2025-03\.\.2025-04 has cost epsilon 1\.5.*overall: epsilon 6\.0",
+    "earnings_percentiles": r"\d{5}",
+    "payroll_by_industry": r"\d{6}",
+}
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_example(tmp_path, example):
+    done = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(SHOWS[example.stem], done.stdout, re.DOTALL), done.stdout
+    (toml,) = tmp_path.rglob("dither.toml")
+    assert all(release["finished"] for release in dither.open(toml.parent).ledger()["releases"])
