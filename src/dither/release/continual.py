@@ -1,0 +1,308 @@
+"""Resuming under a charge that a stream reserved when it opened.
+
+A step is measured in a scratch folder, moved whole into the stream's folder, marked in the ledger's file, and only
+then shown. A step that is lost before the move was never seen, so its noise may be drawn afresh. One that was moved
+but not marked is marked on the next use. Steps and marks that disagree in any other way mean that one of them is an
+old copy, from which the stream would repeat a step with new noise, so it is refused.
+"""
+
+import hashlib
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Protocol, Self
+
+import duckdb
+import numpy as np
+from filelock import FileLock
+
+from dither.errors import BudgetError, InputError, LedgerError
+from dither.files import (
+    Files,
+    Frame,
+    Origin,
+    Table,
+    private_folder,
+    read_stored,
+    sync_folder,
+    write_table,
+    write_text,
+    writing_in,
+)
+from dither.ledger import Charge
+from dither.mechanisms.continual import ResumedMeter
+from dither.noise import SeededSource, Source
+from dither.relational import Warehouse
+from dither.relational.history import CELLS, KEYS, USAGE, History, Tally
+from dither.release.gate import Gate
+from dither.release.label import Facts
+from dither.release.steward import Notify
+
+FORMAT = 1
+_RECORD, _ANSWER, _NOISE, _CLOSED = "step.json", "answer.parquet", "noise.npz", "closed"
+
+
+@dataclass(frozen=True)
+class Batch:
+    name: str
+    origin: Origin | None  # None for a batch with no rows
+    named: bool  # by the steward, and not after its path
+
+    def digest(self) -> str | None:
+        """Of the files' bytes. It serves only to warn the steward, and stays among the stream's secrets."""
+        if not isinstance(self.origin, Files) or not self.origin.found:
+            return None
+        whole = hashlib.sha256()
+        try:
+            for path in self.origin.found:
+                with path.open("rb") as file:
+                    whole.update(hashlib.file_digest(file, "sha256").digest())
+        except OSError:  # reading the batch says why
+            return None
+        return whole.hexdigest()
+
+
+class Versioned(Facts):
+    """A stored part of a stream."""
+
+    format: int = FORMAT
+
+    @classmethod
+    def read(cls, text: str | bytes) -> Self:
+        if (version := Versioned.model_validate_json(text).format) > FORMAT:
+            raise InputError(
+                f"This stream has format {version}, and this Dither reads up to {FORMAT}. Upgrade Dither."
+            )
+        return cls.model_validate_json(text)
+
+
+class Record(Versioned):
+    """A step that was taken. Its digest and its secret, which keys the hashes of units, must not be shown."""
+
+    step: int
+    batch: str
+    date: str
+    mark: str  # random, and so says nothing about the batch
+    digest: str | None
+    secret: str
+
+
+class Stepper(Protocol):
+    """The public part of a stream: what it adds up, how often, and how it makes an answer of that."""
+
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def tally(self) -> Tally: ...
+
+    def measure(self, history: History, meter: ResumedMeter, step: int, before: Table | None) -> Table: ...
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """The charge of a stream, and the steps taken under it."""
+
+    gate: Gate
+    charge: Charge
+
+    @property
+    def closed(self) -> bool:
+        return (self._home / _CLOSED).exists()
+
+    def records(self) -> list[Record]:
+        """The steps that the ledger has marked, which are the only ones that may be shown."""
+        with self.gate.ledger._connected(write=False) as database:
+            marks = []
+            if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'steps'").fetchone():
+                query = "SELECT step, mark FROM steps WHERE release = ? ORDER BY step"
+                marks = database.execute(query, [self.charge.release]).fetchall()
+        records = [self._record(step) for step in range(1, len(marks) + 1)]
+        if [(record.step, record.mark) for record in records] != marks:
+            raise self._damaged("its steps are not those that the ledger has")
+        return records
+
+    def answer(self, step: int) -> Table:
+        """The stored answer of one of the `records`."""
+        try:
+            return read_stored(self._folder(step) / _ANSWER)
+        except (OSError, duckdb.Error):
+            raise self._damaged(f"the answer of step {step} cannot be read") from None
+
+    def take(self, stepper: Stepper, batch: Batch, seed: int | None, notify: Notify) -> tuple[Record, bool]:
+        """The step that has this batch, and whether it had been taken before."""
+        if seed is not None and not self.charge.seeded:
+            raise InputError("Only a stream that was opened with a seed takes one, as its label must say so.")
+        with self._locked() as records:
+            record = Record(
+                step=len(records) + 1,
+                batch=batch.name,
+                date=datetime.now(UTC).isoformat(timespec="seconds"),
+                mark=secrets.token_hex(16),
+                digest=batch.digest(),
+                secret=records[0].secret if records else secrets.token_hex(16),
+            )
+            earlier = next((other for other in records if other.batch == batch.name), None)
+            if earlier and record.digest not in (None, earlier.digest):
+                notify(
+                    f"{batch.name} is not what it was at step {earlier.step}, and is not counted again. "
+                    "If these are new rows, give them a name of their own with --batch.",
+                    True,
+                )
+            elif not earlier:
+                if len(records) >= stepper.steps or self.closed:
+                    raise BudgetError(
+                        f"The stream has ended, after {len(records):,} of its {stepper.steps:,} steps. Nothing was "
+                        "spent. Open another stream for later batches, which is a new charge."
+                    )
+                source = Source() if seed is None else SeededSource(seed * stepper.steps + record.step)
+                self._advance(stepper, batch, record, records, source, notify)
+                records.append(record)
+            self._forget(len(records), ended=len(records) >= stepper.steps)
+            return earlier or record, earlier is not None
+
+    def close(self) -> None:
+        with self._locked() as records:
+            write_text(self._home / _CLOSED, "")
+            (self._home / _CLOSED).chmod(0o600)
+            self._forget(len(records), ended=True)
+
+    @property
+    def _home(self) -> Path:
+        return self.gate.state / "streams" / str(self.charge.release)
+
+    def _folder(self, step: int) -> Path:
+        return self._home / str(step)
+
+    @contextmanager
+    def _locked(self) -> Iterator[list[Record]]:
+        """All the steps so far. No other process can add one meanwhile."""
+        with ExitStack() as turn:
+            with writing_in(self.gate.state):
+                for folder in (self.gate.state, self._home.parent, self._home):
+                    private_folder(folder)
+                turn.enter_context(FileLock(self._home / "turn.lock", mode=0o600))
+            records = self.records()
+            if self._folder(len(records) + 2).exists():
+                raise LedgerError(
+                    f"The stream of release {self.charge.release} has more steps than the {len(records):,} that "
+                    "the ledger has: the ledger is an old copy. Restore the latest one."
+                )
+            if self._folder(len(records) + 1).exists():
+                records.append(self._record(len(records) + 1))
+                self._mark(records[-1])
+            yield records
+
+    def _record(self, step: int) -> Record:
+        try:
+            return Record.read((self._folder(step) / _RECORD).read_bytes())
+        except (OSError, ValueError):
+            raise self._damaged(f"step {step} is missing or cannot be read") from None
+
+    def _mark(self, record: Record) -> None:
+        """The table's key refuses a second mark for one step."""
+        with self.gate.ledger._connected(write=True) as database:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS steps (release, step, mark, PRIMARY KEY (release, step))"
+            )
+            database.execute(
+                "INSERT INTO steps VALUES (?, ?, ?)", [self.charge.release, record.step, record.mark]
+            )
+
+    def _advance(
+        self,
+        stepper: Stepper,
+        batch: Batch,
+        record: Record,
+        records: Sequence[Record],
+        source: Source,
+        notify: Notify,
+    ) -> None:
+        tally, step = stepper.tally, record.step
+        reads = {tally.table: [*tally.keys, *tally.sums]} if batch.origin else {}
+        with _with_batch(self.gate.warehouse, tally.table, batch.origin).check(reads) as checked:
+            for note in checked.notes:
+                notify(*note)
+            if checked.units and not batch.named:
+                _require_new(record, records)
+            with self._attempt(step):
+                history = History(checked.data, tally, [self._folder(earlier.step) for earlier in records])
+                meter = ResumedMeter(source, self._folder(step - 1) / _NOISE if records else None)
+                if batch.origin:
+                    _tell_steward(*history.add_batch(record.secret), notify)
+                answer = stepper.measure(history, meter, step, self.answer(step - 1) if records else None)
+                draft = private_folder(checked.data._scratch / "step")
+                write_table(answer, draft / _ANSWER)
+                if step < stepper.steps:
+                    history.save(draft)
+                    meter.save(draft / _NOISE)
+                self._commit(record, draft)
+
+    @contextmanager
+    def _attempt(self, step: int) -> Iterator[None]:
+        """Neither a warning nor the engine's own message is passed on, as they can show a private value."""
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except (FileNotFoundError, zipfile.BadZipFile, duckdb.InvalidInputException):
+            raise self._damaged("a file in it is missing or cannot be read") from None
+        except (duckdb.Error, MemoryError, OSError) as error:
+            raise InputError(
+                f"Step {step} failed ({type(error).__name__}), and was not taken. Free some disk space, "
+                "or allow more memory with DITHER_MEMORY=8GB, and add the batch again."
+            ) from None
+
+    def _commit(self, record: Record, draft: Path) -> None:
+        (draft / _RECORD).write_text(record.to_json(), encoding="utf-8")
+        for path in draft.iterdir():
+            path.chmod(0o600)
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        sync_folder(draft)
+        draft.rename(self._folder(record.step))
+        for folder in (self._home, self._home.parent, self.gate.state):
+            sync_folder(folder)
+        self._mark(record)
+
+    def _forget(self, taken: int, ended: bool) -> None:
+        """Remove the secrets that no later step needs."""
+        for path in self._home.glob("*/*"):
+            outdated = ended or path.parent.name != str(taken)
+            if (outdated and path.name in (KEYS, USAGE, _NOISE)) or (ended and path.name == CELLS):
+                with suppress(OSError):
+                    path.unlink()
+
+    def _damaged(self, reason: str) -> LedgerError:
+        return LedgerError(
+            f"The stream's state in {self._home} is damaged or an old copy: {reason}. Restore the latest copy, or pay "
+            "for a new stream with --fresh. Dither never takes a step twice, as the noise could be averaged away."
+        )
+
+
+def _with_batch(warehouse: Warehouse, table: str, origin: Origin | None) -> Warehouse:
+    """The project's tables, with the batch in the place of one."""
+    spec, path = warehouse.spec, str(origin.path) if isinstance(origin, Files) else None
+    tables = spec.tables | {table: spec.tables[table].model_copy(update={"path": path})}
+    frames = {**warehouse.frames, table: origin} if isinstance(origin, Frame) else warehouse.frames
+    replaced = replace(warehouse, spec=spec.model_copy(update={"tables": tables}), frames=frames)
+    replaced.require_one_role_for_each_file()
+    return replaced
+
+
+def _require_new(record: Record, records: Sequence[Record]) -> None:
+    for earlier in records:
+        if record.digest and record.digest == earlier.digest:
+            raise InputError(
+                f"{record.batch} is a copy of {earlier.batch}, which step {earlier.step} counted. If its rows really "
+                "happened again, give it a name with --batch."
+            )
+
+
+def _tell_steward(past: int, rows: int, notify: Notify) -> None:
+    if past:
+        notify(f"{past:,} of {rows:,} rows are past their unit's limits, and are left out.", False)
