@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -210,3 +211,38 @@ def test_a_project_answers_for_its_delta_invariants_and_seeds(visits):
         "seeded-noise",
         "exact-invariants",
     ]
+
+
+def test_round_bounds_that_the_data_happens_to_meet_are_not_suspect(tmp_path):
+    rows = {"age": [5] * 9 + [120], "day": [date(2024, 5, 5)] * 9 + [date(2024, 12, 31)]}
+    declared = {"age": {"bounds": [0, 120]}, "day": {"bounds": ["2024-01-01", "2024-12-31"]}}
+    assert found(project_of(tmp_path, rows, declared, epsilon=1, delta=0, reason="Agreed.").check()) == []
+
+
+@pytest.mark.parametrize(
+    ("lifetime", "ids"), [(None, ["no-horizon", "total-in-name-only"]), (12, ["total-high"]), (3, [])]
+)
+def test_a_budget_for_each_day_is_reviewed_for_the_whole_person(tmp_path, lifetime, ids):
+    options = {"unit": "who", "time": "day", "period": "day", "lifetime": lifetime, "reason": "Agreed."}
+    project = project_of(tmp_path, {"who": [1], "day": [date(2024, 1, 1)]}, epsilon=1, delta=0, **options)
+    project.query("SELECT COUNT(*) FROM t", epsilon=1, during="2024-01-01..2024-01-02").release()
+    assert [finding.id for finding in project.check().findings] == ids
+    assert "has lost epsilon 2" in project.check().summary
+
+
+@pytest.mark.parametrize(
+    ("facts", "limit", "exceeded"),
+    [
+        ('unit = "user"\nepsilon = 1', 'per = "6 months"', False),
+        ('unit = "user"\nepsilon = 1\ntotal_epsilon = 50', 'per = "6 months"', True),
+        ('unit = "user-day"\nepsilon = 1', 'per = "6 months"', True),
+        ('unit = "user"\nepsilon = 1\nbudget_per_analyst = true\nanalysts = 30', 'per = "6 months"', True),
+        ('unit = "user"\nepsilon = 0.01\nperiod = "day"\nhorizon = "90 days"', "", False),
+        ('unit = "user"\nepsilon = 0.01\nperiod = "day"\nhorizon = "90 days"\nrenews = true', "", True),
+    ],
+)
+def test_a_policy_counts_all_that_a_deployment_can_spend(tmp_path, facts, limit, exceeded):
+    (tmp_path / "d.toml").write_text(facts)
+    (tmp_path / "p.toml").write_text(f"[[limits]]\nepsilon = 4\n{limit}")
+    review = dither.check(tmp_path / "d.toml", policy=tmp_path / "p.toml")
+    assert ("policy-exceeded" in [finding.id for finding in review.findings]) == exceeded

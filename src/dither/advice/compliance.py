@@ -19,15 +19,33 @@ def against_policy(d: Deployment, rules: Rules) -> Iterator[Finding]:
         reason = f"{rules.title} sets limits for each {rules.unit}, and the unit is not known to cover one."
         yield finding("policy-unit", "serious", reason, f"Make each {rules.unit} the unit.")
     for limit in rules.limits:
-        window = min(filter(None, (limit.per, d.horizon)), key=lambda span: span.minutes, default=None)
-        endless = not window if d.period else d.renews
-        used = None if endless else _used(d, min(d.count_in(window or YEAR), MAX_RELEASES), limit)
+        used = _within(d, limit)
         if used is None or not limit.allows([used]):
             spent = f"this spends {used}" if used else "what this spends has no known bound"
             reason = f"{rules.title} allows {limit}, and {spent}."
             yield finding(
                 "policy-exceeded", "serious", reason, "Spend less on each release, or release less often."
             )
+
+
+def _within(d: Deployment, limit: Limit) -> Loss | None:
+    """The most that one window of the limit can cost, if that has a known bound."""
+    ends = None if d.renews else d.horizon
+    window = min(filter(None, (limit.per, ends)), key=lambda span: span.minutes, default=None)
+    if (not window) if d.period else (d.renews or (d.covers == "person-period" and not d.releases)):
+        return None
+    analysts = (d.analysts or 1) if d.budget_per_analyst else 1
+    if not (d.period or d.releases) and d.total_epsilon:  # the count is unknown, but the total is stated
+        d = d.model_copy(
+            update={
+                "epsilon": d.total_epsilon,
+                "delta": d.total_delta,
+                "rho": None,
+                "mu": None,
+                "alpha": None,
+            }
+        )
+    return _used(d, min(analysts * d.count_in(window or YEAR), MAX_RELEASES), limit)
 
 
 def _used(d: Deployment, count: int, limit: Limit) -> Loss | None:

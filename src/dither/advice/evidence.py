@@ -4,6 +4,7 @@ The findings name columns and never quote a value.
 """
 
 from collections.abc import Iterator
+from datetime import date, timedelta
 from typing import Any
 
 from dither.advice.checks import Finding, finding
@@ -80,7 +81,7 @@ def _bounds(where: str, column: ColumnSpec, extremes: tuple[tuple[Any, int], ...
     met = [
         (end, units) for end, (seen, units) in zip(column.bounds or (), extremes, strict=True) if end == seen
     ]
-    odd = [units for end, units in met if not isinstance(end, int | float) or float(f"{end:.1g}") != end]
+    odd = [units for end, units in met if not _is_round(end)]
     fix = "Declare bounds from public knowledge, or remove `bounds` so that Dither finds them privately."
     if odd and min(odd) <= _FEW:
         reason = (
@@ -93,3 +94,11 @@ def _bounds(where: str, column: ColumnSpec, extremes: tuple[tuple[Any, int], ...
             f"The bounds of {where} are exactly its least and greatest values. That is safe only if public."
         )
         yield finding("bounds-from-data", "note", reason, fix)
+
+
+def _is_round(bound: Any) -> bool:
+    """Such as 500, 120, 0.25, or the first or last day of a month."""
+    if isinstance(bound, date):
+        return 1 in (bound.day, (bound + timedelta(1)).day) if bound.year < date.max.year else True
+    digits = f"{abs(bound):.12e}".split("e")[0].replace(".", "").rstrip("0")
+    return len(digits) < 2 or (len(digits) == 2 and (digits[1] == "5" or 100 <= abs(bound) < 1000))

@@ -8,6 +8,7 @@ from dither.advice.compliance import against_policy, own_policy
 from dither.advice.deployment import Deployment, project_scope, scope_of
 from dither.advice.evidence import examine
 from dither.advice.policy import Rules
+from dither.advice.spans import Span
 from dither.errors import InputError
 from dither.release import Facts, Gate, Guarantee
 from dither.spec import PROJECT_FILE
@@ -20,6 +21,7 @@ _UNIT = (
     "Start a project with --unit on the column that identifies a person. If each unit already is a whole person, "
     'set kind = "person" under [unit].'
 )
+_LIFETIME = "Cap the whole person: start with --lifetime, or adopt a policy file with a limit for all time."
 _PROJECT_FIXES = {
     "total-high": _CAP,
     "total-in-name-only": _CAP,
@@ -72,30 +74,42 @@ def review_project(gate: Gate, read_data: bool) -> Review:
         except InputError as error:
             reason = f"Bounds, keys and the unit were not compared with the data. {error}"
             seen = [finding("data-not-read", "note", reason, "Correct that, or use --no-data.")]
-    budget = Guarantee.of(account.budget)
+    budget, endless = (
+        Guarantee.of(account.lifetime or account.budget),
+        not account.lifetime and account.period,
+    )
+    exact = [item for label in account.labels.values() for item in label["invariants"]]
     columns = [table.unit for table in spec.tables.values() if table.unit]
     deployment = Deployment.model_construct(
         unit=columns[0] if columns else spec.unit.name,
         scope=project_scope(spec.unit.kind, columns),
+        period=Span(1, endless) if endless else None,
         advertised_scope="person" if not spec.unit.kind and scope_of(spec.unit.name) == "person" else None,
         population=spec.unit.population or int(float(f"{units:.2g}")) or None,
         epsilon=budget.epsilon,
         delta=budget.delta,
         reason=(spec.budget.reason or "").strip(),
         trust="central",
-        invariants=spec.sharing.invariants,
+        invariants=tuple(dict.fromkeys([*spec.sharing.invariants, *exact])),
         seeded=any(charge.seeded for charge in account.charges),
     )
+    fixes = _PROJECT_FIXES | ({"no-horizon": _LIFETIME} if endless else {})
     general = [
-        found.model_copy(update={"fix": _PROJECT_FIXES.get(found.id, "{fix}").format(fix=found.fix)})
+        found.model_copy(update={"fix": fixes.get(found.id, "{fix}").format(fix=found.fix)})
         for check in CHECKS
         for found in check(deployment)
     ]
     if any(found.id in ("unit-oversold", "event-level-unit") for found in seen):  # evidence says it better
         general = [found for found in general if found.id not in ("unit-oversold", "event-level-unit")]
+    if spec.unit.split:
+        reason = (
+            "The budget holds only within the thresholds. A unit k times over one loses k squared times rho."
+        )
+        general.append(finding("sliding-guarantee", "warning", reason, "Tell the largest contributors so."))
+    span = f"every {endless}" if endless else "in all"
     return Review(
         subject=f"The project of {', '.join(spec.tables)}",
-        summary=f"Each {account.unit} may lose {budget} in all, and has lost {account.spent} so far.",
+        summary=f"Each {account.unit} may lose {budget} {span}, and has lost {account.balance().person} so far.",
         steward_only=read_data,
         findings=_ordered([*general, *seen, *own_policy(spec, gate.warehouse.folder)]),
     )

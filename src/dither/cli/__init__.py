@@ -18,6 +18,7 @@ from dither.cli import (
     releases,
     scheduling,
     setup,
+    streams,
     synthesis,
 )
 from dither.errors import DitherError
@@ -56,6 +57,7 @@ for command in (
     advice.tradeoff,
 ):
     app.command()(command)
+app.add_typer(streams.app, name="stream")
 app.add_typer(ledger.app, name="ledger")
 app.add_typer(auditing.app, name="audit")
 app.add_typer(registry.app, name="registry")

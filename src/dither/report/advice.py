@@ -78,11 +78,17 @@ def explanation_text(e: Explanation) -> str:
     ]
     sections = [
         fields(rows),
-        "Against an attacker who knows everything else, and asks whether one unit is in the data:\n"
-        + fields(_meaning(e)),
+        f"Against an attacker who knows everything else, and asks {_question(e)}:\n" + fields(_meaning(e)),
         fields([("One release", terms)]),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def _question(e: Explanation) -> str:
+    group = int(e.given.get("group", 1))
+    if "shuffle" in e.given:
+        return f"which of two reports {'one unit' if group == 1 else f'each of {group:,} units'} sent"
+    return f"whether {'one unit' if group == 1 else f'a group of {group:,}'} is in the data"
 
 
 def review_text(review: Review) -> str:
