@@ -21,6 +21,7 @@ class Argument:
     bounds: tuple[float, float] | None = None
     integer: bool = False
     origin: tuple[str, str] | None = None  # the table and column, if this is a whole column unfiltered
+    threshold: float | None = None  # of a split column, if it is to be summed without clipping
 
     @property
     def presence(self) -> "Argument":

@@ -16,6 +16,7 @@ from dither.query.keys import Selection, select_keys
 from dither.query.quantiles import measure_quantiles
 from dither.query.sections import MAX_GROUPS, SHORTLIST, Section, crossed
 from dither.relational import GRID, Ask, Grouped, Series, Vectors
+from dither.relational.splitting import split_sums
 from dither.release import Purse, Schedule
 
 _ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "quantiles")
@@ -152,6 +153,10 @@ class _Measurer:
             case "distinct":
                 series = self._series(argument.numbered)
                 self._ready[Aggregate("distinct", argument)] = measure_distinct(series, self._single, purse)
+            case "sum" if argument.threshold:
+                sums = split_sums(self._vectors(kind, argument), argument.threshold)
+                noisy = purse.meter.add_noise(sums, purse.take(), "measure split sums")
+                self._sums[need] = _Sum(noisy, self._fixed(argument.threshold))
             case "sum":
                 bounds = self._row_bounds(argument, purse)
                 clip = bounds and self._fixed(max(map(abs, bounds)))

@@ -16,7 +16,7 @@ from dither.accounting import Loss, show
 from dither.errors import InputError
 from dither.files import connect
 from dither.mechanisms import Meter
-from dither.query import regime
+from dither.query import regime, splitting
 from dither.query.aggregates import asks_of
 from dither.query.answers import build_answer
 from dither.query.keys import Selection
@@ -48,6 +48,8 @@ class QueryPlan(Plan):
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         sections = self.sections
         progress("Grouping rows", 0)
+        for lookup in {each for s in sections for statement in s.statements for each in statement.lookups}:
+            lookup.confirm(data)
         groups = [
             data.grouped(s.rows.sql, [key.sql for key in s.keys], s.private, asks_of(s.needs))
             for s in sections
@@ -81,10 +83,15 @@ class QueryPlan(Plan):
             notes += [prefix + note for note in _key_notes(section, measured.selection)]
         if self.min_audience:
             notes.append(f"Groups that may have fewer than {self.min_audience:,} units are held back.")
+        notes += _split_notes(sections)
         notes += [_INTERVALS] * bool(accuracy) + [_CLIPPING] * any(
             column.clipped is not None for column in accuracy
         )
         return Outcome({name: answers[name] for name in self.names}, accuracy, notes)
+
+
+def _split_notes(sections: Sequence[Section]) -> list[str]:
+    return [splitting.NOTE] * any(argument.threshold for section in sections for _, argument in section.needs)
 
 
 def _key_notes(section: Section, selection: Selection | None) -> list[str]:
@@ -138,7 +145,7 @@ class _Compiled:
             reads=reads,
             accuracy=expected.accuracy,
             mechanisms=expected.mechanisms,
-            notes=expected.notes,
+            notes=[*expected.notes, *_split_notes(sections)],
             units_needed=expected.units_needed,
             audiences=expected.audiences,
             remedy="Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more.",
@@ -167,6 +174,8 @@ def _compile(
         for name, (_, tree) in zip(names, trees, strict=True):
             try:
                 statements.append(compile_statement(warehouse.spec, connection, name, tree))
+                for lookup in statements[-1].lookups:
+                    splitting.require_unique(lookup, warehouse, statements[-1].reads)
             except RecursionError:
                 raise InputError(
                     "The SQL is nested too deeply once its names are expanded. Simplify it."

@@ -189,6 +189,8 @@ class _Outlook:
                 f"The variance is within about ±{margin:.3g} times the largest squared difference from "
                 "the mean, divided by the group's units.",
             )
+        if argument.threshold:
+            return self._margin(("sum", argument)) * argument.threshold, ""
         direct = ("sum", argument) in section.needs
         margin = self._margin(("sum" if direct else "centred", argument))
         if not direct:  # the count's noise matters too, by up to as much again

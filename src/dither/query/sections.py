@@ -52,7 +52,14 @@ class Section:
         """For a top-k query: what it ranks by, and how many groups are worth measuring in full."""
         statement, *others = self.statements
         ranked = statement.ranked_by
-        if others or self.audience or self.rows.single or not ranked or not self.keys:
+        if (
+            others
+            or self.audience
+            or self.rows.single
+            or not ranked
+            or ranked.argument.threshold
+            or not self.keys
+        ):
             return None
         wanted = (statement.limit or 0) + statement.offset
         return (
@@ -71,7 +78,7 @@ class Section:
         if kind == "quantiles":
             return 1 if self.rows.single else 2
         one_each = (kind == "count" and self.rows.single) or (kind == "units" and not self.keys)
-        if one_each or kind == "distinct" or (self.rows.single and argument.bounds):
+        if one_each or kind == "distinct" or argument.threshold or (self.rows.single and argument.bounds):
             return 0
         return 2 if kind == "centred" else 1
 

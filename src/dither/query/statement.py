@@ -7,8 +7,10 @@ from sqlglot import exp
 
 from dither.errors import InputError
 from dither.files import Connection
+from dither.query import splitting
 from dither.query.aggregates import Aggregate, read_aggregate
 from dither.relational import Reads, sql
+from dither.relational.splitting import Lookup
 from dither.relational.sql import Context, Facts, Node, Output, Relation, Scalar, compile_scalar, refuse
 from dither.spec import NUMERIC, ProjectSpec
 
@@ -42,12 +44,15 @@ class Statement:
     distinct: bool
     ranked_by: Aggregate | None  # the aggregate whose largest values a LIMIT keeps
     reads: Reads
+    lookups: tuple[Lookup, ...]  # the joins whose keys must be unique, for the sake of a split sum
 
 
 @dataclass(frozen=True)
 class _Draft:
     """A statement whose later clauses are still expressions over the rows."""
 
+    select: exp.Select  # the one that aggregates
+    definitions: sql.Definitions
     rows: Relation
     grouping: sql.Grouping
     outputs: Sequence[Output]
@@ -78,7 +83,7 @@ def compile_statement(spec: ProjectSpec, connection: Connection, name: str, tree
     columns_of: dict[Aggregate, str] = {}
 
     def call_column(call: sql.Call) -> str:
-        aggregate = read_aggregate(context, draft.rows, call)
+        aggregate = splitting.with_threshold(context, call, read_aggregate(context, draft.rows, call))
         if aggregate not in columns_of:
             columns_of[aggregate] = context.column(Facts("integer" if aggregate.is_integer else "number"))
         return columns_of[aggregate]
@@ -97,9 +102,15 @@ def compile_statement(spec: ProjectSpec, connection: Connection, name: str, tree
     aggregates = {column: aggregate for aggregate, column in columns_of.items()}
     ranked = order and order[0][1].get("desc") and draft.limit is not None and not (having or draft.distinct)
     by_column = dict(zip(key_columns, keys, strict=True))
+    rows, lookups = draft.rows, tuple[Lookup, ...]()
+    if any(aggregate.argument.threshold for aggregate in columns_of):
+        lookups = tuple(splitting.lookups(context, draft.select, draft.definitions, rows))
+        rows = replace(rows, single=spec.row_unit)
+        for node, key in zip(draft.grouping.keys, keys, strict=True):
+            splitting.require_public(node, key)
     return Statement(
         name=name,
-        rows=draft.rows,
+        rows=rows,
         keys=dict(sorted(by_column.items(), key=lambda item: item[1].facts.known is not None)),
         key_names={
             column: sql.written(key) for column, key in zip(key_columns, draft.grouping.keys, strict=True)
@@ -116,6 +127,7 @@ def compile_statement(spec: ProjectSpec, connection: Connection, name: str, tree
         distinct=draft.distinct,
         ranked_by=aggregates.get(order[0][0]) if ranked else None,
         reads=_reads(spec, context.tables, tree),
+        lookups=lookups,
     )
 
 
@@ -149,6 +161,8 @@ def _draft(context: Context, query: Node, outer: sql.Definitions) -> _Draft:
     rows, outputs = sql.select_rows(context, query, definitions)
     grouping = sql.group(query, rows.bindings, outputs)
     return _Draft(
+        query,
+        definitions,
         rows,
         grouping,
         outputs,
