@@ -132,10 +132,11 @@ def test_without_columns_each_area_has_one_count(project):
     assert (len(counts), counts["count"][0]) == (10, 3000)
 
 
-def test_missing_and_rare_values_share_an_empty_category(tmp_path):
+@pytest.mark.parametrize("shares", [(), "1,400,400"])
+def test_missing_and_rare_values_share_an_empty_category(tmp_path, shares):
     rows = people()
     rows.loc[:299, "sex"], rows.loc[300, "sex"] = None, "only me"
-    counts = released(project_of(tmp_path, rows), epsilon=20)[0].to_pandas()
+    counts = released(project_of(tmp_path, rows), epsilon=20, shares=shares)[0].to_pandas()
     assert set(counts.sex.dropna()) == {"f", "m"}
     assert counts.age.notna().all()
     assert counts[counts.state.isna() & counts.sex.isna()]["count"].sum() == pytest.approx(301, abs=3)

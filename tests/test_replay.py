@@ -19,6 +19,7 @@ from dither.audit.replay import Recording
 from dither.experimental import Geometric, Laplace, SampleAndAggregate, audit_replay, custom_plan, declare
 from dither.mechanisms import Meter
 from dither.mechanisms.mechanism import Mechanism
+from dither.project.hierarchies import hierarchy
 from dither.relational import Coded
 from dither.release import Plan
 
@@ -31,6 +32,14 @@ PLANS = {
     "ProfilePlan": lambda project: project.profile("orders", epsilon=20, columns=["country", "amount"]),
     "SynthPlan": lambda project: project.synth(
         "orders", epsilon=20, columns=["country", "day", "paid"], rows=50
+    ),
+    "HierarchyPlan": lambda project: hierarchy(
+        project,
+        "orders",
+        levels="region,paid",
+        by="country,items",
+        geography=pd.DataFrame({"region": [1, 2], "paid": [False, True]}),
+        epsilon=20,
     ),
     "CustomPlan": lambda project: custom_plan(project, every_mechanism, epsilon=len(TOOLBOX), delta="1e-5"),
 }
@@ -85,6 +94,8 @@ def test_every_kind_of_plan_on_hostile_neighbours(project, kind):
     result = audit_replay(plan, seed=0)
     assert not result.findings
     assert len(result.neighbours) == 7
+    if kind == "HierarchyPlan":  # rows with no area are left out
+        assert result.neighbours.pop("one added, with NULL, NaN and infinity").moved == 0
     assert all(one.steps and 0.5 < one.moved <= 1 for one in result.neighbours.values()), result.neighbours
     assert (project.folder / "dither.ledger").read_bytes() == ledger
     assert not list((project.folder / ".dither").rglob("*.parquet"))

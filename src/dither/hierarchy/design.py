@@ -60,6 +60,7 @@ class Design:
             lambda free: self._score(self._divided(spread(free), 0, 0)),
             np.linspace(0, 0.1, count),  # levels with the same areas would otherwise stay tied
             bounds=[(-8, 8)] * count,
+            options={"ftol": 1e-6},
         )
         return np.round(spread(best.x), 3)
 

@@ -108,7 +108,7 @@ class HierarchyPlan(Plan):
             {self.names[0]: Answer(table, table.names)},
             describing.accuracy(self.titles, replace(design, shape=shape), noise * scale, limit),
             notes,
-            model=tables.packed(measurements),
+            model=tables.packed(sorted(measurements, key=lambda one: one.level)),
         )
 
     def with_extras(self, release: Release) -> Release:
@@ -131,7 +131,10 @@ class HierarchyPlan(Plan):
         amount: Fraction,
         room: int,
     ) -> tuple[tuple[int, ...], list[Measurement]]:
-        """The top's detail comes first, and shows which columns need a cell for missing and other values."""
+        """The shape of the tables, and their measurements.
+
+        The level that sees the whole best comes first, and shows which columns need a cell for other values.
+        """
         names = list(listed)
         shares = {
             (i, table): Fraction(share)
@@ -149,15 +152,20 @@ class HierarchyPlan(Plan):
             axes = [size if i in columns else 1 for i, size in enumerate(shape)]
             return Measurement(level, columns, noisy.values.reshape(-1, *axes), float(noisy.deviation[0]))
 
-        first, *others = shares
-        top, sizes = measure(*first, [values.size + 1 for values in listed.values()]), list(design.shape)
-        for i, values in enumerate(listed.values()):
-            rest = top.values.take(-1, axis=i + 1)
-            fits = math.prod(sizes) // sizes[i] * (values.size + 1) <= room
-            if fits and rest.sum() > _CLEARLY * top.deviation * math.sqrt(rest.size):
-                sizes[i] = values.size + 1
-        top = replace(top, values=top.values[(slice(None), *map(slice, sizes))])
-        return tuple(sizes), [top, *(measure(*other, sizes) for other in others)]
+        detail, sizes = tuple(range(len(names))), list(design.shape)
+        widest = [values.size + 1 for values in listed.values()]
+        best = max(
+            (i for i, areas in enumerate(design.sizes) if not i or areas * math.prod(widest) <= MAX_COUNTS),
+            key=lambda i: shares[i, detail] ** (2 // design.norm) / design.sizes[i],
+        )
+        first = measure(best, detail, widest)
+        for i in detail:
+            rest = first.values.take(-1, axis=i + 1)
+            fits = math.prod(sizes) // sizes[i] * widest[i] <= room
+            if fits and rest.sum() > _CLEARLY * first.deviation * math.sqrt(rest.size):
+                sizes[i] = widest[i]
+        first = replace(first, values=first.values[(slice(None), *map(slice, sizes))])
+        return tuple(sizes), [first, *(measure(*other, sizes) for other in shares if other != (best, detail))]
 
     def _categories(self, listed: Mapping[str, Values], shape: tuple[int, ...]) -> Table:
         """A row for each cell. The cell for missing and other values is empty."""
