@@ -267,6 +267,16 @@ def test_a_target_or_a_preserved_group_is_measured(tmp_path):
     assert (steered.g == steered.d ^ steered.e).mean() > 0.95
 
 
+def test_a_group_too_large_to_preserve_is_named_on_the_label(tmp_path):
+    real = pd.DataFrame(
+        np.random.default_rng(0).integers(0, 30, (20_000, 4)).astype(str), columns=list("abcd")
+    )
+    rollup = {"rollup": {str(i): [str(i)] for i in range(30)}}  # no coarser view to fall back on
+    project = project_of(tmp_path, real, dict.fromkeys("abcd", rollup))
+    label = project.synth("t", epsilon=5, preserve="a,b,c,d", rows=10).release(seed=0).label
+    assert "no room to measure a, b, c, d together" in " ".join(label.notes)
+
+
 @pytest.mark.parametrize(
     ("method", "unit", "epsilon"), [("aim", None, 2), ("copula", None, "0.05"), ("aim", "u", 5)]
 )

@@ -85,10 +85,9 @@ def explanation_text(e: Explanation) -> str:
 
 
 def _question(e: Explanation) -> str:
-    group = int(e.given.get("group", 1))
-    if "shuffle" in e.given:
-        return f"which of two reports {'one unit' if group == 1 else f'each of {group:,} units'} sent"
-    return f"whether {'one unit' if group == 1 else f'a group of {group:,}'} is in the data"
+    steps = {step.name for step in e.steps}
+    who = "one group" if "Group" in steps else "one unit"
+    return f"which of two reports {who} sent" if "Shuffled" in steps else f"whether {who} is in the data"
 
 
 def review_text(review: Review) -> str:

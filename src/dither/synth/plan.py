@@ -5,7 +5,6 @@ arguments for its uses are in `units`, `discovery`, `task` and `checking`. Rows 
 and their number is a noisy count unless the user gave one.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,21 +12,18 @@ import numpy as np
 
 from dither.files import Table
 from dither.mechanisms import Meter
-from dither.relational import Indices, PrivateData, Records
+from dither.relational import PrivateData
 from dither.release import Answer, Outcome, Plan, Progress, Release
 from dither.spec import ColumnSpec, ColumnType, Rule
 from dither.synth import checking, describing, discovery
 from dither.synth.decoding import Decoder
-from dither.synth.fitting import Measurement
-from dither.synth.junction import Clique
-from dither.synth.leaves import Leaves
 from dither.synth.methods import METHODS
+from dither.synth.preparing import SIZE, prepare
 from dither.synth.samplers import GaussianSampler, Sampler
 from dither.synth.saved import SavedModel, most_rows
 from dither.synth.task import Task
-from dither.synth.units import Units, fixed_columns, measure_units
+from dither.synth.units import fixed_columns, measure_units
 
-_SIZE = "\0size"  # the name of the column of unit sizes, which no real column can have
 _COUNT_SHARE, _CHECK_SHARE = 0.01, 0.08
 _ROWS_OF_NOISE = 1000
 
@@ -58,7 +54,7 @@ class SynthPlan(Plan):
         if self.id_column:
             units = measure_units(records, meter, *self.id_column, len(self.columns))
             fixed = fixed_columns(records, list(self.columns), meter)
-            records = records.capped(units.cap).with_sizes(_SIZE)
+            records = records.capped(units.cap).with_sizes(SIZE)
         counted = meter.add_noise(
             records.sizes().bounded(records.cap, 1), meter.share(_COUNT_SHARE), "count rows"
         )
@@ -67,7 +63,19 @@ class SynthPlan(Plan):
             records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress
         )
 
-        task, cells = self._task(records, leaves, units, weight, meter, generator, progress)
+        together = [*self.preserve, *(rule.columns for rule in self.rules if 1 < len(rule.columns) <= 3)]
+        task, cells = prepare(
+            records,
+            leaves,
+            units,
+            weight,
+            meter,
+            generator,
+            progress,
+            with_views=self.method == "aim",
+            target=self.target,
+            together=together,
+        )
         task.budget -= for_check
         sampler = self._learn(task)
         real_rows = task.rows * (units.rows.sum() / units.weight.sum() if units else 1)
@@ -86,6 +94,11 @@ class SynthPlan(Plan):
         )
         accuracy, notes = describing.describe(model, task, leaves)
         notes = [*self.notes, *notes]
+        for group in task.too_large:
+            names = ", ".join(list(cells)[column] for column in group)
+            notes.append(
+                f"The model had no room to measure {names} together. Preserve fewer or coarser columns."
+            )
         if self.limits:
             passed, verdicts = checking.check(model, task, self.limits)
             if not passed:
@@ -106,63 +119,9 @@ class SynthPlan(Plan):
     def _answers(self, table: Table) -> dict[str, Answer]:
         return {self.table: Answer(table, table.names)}
 
-    def _task(
-        self,
-        records: Records,
-        leaves: Mapping[str, Leaves],
-        units: Units | None,
-        rows: float,
-        meter: Meter,
-        generator: np.random.Generator,
-        progress: Progress,
-    ) -> tuple[Task, dict[str, Indices]]:
-        """Choose each column's cells: a pair of columns should have fewer than a round's noise leaves visible."""
-        noise = meter.multiplier(meter.share(1 / (2 * len(leaves)))) * records.cap
-        bins = int(np.clip(0.8 * math.sqrt(rows / noise), 4, 40))
-        cells = {name: column.fine(bins, 2 * noise) for name, column in leaves.items()}
-        variables = [(name, replace(leaves[name].cells, merged=cell)) for name, cell in cells.items()]
-        measurements: dict[Clique, Measurement] = {
-            (i,): _pooled(leaves[name], cell) for i, (name, cell) in enumerate(cells.items())
-        }
-        if units:
-            scaled = units.weight * rows / units.weight.sum()
-            measurements[len(variables),] = Measurement(scaled, 2 * noise)
-            variables.append((_SIZE, units.cells))
-        columns, views = len(variables), {}
-        for i, (name, cell) in enumerate(cells.items()):
-            coarse = leaves[name].coarse(cell, max(3, round(bins / 2.7)))
-            declared = leaves[name].column.rollup is not None
-            if self.method == "aim" and 1 < coarse.max() + 1 <= (
-                coarse.size - 1 if declared else 0.6 * coarse.size
-            ):
-                views[len(variables)] = (i, coarse)
-                variables.append((name, replace(leaves[name].cells, merged=coarse[cell])))
-        place = {name: i for i, name in enumerate(cells)}
-        wanted = [*self.preserve, *(rule.columns for rule in self.rules if 1 < len(rule.columns) <= 3)]
-        task = Task(
-            data=records.coded(variables),
-            meter=meter,
-            budget=meter.left.amount,
-            generator=generator,
-            progress=progress,
-            columns=columns,
-            measurements=measurements,
-            views=views,
-            target=place[self.target] if self.target else None,
-            preserve=list(dict.fromkeys(tuple(sorted(place[name] for name in group)) for group in wanted)),
-        )
-        return task, cells
-
     def _learn(self, task: Task) -> Sampler:
         if len(task.varied) > 1:
             return METHODS[self.method](task)
         task.measure_all([(column,) for column in task.varied or [0]])  # there are no links to learn
         shares = [task.shares((column,)).tolist() for column in range(task.columns)]
         return GaussianSampler(factor=np.eye(task.columns).tolist(), shares=shares)
-
-
-def _pooled(leaves: Leaves, cell: Indices) -> Measurement:
-    """What discovery measured of a column, as counts of its cells."""
-    variance = np.bincount(cell, np.where(leaves.mass > 0, leaves.variance, 0))
-    deviation = math.sqrt(max(variance.mean(), leaves.variance.min()))
-    return Measurement(np.bincount(cell, leaves.mass).astype(np.float64), deviation)

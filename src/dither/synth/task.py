@@ -13,7 +13,7 @@ from fractions import Fraction
 import numpy as np
 
 from dither.mechanisms import Meter
-from dither.relational import Coded, Floats, Guess
+from dither.relational import Coded, Floats, Guess, tally
 from dither.release import Progress
 from dither.synth.fitting import Measurement, estimate_rows
 from dither.synth.junction import Clique
@@ -33,11 +33,11 @@ class Task:
     progress: Progress
     columns: int
     measurements: dict[Clique, Measurement]  # single columns come measured
-    views: dict[int, tuple[int, np.ndarray]] = field(
-        default_factory=dict
-    )  # a view's column, and its cell of each
+    # For each view, its column, and the view's cell for each of that column's.
+    views: dict[int, tuple[int, np.ndarray]] = field(default_factory=dict)
     target: int | None = None
     preserve: Sequence[Clique] = ()
+    too_large: list[Clique] = field(default_factory=list)  # those to preserve that the method could not
     spent: Fraction = Fraction(0)
 
     @property
@@ -51,6 +51,11 @@ class Task:
     @property
     def varied(self) -> list[int]:
         return [column for column in range(self.columns) if self.sizes[column] > 1]
+
+    @property
+    def power(self) -> float:
+        """Total L1 error is least when a marginal's share of the budget goes with its cells to this power."""
+        return 2 / 3 if self.meter.norm == 2 else 1 / 2
 
     def pairs(self) -> list[Clique]:
         pairs: list[Clique] = list(itertools.combinations(self.varied, 2))
@@ -92,6 +97,12 @@ class Task:
         variables = [variable for part in parts for variable in part]
         return Guess(tuple(sorted(variables)), counts.transpose(np.argsort(variables)))
 
+    def expected(self, probe: Sequence[np.ndarray] | np.ndarray, variables: Clique, rows: float) -> Floats:
+        """The counts to expect among so many rows, going by a sample from the model."""
+        return tally([probe[v] for v in variables], [self.sizes[v] for v in variables]) * (
+            rows / len(probe[0])
+        )
+
     def select(self, guesses: Sequence[Guess], amount: Fraction) -> Guess:
         scores = self.data.scores(guesses)
         return guesses[
@@ -106,10 +117,7 @@ class Task:
         self.measurements[variables] = new.pooled(self.measurements.get(variables))
 
     def measure_all(self, cliques: Sequence[Clique], fraction: float = 1) -> None:
-        """Total L1 error is least when a marginal's share of rho goes with its cells to the power 2/3."""
-        weights = np.array(
-            [self.cells(clique) ** (2 / 3 if self.meter.norm == 2 else 1 / 2) for clique in cliques]
-        )
+        weights = np.array([self.cells(clique) ** self.power for clique in cliques])
         amounts = [self.share(fraction * weight / weights.sum()) for weight in weights]
         for clique, amount in zip(cliques, amounts, strict=True):
             self.measure(clique, amount)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from dither.relational import Floats, Guess, tally
+from dither.relational import Floats, Guess
 from dither.synth.fitting import fit
 from dither.synth.junction import Clique, JunctionTree
 from dither.synth.samplers import GraphicalSampler, Sampler
@@ -34,7 +34,9 @@ def learn(task: Task) -> Sampler:
         for view, (column, cells) in task.views.items()
     }
     pool = _Candidates(task, list(ties))
-    if wanted := [clique for clique in map(pool.affordable_form, task.preserve) if clique]:
+    forms = {group: pool.affordable_form(group) for group in task.preserve}
+    task.too_large += [group for group, form in forms.items() if not form]
+    if wanted := list(filter(None, forms.values())):
         task.measure_all(wanted, min(_PRESERVE_SHARE * len(wanted), _MOST_TO_PRESERVE))
     model = fit(pool.tree, task.measurements, None, _ROUND_STEPS, ties)
     marginals = min(_MARGINALS_PER_COLUMN * len(task.varied), math.comb(len(task.varied), 2))
@@ -51,11 +53,9 @@ def learn(task: Task) -> Sampler:
         probe = model.sample(_PROBE_ROWS, task.generator)
         guesses = []
         for clique in pool.draw(rows / noise):
-            counts = tally([probe[v] for v in clique], pool.tree.shape(clique)) * (rows / _PROBE_ROWS)
+            counts = task.expected(probe, clique, rows)
             weight = _TARGET_WEIGHT if task.target in [pool.column_of(v) for v in clique] else 1
-            chance = rows * math.sqrt(
-                counts.size / _PROBE_ROWS
-            )  # the probe's own error, which matters in large tables
+            chance = rows * math.sqrt(counts.size / _PROBE_ROWS)  # the probe's own error
             guesses.append(
                 Guess(clique, counts, _NOISE_DISCOUNT * math.hypot(noise * counts.size, chance), weight)
             )

@@ -5,7 +5,7 @@ The weights over all possible rows are kept factorised, as a graphical model, so
 
 import numpy as np
 
-from dither.relational import Guess, tally
+from dither.relational import Guess
 from dither.synth.junction import JunctionTree
 from dither.synth.model import Layout, Model
 from dither.synth.samplers import GraphicalSampler, Sampler
@@ -30,7 +30,7 @@ def learn(task: Task) -> Sampler:
         probe = model.sample(_PROBE_ROWS, task.generator)
         cliques = [(column,) for column in task.varied] + task.at_most(1000, task.pairs())
         guesses = [
-            Guess(c, tally([probe[v] for v in c], tree.shape(c)) * rows / _PROBE_ROWS, noise * task.cells(c))
+            Guess(c, task.expected(probe, c, rows), noise * task.cells(c))
             for c in cliques
             if len(c) == 1 or tree.cells_with(c) <= _MODEL_CELLS
         ]

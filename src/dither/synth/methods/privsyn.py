@@ -39,7 +39,7 @@ def learn(task: Task) -> Sampler:
 
 def _worth_measuring(task: Task, pairs: list[Clique], dependence: Floats) -> list[Clique]:
     """The pairs for which noise in those measured, plus dependence in those left out, is least."""
-    power = 2 / 3 if task.meter.norm == 2 else 1 / 2
+    power = task.power
     weights = np.array([task.cells(pair) ** power for pair in pairs])
     order = np.argsort(-dependence / weights)
     noise = MEAN_ABSOLUTE * task.noise(task.share(1)) * np.cumsum(weights[order]) ** (1 / power)
