@@ -159,6 +159,9 @@ def test_only_the_commonest_values_are_kept_when_the_tables_would_be_too_large(t
     rows = people().assign(age=np.repeat([1, 2, 3, 4], [400, 1200, 500, 900]))
     release, _ = released(project_of(tmp_path, rows), by="age", epsilon=1000)
     assert {row["age"]: row["count"] for row in release.to_dicts()[:3]} == {2: 1200, 4: 900, None: 900}
+    monkeypatch.setattr(planning, "MAX_COUNTS", 40)
+    release, _ = released(project_of(tmp_path / "fits", rows, epsilon=1000), by="age", epsilon=1000)
+    assert [row["age"] for row in release.to_dicts()[:4]] == [1, 2, 3, 4]
 
 
 def test_large_units_are_scaled_down_and_the_label_says_so(tmp_path):

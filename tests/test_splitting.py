@@ -34,7 +34,7 @@ def firms(count=600):
 
 def split_project(folder, rows, unit=None):
     TRADES.to_parquet(folder / "trades.parquet")
-    declared = {"trade": {"values": ["a", "b", "c"]}}
+    declared = {"trade": {"values": ["a", "b", "c"]}, "staff": {"bounds": [5, 20]}}
     return project_of(
         folder, rows, declared, unit=unit, rho=100, split=THRESHOLDS, public=folder / "trades.parquet"
     )

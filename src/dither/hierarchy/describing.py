@@ -1,4 +1,4 @@
-"""What the label says of a hierarchy's accuracy. It rests on public facts and noisy outputs alone."""
+"""What the label says of a hierarchy. It rests on public facts and noisy outputs alone."""
 
 from collections.abc import Sequence
 
@@ -31,6 +31,38 @@ def accuracy(titles: Sequence[str], design: Design, noise: float, limit: Limit |
             )
         )
     return result
+
+
+def notes(geography: str, columns: Sequence[str], unknown: Sequence[str], threshold: float) -> list[str]:
+    result = [
+        f"The geography, {geography}, is taken to be public. Every area appears, and rows outside it are left out.",
+        "Counts cannot be negative, so empty cells are too high on average, and others slightly too low.",
+    ]
+    if unknown:
+        result.append(
+            f"Values of {', '.join(unknown)} that fewer than about {float(f'{threshold:.2g}'):,.0f} units have "
+            "are not named. Declare them in dither.toml to keep them all, and to save budget."
+        )
+    if columns:
+        result.append(
+            "Missing and unnamed values share an empty category, which appears if it clearly has rows. "
+            "Totals count them either way."
+        )
+    return result
+
+
+def invariant(table: str, level: str | None) -> str:
+    scope = f"each {level}, and so in every larger area" if level else "the whole geography"
+    return f"the number of rows of {table} in {scope}"
+
+
+def guarantee_left(unit: str, level: str | None) -> str:
+    which, place = (f", and in which {level}", f"each {level}") if level else ("", "the geography")
+    return (
+        f"Exact totals can reveal whether one {unit} is in the data{which}, to someone who knows the others. This "
+        f"release's guarantee is for replacing one {unit} by any other with as many rows in {place}; the noise is "
+        "set for that. Other releases count such a change as two units."
+    )
 
 
 def shares_note(titles: Sequence[str], design: Design) -> str:

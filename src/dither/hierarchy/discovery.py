@@ -16,13 +16,12 @@ from numpy.typing import NDArray
 from dither.files import column_of
 from dither.hierarchy.design import Design
 from dither.mechanisms import Meter, magnitudes
-from dither.relational import Records
+from dither.relational import Records, key_shares
 from dither.spec import ColumnSpec
 
 Values = NDArray[Any]
 
 _WIDEST_RANGE = 1000
-_VALUES_PER_UNIT = 6
 _EDGES = np.unique(np.floor(np.clip(magnitudes.MAGNITUDES, 1, 2**24)))
 _MIDDLES = (np.append(0, _EDGES[:-1]) + 1 + _EDGES) / 2
 
@@ -36,8 +35,15 @@ def declared_values(column: ColumnSpec) -> Values | None:
     return column_of(values, column.type).data if values else None
 
 
-def values_per_unit(single: bool) -> int:
-    return 1 if single else _VALUES_PER_UNIT
+def _values_per_unit(single: bool) -> int:
+    return 1 if single else 6
+
+
+def threshold(meter: Meter, amount: Fraction, columns: int, single: bool) -> float:
+    """Roughly how many units a value needs for `find_values` to name it."""
+    votes = key_shares(_values_per_unit(single), meter.norm)
+    noise = meter.calibrate(votes[0], amount / columns)
+    return meter.threshold(votes, noise, meter.left.delta / columns) / votes[0]
 
 
 def find_values(
@@ -47,12 +53,14 @@ def find_values(
     delta, found = meter.left.delta / len(columns), {}
     for name, column in columns.items():
         none = column_of([], column.type).data
-        candidates = records.candidates(name, none, values_per_unit(records.single), meter.norm)
+        candidates = records.candidates(name, none, _values_per_unit(records.single), meter.norm)
         values, weights = meter.select_keys(candidates, amount / len(columns), delta, "find common values")
         found[name] = values[np.argsort(-weights.values, kind="stable")]
-    while math.prod(values.size + 1 for values in found.values()) > room:
+    cut = set[str]()  # these will need a cell for the rest
+    while math.prod(max(values.size + (name in cut), 1) for name, values in found.items()) > room:
         widest = max(found, key=lambda name: found[name].size)
         found[widest] = found[widest][:-1]
+        cut.add(widest)
     return {name: np.sort(values) for name, values in found.items()}
 
 

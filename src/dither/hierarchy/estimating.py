@@ -44,7 +44,7 @@ def _transform(tables: Floats, shape: Sequence[int], *, back: bool = False) -> F
 
     axes = range(1, len(shape) + 1)
     result: Floats = (idctn if back else dctn)(tables.reshape(-1, *shape), axes=axes, norm="ortho")
-    return result.reshape(len(tables), -1).copy() if not shape else result.reshape(len(tables), -1)
+    return result.reshape(len(tables), -1)
 
 
 def upwards(tree: Tree, shape: tuple[int, ...], measurements: Sequence[Measurement]) -> list[Estimate]:

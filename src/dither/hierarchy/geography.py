@@ -16,7 +16,6 @@ from dither.files import (
     cells,
     column_of,
     connect,
-    identity,
     load_table,
     propose_schema,
     quote,
@@ -136,7 +135,7 @@ def placing(geography: Geography, name: str, table: TableSpec) -> Placing:
 
 
 def _loosely(code: str) -> str:
-    return f"lower({identity(code)})"
+    return rf"regexp_replace(lower(nfc_normalize({code})), '^0*(\d+)(\.0*)?$', '\1')"
 
 
 def _spelled(codes: Sequence[object]) -> str:

@@ -15,7 +15,7 @@ from dither.hierarchy.geography import placing, read_geography
 from dither.hierarchy.plan import MAX_COUNTS, WHOLE, Amounts, HierarchyPlan
 from dither.mechanisms import Meter
 from dither.noise import Source
-from dither.relational import Warehouse, key_shares
+from dither.relational import Warehouse
 from dither.spec import ColumnSpec, TableSpec, find_name
 from dither.spec.section import folded
 
@@ -44,9 +44,7 @@ def plan_hierarchy(
     _require_public(origin, warehouse)
     geography = read_geography(origin, levels, warehouse.work)
     titles = [WHOLE, *levels]
-    exact = 0
-    if invariant is not None:
-        exact = titles.index(find_name(invariant, titles, "level")) + 1
+    exact = 0 if invariant is None else titles.index(find_name(invariant, titles, "level")) + 1
 
     known = {title: discovery.declared_values(column) for title, column in columns.items()}
     unknown = [title for title, values in known.items() if values is None]
@@ -73,31 +71,13 @@ def plan_hierarchy(
     )
     noise = meter.multiplier(amounts.counts)
     needs_delta = unknown or (design.norm == 2 and offered.currency == "epsilon")
-    notes = [
-        f"The geography, {origin.name}, is taken to be public. Every area appears, and rows outside it are left out.",
-        "Counts cannot be negative, so empty cells are too high on average, and others slightly too low.",
-    ]
-    threshold = 0.0
-    if unknown:
-        votes = key_shares(discovery.values_per_unit(spec.row_unit), meter.norm)
-        distribution = meter.calibrate(votes[0], amounts.values / len(unknown))
-        threshold = meter.threshold(votes, distribution, meter.left.delta / len(unknown)) / votes[0]
-        notes.append(
-            f"Values of {', '.join(unknown)} that fewer than about {float(f'{threshold:.2g}'):,.0f} units have "
-            "are not named. Declare them in dither.toml to keep them all, and to save budget."
-        )
-    if columns:
-        notes.append(
-            "Missing and unnamed values share an empty category, which appears if it clearly has rows. "
-            "Totals count them either way."
-        )
+    threshold = discovery.threshold(meter, amounts.values, len(unknown), spec.row_unit) if unknown else 0
+    notes = describing.notes(origin.name, list(columns), unknown, threshold)
     invariants = []
     if exact:
-        scope = (
-            f"each {titles[exact - 1]}, and so in every larger area" if exact > 1 else "the whole geography"
-        )
-        invariants = [f"the number of rows of {name} in {scope}"]
-        notes.append(_guarantee_left(spec.unit.name, titles[exact - 1] if exact > 1 else None))
+        level = levels[exact - 2] if exact > 1 else None
+        invariants.append(describing.invariant(name, level))
+        notes.append(describing.guarantee_left(spec.unit.name, level))
     return HierarchyPlan(
         request=f"counts of {name} in {' > '.join(levels)}" + f" by {', '.join(columns)}" * bool(columns),
         identity=[name, geography.digest, list(columns), given, exact],
@@ -185,12 +165,3 @@ def _best(design: Design, offered: Loss, undeclared: bool, single: bool) -> tupl
         meter = Meter(offered, Source())
         options.append((each, meter, Amounts.of(meter, each, undeclared, single)))
     return min(options, key=lambda option: option[0].error * option[1].multiplier(option[2].counts))
-
-
-def _guarantee_left(unit: str, level: str | None) -> str:
-    place = f"each {level}" if level else "the geography"
-    return (
-        f"Exact totals can reveal whether a {unit} is in the data{f', and in which {level}' if level else ''}, to "
-        f"someone who knows the others. This release's guarantee is for replacing one {unit} by any other with as "
-        f"many rows in {place}; the noise is set for that. Other releases count such a change as two units."
-    )

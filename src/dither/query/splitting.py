@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from dither.errors import InputError
 from dither.query.aggregates import Aggregate
-from dither.relational import Reads, Warehouse, sql
+from dither.relational import Reads, Warehouse, clamped, sql
 from dither.relational.splitting import Lookup
 from dither.relational.sql import Binding, Call, Context, Node, Relation, Scalar, refuse
 from dither.relational.sql.names import matches
@@ -39,7 +39,12 @@ def with_threshold(context: Context, call: Call, aggregate: Aggregate) -> Aggreg
                     f"an expression could take {origin[1]} past its threshold. Sum the column itself and compute "
                     f"outside, as in 12 * SUM({origin[1]}), with FILTER (WHERE ...) for a condition.",
                 )
-            argument = replace(aggregate.argument, threshold=spec.unit.split[origin[1]])
+            # Declared bounds are set aside: they would clip large values, and could raise small ones.
+            number, threshold = (
+                clamped(f"CAST({aggregate.argument.sql} AS DOUBLE)"),
+                spec.unit.split[origin[1]],
+            )
+            argument = replace(aggregate.argument, number=number, bounds=None, threshold=threshold)
             return replace(aggregate, argument=argument)
     return aggregate
 
