@@ -13,6 +13,7 @@ from dither.errors import InputError
 from dither.evaluate import evaluate
 from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep, write_text
 from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
+from dither.project import hierarchies
 from dither.project.planned import Plan
 from dither.project.projectfile import ProjectFile
 from dither.project.tables import PathLike, Source, describe_table, given_layout, origin_of
@@ -28,6 +29,7 @@ if TYPE_CHECKING:  # a release has no need of these, so they are imported when t
     from dither.advice.forecast import Forecast, Step
     from dither.advice.reviewing import Review
     from dither.advice.tradeoff import TradeOff
+    from dither.project.streams import Stream
 
 During = str | date | None
 """A day, week, month or year, or a range of them: `2026-03-14`, `2026-W11`, `2026-01..2026-03`."""
@@ -137,6 +139,14 @@ class Project:
             limits={ways: limit for ways, limit in ((1, max_1way), (2, max_2way)) if limit is not None},
         )
         return Plan(plan, spec, partial(self._gate, during))
+
+    hierarchy = hierarchies.hierarchy
+
+    def stream(self, name: str | int) -> "Stream":
+        """The stream of this name, to open with `plan` or to `add` batches to."""
+        from dither.project.streams import Stream
+
+        return Stream(self, name)
 
     def evaluate(
         self,

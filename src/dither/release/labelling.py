@@ -62,7 +62,7 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, claim: Claim,
         accounting=_accounting(account, claim),
         accuracy=list(plan.accuracy),
         notes=[*plan.notes, *_time_notes(account, claim)],
-        invariants=[*spec.sharing.invariants, *plan.invariants],
+        invariants=_invariants(account, [*spec.sharing.invariants, *plan.invariants]),
         not_protected=not_protected,
     )
 
@@ -99,7 +99,15 @@ def released_label(
 def up_to_date(label: Label, account: Account) -> Label:
     """The label with today's total and budget, so that it never shows less than has been spent."""
     assert label.release is not None
-    return label.model_copy(update=_totals(account, account.charges[label.release - 1].claim, to_pay=False))
+    totals = _totals(account, account.charges[label.release - 1].claim, to_pay=False)
+    return label.model_copy(update={**totals, "invariants": _invariants(account, label.invariants)})
+
+
+def _invariants(account: Account, own: list[str]) -> list[str]:
+    """An exact figure in any release limits what every label can promise."""
+    return list(
+        dict.fromkeys([*own, *(item for label in account.labels.values() for item in label["invariants"])])
+    )
 
 
 def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
