@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from reading import Notes
-from support import assert_neighbours, cli, edit, project_of
+from support import assert_neighbours, cli, declare, edit, project_of
 
 import dither
 from dither import BudgetError, InputError, LedgerError
@@ -269,3 +269,26 @@ def test_from_the_command_line(tmp_path):
         "Whole person   Over 2026-W02..2026-W03, each who loses epsilon 4"
         in cli("label", cwd=tmp_path).stdout
     )
+
+
+def test_a_row_cannot_be_given_a_second_period(tmp_path):
+    (tmp_path / "t.csv").write_text("who,at,left\n1,13/02/2026,2026-02-14\n")
+    project = dither.init(
+        tmp_path / "t.csv", unit="who", time="at", period="day", epsilon=1, project=tmp_path
+    )
+    with pytest.raises(InputError, match="cannot be both"):
+        project.add(tmp_path / "t.csv", name="again", time="left")
+    declare(project, "t", "at", format="%m/%d/%Y")
+    with pytest.raises(LedgerError, match="%d/%m/%Y"):
+        dither.open(tmp_path)
+
+
+def test_previews_and_scores_are_for_the_days_that_are_read(tmp_path):
+    project = daily(tmp_path, visits(300, 31), epsilon=100)
+    project.profile("t", epsilon=50, columns=["x"], during="2026-01").release()
+
+    def margin(during):
+        return project.query("SELECT AVG(x) FROM t", epsilon=1, during=during).label.accuracy[0].margin
+
+    assert margin("2026-01-04") == pytest.approx(31 * margin("2026-01"), rel=0.3)
+    assert project.evaluate("t", visits(300, 1), during="2026-01-01")["distances"]["one_way"] == 0

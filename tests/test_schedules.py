@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import shutil
 import sys
 
 import pandas as pd
@@ -11,6 +12,8 @@ from support import cli, declare, edit
 from test_periods import COUNT, daily, losses, visits
 
 from dither import BudgetError, InputError
+from dither.project import scheduling
+from dither.project.declared import Declared
 
 RELEASE = {"sql": COUNT, "epsilon": 0.5, "every": "day", "output": "out/{period}.csv"}
 RELEASE |= {"start": dt.date(2026, 1, 1), "end": dt.date(2026, 1, 10)}
@@ -76,6 +79,10 @@ def test_an_output_that_failed_is_written_later_for_free(tmp_path, today, monkey
     with monkeypatch.context() as patch:
         patch.setattr("dither.release.result.Release.write", full)
         assert statuses(project) == ["failed", "failed", "failed", "later"]
+    project.approve("views", reason="Fine", until="2026-02")
+    project.approve("views", reason="Second thoughts", revoke=True)
+    assert statuses(project, 1) == ["unapproved"]
+    project.approve("views", reason="Fine after all", until="2026-02")
     assert statuses(project) == ["released", "released", "released", "later"]
     assert losses(project) == ({"2026-01-01..2026-01-03": "1/2"}, "3/2")
 
@@ -219,3 +226,53 @@ def test_from_the_command_line(tmp_path):
         0,
         ["released", "waiting"],
     )
+
+
+def test_only_the_plan_that_was_shown_is_approved(tmp_path, today):
+    project = scheduled(tmp_path)
+    shown = Declared.find(project, [])[0].digest
+    change(project, epsilon=1)
+    with pytest.raises(InputError, match="nothing was approved"):
+        scheduling.approve(project, "views", "Fine", "2026-02", "", False, shown)
+
+
+def test_an_edit_during_a_run_stops_it(tmp_path, today):
+    project = scheduled(tmp_path, {"ready": False})
+    steps = statuses(project, 2, progress=lambda *_: declare(project, "t", "x", bounds=[0, 2]))
+    assert steps == ["released", "failed"]
+
+
+def test_no_period_takes_more_delta_than_was_reserved_and_a_raise_keeps_the_approval(tmp_path, today):
+    today("2026-03-01")
+    sql = """SELECT CAST("at" AS DATE), COUNT(*) FROM t WHERE "at" < '2026-02-03' GROUP BY 1"""
+    project = scheduled(
+        tmp_path, {"sql": sql, "every": "month", "end": dt.date(2026, 2, 1), "ready": False}, period="month"
+    )
+    project.approve("views", reason="Fine", until="2026-03")
+    reserved = project.ledger()["approvals"][0]["reserved"]["delta"]
+    project.raise_budget(epsilon=2, reason="More")
+    assert statuses(project) == ["released"] * 2
+    assert 0 < project.ledger()["person"]["delta"] <= reserved
+
+
+def test_the_forecast_does_not_trust_a_reservation_for_a_cheaper_plan(tmp_path, today):
+    project = scheduled(tmp_path, period=None, epsilon=5)
+    project.approve("views", reason="Fine", until="2026-02")
+    change(project, epsilon=1)
+    assert project.forecast().ends.period == "2026-01-06"
+
+
+def test_a_lost_store_blocks_no_later_period(tmp_path, today):
+    project = scheduled(tmp_path, {"ready": False})
+    project.run()
+    shutil.rmtree(tmp_path / ".dither")
+    (tmp_path / "out" / "2026-01-02.csv").unlink()
+    edit(project, lambda document: document.update(releases={"VIEWS": RELEASE | {"ready": False}}))
+    today("2026-01-05")
+    assert statuses(project) == ["done", "failed", "done", "released"]
+
+
+def test_two_releases_cannot_share_an_output(tmp_path):
+    edit(project := scheduled(tmp_path), lambda document: document["releases"].update(more=RELEASE))
+    with pytest.raises(InputError, match="same output"):
+        project.run()

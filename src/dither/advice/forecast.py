@@ -60,7 +60,9 @@ class Forecast(Facts):
 
 
 def forecast(account: Account, schedule: Sequence[tuple[Step, Claim]], horizon: Days) -> Forecast:
-    held = {claim.occurrence: claim for claims in account.reserved().values() for claim in claims}
+    planned = {claim.occurrence: claim for _, claim in schedule}
+    reserved = (claim for claims in account.reserved().values() for claim in claims)
+    held = {claim.occurrence: claim for claim in reserved if planned.get(claim.occurrence, claim) == claim}
     total, admitted, made = account.balance(), account.balance(*held.values()), account.occurrences
     waiting = [(step, claim) for step, claim in schedule if claim.occurrence not in made]
     fullest, ends = account.spent.amount, None

@@ -107,9 +107,11 @@ def review_project(gate: Gate, read_data: bool) -> Review:
         )
         general.append(finding("sliding-guarantee", "warning", reason, "Tell the largest contributors so."))
     span = f"every {endless}" if endless else "in all"
+    caveat = f" The totals below hold only if each {endless} is measured apart; several together cost more."
     return Review(
         subject=f"The project of {', '.join(spec.tables)}",
-        summary=f"Each {account.unit} may lose {budget} {span}, and has lost {account.balance().person} so far.",
+        summary=f"Each {account.unit} may lose {budget} {span}, and has lost {account.balance().person} so far."
+        + caveat * bool(endless),
         steward_only=read_data,
         findings=_ordered([*general, *seen, *own_policy(spec, gate.warehouse.folder)]),
     )

@@ -67,15 +67,17 @@ def approve(
 
     Example: dither approve daily_views --until 2027-06-30 --reason "Reviewed for the open data portal"
     """
+    from dither.project import scheduling
     from dither.project.declared import Declared
     from dither.report import label_text
     from dither.report.ledger import approval_text
     from dither.report.schedule import outlook
     from dither.report.text import fields
 
-    opened = dither.open(project)
+    opened, shown = dither.open(project), None
     if not revoke and (dry_run or (reason and until)):
         (declared,) = Declared.find(opened, [name])
+        shown = declared.digest
         schedule = (
             f"Every {declared.spec.every}: {len(declared.occurrences):,} releases, each like the one above."
         )
@@ -84,7 +86,7 @@ def approve(
         if not dry_run and sys.stdin.isatty() and sys.stderr.isatty():
             confirm("Approve it?", abort=True, err=True)
     if not dry_run:
-        opened.approve(name, reason=reason, until=until, by=by, revoke=revoke)
+        scheduling.approve(opened, name, reason, until, by, revoke, shown)
         (recorded,) = (
             each
             for each in opened.ledger()["approvals"]

@@ -113,6 +113,7 @@ def evaluate(
     sensitive: Annotated[
         str | None, Option("--sensitive", metavar="COLUMN", help="A column to keep secret.")
     ] = None,
+    during: During = None,
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
@@ -123,7 +124,7 @@ def evaluate(
     from dither.cli.console import say
 
     scores = dither.open(project).evaluate(
-        table, synthetic, output=output, target=target, quasi=quasi or (), sensitive=sensitive
+        table, synthetic, output=output, target=target, quasi=quasi or (), sensitive=sensitive, during=during
     )
     distances = (f"{name}: {value:.3f}" for name, value in scores["distances"].items() if value is not None)
     print(json.dumps(scores, indent=2) if as_json else "\n".join(distances))

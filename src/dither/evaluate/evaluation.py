@@ -22,7 +22,7 @@ from dither.files import (
     unguarded,
 )
 from dither.relational import Warehouse
-from dither.spec import TableSpec, find_name, folded
+from dither.spec import Days, TableSpec, find_name, folded
 
 WARNING = (
     "Steward only: these scores come from the raw data and are not private. They prove nothing about privacy, "
@@ -115,7 +115,15 @@ def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple
         }
         twin_spec = TableSpec(public=True, layout=proposal.layout, columns=columns)
         return [
-            _sampled(connection, real, declared, {title: title for title in made}, scratch, "real_rows"),
+            _sampled(
+                connection,
+                real,
+                declared,
+                {title: title for title in made},
+                scratch,
+                "real_rows",
+                warehouse.days,
+            ),
             _sampled(connection, synthetic, twin_spec, made, scratch, "made_rows"),
         ]
 
@@ -127,17 +135,22 @@ def _sampled(
     titles: dict[str, str],
     scratch: Path,
     relation: str,
+    days: Days | None = None,
 ) -> tuple[int, Table]:
     """The number of rows, and a sample of them. `titles` maps each name to the one in this table."""
     ids = [spec.id_column] if spec.id_column else []
-    load_table(connection, origin, spec, [*titles.values(), *ids], ids, scratch, relation)
+    wanted, kept = [*titles.values(), *ids], [f"{quote(column)} NOTNULL" for column in ids]
+    if days:
+        if not spec.time:
+            raise InputError(f"--during needs a time column, and {origin.name} has none of its own.")
+        wanted.append(spec.time)
+        kept.append(f"CAST({quote(spec.time)} AS DATE) BETWEEN '{days.first}' AND '{days.last}'")
+    load_table(connection, origin, spec, list(dict.fromkeys(wanted)), ids, scratch, relation)
     values = (
         f"{unguarded(quote(own)) if spec.columns[own].type == 'text' else quote(own)} AS {quote(title)}"
         for title, own in titles.items()
     )
-    rows = (
-        f"(SELECT {', '.join(values)} FROM {relation} WHERE {f'{quote(ids[0])} NOTNULL' if ids else 'true'})"
-    )
+    rows = f"(SELECT {', '.join(values)} FROM {relation} WHERE {' AND '.join(kept) or 'true'})"
     (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
     if not count:
         raise InputError(f"{origin.name} has no rows to compare.")

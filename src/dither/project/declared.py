@@ -5,8 +5,10 @@ import json
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dither.accounting import Amount
 from dither.errors import InputError
 from dither.ledger import Account, Approval, Claim
 from dither.project.planned import Plan
@@ -38,7 +40,13 @@ class Declared:
         return self.spec.occurrences(self.name)
 
     def plan(self, occurrence: Occurrence) -> Plan:
-        return self._planned(occurrence.covers if self._timed else None)._as(occurrence.key)
+        """No period may take more delta than the typical one, as that is what was forecast and approved."""
+        return self._planned(occurrence.covers if self._timed else None, self.typical.cost.delta)._as(
+            occurrence.key
+        )
+
+    def output(self, occurrence: Occurrence) -> Path:
+        return self.project.folder / Path(occurrence.fill(self.spec.output)).expanduser()
 
     def claim(self, occurrence: Occurrence) -> Claim:
         return replace(self._claim, days=self._claim.days and occurrence.covers, occurrence=occurrence.key)
@@ -49,7 +57,8 @@ class Declared:
 
     @cached_property
     def typical(self) -> Plan:
-        return self.plan(self.occurrences[-1])
+        ends = [self.occurrences[-1].covers, self.occurrences[0].covers] if self._timed else [None]
+        return max(map(self._planned, ends), key=lambda plan: plan.cost.delta)
 
     @cached_property
     def _timed(self) -> bool:
@@ -57,15 +66,16 @@ class Declared:
         plan = self._planned(self.occurrences[-1].covers)
         return any(map(plan._spec.is_timed, plan._plan.reads))
 
-    def _planned(self, days: Days | None) -> Plan:
+    def _planned(self, days: Days | None, delta: Amount | None = None) -> Plan:
         spec, during = self.spec, str(days) if days else None
+        delta = spec.delta if delta is None else delta
         try:
             if spec.sql is None:
                 return self.project.synth(
-                    str(spec.synth), epsilon=spec.epsilon, rho=spec.rho, delta=spec.delta, during=during
+                    str(spec.synth), epsilon=spec.epsilon, rho=spec.rho, delta=delta, during=during
                 )
             return self.project.query(
-                spec.sql, epsilon=spec.epsilon, rho=spec.rho, delta=spec.delta, during=during, each=spec.each
+                spec.sql, epsilon=spec.epsilon, rho=spec.rho, delta=delta, during=during, each=spec.each
             )
         except InputError as error:
             raise InputError(f"In the declared release {self.name}: {error}") from None
@@ -85,8 +95,7 @@ class Declared:
             for table in project.lineage(name)
         }
         schedule = self.spec.model_dump(mode="json", include={"every", "start", "end", "window", "each"})
-        cost = [str(plan.cost.amount), str(plan.cost.delta)]
-        content = [plan.kind, plan.identity, cost, schedule, tables, project.unit.timezone]
+        content = [plan.kind, plan.identity, str(plan.cost.amount), schedule, tables, project.unit.timezone]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def obstacle(self, account: Account) -> str | None:
@@ -96,7 +105,7 @@ class Declared:
             problem = "It needs approval." if self.spec.approval else None
         elif approval.digest is None:
             problem = "Its approval was withdrawn."
-        elif approval.digest != self.digest:
+        elif approval.digest != self.digest or not approval.claims[0].cost.covers(self.typical.cost):
             problem = "Its plan has changed since it was approved."
         else:
             problem = (

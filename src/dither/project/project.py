@@ -1,6 +1,5 @@
 """A project: a folder with `dither.toml` and its ledger."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import date
@@ -8,21 +7,22 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dither.accounting import Amount, Loss, parse_amount
+from dither.accounting import Amount, parse_amount
 from dither.errors import InputError
 from dither.evaluate import evaluate
 from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep, write_text
 from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
-from dither.project import hierarchies
+from dither.project import editing, hierarchies
 from dither.project.planned import Plan
+from dither.project.profiles import known_profiles
 from dither.project.projectfile import ProjectFile
-from dither.project.tables import PathLike, Source, describe_table, given_layout, origin_of
+from dither.project.tables import PathLike, Source, origin_of
 from dither.project.verifying import verification
-from dither.query import Profile, plan_for_margin, plan_profile, plan_query
+from dither.query import plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
 from dither.release import Gate, Label, Notify, Progress, Release, completed, log_diagnostic
 from dither.report import evaluation_html, label_html, ledger_facts
-from dither.spec import Days, Link, ProjectSpec, find_name, parse_project, with_table
+from dither.spec import Days, find_name
 from dither.synth import plan_synth
 
 if TYPE_CHECKING:  # a release has no need of these, so they are imported when they are used
@@ -73,7 +73,7 @@ class Project:
     ) -> Plan:
         """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
         gates = partial(self._gate, during, each)
-        warehouse, profiles = (gate := gates()).warehouse, _profiles(gate)
+        warehouse, profiles = (gate := gates()).warehouse, known_profiles(gate)
         if margin is None:
             offered = warehouse.spec.budget.loss.portion(epsilon, rho, delta)
             return Plan(plan_query(sql, warehouse, offered, profiles, min_audience), warehouse.spec, gates)
@@ -99,7 +99,7 @@ class Project:
 
         gate = self._gate(during)
         offers = offers_for(gate.account(), _names(epsilon), _names(rho))
-        return trade_off(gate, _profiles(gate), sql, offers, release, progress or (lambda *_: None))
+        return trade_off(gate, known_profiles(gate), sql, offers, release, progress or (lambda *_: None))
 
     def check(self, *, ignore: Sequence[str] = (), data: bool = True) -> "Review":
         """Review what this project promises. With `data`, the raw files are read, and the review is not private."""
@@ -157,6 +157,7 @@ class Project:
         target: str | None = None,
         quasi: Sequence[str] = (),
         sensitive: str | None = None,
+        during: During = None,
     ) -> dict[str, Any]:
         """Score a synthetic file against the real table, and write an .html report to `output` if given.
 
@@ -164,7 +165,12 @@ class Project:
         """
         page = None if output is None else self.check_output(output, (".html",))
         scores = evaluate(
-            self._gate().warehouse, table, origin_of(synthetic, "synthetic"), target, _names(quasi), sensitive
+            self._gate(during).warehouse,
+            table,
+            origin_of(synthetic, "synthetic"),
+            target,
+            _names(quasi),
+            sensitive,
         )
         if page:
             write_text(page, evaluation_html(scores))
@@ -185,89 +191,8 @@ class Project:
         plan = plan_profile(spec, table, _names(columns), spec.budget.loss.portion(epsilon, rho, delta))
         return Plan(plan, spec, partial(self._gate, during))
 
-    def add(
-        self,
-        file: Source,
-        *,
-        unit: str | None = None,
-        public: bool = False,
-        via: str | None = None,
-        name: str | None = None,
-        time: str | None = None,
-        encoding: str | None = None,
-        delimiter: str | None = None,
-        sheet: str | None = None,
-        skip: int | None = None,
-        multiline: bool = False,
-        notify: Notify = log_diagnostic,
-    ) -> str:
-        """Put another table under the same budget, and return its name.
-
-        Its unit column defaults to the one the project already uses. `via="order_id=orders.id"` is for a table
-        that reaches its unit through a foreign key.
-        """
-        layout = given_layout(
-            encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline
-        )
-        origin = origin_of(file, name)
-        self._gate()
-        with self._file.editing():
-            spec = self._file.spec()
-            if (unit is not None) + public + (via is not None) > 1:
-                raise InputError("Give only one of --unit, --via and --public.")
-            if spec.row_unit and not public:
-                raise InputError(
-                    "This project protects single rows, which cannot be followed into a second private table. "
-                    "Add it with --public if it is public, or start a project with --unit."
-                )
-            if not public and via is None:
-                unit = unit or next(table.unit for table in spec.tables.values() if table.unit)
-                if spec.unit.period:
-                    time = time or next(table.time for table in spec.tables.values() if table.time)
-            elif time is not None:
-                raise InputError(
-                    "--time is for a table with a unit column. One with --via takes its parent's."
-                )
-            link = None if via is None else _link(via, spec)
-            name, table = describe_table(
-                origin, name, self._file, spec.tables, layout, notify, unit=unit, via=link, time=time
-            )
-            text = with_table(self._file.text(), name, table)
-            frames = self._frames | ({name: origin} if isinstance(origin, Frame) else {})
-            spec = parse_project(text)
-            Warehouse(spec, self.folder, self._file.work, frames).require_one_role_for_each_file()
-            self._ledger.record_table(name, spec.ownership(name))
-            self._file.write(text)
-            self._frames = frames
-        return name
-
-    def raise_budget(
-        self,
-        *,
-        reason: str,
-        epsilon: Amount | None = None,
-        rho: Amount | None = None,
-        delta: Amount | None = None,
-        lifetime: Amount | None = None,
-        lifetime_delta: Amount | None = None,
-    ) -> None:
-        """Weaken the promise, on the record. What is not given stays as it is."""
-        self._file.spec()
-        with self._file.editing():
-            account = self._ledger.account()
-            old, cap = account.budget, account.lifetime
-            if epsilon is None and rho is None:
-                epsilon, rho = (old.amount, None) if old.currency == "epsilon" else (None, old.amount)
-            asked = Loss.parse(epsilon, rho, old.delta if delta is None else delta)
-            if asked.currency != old.currency:
-                raise InputError(
-                    f"This project's budget is in {old.currency}. Raise it with --{old.currency}."
-                )
-            if lifetime is not None or lifetime_delta is not None:
-                if not cap:
-                    raise InputError("This project has no lifetime cap to raise. A policy file can set one.")
-                cap = cap.scaled_to(cap.amount if lifetime is None else lifetime, lifetime_delta)
-            self._file.raise_budget(asked, cap, reason)
+    add = editing.add
+    raise_budget = editing.raise_budget
 
     def run(
         self,
@@ -370,35 +295,3 @@ def _policy(warehouse: Warehouse) -> Policy:
 def _names(given: Any) -> list[Any]:
     """One name or amount by itself is a list of one, and not of its letters."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
-def _link(text: str, spec: ProjectSpec) -> Link:
-    parts = re.fullmatch(r"([^=]+)=([^.]+)\.(.+)", text)
-    if not parts:
-        raise InputError(
-            f"A foreign key is written COLUMN=TABLE.KEY, as in order_id=orders.id, not {text!r}."
-        )
-    parent = find_name(parts[2], spec.tables, "table")
-    if spec.tables[parent].public:
-        raise InputError(f"{parent} is public, so it cannot say whose a row is. Refer to a private table.")
-    return Link(
-        column=parts[1], table=parent, key=find_name(parts[3], spec.tables[parent].columns, "column", parent)
-    )
-
-
-def _profiles(gate: Gate) -> dict[str, Profile]:
-    """What earlier profiles released about each table's current version, over days that include those wanted."""
-    profiles: dict[str, Profile] = {}
-    tables = gate.warehouse.spec.tables
-    for number, label in gate.account().labels.items():
-        name, wanted = label["tables"][0], gate.warehouse.days
-        if label["kind"] == "profile" and label["private"] and name in tables:
-            days = Days.parse(label["covers"]) if label["covers"] else None
-            if days and not (wanted and days.first <= wanted.first and wanted.last <= days.last):
-                continue
-            try:
-                released = gate.recall(number)._table(None, intervals=False)
-            except InputError:  # a lost profile costs some accuracy, and should not stop the project
-                continue
-            profiles.setdefault(name, Profile()).learn(released, str(tables[name].version or ""))
-    return {name: profile for name, profile in profiles.items() if profile.units}

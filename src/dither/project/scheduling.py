@@ -14,6 +14,7 @@ from dither.files import private_folder, writing_in
 from dither.ledger import Account, Approval
 from dither.project.declared import Declared
 from dither.release import Notify, Progress, Release
+from dither.release.store import AnswerStore
 from dither.spec import Days, Occurrence
 
 if TYPE_CHECKING:
@@ -35,36 +36,43 @@ def _receipt(declared: Declared, occurrence: Occurrence) -> Path:
 def _standing(declared: Declared, occurrence: Occurrence, account: Account, retry: bool) -> Step:
     step = Step(release=declared.name, period=str(occurrence.period), due=occurrence.due, status="due")
     charge, ready = account.occurrences.get(occurrence.key), declared.spec.ready
-    if charge and charge.release in account.labels:
-        delivered = _receipt(declared, occurrence).exists()
-        return replace(step, status="done" if delivered else "due", number=charge.release)
-    if charge and not retry:  # or a fault that recurs would be paid for each time that cron comes round
-        detail = f"Release {charge.release} was charged and did not finish. `dither run --retry` pays again."
+    if charge and charge.release in account.labels and _receipt(declared, occurrence).exists():
+        return replace(step, status="done", number=charge.release)
+    if charge and AnswerStore(declared.project._file.state / "answers").label(charge.release):
+        step = replace(step, number=charge.release)  # it has only to be written
+    elif charge and charge.release in account.labels and declared.output(occurrence).exists():
+        return replace(step, status="done", number=charge.release)
+    elif charge and not retry:  # or a fault that recurs would be paid for each time that cron comes round
+        detail = f"Release {charge.release} was charged, and has no stored answer. `dither run --retry` pays again."
         return replace(step, status="failed", detail=detail)
     if account.today < occurrence.due:
         return replace(step, status="later")
     if obstacle := declared.obstacle(account):
         return replace(step, status="unapproved", detail=obstacle)
-    if ready and not (declared.project.folder / Path(occurrence.fill(ready)).expanduser()).exists():
+    if (
+        ready
+        and not step.number
+        and not (declared.project.folder / Path(occurrence.fill(ready)).expanduser()).exists()
+    ):
         return replace(step, status="waiting", detail=f"Create {ready} once the period's data is complete.")
     return step
 
 
 def run(project: "Project", names: list[str], retry: bool, notify: Notify, progress: Progress) -> list[Step]:
-    releases = Declared.find(project, names)
     with writing_in(project.folder):
         turn = FileLock(private_folder(project._file.state) / "run.lock", mode=0o600).acquire()
     with turn:
-        return list(_steps(project, _in_order(releases), retry, notify, progress))
+        return list(_steps(project, names, retry, notify, progress))
 
 
 def _steps(
     project: "Project",
-    schedule: list[tuple[Declared, Occurrence]],
+    names: list[str],
     retry: bool,
     notify: Notify,
     progress: Progress,
 ) -> Iterator[Step]:
+    text, schedule = project._file.text(), _in_order(Declared.find(project, names))
     account = project._gate().account()
     broken: dict[
         str, Step
@@ -78,6 +86,8 @@ def _steps(
                     step, status="failed", detail=f"Not tried, as {broken[declared.name].period} failed."
                 )
             elif step.status == "due":
+                if project._file.text() != text:  # what was checked against the approval is out of date
+                    raise InputError("dither.toml was changed during the run. Run again.")
                 progress(f"{declared.name} for {step.period}", i / max(due, 1))
                 step = replace(
                     step, status="released", number=_produce(declared, occurrence, step.number, notify)
@@ -92,10 +102,7 @@ def _steps(
 
 
 def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notify: Notify) -> int | None:
-    project, output = (
-        declared.project,
-        declared.project.folder / Path(occurrence.fill(declared.spec.output)).expanduser(),
-    )
+    project, output = declared.project, declared.output(occurrence)
     with writing_in(output.parent):
         output.parent.mkdir(parents=True, exist_ok=True)
     release: Release
@@ -131,13 +138,20 @@ def look_ahead(project: "Project", names: list[str]) -> Forecast:
 
 
 def approve(
-    project: "Project", name: str, reason: str, until: str | date | None, by: str, revoke: bool
+    project: "Project",
+    name: str,
+    reason: str,
+    until: str | date | None,
+    by: str,
+    revoke: bool,
+    shown: str | None = None,
 ) -> None:
+    """`shown` is the digest of the plan that the approver has seen."""
     if not reason.strip():
         raise InputError("The ledger keeps the reason for an approval. Give one, with --reason.")
     account = project._gate().account()
     if revoke:  # the release need not be declared any more
-        name = next((known for known in account.approvals if known.casefold() == name.casefold()), name)
+        name = name.strip().casefold()
         if name not in account.approvals or account.approvals[name].digest is None:
             raise InputError(f"{name} has no approval to withdraw. `dither ledger` lists them.")
         withdrawn = Approval(name, None, by.strip(), reason.strip(), account.today)
@@ -146,5 +160,9 @@ def approve(
     if until is None:
         raise InputError("An approval needs an expiry, as in --until 2027-06-30.")
     (declared,) = Declared.find(project, [name])
+    if shown not in (None, declared.digest):
+        raise InputError(
+            f"{name} was changed after its label was shown, so nothing was approved. Look at it again."
+        )
     approval = declared.approval(account, by.strip(), reason.strip(), Days.parse(until).last)
     project._ledger.approve(approval, declared.typical.cost)

@@ -105,12 +105,14 @@ class Warehouse:
                 for other in readers[place]:
                     rival = self.spec.tables[other]
                     sheets = {folded(each.layout.sheet or "") for each in (table, rival)} - {""}
-                    if rival.ownership != table.ownership and not (
+                    if self.spec.ownership(other) != self.spec.ownership(name) and not (
                         file and Files(file).is_workbook and len(sheets) > 1
                     ):
                         raise InputError(
-                            f"{file.name if file else 'One frame'} cannot be both {other} ({rival.ownership}) and "
-                            f"{name} ({table.ownership}): the promise holds only if each row has one owner."
+                            f"{file.name if file else 'One frame'} cannot be both {other} "
+                            f"({self.spec.ownership(other)}) and "
+                            f"{name} ({self.spec.ownership(name)}): "
+                            "the promise holds only if each row has one owner."
                         )
                 readers[place].append(name)
 

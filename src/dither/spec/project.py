@@ -90,6 +90,15 @@ class ProjectSpec(Section):
     tables: dict[str, TableSpec]
     releases: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], ReleaseSpec] = Field(default_factory=dict)
 
+    @field_validator("releases")
+    @classmethod
+    def _distinct(cls, releases: dict[str, ReleaseSpec]) -> dict[str, ReleaseSpec]:
+        """The ledger knows a release by its name in lower case."""
+        named = {name.casefold(): release for name, release in releases.items()}
+        if len({(release.output, release.every) for release in named.values()}) < len(releases):
+            raise ValueError("two releases have the same name, or the same output")
+        return named
+
     @model_validator(mode="after")
     def _one_relation(self) -> Self:
         private = [table for table in self.tables.values() if not table.public]
@@ -133,7 +142,10 @@ class ProjectSpec(Section):
     def ownership(self, name: str) -> str:
         """Who owns a table's rows. The ledger keeps this, so that it cannot be edited afterwards."""
         table = self.tables[name]
-        return table.ownership + (f" at {table.time}" if self.unit.period and table.time else "")
+        if not (self.unit.period and table.time):
+            return table.ownership
+        written = table.columns[table.time].format  # another format could put the same row in another period
+        return f"{table.ownership} at {table.time}" + f" as {written}" * bool(written)
 
     def during(self, days: Days) -> "ProjectSpec":
         return self.model_copy(
