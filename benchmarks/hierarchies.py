@@ -15,13 +15,14 @@ from dither.project.hierarchies import hierarchy
 
 RUNS = 10
 LEVELS = {"Nation": [], "State": ["state"], "PUMA": ["state", "PUMA"]}
-VALUES = {
-    "SEX": range(1, 3),
-    "RAC1P": range(1, 10),
-    "HISP": range(5),
-    "AGEP": range(100),
-}  # the data dictionary's
-CASES = [(["SEX", "RAC1P"], 1), (["SEX", "RAC1P"], 0.1), (["AGEP", "RAC1P"], 1)]
+VALUES = {"SEX": range(1, 3), "RAC1P": range(1, 10), "AGEP": range(100)}  # from the data dictionary
+CASES = [
+    ("national2019", ["SEX", "RAC1P"], 1),
+    ("national2019", ["SEX", "RAC1P"], 0.1),
+    ("national2019", ["AGEP", "RAC1P"], 1),
+    ("ma2019", ["SEX", "RAC1P"], 1),
+    ("tx2019", ["SEX", "RAC1P"], 1),
+]
 SIZES = {"0": (0, 0), "1 to 4": (1, 4), "5 to 19": (5, 19), "20 or more": (20, np.inf)}
 
 
@@ -34,11 +35,14 @@ def _project(source: Path, folder: Path, values: dict[str, range]) -> dither.Pro
     return project
 
 
-def _leaves(people: pd.DataFrame, by: list[str], epsilon: float) -> pd.DataFrame:
+def _leaves(name: str, by: list[str], epsilon: float) -> pd.DataFrame:
     """For each run and cell of a PUMA: the truth, Dither's count, and the count with all noise on the leaves."""
+    source = need(DATA / "acs" / f"{name}.csv.gz")
+    people = pd.read_csv(source, usecols=["PUMA", *by])
+    people["state"] = people.PUMA.str[:2]
     areas = people[["state", "PUMA"]].drop_duplicates()
     with scratch() as folder:
-        project = _project(DATA / "acs" / "national2019.csv.gz", folder, VALUES)
+        project = _project(source, folder, VALUES)
         plan = hierarchy(project, "people", levels="state,PUMA", by=by, geography=areas, epsilon=epsilon)
         runs = [plan.release(seed=run).to_pandas().assign(run=run).dropna() for run in range(RUNS)]
     truth = people[["PUMA", *by]].value_counts().rename("truth").reset_index()
@@ -46,7 +50,9 @@ def _leaves(people: pd.DataFrame, by: list[str], epsilon: float) -> pd.DataFrame
     up, down = np.random.default_rng(0).geometric(1 - np.exp(-epsilon), (2, len(cells)))
     alone = cells.truth + up - down
     methods = {"Dither": cells["count"], "Leaves alone": alone, "Leaves alone, cut at 0": alone.clip(lower=0)}
-    return pd.concat(cells.assign(method=name, error=count - cells.truth) for name, count in methods.items())
+    return pd.concat(
+        cells.assign(method=title, error=count - cells.truth) for title, count in methods.items()
+    )
 
 
 def _rmse(cells: pd.DataFrame, keys: list[str]) -> str:
@@ -55,18 +61,16 @@ def _rmse(cells: pd.DataFrame, keys: list[str]) -> str:
 
 def accuracy() -> None:
     logging.getLogger("dither").setLevel(logging.ERROR)
-    people = pd.read_csv(need(DATA / "acs" / "national2019.csv.gz"), usecols=["PUMA", *VALUES])
-    people["state"] = people.PUMA.str[:2]
-    found = [(by, epsilon, _leaves(people, by, epsilon)) for by, epsilon in CASES]
+    found = [(case, _leaves(*case)) for case in CASES]
 
     def groups() -> Iterator[tuple[list[object], list[str], pd.DataFrame]]:
-        for by, epsilon, cells in found:
+        for (name, by, epsilon), cells in found:
             for method, own in cells.groupby("method"):
-                yield [" by ".join(by), epsilon, method], by, own
+                yield [name, " by ".join(by), epsilon, method], by, own
 
     print(f"Root-mean-square error of a cell / of an area's total, over {RUNS} runs.\n")
     table(
-        ["Columns", "Epsilon", "Method", *LEVELS],
+        ["File", "Columns", "Epsilon", "Method", *LEVELS],
         (
             [*case, *(f"{_rmse(cells, [*keys, *by])} / {_rmse(cells, keys)}" for keys in LEVELS.values())]
             for case, by, cells in groups()
@@ -74,7 +78,7 @@ def accuracy() -> None:
     )
     print("Mean error of a PUMA's cell, by its true count.\n")
     table(
-        ["Columns", "Epsilon", "Method", *SIZES],
+        ["File", "Columns", "Epsilon", "Method", *SIZES],
         (
             [*case, *(f"{cells.error[cells.truth.between(*size)].mean():+.2f}" for size in SIZES.values())]
             for case, _, cells in groups()
