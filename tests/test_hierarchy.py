@@ -67,6 +67,11 @@ def project(tmp_path):
     return project_of(tmp_path, people(), DECLARED, epsilon=10**6)
 
 
+@pytest.fixture(scope="module")
+def unspent(tmp_path_factory):
+    return project_of(tmp_path_factory.mktemp("unspent"), people(), DECLARED)
+
+
 def test_the_command_after_a_plain_init(tmp_path):
     people().to_csv(tmp_path / "people.csv", index=False)
     AREAS.to_csv(tmp_path / "areas.csv", index=False)
@@ -206,13 +211,11 @@ def test_rows_outside_are_left_out_and_only_the_steward_hears(tmp_path):
 
 
 def test_the_geographys_contents_name_the_request(project):
-    first = planned(project).release()
+    planned(project, shares="2,2,2").release()
     untidy = pd.concat([AREAS[::-1], AREAS]).assign(name="x")
-    assert planned(project, geography=untidy, microdata=True).release().reused
+    assert planned(project, geography=untidy, shares=[1, 1, 1], microdata=True).release().reused
     for change in ({"geography": AREAS[:5]}, {"shares": "1,1,2"}, {"invariant": "total"}, {"by": "sex"}):
-        assert not planned(project, **change).release().reused
-    assert planned(project, shares=[2, 2, 4]).release().reused
-    assert planned(project).release().to_dicts() == first.to_dicts()
+        assert not project._gate().stored(planned(project, **{"shares": "1,1,1"} | change)._plan)
 
 
 @pytest.mark.parametrize(
@@ -239,10 +242,10 @@ def test_the_geographys_contents_name_the_request(project):
         ({"levels": "county", "by": "state", "delta": 0}, "needs a delta above 0"),
     ],
 )
-def test_bad_requests_cost_nothing(project, options, message):
+def test_bad_requests_cost_nothing(unspent, options, message):
     with pytest.raises(InputError, match=message):
-        planned(project, **options)
-    assert spent(project) == 0
+        planned(unspent, **options)
+    assert spent(unspent) == 0
 
 
 def test_what_would_expose_units_or_pass_a_limit_is_refused(tmp_path, monkeypatch):

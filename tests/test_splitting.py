@@ -40,9 +40,14 @@ def split_project(folder, rows, unit=None):
     )
 
 
-@pytest.fixture
-def project(tmp_path):
-    return split_project(tmp_path, firms())
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return split_project(tmp_path_factory.mktemp("rows"), firms())
+
+
+@pytest.fixture(scope="module")
+def unspent(tmp_path_factory):
+    return split_project(tmp_path_factory.mktemp("firms"), firms(20), "firm")
 
 
 def noiseless(plan):
@@ -138,14 +143,14 @@ def test_a_public_table_can_give_the_keys(project, source):
         ),
     ],
 )
-def test_what_would_break_the_policy_is_refused(tmp_path, sql, remedy):
-    project = split_project(tmp_path, firms(20), "firm")
+def test_what_would_break_the_policy_is_refused(unspent, sql, remedy):
     with pytest.raises(InputError, match=remedy):
-        project.query(sql, rho=1)
-    assert spent(project) == 0
+        unspent.query(sql, rho=1)
+    assert spent(unspent) == 0
 
 
-def test_a_key_that_repeats_after_planning_stops_the_release(project):
+def test_a_key_that_repeats_after_planning_stops_the_release(tmp_path):
+    project = split_project(tmp_path, firms(20))
     plan = project.query("SELECT SUM(pay) FROM t JOIN trades USING (code)", rho=1)
     TRADES.assign(code=0).to_parquet(project.folder / "trades.parquet")
     with pytest.raises(ReleaseError, match="now repeats a key"):
