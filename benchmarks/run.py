@@ -3,10 +3,12 @@
 import sys
 
 import auditing
+import hierarchies
 import intervals
 import noise
 import page_views
 import real_queries
+import streams
 import synthesis
 from common import Skip
 
@@ -17,6 +19,8 @@ BENCHMARKS = {
     "scale": page_views.scale,
     "real-queries": real_queries.main,
     "intervals": intervals.main,
+    "hierarchies": hierarchies.main,
+    "streams": streams.main,
     "synth-aim": synthesis.beside_aim,
     "synth-raw": synthesis.raw,
     "synth-scale": synthesis.scale,

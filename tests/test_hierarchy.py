@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_neighbours, cli, project_of, run, spent
+from support import assert_neighbours, cli, edit, project_of, run, spent
 
 import dither
 from dither.audit.replay import Recording
@@ -340,3 +340,15 @@ def test_the_top_beats_noise_on_the_leaves_and_margins_hold(tmp_path):
     assert np.sqrt(np.mean(errors[0] ** 2)) < 0.7 * on_leaves_alone
     for error, expected in zip(errors, plan.label.accuracy, strict=True):
         assert np.mean(np.abs(error) <= expected.margin) > 0.9 > np.mean(np.abs(error) <= expected.margin / 2)
+
+
+def test_an_invariant_limits_what_every_label_promises_and_no_policy_allows_one(project):
+    earlier = project.query("SELECT COUNT(*) FROM t", epsilon=0.1).release().label
+    exact = released(project, invariant="state", epsilon=0.1)[0].label
+    now = project.label(earlier.release)
+    assert earlier.risk.best_guess < 1 == now.risk.best_guess and now.invariants == exact.invariants
+    assert "exact-invariants" in [finding.id for finding in project.check(data=False).findings]
+    (project.folder / "policy.toml").write_text("limits = [{ epsilon = 1000 }]")
+    edit(project, lambda document: document["budget"].update(policy="policy.toml"))
+    with pytest.raises(dither.BudgetError, match="no policy allows"):
+        released(project, invariant="total", epsilon=0.1)

@@ -78,7 +78,6 @@ def review_project(gate: Gate, read_data: bool) -> Review:
         Guarantee.of(account.lifetime or account.budget),
         not account.lifetime and account.period,
     )
-    exact = [item for label in account.labels.values() for item in label["invariants"]]
     columns = [table.unit for table in spec.tables.values() if table.unit]
     deployment = Deployment.model_construct(
         unit=columns[0] if columns else spec.unit.name,
@@ -90,7 +89,7 @@ def review_project(gate: Gate, read_data: bool) -> Review:
         delta=budget.delta,
         reason=(spec.budget.reason or "").strip(),
         trust="central",
-        invariants=tuple(dict.fromkeys([*spec.sharing.invariants, *exact])),
+        invariants=tuple(dict.fromkeys([*spec.sharing.invariants, *account.invariants])),
         seeded=any(charge.seeded for charge in account.charges),
     )
     fixes = _PROJECT_FIXES | ({"no-horizon": _LIFETIME} if endless else {})

@@ -113,7 +113,9 @@ def summarise(release: spine.Release) -> None:
         left = f"Over {label.horizon.span}, each {label.unit.name} has now lost {label.horizon.total.loss}"
     cost = f"nothing: this is the stored answer of {label.date[:10]} (--fresh buys a new one)"
     accuracy = (
-        [f"{item.column}: {item.description}" for item in label.accuracy] if label.kind == "query" else []
+        [f"{item.column}: {item.description}" for item in label.accuracy]
+        if label.kind in ("query", "hierarchy")
+        else []
     )
     each = f" for {label.unit.period}" * bool(label.horizon and not release.reused)
     paid = f"Cost {cost if release.reused else label.guarantee.loss}{each}. {left}."

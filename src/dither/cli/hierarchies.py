@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import dither
-from dither.cli.options import HERE, Delta, DryRun, Epsilon, Folder, Fresh, Output, Rho
+from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Output, Rho
 from dither.cli.releases import Table
 from dither.errors import InputError
 
@@ -38,6 +38,7 @@ def hierarchy(
         Path | None,
         Option("--measurements", metavar="FILE", help="Also write the unbiased noisy counts, for free."),
     ] = None,
+    during: During = None,
     fresh: Fresh = False,
     dry_run: DryRun = False,
     project: Folder = HERE,
@@ -48,7 +49,6 @@ def hierarchy(
     """
     from dither.cli import console
     from dither.files import TABLE_SUFFIXES, Files
-    from dither.project import hierarchies
 
     opened = dither.open(project)
     wanted = {"counts": output, "microdata": microdata, "measurements": measurements}
@@ -58,8 +58,7 @@ def hierarchy(
     areas = Files(geography.expanduser().absolute())
     if len(set(map(Path.resolve, paths.values()))) < len(paths) or any(map(areas.would_read, paths.values())):
         raise InputError("The geography and each output need a file of their own. Write somewhere else.")
-    plan = hierarchies.hierarchy(
-        opened,
+    plan = opened.hierarchy(
         table,
         levels=levels,
         geography=geography,
@@ -71,6 +70,7 @@ def hierarchy(
         invariant=invariant,
         microdata=bool(microdata),
         measurements=bool(measurements),
+        during=during,
     )
     if dry_run:
         print(plan.describe(fresh=fresh))

@@ -18,7 +18,7 @@ from dither.experimental.results import table_of
 from dither.mechanisms import Meter
 from dither.mechanisms.mechanism import inside_plan
 from dither.noise import SeededSource
-from dither.project.project import During
+from dither.project.tables import During
 from dither.relational import PrivateData, Units
 from dither.relational.units import Row
 from dither.release import Accuracy, Answer, Outcome, Plan, Progress

@@ -87,7 +87,7 @@ class Delimited:
         cell = rf'(?:"(?:[^"]++|"")*+"|[^"\n{mark}]*+)'
         well_quoted = re.compile(rf"{cell}(?:{mark}{cell}){{{gaps}}}\n").fullmatch
         start = re.escape(next(filter(None, self.header)).split('"')[0])
-        unusual = re.compile(rf'[-{SPACES}"{mark}]*+(?:$|{start}|{_TOTAL})', re.IGNORECASE).match
+        unusual = re.compile(rf'[-{SPACES}"{mark}]*+(?:$|(?:{start}|{_TOTAL})(?!\w))', re.IGNORECASE).match
         writer = csv.writer(copy, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
         write, last = copy.write, 0
         for number, line in self._lines:

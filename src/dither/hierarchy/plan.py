@@ -19,7 +19,7 @@ from fractions import Fraction
 import numpy as np
 
 from dither.accounting import round_down
-from dither.files import Table, column_of
+from dither.files import Note, Table, column_of
 from dither.hierarchy import describing, discovery, estimating, tables
 from dither.hierarchy.design import Columns, Design
 from dither.hierarchy.discovery import Limit, Values
@@ -34,6 +34,7 @@ from dither.spec import ColumnSpec
 WHOLE = "total"  # the name of the top level
 MAX_COUNTS = 15_000_000
 _VALUES_SHARE, _LIMIT_SHARE = Fraction(15, 100), Fraction(8, 100)
+_ALARMING = 0.1  # a share of rows outside the geography that suggests codes which do not match
 _CLEARLY = 4.5  # deviations
 
 
@@ -68,6 +69,19 @@ class HierarchyPlan(Plan):
     @property
     def titles(self) -> list[str]:
         return [WHOLE, *self.geography.leaves.names]
+
+    def diagnose(self, data: PrivateData) -> list[Note]:
+        notes = [
+            Note(f"This publishes {item} exactly, which no budget protects.", True)
+            for item in self.invariants
+        ]
+        outside, rows = self.placing.outside(data)
+        alarming = outside > _ALARMING * rows
+        text = (
+            f"{outside:,} of {rows:,} rows match no area of {self.geography.name} by "
+            f"{', '.join(self.placing.keys.names)}, and are left out.{' Do both files use the same codes?' * alarming}"
+        )
+        return [Note(text, alarming), *notes] if outside else notes
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         generator, geography = meter.public_generator(), self.geography

@@ -97,7 +97,13 @@ class Account:
                 self.tables[facts["name"]] = facts["ownership"]
             case "charge":
                 days = Days.parse(entry.periods) if entry.periods else None
-                claim = Claim(entry.loss, days, facts.get("each", False), entry.reservation)
+                claim = Claim(
+                    entry.loss,
+                    days,
+                    facts.get("each", False),
+                    entry.reservation,
+                    tuple(facts.get("invariants", ())),
+                )
                 self.charges.append(
                     Charge(
                         len(self.charges) + 1,
@@ -148,6 +154,10 @@ class Account:
     def occurrences(self) -> dict[str, Charge]:
         """The latest charge for each period of a declared release."""
         return {charge.claim.occurrence: charge for charge in self.charges if charge.claim.occurrence}
+
+    @property
+    def invariants(self) -> list[str]:
+        return list(dict.fromkeys(item for charge in self.charges for item in charge.claim.invariants))
 
     def reserved(self) -> dict[str, list[Claim]]:
         """What each approval that is in force still holds."""

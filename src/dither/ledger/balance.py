@@ -23,6 +23,7 @@ class Claim:
     days: Days | None = None
     each: bool = False  # every period gets noise of its own
     occurrence: str | None = None  # of a declared release
+    invariants: tuple[str, ...] = ()  # what it publishes exactly, which no budget covers
 
 
 @dataclass

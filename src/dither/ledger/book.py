@@ -93,7 +93,8 @@ class Ledger:
             person = account.person_cost(claim)
             policy(account, person)
             details = {"kind": kind, "request": request, "fingerprint": fingerprint, "seeded": seeded}
-            more = {"each": claim.each, "person": _exact(person)} if account.period else {}
+            more: dict[str, Any] = {"each": claim.each, "person": _exact(person)} if account.period else {}
+            more |= {"invariants": claim.invariants} if claim.invariants else {}
             periods = str(claim.days) if claim.days else None
             _append(
                 database,

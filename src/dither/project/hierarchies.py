@@ -1,18 +1,17 @@
 """Planning nested tables that add up."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dither.accounting import Amount
 from dither.hierarchy import HierarchyPlan, plan_hierarchy
 from dither.project.planned import Plan
-from dither.project.tables import Source, origin_of
+from dither.project.tables import During, Source, origin_of
 from dither.release import Notify, Progress, Release, log_diagnostic
 
 if TYPE_CHECKING:
     from dither.project.project import Project
-
-_ALARMING = 0.1  # a share of rows outside the geography that suggests codes which do not match
 
 
 def hierarchy(
@@ -29,12 +28,13 @@ def hierarchy(
     invariant: str | None = None,
     microdata: bool = False,
     measurements: bool = False,
+    during: During = None,
 ) -> Plan:
     """Plan counts for every area of a public geography, in which children add up to their parents.
 
     `microdata` and `measurements` add tables of those names to `counts`, and cost nothing.
     """
-    warehouse = project._gate().warehouse
+    warehouse = project._gate(during).warehouse
     plan = plan_hierarchy(
         warehouse,
         table,
@@ -46,7 +46,7 @@ def hierarchy(
         invariant=invariant,
         extras=["microdata"] * microdata + ["measurements"] * measurements,
     )
-    return _Hierarchy(plan, warehouse.spec, project._gate)
+    return _Hierarchy(plan, warehouse.spec, partial(project._gate, during))
 
 
 def _listed(given: str | Sequence[Any]) -> list[Any]:
@@ -68,26 +68,6 @@ class _Hierarchy(Plan):
         notify: Notify = log_diagnostic,
         progress: Progress | None = None,
     ) -> Release:
-        if fresh or seed is not None or not self._gate.stored(self._plan):
-            self._tell_steward(notify)
         return self._plan.with_extras(
             super().release(fresh=fresh, seed=seed, notify=notify, progress=progress)
         )
-
-    def _tell_steward(self, notify: Notify) -> None:
-        gate, plan = self._gate, self._plan
-        gate.admit(gate.claim(plan))
-        placing = plan.placing
-        with gate.warehouse.check({placing.table: placing.keys.names}) as checked:
-            outside, rows = placing.outside(checked.data)
-        if outside:
-            alarming = outside > _ALARMING * rows
-            notify(
-                f"{outside:,} of {rows:,} rows match no area of {plan.geography.name} by "
-                f"{', '.join(placing.keys.names)}, and are left out."
-                + " Do both files use the same codes?"
-                * alarming,
-                alarming,
-            )
-        for invariant in plan.invariants:
-            notify(f"This publishes {invariant} exactly, which no budget protects.", True)

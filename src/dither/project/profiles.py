@@ -19,10 +19,7 @@ def known_profiles(gate: Gate) -> dict[str, Profile]:
                 released = gate.recall(number)._table(None, intervals=False)
             except InputError:  # a lost profile costs some accuracy, and should not stop the project
                 continue
-            profile = profiles.setdefault(name, Profile())
-            before, profile.units = profile.units, 0
-            profile.learn(released, str(tables[name].version or ""))
-            profile.units = profile.units * share or before
+            profiles.setdefault(name, Profile()).learn(released, str(tables[name].version or ""), share)
     return {name: profile for name, profile in profiles.items() if profile.units}
 
 

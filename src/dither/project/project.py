@@ -16,7 +16,7 @@ from dither.project import editing, hierarchies
 from dither.project.planned import Plan
 from dither.project.profiles import known_profiles
 from dither.project.projectfile import ProjectFile
-from dither.project.tables import PathLike, Source, origin_of
+from dither.project.tables import During, PathLike, Source, origin_of
 from dither.project.verifying import verification
 from dither.query import plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
@@ -30,9 +30,6 @@ if TYPE_CHECKING:  # a release has no need of these, so they are imported when t
     from dither.advice.reviewing import Review
     from dither.advice.tradeoff import TradeOff
     from dither.project.streams import Stream
-
-During = str | date | None
-"""A day, week, month or year, or a range of them: `2026-03-14`, `2026-W11`, `2026-01..2026-03`."""
 
 
 def open(project: PathLike = ".", *, tables: Mapping[str, Source] | None = None) -> "Project":

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from dither.spec.toml import problems
 PathLike = str | os.PathLike[str]
 Source = Any
 """The path of a file or folder, a pattern of paths, or a pandas, Polars or Arrow table."""
+
+During = str | date | None
+"""A day, week, month or year, or a range of them: `2026-03-14`, `2026-W11`, `2026-01..2026-03`."""
 
 _UNNAMED = "data"
 

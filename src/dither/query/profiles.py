@@ -26,8 +26,11 @@ class Profile:
     ranges: dict[str, Range] = field(default_factory=dict)
     found: dict[str, dict[str | None, float]] = field(default_factory=dict)  # keys as text, and their weights
 
-    def learn(self, released: Table, version: str) -> None:
-        """Add a profile's table, unless it was of another version of the data. Later ones replace earlier."""
+    def learn(self, released: Table, version: str, share: float = 1) -> None:
+        """Add a profile's table, unless it was of another version of the data. Later ones replace earlier.
+
+        `share` is how much of what was profiled is now to be read.
+        """
         facts: dict[str | None, dict[str, float]] = {}
         keys: dict[str, dict[str | None, float]] = {}
         rows = released.rows()
@@ -39,7 +42,7 @@ class Profile:
             elif estimate is not None:
                 facts.setdefault(column, {})[fact] = estimate
         whole = facts.pop(None)
-        self.units, self.rows_per_unit = whole["units"], whole["rows per unit, at most"]
+        self.units, self.rows_per_unit = share * whole["units"], whole["rows per unit, at most"]
         self.found |= keys
         for column, seen in facts.items():
             self.ranges[column or ""] = Range(seen["low"], seen["centre"], seen["high"], seen["noise"])

@@ -15,7 +15,7 @@ import duckdb
 import numpy as np
 from filelock import FileLock
 
-from dither.errors import InputError, LedgerError, ReleaseError, WithheldError
+from dither.errors import BudgetError, InputError, LedgerError, ReleaseError, WithheldError
 from dither.files import private_folder, reserve, scratch_folder, writing_in
 from dither.ledger import Account, Charge, Claim, Ledger, Policy, no_policy
 from dither.mechanisms import Meter
@@ -145,12 +145,16 @@ class Gate:
             raise InputError("--each is for a unit with a period. Here, group by the time column instead.")
         if days and not any(map(spec.is_timed, plan.reads)):
             raise InputError('--during needs a time column. Name one in dither.toml, as time = "COLUMN".')
-        return Claim(plan.cost, days, self.each, self.occurrence)
+        return Claim(plan.cost, days, self.each, self.occurrence, tuple(plan.invariants))
 
     def admit(self, claim: Claim) -> None:
         """Raise whatever would refuse the charge now."""
         account = self.account()
         account.require(claim)
+        if claim.invariants and self.policy is not no_policy:
+            raise BudgetError(
+                "An exact total has no limit on its loss, so no policy allows one. Nothing was spent."
+            )
         self.policy(account, account.person_cost(claim))
 
     def preview(self, plan: Plan, *, fresh: bool = False) -> Label:

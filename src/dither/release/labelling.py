@@ -62,7 +62,7 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, claim: Claim,
         accounting=_accounting(account, claim),
         accuracy=list(plan.accuracy),
         notes=[*plan.notes, *_time_notes(account, claim)],
-        invariants=_invariants(account, [*spec.sharing.invariants, *plan.invariants]),
+        invariants=list(dict.fromkeys([*spec.sharing.invariants, *account.invariants, *plan.invariants])),
         not_protected=not_protected,
     )
 
@@ -100,13 +100,8 @@ def up_to_date(label: Label, account: Account) -> Label:
     """The label with today's total and budget, so that it never shows less than has been spent."""
     assert label.release is not None
     totals = _totals(account, account.charges[label.release - 1].claim, to_pay=False)
-    return label.model_copy(update={**totals, "invariants": _invariants(account, label.invariants)})
-
-
-def _invariants(account: Account, own: list[str]) -> list[str]:
-    """An exact figure in any release limits what every label can promise."""
-    return list(
-        dict.fromkeys([*own, *(item for label in account.labels.values() for item in label["invariants"])])
+    return label.model_copy(
+        update={**totals, "invariants": list(dict.fromkeys([*label.invariants, *account.invariants]))}
     )
 
 
@@ -116,6 +111,13 @@ def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
     risk = Risk.of(Guarantee.of(balance.person), account.unit, _never_seeded(account))
     if "split" in account.terms and risk.holds:
         risk = risk.model_copy(update={"sentence": f"{risk.sentence} {_SLIDING}"})
+    if (claim.invariants or account.invariants) and risk.holds:
+        sentence = (
+            f"This project publishes exact totals, so an attacker who knows everything else can tell whether one "
+            f"{account.unit} is in the data. What else is true of one is still protected, though less than the "
+            "figures here say if there are other releases."
+        )
+        risk = risk.model_copy(update={"best_guess": 1, "true_positive_rate": 1, "sentence": sentence})
     horizon = None
     if account.period:
         read = [each.days for each in (claim, *(charge.claim for charge in account.charges)) if each.days]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dither.accounting import Loss
+from dither.files import Note
 from dither.mechanisms import Meter
 from dither.relational import Audience, PrivateData, Reads
 from dither.release.label import Accuracy
@@ -49,6 +50,10 @@ class Plan(ABC):
     @abstractmethod
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         """Measure through the meter, then post-process. No value in the data may make this raise."""
+
+    def diagnose(self, data: PrivateData) -> Sequence[Note]:
+        """What the steward should know before the charge, beyond the checks on the files."""
+        return ()
 
     def reuse(self, stored: Release) -> Release:
         """A stored answer to the same request, in the form that this plan's output options ask for."""

@@ -15,7 +15,7 @@ def log_diagnostic(message: str, serious: bool) -> None:
 
 
 def tell_steward(plan: Plan, checked: Checked, notify: Notify) -> None:
-    for note in checked.notes:
+    for note in (*checked.notes, *plan.diagnose(checked.data)):
         notify(*note)
     if checked.units < plan.units_needed:
         notify(

@@ -26,7 +26,7 @@ def sharing(label: Label) -> list[tuple[str, str | None]]:
 
 def plain_words(label: Label) -> str:
     return label.risk.sentence + " Some figures are also published exactly, and can reveal more." * bool(
-        label.invariants
+        label.invariants and label.risk.best_guess < 1
     )
 
 
