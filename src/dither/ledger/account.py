@@ -74,6 +74,7 @@ class Account:
     charges: list[Charge] = field(default_factory=list)
     labels: dict[int, dict[str, Any]] = field(default_factory=dict)  # of the releases that finished
     approvals: dict[str, Approval] = field(default_factory=dict)  # the latest of each declared release
+    steps: dict[int, list[str]] = field(default_factory=dict)  # of each stream, a random mark for each
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "Account":
@@ -119,6 +120,8 @@ class Account:
                 )
             case "label":
                 self.labels[facts["release"]] = facts
+            case "step":
+                self.steps.setdefault(facts["release"], []).append(facts["mark"])
             case "approval":
                 self.approvals[str(entry.reservation)] = Approval.of(entry)
             case _:

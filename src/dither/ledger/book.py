@@ -113,6 +113,14 @@ class Ledger:
             if charge.release not in account.labels:
                 _append(database, "label", account.relation, charge.cost - charge.cost, label, charge.time)
 
+    def record_step(self, charge: Charge, step: int, mark: str, time: str) -> None:
+        """A step of the stream that `charge` paid for. Each is marked once, in order."""
+        with self._transaction(write=True) as (database, account):
+            if len(account.steps.get(charge.release, ())) != step - 1:
+                raise LedgerError(f"Step {step} is not the next of release {charge.release}. {_RESTORE}")
+            details = {"release": charge.release, "mark": mark}
+            _append(database, "step", account.relation, charge.cost - charge.cost, details, time)
+
     def record_table(self, name: str, ownership: str) -> None:
         with self._transaction(write=True) as (database, account):
             if account.tables.get(name, ownership) != ownership:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from dither.accounting import Currency, Loss
 
-Kind = Literal["open", "raise", "table", "charge", "label", "approval"]
+Kind = Literal["open", "raise", "table", "charge", "label", "approval", "step"]
 
 
 @dataclass(frozen=True)
