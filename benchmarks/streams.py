@@ -1,9 +1,11 @@
 """A stream's error over 365 steps beside Gaussian cumulative releases, and its time for a million events a batch."""
 
 from fractions import Fraction
+from pathlib import Path
 
 import duckdb
 import numpy as np
+import tomlkit
 from common import DITHER, scratch, table, timed
 
 import dither
@@ -12,7 +14,7 @@ from dither.mechanisms.continual import Increments, ResumedMeter
 from dither.noise import Source, discrete_gaussian
 from dither.project.streams import Stream
 
-STEPS, KEYS = 365, 1000
+STEPS, KEYS = 365, 400
 EPSILON, DELTA = Fraction(1), Fraction(1, 10**9)
 LIMITS = [(1, 1, 1), (3, 20, 20), (3, 20, 1), (1, 365, 1)]  # keys, rows and rows in a batch
 
@@ -47,70 +49,58 @@ def cumulative_error(limits: tuple[int, int, int]) -> float:
     return float(np.sqrt(np.mean(discrete_gaussian(Source(), noise.variance, STEPS * KEYS) ** 2.0)))
 
 
-def error() -> None:
-    with scratch() as folder:
-        (folder / "events.csv").write_text("user,declared,found\n1,1,a\n")
-        project = dither.init(
-            folder / "events.csv", unit="user", epsilon=1, project=folder, notify=lambda *_: None
-        )
-        settings, old = folder / "dither.toml", 'declared = { type = "integer"'
-        settings.write_text(settings.read_text().replace(old, f"{old}, values = {list(range(KEYS))}"))
-
-        def row(limits: tuple[int, int, int]) -> list[object]:
-            theirs, ours = (
-                cumulative_error(limits),
-                [stream_error(project, by, limits) for by in ("declared", "found")],
-            )
-            return [*limits, f"{theirs:,.0f}", *(f"{one:,.1f} ({theirs / one:.1f}x)" for one in ours)]
-
-        header = ["Keys", "Rows", "In a batch", "Cumulative", "Stream, declared keys", "Stream, keys found"]
-        table(header, map(row, LIMITS))
+def events_project(folder: Path) -> dither.Project:
+    """Only the declaration matters, as a stream's rows come in batches."""
+    (folder / "events.csv").write_text("user,declared,page,seconds\nu1,1,a,1\n")
+    project = dither.init(
+        folder / "events.csv", unit="user", epsilon=2, delta="2e-9", project=folder, notify=lambda *_: None
+    )
+    settings = tomlkit.parse((folder / "dither.toml").read_text())
+    columns = settings["tables"]["events"]["columns"]
+    columns["declared"]["values"], columns["seconds"]["bounds"] = list(range(KEYS)), [0, 600]
+    (folder / "dither.toml").write_text(tomlkit.dumps(settings))
+    return project
 
 
-def speed() -> None:
-    """Each batch has its own million events, from 2 million users, on pages whose popularity falls as 1 / rank."""
-    with scratch() as folder:
-        days = [folder / f"day{day}.csv" for day in range(1, 6)]
-        for seed, day in enumerate(days):
-            duckdb.execute(
-                f"""
-                COPY (
-                    SELECT 'u' || hash(i, {seed}, 'user') % 2000000 AS user,
-                        'page ' || floor(1e6 ** (hash(i, {seed}, 'page') / 2 ** 64))::BIGINT AS page,
-                        hash(i, {seed}, 'time') % 600 AS seconds
-                    FROM range(1000000) t(i)
-                ) TO '{day}'
-                """
-            )
-        project = dither.init(
-            {"views": days[0]}, unit="user", epsilon=2, project=folder, notify=lambda *_: None
-        )
-        settings, old = folder / "dither.toml", 'seconds = { type = "integer"'
-        settings.write_text(settings.read_text().replace(old, f"{old}, bounds = [0, 600]"))
-        stream = Stream(project, "views")
-        stream.plan(
-            "views", steps=STEPS, by="page", sums="seconds", max_keys=4, max_rows=5, epsilon=2
-        ).release()
+def error_row(project: dither.Project, limits: tuple[int, int, int]) -> list[object]:
+    theirs, ours = (
+        cumulative_error(limits),
+        [stream_error(project, by, limits) for by in ("declared", "page")],
+    )
+    return [*limits, f"{theirs:,.0f}", *(f"{one:,.1f} ({theirs / one:.1f}x)" for one in ours)]
 
-        def row(day: object) -> list[object]:
-            usage = timed(
-                *DITHER, "stream", "add", "views", day, "-o", folder / "totals.csv", "--project", folder
-            )
-            status = stream.status()
-            return [
-                status["taken"],
-                f"{status['keys']:,}",
-                f"{usage.wall:.1f}",
-                f"{usage.cpu:.1f}",
-                f"{usage.peak_gb:.2f}",
-            ]
 
-        table(["Step", "Keys shown", "Wall s", "CPU s", "Peak GB"], map(row, days))
+def time_row(project: dither.Project, day: int) -> list[object]:
+    """A million events in a .csv file, from 2 million users with text ids. Pages are as popular as 1 / rank."""
+    batch, output = project.folder / f"day{day}.csv", project.folder / "totals.csv"
+    duckdb.execute(
+        f"""
+        COPY (
+            SELECT 'u' || hash(i, {day}, 'user') % 2000000 AS user, 1 AS declared,
+                'page ' || floor(1e6 ** (hash(i, {day}, 'page') / 2 ** 64))::BIGINT AS page,
+                hash(i, {day}, 'time') % 600 AS seconds
+            FROM range(1000000) t(i)
+        ) TO '{batch}'
+        """
+    )
+    usage = timed(*DITHER, "stream", "add", "views", batch, "-o", output, "--project", project.folder)
+    shown = Stream(project, "views").status()["keys"]
+    return [day, f"{shown:,}", f"{usage.wall:.1f}", f"{usage.cpu:.1f}", f"{usage.peak_gb:.2f}"]
 
 
 def main() -> None:
-    error()
-    speed()
+    with scratch() as folder:
+        project = events_project(folder)
+        header = ["Keys", "Rows", "In a batch", "Cumulative", "Stream, keys declared", "Stream, keys found"]
+        table(header, (error_row(project, limits) for limits in LIMITS))
+        stream = Stream(project, "views")
+        stream.plan(
+            "events", steps=STEPS, by="page", sums="seconds", max_keys=4, max_rows=5, epsilon=2
+        ).release()
+        table(
+            ["Step", "Keys shown", "Wall s", "CPU s", "Peak GB"],
+            (time_row(project, day) for day in (1, 2, 3)),
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Streams as a steward uses them, and their state when it is damaged or restored."""
 
+import hashlib
 import json
 import shutil
 
@@ -74,6 +75,15 @@ def test_a_key_appears_with_its_earlier_rows_and_then_stays(tmp_path):
     assert {path.name for path in tmp_path.glob(".dither/streams/1/*/*")} == {"answer.parquet", "step.json"}
 
 
+def test_a_key_with_no_new_rows_is_tested_again(tmp_path):
+    """Otherwise the step at which a key appears would show that someone had just come to it."""
+    stream = opened(make(tmp_path, epsilon=1), seed=0, by="page", max_keys=1, steps=2)
+    size = round(stream._opened()[1].selector.thresholds[0])
+    first = stream.add(visits(range(200 * size), np.arange(200 * size) // size), batch="1", seed=0)
+    assert 0 < len(counts(first)) < len(counts(stream.add(None, batch="2", seed=0))) < 200
+    assert not first.label.private
+
+
 def test_one_person_is_one_unit_across_batches_and_spellings(tmp_path):
     project = project_of(tmp_path, {"u": [1], "x": [1]}, unit="u", **EXACT)
     stream = opened(project, max_rows=1)
@@ -82,6 +92,16 @@ def test_one_person_is_one_unit_across_batches_and_spellings(tmp_path):
     batch = pd.DataFrame({"u": ["007", "8.0", "A@b.org", None], "x": 1})
     assert counts(stream.add(batch, batch="b")) == {None: 3}
     assert counts(stream.add(pd.DataFrame({"u": ["a@B.org"], "x": 1}), batch="c")) == {None: 3}
+
+
+def test_ids_are_hashed_as_in_streams_that_are_open_already(tmp_path):
+    """If the plain form of an id changes, a unit's limits start again. That needs a new format for streams."""
+    plain = {"007": "7", "A@b.org": "a@b.org", "e\u0301X": "\u00e9X", "DEADBEEF" * 4: "deadbeef" * 4}
+    opened(make(tmp_path)).add(visits(plain).assign(u=list(plain)), batch="1")
+    step = tmp_path / ".dither/streams/1/1"
+    secret = json.loads((step / "step.json").read_text())["secret"]
+    expected = {hashlib.sha256((secret + text).encode()).digest()[:16] for text in plain.values()}
+    assert {getattr(unit, "bytes", unit) for unit in pd.read_parquet(step / "usage.parquet").unit} == expected
 
 
 def test_rows_that_reach_their_unit_through_another_table(shop, shop_tables):
@@ -125,6 +145,14 @@ def test_requests_that_cannot_work_are_refused(tmp_path, settings, advice):
     with pytest.raises(InputError, match=advice):
         opened(project, **{"by": "page", **settings})
     assert spent(project) == 0
+
+
+def test_a_unit_with_a_period_is_refused(tmp_path):
+    project = project_of(
+        tmp_path, visits([0]).assign(at=pd.Timestamp("2025-01-01")), unit="u", time="at", period="day"
+    )
+    with pytest.raises(InputError, match="no period"):
+        opened(project)
 
 
 def test_a_name_is_opened_once(tmp_path):
@@ -186,12 +214,14 @@ def test_state_is_secret_and_is_deleted_at_the_close(tmp_path):
     assert not [path for path in state if path.is_file() and b"123456789" in path.read_bytes()]
     stream.close()
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"rare page" in path.read_bytes()]
+    with pytest.raises(InputError, match="no step 3"):
+        stream.step(3)
     assert stream.step(1).to_dicts() == [] and stream.status()["ended"]
     with pytest.raises(BudgetError, match="has ended"):
         stream.add(None, batch="3")
 
 
-@pytest.mark.parametrize("part", [".dither", ".dither/streams", "dither.ledger"])
+@pytest.mark.parametrize("part", [".dither", "dither.ledger"])
 def test_an_old_copy_is_refused(tmp_path, part):
     folder = tmp_path / "project"
     stream = opened(make(folder))

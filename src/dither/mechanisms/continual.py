@@ -23,8 +23,7 @@ from dither import noise
 from dither.accounting import Gaussian, Loss, round_up, sqrt_down
 from dither.errors import MeterError
 from dither.mechanisms.factorisation import SCALE, Factorisation
-from dither.mechanisms.meter import Meter, Step
-from dither.mechanisms.values import Bounded, Keys
+from dither.mechanisms.values import Keys
 from dither.noise.source import WORD_LIMIT
 
 Numbers = NDArray[np.int64]
@@ -119,12 +118,6 @@ def rho_for_noise(allowance: Loss) -> Loss:
         return allowance
     delta = min(allowance.delta, allowance.amount / 20_000, Fraction(1, 4))
     return Loss("rho", (sqrt_down(allowance.amount) - 1 / sqrt_down(1 / (2 * delta))) ** 2, delta)
-
-
-def reserve(meter: Meter, cost: Loss, purpose: str) -> None:
-    """Pay now for all the steps of a counter or, with some delta, of a selector. Nothing is measured."""
-    step = Step(purpose, NAME + " with a threshold" * bool(cost.delta), cost)
-    meter._measure(step, Bounded(np.zeros(0, np.int64), 1, 2), lambda _: None)
 
 
 class ResumedMeter:

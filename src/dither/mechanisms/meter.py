@@ -160,12 +160,16 @@ class Meter:
         return Step(purpose, name, Loss(self._left.currency, amount, delta))
 
     def _measure(self, step: Step, private: Private, sample: Callable[[noise.Source], Output]) -> Output:
+        self.reserve(step)
+        return self._draw(step, private, sample)
+
+    def reserve(self, step: Step) -> None:
+        """Pay for a mechanism. Called by itself, this pays for one that a stream will run later."""
         cost = step.cost
         if cost.amount <= 0 or cost.delta < 0 or not self._left.covers(cost):
             raise MeterError(f"{step.purpose} would cost {cost}, and the plan has {self._left} left")
         self._left -= cost
         self.steps.append(step)
-        return self._draw(step, private, sample)
 
     def _draw(self, step: Step, private: Private, sample: Callable[[noise.Source], Output]) -> Output:
         return sample(self.__source)

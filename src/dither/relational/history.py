@@ -199,9 +199,11 @@ class History:
             FROM units LEFT JOIN (SELECT owner, count(*) AS held FROM spent GROUP BY owner) USING (owner)
             WHERE wanted > room;
             CREATE TABLE kept AS
-            WITH refused AS (
-                SELECT owner, key
-                FROM pairs JOIN crowded USING (owner) ANTI JOIN spent USING (owner, key) JOIN keys USING (key)
+            WITH wishes AS (FROM pairs JOIN crowded USING (owner) ANTI JOIN spent USING (owner, key)),
+            refused AS (
+                SELECT owner, key FROM wishes WHERE room <= 0
+                UNION ALL
+                SELECT owner, key FROM wishes JOIN keys USING (key) WHERE room > 0
                 QUALIFY row_number() OVER (PARTITION BY owner ORDER BY {order}) > room
             ),
             allowed AS (

@@ -228,13 +228,16 @@ class Reservation:
         with _with_batch(self.gate.warehouse, tally.table, batch.origin).check(reads) as checked:
             for note in checked.notes:
                 notify(*note)
-            if checked.units and not batch.named:
-                _require_new(record, records)
             with self._attempt(step):
                 history = History(checked.data, tally, [self._folder(earlier.step) for earlier in records])
                 meter = ResumedMeter(source, self._folder(step - 1) / _NOISE if records else None)
-                if batch.origin:
-                    _tell_steward(*history.add_batch(record.secret), notify)
+                past, rows = history.add_batch(record.secret) if batch.origin else (0, 0)
+                if rows and not batch.named:
+                    _require_new(record, records)
+                if past:
+                    notify(
+                        f"{past:,} of {rows:,} rows are past their unit's limits, and are left out.", False
+                    )
                 answer = stepper.measure(history, meter, step, self.answer(step - 1) if records else None)
                 draft = private_folder(checked.data._scratch / "step")
                 write_table(answer, draft / _ANSWER)
@@ -301,8 +304,3 @@ def _require_new(record: Record, records: Sequence[Record]) -> None:
                 f"{record.batch} is a copy of {earlier.batch}, which step {earlier.step} counted. If its rows really "
                 "happened again, give it a name with --batch."
             )
-
-
-def _tell_steward(past: int, rows: int, notify: Notify) -> None:
-    if past:
-        notify(f"{past:,} of {rows:,} rows are past their unit's limits, and are left out.", False)

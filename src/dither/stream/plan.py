@@ -9,8 +9,8 @@ import numpy as np
 from dither.accounting import Loss
 from dither.files import Table, column_of
 from dither.ledger import Charge
-from dither.mechanisms import Meter
-from dither.mechanisms.continual import NAME, reserve
+from dither.mechanisms import Meter, Step
+from dither.mechanisms.continual import NAME
 from dither.relational import PrivateData
 from dither.relational.history import ends
 from dither.release import Accuracy, Answer, Outcome, Plan, Progress
@@ -32,9 +32,11 @@ class StreamPlan(Plan):
         design = self.design
         meter.concentrate(keep_delta=bool(design.selector))
         for measure in design.measures:
-            reserve(meter, Loss("rho", Fraction(design.rho)), f"publish {measure.name} at every step")
+            meter.reserve(
+                Step(f"publish {measure.name} at every step", NAME, Loss("rho", Fraction(design.rho)))
+            )
         if design.selector:
-            reserve(meter, meter.left, "choose which keys to show")
+            meter.reserve(Step("choose which keys to show", f"{NAME}, with a threshold", meter.left))
         return Outcome({_TABLE: _margins(design)}, self.accuracy, self.notes, design.to_json())
 
 
