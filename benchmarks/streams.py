@@ -12,7 +12,6 @@ import dither
 from dither.accounting import Gaussian, rho_for_epsilon
 from dither.mechanisms.continual import Increments, ResumedMeter
 from dither.noise import Source, discrete_gaussian
-from dither.project.streams import Stream
 
 STEPS, KEYS = 365, 400
 EPSILON, DELTA = Fraction(1), Fraction(1, 10**9)
@@ -22,7 +21,7 @@ LIMITS = [(1, 1, 1), (3, 20, 20), (3, 20, 1), (1, 365, 1)]  # keys, rows and row
 def stream_error(project: dither.Project, by: str, limits: tuple[int, int, int]) -> float:
     """The stream's own counter, run on made-up daily counts with none of them past the limits."""
     keys, rows, at_once = limits
-    plan = Stream(project, "error").plan(
+    plan = project.stream("error").plan(
         "events",
         steps=STEPS,
         by=by,
@@ -84,7 +83,7 @@ def time_row(project: dither.Project, day: int) -> list[object]:
         """
     )
     usage = timed(*DITHER, "stream", "add", "views", batch, "-o", output, "--project", project.folder)
-    shown = Stream(project, "views").status()["keys"]
+    shown = project.stream("views").status()["keys"]
     return [day, f"{shown:,}", f"{usage.wall:.1f}", f"{usage.cpu:.1f}", f"{usage.peak_gb:.2f}"]
 
 
@@ -93,7 +92,7 @@ def main() -> None:
         project = events_project(folder)
         header = ["Keys", "Rows", "In a batch", "Cumulative", "Stream, keys declared", "Stream, keys found"]
         table(header, (error_row(project, limits) for limits in LIMITS))
-        stream = Stream(project, "views")
+        stream = project.stream("views")
         stream.plan(
             "events", steps=STEPS, by="page", sums="seconds", max_keys=4, max_rows=5, epsilon=2
         ).release()

@@ -1,13 +1,17 @@
 """One person is one unit, however their id is written."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from reading import Notes, begin, contents, start
 from support import declare
 
 import dither
 from dither import InputError
+from dither.files.identifiers import _respelled, identity
 
 UUID = "0F8FAD5B-D9CB-469F-A165-70867728950E"
 
@@ -114,3 +118,17 @@ def test_a_repeating_person_is_noticed_when_rows_are_the_unit(tmp_path, name, va
 def test_the_warning_on_real_data(tmp_path, shared, file, columns):
     begin(tmp_path, shared / "data" / file, notify=(notes := Notes()))
     assert [note.split()[-2] for note in notes if "--unit" in note] == columns
+
+
+@settings(max_examples=10)
+@given(
+    st.lists(
+        st.text("019aeEFgZ-+._ @", max_size=6) | st.text("01aF", min_size=15, max_size=33),
+        min_size=200,
+        max_size=200,
+    )
+)
+def test_the_quick_path_agrees_with_the_full_one(ids):
+    with duckdb.connect() as connection:
+        sql = f"FROM unnest(?) t(id) WHERE {identity('id')} IS DISTINCT FROM {_respelled('id')}"
+        assert connection.execute(sql, [ids]).fetchall() == []

@@ -67,10 +67,14 @@ def output_paths(project: Project, output: Path | None, names: list[str]) -> dic
 
 
 def deliver(
-    release: spine.Release, paths: dict[str, Path], intervals: bool, aligned: bool | None = None
+    release: spine.Release,
+    paths: dict[str, Path],
+    intervals: bool,
+    aligned: bool = False,
+    export: str | None = None,
 ) -> None:
     """Write the files, or print: aligned columns for a person, CSV for a pipe."""
-    again = f"`dither export {release.label.release}` writes it again for free."
+    again = f"`{export or f'dither export {release.label.release}'}` writes it again for free."
     if not paths:
         try:
             _print(release, intervals, aligned or sys.stdout.isatty())

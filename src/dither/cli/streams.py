@@ -196,10 +196,7 @@ def _find(folder: Path, name: str) -> tuple["Project", "Stream"]:
 def _deliver(totals: "Release", paths: dict[str, Path], intervals: bool, again: str) -> None:
     from dither.cli import console
 
-    try:
-        console.deliver(totals, paths, intervals)
-    except InputError as error:  # a step is not what `dither export` gives
-        raise InputError(str(error).replace(f"dither export {totals.label.release}", again)) from None
+    console.deliver(totals, paths, intervals, export=again)
     if not len(totals._table(None, False)):
         console.say(
             "No key has had enough units to be shown yet. Its rows are kept, and will count once it is."

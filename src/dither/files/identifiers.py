@@ -6,6 +6,9 @@ from dither.files.cells import parsed
 from dither.files.database import Connection
 from dither.spec import ColumnSpec
 
+_AS_IT_IS = (
+    r"[1-9]\d*|[\w-]*[g-zG-Z][\w-]*|[0-9a-f]*[a-f][0-9a-f]*"  # the usual ids, which are spared the rest
+)
 _UUID = r"\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?"
 _CASELESS = r"[^@\s]+@[^@\s]+\.\w+|[0-9a-f]{16,}"  # e-mail addresses and hashes
 
@@ -30,7 +33,14 @@ def identity(value: str) -> str:
     An id that spells an integer is that integer, so a table that reads `007` as 7 still means the same unit.
     Letter case is dropped only where it never matters; other ids, such as base-62 keys, depend on it.
     """
-    text = f"nfc_normalize(CAST({value} AS VARCHAR))"
+    written = f"CAST({value} AS VARCHAR)"
+    return (
+        f"CASE WHEN regexp_full_match({written}, '{_AS_IT_IS}') THEN {written} ELSE {_respelled(written)} END"
+    )
+
+
+def _respelled(written: str) -> str:
+    text = f"nfc_normalize({written})"
     return rf"""
         coalesce(
             CAST({parsed(text, ColumnSpec(type="integer"))} AS VARCHAR),

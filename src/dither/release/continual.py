@@ -1,6 +1,6 @@
 """Resuming under a charge that a stream reserved when it opened.
 
-A step is measured in a scratch folder, moved whole into the stream's folder, marked in the ledger's file, and only
+A step is measured in a scratch folder, moved whole into the stream's folder, marked in the ledger, and only
 then shown. A step that is lost before the move was never seen, so its noise may be drawn afresh. One that was moved
 but not marked is marked on the next use. Steps and marks that disagree in any other way mean that one of them is an
 old copy, from which the stream would repeat a step with new noise, so it is refused.
@@ -117,13 +117,9 @@ class Reservation:
 
     def records(self) -> list[Record]:
         """The steps that the ledger has marked, which are the only ones that may be shown."""
-        with self.gate.ledger._connected(write=False) as database:
-            marks = []
-            if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'steps'").fetchone():
-                query = "SELECT step, mark FROM steps WHERE release = ? ORDER BY step"
-                marks = database.execute(query, [self.charge.release]).fetchall()
+        marks = self.gate.ledger.account().steps.get(self.charge.release, [])
         records = [self._record(step) for step in range(1, len(marks) + 1)]
-        if [(record.step, record.mark) for record in records] != marks:
+        if [(record.step, record.mark) for record in records] != list(enumerate(marks, 1)):
             raise self._damaged("its steps are not those that the ledger has")
         return records
 
@@ -205,14 +201,7 @@ class Reservation:
             raise self._damaged(f"step {step} is missing or cannot be read") from None
 
     def _mark(self, record: Record) -> None:
-        """The table's key refuses a second mark for one step."""
-        with self.gate.ledger._connected(write=True) as database:
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS steps (release, step, mark, PRIMARY KEY (release, step))"
-            )
-            database.execute(
-                "INSERT INTO steps VALUES (?, ?, ?)", [self.charge.release, record.step, record.mark]
-            )
+        self.gate.ledger.record_step(self.charge, record.step, record.mark, record.date)
 
     def _advance(
         self,
