@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -113,6 +114,37 @@ def test_declared_sensitivities_cover_the_rounding(norm):
             declare.reals(x, 0.3, norm) for x in (start, start + 0.3 * move / np.linalg.norm(move, norm))
         )
         assert 0.999 < before._moved(before._reading(), after._reading()) <= 1
+
+
+def test_declared_values_are_neither_cut_short_nor_rounded_through_floats():
+    for values in (1.7e15, [3e9] * 2000):
+        np.testing.assert_allclose(Laplace(1).apply(declare.reals(values, 0.1)), values, rtol=1e-8)
+    for start in (2**40 + Fraction(9, 2**16), Decimal(2**40) + Decimal("0.000137")):
+        before, after = declare.reals(start - 1, 1), declare.reals(start, 1)
+        assert before._moved(before._reading(), after._reading()) <= 1
+
+
+def test_inputs_may_come_from_pandas_and_numpy():
+    assert declare.reals(pd.Series([0, None], dtype="Int64"), 1)._values.tolist() == [0, 0]
+    for said in (pd.Series([False, True]), range(2), [[], True]):
+        assert declare.answers(said)._values.tolist() == [0, 1]
+    scores, hits = declare.scores([99]), 2**23 + 1
+    wide, plain = SparseVector(1, 0, np.int64(hits)), SparseVector(1, 0, hits)
+    assert wide._noises(scores) == plain._noises(scores)
+    assert AboveThreshold(9, np.float32(5)).apply(scores) == 0
+    far = units(x=[1e15] * 200).mean("x", (1e15, 1e15 + 1), np.int64(10))
+    assert ProposeTestRelease(1, 1e-6).apply(far) == pytest.approx(1e15)
+
+
+def test_an_estimator_cannot_mix_units_for_later_statistics():
+    def centred(rows):
+        mean = statistics.mean(row["x"] for row in rows)
+        for row in rows:
+            row["x"] -= mean
+
+    table = units(x=[1] * 50 + [999])
+    SampleAndAggregate(1, blocks=1).apply(table.estimator(centred, (0, 1)))
+    assert table.where(lambda row: row["x"] == 1).count()._values == 50
 
 
 def test_no_value_raises():
@@ -260,7 +292,11 @@ def test_costs_in_each_currency():
         lambda: Laplace(1).apply(declare.scores([1, 2])),
         lambda: Geometric(1).apply(declare.reals(1.5, 1)),
         lambda: Exponential(1).apply(declare.scores([])),
+        lambda: Laplace(1).apply(declare.counts(1), source=0),
         lambda: declare.reals(1, 0),
+        lambda: declare.reals(["a"], 1),
+        lambda: declare.reals([[1], [1, 2]], 1),
+        lambda: declare.answers(1, 5),
         lambda: declare.counts([0.9, 0.9]),
         lambda: declare.answers(1, [1, 1]),
         lambda: units(x=[1]).sum("x", (3, 3)),
@@ -304,6 +340,8 @@ def count(tables, meter):
         (lambda t, m: {"n": t["t"].count()}, "going through meter.run"),
         (lambda t, m: {"n": t["tt"]}, "Did you mean 't'"),
         (lambda t, m: t["t"].where(lambda row: row["xx"]), "Did you mean 'x'"),
+        (lambda t, m: t["t"].where(lambda row: row.x > 0), "no attribute 'x'"),
+        (lambda t, m: t["t"].sum(lambda rows: rows["x"], (0, 1)), "list indices"),
         (lambda t, m: {"n": 1 / len(t["t"].trusted_rows())}, "on empty tables"),
         (lambda t, m: {"a": [1], "b": [1, 2]}, "one length"),
         (count, "not a table"),
@@ -314,6 +352,14 @@ def test_a_rehearsal_finds_mistakes_before_the_charge(project, function, message
         custom_plan(project, function, epsilon=1).release()
     assert spent(project) == 0
     assert isinstance(Geometric(1).apply(declare.counts(0)), int)
+
+
+def test_a_rehearsal_allows_a_lookup_to_miss_its_made_up_value(project):
+    def weighed(tables, meter):
+        total = tables["t"].sum(lambda rows: 2 * {9.0: 1}.get(rows[0]["x"]), (0, 2))
+        return {"total": round(meter.run(Laplace(900), total, "sum"))}
+
+    assert custom_plan(project, weighed, epsilon=900).release(seed=0).to_dicts() == [{"total": 2}]
 
 
 def test_a_failure_on_real_data_keeps_the_charge_and_quotes_no_value(project):

@@ -1,11 +1,11 @@
 """Inputs for mechanisms, from values that you computed and a sensitivity that you vouch for.
 
-Nothing here can check that claim; a replay audit tests it. No real value raises an error: NaN counts as 0, and anything
-past 2^61 grid points counts as that.
+Nothing here can check that claim; a replay audit tests it. No real value raises an error: NaN and missing
+values count as 0, and anything past 2^128 grid points counts as that.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from dither.mechanisms.values import FINE, Answers, Bounded, Norm, Proposal, Sco
 
 __all__ = ["answers", "counts", "proposal", "reals", "scores"]
 
-_LARGEST = 2**61
+_LARGEST = 2**128
+_NOT_FLAT = "Give one number, or a flat list of them."
 
 
 def counts(values: ArrayLike, sensitivity: int = 1, norm: Norm = 1) -> Bounded:
@@ -31,7 +32,7 @@ def counts(values: ArrayLike, sensitivity: int = 1, norm: Norm = 1) -> Bounded:
 
 def reals(values: ArrayLike, sensitivity: float, norm: Norm = 1) -> Bounded:
     """A number or a list of them. Rounding to the grid can move each by one more point, which is paid for."""
-    cells = 1 if isinstance(values, int | float) else max(np.size(values), 1)
+    cells = max(np.asarray(values, object).size, 1)
     rounding = cells if _norm(norm) == 1 else math.isqrt(cells - 1) + 1
     step = _step(sensitivity, rounding)
     return Bounded(_points(values, step), math.ceil(sensitivity / step) + rounding, norm, step)
@@ -46,9 +47,13 @@ def scores(values: ArrayLike, sensitivity: float = 1) -> Scores:
 def answers(values: Any, categories: Sequence[Any] = (False, True)) -> Answers:
     """An answer or a list of them, of which one unit changes at most one. Others count as the first category."""
     place = places(categories, least=2)
-    if isinstance(values, list | tuple | np.ndarray):
-        return Answers(np.array([place.get(value, 0) for value in values], np.int64), tuple(place))
-    return Answers(np.array(place.get(values, 0)), tuple(place))
+
+    def code(value: Any) -> int:
+        return place.get(value, 0) if isinstance(value, Hashable) else 0
+
+    if np.iterable(values) and not isinstance(values, str | bytes):
+        return Answers(np.array(list(map(code, values)), np.int64), tuple(place))
+    return Answers(np.array(code(values.item() if isinstance(values, np.ndarray) else values)), tuple(place))
 
 
 def proposal(value: Any, distance: int, sensitivity: float = 0) -> Proposal:
@@ -65,8 +70,9 @@ def proposal(value: Any, distance: int, sensitivity: float = 0) -> Proposal:
 
 def places(listed: Sequence[Any], least: int = 1) -> dict[Any, int]:
     """The position of each item of a public list."""
-    found = {item: i for i, item in enumerate(listed)}
-    if isinstance(listed, str) or not least <= len(found) == len(listed):
+    items = listed if isinstance(listed, Collection) and not isinstance(listed, str) else ()
+    found = {item: i for i, item in enumerate(items) if isinstance(item, Hashable)}
+    if not least <= len(found) == len(items):
         raise InputError(f"Give a list of at least {least} public values, with none of them twice.")
     return found
 
@@ -84,19 +90,27 @@ def _step(sensitivity: float, rounding: int) -> float:
     return math.ldexp(1, math.frexp(sensitivity / rounding / FINE)[1] - 1)
 
 
-def _points(values: ArrayLike, step: float) -> NDArray[np.int64]:
-    if isinstance(values, int | float):
-        return np.array(_point(values, step), np.int64)
+def _points(values: ArrayLike, step: float) -> NDArray[Any]:
+    """Python integers, as a long list gets a grid so fine that ordinary values would pass 64 bits."""
     given = np.asarray(values, object)
     if given.ndim > 1:
-        raise InputError("Give one number, or a flat list of them.")
-    return np.array([_point(value, step) for value in given.flat], np.int64).reshape(given.shape)
+        raise InputError(_NOT_FLAT)
+    return np.array([_point(value, step) for value in given.flat], object).reshape(given.shape)
 
 
 def _point(value: Any, step: float) -> int:
-    """Rounded down. Integers do not pass through floating point, which would move large ones further."""
-    if isinstance(value, int | np.integer):
-        top, bottom = step.as_integer_ratio()
-        return max(-_LARGEST, min(int(value) * bottom // top, _LARGEST))
-    scaled = 0.0 if value is None else float(value) / step
-    return 0 if math.isnan(scaled) else math.floor(max(-_LARGEST, min(scaled, _LARGEST)))
+    """Rounded down exactly. Passing through floating point would move large values further."""
+    if isinstance(value, np.integer | np.bool_):
+        value = int(value)
+    elif not hasattr(value, "as_integer_ratio"):
+        if value is None or type(value).__name__ == "NAType":  # pandas need not be installed
+            return 0
+        raise InputError(f"{_NOT_FLAT} This has a {type(value).__name__} in it.")
+    try:
+        numerator, denominator = value.as_integer_ratio()
+    except ValueError:  # NaN
+        return 0
+    except OverflowError:  # infinity
+        return _LARGEST if value > 0 else -_LARGEST
+    top, bottom = step.as_integer_ratio()
+    return int(max(-_LARGEST, min(numerator * bottom // (denominator * top), _LARGEST)))

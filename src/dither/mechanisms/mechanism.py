@@ -49,6 +49,8 @@ class Mechanism(ABC, Generic[Input]):
             raise InputError(
                 "Inside a plan, `apply` would go uncharged. Use meter.run(mechanism, input, purpose)."
             )
+        if not isinstance(source, noise.Source | None):
+            raise InputError(f"A source is made from a seed, as in source=SeededSource(0), not {source!r}.")
         self._check(private)
         return self._sample(source or noise.Source(), private)
 

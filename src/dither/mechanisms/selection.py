@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+import numpy as np
+
 from dither.accounting import Currency, Laplace, Loss, round_down
 from dither.errors import InputError
 from dither.mechanisms.mechanism import Pure, draws, laplace_for, whole_number
@@ -90,9 +92,15 @@ class SparseVector(_Selection):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        whole_number("hits", self.hits)
-        if not isinstance(self.threshold, int | float) or not math.isfinite(self.threshold):
+        # A NumPy integer would wrap round when the noise is scaled.
+        object.__setattr__(self, "hits", whole_number("hits", self.hits))
+        if (
+            not isinstance(self.threshold, int | float | np.integer | np.floating)
+            or not abs(self.threshold) < math.inf
+        ):
             raise InputError(f"The threshold must be a finite number, not {self.threshold!r}.")
+        if isinstance(self.threshold, np.generic):
+            object.__setattr__(self, "threshold", self.threshold.item())
 
     def _noises(self, private: Scores) -> tuple[Laplace, Laplace]:
         """For the threshold and for each score. This split gives their difference the least variance."""

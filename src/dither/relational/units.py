@@ -111,7 +111,8 @@ class Units:
         low, high = _checked(bounds)
 
         def estimate(block: Sequence[Rows]) -> int:
-            number = self._number(function, [row for unit in block for row in unit])
+            # Copies: a function that centres its rows in place would mix units for every later statistic.
+            number = self._number(function, [Row(row) for unit in block for row in unit])
             return FINE // 2 if number is None else _position(number, low, high)
 
         return Estimator(self._units, estimate, (low, high))
@@ -133,7 +134,8 @@ class Units:
         With that many, one unit moves the mean by at most the width of the bounds over `at_least`.
         """
         low, high = _checked(bounds)
-        step = (high - low) / FINE / whole_number("at_least", at_least)
+        at_least = whole_number("at_least", at_least)
+        step = (high - low) / FINE / at_least
         points = [_position(x, low, high) for x in self._numbers(value, lambda xs: math.fsum(xs) / len(xs))]
         mean = round(low / step) + sum(points) * at_least // max(len(points), 1)
         return Proposal(mean, max(len(points) - at_least + 1, 0), FINE, step)
@@ -173,9 +175,18 @@ class Units:
         try:
             return function(argument)
         except Exception as error:
-            if self.made_up and isinstance(error, InputError | NameError):
+            if self.made_up and _is_mistake(error):
                 raise
             return None
+
+
+def _is_mistake(error: Exception) -> bool:
+    """Whether an error on made-up rows would recur on every real unit, and leave an answer of pure noise.
+
+    Made-up values are of the right types, but a lookup or a pattern may give None for them.
+    """
+    wrong_type = isinstance(error, TypeError | AttributeError) and "NoneType" not in str(error)
+    return wrong_type or isinstance(error, InputError | NameError)
 
 
 def _hashable(key: Any) -> Any:
