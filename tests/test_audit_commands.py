@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -56,10 +57,24 @@ def test_a_canary_gives_away_synthesizers_that_copy_or_read_ranges_off_the_data(
     for synthesizer in (resampled, within_the_range, from_nothing):
         bound = audit_synthesizer(plan, synthesizer, units=100, seed=0)
         assert bound.violated == (synthesizer is not from_nothing), bound
+        assert "not private" in str(bound)
+    with pytest.raises(InputError, match="SystemExit"):
+        audit_synthesizer(plan, sys.exit)
     with pytest.raises(InputError, match="list of rows"):
         audit_synthesizer(plan, len)
     with pytest.raises(InputError, match=r"Project\.synth"):
         audit_synthesizer(project.query("SELECT COUNT(*) FROM t", epsilon=1))
+
+
+def test_a_synthesizer_that_sees_no_ids_is_held_to_its_claim_for_one_row(project):
+    def by_row(rows):
+        return [{}] * (len(rows) + 30 + rng.geometric(1 - 1 / math.e) - rng.geometric(1 - 1 / math.e))
+
+    rng = np.random.default_rng(0)
+    for columns, rows in ((["age"], 1), (["u", "age"], 20)):
+        bound = audit_synthesizer(project.synth("t", epsilon=1, columns=columns), by_row, units=20, seed=0)
+        assert bound.violated == (rows > 1)
+        assert f"with {rows} outlying row" in bound.evidence[0]
 
 
 @pytest.mark.parametrize("noise", [True, False])
@@ -146,7 +161,7 @@ def test_the_demonstrations(project, tmp_path):
     assert all(gaps[2] < shown["most_gap"] + 0.1 for gaps in (membership, differencing, linkage))
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;ill" in page and "<b>" not in page
-    assert "not private" in page and "not private" in result.stderr
+    assert "not private" in page and "not private" in shown["warning"]
     assert (project.folder / "dither.ledger").read_bytes() == ledger
 
 
@@ -177,6 +192,7 @@ rng = random.Random(0)
 print("loaded")
 def fair(x): return bool(x) ^ (rng.random() < Coin(0.3).bias)
 def leaky(x): return "\\x1b[2J" if x else None
+def stops(canaries): raise SystemExit(0)
 def copied(rows): return rows
 def train(canaries): return set(canaries)
 def score(model, canary): return canary in model
@@ -220,7 +236,7 @@ def test_a_violation_exits_with_1(here, project):
         result = audit(*arguments)
         assert result.exit_code == 1
         assert "Violation found" in result.stdout and "\x1b" not in result.stdout
-        assert ("not private" in result.stderr) == ("--project" in arguments)
+        assert ("not private" in result.stdout) == ("--project" in arguments)
     assert "Claimed: epsilon 1" in (here / "curve.svg").read_text(encoding="utf-8")
     assert spent(project) == 0
 
@@ -237,6 +253,9 @@ def test_a_violation_exits_with_1(here, project):
         ("mechanism mine.py:score --inputs 0 1", "one argument"),
         ("training mine.py:score mine.py:train", "model = train"),
         ("training mine.py:train mine.py:score --canaries 3", "from 10"),
+        (f"training mine.py:train mine.py:score --canaries {10**30}", "from 10"),
+        ("training mine.py:stops mine.py:score", "SystemExit"),
+        ("mechanism mine.py:fair --inputs 0 0", "are the same"),
         ("replay", "exactly one of"),
         ("replay --plan mine.py:exact", "sets the cost"),
     ],

@@ -250,11 +250,22 @@ class Box:
         self.x = x
 
 
+class Slotted:
+    __slots__ = ("x",)
+    __init__ = Box.__init__
+
+
+async def awaited(x):
+    return x
+
+
 @pytest.mark.parametrize(
     "wrap",
     [
         str,
         Box,
+        Slotted,
+        lambda x: 2**70 + x,
         Fraction,
         np.float32,
         lambda x: {x},
@@ -272,6 +283,12 @@ class Box:
 def test_any_output_is_examined(wrap):
     assert audit_mechanism(wrap, [0, 1], epsilon=1, runs=100, seed=0).violated
     assert audit_mechanism(lambda _: wrap(1), [0, 1], epsilon=1, runs=100, seed=0).lower_bound == 0
+
+
+@pytest.mark.parametrize("wrap", [str, complex, lambda x: json.dumps({"n": x})])
+def test_decimals_within_text_are_examined(wrap):
+    rng = np.random.default_rng(0)
+    assert audit_mechanism(lambda x: wrap(x + rng.random()), [0, 1], epsilon=1, runs=200, seed=0).violated
 
 
 def test_a_function_may_change_its_input_and_reuse_its_output():
@@ -294,6 +311,7 @@ def test_a_function_may_change_its_input_and_reuse_its_output():
         (abs, {"inputs": [0, 1], "runs": 10**9}, "20,000,000"),
         (abs, {"inputs": [0, 1], "confidence": 95}, "such as 0.95"),
         (lambda _: np.ndarray, {"inputs": [0, 1]}, "Return numbers"),
+        (awaited, {"inputs": [0, 1]}, "asyncio.run"),
         (abs, {"inputs": [0, 1], "seed": -1}, "seed"),
         (lambda _: [0] * 100, {"inputs": [0, 1], "runs": 10**6}, "at most 500,000 runs"),
     ],

@@ -45,6 +45,7 @@ class Bound:
     ceiling: float  # the lower bound that a perfect attack would have given with so many trials
     evidence: list[str]
     curve: Curve
+    warning: str | None = None  # if it comes from a project's raw data
 
     @property
     def violated(self) -> bool:
@@ -72,7 +73,7 @@ class Bound:
         )
 
     def __str__(self) -> str:
-        return f"{self.verdict} {self.reach}"
+        return " ".join(filter(None, [self.verdict, self.reach, self.warning]))
 
 
 def interval(hits: int, trials: int, confidence: float) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from dither.audit import STEWARD_ONLY
 from dither.audit.blackbox import LEAST_RUNS, Experiment
 from dither.audit.bounds import Bound, Claim
 from dither.audit.copies import Copy, scratch_release
@@ -41,7 +42,9 @@ def audit_canary(
 ) -> Bound:
     whole_number("The number of runs", runs, LEAST_RUNS, 100_000)
     declared = copy.spec.tables[table]
-    unit = made_up_unit(copy, lambda column, spec: column, _ROWS, generator)
+    # A function that is not shown whose rows are whose can only be held to its claim for one row.
+    sees_units = isinstance(synthesizer, Plan) or declared.id_column in columns
+    unit = made_up_unit(copy, lambda column, spec: column, _ROWS if sees_units else 1, generator)
     rows = unit[table]
     odd = (_outlier(copy.tables[table][title], declared.columns[title], len(rows)) for title in rows.names)
     unit[table] = replace(rows, columns=tuple(odd))
@@ -59,10 +62,10 @@ def audit_canary(
         )
         bound = experiment.bound(claim, runs, generator, progress)
     setting = (
-        f"The canary is a made-up {copy.spec.unit.name} with outlying values, beside "
-        f"{np.unique(copy.owners[table]).size:,} real ones from {table}."
-    )
-    return replace(bound, evidence=[setting, *bound.evidence])
+        f"The canary is a made-up {copy.spec.unit.name} with {len(rows)} outlying row{'s' * (len(rows) > 1)}, "
+        f"beside {np.unique(copy.owners[table]).size:,} real ones from {table}."
+    ) + " A guarantee for each row does not cover it." * (len(rows) > 1)
+    return replace(bound, evidence=[setting, *bound.evidence], warning=STEWARD_ONLY)
 
 
 def _outlier(column: Column, spec: ColumnSpec, rows: int) -> Column:
@@ -110,7 +113,7 @@ def _rows_of(synthesizer: Synthesizer, real: list[dict[str, Any]]) -> Rows:
     try:
         made = synthesizer(real)
         return [dict(row) for row in (made.to_dict("records") if hasattr(made, "to_dict") else made)]
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"The synthesizer failed with {type(error).__name__}: {error}. It is given a list of rows, each a "
             "dictionary, and returns such a list or a pandas DataFrame."

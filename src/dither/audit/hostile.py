@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dither.audit import STEWARD_ONLY
 from dither.audit.copies import Copy
 from dither.audit.replay import Comparison, Recording
 from dither.files import Column, Table, column_of
@@ -29,6 +30,7 @@ class Replay:
 
     request: str
     neighbours: dict[str, Comparison]
+    warning: str = STEWARD_ONLY
 
     @property
     def violated(self) -> bool:
@@ -46,7 +48,7 @@ class Replay:
         return [f"{name}: {found.message}" for name, one in self.neighbours.items() for found in one.findings]
 
     def __str__(self) -> str:
-        return "\n".join([self.verdict, *self.findings])
+        return "\n".join([self.verdict, *self.findings, self.warning])
 
 
 def _extreme(end: int) -> Change:

@@ -20,6 +20,10 @@ from dither.mechanisms.mechanism import whole_number
 _SHARES = (0.01, 0.03, 0.1, 0.25, 0.5)  # of the canaries, guessed at each end
 
 
+def canary_count(count: int) -> int:
+    return whole_number("The number of canaries", count, 10, 1_000_000)
+
+
 def audit_one_run(
     train: Callable[[list[Any]], Any],
     score: Callable[[Any, Any], float],
@@ -27,12 +31,12 @@ def audit_one_run(
     claim: Claim,
     generator: np.random.Generator,
 ) -> Bound:
-    count = whole_number("The number of canaries", len(canaries), 10, 1_000_000)
+    count = canary_count(len(canaries))
     inside = generator.random(count) < 0.5
     try:
         model = train([canaries[i] for i in np.flatnonzero(inside).tolist()])
         scores = np.array([float(score(model, canary)) for canary in canaries])
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"Training or scoring raised {type(error).__name__}: {error}. They are called as "
             "model = train(canaries) and score(model, canary), which gives a number."

@@ -1,8 +1,9 @@
 """Whatever a function returns or raises, as a form and a row of numbers."""
 
 import math
+import re
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from dataclasses import dataclass, is_dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -19,6 +20,8 @@ Floats = NDArray[np.float64]
 MOST_NUMBERS = 100
 _MOST_DEPTH, _MOST_ITEMS = 20, 10_000
 _LARGEST = 1e150  # so that squares and sums stay finite
+_EXACT = 2**53  # a float holds every integer below this
+_DECIMAL = re.compile(r"-?(?<!\d)\d+\.\d+(?:e[+-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,16 @@ def _form(value: Any, numbers: list[float], depth: int) -> str:
     """The value as text, with each ordinary number moved to `numbers`."""
     if isinstance(value, bool) and depth:
         numbers.append(value)  # as well, since a long list of them has too many forms to learn from
-    if isinstance(value, bool | str) or value is None:
+    if isinstance(value, bool) or value is None:
         return repr(value)
+    if isinstance(value, str):
+        return _text(repr(value), numbers, depth)
     if isinstance(value, float | int | Fraction) or (isinstance(value, Decimal) and value.is_finite()):
         if not -_LARGEST < value < _LARGEST:
             return "NaN" if value != value else "huge" if value > 0 else "-huge"
         numbers.append(float(value))
+        if isinstance(value, int) and abs(value) >= _EXACT:
+            numbers.append(value - int(float(value)))
         return "integer" if isinstance(value, int) else "number"
     if depth > _MOST_DEPTH:
         return "..."
@@ -84,12 +91,20 @@ def _form(value: Any, numbers: list[float], depth: int) -> str:
             f"{{{', '.join([f'{key!r}: {_form(item, numbers, depth + 1)}' for key, item in value.items()])}}}"
         )
     if isinstance(value, BaseException):
-        return f"{type(value).__name__}: {value}"
+        return _text(f"{type(value).__name__}: {value}", numbers, depth)
     if isinstance(value, Iterator):
         return _form(list(islice(value, _MOST_ITEMS)), numbers, depth + 1)
     for method in ("to_dict", "tolist"):
         if hasattr(value, method):
             return _form(getattr(value, method)(), numbers, depth + 1)
-    if hasattr(value, "__dict__") and (is_dataclass(value) or " object at 0x" in repr(value)):
-        return _form(vars(value), numbers, depth + 1)
-    return repr(value)
+    if isinstance(value, Coroutine):
+        value.close()
+        raise TypeError("it has not run yet, so call the function through asyncio.run")
+    if is_dataclass(value) or " object at 0x" in repr(value):
+        return _form(object.__getstate__(value), numbers, depth + 1)  # its attributes, slots included
+    return _text(repr(value), numbers, depth)
+
+
+def _text(text: str, numbers: list[float], depth: int) -> str:
+    """Decimals are taken out, as they would give every run a form of its own."""
+    return _DECIMAL.sub(lambda match: _form(float(match[0]), numbers, depth), text)

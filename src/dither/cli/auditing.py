@@ -71,6 +71,10 @@ def mechanism(
     """
     from dither.experimental import audit_mechanism
 
+    if inputs and inputs[0] == inputs[1]:
+        raise InputError(
+            "The two inputs are the same. Give two that differ by one person, as in --inputs 0 1."
+        )
     pair = inputs and [_parsed(text) for text in inputs]
     with _auditing(output) as progress:
         bound = audit_mechanism(
@@ -111,7 +115,6 @@ def replay(
 
     Example: dither audit replay "SELECT country, SUM(amount) FROM orders GROUP BY country" --epsilon 1
     """
-    from dither.audit import STEWARD_ONLY
     from dither.experimental import audit_replay
 
     if [sql, synth, plan].count(None) != 2:
@@ -134,7 +137,7 @@ def replay(
         else:
             planned = opened.query(sql or "", epsilon=epsilon, rho=rho, delta=delta)
         result = audit_replay(planned, units=units, seed=seed, progress=progress)
-    _report(result, None, as_json, STEWARD_ONLY)
+    _report(result, None, as_json)
 
 
 @app.command()
@@ -160,7 +163,6 @@ def synth(
 
     Example: dither audit synth orders --column country --column amount --epsilon 1
     """
-    from dither.audit import STEWARD_ONLY
     from dither.experimental import audit_synthesizer
 
     plan = dither.open(project).synth(
@@ -171,7 +173,7 @@ def synth(
         bound = audit_synthesizer(
             plan, other, units=units, runs=runs, confidence=confidence, seed=seed, progress=progress
         )
-    _report(bound, output, as_json, STEWARD_ONLY)
+    _report(bound, output, as_json)
 
 
 @app.command()
@@ -194,13 +196,14 @@ def training(
 
     Example: dither audit training model.py:train model.py:score --epsilon 2 --delta 1e-6
     """
+    from dither.audit.one_run import canary_count
     from dither.experimental import audit_training
 
     with _auditing(output):
         bound = audit_training(
             _load(train),
             _load(score),
-            range(canaries),
+            range(canary_count(canaries)),
             epsilon=epsilon,
             delta=delta,
             confidence=confidence,
@@ -262,7 +265,6 @@ def attacks(
             progress=progress,
         )
     print(json.dumps(asdict(shown), indent=2) if as_json else attacks_text(shown), flush=True)
-    say(f"\n{shown.warning}")
     if page:
         from dither.report.audit_figures import attacks_html
 
@@ -284,19 +286,17 @@ def _auditing(plot: Path | None) -> Iterator["Progress"]:
         yield progress
 
 
-def _report(result: "Bound | Replay", plot: Path | None, as_json: bool, warning: str | None = None) -> None:
+def _report(result: "Bound | Replay", plot: Path | None, as_json: bool) -> None:
     from dither.audit.hostile import Replay
     from dither.cli.console import say
     from dither.report import audit
 
     text = audit.replay_text(result) if isinstance(result, Replay) else audit.bound_text(result)
-    print(json.dumps(audit.facts(result) | {"warning": warning}, indent=2) if as_json else text, flush=True)
-    if warning:
-        say(f"\n{warning}")
+    print(json.dumps(audit.facts(result), indent=2) if as_json else text, flush=True)
     if plot and not isinstance(result, Replay):
         from dither.report import audit_figures, figures
 
-        figures.save(audit_figures.trade_off(result, warning), plot)
+        figures.save(audit_figures.trade_off(result), plot)
         say(f"Wrote {plot}.")
     if result.violated:
         raise typer.Exit(1)

@@ -22,7 +22,8 @@ _REPLAY_LIMITS = (
 
 
 def bound_text(bound: "Bound") -> str:
-    return fields([("Result", bound.verdict), ("Evidence", bound.evidence), ("Limits", bound.reach)])
+    text = fields([("Result", bound.verdict), ("Evidence", bound.evidence), ("Limits", bound.reach)])
+    return f"{text}\n\n{bound.warning}" if bound.warning else text
 
 
 def replay_text(replay: Replay) -> str:
@@ -45,6 +46,7 @@ def replay_text(replay: Replay) -> str:
             fields([("Result", replay.verdict), ("Plan", replay.request)]),
             grid(header, rows, [False, True, True, False]),
             fields([("Faults", list(first.values())), ("Limits", _REPLAY_LIMITS)]),
+            replay.warning,
         ]
     )
 
@@ -71,7 +73,7 @@ def attacks_text(shown: Demonstration) -> str:
             "Gap, in points",
         ]
         parts += [fields([(attack.name, attack.story)]), grid(header, rows, [False, True, True, False])]
-    return "\n\n".join([*parts, fields([("In short", lessons(shown))])])
+    return "\n\n".join([*parts, fields([("In short", lessons(shown))]), shown.warning])
 
 
 def setting(shown: Demonstration) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _PERCENT = FuncFormatter(lambda share, _: f"{100 * share:.4g}%")
 
 
-def trade_off(bound: "Bound", warning: str | None = None) -> Figure:
+def trade_off(bound: "Bound") -> Figure:
     """The attack's errors against the fewest that the claim allows, and a close look at rare events."""
     claim, curve = bound.claim, bound.curve
     alarms, hits = np.array([[1, *curve.false_alarms, 0], [1, *curve.hits, 0]])
@@ -58,7 +58,7 @@ def trade_off(bound: "Bound", warning: str | None = None) -> Figure:
             axis.set_major_formatter(_PERCENT)
             axis.set_minor_formatter(NullFormatter())
         figure.legend(*whole.get_legend_handles_labels(), loc="outside lower center", ncols=5)
-        figure.suptitle("\n".join(filter(None, [bound.verdict, warning])), x=0.01, ha="left", size=11)
+        figure.suptitle("\n".join(filter(None, [bound.verdict, bound.warning])), x=0.01, ha="left", size=11)
     return figure
 
 
