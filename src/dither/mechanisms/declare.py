@@ -32,7 +32,7 @@ def counts(values: ArrayLike, sensitivity: int = 1, norm: Norm = 1) -> Bounded:
 
 def reals(values: ArrayLike, sensitivity: float, norm: Norm = 1) -> Bounded:
     """A number or a list of them. Rounding to the grid can move each by one more point, which is paid for."""
-    cells = max(np.asarray(values, object).size, 1)
+    cells = 1 if isinstance(values, int | float) else max(np.asarray(values, object).size, 1)
     rounding = cells if _norm(norm) == 1 else math.isqrt(cells - 1) + 1
     step = _step(sensitivity, rounding)
     return Bounded(_points(values, step), math.ceil(sensitivity / step) + rounding, norm, step)
@@ -92,6 +92,8 @@ def _step(sensitivity: float, rounding: int) -> float:
 
 def _points(values: ArrayLike, step: float) -> NDArray[Any]:
     """Python integers, as a long list gets a grid so fine that ordinary values would pass 64 bits."""
+    if isinstance(values, int | float):  # an audit comes here millions of times
+        return np.array(_point(values, step), object)
     given = np.asarray(values, object)
     if given.ndim > 1:
         raise InputError(_NOT_FLAT)
@@ -100,7 +102,7 @@ def _points(values: ArrayLike, step: float) -> NDArray[Any]:
 
 def _point(value: Any, step: float) -> int:
     """Rounded down exactly. Passing through floating point would move large values further."""
-    if isinstance(value, np.integer | np.bool_):
+    if isinstance(value, (np.integer, np.bool_)):
         value = int(value)
     elif not hasattr(value, "as_integer_ratio"):
         if value is None or type(value).__name__ == "NAType":  # pandas need not be installed

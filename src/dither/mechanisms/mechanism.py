@@ -49,7 +49,7 @@ class Mechanism(ABC, Generic[Input]):
             raise InputError(
                 "Inside a plan, `apply` would go uncharged. Use meter.run(mechanism, input, purpose)."
             )
-        if not isinstance(source, noise.Source | None):
+        if source is not None and not isinstance(source, noise.Source):
             raise InputError(f"A source is made from a seed, as in source=SeededSource(0), not {source!r}.")
         self._check(private)
         return self._sample(source or noise.Source(), private)
