@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import project_of, spent
+from support import cli, project_of, spent
 from typer.testing import CliRunner
 
 from dither import InputError
@@ -263,3 +263,12 @@ def test_a_violation_exits_with_1(here, project):
 def test_bad_input_is_explained(here, arguments, message):
     with pytest.raises(InputError, match=message):
         audit(*arguments.split(), "--epsilon", 1)
+
+
+@pytest.mark.parametrize("on_import", [False, True])
+def test_code_under_audit_cannot_spend_the_real_budget(tmp_path, on_import):
+    project = project_of(tmp_path, {"x": [1]})
+    code = 'def f(x): return dither.open().query("SELECT COUNT(*) FROM t", epsilon=1).release(fresh=True).to_dicts()'
+    (tmp_path / "m.py").write_text(f"import dither\n{code}\n" + "f(0)" * on_import)
+    done = cli("audit", "mechanism", "m.py:f", "--inputs", 0, 1, "--epsilon", 1, "--runs", 20, cwd=tmp_path)
+    assert (done.returncode, "tried to spend" in done.stderr, project.ledger()["releases"]) == (2, True, [])

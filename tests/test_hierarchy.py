@@ -352,3 +352,9 @@ def test_an_invariant_limits_what_every_label_promises_and_no_policy_allows_one(
     edit(project, lambda document: document["budget"].update(policy="policy.toml"))
     with pytest.raises(dither.BudgetError, match="no policy allows"):
         released(project, invariant="total", epsilon=0.1)
+
+
+def test_a_geography_that_matches_no_row_costs_nothing(unspent):
+    with pytest.raises(InputError, match=r"No row of t matches.*county = 'c001'"):
+        released(unspent, geography=AREAS.assign(county="c" + AREAS.county))
+    assert spent(unspent) == 0

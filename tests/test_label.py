@@ -139,7 +139,7 @@ def test_a_unit_for_a_period_shows_the_whole_persons_total(project):
     stored["horizon"] = {"span": "90 days", "total": Guarantee.of(Loss.parse(135, None, 0)).to_dict()}
     for shown in (label_text(Label.read(stored)), label_html(Label.read(stored))):
         assert all(
-            part in " ".join(shown.split()) for part in ("1 day at a time", "epsilon 135", "over 90 days")
+            part in " ".join(shown.split()) for part in ("1 day at a time", "epsilon 135", "Over 90 days")
         )
 
 

@@ -277,12 +277,13 @@ def _auditing(plot: Path | None) -> Iterator["Progress"]:
     """Checks the plot's path before the long wait, and keeps what audited code prints out of the results."""
     from dither.cli.console import progress_bar
     from dither.files import check_writable
+    from dither.ledger import sparing_budgets
 
     if plot:
         from dither.report.figures import PLOT_SUFFIXES
 
         check_writable(plot, PLOT_SUFFIXES)
-    with redirect_stdout(sys.stderr), progress_bar() as progress:
+    with sparing_budgets(), redirect_stdout(sys.stderr), progress_bar() as progress:
         yield progress
 
 

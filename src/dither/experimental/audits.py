@@ -14,6 +14,7 @@ from dither.audit.copies import Copy
 from dither.audit.hostile import Replay, replay_on_hostile
 from dither.audit.neighbours import pairs_of
 from dither.errors import InputError
+from dither.ledger import sparing_budgets
 from dither.mechanisms.mechanism import whole_number
 from dither.project import Plan, Project
 from dither.release import Guarantee, Progress
@@ -30,6 +31,7 @@ def _quiet(doing: str, done: float) -> None:
     pass
 
 
+@sparing_budgets()
 def audit_mechanism(
     function: Callable[[Any], Any],
     inputs: Sequence[Any] | None = None,
@@ -63,6 +65,7 @@ def audit_mechanism(
     return audit_function(function, pairs, claim, runs, _generator(seed), progress)
 
 
+@sparing_budgets()
 def audit_training(
     train: Callable[[list[Any]], Any],
     score: Callable[[Any, Any], float],
@@ -84,6 +87,7 @@ def audit_training(
     return audit_one_run(train, score, canaries, Claim.parse(epsilon, delta, confidence), _generator(seed))
 
 
+@sparing_budgets()
 def audit_replay(
     plan: Plan, *, units: int = 20_000, seed: int | None = None, progress: Progress = _quiet
 ) -> Replay:
@@ -91,6 +95,7 @@ def audit_replay(
     return replay_on_hostile(_checked(plan)._plan, _copy(plan, units), _generator(seed), progress)
 
 
+@sparing_budgets()
 def audit_synthesizer(
     plan: Plan,
     synthesizer: Callable[[list[dict[str, Any]]], Any] | None = None,
@@ -116,6 +121,7 @@ def audit_synthesizer(
     return audit_canary(synthesizer or inner, copy, table, list(columns), claim, runs, generator, progress)
 
 
+@sparing_budgets()
 def audit_attacks(
     project: Project,
     table: str,

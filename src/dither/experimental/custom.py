@@ -5,6 +5,7 @@ it is Python, and could look inside a handle or open the files. So the guarantee
 says so.
 """
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -98,7 +99,8 @@ class CustomPlan(Plan):
     def _outcome(self, read: Callable[[str, Sequence[str]], Units], meter: Meter) -> Outcome:
         outside = inside_plan.set(True)
         try:
-            table = table_of(self.function(Tables(self.reads, read), meter))
+            with warnings.catch_warnings(action="ignore"):  # one unit's rows can set one off
+                table = table_of(self.function(Tables(self.reads, read), meter))
         finally:
             inside_plan.reset(outside)
         stated = dict.fromkeys(

@@ -46,7 +46,7 @@ def notes(geography: str, columns: Sequence[str], unknown: Sequence[str], thresh
     if columns:
         result.append(
             "Missing and unnamed values share an empty category, which appears if it clearly has rows. "
-            "Totals count them either way."
+            "If it does not, the few rows that it has may be missing from the totals, beyond their margins."
         )
     return result
 

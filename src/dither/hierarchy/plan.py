@@ -19,6 +19,7 @@ from fractions import Fraction
 import numpy as np
 
 from dither.accounting import round_down
+from dither.errors import InputError
 from dither.files import Note, Table, column_of
 from dither.hierarchy import describing, discovery, estimating, tables
 from dither.hierarchy.design import Columns, Design
@@ -76,6 +77,17 @@ class HierarchyPlan(Plan):
             for item in self.invariants
         ]
         outside, rows = self.placing.outside(data)
+        if outside == rows > 0:
+            example = ", ".join(
+                f"{name} = {value!r}"
+                for name, value in zip(
+                    self.placing.keys.names, self.placing.keys.take(slice(1)).rows()[0], strict=True
+                )
+            )
+            raise InputError(
+                f"No row of {self.placing.table} matches an area of {self.geography.name}, such as {example}. "
+                "Nothing was spent. Write the codes in the geography as the table has them, with any prefix."
+            )
         alarming = outside > _ALARMING * rows
         text = (
             f"{outside:,} of {rows:,} rows match no area of {self.geography.name} by "

@@ -3,6 +3,7 @@
 from dither.ledger.account import Account, Approval, Charge, Policy, no_policy
 from dither.ledger.balance import Balance, Claim
 from dither.ledger.book import LEDGER_FILE, Ledger
+from dither.ledger.sparing import sparing_budgets
 
 __all__ = [
     "LEDGER_FILE",
@@ -14,4 +15,5 @@ __all__ = [
     "Ledger",
     "Policy",
     "no_policy",
+    "sparing_budgets",
 ]

@@ -19,6 +19,7 @@ from dither.ledger.account import Account, Approval, Charge, Policy, no_policy
 from dither.ledger.balance import Claim
 from dither.ledger.chain import Chain
 from dither.ledger.entries import Entry, Kind
+from dither.ledger.sparing import note_created, require_spendable
 from dither.spec import ProjectSpec
 
 LEDGER_FILE = "dither.ledger"
@@ -59,6 +60,7 @@ class Ledger:
         except sqlite3.Error as error:
             raise LedgerError(f"Cannot create {self.path}: {error}. Free some space, and retry.") from None
         draft.replace(self.path)
+        note_created(self.path)
 
     def chain(self) -> Chain:
         """The entries as they are, with whatever is wrong with them."""
@@ -80,6 +82,7 @@ class Ledger:
         policy: Policy = no_policy,
     ) -> Account:
         """Record the charge on disk, or refuse it. The new charge is the last of the account returned."""
+        require_spendable(self.path)
         cost = claim.cost
         if cost.amount <= 0 or cost.delta < 0:
             raise ValueError("a charge must be positive")
