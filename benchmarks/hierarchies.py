@@ -11,7 +11,6 @@ import tomlkit
 from common import DATA, DITHER, need, scratch, table, timed
 
 import dither
-from dither.project.hierarchies import hierarchy
 
 RUNS = 10
 LEVELS = {"Nation": [], "State": ["state"], "PUMA": ["state", "PUMA"]}
@@ -43,7 +42,7 @@ def _leaves(name: str, by: list[str], epsilon: float) -> pd.DataFrame:
     areas = people[["state", "PUMA"]].drop_duplicates()
     with scratch() as folder:
         project = _project(source, folder, VALUES)
-        plan = hierarchy(project, "people", levels="state,PUMA", by=by, geography=areas, epsilon=epsilon)
+        plan = project.hierarchy("people", levels="state,PUMA", by=by, geography=areas, epsilon=epsilon)
         runs = [plan.release(seed=run).to_pandas().assign(run=run).dropna() for run in range(RUNS)]
     truth = people[["PUMA", *by]].value_counts().rename("truth").reset_index()
     cells = pd.concat(runs).merge(truth, how="left").fillna({"truth": 0})

@@ -98,7 +98,7 @@ def main() -> None:
         ).release()
         table(
             ["Step", "Keys shown", "Wall s", "CPU s", "Peak GB"],
-            (time_row(project, day) for day in (1, 2, 3)),
+            [row for day in range(1, 11) if (row := time_row(project, day)) and day in (1, 2, 5, 10)],
         )
 
 

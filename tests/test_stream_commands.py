@@ -10,7 +10,7 @@ from functools import partial
 import pandas as pd
 import pytest
 from hardship import Running, command, limit_files
-from support import spent
+from support import declare, spent
 from test_streams import counts, make, opened, visits
 
 import dither
@@ -98,3 +98,35 @@ def test_racing_processes_open_one_stream_and_take_each_step_once(tmp_path):
     assert done[0].stdout == done[1].stdout and {one.status for one in done} == {0, 3}
     assert len({one.stdout for one in done if one.stdout}) == 2
     assert spent(project) == 1
+
+
+def added_once(folder):
+    project = make(folder, epsilon=100)
+    stream = project.stream("s")
+    stream.plan("t", steps=5, sums="x", max_rows=1, epsilon=50).release()
+    stream.add(visits(range(50)), batch="1")
+    return project, stream
+
+
+@pytest.mark.parametrize("name", ["usage.parquet", "cells.parquet", "keys.parquet", "noise.npz"])
+def test_one_flipped_bit_is_refused_and_the_stream_can_still_be_closed(tmp_path, name):
+    _, stream = added_once(tmp_path)
+    path = tmp_path / ".dither" / "streams" / "1" / "1" / name
+    content = bytearray(path.read_bytes())
+    content[len(content) // 3] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(dither.LedgerError, match="has changed"):
+        stream.add(None, batch="2")
+    path.with_name("step.json").unlink()
+    stream.close()
+    assert not path.exists()
+
+
+def test_ids_must_be_read_as_they_were_and_a_batch_with_no_unit_takes_no_step(tmp_path):
+    project, stream = added_once(tmp_path)
+    with pytest.raises(dither.InputError, match="no step was taken"):
+        stream.add(visits(range(2)).assign(u=None), batch="2")
+    declare(project, "t", "u", type="integer", decimal=",")
+    with pytest.raises(dither.InputError, match="could count twice"):
+        stream.add(None, batch="2")
+    assert stream.status()["taken"] == 1

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from support import declare, project_of, spent
+from support import declare, edit, project_of, spent
 
 import dither
 from dither.errors import BudgetError, InputError, LedgerError
@@ -183,7 +183,7 @@ def test_a_bad_batch_costs_no_step(tmp_path):
             stream.add(tmp_path / name)
     with pytest.raises(InputError, match="needs a short name"):
         stream.add(visits([1]))
-    declare(project, "t", "x", type="integer")
+    edit(project, lambda document: document["tables"]["t"]["columns"].update(x={"type": "text"}))
     with pytest.raises(InputError, match=r"reads t\.x as number"):
         stream.add(visits([1]), batch="1")
     assert stream.status()["taken"] == 0

@@ -6,6 +6,7 @@ import gzip
 import io
 import unicodedata
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -244,6 +245,26 @@ def test_a_malformed_later_file_is_refused_with_its_line_and_costs_nothing(tmp_p
     project = start(tmp_path, 'a,b\n1,"two\nlines"\n')
     (tmp_path / "t.csv").write_bytes(text.encode() if isinstance(text, str) else text)
     with pytest.raises(InputError, match=message):
+        project.query("SELECT COUNT(*) FROM t", epsilon=1).release()
+    assert spent(project) == 0
+
+
+def test_rows_and_line_numbers_carry_across_blocks(tmp_path):
+    rows = [(i, "two\nlines" if i % 61 == 0 else "x" * 20) for i in range(9000)]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\r\n").writerows([("a", "b"), *rows])
+    project = start(tmp_path, text.getvalue())
+    assert contents(project)[1] == rows
+    (tmp_path / "t.csv").write_bytes(text.getvalue().encode() + b"1,2,3")
+    with pytest.raises(InputError, match=f"line {text.getvalue().count(chr(10)) + 1:,} has more"):
+        contents(project)
+
+
+def test_a_damaged_parquet_page_is_found_before_the_charge(tmp_path):
+    whole = pd.DataFrame({"who": range(50_000)}).to_parquet(compression="gzip")
+    project = start(tmp_path, whole, "t.parquet", unit="who")
+    (tmp_path / "t.parquet").write_bytes(whole[:2000] + bytes(5000) + whole[7000:])
+    with pytest.raises(InputError, match="Cannot read"):
         project.query("SELECT COUNT(*) FROM t", epsilon=1).release()
     assert spent(project) == 0
 

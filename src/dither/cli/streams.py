@@ -10,7 +10,7 @@ from typer import Argument, Option
 import dither
 from dither.cli.options import HERE, Delta, DryRun, Epsilon, Folder, Fresh, Intervals, Json, Output, Rho
 from dither.cli.releases import Table
-from dither.errors import InputError
+from dither.errors import InputError, LedgerError
 
 if TYPE_CHECKING:
     from dither.project import Project
@@ -176,7 +176,14 @@ def status(
     from dither.project.streams import streams
 
     chosen = streams(dither.open(project)) if name is None else [_find(project, name)[1]]
-    found = [stream.status() for stream in chosen]
+    found, failed = [], None
+    for stream in chosen:
+        try:
+            found.append(stream.status())
+        except LedgerError as error:  # one damaged stream does not hide the others
+            failed = error
+    if failed and not found:
+        raise failed
     if as_json:
         print(json.dumps(found if name is None else found[0], indent=2))
     else:
@@ -184,6 +191,8 @@ def status(
             "\n\n".join(map(_status_text, found))
             or "There are no streams. Open one with `dither stream open`."
         )
+    if failed:
+        raise failed
 
 
 def _find(folder: Path, name: str) -> tuple["Project", "Stream"]:

@@ -2,11 +2,12 @@
 
 import codecs
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -16,7 +17,7 @@ MAX_LINE = 2_000_000  # characters
 
 _WESTERN = ("cp1252", "iso8859-1")
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_BLOCK = 1 << 20
+_BLOCK = 1 << 16  # characters
 
 
 @contextmanager
@@ -59,20 +60,24 @@ def detect_encoding(path: Path) -> str:
 
 def lines(path: Path, encoding: str) -> Iterator[str]:
     """Each line, ending in one line feed. Text in another encoding is refused, and never garbled."""
+    return chain.from_iterable(_blocks(path, encoding))
+
+
+def _blocks(path: Path, encoding: str) -> Iterator[list[str]]:
     if encoding in _WESTERN and (survey := _as_utf8(path, 1))[0] and not survey[1]:
         raise _wrong_encoding(path, encoding, "it")
+    number = 0
     try:
         with _opened(path, encoding) as text:
-            for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), 1):
-                if line[-1] == "\n":
-                    yield line
-                elif len(line) <= MAX_LINE:
-                    yield line + "\n"
-                else:
+            while start := text.read(_BLOCK):
+                block = io.StringIO(start + text.readline(MAX_LINE + 1)).readlines()
+                number, last = number + len(block), block[-1].removesuffix("\n")
+                if len(last) > MAX_LINE:  # the others lie within the block
                     raise InputError(
                         f"{path.name}: line {number:,} is longer than the limit of {MAX_LINE:,} characters. "
                         "Check that the file is a table, with one row on each line."
                     )
+                yield [*block[:-1], last + "\n"]
     except UnicodeError:
         raise _wrong_encoding(path, encoding, _first_undecodable(path, encoding)) from None
 

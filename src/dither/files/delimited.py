@@ -6,9 +6,9 @@ refused. DuckDB's own reader does neither: after one stray quote it drops or mer
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from itertools import islice, repeat
 from typing import TextIO
 
 from dither.errors import InputError
@@ -30,6 +30,7 @@ from dither.spec import Layout, folded
 
 MAX_COLUMNS = 2000
 
+_AT_ONCE = 64  # lines
 _TOTAL = r"(grand |sub-? ?)?total(s|e| général)?|sum|summe|gesamt(summe|ergebnis)?|totaal"
 
 
@@ -59,7 +60,8 @@ class Delimited:
         if layout.backslashes:
             lines = map(without_backslashes, lines)
         head = sample(islice(lines, layout.skip, None))
-        self._lines = enumerate(chain(head, lines), layout.skip + 1)
+        self._rest, self._ahead, self._number = lines, deque(head), layout.skip
+        self._lines = iter(self._next_line, None)
         self.line, cells = self._next_filled()
         if not cells:
             raise InputError(
@@ -89,14 +91,25 @@ class Delimited:
         start = re.escape(next(filter(None, self.header)).split('"')[0])
         unusual = re.compile(rf'[-{SPACES}"{mark}]*+(?:$|(?:{start}|{_TOTAL})(?!\w))', re.IGNORECASE).match
         writer = csv.writer(copy, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        write, last = copy.write, 0
-        for number, line in self._lines:
-            if (well_quoted(line) if '"' in line else line.count(delimiter) == gaps) and not unusual(line):
-                write(line)
-                last = number
-            elif cells := self._row(number, line):
-                writer.writerow(cells)
-                last = number
+        last = 0
+        while self._ahead or self._look_ahead():
+            block = "".join(self._ahead)
+            if '"' in block:
+                regular = all(map(well_quoted, self._ahead))
+            else:
+                regular = set(map(str.count, self._ahead, repeat(delimiter))) == {gaps}
+            if regular and not any(map(unusual, self._ahead)):
+                copy.write(block)
+                last = self._number = self._number + len(self._ahead)
+                self._ahead.clear()
+            while self._ahead and (taken := self._next_line()):
+                number, line = taken
+                if well_quoted(line) and not unusual(line):
+                    copy.write(line)
+                    last = number
+                elif cells := self._row(number, line):
+                    writer.writerow(cells)
+                    last = number
         if self.last_total and self.last_total[0] < last:
             self.last_total = None
         if self.last_total and self._layout.totals is None:
@@ -104,6 +117,17 @@ class Delimited:
                 f"line {self.last_total[0]:,} looks like a row of totals, which would hold everybody's data. "
                 "In dither.toml, set layout.totals = true to leave such rows out, or false if it is a real row"
             )
+
+    def _look_ahead(self) -> bool:
+        """Lines are checked some at a time, as nearly all need nothing but copying."""
+        self._ahead.extend(islice(self._rest, _AT_ONCE))
+        return bool(self._ahead)
+
+    def _next_line(self) -> tuple[int, str] | None:
+        if not self._ahead and not self._look_ahead():
+            return None
+        self._number += 1
+        return self._number, self._ahead.popleft()
 
     def _skip_units(self) -> None:
         number, cells = self._next_filled()

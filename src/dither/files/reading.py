@@ -67,12 +67,17 @@ def load_table(
 
 
 def _checks(i: int, column: ColumnSpec, is_id: bool) -> str:
-    """Its misfits, its longest text, whether its largest value is the sum of the rest, and a reason to read it."""
-    value = f"CAST(v{i} AS DOUBLE) / 1e9"  # no sum of these overflows
-    has_sum = f"count_if(v{i} <> 0) > {_FEW} AND abs(sum({value}) - 2 * max({value})) < 1e-6 * max({value})"
-    longest = f"max(strlen(v{i}))" if column.type == "text" else "0"
-    has_sum = has_sum if column.type in NUMERIC and not is_id else "false"
-    return f"(count_if(misfit{i}), {longest}, {has_sum}, max(hash(v{i})))"
+    """Its misfits, its longest text, whether its largest value is the sum of the rest, and a hash.
+
+    The hash makes DuckDB decode every cell, where it might otherwise answer from a file's statistics.
+    """
+    longest, has_sum = f"max(strlen(v{i}))" if column.type == "text" else "0", "false"
+    if column.type in NUMERIC and not is_id:
+        value = f"v{i}::DOUBLE * 1e-9"  # no sum of these overflows
+        has_sum = (
+            f"abs(sum({value}) - 2 * max({value})) < 1e-6 * max({value}) AND count_if(v{i} <> 0) > {_FEW}"
+        )
+    return f"(count(*) FILTER (misfit{i}), {longest}, {has_sum}, max(hash(v{i})))"
 
 
 def require_columns(part: Part, expected: Iterable[str], width: int | None, source: str) -> None:

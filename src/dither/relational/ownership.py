@@ -26,6 +26,7 @@ class Loader:
         self.spec, self.connection, self.scratch, self._days = spec, connection, scratch, days
         self.notes: list[Note] = []
         self.units = 0
+        self.ownerless: set[str] = set()  # tables that have rows, and none with a unit
         self._alike = 0  # ids that differ only in letter case
         self._owned: dict[str, str] = {}  # for each private table, its rows of all days
         self._loaded = 0
@@ -108,8 +109,13 @@ class Loader:
             lacking = " or no ".join(filter(None, (table.unit, time)))
             cause = f"match no {table.via.table} row with a unit" if table.via else f"have no {lacking}"
             self.notes.append(
-                Note(f"{origin.name}: {rows - owned:,} of {rows:,} rows {cause} and are left out.")
+                Note(
+                    f"{origin.name}: {rows - owned:,} of {rows:,} rows {cause} and are left out.",
+                    serious=not owned,
+                )
             )
+        if rows and not owned:
+            self.ownerless.add(name)
         if owned and not shown:
             self.notes.append(
                 Note(f"{origin.name} has no rows for {self._days}. Has its data arrived?", serious=True)

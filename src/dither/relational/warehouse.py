@@ -46,6 +46,7 @@ class Checked:
     data: PrivateData
     notes: list[Note]
     units: int
+    ownerless: set[str]
     _connection: Connection
     narrow: Callable[[Days], None]  # makes `data` hold these days only
 
@@ -129,7 +130,9 @@ class Warehouse:
     def check(self, reads: Reads) -> Iterator[Checked]:
         with self._loader(reads) as loader:
             data = PrivateData(loader.connection, loader.scratch, self.spec)
-            yield Checked(data, loader.notes, loader.units, loader.connection, loader.narrow)
+            yield Checked(
+                data, loader.notes, loader.units, loader.ownerless, loader.connection, loader.narrow
+            )
 
     @contextmanager
     def _loader(self, reads: Reads) -> Iterator[Loader]:

@@ -11,7 +11,7 @@ import os
 import secrets
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +20,7 @@ from typing import Protocol, Self
 import duckdb
 import numpy as np
 from filelock import FileLock
+from pydantic import Field
 
 from dither.errors import BudgetError, InputError, LedgerError
 from dither.files import (
@@ -53,18 +54,17 @@ class Batch:
     origin: Origin | None  # None for a batch with no rows
     named: bool  # by the steward, and not after its path
 
-    def digest(self) -> str | None:
-        """Of the files' bytes. It serves only to warn the steward, and stays among the stream's secrets."""
-        if not isinstance(self.origin, Files) or not self.origin.found:
-            return None
-        whole = hashlib.sha256()
+    def digests(self) -> list[str]:
+        """Of each file. They serve only to warn the steward, and stay among the stream's secrets."""
         try:
-            for path in self.origin.found:
-                with path.open("rb") as file:
-                    whole.update(hashlib.file_digest(file, "sha256").digest())
+            return list(map(_digest, self.origin.found)) if isinstance(self.origin, Files) else []
         except OSError:  # reading the batch says why
-            return None
-        return whole.hexdigest()
+            return []
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Versioned(Facts):
@@ -82,14 +82,15 @@ class Versioned(Facts):
 
 
 class Record(Versioned):
-    """A step that was taken. Its digest and its secret, which keys the hashes of units, must not be shown."""
+    """A step that was taken. Its digests and its secret, which keys the hashes of units, must not be shown."""
 
     step: int
     batch: str
     date: str
     mark: str  # random, and so says nothing about the batch
-    digest: str | None
+    digests: list[str]
     secret: str
+    saved: dict[str, str] = Field(default_factory=dict)  # the digest of each file that it left
 
 
 class Stepper(Protocol):
@@ -140,14 +141,14 @@ class Reservation:
                 batch=batch.name,
                 date=datetime.now(UTC).isoformat(timespec="seconds"),
                 mark=secrets.token_hex(16),
-                digest=batch.digest(),
+                digests=batch.digests(),
                 secret=records[0].secret if records else secrets.token_hex(16),
             )
             earlier = next((other for other in records if other.batch == batch.name), None)
-            if earlier and record.digest not in (None, earlier.digest):
+            if earlier and record.digests not in ([], earlier.digests):
                 notify(
                     f"{batch.name} is not what it was at step {earlier.step}, and is not counted again. "
-                    "If these are new rows, give them a name of their own with --batch.",
+                    "Put only the new rows in a file of their own, and add that; with --batch if it has this path.",
                     True,
                 )
             elif not earlier:
@@ -163,10 +164,11 @@ class Reservation:
             return earlier or record, earlier is not None
 
     def close(self) -> None:
-        with self._locked() as records:
+        """This works on damaged state too, as its secrets should not be left behind."""
+        with self._turn():
             write_text(self._home / _CLOSED, "")
             (self._home / _CLOSED).chmod(0o600)
-            self._forget(len(records), ended=True)
+            self._forget(0, ended=True)
 
     @property
     def _home(self) -> Path:
@@ -175,14 +177,16 @@ class Reservation:
     def _folder(self, step: int) -> Path:
         return self._home / str(step)
 
+    def _turn(self) -> AbstractContextManager[object]:
+        with writing_in(self.gate.state):
+            for folder in (self.gate.state, self._home.parent, self._home):
+                private_folder(folder)
+            return FileLock(self._home / "turn.lock", mode=0o600).acquire()
+
     @contextmanager
     def _locked(self) -> Iterator[list[Record]]:
         """All the steps so far. No other process can add one meanwhile."""
-        with ExitStack() as turn:
-            with writing_in(self.gate.state):
-                for folder in (self.gate.state, self._home.parent, self._home):
-                    private_folder(folder)
-                turn.enter_context(FileLock(self._home / "turn.lock", mode=0o600))
+        with self._turn():
             records = self.records()
             if self._folder(len(records) + 2).exists():
                 raise LedgerError(
@@ -217,12 +221,18 @@ class Reservation:
         with _with_batch(self.gate.warehouse, tally.table, batch.origin).check(reads) as checked:
             for note in checked.notes:
                 notify(*note)
+            if tally.table in checked.ownerless:
+                raise InputError(
+                    f"No row of {batch.name} has a unit, so no step was taken. Check its ids, and that the rows "
+                    "it refers to have arrived. For a step with no rows, give --empty."
+                )
             with self._attempt(step):
+                self._require_intact(records)
                 history = History(checked.data, tally, [self._folder(earlier.step) for earlier in records])
                 meter = ResumedMeter(source, self._folder(step - 1) / _NOISE if records else None)
                 past, rows = history.add_batch(record.secret) if batch.origin else (0, 0)
-                if rows and not batch.named:
-                    _require_new(record, records)
+                if rows:
+                    _check_new(record, records, batch.named, notify)
                 if past:
                     notify(
                         f"{past:,} of {rows:,} rows are past their unit's limits, and are left out.", False
@@ -234,6 +244,15 @@ class Reservation:
                     history.save(draft)
                     meter.save(draft / _NOISE)
                 self._commit(record, draft)
+
+    def _require_intact(self, records: Sequence[Record]) -> None:
+        """One flipped bit could give a unit its limits anew."""
+        for record in records:
+            for name, digest in record.saved.items():
+                if (name == CELLS or record is records[-1]) and _digest(
+                    self._folder(record.step) / name
+                ) != digest:
+                    raise self._damaged(f"{name} of step {record.step} has changed")
 
     @contextmanager
     def _attempt(self, step: int) -> Iterator[None]:
@@ -250,7 +269,8 @@ class Reservation:
             ) from None
 
     def _commit(self, record: Record, draft: Path) -> None:
-        (draft / _RECORD).write_text(record.to_json(), encoding="utf-8")
+        saved = {path.name: _digest(path) for path in draft.iterdir()}
+        (draft / _RECORD).write_text(record.model_copy(update={"saved": saved}).to_json(), encoding="utf-8")
         for path in draft.iterdir():
             path.chmod(0o600)
             with path.open("rb+") as file:
@@ -286,10 +306,16 @@ def _with_batch(warehouse: Warehouse, table: str, origin: Origin | None) -> Ware
     return replaced
 
 
-def _require_new(record: Record, records: Sequence[Record]) -> None:
-    for earlier in records:
-        if record.digest and record.digest == earlier.digest:
-            raise InputError(
-                f"{record.batch} is a copy of {earlier.batch}, which step {earlier.step} counted. If its rows really "
-                "happened again, give it a name with --batch."
-            )
+def _check_new(record: Record, records: Sequence[Record], named: bool, notify: Notify) -> None:
+    counted = {digest: earlier for earlier in records for digest in earlier.digests}
+    repeated = [counted[digest] for digest in record.digests if digest in counted]
+    if repeated and len(repeated) < len(record.digests):
+        notify(
+            f"Some files of {record.batch} were counted at step {repeated[0].step}, and will count twice.",
+            True,
+        )
+    elif repeated and not named:
+        raise InputError(
+            f"{record.batch} is a copy of {repeated[0].batch}, which step {repeated[0].step} counted. If its rows "
+            "really happened again, give it a name with --batch."
+        )

@@ -14,7 +14,7 @@ from dither.mechanisms.factorisation import Factorisation
 from dither.relational.history import NO_KEY, History, Tally, declared_values, ends, grid
 from dither.release import Facts
 from dither.release.continual import Versioned
-from dither.spec import ColumnSpec, ColumnType, ProjectSpec
+from dither.spec import NUMERIC, ColumnSpec, ColumnType, ProjectSpec
 from dither.spec.section import folded
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -46,8 +46,15 @@ def with_ends(name: str) -> tuple[str, str, str]:
     return name, f"{name}_low", f"{name}_high"
 
 
+def id_mark(spec: ProjectSpec, table: str) -> str:
+    """The decimal mark with which unit ids are read. Under another, `1.234` would be a new unit with new limits."""
+    root = spec.tables[spec.lineage(table)[-1]]
+    return root.columns[root.unit].decimal if root.unit and root.columns[root.unit].type == "integer" else "."
+
+
 class Design(Versioned):
     table: str
+    id_mark: str
     steps: int
     keys: dict[str, ColumnSpec]
     sums: dict[str, ColumnSpec]
@@ -102,12 +109,19 @@ class Design(Versioned):
         return {measure.name: _Z * counter.deviations * measure.worth for measure, counter in pairs}
 
     def require_fit(self, spec: ProjectSpec) -> None:
-        """Values and bounds stay as they were at the opening, whatever is declared now. Types cannot change."""
+        """Values and bounds stay as they were at the opening, whatever is declared now. Keys keep their types."""
         if self.table not in spec.tables:
             raise InputError(f"The stream reads the table {self.table}. Put it back in dither.toml.")
+        if id_mark(spec, self.table) != self.id_mark:
+            raise InputError(
+                "The unit column is no longer read as when the stream opened, so people could count twice. "
+                "Put its type and decimal back in dither.toml."
+            )
         declared = spec.tables[self.table].columns
         for title, column in (self.keys | self.sums).items():
-            if title not in declared or declared[title].type != column.type:
+            if title not in declared or declared[title].type not in (
+                (column.type,) if title in self.keys else NUMERIC
+            ):
                 raise InputError(
                     f"The stream reads {self.table}.{title} as {column.type}. Put that back in dither.toml."
                 )

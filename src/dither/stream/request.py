@@ -12,7 +12,7 @@ from dither.mechanisms.mechanism import whole_number
 from dither.noise import Source
 from dither.spec import NUMERIC, ColumnSpec, ProjectSpec, find_name
 from dither.spec.section import folded
-from dither.stream.design import Design, with_ends
+from dither.stream.design import Design, id_mark, with_ends
 
 MAX_STEPS = 10_000
 _MAX_COLUMNS = 20
@@ -65,6 +65,7 @@ def design_stream(
     noise = rho_for_noise(meter.left)
     design = Design(
         table=table,
+        id_mark=id_mark(spec, table),
         steps=steps,
         keys=keys,
         sums=summed,
