@@ -187,9 +187,8 @@ class Account:
                 return charge
         return None
 
-    def require(self, claim: Claim | Loss) -> None:
+    def require(self, claim: Claim) -> None:
         """Refuse a claim that does not fit beside what is spent and what is reserved for others."""
-        claim = claim if isinstance(claim, Claim) else Claim(claim)
         reserved = self.reserved()
         held = [
             other for claims in reserved.values() for other in claims if other.occurrence != claim.occurrence
