@@ -89,6 +89,8 @@ def test_disjoint_periods_do_not_add_for_the_unit_but_do_for_the_person(tmp_path
     assert project.label(1).horizon.total.epsilon == 3
     with pytest.raises(BudgetError, match="for 2026-01-03"):
         project.query(COUNT, epsilon="0.1", during="2026-01-03..2026-01-04").release()
+    with pytest.raises(InputError, match="at most 1,000"):
+        project.query(COUNT, epsilon="0.1", during="2030..2040", each=True).release()
     with pytest.raises(InputError, match="--during"):
         project.query(COUNT, epsilon="0.1").release()
 

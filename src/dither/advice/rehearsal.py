@@ -99,9 +99,8 @@ def _exact(connection: Connection, spec: ProjectSpec, plan: QueryPlan) -> dict[s
 
 def _errors(outcomes: Sequence[Outcome], truths: Mapping[str, Rows]) -> Errors:
     """A few trials can miss the tail of the noise, so no margin is put below the release's own interval."""
-    pairs: dict[str, list[tuple[float, float]]] = defaultdict(
-        list
-    )  # each column's errors, with their true values
+    # Each column's errors, with their true values.
+    pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
     shown = wanted = 0
     for outcome in outcomes:
         for name, answer in outcome.answers.items():

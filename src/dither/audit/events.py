@@ -145,9 +145,8 @@ def _bins(score: Score, fitting: Pair) -> Key:
     values = np.concatenate([score(side) for side in fitting])
     values = np.sort(values[~np.isnan(values)])
     count = min(round(values.size ** (1 / 3)), 40)
-    edges = np.append(
-        values[np.arange(1, count) * values.size // max(count, 1)], np.inf
-    )  # NaN falls past them
+    # NaN falls past them.
+    edges = np.append(values[np.arange(1, count) * values.size // max(count, 1)], np.inf)
     # A value equal to an edge gets a bin of its own.
     return lambda outputs: (
         np.searchsorted(edges, score(outputs)) + np.searchsorted(edges, score(outputs), "right")

@@ -81,9 +81,8 @@ def deliver(
         except BrokenPipeError:
             raise
         except OSError as error:
-            os.dup2(
-                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-            )  # or Python tries again as it exits
+            # Otherwise Python tries to flush again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise InputError(
                 f"Cannot print the result: {error.strerror}. {again * release._stored}"
             ) from None

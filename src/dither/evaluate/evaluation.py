@@ -99,9 +99,8 @@ def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple
         connect(scratch, readable(real, synthetic), warehouse.spec.unit.timezone) as connection,
     ):
         proposal = propose_schema(synthetic, scratch)
-        found = {
-            folded(title.removeprefix("'")): title for title in proposal.columns
-        }  # as a .csv guards them
+        # A .csv file puts an apostrophe before a name that looks like a formula.
+        found = {folded(title.removeprefix("'")): title for title in proposal.columns}
         made = {
             title: twin
             for title in declared.columns

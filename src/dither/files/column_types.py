@@ -62,9 +62,8 @@ def readings(connection: Connection, title: str, values: str, is_id: bool) -> Re
     if not is_id and (boolean := _boolean(title, counted)):
         return boolean
     filled = Counter({cell: n for cell, n, gap in counted if not gap})
-    if filled and not _any(
-        connection, f"NOT regexp_full_match(cell, '{_PLAIN_INTEGER}')"
-    ):  # spares the trials
+    # Plain integers need no trial of the other types.
+    if filled and not _any(connection, f"NOT regexp_full_match(cell, '{_PLAIN_INTEGER}')"):
         return Readings([_INTEGER], _disguised_dates(title, _INTEGER, filled))
     candidates = [
         kind for kind in _candidates(filled) if not is_id or (kind.type == "integer" and not kind.symbol)

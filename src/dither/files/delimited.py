@@ -193,11 +193,10 @@ class Delimited:
     def _refuse_swallowed_rows(self, number: int, taken: list[str]) -> None:
         """Two stray quotes make one cell of the lines between them, and so let one unit remove others' rows.
 
-        A later line of the row is suspect if it could start a row of its own: it has the right number of
-        cells or opens a quote, and is not prose, which has a space after each delimiter and
-        words where the table has figures. The end of an honest cell often
-        has the right number too, so the last line is suspect only if it holds a number where the table does,
-        or the lines before it could be a whole row.
+        A later line of the row is suspect if it could start a row of its own: it has the right number of cells
+        or opens a quote. Prose is exempt: it has a space after each delimiter, and words where the table has
+        figures. The end of an honest cell often has the right number too, so the last line is suspect only if
+        it holds a number where the table does, or the lines before it could be a whole row.
         """
         delimiter, before = self._layout.delimiter, taken[0].count(self._layout.delimiter)
         for offset, line in enumerate(taken[1:], 1):

@@ -50,9 +50,8 @@ def load_frame(
                 written[i] = "text"
     else:
         titles = list(getattr(table, "column_names", table.columns))
-        table = SimpleNamespace(
-            __arrow_c_stream__=table.__arrow_c_stream__
-        )  # so that Polars needs no PyArrow
+        # Given only the stream, DuckDB reads Polars without PyArrow.
+        table = SimpleNamespace(__arrow_c_stream__=table.__arrow_c_stream__)
     if not titles:
         raise InputError(f"The table {origin.name} has no columns.")
     require_few_columns(len(titles), origin.name)

@@ -34,9 +34,8 @@ def load_table(
         for part in raw.parts:
             require_columns(part, table.columns, table.layout.width, "dither.toml")
         rows = " UNION ALL ".join(_typed(part, table, wanted, ids) for part in raw.parts)
-        in_place = (
-            isinstance(origin, Files) and origin.format == "parquet"
-        )  # the rest is parsed once and kept
+        # Parquet is read where it lies. Everything else is parsed once and kept.
+        in_place = isinstance(origin, Files) and origin.format == "parquet"
         connection.execute(f"CREATE {'VIEW' if in_place else 'TABLE'} {name}_typed AS {rows}")
         connection.execute(f"DROP TABLE IF EXISTS {name}_raw")
         for copy in scratch.glob(f"{name}_raw-*"):

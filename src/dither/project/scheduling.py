@@ -49,11 +49,8 @@ def _standing(declared: Declared, occurrence: Occurrence, account: Account, retr
         return replace(step, status="later")
     if obstacle := declared.obstacle(account):
         return replace(step, status="unapproved", detail=obstacle)
-    if (
-        ready
-        and not step.number
-        and not (declared.project.folder / Path(occurrence.fill(ready)).expanduser()).exists()
-    ):
+    marker = ready and declared.project.folder / Path(occurrence.fill(ready)).expanduser()
+    if marker and not step.number and not marker.exists():
         return replace(step, status="waiting", detail=f"Create {ready} once the period's data is complete.")
     return step
 
@@ -74,9 +71,7 @@ def _steps(
 ) -> Iterator[Step]:
     text, schedule = project._file.text(), _in_order(Declared.find(project, names))
     account = project._gate().account()
-    broken: dict[
-        str, Step
-    ] = {}  # a fault in one period would most likely recur, and be paid for, in the next
+    broken: dict[str, Step] = {}  # a fault in one period would likely recur, and be paid for, in the next
     due = sum(occurrence.due <= account.today for _, occurrence in schedule)
     for i, (declared, occurrence) in enumerate(schedule):
         try:
@@ -112,9 +107,7 @@ def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notif
     else:
         plan = declared.plan(occurrence)
         paths = project._outputs(output, plan.names)
-        release = plan.release(
-            fresh=True, notify=notify
-        )  # an earlier answer may be from before the data was ready
+        release = plan.release(fresh=True, notify=notify)  # a stored answer may predate the marker
     for name, path in paths.items():
         release.write(path, name, intervals=declared.spec.intervals)
     receipt = _receipt(declared, occurrence)

@@ -25,7 +25,7 @@ from dither.relational.warehouse import Checked
 from dither.release.agreement import require_agreement
 from dither.release.label import Label
 from dither.release.labelling import planned_label, released_label, up_to_date
-from dither.release.periods import run_each
+from dither.release.periods import MAX_RUNS, run_each
 from dither.release.plan import Outcome, Plan, Progress
 from dither.release.result import Release
 from dither.release.steward import Notify, log_diagnostic, tell_steward
@@ -143,6 +143,8 @@ class Gate:
             )
         if self.each and not spec.unit.period:
             raise InputError("--each is for a unit with a period. Here, group by the time column instead.")
+        if self.each and days and spec.unit.period and len(days.numbers(spec.unit.period)) > MAX_RUNS:
+            raise InputError(f"--each measures at most {MAX_RUNS:,} periods at a time. Name a shorter time.")
         if days and not any(map(spec.is_timed, plan.reads)):
             raise InputError('--during needs a time column. Name one in dither.toml, as time = "COLUMN".')
         return Claim(plan.cost, days, self.each, self.occurrence, tuple(plan.invariants))

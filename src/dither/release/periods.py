@@ -13,6 +13,8 @@ from dither.release.plan import Outcome, Progress
 from dither.release.result import Answer
 from dither.spec import Days
 
+MAX_RUNS = 1000
+
 
 def run_each(
     periods: Sequence[Days], run: Callable[[Days, Progress], Outcome], progress: Progress

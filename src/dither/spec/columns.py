@@ -113,9 +113,8 @@ class Rule(Section):
     """Something that holds in every synthetic row. Exactly one kind is given."""
 
     order: tuple[str, str] | None = None  # the first is at most the second
-    forbid: dict[str, tuple[Any, ...]] | None = Field(
-        default=None, min_length=1
-    )  # never all of these at once
+    # Never all of these at once.
+    forbid: dict[str, tuple[Any, ...]] | None = Field(default=None, min_length=1)
     fixes: tuple[str, str] | None = None  # rows that agree on the first agree on the second
 
     @property

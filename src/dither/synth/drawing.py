@@ -57,9 +57,8 @@ def _balance(
     width, sizes = weights.shape[1], [int(other.max()) + 1 for other in others]
     if max(weights.shape) * sum(sizes) > _MAX_WORK:
         return
-    spots = np.column_stack(others) + np.cumsum(
-        [0, *sizes[:-1]], dtype=np.int32
-    )  # others' cells, numbered apart
+    # Others' cells, numbered apart.
+    spots = np.column_stack(others) + np.cumsum([0, *sizes[:-1]], dtype=np.int32)
     total = sum(sizes)
     by_context = np.hstack(
         [tally([context, o], [len(weights), n]).reshape(-1, n) for o, n in zip(others, sizes, strict=True)]

@@ -48,9 +48,8 @@ def enforce(
                 donors = generator.choice(np.flatnonzero(~bad), int(bad.sum()))
                 for name in [free[attempt % len(free)]] if attempt < _ATTEMPTS // 2 else free:
                     rows[name][bad] = rows[name][donors]
-    while any(
-        broken(rows, rule, columns).any() for rule in rules
-    ):  # each pass blanks something, so this ends
+    # Each pass blanks something, so this ends.
+    while any(broken(rows, rule, columns).any() for rule in rules):
         for rule in rules:
             rows[rule.columns[-1]][broken(rows, rule, columns)] = np.ma.masked
 

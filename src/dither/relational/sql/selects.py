@@ -209,9 +209,8 @@ def _in(context: Context, rows: Relation, node: exp.In, definitions: Definitions
     equality = Equality(compile_scalar(context, ours), compile_scalar(context, theirs))
     rows, found = mark(context, rows, inner, [equality], node)
     unknown: Node = exp.Paren(this=ours).is_(exp.Null())
-    if (
-        not inner.private
-    ):  # as in SQL: a NULL in the list makes a miss unknown, and nothing is in an empty list
+    # As in SQL: a NULL in the list makes a miss unknown, and nothing is in an empty list.
+    if not inner.private:
         rows, has_any = mark(context, rows, inner, [], node)
         rows, has_null = mark(context, rows, filtered(context, inner, theirs.is_(exp.Null())), [], node)
         unknown = exp.or_(exp.and_(unknown, has_any), has_null)
