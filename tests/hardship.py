@@ -10,6 +10,7 @@ import resource
 import signal
 import sys
 import tempfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,6 +106,19 @@ def signal_at(number, step):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.addaudithook(watch)
     sys.setprofile(trace)
+
+
+def interrupt_the_engine():
+    """Ctrl-C, while DuckDB is at work. It may finish the task in hand before it notices."""
+    from dither.release import gate
+
+    def measure(plan, checked, *_):
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        for _ in range(100):
+            checked._connection.execute("SELECT sum(hash(i)) FROM range(100000000) t(i)").fetchall()
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    gate._measure = measure
 
 
 def limit_files(size):

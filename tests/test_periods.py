@@ -120,7 +120,7 @@ def test_a_late_row_is_charged_to_its_own_day(tmp_path):
 
 def test_noise_of_its_own_for_each_period_costs_k_and_not_k_squared(tmp_path):
     project = daily(tmp_path, rho=1, delta=0)
-    together = project.query(COUNT, rho="0.01", during="2026-W02").release()
+    together = project.query(COUNT, rho="0.01", during="2026-W02").release(seed=1)
     apart = project.query(COUNT, rho="0.01", during="2026-W02", each=True).release(seed=0)
     assert (together.label.horizon.release.exact[0], apart.label.horizon.release.exact[0]) == (
         "49/100",

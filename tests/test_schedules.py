@@ -52,7 +52,7 @@ def test_it_waits_for_the_period_to_end_and_for_its_marker_and_never_pays_twice(
     project = scheduled(tmp_path)
     ready(project, "2026-01-01", "2026-01-03", "2026-01-04")
     assert statuses(project) == ["released", "waiting", "released", "later"]
-    assert pd.read_csv(tmp_path / "out" / "2026-01-03.csv").n[0] == pytest.approx(300, abs=200)
+    assert pd.read_csv(tmp_path / "out" / "2026-01-03.csv").to_dict("records") == project.recall(2).to_dicts()
     (tmp_path / "out" / "2026-01-01.csv").unlink()
     change(project, sql="SELECT COUNT(x) FROM t")
     edit(project, lambda document: document["tables"]["t"].update(version=2))

@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -52,9 +53,10 @@ def file_literal(path: Path) -> str:
     return literal(glob.escape(str(path)))
 
 
+@contextmanager
 def connect(
     scratch: Path | None = None, readable: Iterable[Path] = (), timezone: str | None = None
-) -> Connection:
+) -> Iterator[Connection]:
     """Open an in-memory database that spills to `scratch`, with its settings locked.
 
     DuckDB can write to any path that it can read, so only SQL that Dither generated may be run on it.
@@ -82,7 +84,13 @@ def connect(
         SET lock_configuration = true;
         """
     )
-    return connection
+    with connection:
+        try:
+            yield connection
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _allowed(paths: Iterable[Path]) -> str:

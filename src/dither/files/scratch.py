@@ -41,12 +41,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
                 folder = Path(tempfile.mkdtemp(prefix="work-", dir=parent)).resolve()
                 cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
                 cleanup.enter_context(FileLock(folder / "in-use.lock", mode=0o600))
-        try:
-            yield folder
-        except RuntimeError as error:  # how DuckDB reports Ctrl-C
-            if isinstance(error.__cause__, KeyboardInterrupt):
-                raise error.__cause__ from None
-            raise
+        yield folder
 
 
 def sweep(parent: Path) -> None:
