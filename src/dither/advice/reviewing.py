@@ -90,7 +90,7 @@ def review_project(gate: Gate, read_data: bool) -> Review:
         reason=(spec.budget.reason or "").strip(),
         trust="central",
         invariants=tuple(dict.fromkeys([*spec.sharing.invariants, *account.invariants])),
-        seeded=any(charge.seeded for charge in account.charges),
+        seeded=account.seeded,
     )
     fixes = _PROJECT_FIXES | ({"no-horizon": _LIFETIME} if endless else {})
     general = [

@@ -122,7 +122,7 @@ def _synthetic_releases(account: Account, tables: list[str]) -> dict[int, set[st
 
 
 def _point(gate: Gate, account: Account, plan: QueryPlan, errors: Errors) -> Point:
-    private, claim = not any(charge.seeded for charge in account.charges), gate.claim(plan)
+    private, claim = not account.seeded, gate.claim(plan)
     return Point(
         cost=Guarantee.of(plan.cost),
         allowed=_allowed(gate, claim),

@@ -196,10 +196,8 @@ def status(
 
 
 def _find(folder: Path, name: str) -> tuple["Project", "Stream"]:
-    from dither.project.streams import Stream
-
     opened = dither.open(folder)
-    return opened, Stream(opened, name)
+    return opened, opened.stream(name)
 
 
 def _deliver(totals: "Release", paths: dict[str, Path], intervals: bool, again: str) -> None:

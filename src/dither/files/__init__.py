@@ -8,7 +8,7 @@ from dither.files.inference import Proposal, propose_schema
 from dither.files.locating import Files, Frame, Origin, readable
 from dither.files.raw import Note
 from dither.files.reading import load_table
-from dither.files.scratch import private_folder, reserve, scratch_folder, sweep, writing_in
+from dither.files.scratch import private_folder, reserve, scratch_folder, sweep, take_turn, writing_in
 from dither.files.table import Column, Table, column_of
 from dither.files.writing import (
     TABLE_SUFFIXES,
@@ -53,6 +53,7 @@ __all__ = [
     "scratch_folder",
     "sweep",
     "sync_folder",
+    "take_turn",
     "unguarded",
     "write_table",
     "write_text",

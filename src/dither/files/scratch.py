@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,6 +18,14 @@ def private_folder(folder: Path) -> Path:
     if folder.stat().st_mode & 0o077:
         folder.chmod(0o700)
     return folder
+
+
+def take_turn(state: Path, *within: str) -> AbstractContextManager[object]:
+    """Wait for the lock at this path in the steward's folder, and hold it until the result's block ends."""
+    folder = private_folder(state)
+    for name in within[:-1]:
+        folder = private_folder(folder / name)
+    return FileLock(folder / within[-1], mode=0o600).acquire()
 
 
 @contextmanager

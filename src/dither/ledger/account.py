@@ -159,6 +159,11 @@ class Account:
         return {charge.claim.occurrence: charge for charge in self.charges if charge.claim.occurrence}
 
     @property
+    def seeded(self) -> bool:
+        """Whether any release used noise that its seed can remove."""
+        return any(charge.seeded for charge in self.charges)
+
+    @property
     def invariants(self) -> list[str]:
         return list(dict.fromkeys(item for charge in self.charges for item in charge.claim.invariants))
 
@@ -193,8 +198,9 @@ class Account:
         held = [
             other for claims in reserved.values() for other in claims if other.occurrence != claim.occurrence
         ]
-        self.balance().require(claim, self.unit)
-        if held and (shortfall := self.balance(*held).shortfall(claim, self.unit)):
+        balance = self.balance()
+        balance.require(claim, self.unit)
+        if held and (shortfall := balance.add(*held).shortfall(claim, self.unit)):
             raise BudgetError(
                 f"This release would take budget that is reserved for {', '.join(reserved)}. {shortfall} "
                 "Nothing was spent. Ask for less, or free the reservation with `dither approve --revoke`."

@@ -6,11 +6,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from dither.accounting import Loss
 from dither.errors import InputError
-from dither.files import private_folder, write_text, writing_in
+from dither.files import take_turn, write_text, writing_in
 from dither.ledger import Ledger
 from dither.spec import PROJECT_FILE, ProjectSpec, parse_project, with_budget
 
@@ -69,7 +67,7 @@ class ProjectFile:
     def editing(self) -> Iterator[None]:
         """One process at a time. Whoever comes next finishes a raise that was cut short."""
         with writing_in(self.folder):
-            turn = FileLock(private_folder(self.state) / "edit.lock", mode=0o600).acquire()
+            turn = take_turn(self.state, "edit.lock")
         with turn:
             self._catch_up()
             yield

@@ -6,11 +6,9 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
 from dither.advice.forecast import Forecast, Status, Step, forecast
 from dither.errors import BudgetError, DitherError, InputError
-from dither.files import private_folder, writing_in
+from dither.files import private_folder, take_turn, writing_in
 from dither.ledger import Account, Approval
 from dither.project.declared import Declared
 from dither.release import Notify, Progress, Release
@@ -57,7 +55,7 @@ def _standing(declared: Declared, occurrence: Occurrence, account: Account, retr
 
 def run(project: "Project", names: list[str], retry: bool, notify: Notify, progress: Progress) -> list[Step]:
     with writing_in(project.folder):
-        turn = FileLock(private_folder(project._file.state) / "run.lock", mode=0o600).acquire()
+        turn = take_turn(project._file.state, "run.lock")
     with turn:
         return list(_steps(project, names, retry, notify, progress))
 

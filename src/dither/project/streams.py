@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
-
 from dither.accounting import Amount
 from dither.errors import InputError, suggest
-from dither.files import Files, Table, private_folder, writing_in
+from dither.files import Files, Table, take_turn, writing_in
 from dither.ledger import Account, Charge
 from dither.project.planned import Plan
 from dither.project.tables import Source, origin_of
@@ -221,10 +219,7 @@ class _Opening(Plan):
     ) -> Release:
         gate = self._gate
         with writing_in(gate.state):
-            lock = FileLock(
-                private_folder(private_folder(gate.state) / "streams") / "opening.lock", mode=0o600
-            )
-            turn = lock.acquire()
+            turn = take_turn(gate.state, "streams", "opening.lock")
         with turn:
             if not fresh and (earlier := self._earlier(seeded=seed is not None)):
                 return gate.recall(earlier.release)

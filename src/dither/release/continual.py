@@ -19,7 +19,6 @@ from typing import Protocol, Self
 
 import duckdb
 import numpy as np
-from filelock import FileLock
 from pydantic import Field
 
 from dither.errors import BudgetError, InputError, LedgerError
@@ -31,6 +30,7 @@ from dither.files import (
     private_folder,
     read_stored,
     sync_folder,
+    take_turn,
     write_table,
     write_text,
     writing_in,
@@ -179,9 +179,7 @@ class Reservation:
 
     def _turn(self) -> AbstractContextManager[object]:
         with writing_in(self.gate.state):
-            for folder in (self.gate.state, self._home.parent, self._home):
-                private_folder(folder)
-            return FileLock(self._home / "turn.lock", mode=0o600).acquire()
+            return take_turn(self.gate.state, "streams", str(self.charge.release), "turn.lock")
 
     @contextmanager
     def _locked(self) -> Iterator[list[Record]]:

@@ -13,10 +13,9 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
-from filelock import FileLock
 
 from dither.errors import BudgetError, InputError, LedgerError, ReleaseError, WithheldError
-from dither.files import private_folder, reserve, scratch_folder, writing_in
+from dither.files import private_folder, reserve, scratch_folder, take_turn, writing_in
 from dither.ledger import Account, Charge, Claim, Ledger, Policy, no_policy
 from dither.mechanisms import Meter
 from dither.noise import SeededSource, Source
@@ -197,17 +196,22 @@ class Gate:
             if reuse and not self.stored(plan):
                 # Identical requests queue here, so that the later ones find the first one's answer.
                 with writing_in(self.state):
-                    locks = private_folder(private_folder(self.state) / "locks")
-                    turn.enter_context(FileLock(locks / f"{fingerprint!s:.2}.lock", mode=0o600))
+                    turn.enter_context(take_turn(self.state, "locks", f"{fingerprint!s:.2}.lock"))
             if reuse and (earlier := self.stored(plan)):
                 return plan.reuse(self.recall(earlier.release))
             self.admit(claim)
-            release = self._run(plan, fingerprint, seed, notify, progress or (lambda *_: None))
+            release = self._run(plan, claim, fingerprint, seed, notify, progress or (lambda *_: None))
         _require_accepted(release.label)
         return release
 
     def _run(
-        self, plan: Plan, fingerprint: str | None, seed: int | None, notify: Notify, progress: Progress
+        self,
+        plan: Plan,
+        claim: Claim,
+        fingerprint: str | None,
+        seed: int | None,
+        notify: Notify,
+        progress: Progress,
     ) -> Release:
         spec = self.warehouse.spec
         with ExitStack() as storing:
@@ -218,7 +222,7 @@ class Gate:
             with self.warehouse.check(plan.reads) as checked:
                 tell_steward(plan, checked, notify)
                 account = self.ledger.charge(
-                    self.claim(plan),
+                    claim,
                     spec.relation,
                     plan.kind,
                     plan.request,

@@ -108,7 +108,7 @@ def up_to_date(label: Label, account: Account) -> Label:
 def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
     """The risk is always that of the whole person, whatever the unit."""
     balance = account.balance(*[claim] * to_pay)
-    risk = Risk.of(Guarantee.of(balance.person), account.unit, _never_seeded(account))
+    risk = Risk.of(Guarantee.of(balance.person), account.unit, not account.seeded)
     if "split" in account.terms and risk.holds:
         risk = risk.model_copy(update={"sentence": f"{risk.sentence} {_SLIDING}"})
     if (claim.invariants or account.invariants) and risk.holds:
@@ -201,10 +201,6 @@ def _raises(account: Account) -> list[Raise]:
         Raise(date=entry.time, budget=Guarantee.of(entry.loss), reason=entry.facts["reason"])
         for entry in account.budgets[1:]
     ]
-
-
-def _never_seeded(account: Account) -> bool:
-    return not any(charge.seeded for charge in account.charges)
 
 
 def _brief(cost: Loss) -> str:
