@@ -82,11 +82,16 @@ class SharingSpec(Section):
     invariants: tuple[str, ...] = ()  # figures from this data that are published exactly, outside Dither
 
 
+class LedgerSpec(Section):
+    url: str | None = Field(default=None, pattern=r"^postgres(ql)?://")  # unset, it is a file in the project
+
+
 class ProjectSpec(Section):
     format: Literal[1]
     unit: UnitSpec
     budget: BudgetSpec
     sharing: SharingSpec = SharingSpec()
+    ledger: LedgerSpec = LedgerSpec()
     tables: dict[str, TableSpec]
     releases: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], ReleaseSpec] = Field(default_factory=dict)
 
