@@ -41,6 +41,19 @@ PLANS = {
         geography=pd.DataFrame({"region": [1, 2], "paid": [False, True]}),
         epsilon=20,
     ),
+    "AttributionPlan": lambda project: project.attribute(
+        "orders",
+        "returns",
+        by="country",
+        model="time-decay",
+        lookback="30d",
+        value="refund",
+        click="paid",
+        measures="reach,frequency",
+        impression_time="placed",
+        epsilon=20,
+    ),
+    "MatchPlan": lambda project: project.match("orders", [*range(300), 9 * 10**11], epsilon=20),
     "CustomPlan": lambda project: custom_plan(project, every_mechanism, epsilon=len(TOOLBOX), delta="1e-5"),
 }
 
@@ -85,7 +98,12 @@ def test_no_mechanism_can_bypass_the_replay():
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    return Shop(tmp_path_factory.mktemp("shop"), make_shop(customers=300)).project
+    tables = make_shop(customers=300)
+    shop = Shop(tmp_path_factory.mktemp("shop"), tables)
+    returns = tables["orders"][["customer", "placed", "amount"]].rename(columns={"amount": "refund"})
+    shop.write({"returns": returns.assign(placed=returns["placed"] + np.timedelta64(1, "D"))})
+    shop.project.add(shop.folder / "returns.parquet", unit="customer")
+    return shop.project
 
 
 @pytest.mark.parametrize("kind", PLANS)
@@ -95,7 +113,7 @@ def test_every_kind_of_plan_on_hostile_neighbours(project, kind):
     result = audit_replay(plan, seed=0)
     assert not result.findings
     assert len(result.neighbours) == 7
-    if kind == "HierarchyPlan":  # rows with no area are left out
+    if kind in ("HierarchyPlan", "AttributionPlan"):  # rows with no area, or no time, are left out
         assert result.neighbours.pop("one added, with NULL, NaN and infinity").moved == 0
     assert all(one.steps and 0.5 < one.moved <= 1 for one in result.neighbours.values()), result.neighbours
     assert (project.folder / "dither.ledger").read_bytes() == ledger

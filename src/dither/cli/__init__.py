@@ -8,6 +8,7 @@ import typer
 
 from dither.cli import (
     advice,
+    attributing,
     auditing,
     demo,
     explaining,
@@ -47,6 +48,8 @@ for command in (
     synthesis.evaluate,
     releases.profile,
     hierarchies.hierarchy,
+    attributing.attribute,
+    attributing.match,
     scheduling.run,
     scheduling.approve,
     records.label,

@@ -12,7 +12,7 @@ from dither.errors import InputError
 from dither.evaluate import evaluate
 from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep, write_text
 from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
-from dither.project import editing, hierarchies
+from dither.project import attributing, editing, hierarchies
 from dither.project.planned import Plan
 from dither.project.profiles import known_profiles
 from dither.project.projectfile import ProjectFile
@@ -138,6 +138,8 @@ class Project:
         return Plan(plan, spec, partial(self._gate, during))
 
     hierarchy = hierarchies.hierarchy
+    attribute = attributing.attribute
+    match = attributing.match
 
     def stream(self, name: str | int) -> "Stream":
         """The stream of this name, to open with `plan` or to `add` batches to."""

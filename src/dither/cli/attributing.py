@@ -1,0 +1,117 @@
+"""The commands for advertising: credit for conversions, and counts of listed ids."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import dither
+from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Intervals, Output, Rho
+from dither.cli.releases import Table, run_plan
+from dither.errors import InputError
+
+Text = str | None
+
+
+def _option(flag: str, metavar: str, meaning: str) -> Any:
+    return Option(flag, metavar=metavar, help=meaning)
+
+
+def attribute(
+    impressions: Annotated[str, Argument(metavar="IMPRESSIONS", help="The table of impressions and clicks.")],
+    conversions: Annotated[Text, Argument(metavar="CONVERSIONS", help="The table of conversions.")] = None,
+    by: Annotated[list[str] | None, _option("--by", "A,B", "Columns of IMPRESSIONS to report by.")] = None,
+    model: Annotated[
+        Text, _option("--model", "M", "last-touch (the default), first-touch, linear or time-decay.")
+    ] = None,
+    lookback: Annotated[Text, _option("--lookback", "TIME", "How old a touch may be; by default 7d.")] = None,
+    measures: Annotated[
+        list[str] | None,
+        _option("--measures", "A,B", "Also reach, frequency, impressions, clicks or unattributed."),
+    ] = None,
+    value: Annotated[Text, _option("--value", "COLUMN", "Also credit this column of CONVERSIONS.")] = None,
+    click: Annotated[
+        Text, _option("--click", "COLUMN[=VALUE]", "Which rows are clicks. They come before impressions.")
+    ] = None,
+    view_lookback: Annotated[
+        Text, _option("--view-lookback", "TIME", "With --click: the lookback for impressions, or none.")
+    ] = None,
+    half_life: Annotated[Text, _option("--half-life", "TIME", "For time-decay; by default 7d.")] = None,
+    impression_time: Annotated[Text, _option("--impression-time", "COLUMN", "If there are several.")] = None,
+    conversion_time: Annotated[Text, _option("--conversion-time", "COLUMN", "If there are several.")] = None,
+    epsilon: Epsilon = None,
+    rho: Rho = None,
+    delta: Delta = None,
+    during: During = None,
+    output: Output = None,
+    intervals: Intervals = False,
+    fresh: Fresh = False,
+    dry_run: DryRun = False,
+    project: Folder = HERE,
+) -> None:
+    """Credit conversions to the impressions and clicks before them.
+
+    Example: dither attribute impressions conversions --by campaign --model last-touch --lookback 7d --epsilon 1
+    """
+    opened = dither.open(project)
+    rules: dict[str, Any] = {
+        "by": _several(by),
+        "model": model,
+        "lookback": lookback,
+        "measures": _several(measures),
+        "value": value,
+        "click": click,
+        "view_lookback": view_lookback,
+        "half_life": half_life,
+        "impression_time": impression_time,
+        "conversion_time": conversion_time,
+    }
+    given = {name: rule for name, rule in rules.items() if rule is not None}
+    if conversions is None:
+        raise InputError(
+            "Name the table of conversions too, as in `dither attribute impressions conversions`."
+        )
+    plan = opened.attribute(
+        impressions, conversions, **given, epsilon=epsilon, rho=rho, delta=delta, during=during
+    )
+    run_plan(opened, plan, output, intervals, fresh, dry_run)
+
+
+def match(
+    table: Table,
+    file: Annotated[Path, Argument(metavar="FILE", help="The list: an id on each line, or a table.")],
+    column: Annotated[
+        Text, _option("--column", "NAME", "The ids of TABLE; by default its unit column.")
+    ] = None,
+    list_column: Annotated[
+        Text, _option("--list-column", "NAME", "The ids of FILE, if it is a table.")
+    ] = None,
+    epsilon: Epsilon = None,
+    rho: Rho = None,
+    delta: Delta = None,
+    during: During = None,
+    output: Output = None,
+    intervals: Intervals = False,
+    fresh: Fresh = False,
+    dry_run: DryRun = False,
+    project: Folder = HERE,
+) -> None:
+    """Count how many of a list of ids are in a table.
+
+    Example: dither match conversions audience.txt --epsilon 0.1
+    """
+    from dither.attribution.lists import read_ids
+    from dither.attribution.matching import id_column
+    from dither.files import Files
+
+    opened, listed = dither.open(project), Files(file.expanduser().absolute())
+    if output and listed.would_read(output):
+        raise InputError(f"{output} is the list itself. Write somewhere else.")
+    warehouse = opened._gate().warehouse
+    ids = read_ids(listed, list_column, id_column(warehouse.spec, table, column)[1], warehouse.work)
+    plan = opened.match(table, ids, column=column, epsilon=epsilon, rho=rho, delta=delta, during=during)
+    run_plan(opened, plan, output, intervals, fresh, dry_run)
+
+
+def _several(given: list[str] | None) -> str | None:
+    return ",".join(given) if given else None

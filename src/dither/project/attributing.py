@@ -1,0 +1,83 @@
+"""Planning reports on advertising. Arguments may be any JSON values, and planning reads no rows."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from dither.accounting import Amount, Loss
+from dither.attribution import days_read, plan_attribution, plan_match, read_request
+from dither.project.planned import Plan
+from dither.project.tables import During
+from dither.query import QueryPlan, plan_query
+from dither.relational import Warehouse
+from dither.spec import Days
+
+if TYPE_CHECKING:
+    from dither.project.project import Project
+
+
+def attribute(
+    project: "Project",
+    impressions: str,
+    conversions: str,
+    *,
+    by: str | Sequence[str] = (),
+    model: str = "last-touch",
+    lookback: str = "7d",
+    measures: str | Sequence[str] = (),
+    value: str | None = None,
+    click: str | None = None,
+    view_lookback: str | None = None,
+    half_life: str | None = None,
+    impression_time: str | None = None,
+    conversion_time: str | None = None,
+    epsilon: Amount | None = None,
+    rho: Amount | None = None,
+    delta: Amount | None = None,
+    during: During = None,
+) -> Plan:
+    """Plan a report of the conversions that each group of impressions earned, with other `measures` on request."""
+    spec = project._gate().warehouse.spec
+    request = read_request(
+        spec,
+        impressions,
+        conversions,
+        by=by,
+        model=model,
+        lookback=lookback,
+        measures=measures,
+        value=value,
+        click=click,
+        view_lookback=view_lookback,
+        half_life=half_life,
+        impression_time=impression_time,
+        conversion_time=conversion_time,
+        days=None if during is None else Days.parse(during),
+    )
+    days = days_read(spec, request.journeys)
+    gates = partial(project._gate, str(days) if days else None)
+    warehouse = gates().warehouse
+    plan = plan_attribution(request, warehouse, spec.budget.loss.portion(epsilon, rho, delta), _as_query)
+    return Plan(plan, warehouse.spec, gates)
+
+
+def match(
+    project: "Project",
+    table: str,
+    ids: Collection[str | int],
+    *,
+    column: str | None = None,
+    epsilon: Amount | None = None,
+    rho: Amount | None = None,
+    delta: Amount | None = None,
+    during: During = None,
+) -> Plan:
+    """Plan a count of the table's units that are on a list of ids, in the unit column or in another `column`."""
+    spec = project._gate(during).warehouse.spec
+    plan = plan_match(spec, table, ids, column, spec.budget.loss.portion(epsilon, rho, delta))
+    return Plan(plan, spec, partial(project._gate, during))
+
+
+def _as_query(sql: str, warehouse: Warehouse, offered: Loss) -> tuple[QueryPlan, Mapping[str, float]]:
+    plan = plan_query(sql, warehouse, offered, {})
+    return plan, {column: scaled.factor for column, scaled in plan.scaled.items()}
