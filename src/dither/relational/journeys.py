@@ -67,6 +67,7 @@ class Journeys:
 
     def derive(self, data: PrivateData, credit: str, exposure: str | None) -> None:
         """From now on, `data` has tables of these names too."""
+        self._copy_logs(data)
         connection, spec = data._connection, data._spec
         keys = [f"k{i}" for i in range(len(self.by))]
         ranked = ", ".join(["everyone", *keys])
@@ -74,10 +75,10 @@ class Journeys:
         connection.execute(
             f"""
             CREATE TABLE journey_groups AS SELECT *, row_number() OVER (ORDER BY {ranked}) - 1 AS gid
-            FROM (SELECT DISTINCT {ranked} FROM (SELECT *, true AS everyone FROM ({self._touch_rows(spec)})));
-            CREATE VIEW journey_touches AS SELECT t.*, gid FROM ({self._touch_rows(spec)}) t
-            JOIN journey_groups g ON {same};
-            CREATE VIEW journey_conversions AS {self._conversion_rows(spec)};
+            FROM (SELECT DISTINCT {ranked} FROM (SELECT *, true AS everyone FROM journey_log WHERE moment NOTNULL));
+            CREATE VIEW journey_touches AS SELECT t.*, gid FROM journey_log t
+            JOIN journey_groups g ON {same} WHERE moment NOTNULL;
+            CREATE VIEW journey_conversions AS FROM journey_sales WHERE moment NOTNULL AND {self._counted};
             CREATE TABLE journey_events AS
             SELECT owner, gid, kind, moment, 0::DOUBLE AS amount
             FROM journey_touches SEMI JOIN journey_conversions USING (owner)
@@ -125,16 +126,14 @@ class Journeys:
     def diagnose(self, data: PrivateData) -> list[Note]:
         """For the steward only: the usual reasons for a report of nothing but noise."""
         spec, (ours, theirs) = data._spec, (self.touches.table, self.conversions.table)
-        gaps = (
-            f"(SELECT count(*) - count({_field(spec, log, log.time)}) FROM {table_sql(log.table)})"
-            for log in (self.touches, self.conversions)
-        )
         sql = f"""
-            SELECT {", ".join(gaps)},
-                EXISTS (FROM {table_sql(ours)} SEMI JOIN {table_sql(theirs)} USING (owner)),
-                {f"EXISTS (FROM ({self._touch_rows(spec)}) WHERE kind = {_CLICK})" if self.click else "true"}
+            SELECT (SELECT count(*) - count(moment) FROM journey_log),
+                (SELECT count(*) - count(moment) FROM journey_sales),
+                EXISTS (FROM journey_log SEMI JOIN journey_sales USING (owner)),
+                EXISTS (FROM journey_log WHERE kind = {_CLICK})
         """
         try:
+            self._copy_logs(data)
             *untimed, shared, clicked = data._connection.execute(sql).fetchall()[0]
         except (duckdb.Error, MemoryError):  # a failure that the data caused must not be had for free
             return []
@@ -146,9 +145,18 @@ class Journeys:
         if not shared:
             text = f"No {spec.unit.title} is in both {ours} and {theirs}. Are the ids hashed in only one of them?"
             notes.append(Note(text, serious=True))
-        if not clicked:
+        if self.click and not clicked:
             notes.append(Note(f"No row of {ours} is a click. Check --click.", serious=True))
         return notes
+
+    def _copy_logs(self, data: PrivateData) -> None:
+        """Once, as each scan of a file has to read every id again."""
+        data._connection.execute(
+            f"""
+            CREATE TABLE IF NOT EXISTS journey_log AS {self._touch_rows(data._spec)};
+            CREATE TABLE IF NOT EXISTS journey_sales AS {self._conversion_rows(data._spec)}
+            """
+        )
 
     def _touch_rows(self, spec: ProjectSpec) -> str:
         log, clicked = self.touches, "false"
@@ -158,11 +166,10 @@ class Journeys:
             if self.click.mark is not None:
                 clicked = f"lower(trim(CAST({field} AS VARCHAR))) = lower({literal(self.click.mark)})"
         keys = "".join(f", {_field(spec, log, column)} AS k{i}" for i, column in enumerate(self.by))
-        return f"""
-            SELECT owner, {_moment(spec, log)} AS moment, (CASE WHEN {clicked} THEN {_CLICK} ELSE {_VIEW} END)::TINYINT
-                AS kind{keys}
-            FROM {table_sql(log.table)} WHERE moment NOTNULL
-        """
+        kind = f"(CASE WHEN {clicked} THEN {_CLICK} ELSE {_VIEW} END)::TINYINT"
+        return (
+            f"SELECT owner, {_moment(spec, log)} AS moment, {kind} AS kind{keys} FROM {table_sql(log.table)}"
+        )
 
     def _conversion_rows(self, spec: ProjectSpec) -> str:
         log, amount = self.conversions, "NULL"
@@ -171,7 +178,7 @@ class Journeys:
             amount = clamped(f"CAST({_field(spec, log, self.value)} AS DOUBLE)", *map(float, bounds))
         return f"""
             SELECT owner, {_moment(spec, log)} AS moment, coalesce({amount}, 0::DOUBLE) AS amount
-            FROM {table_sql(log.table)} WHERE moment NOTNULL AND {self._counted}
+            FROM {table_sql(log.table)}
         """
 
     @property
