@@ -11,6 +11,7 @@ import dither
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
 SHOWS = {
+    "coupon_attribution": r"last-touch.*Type A +\d{4,5} .*time-decay.*Type C .*Of 500 listed households, about 3[0-4]\d ",
     "daily_page_views": r"2025-03-02 released\n2025-03-03 waiting\n.*Page 1 .*overall: rho 0\.03,",
     "mobility_change": r"2025-03-02 +[1-5]\d\.0 +-[2-5]\d\.0 +-[5-7]\d\.0.*overall: epsilon 12\.32,",
     "top_employers": r"Employer 1 .*2025-03\.\.2025-04 has cost epsilon 1\.5.*overall: epsilon 6\.0",
@@ -20,8 +21,10 @@ SHOWS = {
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
-def test_example(tmp_path, example):
-    done = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, text=True)
+def test_example(tmp_path, example, request):
+    real = example.stem == "coupon_attribution"
+    data = [request.getfixturevalue("shared") / "data" / "complete_journey"] if real else []
+    done = subprocess.run([sys.executable, example, *data], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert re.search(SHOWS[example.stem], done.stdout, re.DOTALL), done.stdout
     releases = [
