@@ -279,7 +279,7 @@ def test_declared_groups_all_appear_and_need_no_delta(tmp_path):
     assert "in both" not in release.label.to_json()
 
 
-ODD = [[["campaign"]], {"a": 1}, 7.5, True, "x" * 2000, "\ud800", "\0'\"; --"]
+ODD = [[["campaign"]], {"a": 1}, 7.5, True, "x" * 2000, "\ud800", "\0", "'\"; --"]
 OPTIONS = ["by", "model", "lookback", "measures", "value", "click", "view_lookback", "half_life"]
 
 

@@ -19,6 +19,7 @@ from dither.audit.replay import Recording
 from dither.experimental import Geometric, Laplace, SampleAndAggregate, audit_replay, custom_plan, declare
 from dither.mechanisms import Meter
 from dither.mechanisms.mechanism import Mechanism
+from dither.project.attributing import on_device
 from dither.project.hierarchies import hierarchy
 from dither.relational import Coded
 from dither.release import Plan
@@ -54,6 +55,9 @@ PLANS = {
         epsilon=20,
     ),
     "MatchPlan": lambda project: project.match("orders", [*range(300), 9 * 10**11], epsilon=20),
+    "BrowserPlan": lambda project: on_device(
+        project, "events", project.folder / "browsers.toml", epsilon=0.5
+    ),
     "CustomPlan": lambda project: custom_plan(project, every_mechanism, epsilon=len(TOOLBOX), delta="1e-5"),
 }
 
@@ -102,7 +106,14 @@ def project(tmp_path_factory):
     shop = Shop(tmp_path_factory.mktemp("shop"), tables)
     returns = tables["orders"][["customer", "placed", "amount"]].rename(columns={"amount": "refund"})
     shop.write({"returns": returns.assign(placed=returns["placed"] + np.timedelta64(1, "D"))})
-    shop.project.add(shop.folder / "returns.parquet", unit="customer")
+    place = np.arange(len(returns))
+    events = returns[["customer"]].assign(
+        seconds=place % 2, site="shop.example", histogram_index=place % 3, histogram_size=3
+    )
+    shop.write({"events": events.assign(event=np.where(place % 2, "measureConversion", "saveImpression"))})
+    (shop.folder / "browsers.toml").write_text('queries = [{ site = "shop.example", histogramSize = 3 }]')
+    for name in ("returns", "events"):
+        shop.project.add(shop.folder / f"{name}.parquet", unit="customer")
     return shop.project
 
 
@@ -115,6 +126,8 @@ def test_every_kind_of_plan_on_hostile_neighbours(project, kind):
     assert len(result.neighbours) == 7
     if kind in ("HierarchyPlan", "AttributionPlan"):  # rows with no area, or no time, are left out
         assert result.neighbours.pop("one added, with NULL, NaN and infinity").moved == 0
+    if kind == "BrowserPlan":  # a browser rejects every event with such values
+        assert not any(result.neighbours.pop(title).moved for title in list(result.neighbours)[1:5])
     assert all(one.steps and 0.5 < one.moved <= 1 for one in result.neighbours.values()), result.neighbours
     assert (project.folder / "dither.ledger").read_bytes() == ledger
     assert not list((project.folder / ".dither").rglob("*.parquet"))

@@ -21,7 +21,7 @@ _DURATION = re.compile(
 def text(given: object, option: str) -> str:
     if not isinstance(given, str):
         raise InputError(f"{option} must be text, not {type(given).__name__}.")
-    if len(given) > MAX_TEXT or NOT_TEXT.search(given):
+    if len(given) > MAX_TEXT or "\0" in given or NOT_TEXT.search(given):
         raise InputError(f"{option} must be valid Unicode text of at most {MAX_TEXT:,} characters.")
     return given
 

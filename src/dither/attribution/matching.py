@@ -99,7 +99,7 @@ def _written(ids: object) -> list[str]:
     written = []
     for place, given in enumerate(ids, start=1):
         if isinstance(given, str):
-            if len(given) > MAX_ID_LENGTH or not (given.isascii() or not arguments.NOT_TEXT.search(given)):
+            if len(given) > MAX_ID_LENGTH or arguments.NOT_TEXT.search(given):
                 raise InputError(
                     f"Id {place:,} of the list is not valid text of at most {MAX_ID_LENGTH} characters. Remove it."
                 )

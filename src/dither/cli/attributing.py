@@ -39,6 +39,10 @@ def attribute(
     half_life: Annotated[Text, _option("--half-life", "TIME", "For time-decay; by default 7d.")] = None,
     impression_time: Annotated[Text, _option("--impression-time", "COLUMN", "If there are several.")] = None,
     conversion_time: Annotated[Text, _option("--conversion-time", "COLUMN", "If there are several.")] = None,
+    on_device: Annotated[
+        Path | None,
+        _option("--on-device", "FILE", "Play one log of events to W3C browsers with these settings."),
+    ] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,
     delta: Delta = None,
@@ -67,13 +71,23 @@ def attribute(
         "conversion_time": conversion_time,
     }
     given = {name: rule for name, rule in rules.items() if rule is not None}
-    if conversions is None:
+    cost: dict[str, Any] = {"epsilon": epsilon, "rho": rho, "delta": delta, "during": during}
+    if on_device:
+        from dither.project import attributing
+
+        if conversions or given:
+            raise InputError(
+                "With --on-device, name one table of events and no rules for credit: each event carries its own."
+            )
+        if output and output.expanduser().resolve() == on_device.expanduser().resolve():
+            raise InputError(f"{output} holds the settings. Write somewhere else.")
+        plan = attributing.on_device(opened, impressions, on_device, **cost)
+    elif conversions is None:
         raise InputError(
             "Name the table of conversions too, as in `dither attribute impressions conversions`."
         )
-    plan = opened.attribute(
-        impressions, conversions, **given, epsilon=epsilon, rho=rho, delta=delta, during=during
-    )
+    else:
+        plan = opened.attribute(impressions, conversions, **given, **cost)
     run_plan(opened, plan, output, intervals, fresh, dry_run)
 
 
@@ -114,4 +128,5 @@ def match(
 
 
 def _several(given: list[str] | None) -> str | None:
+    """An option may be repeated, or have commas in it."""
     return ",".join(given) if given else None

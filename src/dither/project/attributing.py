@@ -1,13 +1,14 @@
-"""Planning reports on advertising. Arguments may be any JSON values, and planning reads no rows."""
+"""Planning reports on advertising. `attribute` and `match` check any JSON value, and open no file that it names."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dither.accounting import Amount, Loss
 from dither.attribution import days_read, plan_attribution, plan_match, read_request
 from dither.project.planned import Plan
-from dither.project.tables import During
+from dither.project.tables import During, PathLike
 from dither.query import QueryPlan, plan_query
 from dither.relational import Warehouse
 from dither.spec import Days
@@ -76,6 +77,25 @@ def match(
     spec = project._gate(during).warehouse.spec
     plan = plan_match(spec, table, ids, column, spec.budget.loss.portion(epsilon, rho, delta))
     return Plan(plan, spec, partial(project._gate, during))
+
+
+def on_device(
+    project: "Project",
+    events: str,
+    settings: PathLike,
+    *,
+    epsilon: Amount | None = None,
+    rho: Amount | None = None,
+    delta: Amount | None = None,
+    during: During = None,
+) -> Plan:
+    """Plan the noisy sums of what browsers would report for a log of events, given a file of public `settings`."""
+    from dither.attribution.browser import plan_browsers, read_settings
+
+    warehouse = project._gate(during).warehouse
+    offered = warehouse.spec.budget.loss.portion(epsilon, rho, delta)
+    plan = plan_browsers(warehouse, events, read_settings(Path(settings).expanduser()), offered)
+    return Plan(plan, warehouse.spec, partial(project._gate, during))
 
 
 def _as_query(sql: str, warehouse: Warehouse, offered: Loss) -> tuple[QueryPlan, Mapping[str, float]]:
