@@ -26,6 +26,16 @@ def sqrt_down(value: Fraction) -> Fraction:
     return math.isqrt(math.floor(value * shift**2)) / shift
 
 
+def odds_down(epsilon: Fraction) -> Fraction:
+    """A short rational above 1 and below exp(epsilon). It stops at epsilon 40, where no coin would ever fail."""
+    return 1 + round_down(Fraction(math.expm1(min(float(epsilon), 40)) * (1 - 1e-12)))
+
+
+def log_up(odds: Fraction) -> Fraction:
+    """A short rational no smaller than the logarithm of `odds`, which are above 1."""
+    return round_up(Fraction(sum_up(math.log1p(odds - 1))))
+
+
 def sum_up(*terms: float) -> float:
     """The sum, plus a margin of a thousand times the rounding error of a few operations on each term."""
     return math.fsum(terms) + 1e-12 * sum(map(abs, terms))

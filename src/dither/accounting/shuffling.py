@@ -37,6 +37,25 @@ def shuffled_epsilon(epsilon0: float, reports: int, delta: float) -> float:
     return boundary(lambda epsilon: delta_at(epsilon) <= delta, epsilon0, 0, 32)
 
 
+def shuffled_total(epsilon0: float, reports: int, delta: float, sent: int) -> float:
+    """The epsilon at `delta` for a client that sends several reports, into any batches of at least this size.
+
+    Its reports are replaced one at a time, and each step is one (e, d) as above. By the chain of group privacy that
+    is (sent * e, sent * exp((sent - 1) e) * d), whether or not they share a batch. So d must be chosen for an e
+    that depends on it: any guess at e that turns out not to be too low will do.
+    """
+    guess = 0.0
+    for _ in range(8):
+        each = delta / sent * math.exp(-(sent - 1) * guess) * (1 - 1e-12)
+        if each < 1e-100:
+            break
+        found = shuffled_epsilon(epsilon0, reports, each)
+        if sent == 1 or found <= guess:
+            return sent * found
+        guess = 1.02 * found
+    return sent * epsilon0
+
+
 def shuffled_closed_form(epsilon0: float, reports: int, delta: float) -> float | None:
     """The same paper's looser formula, for comparison with published figures. None outside its range."""
     if epsilon0 > math.log(reports / (16 * math.log(2 / delta))):

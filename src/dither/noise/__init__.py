@@ -1,14 +1,17 @@
 """The only source of privacy randomness: exact samplers on cryptographic bytes."""
 
+from dither.noise.bits import biased_bytes
 from dither.noise.samplers import bernoulli, discrete_gaussian, discrete_laplace, exponential_choice
 from dither.noise.single import one_gaussian, one_laplace
-from dither.noise.source import Integers, SeededSource, Source
+from dither.noise.source import BulkSource, Integers, SeededSource, Source
 
 __all__ = [
+    "BulkSource",
     "Integers",
     "SeededSource",
     "Source",
     "bernoulli",
+    "biased_bytes",
     "discrete_gaussian",
     "discrete_laplace",
     "exponential_choice",

@@ -47,6 +47,18 @@ class Source:
         return draws
 
 
+class BulkSource(Source):
+    """OpenSSL's cryptographic generator, which is several times quicker where megabytes are needed.
+
+    It is seeded from the operating system, and again after a fork.
+    """
+
+    def read(self, count: int) -> bytes:
+        import ssl
+
+        return ssl.RAND_bytes(count)
+
+
 class SeededSource(Source):
     """A repeatable stream for tests and audits. Whoever knows the seed can remove the noise."""
 
