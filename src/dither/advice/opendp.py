@@ -158,7 +158,8 @@ def label_yaml(label: Label) -> str:
     """The registry describes a deployment, so the parameters are the project's total, with the release's beside it."""
     assert label.date is not None
     sharing, total = label.sharing, label.total
-    name = f"{sharing.information or ', '.join(label.tables)} (release {label.release})"
+    name = sharing.information or ", ".join(label.tables)
+    name += f" (collection {label.collection.id})" if label.collection else f" (release {label.release})"
     slug = "-".join(re.findall(r"[a-z0-9]+", f"{name} {sharing.sender or ''}".lower()))[:150]
     rho = None if total.loss.delta else total.rho  # the schema has no approximate zCDP
     variant = "zcdp" if rho else "approximate" if total.delta else "pure"
@@ -175,6 +176,11 @@ def label_yaml(label: Label) -> str:
         claim["privacy_parameters_details"] = (
             f"These are the total so far in the fullest period: {total}. The budget of each: {label.budget}. "
             f"One person over {label.horizon.span}: {label.horizon.total}."
+        )
+    if facts := label.collection:
+        claim["privacy_parameters_details"] = (
+            f"These are the total of the {facts.reports:,} report(s) that a client may ever send. One report: "
+            f"{label.guarantee}. The total with nobody trusted: {facts.local_total}."
         )
     if not label.risk.holds:
         claim = {"privacy_parameters_details": f"NOT PRIVATE. {label.risk.sentence}"}

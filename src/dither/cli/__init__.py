@@ -10,6 +10,7 @@ from dither.cli import (
     advice,
     attributing,
     auditing,
+    collecting,
     demo,
     explaining,
     hierarchies,
@@ -61,6 +62,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(streams.app, name="stream")
+app.add_typer(collecting.app, name="collect")
 app.add_typer(ledger.app, name="ledger")
 app.add_typer(auditing.app, name="audit")
 app.add_typer(registry.app, name="registry")

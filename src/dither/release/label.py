@@ -136,7 +136,9 @@ class Horizon(Facts):
 
 
 class Trust(Facts):
-    model: str = Field(description="Who sees data before the noise: central, local or shuffle.")
+    model: str = Field(
+        description="Who sees data before the noise: central, local, shuffle or two-aggregator."
+    )
     description: str
 
 
@@ -179,6 +181,21 @@ class Accuracy(Facts):
     )
 
 
+class Collected(Facts):
+    """Where clients add their own noise. The label's `guarantee` is then for one report, and `total` for all."""
+
+    id: str
+    reports: int = Field(description="The most that one client ever sends.")
+    per_day: int | None
+    remember: int | None = Field(description="How many values a client keeps a lasting answer for.")
+    min_batch: int | None = Field(description="The smallest crowd in which a report is hidden.")
+    local_report: Guarantee = Field(description="Of one report, with nobody trusted.")
+    local_total: Guarantee = Field(description="Of all of one client's reports, with nobody trusted.")
+    remembered: Guarantee | None = Field(description="Of any number of reports from one remembered answer.")
+    accepted: int | None = Field(description="The reports behind the estimates; null before there are any.")
+    rejected: dict[str, int] = Field(description="The lines that were left out, by reason.")
+
+
 class Label(Facts):
     """What one release promised, and what all releases from its data have cost together."""
 
@@ -213,6 +230,7 @@ class Label(Facts):
     notes: list[str]
     invariants: list[str] = Field(description="Figures from the same data that are published without noise.")
     not_protected: list[str]
+    collection: Collected | None = Field(default=None, description="Null unless clients add their own noise.")
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Label":

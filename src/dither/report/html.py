@@ -26,6 +26,7 @@ def label_html(label: Label) -> str:
     return _render(
         "label.html",
         label=label,
+        heading=words.title(label),
         not_private=words.NOT_PRIVATE,
         plain_words=words.plain_words(label),
         span=words.span(label),

@@ -1,9 +1,9 @@
 """A label as text, and the wording that it shares with the page."""
 
-from dither.accounting import Loss
+from dither.accounting import Loss, show
 from dither.ledger import Charge
 from dither.release import Guarantee, Label
-from dither.report.text import fields, printable
+from dither.report.text import fields, one_line, printable
 
 NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
 
@@ -35,12 +35,27 @@ def span(label: Label) -> str:
 
 
 def access(label: Label) -> str:
+    if label.collection:
+        return "Clients send reports, and cannot be asked anything else under this collection."
     if label.interactive:
         return "Interactive: recipients ask their own questions, all under one budget."
     return "One-off: recipients get this result, and cannot query the data."
 
 
 def totals(label: Label) -> list[tuple[str, Guarantee]]:
+    if facts := label.collection:
+        rows = [
+            ("One report", label.guarantee),
+            (f"All {facts.reports:,} that a client may send", label.total),
+        ]
+        if facts.reports == 1:
+            rows[1] = ("In all: a client reports once", label.total)
+        if facts.remembered:
+            rows.append(("Any number, of one unchanged value", facts.remembered))
+        if facts.min_batch:
+            rows += [("One report, with nobody trusted", facts.local_report)]
+            rows += [("In all, with nobody trusted", facts.local_total)]
+        return rows
     if not label.horizon:
         return [("This release", label.guarantee), ("All releases so far", label.total)]
     return [
@@ -62,13 +77,44 @@ def lifetime(label: Label) -> list[str]:
     return [f"Over {horizon.span}, each {label.unit.name} loses {horizon.total}{own}. {cap}"]
 
 
+def collected(label: Label) -> list[tuple[str, str]]:
+    """The loss of one report, always beside that of all."""
+    facts = label.collection
+    assert facts is not None
+    each, total = f"{label.guarantee} ({label.definition})", str(label.total)
+    total += f", over the {facts.reports:,} reports that a client may ever send" if facts.reports > 1 else ""
+    total += ", as a client reports only once" * (facts.reports == 1)
+    if facts.per_day:
+        total += f", at most {facts.per_day:,} a day"
+    if facts.remembered and facts.reports > 1:
+        total += f". Each value costs epsilon {show(facts.remembered.epsilon)}, however often it is reported"
+    rows = [("One report", each), ("In all", total)]
+    if facts.min_batch:
+        alone = f"epsilon {show(facts.local_report.epsilon)} for one report, and {show(facts.local_total.epsilon)}"
+        rows.append(("Without trust", f"{alone} in all"))
+    return rows
+
+
+def title(label: Label) -> str:
+    if facts := label.collection:
+        counted = "" if facts.accepted is None else f", from {facts.accepted:,} reports"
+        return f"Collection {one_line(label.tables[0])} ({facts.id}){counted}"
+    heading = "Planned release" if label.release is None else f"Release {label.release}, {label.date}"
+    return heading + " (charged, but withheld)" * (label.status == "withheld")
+
+
 def not_protected(label: Label) -> list[str]:
     return [f"Published exactly, without noise: {item}" for item in label.invariants] + label.not_protected
 
 
 def label_text(label: Label) -> str:
-    title = "Planned release" if label.release is None else f"Release {label.release}, {label.date}"
-    title += " (charged, but withheld)" * (label.status == "withheld")
+    spent = [
+        ("Guarantee", f"{label.guarantee} ({label.definition})"),
+        (
+            "Total spent" if label.release else "Total after",
+            f"{label.total}, of a budget of {label.budget.loss}" + f" {span(label)}" * bool(label.horizon),
+        ),
+    ]
     mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]
     raises = [f"Raised on {item.date[:10]} to {item.budget.loss}: {item.reason}" for item in label.raises]
     summary = fields(
@@ -76,12 +122,7 @@ def label_text(label: Label) -> str:
             ("Request", label.request),
             ("Covers", label.covers or ""),
             ("Protects", f"{label.unit.description} That holds {span(label)}."),
-            ("Guarantee", f"{label.guarantee} ({label.definition})"),
-            (
-                "Total spent" if label.release else "Total after",
-                f"{label.total}, of a budget of {label.budget.loss}"
-                + f" {span(label)}" * bool(label.horizon),
-            ),
+            *(collected(label) if label.collection else spent),
             ("Whole person", " ".join(lifetime(label))),
             ("In plain words", plain_words(label)),
             *((heading, value) for heading, value in sharing(label) if value),
@@ -98,7 +139,7 @@ def label_text(label: Label) -> str:
             ("Among others", placing(label)),
         ]
     )
-    return "\n".join([title, *([] if label.private else [NOT_PRIVATE]), "", summary, "", details])
+    return "\n".join([title(label), *([] if label.private else [NOT_PRIVATE]), "", summary, "", details])
 
 
 def placing(label: Label) -> str:

@@ -1,0 +1,113 @@
+"""Encoding from the command line. One value needs only the light client, so the rest is imported late."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from dither.client import Collection
+from dither.client.sending import Sent, send
+from dither.errors import InputError, ReleaseError
+from dither.noise import BulkSource, Source
+from dither.spec import Layout
+
+
+def encode_value(spec: Path, state: Path, value: str | None, outputs: Sequence[Path]) -> None:
+    collection = Collection.read(spec)
+    targets = _targets(collection, outputs, [spec, state], printable=True)
+    _deliver(lambda: send(collection, state.expanduser(), Source(), "client", [value]), targets)
+
+
+def encode_file(
+    spec: Path,
+    state: Path,
+    file: Path,
+    column: str,
+    unit: str | None,
+    layout: Layout,
+    outputs: Sequence[Path],
+) -> None:
+    from dither.cli.console import say, tell_steward
+    from dither.client.methods.listed import Listed
+    from dither.collect.columns import read_columns
+
+    collection = Collection.read(spec)
+    method = collection._method
+    targets = _targets(
+        collection, outputs, [spec, state, file], printable=collection.trust != "two-aggregator"
+    )
+    numbers = [column] * (method.domain == "number")
+    wanted = [column, *filter(None, [unit])]
+    table = read_columns(file, wanted, layout, tell_steward, numbers=numbers, spelled=True, unit=unit)
+    owned = table.take(~np.ma.getmaskarray(table.columns[1])) if unit else table
+    if not len(owned):
+        raise InputError(f"{file} has no rows{' with a unit' * bool(unit)}, so there is nothing to encode.")
+    values, names = owned.columns[0].tolist(), owned.columns[1].tolist() if unit else None
+    if isinstance(method, Listed) and (odd := int((method.codes(values) == len(method.terms.values)).sum())):
+        tell_steward(f"{odd:,} of {len(values):,} values are missing or not listed.", odd > len(values) / 2)
+    sent = _deliver(
+        lambda: send(collection, state.expanduser(), BulkSource(), "unit" if unit else "row", values, names),
+        targets,
+    )
+    left_out = {"had no unit": len(table) - len(owned), "were past their unit's cap": len(owned) - sent.count}
+    say(" ".join([f"Encoded {sent.count:,} rows.", *(f"{n:,} {why}." for why, n in left_out.items() if n)]))
+    if sent.stale:
+        tell_steward(
+            f"{sent.stale:,} reports repeat an earlier answer, as their unit remembers no more.", False
+        )
+
+
+def _targets(
+    collection: Collection, outputs: Sequence[Path], kept: Sequence[Path], printable: bool
+) -> list[Path]:
+    """Refuse now what would fail after the charge."""
+    needed = 2 if collection.trust == "two-aggregator" else 1
+    targets = [path.expanduser() for path in outputs]
+    if len({path.resolve() for path in targets}) != len(targets) or len(targets) not in (
+        needed,
+        *[0] * printable,
+    ):
+        raise InputError(
+            "Give -o twice: a file for aggregator A, and then another for B."
+            if needed == 2
+            else "Give -o only once."
+        )
+    for path in targets:
+        if any(path.resolve() == own.expanduser().resolve() for own in kept):
+            raise InputError(f"{path} is one of this command's inputs. Write somewhere else.")
+        if path.suffix.lower() == ".gz" or path.is_dir():
+            raise InputError(f"Reports are added to a plain text file, and {path} is not one. Name another.")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"Cannot write {path}. Check that its folder exists and is writable.")
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                if not file.read(16).removeprefix(b"\xef\xbb\xbf").startswith(b"dither:"):
+                    raise InputError(f"{path} holds something other than reports. Name another file.")
+    return targets
+
+
+def _deliver(charge: Callable[[], Sent], targets: Sequence[Path]) -> Sent:
+    """Adds to the files, since the reports in them have been paid for and cannot be made again."""
+    sent = charge()
+    try:
+        with ExitStack() as stack:
+            files = [stack.enter_context(path.open("a+b")) for path in targets]
+            for file in files:
+                if file.seekable() and file.tell() and file.seek(-1, os.SEEK_END) and file.read(1) != b"\n":
+                    file.write(b"\n")  # or a line that a kill cut short would spoil the next one
+            for block in sent.blocks:
+                if not files:
+                    print(b"".join(block).decode(), end="", flush=True)
+                for file, lines in zip(files, block, strict=False):
+                    file.write(lines)
+                    file.flush()
+    except OSError as error:
+        if not targets:  # otherwise Python tries to flush again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise ReleaseError(
+            f"Cannot write the reports: {error.strerror}. They were charged, and that stays."
+        ) from None
+    return sent

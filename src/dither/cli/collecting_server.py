@@ -1,0 +1,116 @@
+"""What the server's side of `dither collect` checks, writes and prints."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from dither.accounting import show
+from dither.advice.opendp import label_yaml
+from dither.cli.console import say
+from dither.collect import Estimates
+from dither.collect.intake import Intake, files_in, rejections
+from dither.collect.simulating import Simulation
+from dither.errors import InputError
+from dither.files import Table, check_writable, print_csv, write_table, write_text
+from dither.release import Label
+from dither.report import label_html, table_text
+from dither.report.label import collected
+from dither.report.text import fields
+
+LABEL_FORMS: dict[str, Callable[[Label], str]] = {
+    ".html": label_html,
+    ".json": Label.to_json,
+    ".yaml": label_yaml,
+    ".yml": label_yaml,
+}
+_NOT_PRIVATE = (
+    "NOT PRIVATE: a simulation takes its values from the data, shows true figures and is charged to no budget. "
+    "Use it to choose settings, and do not publish it."
+)
+
+
+def writable(path: Path | None, suffixes: Collection[str], kept: Sequence[Path]) -> Path | None:
+    if path is None:
+        return None
+    target = path.expanduser()
+    check_writable(target, suffixes)
+    if any(target.resolve() == own.expanduser().resolve() for own in kept):
+        raise InputError(f"{target} is already one of this command's files. Write somewhere else.")
+    return target
+
+
+def batch_paths(
+    spec: Path, files: Sequence[Path], state: Path, output: Path
+) -> tuple[list[Path], Path, Path]:
+    inputs = files_in(files)
+    if output.suffix.lower() == ".gz":
+        raise InputError(f"{output} would be plain text. Name it otherwise, and compress it afterwards.")
+    writable(output, [output.suffix.lower()], [spec, state, *inputs])
+    return inputs, state.expanduser(), output.expanduser()
+
+
+def report(taken: Intake, output: Path, as_json: bool) -> None:
+    say(f"Wrote {output}, from {taken.accepted:,} reports. {rejections(taken.rejected)}")
+    if as_json:
+        print(json.dumps({"accepted": taken.accepted, "rejected": taken.rejected}, indent=2))
+
+
+def write_label(label: Label, path: Path) -> None:
+    write_text(path, LABEL_FORMS[path.suffix.lower()](label).rstrip() + "\n")
+    say(f"Wrote {path}.")
+
+
+def _show(table: Table, path: Path | None, facts: dict[str, object] | None) -> None:
+    if path:
+        write_table(table, path)
+        say(f"Wrote {len(table):,} rows to {path}.")
+    if facts is not None:
+        rows = [dict(zip(table.names, row, strict=True)) for row in table.rows()]
+        print(json.dumps(facts | {"estimates": rows}, indent=2, default=str))
+    elif not path and sys.stdout.isatty():
+        print(table_text(table))
+    elif not path:
+        print_csv(table, sys.stdout)
+    sys.stdout.flush()
+
+
+def deliver(found: Estimates, path: Path | None, page: Path | None, intervals: bool, as_json: bool) -> None:
+    label = found.label
+    assert label.collection
+    _show(found._table(intervals), path, {"label": label.to_dict()} if as_json else None)
+    if page:
+        write_label(label, page)
+    taken = f"{label.collection.accepted:,} accepted. {rejections(Counter(label.collection.rejected))}"
+    summary: list[tuple[str, str | Sequence[str]]] = [("Reports", taken), *collected(label)]
+    say("\n" + fields([*summary, ("Accuracy", label.accuracy[0].description), ("Notes", label.notes)]))
+
+
+def deliver_simulation(
+    result: Simulation, path: Path | None, plot: Path | None, intervals: bool, as_json: bool, in_order: bool
+) -> None:
+    label, table = result.label, result.table
+    facts = {"private": False, "clients": result.clients, "request": label.request, "error": result.error}
+    facts |= {"margin": label.accuracy[0].margin, "covered": result.covered}
+    _show(table if intervals else table.select(["value", "estimate"]), path, dict(facts) if as_json else None)
+    if plot:
+        from dither.report.figures import save
+        from dither.report.simulation import simulation_plot
+
+        save(simulation_plot(result, in_order), plot)
+        say(f"Wrote {plot}.")
+    outcome = "Nothing stood out from the noise. Try more clients or a larger epsilon."
+    if result.error is not None:
+        outcome = (
+            f"The root mean squared error is {show(result.error, digits=3)}. "
+            f"{result.covered:,} of {len(table):,} intervals hold the truth."
+        )
+    summary: list[tuple[str, str | Sequence[str]]] = [
+        ("Method", f"{label.request}; {label.mechanisms[0].cost} for each report."),
+        ("Expected", label.accuracy[0].description),
+        ("Measured", outcome),
+        ("Missed", ", ".join(value for value, _ in result.missed)),
+        ("Steward only", _NOT_PRIVATE),
+    ]
+    say("\n" + fields(summary))
