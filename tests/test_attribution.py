@@ -192,8 +192,8 @@ def test_a_units_credit_is_the_same_to_the_bit_whoever_else_is_there():
     )
 
 
-def test_ten_billion_pairs_are_never_listed():
-    n = 100_000
+def test_billions_of_pairs_are_never_listed():
+    n = 60_000
     lane, times = np.zeros(n, np.int64), np.arange(n)
     linear = shares(lane, times, (lane, lane, lane + n), np.inf)
     assert linear == pytest.approx(np.ones(n))

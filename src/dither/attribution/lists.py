@@ -7,8 +7,8 @@ from pathlib import Path
 from dither.attribution.matching import MAX_IDS
 from dither.errors import InputError
 from dither.files import Files, connect, decoding, load_table, propose_schema, quote, readable, scratch_folder
-from dither.files.raw import reading
-from dither.spec import ColumnSpec, TableSpec, find_name, folded
+from dither.files.raw import lines, reading
+from dither.spec import ColumnSpec, Layout, TableSpec, find_name, folded
 
 _SEPARATED = re.compile(r"[,;|\t]")
 _HEAD = 20  # lines
@@ -16,7 +16,7 @@ _HEAD = 20  # lines
 
 def read_ids(origin: Files, column: str | None, usual: str, work: Path) -> list[str]:
     """The ids in `column`, or else in the only one, or else in the one called `usual`."""
-    ids = _lines(origin, usual) if column is None and origin.format == "text" else None
+    ids = _lines(origin, usual) if column is None and origin.format in ("text", "workbook") else None
     if ids is None:
         ids = _column(origin, column, usual, work)
     if len(ids) > MAX_IDS:
@@ -30,9 +30,9 @@ def _lines(origin: Files, header: str) -> list[str] | None:
         return None
     (path,) = origin.found
     with reading(origin):
-        filled = filter(None, map(str.strip, decoding.lines(path, decoding.detect_encoding(path))))
-        lines = list(islice(filled, MAX_IDS + _HEAD + 1))
-    ids = [line.removeprefix('"').removesuffix('"') for line in lines]
+        layout = Layout(encoding=decoding.detect_encoding(path)) if origin.format == "text" else Layout()
+        bare = (line.strip().removeprefix('"').removesuffix('"') for line in lines(path, origin, layout))
+        ids = list(islice(filter(None, bare), MAX_IDS + _HEAD + 1))
     start = next((i + 1 for i, line in enumerate(ids[:_HEAD]) if folded(line) == folded(header)), 0)
     return None if any(map(_SEPARATED.search, ids[start:])) else ids[start:]
 
