@@ -270,7 +270,7 @@ def test_declared_groups_all_appear_and_need_no_delta(tmp_path):
     with pytest.raises(InputError, match="needs a delta"):
         project.attribute("ads", "sales", by="campaign", epsilon=1, delta=0)
     declare(project, "ads", "campaign", values=["a", "unused"])
-    write(tmp_path, *(log[:0] for log in logs()))
+    write(tmp_path, logs()[0][:0], logs()[1])
     told = []
     plan = project.attribute("ads", "sales", by="campaign", measures="reach", epsilon=1, delta=0)
     release = plan.release(notify=lambda text, serious: told.append(text))
