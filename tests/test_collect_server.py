@@ -4,6 +4,7 @@ import base64
 import csv
 import gzip
 import json
+import os
 import tracemalloc
 from importlib.resources import files
 from pathlib import Path
@@ -267,6 +268,7 @@ def test_from_a_new_collection_to_its_estimates_and_label(run):
     assert "epsilon 30" in run("new c.toml --values cat,=dog() --epsilon 30")
     encode = "encode c.toml --file t.csv --column pet --unit who --state s"
     assert "something other than reports" in run(f"{encode} -o {written(Path('notes'), [b'mine'])}", 2)
+    assert "is not one" in run(f"{encode} -o {os.devnull}", 2)
     assert "Cannot write" in run(f"{encode} -o nowhere/r.txt", 2)
     assert "1,500 were past their unit's cap" in run(f"{encode} -o r.txt")
     assert "Every unit has reached the cap" in run(f"{encode} -o r.txt", 3)
@@ -299,6 +301,7 @@ def test_the_commands_of_a_shuffler_and_of_two_aggregators(run):
     assert {row["value"]: row["estimate"] for row in found} == pytest.approx({"cat": 2000, "emu": 0}, abs=25)
     run("new p.toml --bounds 0 30 --epsilon 30 --trust two-aggregator --min-batch 1000")
     assert "Give -o twice" in run("encode p.toml --file t.csv --column age --row-unit --state p -o a", 2)
+    assert "Give -o twice" in run("encode p.toml 7 --state mine", 2)
     run("encode p.toml --file t.csv --column age --row-unit --state p -o a -o b")
     for side in "ab":
         run(f"roster p.toml {side} --side {side} --state {side}.used -o {side}.roster")

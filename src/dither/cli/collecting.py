@@ -218,6 +218,8 @@ def status(collection: Spec, state: State, as_json: Json = False) -> None:
         f"Sent {found['sent']:,} of {found['reports']:,} reports, and spent epsilon {show(found['epsilon'])} "
         f"of {show(found['cap'])}."
     )
+    if not state.expanduser().exists():
+        print(f"There is no {state}, so this is a client that has not begun.", file=sys.stderr)
     if found["remember"]:
         text += f" Remembers {found['remembered']:,} of at most {found['remember']:,} answers."
     print(json.dumps(found, indent=2) if as_json else text)
@@ -378,7 +380,9 @@ def simulate(
     from dither.project.tables import given_layout
 
     if bool(collection) == bool(epsilon is not None or method or bounds or settings):
-        raise InputError("Give either --epsilon, with any other settings, or --collection, but not both.")
+        raise InputError(
+            "Give the loss of one report, as in --epsilon 2, or else --collection FILE with no other settings."
+        )
     opened = _read(collection) if collection else None
     table = server.writable(output, TABLE_SUFFIXES, [])
     if table and Files(file.expanduser().absolute()).would_read(table):

@@ -17,7 +17,7 @@ from dither.spec import Layout
 
 def encode_value(spec: Path, state: Path, value: str | None, outputs: Sequence[Path]) -> None:
     collection = Collection.read(spec)
-    targets = _targets(collection, outputs, [spec, state], printable=True)
+    targets = _targets(collection, outputs, [spec, state])
     _deliver(lambda: send(collection, state.expanduser(), Source(), "client", [value]), targets)
 
 
@@ -36,9 +36,7 @@ def encode_file(
 
     collection = Collection.read(spec)
     method = collection._method
-    targets = _targets(
-        collection, outputs, [spec, state, file], printable=collection.trust != "two-aggregator"
-    )
+    targets = _targets(collection, outputs, [spec, state, file])
     numbers = [column] * (method.domain == "number")
     wanted = [column, *filter(None, [unit])]
     table = read_columns(file, wanted, layout, tell_steward, numbers=numbers, spelled=True, unit=unit)
@@ -60,27 +58,21 @@ def encode_file(
         )
 
 
-def _targets(
-    collection: Collection, outputs: Sequence[Path], kept: Sequence[Path], printable: bool
-) -> list[Path]:
-    """Refuse now what would fail after the charge."""
-    needed = 2 if collection.trust == "two-aggregator" else 1
+def _targets(collection: Collection, outputs: Sequence[Path], kept: Sequence[Path]) -> list[Path]:
+    """Refuse now what would fail after the charge. Two shares are never printed, as they would travel together."""
     targets = [path.expanduser() for path in outputs]
-    if len({path.resolve() for path in targets}) != len(targets) or len(targets) not in (
-        needed,
-        *[0] * printable,
-    ):
-        raise InputError(
-            "Give -o twice: a file for aggregator A, and then another for B."
-            if needed == 2
-            else "Give -o only once."
-        )
+    if collection.trust != "two-aggregator":
+        if len(targets) > 1:
+            raise InputError("Give -o only once.")
+    elif len(targets) != 2 or targets[0].resolve() == targets[1].resolve():
+        raise InputError("Give -o twice: a file for aggregator A, and then another for B.")
     for path in targets:
         if any(path.resolve() == own.expanduser().resolve() for own in kept):
             raise InputError(f"{path} is one of this command's inputs. Write somewhere else.")
-        if path.suffix.lower() == ".gz" or path.is_dir():
+        if path.suffix.lower() == ".gz" or (path.exists() and not path.is_file()):
             raise InputError(f"Reports are added to a plain text file, and {path} is not one. Name another.")
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
+        folder = path.resolve().parent
+        if not folder.is_dir() or not os.access(path if path.exists() else folder, os.R_OK | os.W_OK):
             raise InputError(f"Cannot write {path}. Check that its folder exists and is writable.")
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as file:
@@ -96,11 +88,11 @@ def _deliver(charge: Callable[[], Sent], targets: Sequence[Path]) -> Sent:
         with ExitStack() as stack:
             files = [stack.enter_context(path.open("a+b")) for path in targets]
             for file in files:
-                if file.seekable() and file.tell() and file.seek(-1, os.SEEK_END) and file.read(1) != b"\n":
+                if file.tell() and file.seek(-1, os.SEEK_END) and file.read(1) != b"\n":
                     file.write(b"\n")  # or a line that a kill cut short would spoil the next one
             for block in sent.blocks:
                 if not files:
-                    print(b"".join(block).decode(), end="", flush=True)
+                    print(block[0].decode(), end="", flush=True)
                 for file, lines in zip(files, block, strict=False):
                     file.write(lines)
                     file.flush()

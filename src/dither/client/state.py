@@ -75,6 +75,8 @@ def changing(path: Path, collection: Collection, holder: Holder) -> Iterator[dic
     """The accounts, with other processes kept out. Once the block ends without an error, they are on disk."""
     target = Path(os.path.realpath(path))
     try:
+        if target.is_dir():
+            raise InputError(f"{path} is a folder. Name a file for the state.")
         if not target.parent.is_dir():
             raise InputError(
                 f"The folder {target.parent} does not exist. Create it, or keep the state elsewhere."

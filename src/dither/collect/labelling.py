@@ -121,7 +121,7 @@ def _patterned(collection: Collection) -> bool:
 def _unit(collection: Collection) -> Unit:
     text = "The values that one client reports, replaced by any others"
     if _patterned(collection):
-        text += " that change and come back at the same times"
+        text += " that, once rounded or grouped, change and come back at the same times"
     return Unit(
         name="client",
         kind="device",
@@ -145,7 +145,7 @@ def _risk(collection: Collection, total: Guarantee, local: Guarantee) -> Risk:
             f" If {_FAILURE[collection.trust]}, or the crowd is fake, the attacker is right {chance(local)}."
         )
     if _patterned(collection):
-        sentence += " That hides what the values are. It does not hide whether or when they change."
+        sentence += " That is for values that change alike. Whether and when they change is not hidden."
     return Risk.of(total, "client", private=True).model_copy(update={"sentence": sentence})
 
 
@@ -204,8 +204,11 @@ def _not_protected(collection: Collection, local_total: Loss) -> list[str]:
             0, "That two reports came from one client: a remembered answer can act as a fingerprint."
         )
     if _patterned(collection):
+        size = " A number's large changes show more often than its small ones." * bool(collection.bounds)
         items.insert(
-            0, "Whether and when a value changes, or returns to an earlier one. No epsilon here covers it."
+            0,
+            "Whether and when a value changes or returns to an earlier one, and what that says to somebody who "
+            f"knows one of the values. No epsilon here covers it.{size}",
         )
     if collection.trust != "local":
         items.insert(

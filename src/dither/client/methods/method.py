@@ -16,7 +16,7 @@ from dither.noise import Source
 Codes = NDArray[Any]
 Setting = int | Decimal | str
 
-_BLOCK = 1 << 23  # bytes handled at once
+_BLOCK = 1 << 24  # bytes handled at once
 
 
 def block_rows(width: int) -> int:
