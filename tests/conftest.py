@@ -1,8 +1,10 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from postgres import Postgres, programs
 from support import Shop, make_shop
 
 settings.register_profile(
@@ -32,3 +34,17 @@ def shop_tables():
 @pytest.fixture
 def shop(tmp_path, shop_tables):
     return Shop(tmp_path, shop_tables)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs():
+        pytest.skip("PostgreSQL's server is not installed")
+    with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(params=["file", "postgresql"])
+def database(request):
+    """Runs a test twice: with None, for a ledger in its file, and with the PostgreSQL server."""
+    return request.getfixturevalue("postgres") if request.param == "postgresql" else None

@@ -1,6 +1,7 @@
-"""The ledger and the gate."""
+"""The ledger and the gate, with the ledger in its file and on PostgreSQL."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,7 @@ from fractions import Fraction
 
 import duckdb
 import numpy as np
+import psycopg
 import pytest
 from support import cli, declare, edit, project_of, spent
 
@@ -16,7 +18,7 @@ import dither
 from dither import BudgetError, InputError, LedgerError, ReleaseError
 from dither.accounting import Loss
 from dither.errors import MeterError
-from dither.ledger import Claim, Ledger
+from dither.ledger import Claim
 from dither.release import Outcome, Plan
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
@@ -24,15 +26,28 @@ SUM = "SELECT SUM(x) AS s FROM t"
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, database):
     frame = {"u": range(4321), "x": [0.5] * 4321, "g": ["a"] * 4321}
-    return project_of(tmp_path, frame, epsilon=1, delta="1e-6", unit="u")
+    project = project_of(tmp_path, frame, epsilon=1, delta="1e-6", unit="u")
+    if database:
+        database.take(project)
+    return project
 
 
-def tamper(project, *statements):
-    with closing(sqlite3.connect(project.folder / "dither.ledger", isolation_level=None)) as database:
+def execute(project, *statements):
+    """Run SQL on the ledger itself, and return the last statement's rows."""
+    where = project._file.spec().ledger
+    if where.url:
+        connection = psycopg.connect(
+            where.url, autocommit=True, options=f"-c search_path={where.schema_name}"
+        )
+        statements = [re.sub(r"DROP TRIGGER \w+", r"\g<0> ON entries", text) for text in statements]
+    else:
+        connection = sqlite3.connect(project.folder / "dither.ledger", isolation_level=None)
+    with closing(connection):
         for statement in statements:
-            database.execute(statement)
+            cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
 
 
 def test_ten_tenths_fit_exactly_and_no_more(project):
@@ -160,22 +175,17 @@ def test_a_plan_cannot_spend_beyond_its_charge(project):
 
 def test_no_true_figure_or_duration_is_recorded(project):
     project.query("SELECT g, AVG(x) FROM t GROUP BY g", epsilon=1).release(seed=987654)
-    with closing(sqlite3.connect(project.folder / "dither.ledger")) as database:
-        entries = database.execute(
-            "SELECT time, details FROM entries WHERE kind IN ('charge', 'label')"
-        ).fetchall()
+    entries = execute(project, "SELECT time, details FROM entries WHERE kind IN ('charge', 'label')")
     assert entries[0][0] == entries[1][0]
     assert not any(secret in str(entries) for secret in ("4321", "4,321", "987654", str(project.folder)))
 
 
 def test_entries_cannot_be_changed_and_other_relations_are_refused(project):
     for statement in ("UPDATE entries SET amount = '9'", "DELETE FROM entries"):
-        with pytest.raises(sqlite3.IntegrityError, match="append-only"):
-            tamper(project, statement)
+        with pytest.raises((sqlite3.IntegrityError, psycopg.errors.RaiseException), match="append-only"):
+            execute(project, statement)
     with pytest.raises(LedgerError, match="project of its own"):
-        Ledger(project.folder / "dither.ledger").charge(
-            Claim(Loss.parse("0.1", None, 0)), "add-remove-edge", "t", "", None
-        )
+        project._ledger.charge(Claim(Loss.parse("0.1", None, 0)), "add-remove-edge", "t", "", None)
 
 
 DAMAGE = {
@@ -183,11 +193,11 @@ DAMAGE = {
     "emptied": lambda p: (p.folder / "dither.ledger").write_bytes(b""),
     "garbage": lambda p: (p.folder / "dither.ledger").write_bytes(b"junk" * 999),
     "old copy": lambda p: shutil.copy(p.folder / "backup", p.folder / "dither.ledger"),
-    "edited": lambda p: tamper(
+    "edited": lambda p: execute(
         p, "DROP TRIGGER no_update", "UPDATE entries SET amount = '0' WHERE kind = 'charge'"
     ),
-    "cut short": lambda p: tamper(p, "DROP TRIGGER no_delete", "DELETE FROM entries WHERE kind = 'label'"),
-    "newer": lambda p: tamper(p, "PRAGMA user_version = 99"),
+    "cut short": lambda p: execute(p, "DROP TRIGGER no_delete", "DELETE FROM entries WHERE kind = 'label'"),
+    "newer": lambda p: execute(p, "PRAGMA user_version = 99"),
     "budget": lambda p: edit(p, lambda d: d["budget"].update(epsilon=2)),
     "delta": lambda p: edit(p, lambda d: d["budget"].update(delta=0.01)),
     "unit name": lambda p: edit(p, lambda d: d["unit"].update(name="household")),
@@ -200,12 +210,23 @@ DAMAGE = {
     ),
 }
 
+IN_DATABASE = {
+    "missing": ["DROP TABLE entries, head"],
+    "emptied": ["DROP TRIGGER no_delete", "TRUNCATE entries, head"],
+    "garbage": ["ALTER TABLE entries DROP COLUMN hash"],
+    "old copy": ["DROP TRIGGER no_delete", "DELETE FROM entries WHERE id > 3", "UPDATE head SET issued = 3"],
+    "newer": ["UPDATE head SET format = 99"],
+}
+
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_damage_is_refused_and_never_reset(project, damage):
+def test_damage_is_refused_and_never_reset(project, database, damage):
     shutil.copy(project.folder / "dither.ledger", project.folder / "backup")
     project.query(COUNT, epsilon="0.5").release()
-    DAMAGE[damage](project)
+    if database and damage in IN_DATABASE:
+        execute(project, *IN_DATABASE[damage])
+    else:
+        DAMAGE[damage](project)
     for _ in range(2):
         with pytest.raises(LedgerError):
             project.query(SUM, epsilon="0.1").release()
@@ -215,27 +236,32 @@ def test_damage_is_refused_and_never_reset(project, damage):
         dither.init(project.folder / "t.parquet", unit="u", epsilon=1, project=project.folder)
 
 
-def test_verify_names_every_edited_or_removed_entry(project):
+def test_verify_names_every_edited_or_removed_entry(project, database):
+    if not database:
+        project._ledger.record_table(
+            "t", "unit u"
+        )  # in place of the move, so that the entries' numbers agree
     for epsilon in ("0.1", "0.2", "0.3"):
         project.query(COUNT, epsilon=epsilon).release()
     assert cli("ledger", "verify", cwd=project.folder).returncode == 0
-    tamper(
+    execute(
         project,
         "DROP TRIGGER no_update",
         "DROP TRIGGER no_delete",
-        "UPDATE entries SET amount = x'00' WHERE id = 3",
-        "DELETE FROM entries WHERE id IN (5, 6, 8)",
+        "UPDATE entries SET amount = " + ("'0'" if database else "x'00'") + " WHERE id = 4",
+        "DELETE FROM entries WHERE id IN (6, 7, 9)",
     )
     done = cli("ledger", "--project", project.folder, "verify", "--json", cwd=project.folder.parent)
     assert done.returncode == 1
     assert [problem.split(",")[0] for problem in json.loads(done.stdout)["problems"]] == [
-        "entry 3 was changed",
-        "entries 5 to 6 were removed",
-        "entry 8 was removed",
+        "entry 4 was changed",
+        "entries 6 to 7 were removed",
+        "entry 9 was removed",
     ]
 
 
-def test_only_a_head_kept_elsewhere_shows_that_the_whole_folder_was_rolled_back(project, tmp_path_factory):
+def test_only_a_head_kept_elsewhere_shows_that_the_whole_folder_was_rolled_back(tmp_path, tmp_path_factory):
+    project = project_of(tmp_path, {"x": [1.0] * 99}, epsilon=1)
     early = project.verify()["head"]
     backup = shutil.copytree(project.folder, tmp_path_factory.mktemp("backup") / "p")
     project.query(COUNT, epsilon=1).release()

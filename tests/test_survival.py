@@ -62,7 +62,9 @@ def leftovers(folder):
     ]
 
 
-def test_16_processes_racing_for_the_last_of_a_budget(folder):
+def test_16_processes_racing_for_the_last_of_a_budget(folder, database):
+    if database:
+        database.take(dither.open(folder))
     dither.open(folder).query("SELECT COUNT(*) FROM t", epsilon="0.2").release()
     runs = race(
         folder, [("query", f"SELECT COUNT(*) AS n{i} FROM t", "--epsilon", "0.25") for i in range(16)]
@@ -72,7 +74,9 @@ def test_16_processes_racing_for_the_last_of_a_budget(folder):
     assert not dither.open(folder).verify()["problems"]
 
 
-def test_16_identical_requests_racing_are_charged_once(folder):
+def test_16_identical_requests_racing_are_charged_once(folder, database):
+    if database:
+        database.take(dither.open(folder))
     runs = race(folder, [(*QUERY, *("-o", "out.csv") * (i % 2)) for i in range(16)])
     assert {run.status for run in runs} == {0}
     assert {run.stdout for run in runs} == {"", (folder / "out.csv").read_text()}

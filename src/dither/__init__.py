@@ -3,13 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dither.errors import BudgetError, DitherError, InputError, LedgerError, ReleaseError, WithheldError
+from dither.errors import (
+    BudgetError,
+    DitherError,
+    InputError,
+    LedgerError,
+    ReleaseError,
+    ServiceError,
+    WithheldError,
+)
 
 if TYPE_CHECKING:
     from dither.advice.explaining import explain
     from dither.project import Plan, Project, init, open, sample
     from dither.project.advising import check
     from dither.release import Label, Release
+    from dither.remote import connect
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,8 +31,10 @@ __all__ = [
     "Project",
     "Release",
     "ReleaseError",
+    "ServiceError",
     "WithheldError",
     "check",
+    "connect",
     "explain",
     "init",
     "open",
@@ -33,6 +44,7 @@ _HOMES = {
     "Label": "release",
     "Release": "release",
     "check": "project.advising",
+    "connect": "remote",
     "explain": "advice.explaining",
 }
 

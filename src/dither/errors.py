@@ -1,7 +1,8 @@
 """The exceptions. Each message says what went wrong, why, and what to do next."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class DitherError(Exception):
@@ -12,6 +13,19 @@ class DitherError(Exception):
 
 class InputError(DitherError):
     """The request, a file or the project file is at fault. Nothing was spent."""
+
+
+class EngineError(InputError):
+    """The engine rejected the SQL, on tables without rows. `plain` says so without quoting it."""
+
+    def __init__(self, what: str, reason: str) -> None:
+        super().__init__(what, reason)
+        self.plain = (
+            f"{what}: a type or a constant does not fit there. Check the columns' types, and use CAST."
+        )
+
+    def __str__(self) -> str:
+        return ": ".join(self.args)
 
 
 class LedgerError(DitherError):
@@ -34,6 +48,10 @@ class ReleaseError(DitherError):
     """A release failed after it was charged. The charge stays."""
 
 
+class ServiceError(DitherError):
+    """The service cannot be reached, cannot answer now, or does not accept the token."""
+
+
 class MeterError(RuntimeError):
     """A plan tried to spend more than it was charged: a bug in the plan, never a user's mistake."""
 
@@ -45,3 +63,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {by_lower[close[0]]!r}?"
     names = list(by_lower.values())
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+
+
+@contextmanager
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional dependency."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {error.name or 'a library'}, which is not installed. "
+            f"In Dither's source folder, run: pip install '.[{extra}]'"
+        ) from None

@@ -19,6 +19,7 @@ from dither.cli import (
     registry,
     releases,
     scheduling,
+    serving,
     setup,
     streams,
     synthesis,
@@ -53,6 +54,7 @@ for command in (
     attributing.match,
     scheduling.run,
     scheduling.approve,
+    serving.serve,
     records.label,
     records.export,
     setup.budget,
@@ -64,6 +66,7 @@ for command in (
 app.add_typer(streams.app, name="stream")
 app.add_typer(collecting.app, name="collect")
 app.add_typer(ledger.app, name="ledger")
+app.add_typer(serving.tokens, name="token")
 app.add_typer(auditing.app, name="audit")
 app.add_typer(registry.app, name="registry")
 

@@ -1,4 +1,4 @@
-"""The commands that read the ledger."""
+"""The commands that read, verify and move the ledger."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import typer
 
 import dither
 from dither.cli.options import HERE, Folder, Json
+from dither.errors import InputError
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -43,9 +44,33 @@ def verify(
     """
     from dither.report.ledger import verification_text
 
-    json_before, project_before = context.obj
-    folder: Path = project_before if project == HERE else project
-    found = dither.Project(folder.expanduser().absolute()).verify(head)
-    print(json.dumps(found, indent=2) if as_json or json_before else verification_text(found))
+    found = _project(context, project).verify(head)
+    print(json.dumps(found, indent=2) if as_json or context.obj[0] else verification_text(found))
     if found["problems"]:
         raise typer.Exit(1)
+
+
+@app.command()
+def move(
+    context: typer.Context,
+    url: Annotated[str | None, typer.Argument(metavar="URL", help="postgresql://USER@HOST/DATABASE")] = None,
+    schema: Annotated[
+        str | None, typer.Option("--schema", metavar="NAME", help="One for each project; by default, dither.")
+    ] = None,
+    back: Annotated[bool, typer.Option("--back", help="Return it to the file dither.ledger.")] = False,
+    project: Folder = HERE,
+) -> None:
+    """Move the ledger to PostgreSQL, for several machines to share.
+
+    Example: dither ledger move postgresql://dither@localhost/privacy
+    """
+    from dither.cli.console import say
+
+    if back == (url is not None):
+        raise InputError("Give the database's URL, or --back, but not both.")
+    say(f"The ledger is now in {_project(context, project).move_ledger(url, schema=schema)}.")
+
+
+def _project(context: typer.Context, folder: Path) -> "dither.Project":
+    """Unlike `dither.open`, this does not need the ledger to be in order."""
+    return dither.Project((context.obj[1] if folder == HERE else folder).expanduser().absolute())

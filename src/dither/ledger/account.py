@@ -1,14 +1,17 @@
 """The account that the ledger's entries add up to."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from datetime import date
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
+from datetime import date, datetime
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from dither.accounting import Loss
 from dither.errors import BudgetError, LedgerError
+from dither.ledger.analysts import Analyst
 from dither.ledger.balance import Balance, Claim
 from dither.ledger.entries import Entry
 from dither.spec import Days, Period, calendar
@@ -75,6 +78,11 @@ class Account:
     labels: dict[int, dict[str, Any]] = field(default_factory=dict)  # of the releases that finished
     approvals: dict[str, Approval] = field(default_factory=dict)  # the latest of each declared release
     steps: dict[int, list[str]] = field(default_factory=dict)  # of each stream, a random mark for each
+    analysts: dict[str, Analyst] = field(default_factory=dict)
+    shared: set[tuple[str, int]] = field(default_factory=set)  # releases that an analyst was given for free
+    stopped: set[int] = field(default_factory=set)  # releases that went past a limit of the service
+    # Running sums of everyone's charges, of each analyst's, and of each analyst's in each month.
+    _sums: dict[tuple[str, ...], Balance] = field(default_factory=dict)
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "Account":
@@ -84,7 +92,12 @@ class Account:
             facts["unit"], facts.get("terms", {}), opening.relation, opening.loss, _loss(opening, "lifetime")
         )
         account.budgets.append(opening)
-        for entry in rest:
+        return account.after(rest)
+
+    def after(self, entries: Iterable[Entry]) -> "Account":
+        """A copy, with these entered."""
+        account = Account(*(copy(getattr(self, part.name)) for part in fields(self)))
+        for entry in entries:
             account._enter(entry)
         return account
 
@@ -97,35 +110,54 @@ class Account:
             case "table":
                 self.tables[facts["name"]] = facts["ownership"]
             case "charge":
-                days = Days.parse(entry.periods) if entry.periods else None
-                claim = Claim(
-                    entry.loss,
-                    days,
-                    facts.get("each", False),
-                    entry.reservation,
-                    tuple(facts.get("invariants", ())),
-                )
-                self.charges.append(
-                    Charge(
-                        len(self.charges) + 1,
-                        entry.time,
-                        facts["kind"],
-                        facts["request"],
-                        claim,
-                        _loss(entry, "person") or claim.cost,
-                        facts["fingerprint"],
-                        facts["seeded"],
-                        self.budget,
-                    )
-                )
+                self._charge(entry)
             case "label":
                 self.labels[facts["release"]] = facts
             case "step":
-                self.steps.setdefault(facts["release"], []).append(facts["mark"])
+                self.steps[facts["release"]] = [*self.steps.get(facts["release"], ()), facts["mark"]]
             case "approval":
                 self.approvals[str(entry.reservation)] = Approval.of(entry)
+            case "analyst":
+                self.analysts[str(entry.analyst)] = Analyst.of(entry)
+            case "share":
+                self.shared.add((str(entry.analyst), facts["release"]))
+            case "stop":
+                analyst = self.analysts[str(entry.analyst)]
+                self.analysts[analyst.name] = replace(analyst, stops=analyst.stops + 1)
+                self.stopped.add(facts["release"])
+            case "move":
+                pass
             case _:
                 raise LedgerError(f"The ledger has an entry of unknown kind {entry.kind!r}. Upgrade Dither.")
+
+    def _charge(self, entry: Entry) -> None:
+        facts, days = entry.facts, Days.parse(entry.periods) if entry.periods else None
+        invariants = tuple(facts.get("invariants", ()))
+        claim = Claim(
+            entry.loss, days, facts.get("each", False), entry.reservation, invariants, entry.analyst
+        )
+        self.charges.append(
+            Charge(
+                len(self.charges) + 1,
+                entry.time,
+                facts["kind"],
+                facts["request"],
+                claim,
+                _loss(entry, "person") or claim.cost,
+                facts["fingerprint"],
+                facts["seeded"],
+                self.budget,
+            )
+        )
+        keys: list[tuple[str, ...]] = [()]
+        if name := entry.analyst:
+            made = datetime.fromisoformat(entry.time).astimezone(ZoneInfo(self.terms.get("timezone", "UTC")))
+            keys += [(name,), (name, f"{made:%Y-%m}")]
+        for key in keys:
+            self._sums[key] = self._sum(key, self.budget, self.lifetime).add(claim)
+
+    def _sum(self, key: tuple[str, ...], budget: Loss, lifetime: Loss | None) -> Balance:
+        return self._sums.get(key, Balance(budget, self.period, lifetime)).under(budget, lifetime)
 
     @property
     def period(self) -> Period | None:
@@ -137,9 +169,18 @@ class Account:
 
     def balance(self, *more: Claim) -> Balance:
         """All that was charged, and these."""
-        return Balance(self.budget, self.period, self.lifetime).add(
-            *(charge.claim for charge in self.charges), *more
+        return self._sum((), self.budget, self.lifetime).add(*more)
+
+    def allowance(self, name: str) -> Balance:
+        """An analyst's charges against their allowance: all of them, or this month's if it renews."""
+        analyst = self.analysts[name]
+        return self._sum(
+            (name, f"{self.today:%Y-%m}") if analyst.monthly else (name,), analyst.allowance, None
         )
+
+    def releases_of(self, name: str) -> list[Charge]:
+        """What an analyst has paid for or been given."""
+        return [c for c in self.charges if c.claim.analyst == name or (name, c.release) in self.shared]
 
     def person_cost(self, claim: Claim) -> Loss:
         return Balance(self.budget, self.period, self.lifetime).person_cost(claim)
@@ -194,6 +235,13 @@ class Account:
 
     def require(self, claim: Claim) -> None:
         """Refuse a claim that does not fit beside what is spent and what is reserved for others."""
+        if claim.analyst:
+            if not self.analysts[claim.analyst].admitted(self.today):
+                raise BudgetError(
+                    "Your token is no longer valid. Nothing was spent. Ask the steward for another."
+                )
+            monthly = "monthly " * self.analysts[claim.analyst].monthly
+            self.allowance(claim.analyst).require(claim, self.unit, f"{monthly}allowance")
         reserved = self.reserved()
         held = [
             other for claims in reserved.values() for other in claims if other.occurrence != claim.occurrence
@@ -203,7 +251,8 @@ class Account:
         if held and (shortfall := balance.add(*held).shortfall(claim, self.unit)):
             raise BudgetError(
                 f"This release would take budget that is reserved for {', '.join(reserved)}. {shortfall} "
-                "Nothing was spent. Ask for less, or free the reservation with `dither approve --revoke`."
+                "Nothing was spent. Ask for less"
+                + ("." if claim.analyst else ", or free the reservation with `dither approve --revoke`.")
             )
 
 

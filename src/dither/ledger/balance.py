@@ -24,6 +24,7 @@ class Claim:
     each: bool = False  # every period gets noise of its own
     occurrence: str | None = None  # of a declared release
     invariants: tuple[str, ...] = ()  # what it publishes exactly, which no budget covers
+    analyst: str | None = None  # who asked the service for it
 
 
 @dataclass
@@ -36,6 +37,12 @@ class Balance:
 
     def __post_init__(self) -> None:
         self.person = self._nothing = Loss(self.budget.currency, Fraction(0))
+
+    def under(self, budget: Loss, lifetime: Loss | None) -> "Balance":
+        """A copy, with these limits."""
+        other = Balance(budget, self.period, lifetime)
+        other.person, other.periods = self.person, dict(self.periods)
+        return other
 
     def _numbers(self, claim: Claim) -> range:
         if not self.period:
@@ -71,15 +78,14 @@ class Balance:
         """What is left in every period that the claim names."""
         return self.budget - self.most(self._numbers(claim))
 
-    def shortfall(self, claim: Claim, unit: str) -> str | None:
+    def shortfall(self, claim: Claim, unit: str, limit: str = "budget") -> str | None:
         """Why the claim does not fit, if it does not."""
         cost, left, person = claim.cost, self.left(claim), self.person_cost(claim)
         if not left.covers(cost):
             short = (n for n in self._numbers(claim) if not (self.budget - self.most([n])).covers(cost))
             when = f" for {Days.of(next(short), self.period)}" if self.period else ""
-            return (
-                f"It would cost {cost}, but only {left.describe(down=True)} is left of {self.budget}{when}."
-            )
+            whole = f"your {limit} of {self.budget}" if limit != "budget" else self.budget
+            return f"It would cost {cost}, but only {left.describe(down=True)} is left of {whole}{when}."
         if self.lifetime and not self.lifetime.covers(self.person + person):
             together = len(self._numbers(claim)) > 1 and not claim.each
             return (
@@ -88,19 +94,21 @@ class Balance:
             ) + f" Measuring each {self.period} apart, with --each, may cost less." * together
         return None
 
-    def require(self, claim: Claim, unit: str) -> None:
+    def require(self, claim: Claim, unit: str, limit: str = "budget") -> None:
         """Refuse a claim that does not fit, saying what would."""
-        if shortfall := self.shortfall(claim, unit):
+        if shortfall := self.shortfall(claim, unit, limit):
             left = self.left(claim)
-            advice = "" if left.covers(claim.cost) else f" {self._what_would_fit(claim.cost, left)}"
-            raise BudgetError(
-                f"This release{shortfall.removeprefix('It')} Nothing was spent.{advice} "
-                "To weaken the promise on the record, use `dither budget`."
+            advice = "" if left.covers(claim.cost) else f" {self._what_would_fit(claim.cost, left, limit)}"
+            more = (
+                "Ask the steward for more."
+                if claim.analyst
+                else "To weaken the promise on the record, use `dither budget`."
             )
+            raise BudgetError(f"This release{shortfall.removeprefix('It')} Nothing was spent.{advice} {more}")
 
-    def _what_would_fit(self, cost: Loss, left: Loss) -> str:
+    def _what_would_fit(self, cost: Loss, left: Loss, limit: str) -> str:
         if left.amount <= 0:
-            return "The budget is used up. Earlier releases can still be repeated for free."
+            return f"The {limit} is used up. Earlier releases can still be repeated for free."
         if left.delta == 0 < cost.delta:
             return "No delta is left, so only a request with --delta 0 can fit."
         amount = min(cost.amount, left.amount)

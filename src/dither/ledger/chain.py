@@ -1,25 +1,37 @@
 """The hash chain: each entry's hash covers the one before, so an edit or a removal breaks it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from dither.ledger.entries import Entry
+from dither.ledger.store import Pages, Row
 
 
 @dataclass(frozen=True)
 class Chain:
-    entries: list[Entry]
-    hashes: list[str]
-    problems: list[str]
+    entries: list[Entry] = field(default_factory=list)
+    hashes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, rows: Iterable[tuple[Any, ...]], issued: int) -> "Chain":
-        """Each row is a number, an entry's fields and a hash. `issued` is the last number ever given out."""
-        chain, expected = cls([], [], []), 1
+    def continued(self, pages: Pages) -> "Chain":
+        """With the entries that follow. Of those that it has, only the last is read again."""
+        rows, issued = pages.read(len(self.hashes))
+        if self.hashes and not (rows and rows[0][-1] == self.hashes[-1]):
+            return Chain(
+                problems=[f"entry {len(self.hashes)} was there a moment ago, and is gone or changed"]
+            )
+        chain = self._with(rows[bool(self.hashes) :])
+        last = rows[-1][0] if rows else 0
+        if last < max(issued, 1):
+            chain.problems.append(_removed(last + 1, max(issued, 1)))
+        return chain
+
+    def _with(self, rows: Iterable[Row]) -> "Chain":
+        chain, expected = Chain([*self.entries], [*self.hashes]), len(self.hashes) + 1
         for row in rows:
-            number, (entry, intact) = row[0], _link(chain.hashes[-1] if chain.hashes else "", row)
+            number, (entry, intact) = row[0], _link(chain.head, row)
             if number > expected:
                 chain.problems.append(_removed(expected, number - 1))
             elif not intact:
@@ -27,13 +39,24 @@ class Chain:
             chain.entries.append(entry)
             chain.hashes.append(str(row[-1]))
             expected = number + 1
-        if expected <= max(issued, 1):
-            chain.problems.append(_removed(expected, max(issued, 1)))
         return chain
+
+    def plus(self, *entries: Entry) -> "Chain":
+        hashes = [*self.hashes]
+        for entry in entries:
+            hashes.append(entry.digest(hashes[-1] if hashes else ""))
+        return Chain([*self.entries, *entries], hashes)
+
+    def rows(self, after: int = 0) -> list[Row]:
+        return [(i + 1, *astuple(self.entries[i]), self.hashes[i]) for i in range(after, len(self.hashes))]
+
+    @property
+    def head(self) -> str:
+        return self.hashes[-1] if self.hashes else ""
 
 
 @lru_cache(maxsize=50_000)  # the ledger is read many times over, and mostly it is as it was
-def _link(previous: str, row: tuple[Any, ...]) -> tuple[Entry, bool]:
+def _link(previous: str, row: Row) -> tuple[Entry, bool]:
     fields: list[Any] = [str(value) if isinstance(value, bytes) else value for value in row[1:-1]]
     entry = Entry(*fields)
     return entry, entry.digest(previous) == row[-1]

@@ -2,14 +2,18 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
+from datetime import UTC, datetime
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal
 
 from dither.accounting import Currency, Loss
 
-Kind = Literal["open", "raise", "table", "charge", "label", "approval", "step"]
+Kind = Literal[
+    "open", "raise", "table", "charge", "label", "approval", "step", "analyst", "share", "stop", "move"
+]
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,20 @@ class Entry:
     analyst: str | None = None
     reservation: str | None = None
     details: str = "{}"
+
+    @classmethod
+    def new(
+        cls,
+        kind: Kind,
+        relation: str,
+        loss: Loss,
+        details: Mapping[str, Any],
+        time: str | None = None,
+        **columns: Any,
+    ) -> "Entry":
+        time = time or datetime.now(UTC).isoformat(timespec="seconds")
+        amounts = str(loss.amount), str(loss.delta)
+        return cls(time, kind, relation, loss.currency, *amounts, details=json.dumps(details), **columns)
 
     @cached_property
     def loss(self) -> Loss:

@@ -12,7 +12,8 @@ from dither.errors import InputError
 from dither.evaluate import evaluate
 from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep, write_text
 from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
-from dither.project import attributing, editing, hierarchies
+from dither.project import attributing, editing, hierarchies, relocating, tokens
+from dither.project.labels import LABEL_FORMS, save_label
 from dither.project.planned import Plan
 from dither.project.profiles import known_profiles
 from dither.project.projectfile import ProjectFile
@@ -21,8 +22,8 @@ from dither.project.verifying import verification
 from dither.query import plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
 from dither.release import Gate, Label, Notify, Progress, Release, completed, log_diagnostic
-from dither.report import evaluation_html, label_html, ledger_facts
-from dither.spec import Days, find_name
+from dither.report import evaluation_html, ledger_facts
+from dither.spec import Days, ProjectSpec, find_name
 from dither.synth import plan_synth
 
 if TYPE_CHECKING:  # a release has no need of these, so they are imported when they are used
@@ -223,9 +224,15 @@ class Project:
         """The budget, what is spent and left, and every charge, as `dither ledger --json` prints them."""
         return ledger_facts(self._gate().account())
 
+    move_ledger = relocating.move_ledger
+
+    add_token = tokens.add_token
+    change_token = tokens.change_token
+    revoke_token = tokens.revoke_token
+
     def verify(self, head: str | None = None) -> dict[str, Any]:
         """Look for edited or removed ledger entries. `head` is from an earlier call, and must still be there."""
-        self._file.text()
+        self._file.spec()
         return verification(self._ledger, self._gate, head)
 
     def label(self, release: int | None = None) -> Label:
@@ -235,11 +242,8 @@ class Project:
 
     def write_label(self, path: PathLike, release: int | None = None) -> None:
         """Write a label as a self-contained .html page, as .json, or as .yaml for the OpenDP registry."""
-        from dither.advice.opendp import label_yaml
-
-        forms = {".html": label_html, ".json": Label.to_json, ".yaml": label_yaml, ".yml": label_yaml}
-        target = self.check_output(path, forms)
-        write_text(target, forms[target.suffix.lower()](self.label(release)).rstrip() + "\n")
+        target = self.check_output(path, LABEL_FORMS)
+        save_label(self.label(release), target)
 
     def recall(self, release: int | None = None) -> Release:
         """An earlier release (by default the latest), for free."""
@@ -264,7 +268,7 @@ class Project:
         return {name: {title: c.type for title, c in table.columns.items()} for name, table in tables.items()}
 
     def __repr__(self) -> str:
-        return f"<Project {self.folder}: {self._ledger.account().left.describe(down=True)} left>"
+        return f"<Project {self.folder}: {self._gate().account().left.describe(down=True)} left>"
 
     def _outputs(self, output: Path, names: Sequence[str]) -> dict[str, Path]:
         """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`."""
@@ -277,18 +281,18 @@ class Project:
         spec, days = self._file.spec(), None if during is None else Days.parse(during)
         spec = spec.during(days) if days and not each else spec
         warehouse = Warehouse(spec, self.folder, self._file.work, self._frames, days)
-        gate = Gate(warehouse, self._ledger, self._file.state, _policy(warehouse), each)
+        gate = Gate(warehouse, self._ledger, self._file.state, policy_of(spec, self.folder), each)
         gate.account()
         return gate
 
 
-def _policy(warehouse: Warehouse) -> Policy:
-    path = warehouse.spec.budget.policy_file(warehouse.folder)
+def policy_of(spec: ProjectSpec, folder: Path) -> Policy:
+    path = spec.budget.policy_file(folder)
     if path is None:
         return no_policy
     from dither.advice.policy import enforcing
 
-    return enforcing(path, warehouse.spec.unit.kind)
+    return enforcing(path, spec.unit.kind)
 
 
 def _names(given: Any) -> list[Any]:

@@ -55,10 +55,15 @@ class ProjectFile:
 
     def spec(self) -> ProjectSpec:
         if not os.path.exists(self._raising):  # noqa: PTH110  (false, too, in another user's project)
-            return parse_project(self.text())
+            return self._stated()
         with suppress(InputError), self.editing():  # in a read-only folder, the file stays behind
             pass
         return parse_project(self._caught_up())
+
+    def _stated(self) -> ProjectSpec:
+        spec = parse_project(self.text())
+        self.ledger.use(spec.ledger)
+        return spec
 
     def write(self, text: str) -> None:
         write_text(self.folder / PROJECT_FILE, text)
@@ -85,6 +90,7 @@ class ProjectFile:
             self._catch_up()
 
     def _caught_up(self) -> str:
+        self._stated()
         account = self.ledger.account()
         return with_budget(self.text(), account.budget, account.lifetime)
 

@@ -6,10 +6,11 @@ import logging
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -96,10 +97,12 @@ class Gate:
     policy: Policy = no_policy  # checked again under the ledger's lock
     each: bool = False  # every period of the warehouse's days is measured apart
     occurrence: str | None = None  # of a declared release
+    analyst: str | None = None  # who asks through the service, and is told nothing that the steward would be
+    measuring: Callable[[Charge], AbstractContextManager[object]] = nullcontext  # held while the data is lent
 
     @property
     def _answers(self) -> AnswerStore:
-        return AnswerStore(self.state / "answers")
+        return AnswerStore(self.state / "answers", self.ledger.store)
 
     def account(self) -> Account:
         """The ledger's account, once it is seen to agree with the project file."""
@@ -115,9 +118,13 @@ class Gate:
         for charge in account.charges:  # a process may have died between storing an answer and saying so
             if charge.release not in account.labels and (label := self._answers.label(charge.release)):
                 account.labels[charge.release] = label
-                with suppress(LedgerError):
-                    self.ledger.record_label(charge, label)
+                self._publish(charge, label)
         return account
+
+    def _publish(self, charge: Charge, label: dict[str, Any]) -> None:
+        with suppress(LedgerError):  # `account` takes the label from the store, and tries again
+            self._answers.share(charge.release)
+            self.ledger.record_label(charge, label)
 
     def lost_answers(self) -> list[int]:
         """The finished releases whose stored answers cannot be read."""
@@ -146,7 +153,7 @@ class Gate:
             raise InputError(f"--each measures at most {MAX_RUNS:,} periods at a time. Name a shorter time.")
         if days and not any(map(spec.is_timed, plan.reads)):
             raise InputError('--during needs a time column. Name one in dither.toml, as time = "COLUMN".')
-        return Claim(plan.cost, days, self.each, self.occurrence, tuple(plan.invariants))
+        return Claim(plan.cost, days, self.each, self.occurrence, tuple(plan.invariants), self.analyst)
 
     def admit(self, claim: Claim) -> None:
         """Raise whatever would refuse the charge now."""
@@ -196,7 +203,8 @@ class Gate:
             if reuse and not self.stored(plan):
                 # Identical requests queue here, so that the later ones find the first one's answer.
                 with writing_in(self.state):
-                    turn.enter_context(take_turn(self.state, "locks", f"{fingerprint!s:.2}.lock"))
+                    turn.enter_context(take_turn(self.state, "locks", f"{fingerprint!s:.3}.lock"))
+                turn.enter_context(self.ledger.store.turn(str(fingerprint)))
             if reuse and (earlier := self.stored(plan)):
                 return plan.reuse(self.recall(earlier.release))
             self.admit(claim)
@@ -219,8 +227,9 @@ class Gate:
             with writing_in(self.state):
                 private_folder(self._answers.folder)
                 reserve(scratch / "reserve", _RESERVE)
-            with self.warehouse.check(plan.reads) as checked:
-                tell_steward(plan, checked, notify)
+            with ExitStack() as lent, self.warehouse.check(plan.reads) as checked:
+                if not self.analyst:
+                    tell_steward(plan, checked, notify)
                 account = self.ledger.charge(
                     claim,
                     spec.relation,
@@ -231,6 +240,7 @@ class Gate:
                     self.policy,
                 )
                 charge = account.charges[-1]
+                lent.enter_context(self.measuring(charge))
                 source = Source() if seed is None else SeededSource(seed)
                 outcome, meter = _measure(plan, checked, charge, spec.unit.period, source, progress)
                 storing.enter_context(_uninterrupted())
@@ -250,8 +260,7 @@ class Gate:
             _log.warning("The disk has no room to store release %d, so keep this copy of it.", charge.release)
             stored = False
             shutil.rmtree(scratch / "answer", ignore_errors=True)
-        with suppress(LedgerError):  # `account` takes it from the store
-            self.ledger.record_label(charge, label.to_dict())
+        self._publish(charge, label.to_dict())
         return stored
 
     def _fingerprint(self, plan: Plan) -> str | None:

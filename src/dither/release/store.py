@@ -1,7 +1,11 @@
 """The stored answers, which let a release be handed out again for free."""
 
 import json
+import os
+import re
+import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +14,12 @@ import duckdb
 
 from dither.errors import InputError
 from dither.files import private_folder, read_stored, sync_folder, write_table, write_text
+from dither.files.writing import replacing
+from dither.ledger.store import Store
 from dither.release.result import Answer
 
 _FORMAT = 1
+_MOST_SHARED = 100_000_000  # bytes; a larger answer stays on the machine that made it
 
 
 @dataclass(frozen=True)
@@ -20,9 +27,36 @@ class AnswerStore:
     """A folder for each release: its tables as Parquet, its model, and an index with its label."""
 
     folder: Path
+    shared: Store  # the ledger's, through which other machines get a copy
 
     def newest(self) -> int:
-        return max((int(path.name) for path in self.folder.glob("*") if path.name.isdecimal()), default=0)
+        try:
+            names = os.listdir(self.folder)  # noqa: PTH208  (several times quicker)
+        except OSError:
+            return 0
+        return max(map(int, filter(str.isdecimal, names)), default=0)
+
+    def share(self, release: int) -> None:
+        if self.shared.kind != "file":
+            with suppress(OSError):
+                files = list((self.folder / str(release)).iterdir())
+                if sum(file.stat().st_size for file in files) <= _MOST_SHARED:
+                    self.shared.keep_answer(release, {file.name: file.read_bytes() for file in files})
+
+    def fetch(self, release: int) -> None:
+        """Copy an answer that another machine made, if it is not here yet."""
+        home = self.folder / str(release)
+        if home.exists() or not (files := self.shared.fetch_answer(release)):
+            return
+        private_folder(self.folder.parent)
+        # If another process is quicker, the rename fails.
+        with suppress(OSError), tempfile.TemporaryDirectory(dir=private_folder(self.folder)) as scratch:
+            draft = private_folder(Path(scratch) / "answer")
+            for name in filter(re.compile(r"\w+\.\w+").fullmatch, files):
+                with replacing(draft / name) as file:
+                    file.touch(0o600)
+                    file.write_bytes(files[name])
+            draft.rename(home)
 
     def save(
         self, label: dict[str, Any], answers: Mapping[str, Answer], model: str | None, scratch: Path
@@ -51,6 +85,7 @@ class AnswerStore:
     def load(self, release: int) -> tuple[dict[str, Answer], str | None]:
         home = self.folder / str(release)
         try:
+            self.fetch(release)
             answers = {
                 entry["name"]: Answer(read_stored(home / f"{i}.parquet"), tuple(entry["asked"]))
                 for i, entry in enumerate(self._index(release)["tables"])

@@ -1,12 +1,13 @@
 """The ledger as JSON data and as text."""
 
 import textwrap
+from datetime import timedelta
 from fractions import Fraction
 from itertools import groupby
 from typing import Any
 
 from dither.accounting import Loss, show
-from dither.ledger import Account, Balance
+from dither.ledger import Account, Balance, Charge
 from dither.release import Guarantee
 from dither.report.text import fields, grid, one_line, printable
 from dither.spec import Days
@@ -16,6 +17,72 @@ _RUNS = 12  # of periods, the latest of which are listed
 
 def _spent(loss: Loss) -> dict[str, Any]:
     return Guarantee.of(loss).model_dump(mode="json")
+
+
+def left_facts(loss: Loss) -> dict[str, Any]:
+    """Rounded down. An allowance that was lowered can be overdrawn, which leaves nothing."""
+    amount, delta = max(loss.amount, Fraction(0)), max(loss.delta, Fraction(0))
+    return {
+        "currency": loss.currency,
+        "exact": [str(amount), str(delta)],
+        loss.currency: float(show(amount, down=True, digits=12)),
+        "delta": float(show(delta, down=True, digits=12)),
+    }
+
+
+def loss_of(facts: dict[str, Any]) -> Loss:
+    return Loss(facts["currency"], *map(Fraction, facts["exact"]))
+
+
+def charge_facts(account: Account, charge: Charge) -> dict[str, Any]:
+    return {
+        "release": charge.release,
+        "date": charge.time,
+        "kind": charge.kind,
+        "request": charge.request,
+        "cost": _spent(charge.cost),
+        "person": _spent(charge.person),
+        "covers": str(charge.claim.days) if charge.claim.days else None,
+        "declared": charge.claim.occurrence,
+        "analyst": charge.claim.analyst,
+        "finished": charge.release in account.labels,
+        "stopped": charge.release in account.stopped,
+        "private": not charge.seeded,
+    }
+
+
+def analyst_facts(account: Account, name: str) -> dict[str, Any]:
+    analyst, spent, today = account.analysts[name], account.allowance(name).most(), account.today
+    return {
+        "name": name,
+        "status": "active" if analyst.admitted(today) else "expired" if analyst.digest else "revoked",
+        "until": analyst.until and str(analyst.until),
+        "allowance": _spent(analyst.allowance),
+        "renews": str((today.replace(day=1) + timedelta(31)).replace(day=1)) if analyst.monthly else None,
+        "spent": _spent(spent),
+        "left": left_facts(analyst.allowance - spent),
+        "stops": analyst.stops,
+    }
+
+
+def analysts_text(analysts: list[dict[str, Any]]) -> str:
+    if not analysts:
+        return "No tokens yet. Issue one with `dither token add NAME --epsilon E`."
+    rows = [
+        [
+            each["name"],
+            each["status"] + f" until {each['until']}" * bool(each["until"] and each["status"] == "active"),
+            *(
+                show(loss_of(each[part]).amount, down=part == "left")
+                for part in ("allowance", "spent", "left")
+            ),
+            each["renews"] or "never",
+            str(each["stops"]),
+        ]
+        for each in analysts
+    ]
+    header = ["analyst", "token", analysts[0]["left"]["currency"], "spent", "left", "renews", "stopped"]
+    return grid(header, rows, [False, False, True, True, True, False, True])
 
 
 def ledger_facts(account: Account) -> dict[str, Any]:
@@ -29,12 +96,7 @@ def ledger_facts(account: Account) -> dict[str, Any]:
         "split": account.terms.get("split"),
         "budget": _spent(account.budget),
         "spent": _spent(account.spent),
-        "left": {
-            "currency": left.currency,
-            "exact": [str(left.amount), str(left.delta)],
-            left.currency: float(show(left.amount, down=True, digits=12)),
-            "delta": float(show(left.delta, down=True, digits=12)),
-        },
+        "left": left_facts(left),
         "person": _spent(balance.person),
         "lifetime": _spent(account.lifetime) if account.lifetime else None,
         "periods": _periods(balance),
@@ -50,21 +112,8 @@ def ledger_facts(account: Account) -> dict[str, Any]:
             }
             for name, approval in account.approvals.items()
         ],
-        "releases": [
-            {
-                "release": charge.release,
-                "date": charge.time,
-                "kind": charge.kind,
-                "request": charge.request,
-                "cost": _spent(charge.cost),
-                "person": _spent(charge.person),
-                "covers": str(charge.claim.days) if charge.claim.days else None,
-                "declared": charge.claim.occurrence,
-                "finished": charge.release in account.labels,
-                "private": not charge.seeded,
-            }
-            for charge in account.charges
-        ],
+        "analysts": [analyst_facts(account, name) for name in account.analysts],
+        "releases": [charge_facts(account, charge) for charge in account.charges],
         "raises": [
             {"date": entry.time, "budget": _spent(entry.loss), "reason": entry.facts["reason"]}
             for entry in account.budgets[1:]
@@ -116,7 +165,7 @@ def approval_text(approval: dict[str, Any]) -> str:
 
 
 def ledger_text(facts: dict[str, Any]) -> str:
-    left, period = Loss(facts["left"]["currency"], *map(Fraction, facts["left"]["exact"])), facts["period"]
+    left, period = loss_of(facts["left"]), facts["period"]
     thresholds = ", ".join(f"{column} {most:,.12g}" for column, most in (facts["split"] or {}).items())
     if period:
         runs = [f"{run['covers']}: {Guarantee(**run['spent']).loss}" for run in facts["periods"]]
@@ -157,6 +206,7 @@ def ledger_text(facts: dict[str, Any]) -> str:
         flags += f"[{release['declared'] or release['covers']}] " * bool(
             release["declared"] or release["covers"]
         )
+        flags += f"({release['analyst']}) " * bool(release["analyst"])
         request = flags + textwrap.shorten(one_line(release["request"]), 60, placeholder=" ...")
         rows.append(
             [

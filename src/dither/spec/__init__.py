@@ -2,6 +2,7 @@
 
 from dither.spec.calendar import Days, Period
 from dither.spec.columns import NUMERIC, SERIAL, TEMPORAL, ColumnSpec, ColumnType, Rule, Value
+from dither.spec.ledger import LedgerSpec
 from dither.spec.project import FORMAT, BudgetSpec, ProjectSpec, UnitKind, UnitSpec
 from dither.spec.releases import Occurrence, ReleaseSpec
 from dither.spec.section import find_name, folded
@@ -19,6 +20,7 @@ __all__ = [
     "ColumnType",
     "Days",
     "Layout",
+    "LedgerSpec",
     "Link",
     "Occurrence",
     "Period",

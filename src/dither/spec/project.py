@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from dither.accounting import Loss
 from dither.spec.calendar import Days, Period
 from dither.spec.columns import NUMERIC
+from dither.spec.ledger import LedgerSpec
 from dither.spec.releases import ReleaseSpec
 from dither.spec.section import Section
 from dither.spec.tables import TableSpec
@@ -80,10 +81,6 @@ class SharingSpec(Section):
     region: str | None = None
     interactive: bool = False  # the recipients ask questions of their own
     invariants: tuple[str, ...] = ()  # figures from this data that are published exactly, outside Dither
-
-
-class LedgerSpec(Section):
-    url: str | None = Field(default=None, pattern=r"^postgres(ql)?://")  # unset, it is a file in the project
 
 
 class ProjectSpec(Section):
