@@ -1,6 +1,7 @@
 """A project that someone else serves, with the calls of a local one."""
 
 import os
+from collections.abc import Collection, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,6 +48,36 @@ class RemoteProject:
     ) -> "RemotePlan":
         """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
         request = {"sql": sql, "margin": margin, "min_audience": min_audience, "each": each}
+        return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
+
+    def attribute(
+        self,
+        impressions: str,
+        conversions: str,
+        *,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+        during: During = None,
+        **options: str | Sequence[str] | None,
+    ) -> "RemotePlan":
+        """Plan a report of the conversions that each group of impressions earned, with a local project's options."""
+        request = {"kind": "attribution", "impressions": impressions, "conversions": conversions, **options}
+        return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
+
+    def match(
+        self,
+        table: str,
+        ids: Collection[str | int],
+        *,
+        column: str | None = None,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+        during: During = None,
+    ) -> "RemotePlan":
+        """Plan a count of the table's units that are on a list of ids."""
+        request = {"kind": "match", "table": table, "ids": ids, "column": column}
         return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
 
     @property

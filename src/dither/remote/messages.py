@@ -5,7 +5,17 @@ from datetime import date, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    Tag,
+)
 
 from dither.accounting import Currency
 from dither.files import Table, column_of
@@ -49,14 +59,54 @@ class Query(_Request):
     each: StrictBool = Field(default=False, description="Measure each day, week or month apart.")
 
 
-Request = Query
-_KINDS = ("query",)
+class Attribution(_Request):
+    """The conversions that each group of impressions earned. docs/attribution.md explains the fields."""
+
+    method = "attribute"
+    kind: Literal["attribution"]
+    impressions: StrictStr
+    conversions: StrictStr
+    by: StrictStr | list[StrictStr] | None = None
+    model: StrictStr | None = Field(default=None, description="By default, last-touch.")
+    lookback: StrictStr | None = Field(default=None, description="By default, 7d.")
+    measures: StrictStr | list[StrictStr] | None = None
+    value: StrictStr | None = None
+    click: StrictStr | None = None
+    view_lookback: StrictStr | None = None
+    half_life: StrictStr | None = None
+    impression_time: StrictStr | None = None
+    conversion_time: StrictStr | None = None
+
+
+class Match(_Request):
+    """How many of a table's units are on a list of ids."""
+
+    method = "match"
+    kind: Literal["match"]
+    table: StrictStr
+    ids: list[StrictStr | StrictInt] = Field(fail_fast=True)
+    column: StrictStr | None = Field(default=None, description="By default, the unit's.")
+
+
+def _kind(request: Any) -> Any:
+    return request.get("kind", "query") if isinstance(request, dict) else getattr(request, "kind", "query")
+
+
+_KINDS = ("query", "attribution", "match")
+Request = Annotated[
+    Annotated[Query, Tag("query")]
+    | Annotated[Attribution, Tag("attribution")]
+    | Annotated[Match, Tag("match")],
+    Discriminator(_kind),
+]
 
 
 def problems(errors: Sequence[Any]) -> str:
     """Pydantic's complaints about a request's fields, one for each. It has one for every type that was tried."""
     found: dict[str, str] = {}
     for error in errors:
+        if error["type"] == "union_tag_invalid":
+            found["kind"] = f"Give one of {', '.join(_KINDS)}"
         if error["type"] != "json_invalid" and (place := [p for p in error["loc"][1:] if p not in _KINDS]):
             name = str(place[0])[:40]
             wrong_amount = name in ("epsilon", "rho", "delta")

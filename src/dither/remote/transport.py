@@ -31,6 +31,11 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
+def _plain(value: Any) -> Any:
+    """Sets, and NumPy's and pandas' arrays and numbers, as JSON can hold them."""
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
 class Transport:
     """It follows no redirect, which would hand the token on, and repeats only what the service did not start."""
 
@@ -71,7 +76,7 @@ class Transport:
         kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         try:
-            content = None if body is None else json.dumps(body, allow_nan=False).encode()
+            content = None if body is None else json.dumps(body, allow_nan=False, default=_plain).encode()
         except (TypeError, ValueError) as error:
             raise InputError(f"The request cannot be sent: {error}.") from None
         try:

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from dither.errors import InputError
 
-MAX_BODY = 2_000_000  # bytes
+MAX_BODY = 5_000_000  # bytes
 MAX_WAITING = 32  # requests of one token
 _MAX_CALLERS = 10_000  # whose rate is remembered
 

@@ -4,7 +4,7 @@ import asyncio
 from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response, Security
+from fastapi import APIRouter, Body, FastAPI, Query, Request, Response, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
@@ -64,13 +64,13 @@ def budget(http: Request) -> Budget:
 
 
 @api.post("/plans", response_model=Planned)
-async def plan(http: Request, request: messages.Request) -> Response:
+async def plan(http: Request, request: Annotated[messages.Request, Body()]) -> Response:
     """A dry run: the cost, the expected accuracy and the label. It reads no rows and spends nothing."""
     return await _done(http, Ask(request, dry_run=True))
 
 
 @api.post("/releases", response_model=Released)
-async def release(http: Request, request: messages.Request) -> Response:
+async def release(http: Request, request: Annotated[messages.Request, Body()]) -> Response:
     """Charge your allowance and answer with noise. The same request again is free, and gets the same answer."""
     return await _done(http, Ask(request, dry_run=False))
 
