@@ -194,3 +194,14 @@ def test_8_clients_race_through_1000_queries_on_two_machines_while_the_database_
     assert all(each["spent"]["epsilon"] <= 0.125 for each in ledger["analysts"])
     assert postgres.execute(schema, "SELECT count(*) FROM entries WHERE kind = 'charge'") == [(301,)]
     assert not project.verify()["problems"]
+
+
+def test_only_one_copy_of_the_folder_can_take_the_ledger_back(project, postgres):
+    postgres.take(project)
+    twin = dither.open(shutil.copytree(project.folder, project.folder.with_name("twin")))
+    project.move_ledger(None)
+    with pytest.raises(InputError, match="Use the machine that has that file"):
+        twin.move_ledger(None)
+    edit(twin, lambda document: document.remove("ledger"))
+    with pytest.raises(LedgerError, match="has moved"):
+        twin.ledger()

@@ -3,6 +3,7 @@
 import inspect
 import json
 import socket
+import time
 from fractions import Fraction
 
 import jsonschema
@@ -132,6 +133,7 @@ def test_analysts_see_only_their_own_releases(served, token):
             assert served.call(token, f"/v1/releases/{number}{form}").status_code == 404
     assert served.call(token, "/v1/releases").json() == {"releases": [], "more": False}
 
+    assert served.call(token, "/v1/plans", {"sql": COUNT, "epsilon": 0.123}).json()["stored"] is None
     ours = served.call(token, "/v1/releases", {"sql": COUNT, "epsilon": 0.123})
     assert ours.json()["reused"] and ours.json()["tables"] == theirs["tables"]
     seen = [served.call(token, f"/v1/releases{path}") for path in ("", f"/{theirs['release']}/label.html")]
@@ -153,6 +155,19 @@ def test_every_route_needs_a_live_token(served):
             for token in (None, revoked, digest):
                 body = {"sql": COUNT, "epsilon": 1} if method == "post" else None
                 assert served.call(token, path.replace("{number}", "1"), body).status_code == 401
+
+
+def test_a_request_that_is_under_way_ends_with_its_token(served):
+    old = served.project.add_token("leaky", epsilon=1)
+
+    def body():
+        yield b" "
+        time.sleep(0.5)  # for the service to accept the token
+        served.project.revoke_token("leaky")
+        served.project.add_token("leaky", epsilon=1)
+        yield json.dumps({"sql": COUNT, "epsilon": 0.9}).encode()
+
+    assert served.call(old, "/v1/releases", content=body()).status_code == 401
 
 
 WRONG = [
@@ -265,6 +280,9 @@ def test_changed_files_are_loaded_again_and_a_broken_one_changes_nothing_for_ana
             return [row["n"] for row in plan.release(fresh=True).to_dicts()]
 
         assert counts() == [100, 0]
+        for during in ("1900", "2000..2020", "2999-01-01"):
+            with pytest.raises(InputError, match="from 1970 to the present"):
+                remote.query("SELECT COUNT(*) FROM t", epsilon=1, during=during)
         file.write_text("u,day\n" + rows(1, 100) + rows(2, 50))
         eventually(lambda: service.log.count("Loaded") == 2)
         assert counts() == [100, 50]

@@ -71,7 +71,8 @@ def test_a_query_that_runs_too_long_keeps_its_charge_and_repeated_ones_suspend_t
     with Service(project.folder, *options) as service:
         stopped = service.call(token, "/v1/releases", ENDLESS)
         assert (stopped.status_code, spent(project)) == (422, 1) and "charge stays" in stopped.text
-        assert "--time-limit" in service.log and not list(project.folder.rglob("spill"))
+        assert "--time-limit" in service.log
+        eventually(lambda: len(list(project.folder.glob(".dither/work/*/worker-*"))) == 1)
         (past,) = service.call(token, "/v1/releases").json()["releases"]
         assert (past["stopped"], past["finished"]) == (True, False)
         assert "suspended" in service.call(token, "/v1/releases", COUNT).text
@@ -107,7 +108,8 @@ def test_every_way_of_failing_after_the_charge_looks_the_same(project):
         answers.append(service.call(token, "/v1/releases", ENDLESS))
         assert "stopped (--disk)" in service.log or "stopped (--memory" in service.log
         with ThreadPoolExecutor() as threads:
-            (worker,) = eventually(lambda: workers(service))
+            eventually(lambda: len(workers(service)) == 1)
+            (worker,) = workers(service)
             crashed = threads.submit(service.call, token, "/v1/releases", ENDLESS)
             eventually(lambda: spent(project) == 2)
             with suppress(ProcessLookupError):
@@ -137,3 +139,24 @@ def test_an_answer_is_neither_stored_nor_recorded_until_its_pace_is_kept(project
     plan = project.query(COUNT["sql"], epsilon=1)
     replace(plan._gate, measuring=measuring).release(plan._plan)
     assert seen == [1, (False, [])]
+
+
+def test_a_twin_request_cannot_see_when_a_failure_came_nor_slip_past_the_suspension(project):
+    token = project.add_token("a", epsilon=10)
+    options = (
+        "--workers",
+        2,
+        "--pace",
+        6,
+        "--time-limit",
+        6,
+        "--memory",
+        0.5,
+        "--disk",
+        0.01,
+        "--max-stops",
+        1,
+    )
+    with Service(project.folder, *options) as service, ThreadPoolExecutor() as threads:
+        twins = threads.map(lambda _: service.call(token, "/v1/releases", ENDLESS).status_code, range(2))
+        assert (sorted(twins), spent(project)) == ([403, 422], 1)

@@ -118,9 +118,11 @@ def test_bad_terms_are_refused(project):
 
 def test_with_periods_an_allowance_is_for_each_period_like_the_budget(tmp_path):
     frame = {"u": range(300), "day": [datetime(2025, 3, 1 + i % 2) for i in range(300)]}
-    project = project_of(tmp_path, frame, epsilon=1, unit="u", time="day", period="day")
+    project = project_of(tmp_path, frame, epsilon=1, unit="u", time="day", period="day", lifetime=10)
     project.add_token("a", epsilon="0.5")
     for day in ("2025-03-01", "2025-03-02"):
         ask(project, "a", "0.5", during=day)
     with pytest.raises(BudgetError, match=r"allowance.* for 2025-03-02"):
         ask(project, "a", "0.1", during="2025-03-02..2025-03-03")
+    with pytest.raises(BudgetError, match="your share of the lifetime cap, epsilon 5"):
+        ask(project, "a", "0.5", during="2025-04-01..2025-04-09")

@@ -83,6 +83,7 @@ class Account:
     stopped: set[int] = field(default_factory=set)  # releases that went past a limit of the service
     # Running sums of everyone's charges, of each analyst's, and of each analyst's in each month.
     _sums: dict[tuple[str, ...], Balance] = field(default_factory=dict)
+    _own: set[tuple[str, ...]] = field(default_factory=set)  # the sums that no earlier copy shares
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "Account":
@@ -97,6 +98,7 @@ class Account:
     def after(self, entries: Iterable[Entry]) -> "Account":
         """A copy, with these entered."""
         account = Account(*(copy(getattr(self, part.name)) for part in fields(self)))
+        account._own = set()
         for entry in entries:
             account._enter(entry)
         return account
@@ -154,7 +156,10 @@ class Account:
             made = datetime.fromisoformat(entry.time).astimezone(ZoneInfo(self.terms.get("timezone", "UTC")))
             keys += [(name,), (name, f"{made:%Y-%m}")]
         for key in keys:
-            self._sums[key] = self._sum(key, self.budget, self.lifetime).add(claim)
+            if key not in self._own:
+                self._sums[key] = self._sum(key, self.budget, self.lifetime)
+                self._own.add(key)
+            self._sums[key].add(claim)
 
     def _sum(self, key: tuple[str, ...], budget: Loss, lifetime: Loss | None) -> Balance:
         return self._sums.get(key, Balance(budget, self.period, lifetime)).under(budget, lifetime)
@@ -172,11 +177,14 @@ class Account:
         return self._sum((), self.budget, self.lifetime).add(*more)
 
     def allowance(self, name: str) -> Balance:
-        """An analyst's charges against their allowance: all of them, or this month's if it renews."""
-        analyst = self.analysts[name]
-        return self._sum(
-            (name, f"{self.today:%Y-%m}") if analyst.monthly else (name,), analyst.allowance, None
-        )
+        """An analyst's charges against their allowance: all of them, or this month's if it renews.
+
+        They have the same share of a lifetime cap as of the budget, or many periods at once could use it all up.
+        """
+        analyst, cap = self.analysts[name], self.lifetime
+        key = (name, f"{self.today:%Y-%m}") if analyst.monthly else (name,)
+        share = cap and cap.share(cap.amount * analyst.allowance.amount / self.budget.amount)
+        return self._sum(key, analyst.allowance, share)
 
     def releases_of(self, name: str) -> list[Charge]:
         """What an analyst has paid for or been given."""

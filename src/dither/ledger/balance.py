@@ -88,9 +88,10 @@ class Balance:
             return f"It would cost {cost}, but only {left.describe(down=True)} is left of {whole}{when}."
         if self.lifetime and not self.lifetime.covers(self.person + person):
             together = len(self._numbers(claim)) > 1 and not claim.each
+            cap = "the lifetime cap of" if limit == "budget" else "your share of the lifetime cap,"
             return (
                 f"It would cost each {unit} {person} overall, but only "
-                f"{(self.lifetime - self.person).describe(down=True)} is left of the lifetime cap of {self.lifetime}."
+                f"{(self.lifetime - self.person).describe(down=True)} is left of {cap} {self.lifetime}."
             ) + f" Measuring each {self.period} apart, with --each, may cost less." * together
         return None
 

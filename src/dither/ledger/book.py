@@ -92,14 +92,7 @@ class Ledger:
         source, target = self._file if to.url else self.store, self._store_at(to)
         if source is target:
             raise InputError(f"The ledger is in {self.path} already.")
-
-        def departure(chain: Chain) -> Entry:
-            opening, place = chain.entries[0], to.title if to.url else "its file"
-            return Entry.new(
-                "move", opening.relation, opening.loss - opening.loss, {"to": target.kind, "place": place}
-            )
-
-        moving.move(source, target, departure)
+        moving.move(source, target)
         self.store, self._where, self._known = target, to, None
 
     def chain(self) -> Chain:

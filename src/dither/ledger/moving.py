@@ -3,15 +3,18 @@
 A `move` entry names the kind of store that holds the ledger from then on, and a store of the other kind refuses
 all use. So a copy is inert until it has the entry, and it gets the entry only once the source has it for good. A
 move that is cut short is finished by running it again. That needs the copy that the first step made, so a
-database that was emptied later cannot be filled again from the old file.
+database that was emptied later cannot be filled again from the old file. The entry also names the one place that
+may take it, so another machine's copy of the file cannot.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from dither.errors import InputError, LedgerError
 from dither.ledger.chain import Chain
 from dither.ledger.entries import Entry
 from dither.ledger.store import RESTORE, Pages, Store
+
+_ELSEWHERE = "Use the machine that has that file, or move it to a database again from there."
 
 
 def last_move(entries: Sequence[Entry]) -> dict[str, str]:
@@ -27,22 +30,24 @@ def require_home(store: Store, move: dict[str, str]) -> None:
             "with that URL again, or put it under [ledger] as url."
         )
     raise LedgerError(
-        f"{store.name} holds only a copy: the ledger is in its file. Run the last `dither ledger move` again."
+        f"{store.name} holds only a copy: the ledger is in a file. If a `dither ledger move` on this machine "
+        "was cut short, run it again."
     )
 
 
-def move(source: Store, target: Store, departure: Callable[[Chain], Entry]) -> None:
+def move(source: Store, target: Store) -> None:
     target.prepare()
     with source.transaction(write=True) as pages:
         chain = _whole(source, pages)
         if (last := last_move(chain.entries))["to"] == source.kind:
             _copy(chain, target, least=0)
-            chain = chain.plus(departure(chain))
+            opening, details = chain.entries[0], {"to": target.kind, "place": target.place(anew=True)}
+            chain = chain.plus(Entry.new("move", opening.relation, opening.loss - opening.loss, details))
             pages.append(chain.rows(len(chain.hashes) - 1)[0])
-        elif "place" not in last or (target.kind != "file" and last["place"] != target.name):
+        elif last.get("place") != target.place():
             raise InputError(
                 f"The ledger cannot move from {source.name}, as it is in {last.get('place', 'its file')}. "
-                "To change databases, first run `dither ledger move --back`."
+                + ("First run `dither ledger move --back`." if source.kind == "file" else _ELSEWHERE)
             )
     _copy(chain, target, least=len(chain.hashes) - 1)
 

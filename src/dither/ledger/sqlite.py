@@ -4,6 +4,7 @@ A write takes SQLite's write lock before it reads anything. The rollback journal
 commit on disk before it returns.
 """
 
+import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dither.errors import LedgerError
-from dither.ledger.store import COLUMNS, FORMAT, RESTORE, WAIT_SECONDS, Pages, Row, Store, require_format
+from dither.ledger.store import COLUMNS, FORMAT, RESTORE, WAIT_SECONDS, Row, Store, require_format
 
 _NAMES = ", ".join(["id", *COLUMNS, "hash"])
 _SCHEMA = f"""
@@ -60,8 +61,14 @@ class FileStore(Store):
             raise LedgerError(f"Cannot create {self.path}: {error}. Free some space, and retry.") from None
         draft.replace(self.path)
 
+    def place(self, *, anew: bool = False) -> str:
+        with self.transaction(write=anew) as pages:
+            if anew:
+                pages.database.execute(f"PRAGMA application_id = {1 + secrets.randbelow(2**31 - 1)}")
+            return f"a file marked {pages.database.execute('PRAGMA application_id').fetchone()[0]}"
+
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Pages]:
+    def transaction(self, *, write: bool) -> Iterator[_Pages]:
         if not self.path.is_file():
             raise LedgerError(f"The ledger {self.path} is missing, so what was spent is unknown. {RESTORE}")
         try:

@@ -38,6 +38,10 @@ class Store(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Make ready to take a ledger that is moving here."""
 
+    def place(self, *, anew: bool = False) -> str:
+        """What tells this store from every other. Where copies can exist, `anew` makes this one differ from them."""
+        return self.name
+
     def turn(self, key: str) -> AbstractContextManager[object]:
         """A lock among machines. Those that share a file share their project's folder and its locks too."""
         return nullcontext()

@@ -11,22 +11,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from dither.accounting import show
+from dither.accounting import Loss, show
 from dither.errors import BudgetError, EngineError, InputError
 from dither.files import print_csv
-from dither.ledger import Account, Charge
+from dither.ledger import Account, Charge, Claim
 from dither.project import Plan, Project
 from dither.project.project import policy_of
 from dither.project.tables import During
 from dither.relational import sql
 from dither.relational.snapshot import Snapshot
 from dither.release import Gate, Guarantee, Label, Release
+from dither.release.periods import MAX_RUNS
 from dither.remote.messages import Planned, Released, Request
 from dither.report import label_html
 from dither.report.ledger import left_facts, loss_of
 from dither.server.limits import Limits
-from dither.server.refusals import Refusal, for_analyst, stewards_business
-from dither.spec import Days, ProjectSpec
+from dither.server.refusals import BAD_TOKEN, Refusal, for_analyst, stewards_business
+from dither.spec import Days, ProjectSpec, calendar
+
+_FIRST_YEAR = 1970
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Look:
 @dataclass(frozen=True)
 class Job:
     analyst: str
+    digest: str  # of their token, which may be replaced while the job waits
     spec: ProjectSpec
     snapshot: Path
     task: Ask | Look
@@ -75,6 +79,7 @@ class Desk(Project):
         if job.spec.ledger != self._where:
             self._ledger.use(job.spec.ledger)
             self._where = job.spec.ledger
+        self._require_token(self._gate().account())
         if isinstance(task, Look):
             return self._look(task)
         plan = self._plan(task.request)
@@ -82,7 +87,7 @@ class Desk(Project):
             return self._preview(plan, task.request.fresh).to_json()
         try:
             if task.request.fresh or not plan._gate.stored(plan._plan):
-                self._require_standing(plan)
+                self._require_least(plan)
             release = plan.release(fresh=task.request.fresh)
         except BudgetError as error:
             raise Refusal("budget", for_analyst(str(error))) from None
@@ -95,7 +100,17 @@ class Desk(Project):
         job, days = self._job, None if during is None else Days.parse(during)
         spec = job.spec.during(days) if days and not each else job.spec
         snapshot = Snapshot(spec, job.snapshot, self._work, days=days)
-        policy = policy_of(spec, self.folder)
+
+        def policy(account: Account, cost: Loss) -> None:
+            """The gate calls this under the ledger's lock."""
+            self._require_token(account)
+            if account.analysts[job.analyst].stops >= self._limits.stops:
+                raise BudgetError(
+                    "Your token is suspended, as too many of its queries had to be stopped. Nothing was spent. "
+                    "Ask the steward to lift that."
+                )
+            policy_of(spec, self.folder)(account, cost)
+
         return _ServedGate(
             snapshot, self._ledger, self._file.state, policy, each, None, job.analyst, self._measuring
         )
@@ -103,18 +118,17 @@ class Desk(Project):
     def _plan(self, request: Request) -> Plan:
         try:
             plan: Plan = getattr(self, request.method)(**request.arguments())
-            plan._gate.claim(plan._plan)
+            _require_plausible(plan._gate.claim(plan._plan), self._job.spec)
         except InputError as error:
             raise Refusal("input", for_analyst(_without_engine(error))) from None
         return plan
 
-    def _require_standing(self, plan: Plan) -> None:
+    def _require_token(self, account: Account) -> None:
+        if account.analysts[self._job.analyst].digest != self._job.digest:
+            raise Refusal("token", BAD_TOKEN)
+
+    def _require_least(self, plan: Plan) -> None:
         cost, least = plan.cost, self._limits.least
-        if self._gate().account().analysts[self._job.analyst].stops >= self._limits.stops:
-            raise BudgetError(
-                "Your token is suspended, as too many of its queries had to be stopped. Nothing was spent. "
-                "Ask the steward to lift that."
-            )
         if least and cost.amount < least:
             raise BudgetError(
                 f"Here a query costs at least {cost.currency} {show(least)}. Nothing was spent."
@@ -123,18 +137,20 @@ class Desk(Project):
     def _preview(self, plan: Plan, fresh: bool) -> Planned:
         gate, refusal = plan._gate, None
         claim, stored = gate.claim(plan._plan), None if fresh else gate.stored(plan._plan)
+        if stored not in gate.account().releases_of(self._job.analyst):
+            stored = None  # or guesses at what others have asked could be tried without a trace
         if stored:
             verdict = f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
         else:
             left = loss_of(left_facts(gate.account().allowance(self._job.analyst).add(claim).left(claim)))
             verdict = f"It would cost {plan.cost}, and leave you {left.describe(down=True)}."
             try:
-                self._require_standing(plan)
+                self._require_least(plan)
                 gate.admit(claim)
             except BudgetError as error:
                 refusal = for_analyst(str(error)).replace(" Nothing was spent.", "")
                 verdict = f"It would be refused. {refusal}"
-        label = gate.preview(plan._plan, fresh=fresh)
+        label = gate.preview(plan._plan, fresh=not stored)
         accuracy = [
             item.model_copy(update={"description": for_analyst(item.description)}) for item in label.accuracy
         ]
@@ -189,6 +205,18 @@ class _ServedGate(Gate):
         """Planning reads the account too, and what goes wrong there is no fault of the request."""
         with stewards_business():
             return super().account()
+
+
+def _require_plausible(claim: Claim, spec: ProjectSpec) -> None:
+    """Each period has a balance for ever, and those still to come are not an analyst's to spend."""
+    if not (claim.days and (period := spec.unit.period)):
+        return
+    numbers = claim.days.numbers(period)
+    now = calendar.number(calendar.today(spec.unit.timezone), period)
+    if len(numbers) > MAX_RUNS or claim.days.first.year < _FIRST_YEAR or numbers[-1] > now:
+        raise InputError(
+            f"A request reads at most {MAX_RUNS:,} {period}s, from {_FIRST_YEAR} to the present one. Narrow `during`."
+        )
 
 
 def unremarked(charge: Charge) -> str:

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dither.ledger import Account, token_digest
 from dither.server.holdings import Holdings
 from dither.server.limits import MAX_BODY, MAX_WAITING, Limits, Rate
-from dither.server.refusals import STATUS, UNAVAILABLE, Refusal, log_failure
+from dither.server.refusals import BAD_TOKEN, STATUS, UNAVAILABLE, Refusal, log_failure
 
 _BODY_SECONDS = 30
 _STRANGERS_RATE = 60  # unknown tokens a minute, from one address
@@ -33,7 +33,7 @@ def refused(refusal: Refusal) -> Response:
 
 
 class Guard:
-    """A route under /v1 finds `analyst` and `account` in its request's state."""
+    """A route under /v1 finds `analyst`, `digest` and `account` in its request's state."""
 
     def __init__(self, app: ASGIApp, holdings: Holdings, limits: Limits) -> None:
         self._app, self._holdings = app, holdings
@@ -73,10 +73,8 @@ class Guard:
         try:
             account = await asyncio.to_thread(self._holdings.account)
             if not (analyst := _holder(account, digest)):
-                raise Refusal(
-                    "token", "The token is missing, unknown, expired or revoked. Ask the steward for one."
-                )
-            scope.setdefault("state", {}).update(analyst=analyst, account=account)
+                raise Refusal("token", BAD_TOKEN)
+            scope.setdefault("state", {}).update(analyst=analyst, digest=digest, account=account)
             messages = [await _body(scope, receive)]
             MutableHeaders(scope=scope)["content-type"] = "application/json"  # whatever curl -d says
 

@@ -18,6 +18,7 @@ STATUS: dict[Trouble, int] = {
     "rate": 429,
     "unavailable": 503,
 }
+BAD_TOKEN = "The token is missing, unknown, expired or revoked. Ask the steward for one."
 UNAVAILABLE = "The service cannot do that now, and the steward's log says why."
 _STEWARDS_WORDS = {
     r"(?<![\w-])--(epsilon|rho|delta|during|each|fresh)\b": r"\1",

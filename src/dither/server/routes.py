@@ -47,7 +47,8 @@ async def _done(http: Request, task: Ask | Look, media_type: str = "application/
             )
     spec, loaded = await asyncio.to_thread(http.app.state.holdings.current)
     return Response(
-        await http.app.state.pool.run(Job(analyst, spec, loaded.folder, task)), media_type=media_type
+        await http.app.state.pool.run(Job(analyst, http.state.digest, spec, loaded.folder, task)),
+        media_type=media_type,
     )
 
 

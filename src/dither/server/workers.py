@@ -11,6 +11,7 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections import defaultdict
@@ -59,7 +60,11 @@ def _work(pipe: "Connection[Any, Any]", folder: Path, work: Path, limits: Limits
     def measuring(charge: Charge) -> Iterator[None]:
         start = time.monotonic()
         pipe.send(("charged", charge.release))
-        yield
+        try:
+            yield
+        except BaseException as error:
+            pipe.send((f"--memory, or a fault: {type(error).__name__}", None))
+            threading.Event().wait()  # to be killed; until then it holds its locks, whose release would show
         pipe.send(("measured", None))
         limits.keep_pace(start)
 
@@ -76,11 +81,12 @@ def _work(pipe: "Connection[Any, Any]", folder: Path, work: Path, limits: Limits
 
 
 class _Worker:
-    def __init__(self, context: Any, folder: Path, home: Path, limits: Limits) -> None:
-        self._context, self._folder, self._home, self._limits = context, folder, home, limits
+    def __init__(self, context: Any, folder: Path, scratch: Path, limits: Limits) -> None:
+        self._context, self._folder, self._scratch, self._limits = context, folder, scratch, limits
         self._start()
 
     def _start(self) -> None:
+        self._home = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
         self._pipe, theirs = self._context.Pipe()
         self._process = self._context.Process(
             target=_work, args=(theirs, self._folder, self._home / "work", self._limits)
@@ -88,16 +94,26 @@ class _Worker:
         self._process.start()
         theirs.close()
 
-    def close(self) -> None:
-        self._process.kill()
-        self._process.join()
+    def close(self) -> threading.Thread:
+        """Nothing need wait for the clearing up, which takes longer the more the process held."""
+        process, home = self._process, self._home
+        process.kill()
         self._pipe.close()
-        shutil.rmtree(self._home, ignore_errors=True)
+
+        def clear_up() -> None:
+            process.join()
+            shutil.rmtree(home, ignore_errors=True)
+
+        (clearing := threading.Thread(target=clear_up)).start()
+        return clearing
+
+    def _replace(self) -> None:
+        self.close()
+        self._start()
 
     def run(self, job: Job, record_stop: Callable[[int], None]) -> str:
         if not self._process.is_alive():
-            self.close()
-            self._start()
+            self._replace()
         self._pipe.send(job)
         patience = max(self._limits.seconds, _UNMEASURED_SECONDS)
         event, value = self._next(patience)
@@ -111,8 +127,7 @@ class _Worker:
         if event == "refused":
             raise value
         if event != "failed":
-            self.close()
-            self._start()
+            self._replace()
             log_failure(ReleaseError(f"{job.analyst}'s request ended outside measuring, by {event}."))
             raise Refusal(
                 "size", "The request is too large to handle. Simplify it. Your history shows any charge."
@@ -120,14 +135,17 @@ class _Worker:
         raise Refusal("unavailable", f"{UNAVAILABLE} Your history shows any charge.")
 
     def _stop(self, release: int, start: float, cause: str, record_stop: Callable[[int], None]) -> Refusal:
-        self.close()
-        self._start()
+        if sys.platform != "win32" and self._process.is_alive():
+            with suppress(ProcessLookupError):
+                os.kill(self._process.pid, signal.SIGSTOP)
         self._limits.keep_pace(start)
         log_failure(ReleaseError(f"Release {release} was stopped ({cause}), and its charge stays."))
         try:
             record_stop(release)
         except DitherError as error:
             log_failure(error)
+        finally:
+            self._replace()
         return Refusal(
             "stopped",
             f"Release {release} ran too long or grew too large, and was stopped. Its charge stays, since that "
@@ -165,9 +183,7 @@ class Pool:
     ) -> None:
         context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
         context.set_forkserver_preload([__name__])
-        self._workers = [
-            _Worker(context, folder, scratch / f"worker-{i}", limits) for i in range(limits.workers)
-        ]
+        self._workers = [_Worker(context, folder, scratch, limits) for _ in range(limits.workers)]
         self._idle: asyncio.Queue[_Worker] = asyncio.Queue()
         for worker in self._workers:
             self._idle.put_nowait(worker)
@@ -186,4 +202,4 @@ class Pool:
             self._threads.shutdown()
         finally:
             for worker in self._workers:
-                worker.close()
+                worker.close().join()
