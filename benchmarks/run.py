@@ -2,12 +2,15 @@
 
 import sys
 
+import attributing
 import auditing
+import collecting
 import hierarchies
 import intervals
 import noise
 import page_views
 import real_queries
+import service
 import streams
 import synthesis
 from common import Skip
@@ -21,6 +24,9 @@ BENCHMARKS = {
     "intervals": intervals.main,
     "hierarchies": hierarchies.main,
     "streams": streams.main,
+    "service": service.main,
+    "attribution": attributing.main,
+    "collect": collecting.main,
     "synth-aim": synthesis.beside_aim,
     "synth-raw": synthesis.raw,
     "synth-scale": synthesis.scale,

@@ -264,7 +264,7 @@ def test_from_the_command_line(tmp_path):
     )
     assert "no lifetime cap" in started.stdout
     done = cli("synth", "t", "--during", "2026-W02..2026-W03", "--epsilon", 2, "-o", "made.csv", cwd=tmp_path)
-    assert "each who has now lost epsilon 4" in done.stderr
+    assert "each who has now lost epsilon 4" in " ".join(done.stderr.split())
     assert pd.read_csv(tmp_path / "made.csv")["at"].dropna().between("2026-01-05", "2026-01-19").all()
     assert "Whole person   epsilon 4" in cli("ledger", cwd=tmp_path).stdout
     assert (

@@ -117,7 +117,7 @@ def summarise(release: spine.Release) -> None:
     cost = f"nothing: this is the stored answer of {label.date[:10]} (--fresh buys a new one)"
     accuracy = (
         [f"{item.column}: {item.description}" for item in label.accuracy]
-        if label.kind in ("query", "hierarchy")
+        if label.kind not in ("synth", "profile", "stream")
         else []
     )
     each = f" for {label.unit.period}" * bool(label.horizon and not release.reused)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import duckdb
 from sqlglot import exp
 
-from dither.errors import InputError
+from dither.errors import EngineError, InputError
 from dither.files import SQL_TYPES, Connection
 from dither.relational.private import table_sql
 from dither.relational.sql.syntax import Node, written
@@ -105,7 +105,7 @@ class Context:
         try:
             self.connection.execute(rows.sql)
         except duckdb.Error as error:
-            raise InputError(f"The query cannot be run: {str(error).splitlines()[0]}") from None
+            raise EngineError("The query cannot be run", str(error).splitlines()[0]) from None
 
     def types_of(self, nodes: Sequence[Node], sqls: Sequence[str], whole: Node) -> list[str]:
         """DuckDB's types for these expressions. Running them on NULLs also finds constants that are wrong."""
@@ -117,5 +117,5 @@ class Context:
             result.fetchnumpy()
         except duckdb.Error as error:
             reason = str(error).splitlines()[0].partition(": ")[2]
-            raise InputError(f"Cannot use {written(whole)}: {reason}") from None
+            raise EngineError(f"Cannot use {written(whole)}", reason) from None
         return types
