@@ -55,7 +55,7 @@ def file_literal(path: Path) -> str:
 
 @contextmanager
 def connect(
-    scratch: Path | None = None, readable: Iterable[Path] = (), timezone: str | None = None
+    scratch: Path | None = None, readable: Iterable[Path] = (), timezone: str | None = None, threads: int = 4
 ) -> Iterator[Connection]:
     """Open an in-memory database that spills to `scratch`, with its settings locked.
 
@@ -73,7 +73,7 @@ def connect(
     # Each thread needs working memory of its own, so on a large machine the limit decides their number.
     connection.execute(
         f"""
-        SET threads = {min(os.cpu_count() or 1, 4)};
+        SET threads = {min(os.cpu_count() or 1, threads)};
         SET TimeZone = {literal(timezone or "UTC")};
         SET Calendar = 'gregorian';
         SET enable_progress_bar = false;

@@ -1,8 +1,10 @@
 """From a table's files and its declared schema to a typed relation in DuckDB."""
 
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
 
 from dither.errors import InputError
 from dither.files import cells
@@ -14,6 +16,32 @@ from dither.spec import NUMERIC, ColumnSpec, TableSpec, folded
 
 _FEW = 5  # values, of which one may be the sum of the rest by chance
 _ALARMING = 0.1  # a share of unreadable cells that suggests a changed format
+
+
+class Survey(NamedTuple):
+    """What a column's cells are like. Surveys of parts of a table can be joined."""
+
+    rows: int = 0
+    misfits: int = 0
+    longest: int = 0
+    total: float = 0  # of its numbers, scaled down so that no sum overflows
+    largest: float = -math.inf
+    nonzero: int = 0
+
+    def joined(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.rows + other.rows,
+            self.misfits + other.misfits,
+            max(self.longest, other.longest),
+            self.total + other.total,
+            max(self.largest, other.largest),
+            self.nonzero + other.nonzero,
+        )
+
+    @property
+    def has_sum(self) -> bool:
+        """Whether the largest value is the sum of the rest."""
+        return self.nonzero > _FEW and abs(self.total - 2 * self.largest) < 1e-6 * self.largest
 
 
 def load_table(
@@ -29,6 +57,20 @@ def load_table(
 
     Every wanted cell is read here, so that a damaged file is found before anything is charged.
     """
+    notes, surveys = type_table(connection, origin, table, wanted, ids, scratch, name)
+    return notes + cell_notes(origin.name, table, wanted, surveys)
+
+
+def type_table(
+    connection: Connection,
+    origin: Origin,
+    table: TableSpec,
+    wanted: Collection[str],
+    ids: Collection[str],
+    scratch: Path,
+    name: str,
+) -> tuple[list[Note], list[Survey]]:
+    """`load_table`, with each wanted column's survey not yet judged."""
     with reading(origin):
         raw = open_raw(connection, origin, table.layout, scratch, f"{name}_raw", table.columns)
         for part in raw.parts:
@@ -41,42 +83,45 @@ def load_table(
         for copy in scratch.glob(f"{name}_raw-*"):
             copy.unlink()
         checks = ", ".join(_checks(i, table.columns[title], title in ids) for i, title in enumerate(wanted))
-        total, *found = connection.execute(f"SELECT count(*), {checks} FROM {name}_typed").fetchall()[0]
+        found = connection.execute(f"SELECT {checks} FROM {name}_typed").fetchall()[0]
         selected = ", ".join(f"v{i} AS {quote(title)}" for i, title in enumerate(wanted))
         connection.execute(f"CREATE VIEW {name} AS SELECT {selected} FROM {name}_typed")
-    for title, (misfits, longest, has_sum, _) in zip(wanted, found, strict=True):
-        kind = table.columns[title].type
-        if (longest or 0) > MAX_LINE:
+    return raw.notes, [Survey(*figures[:-1]) for figures in found]
+
+
+def cell_notes(name: str, table: TableSpec, wanted: Collection[str], surveys: Sequence[Survey]) -> list[Note]:
+    notes = []
+    for title, survey in zip(wanted, surveys, strict=True):
+        kind, (total, misfits, longest, *_) = table.columns[title].type, survey
+        if longest > MAX_LINE:
             raise InputError(
-                f"{origin.name}: a cell of {title!r} has {longest:,} bytes; the limit is {MAX_LINE:,}. Shorten it."
+                f"{name}: a cell of {title!r} has {longest:,} bytes; the limit is {MAX_LINE:,}. Shorten it."
             )
         if misfits:
             alarming = misfits > _ALARMING * total
             text = (
-                f"{origin.name}: {misfits:,} of {total:,} cells of {title!r} do not fit the type {kind} and are "
+                f"{name}: {misfits:,} of {total:,} cells of {title!r} do not fit the type {kind} and are "
                 f"read as missing.{' Has its format changed? Check it in dither.toml.' * alarming}"
             )
-            raw.notes.append(Note(text, alarming))
-        if has_sum:
+            notes.append(Note(text, alarming))
+        if survey.has_sum:
             text = (
                 f"one cell of {title!r} is the sum of all the others. If that is a row of totals, remove it."
             )
-            raw.notes.append(Note(f"{origin.name}: {text} It would hold everybody's data.", serious=True))
-    return raw.notes
+            notes.append(Note(f"{name}: {text} It would hold everybody's data.", serious=True))
+    return notes
 
 
 def _checks(i: int, column: ColumnSpec, is_id: bool) -> str:
-    """Its misfits, its longest text, whether its largest value is the sum of the rest, and a hash.
+    """The fields of its `Survey`, and a hash.
 
     The hash makes DuckDB decode every cell, where it might otherwise answer from a file's statistics.
     """
-    longest, has_sum = f"max(strlen(v{i}))" if column.type == "text" else "0", "false"
+    longest, numbers = f"coalesce(max(strlen(v{i})), 0)" if column.type == "text" else "0", "0, 0, 0"
     if column.type in NUMERIC and not is_id:
-        value = f"v{i}::DOUBLE * 1e-9"  # no sum of these overflows
-        has_sum = (
-            f"abs(sum({value}) - 2 * max({value})) < 1e-6 * max({value}) AND count_if(v{i} <> 0) > {_FEW}"
-        )
-    return f"(count(*) FILTER (misfit{i}), {longest}, {has_sum}, max(hash(v{i})))"
+        value = f"v{i}::DOUBLE * 1e-9"
+        numbers = f"coalesce(sum({value}), 0), coalesce(max({value}), '-inf'), count(*) FILTER (v{i} <> 0)"
+    return f"(count(*), count(*) FILTER (misfit{i}), {longest}, {numbers}, max(hash(v{i})))"
 
 
 def require_columns(part: Part, expected: Iterable[str], width: int | None, source: str) -> None:

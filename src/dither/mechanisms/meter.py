@@ -13,9 +13,11 @@ replays, so it sees every mechanism there is.
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither import noise
 from dither.accounting import (
@@ -45,6 +47,19 @@ class Step:
     settings: Mechanism[Any] | None = None  # of a mechanism from the toolbox
     margin: float | None = None
     accuracy: str = ""
+
+
+def _sieve(
+    add_noise: Callable[[noise.Source, noise.Integers, Distribution], noise.Integers],
+    distribution: Distribution,
+    threshold: int,
+    source: noise.Source,
+    weights: noise.Integers,
+) -> tuple[NDArray[np.intp], noise.Integers]:
+    """It holds nothing of the meter, so an engine can send it to where the weights are."""
+    noised = add_noise(source, weights, distribution)
+    passed = np.flatnonzero(noised > threshold)
+    return passed, noised[passed]
 
 
 class Meter:
@@ -120,11 +135,12 @@ class Meter:
 
         def sample(source: noise.Source) -> tuple[Keys, Noisy]:
             distribution = self.calibrate(candidates.sensitivity, amount)
-            noised = self._noised(source, candidates._values, distribution)
-            passed = np.flatnonzero(noised > self.threshold(candidates.shares, distribution, delta))
+            sieve = partial(
+                _sieve, self._noised, distribution, self.threshold(candidates.shares, distribution, delta)
+            )
+            keys, noised = candidates._sifted(source, sieve)
             step = 1 / candidates.sensitivity
-            weights = Noisy(noised[passed].astype(np.float64) * step, distribution, step)
-            return candidates._keys_at(passed), weights
+            return keys, Noisy(noised.astype(np.float64) * step, distribution, step)
 
         return self._measure(self._noise_step(candidates.norm, amount, delta, purpose), candidates, sample)
 

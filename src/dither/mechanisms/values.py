@@ -16,12 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither.accounting import Distribution
+from dither.noise import Integers, Source
 
 Norm = Literal[1, 2]
 Keys = TypeVar("Keys")
 
 FINE = 1 << 20
 """The fewest grid points into which the toolbox divides a sensitivity, where values are real."""
+
+Sieve = Callable[[Source, Integers], tuple[NDArray[np.intp], Integers]]
+"""Adds noise to weights, and gives the places of those that pass a threshold, with their noisy values."""
 
 _CHECKED_BLOCKS = 16
 
@@ -103,6 +107,11 @@ class Candidates(Private, Generic[Keys]):
     @property
     def sensitivity(self) -> int:
         return self.shares[0]
+
+    def _sifted(self, source: Source, sieve: Sieve) -> tuple[Keys, Integers]:
+        """Every weight goes through the sieve exactly once."""
+        passed, noised = sieve(source, self._values)
+        return self._keys_at(passed), noised
 
     def _reading(self) -> list[tuple[Any, int]]:
         keys: Any = self._keys_at(np.arange(self._values.size))

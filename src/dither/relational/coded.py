@@ -48,34 +48,48 @@ class Coded:
     cap: int
     _known: dict[tuple[int, ...], NDArray[np.int64]] = field(default_factory=dict, repr=False)
 
-    def _counts(self, variables: tuple[int, ...]) -> NDArray[np.int64]:
-        if variables not in self._known:
-            codes, shape = [self._codes[v] for v in variables], [self.sizes[v] for v in variables]
-            self._known[variables] = tally(codes, shape, self._weights).astype(np.int64)
-        return self._known[variables]
+    def _tallies(self, cliques: Sequence[tuple[int, ...]]) -> list[NDArray[np.int64]]:
+        return [
+            tally([self._codes[v] for v in each], [self.sizes[v] for v in each], self._weights).astype(
+                np.int64
+            )
+            for each in cliques
+        ]
 
-    def _error(self, guess: Guess) -> int:
+    def _counts(self, cliques: Sequence[tuple[int, ...]]) -> list[NDArray[np.int64]]:
+        """Those not yet known are counted together, which on a cluster is one pass over the rows."""
+        new = [each for each in dict.fromkeys(cliques) if each not in self._known]
+        self._known.update(zip(new, self._tallies(new), strict=True))
+        return [self._known[each] for each in cliques]
+
+    def _errors(self, guesses: Sequence[Guess]) -> list[int]:
+        return list(map(self._error, guesses, self._counts([guess.variables for guess in guesses])))
+
+    def _error(self, guess: Guess, counts: NDArray[np.int64]) -> int:
         """The guess is rounded to the grid before it meets the data. By the triangle inequality, one unit then
         moves the L1 error by no more than it moves the marginal."""
         points = np.rint(
             np.clip(np.nan_to_num(guess.counts.ravel()) * self.row, 0, 2**48 / guess.counts.size)
         )
-        return int(np.abs(self._counts(guess.variables) - points.astype(np.int64)).sum())
+        return int(np.abs(counts - points.astype(np.int64)).sum())
 
     def marginal(self, variables: tuple[int, ...]) -> Bounded:
         """Counts of rows, flattened. Each row falls in one cell."""
-        return Bounded(self._counts(variables), self.row * self.cap, 1, 1 / self.row)
+        return Bounded(self._counts([variables])[0], self.row * self.cap, 1, 1 / self.row)
 
     def scores(self, guesses: Sequence[Guess]) -> Scores:
         """For choosing the guess that is most wrong."""
-        scores = [g.weight * (self._error(g) - round(min(g.discount * self.row, 2**56))) for g in guesses]
+        scores = [
+            g.weight * (error - round(min(g.discount * self.row, 2**56)))
+            for g, error in zip(guesses, self._errors(guesses), strict=True)
+        ]
         return Scores(np.array(scores, np.int64), self.row * self.cap * max(g.weight for g in guesses))
 
     def errors(self, guesses: Sequence[Guess], norm: Norm) -> Bounded:
         """Every guess's L1 error. One unit can move all of them."""
         moved = len(guesses) if norm == 1 else math.isqrt(len(guesses) - 1) + 1
         return Bounded(
-            np.array(list(map(self._error, guesses)), np.int64),
+            np.array(self._errors(guesses), np.int64),
             self.row * self.cap * moved,
             norm,
             1 / self.row,
@@ -83,7 +97,7 @@ class Coded:
 
     def mean_error(self, guesses: Sequence[Guess]) -> Bounded:
         """The mean of their L1 errors."""
-        total = np.array([sum(map(self._error, guesses))], np.int64)
+        total = np.array([sum(self._errors(guesses))], np.int64)
         return Bounded(total, self.row * self.cap * len(guesses), 1, 1 / (self.row * len(guesses)))
 
     def moments(self, features: Sequence[Floats], radius: float, norm: Norm) -> Bounded:
@@ -95,6 +109,12 @@ class Coded:
         tables = [
             np.clip(np.rint(table / radius * _RADIUS), -(2**16), 2**16).astype(np.int64) for table in features
         ]
+        width = tables[0].shape[1]
+        sensitivity = self.row * self.cap * _RADIUS**2 * (width if norm == 1 else 1)
+        upper = self._products(tables)[np.triu_indices(width)]
+        return Bounded(upper, sensitivity, norm, radius**2 / (self.row * _RADIUS**2))
+
+    def _products(self, tables: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
         width = tables[0].shape[1]
         total = np.zeros((width, width), np.int64)
         for start in range(0, self._codes[0].size, _CHUNK):
@@ -108,5 +128,4 @@ class Coded:
             cut = (np.sign(z) * (np.abs(z) * _RADIUS // length)).astype(np.float64)
             weighted = cut if self._weights is None else cut * self._weights[rows, None]
             total += (weighted.T @ cut).astype(np.int64)  # whole numbers below 2^53, so exact in any order
-        sensitivity = self.row * self.cap * _RADIUS**2 * (width if norm == 1 else 1)
-        return Bounded(total[np.triu_indices(width)], sensitivity, norm, radius**2 / (self.row * _RADIUS**2))
+        return total

@@ -5,7 +5,7 @@ orders a unit's own entries; a plan names groups by their public keys.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -56,61 +56,86 @@ def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
     return cells
 
 
+def numbered(
+    connection: Connection, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]
+) -> tuple[str, str]:
+    """Make a table of the groups. Returns its name, and the rows as `owner`, `gid` and v0, v1, ... for the asks."""
+    names, groups = _names(len(keys)), f"groups_{next(_numbers)}"
+    selected = [f"{key} AS {name}" for key, name in zip(keys, names, strict=True)]
+    selected += [f"{ask.sql} AS v{i}" for i, ask in enumerate(asks)]
+    rows = f"(SELECT {', '.join(['owner', *selected])} FROM ({rows}))"
+    if not keys:
+        connection.execute(f"CREATE TABLE {groups} AS SELECT 0 AS gid, 0 AS part")
+        return groups, f"(SELECT *, 0 AS gid FROM {rows})"
+    # `part` numbers the private part of the key in the same way as `gid` numbers the whole.
+    part = f"dense_rank() OVER (ORDER BY {', '.join(names[:private])}) - 1" if private else "0"
+    connection.execute(
+        f"""
+        CREATE TABLE {groups} AS
+        SELECT *, (row_number() OVER (ORDER BY {", ".join(names)}) - 1)::INTEGER AS gid, ({part})::INTEGER AS part
+        FROM (SELECT DISTINCT {", ".join(names)} FROM {rows}) ORDER BY gid
+        """
+    )
+    return groups, f"{rows} a JOIN {groups} b ON {_same(names)}"
+
+
+def reduced(
+    connection: Connection, folder: Path, groups: str, rows: str, asks: Sequence[Ask]
+) -> Iterator[Arrays]:
+    """The cells of `numbered` rows, in blocks of whole units."""
+    forms = {
+        "count": "v{0} NOTNULL",
+        "mean": "coalesce(v{0}, 'NaN')",
+        "each": "coalesce(v{0}, 'NaN')",
+        "distinct": "CASE WHEN v{0} ISNULL THEN 'NaN'::DOUBLE ELSE dense_rank() OVER (ORDER BY gid, v{0}) END",
+    }
+    values = [f"{forms[ask.detail].format(i)} AS v{i}" for i, ask in enumerate(asks)]
+    table = f"{groups}_rows"
+    connection.execute(f"CREATE TABLE {table} AS SELECT {', '.join(['owner', 'gid', *values])} FROM {rows}")
+    (count,) = connection.execute(f"SELECT count(*) FROM {groups}").fetchall()[0]
+    return (_reduce(pile, asks) for pile in sorted_piles(connection, table, folder, count))
+
+
+def _names(count: int) -> list[str]:
+    return [f"k{i}" for i in range(count)]
+
+
 class Grouped:
     """An opaque handle on rows grouped by keys, of which the first `private` must be selected privately."""
 
     def __init__(
         self,
         connection: Connection,
+        groups: str,
+        keys: int,
+        private: int,
+        asks: Sequence[Ask],
+        read: Callable[..., Iterable[list[NDArray[Any]]]],
+    ) -> None:
+        """`groups` is from `numbered`, and `read` gives the named arrays of each `reduced` block."""
+        self._connection, self._groups, self._asks, self._read = connection, groups, list(asks), read
+        self._names, self._private = _names(keys), _names(private)
+        self._part = self._column(f"SELECT part FROM {groups} ORDER BY gid")
+
+    @staticmethod
+    def load(
+        connection: Connection,
         folder: Path,
         rows: str,
         keys: Sequence[str],
         private: int,
         asks: Sequence[Ask],
-    ) -> None:
-        self._connection = connection
-        self._names = [f"k{i}" for i in range(len(keys))]
-        self._private = self._names[:private]
-        self._groups = f"groups_{next(_numbers)}"
-        selected = [f"{key} AS {name}" for key, name in zip(keys, self._names, strict=True)]
-        selected += [f"{ask.sql} AS v{i}" for i, ask in enumerate(asks)]
-        rows = f"(SELECT {', '.join(['owner', *selected])} FROM ({rows}))"
-        if keys:
-            # `part` numbers the private part of the key in the same way as `gid` numbers the whole.
-            part = f"dense_rank() OVER (ORDER BY {', '.join(self._private)}) - 1" if private else "0"
-            connection.execute(
-                f"""
-                CREATE TABLE {self._groups} AS
-                SELECT *, (row_number() OVER (ORDER BY {", ".join(self._names)}) - 1)::INTEGER AS gid,
-                    ({part})::INTEGER AS part
-                FROM (SELECT DISTINCT {", ".join(self._names)} FROM {rows}) ORDER BY gid
-                """
-            )
-            rows = f"{rows} a JOIN {self._groups} b ON {_same(self._names)}"
-        else:
-            connection.execute(f"CREATE TABLE {self._groups} AS SELECT 0 AS gid, 0 AS part")
-            rows = f"(SELECT *, 0 AS gid FROM {rows})"
-        self._part = self._column(f"SELECT part FROM {self._groups} ORDER BY gid")
-
-        forms = {
-            "count": "v{0} NOTNULL",
-            "mean": "coalesce(v{0}, 'NaN')",
-            "each": "coalesce(v{0}, 'NaN')",
-            "distinct": "CASE WHEN v{0} ISNULL THEN 'NaN'::DOUBLE ELSE dense_rank() OVER (ORDER BY gid, v{0}) END",
-        }
-        values = [f"{forms[ask.detail].format(i)} AS v{i}" for i, ask in enumerate(asks)]
-        table = f"{self._groups}_rows"
-        connection.execute(
-            f"CREATE TABLE {table} AS SELECT {', '.join(['owner', 'gid', *values])} FROM {rows}"
-        )
-        (folder / table).mkdir()
-        self._asks, self._cells = list(asks), Store(folder / table)
-        for pile in sorted_piles(connection, table, folder / table, self._part.size):
-            self._cells.append(_reduce(pile, asks))
+    ) -> "Grouped":
+        groups, rows = numbered(connection, rows, keys, private, asks)
+        (folder / groups).mkdir()
+        cells = Store(folder / groups)
+        for block in reduced(connection, folder / groups, groups, rows, asks):
+            cells.append(block)
+        return Grouped(connection, groups, len(keys), private, asks, cells.read)
 
     def spreads(self, edges: NDArray[np.float64]) -> Bounded:
         """How widely units spread their rows over the groups in the data."""
-        blocks = lambda: (Block(*columns) for columns in self._cells.read("unit", "gid", "rows"))  # noqa: E731
+        blocks = lambda: (Block(*columns) for columns in self._read("unit", "gid", "rows"))  # noqa: E731
         return Vectors(blocks, 0).spreads(edges)
 
     def candidates(self, known: Table | None, cap: int, norm: Norm) -> Candidates[Table]:
@@ -128,7 +153,7 @@ class Grouped:
 
         blocks = (
             Block(unit, self._part[gid], rows).where(unknown[gid])
-            for unit, gid, rows in self._cells.read("unit", "gid", "rows")
+            for unit, gid, rows in self._read("unit", "gid", "rows")
         )
         hashes = self._column(f"SELECT hash({names}) FROM {parts} ORDER BY part")
         return weigh_keys(blocks, hashes, keys_at, cap, norm)
@@ -138,7 +163,7 @@ class Grouped:
         inside = self._places(known, self._private) >= 0
 
         def split() -> Iterator[Block]:
-            for unit, gid, rows in self._cells.read("unit", "gid", "rows"):
+            for unit, gid, rows in self._read("unit", "gid", "rows"):
                 both = np.column_stack([totals(unit, rows * ~inside[gid]), totals(unit, rows * inside[gid])])
                 yield Block(np.arange(both.size) // 2, np.arange(both.size) % 2, both.ravel())
 
@@ -147,7 +172,7 @@ class Grouped:
     def incomplete(self, ask: Ask) -> Bounded:
         """The number of units that have a row on which the expression is NULL."""
         columns = ("unit", "gid", "rows", f"weight{self._asks.index(ask)}")
-        gaps = lambda: (Block(u, g, rows - filled) for u, g, rows, filled in self._cells.read(*columns))  # noqa: E731
+        gaps = lambda: (Block(u, g, rows - filled) for u, g, rows, filled in self._read(*columns))  # noqa: E731
         return Vectors(gaps, 0).pooled().bounded(1, 1)
 
     def series(self, ask: Ask | None, keys: Table | None) -> Series:
@@ -161,7 +186,7 @@ class Grouped:
                 columns[:2] = f"unit{i}", f"gid{i}"
 
         def entries() -> Iterator[Entries]:
-            for unit, gid, weight, value in self._cells.read(*columns):
+            for unit, gid, weight, value in self._read(*columns):
                 group = places[gid]
                 kept = np.flatnonzero((group >= 0) & (weight > 0))
                 yield Entries(

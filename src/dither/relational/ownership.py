@@ -5,13 +5,14 @@ unit is one person in one period, the owner is the pair, by the row's own time: 
 read again, belongs to the same unit as ever.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from dither.errors import InputError
 from dither.files import SQL_TYPES, Connection, Note, Origin, identity, load_table, quote
 from dither.relational.private import table_sql
-from dither.spec import Days, Period, ProjectSpec, TableSpec
+from dither.spec import Days, Link, Period, ProjectSpec, TableSpec
 
 _PERIODS = 2**22  # more than there are days up to the year 9999
 _NUMBER: dict[Period, str] = {
@@ -21,6 +22,33 @@ _NUMBER: dict[Period, str] = {
 }
 
 
+class Census(NamedTuple):
+    """Of a private table, for the steward only. Each figure adds up over sets of whole units."""
+
+    rows: int
+    owned: int
+    shown: int  # on the days that are read
+    units: int
+    alike: int  # ids that differ from another only in letter case
+
+
+def id_columns(spec: ProjectSpec, name: str) -> set[str]:
+    ids = {other.via.key for other in spec.tables.values() if other.via and other.via.table == name}
+    return ids | set(filter(None, [spec.tables[name].id_column]))
+
+
+def parents_first(spec: ProjectSpec, names: Iterable[str]) -> list[str]:
+    """These tables, and those that their owners are found through."""
+    return list(dict.fromkeys(table for name in names for table in reversed(spec.lineage(name))))
+
+
+def two_owners(spec: ProjectSpec, link: Link, key: str) -> InputError:
+    return InputError(
+        f"In {link.table}, {link.key} {key!r} belongs to more than one {spec.unit.title}, so "
+        "the rows that refer to it have no single owner. Correct the file."
+    )
+
+
 class Loader:
     def __init__(self, spec: ProjectSpec, connection: Connection, scratch: Path, days: Days | None) -> None:
         self.spec, self.connection, self.scratch, self._days = spec, connection, scratch, days
@@ -28,29 +56,42 @@ class Loader:
         self.units = 0
         self.ownerless: set[str] = set()  # tables that have rows, and none with a unit
         self._alike = 0  # ids that differ only in letter case
-        self._owned: dict[str, str] = {}  # for each private table, its rows of all days
+        self.owned: dict[str, str] = {}  # for each private table, its rows of all days
         self._loaded = 0
         units = [table.columns[table.unit].type for table in spec.tables.values() if table.unit]
         self._integer_ids = set(units) == {"integer"} and not spec.unit.period
         connection.execute("CREATE TABLE owners (plain VARCHAR, number BIGINT)")
 
     def load(self, name: str, origin: Origin, columns: Collection[str]) -> None:
-        table = self.spec.tables[name]
-        ids = {other.via.key for other in self.spec.tables.values() if other.via and other.via.table == name}
-        ids |= {table.id_column} if table.id_column else set()
-        time = table.time if self._days or self.spec.unit.period else None
-        wanted = [c for c in table.columns if c in columns or c in ids or c == time] or [*table.columns][:1]
+        table, wanted = self.spec.tables[name], self.wanted(name, columns)
         typed, self._loaded = f"typed_{self._loaded}", self._loaded + 1
+        ids = id_columns(self.spec, name)
         self.notes += load_table(self.connection, origin, table, wanted, ids, self.scratch, typed)
+        if census := self.adopt(name, typed, wanted):
+            self.report(name, origin.name, census)
+
+    def wanted(self, name: str, columns: Collection[str]) -> list[str]:
+        """These columns, and those that say whose a row is."""
+        table = self.spec.tables[name]
+        needed = {*columns, *id_columns(self.spec, name), self._time(table)}
+        return [title for title in table.columns if title in needed] or [*table.columns][:1]
+
+    def _time(self, table: TableSpec) -> str | None:
+        return table.time if self._days or self.spec.unit.period else None
+
+    def adopt(self, name: str, typed: str, wanted: Collection[str]) -> Census | None:
+        """Make the table from a relation of its `wanted` columns. A public one has no census."""
+        table, alike = self.spec.tables[name], self._alike
+        time = self._time(table)
         selected = ", ".join(
             f"{f't.{quote(title)}' if title in wanted else f'CAST(NULL AS {SQL_TYPES[column.type]})'} AS f{i}"
             for i, (title, column) in enumerate(table.columns.items())
         )
         if table.public:
             self.connection.execute(f"CREATE VIEW {table_sql(name)} AS SELECT {selected} FROM {typed} t")
-            return
+            return None
         owner, day, source = self._ownership(table, typed, time)
-        owned = self._owned[name] = f"{typed}_owned"
+        owned = f"{typed}_owned"
         kind = "TABLE" if table.row_unit else "VIEW"  # so that a numbered row has one owner in every scan
         self.connection.execute(
             f"""
@@ -58,17 +99,29 @@ class Loader:
             FROM (SELECT {owner} AS owner, {day} AS day, {selected} FROM {source}) WHERE owner NOTNULL
             """
         )
+        self.show(name, owned)
+        rows, with_owner, shown, units = self.connection.execute(
+            f"""
+            SELECT (SELECT count(*) FROM {typed}), count({"day" if time else "*"}), count(*) FILTER (within),
+                coalesce(approx_count_distinct(owner) FILTER (within), 0)
+            FROM (SELECT *, {self._within(name, self._days)} AS within FROM {owned})
+            """
+        ).fetchall()[0]
+        return Census(rows, with_owner, shown, shown if table.row_unit else units, self._alike - alike)
+
+    def show(self, name: str, owned: str) -> None:
+        """Make a private table from a relation of its rows of all days, such as `owned` lists."""
+        self.owned[name] = owned
         self._show(name, self._days)
-        self._survey(name, origin, typed, time)
 
     def narrow(self, days: Days) -> None:
         """From now on, the private tables hold these days only."""
-        for name in self._owned:
+        for name in self.owned:
             self._show(name, days)
 
     def _show(self, name: str, days: Days | None) -> None:
         self.connection.execute(
-            f"CREATE OR REPLACE VIEW {table_sql(name)} AS SELECT * EXCLUDE (day) FROM {self._owned[name]} "
+            f"CREATE OR REPLACE VIEW {table_sql(name)} AS SELECT * EXCLUDE (day) FROM {self.owned[name]} "
             f"WHERE {self._within(name, days)}"
         )
 
@@ -95,22 +148,23 @@ class Loader:
         period = self.spec.unit.period
         return f"n.number * {_PERIODS} + {_NUMBER[period].format(day)}" if period else "n.number", day, source
 
-    def _survey(self, name: str, origin: Origin, typed: str, time: str | None) -> None:
-        table, within = self.spec.tables[name], self._within(name, self._days)
-        rows, owned, shown, units = self.connection.execute(
-            f"""
-            SELECT (SELECT count(*) FROM {typed}), count({"day" if time else "*"}), count(*) FILTER ({within}),
-                approx_count_distinct(owner) FILTER ({within})
-            FROM {self._owned[name]}
-            """
-        ).fetchall()[0]
-        self.units = max(self.units, shown if table.row_unit else units)
+    def report(self, name: str, source: str, census: Census) -> None:
+        table, (rows, owned, shown, units, alike) = self.spec.tables[name], census
+        self.units = max(self.units, units)
+        if alike:
+            self.notes.append(
+                Note(
+                    f"{alike:,} ids in {table.unit!r} differ from another only in letter case, and count as different "
+                    f"units. If they are the same {self.spec.unit.name}, spell them alike first.",
+                    serious=True,
+                )
+            )
         if owned < rows:
-            lacking = " or no ".join(filter(None, (table.unit, time)))
+            lacking = " or no ".join(filter(None, (table.unit, self._time(table))))
             cause = f"match no {table.via.table} row with a unit" if table.via else f"have no {lacking}"
             self.notes.append(
                 Note(
-                    f"{origin.name}: {rows - owned:,} of {rows:,} rows {cause} and are left out.",
+                    f"{source}: {rows - owned:,} of {rows:,} rows {cause} and are left out.",
                     serious=not owned,
                 )
             )
@@ -118,7 +172,7 @@ class Loader:
             self.ownerless.add(name)
         if owned and not shown:
             self.notes.append(
-                Note(f"{origin.name} has no rows for {self._days}. Has its data arrived?", serious=True)
+                Note(f"{source} has no rows for {self._days}. Has its data arrived?", serious=True)
             )
 
     def _numbered(self, typed: str, column: str) -> str:
@@ -131,18 +185,9 @@ class Loader:
             FROM (SELECT DISTINCT plain FROM {typed}_ids) ANTI JOIN owners USING (plain)
             """
         )
-        (alike,) = self.connection.execute(
+        (self._alike,) = self.connection.execute(
             "SELECT count(*) - count(DISTINCT lower(plain)) FROM owners"
         ).fetchall()[0]
-        if alike > self._alike:
-            self._alike = alike
-            self.notes.append(
-                Note(
-                    f"{alike:,} ids in {column!r} differ from another only in letter case, and count as different "
-                    f"units. If they are the same {self.spec.unit.name}, spell them alike first.",
-                    serious=True,
-                )
-            )
         return f"(SELECT id, number FROM {typed}_ids JOIN owners USING (plain))"
 
     def _parents(self, child: TableSpec) -> str:
@@ -154,13 +199,10 @@ class Loader:
         link = child.via
         assert link is not None
         key = identity(f"f{list(self.spec.tables[link.table].columns).index(link.key)}")
-        rows = f"SELECT {key} AS key, owner, min(day) AS day FROM {self._owned[link.table]}"
+        rows = f"SELECT {key} AS key, owner, min(day) AS day FROM {self.owned[link.table]}"
         parents = f"({rows} WHERE key NOTNULL GROUP BY key, owner)"
         if shared := self.connection.execute(
             f"SELECT key FROM {parents} GROUP BY key HAVING count(*) > 1"
         ).fetchone():
-            raise InputError(
-                f"In {link.table}, {link.key} {shared[0]!r} belongs to more than one {self.spec.unit.title}, so "
-                "the rows that refer to it have no single owner. Correct the file."
-            )
+            raise two_owners(self.spec, link, shared[0])
         return parents

@@ -23,10 +23,11 @@ class PrivateData:
 
     def __init__(self, connection: Connection, scratch: Path, spec: ProjectSpec) -> None:
         self._connection, self._scratch, self._spec = connection, scratch, spec
+        self._public = connection  # has the public tables, on any engine
 
     def grouped(self, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]) -> Grouped:
         """`rows` must come from `relational.sql`, which guarantees that each row has one owner."""
-        return Grouped(self._connection, self._scratch, rows, keys, private, asks)
+        return Grouped.load(self._connection, self._scratch, rows, keys, private, asks)
 
     def records(self, table: str, columns: Collection[str]) -> Records:
         """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds."""

@@ -7,10 +7,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither.mechanisms import Bounded, Norm
 from dither.relational.blocks import run_starts
 from dither.relational.vectors import Block, Floats, Indices, Vectors, totals
+
+WHOLE = 1 << 16
+"""Grid points in one distinct value."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Series:
 
     def _vectors(self, make: Callable[[Entries], Block], size: int | None = None) -> Vectors:
         return Vectors(lambda: map(make, self._source()), self.size if size is None else size)
+
+    def _map(self, change: Callable[[Entries], Entries], size: int) -> "Series":
+        return Series(lambda: map(change, self._source()), size)
 
     def counts(self) -> Vectors:
         return self._vectors(lambda e: e.block(e.weight))
@@ -86,7 +93,7 @@ class Series:
             factor = entries.block(entries.weight).merged().shrinkage(limits, norm)
             return replace(entries, weight=entries.weight * factor[entries.unit])
 
-        return Series(lambda: map(cap, self._source()), self.size)
+        return self._map(cap, self.size)
 
     def unit_means(self) -> "Series":
         """One entry for each unit: the mean of all its values."""
@@ -97,7 +104,7 @@ class Series:
             means = totals(entries.unit, entries.weight * entries.value)[units] / rows[units]
             return Entries(units, np.zeros_like(units), np.ones(units.size), means)
 
-        return Series(lambda: map(mean, self._source()), 1)
+        return self._map(mean, 1)
 
     def histogram(self, edges: Floats) -> Bounded:
         """The values of all groups together, each unit counting for one row at most.
@@ -117,17 +124,27 @@ class Series:
         length `limit`. A value counts for its total weight, up to 1. The cap only lessens a change, so adding
         the unit raises group g by between 0 and w * d_g. With w = 1 for all, the count is exact.
         """
-        whole = 1 << 16
-        sensitivity = max(1, int(limit * whole))
+        sensitivity = max(1, int(limit * WHOLE))
+        return Bounded(self._distinct(sensitivity, norm), sensitivity, norm, 1 / WHOLE)
+
+    def _distinct(self, sensitivity: int, norm: Norm) -> NDArray[np.int64]:
+        return whole_values(*self._pair_weights(sensitivity, norm), self.size)
+
+    def _pair_weights(self, sensitivity: int, norm: Norm) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The group and the total weight of each pair, by its number."""
         weights, groups = np.zeros(0, np.int64), np.zeros(0, np.int64)
         for entries in self._source():
             pair = entries.value.astype(np.int64)
             length = entries.block(np.ones(pair.size)).merged().norms(norm)[entries.unit]
             # Integer L1 lengths divide exactly; a square root needs a margin for its rounding.
-            share = np.minimum(whole, np.floor(sensitivity / length * (1 - 1e-12 * (length % 1 > 0))))
+            share = np.minimum(WHOLE, np.floor(sensitivity / length * (1 - 1e-12 * (length % 1 > 0))))
             added = totals(pair, share, weights.size).astype(np.int64)
             weights, groups = (np.pad(array, (0, added.size - array.size)) for array in (weights, groups))
             weights += added
             groups[pair] = entries.group
-        counts = totals(groups, np.minimum(weights, whole), self.size).astype(np.int64)
-        return Bounded(counts, sensitivity, norm, 1 / whole)
+        return groups, weights
+
+
+def whole_values(groups: Indices, weights: Indices, size: int) -> NDArray[np.int64]:
+    """By group, with each value counting for its weight, up to a whole one."""
+    return totals(groups, np.minimum(weights, WHOLE), size).astype(np.int64)

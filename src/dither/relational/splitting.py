@@ -7,6 +7,7 @@ rho for one sensitivity then costs k^2 rho, just as if the unit were k pieces. N
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,8 @@ class Split(Bounded):
 
     def _reading(self) -> NDArray[Any]:
         """The sums, and last the number of pieces."""
-        sizes = (size for block in self._vectors._blocks() for size in block.norms(1).tolist())
-        return np.array([*self._values, sum(math.ceil(size / self.threshold) for size in sizes)], object)
+        pieces = self._vectors._total(partial(_pieces, threshold=self.threshold))
+        return np.array([*self._values, *pieces], object)
 
     def _moved(self, before: NDArray[Any], after: NDArray[Any]) -> float:
         return super()._moved(before[:-1], after[:-1]) / max(abs(int(after[-1] - before[-1])), 1)
@@ -45,6 +46,11 @@ def split_sums(vectors: Vectors, threshold: float) -> Split:
     The sensitivity has one point to spare for each piece, which covers the rounding of a unit's own amounts.
     """
     step = 2.0 ** (math.frexp(threshold)[1] - 1 - _BITS)
+    total = vectors._total(partial(_points, step=step))
+    return Split(total, math.ceil(threshold / step) + 1, 1, step, _vectors=vectors, threshold=threshold)
+
+
+def _points(vectors: Vectors, step: float) -> NDArray[Any]:
     total = np.zeros(vectors.size, object)
     for block in vectors._blocks():
         rest, worth = np.trunc(np.clip(block.amount / step, -_MOST, _MOST)), 1
@@ -52,7 +58,12 @@ def split_sums(vectors: Vectors, threshold: float) -> Split:
             digits = np.fmod(rest, _DIGIT)
             total += totals(block.index, digits, vectors.size).astype(np.int64).astype(object) * worth
             rest, worth = (rest - digits) / _DIGIT, worth * _DIGIT
-    return Split(total, math.ceil(threshold / step) + 1, 1, step, _vectors=vectors, threshold=threshold)
+    return total
+
+
+def _pieces(vectors: Vectors, threshold: float) -> NDArray[Any]:
+    sizes = (size for block in vectors._blocks() for size in block.norms(1).tolist())
+    return np.array([sum(math.ceil(size / threshold) for size in sizes)], object)
 
 
 @dataclass(frozen=True)
@@ -72,7 +83,7 @@ class Lookup:
 
     def confirm(self, data: PrivateData) -> None:
         """The public file may have changed since the plan was made."""
-        if data._connection.execute(self.repeats(data._spec)).fetchall():
+        if data._public.execute(self.repeats(data._spec)).fetchall():
             raise ReleaseError(
                 f"{self.table} has changed since the plan was made, and now repeats a key. Nothing was measured, "
                 "but the charge stays. Correct the file."

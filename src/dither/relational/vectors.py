@@ -8,6 +8,7 @@ else is in the data, and adding a unit adds exactly one bounded vector to an int
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -72,6 +73,10 @@ class Vectors:
     def _map(self, change: Callable[[Block], Block], size: int | None = None) -> "Vectors":
         return Vectors(lambda: map(change, self._blocks()), self.size if size is None else size)
 
+    def _total(self, of_units: Callable[["Vectors"], NDArray[Any]]) -> NDArray[Any]:
+        """An integer sum over units. An engine may take it over parts of them, and add those."""
+        return of_units(self)
+
     def presence(self) -> "Vectors":
         """1 wherever the unit has anything."""
         return self._map(lambda b: Block(b.unit, b.index, (b.amount != 0).astype(np.float64)))
@@ -87,6 +92,10 @@ class Vectors:
         The length is then checked again in integers, so no floating-point error can pass the sensitivity.
         """
         limits = np.broadcast_to(np.asarray(limits, np.float64), self.size)
+        total = self._total(partial(Vectors._points, limits=limits, norm=norm, grid=grid))
+        return Bounded(total, grid, norm, limits / grid)
+
+    def _points(self, limits: Floats, norm: Norm, grid: int) -> NDArray[np.int64]:
         total = np.zeros(self.size, np.int64)
         for block in self._blocks():
             scaled = block.amount / limits[block.index] * block.shrinkage(limits, norm)[block.unit]
@@ -95,7 +104,7 @@ class Vectors:
             if too_long.any():
                 points[too_long[block.unit]] = 0
             total += totals(block.index, points, self.size).astype(np.int64)
-        return Bounded(total, grid, norm, limits / grid)
+        return total
 
     def lengths(self, scales: Floats, norm: Norm, edges: Floats, spread_cap: float) -> Bounded:
         """A histogram of the lengths of vector / scales; bin i ends at edges[i], and includes it.
