@@ -1,6 +1,5 @@
 """The commands that make or change a project."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -44,10 +43,11 @@ _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 def init(
     files: Annotated[
-        list[Path],
+        list[str],
         Argument(
             metavar="FILE...",
-            help="Sensitive tables: CSV, Parquet, JSON Lines or xlsx files, or folders or quoted patterns of them.",
+            help="Sensitive tables: CSV, Parquet, JSON Lines or xlsx files, or folders or quoted patterns of them. "
+            "On Spark: Parquet, by path or URI, or catalog:NAME.",
         ),
     ],
     unit: Unit = None,
@@ -61,7 +61,7 @@ def init(
         str | None, Option("--reason", metavar="TEXT", help="Why this budget; labels quote it.")
     ] = None,
     public: Annotated[
-        list[Path] | None, Option("--public", metavar="FILE", help="A public table; repeat it.")
+        list[str] | None, Option("--public", metavar="FILE", help="A public table; repeat it.")
     ] = None,
     unit_name: Annotated[
         str | None, Option("--unit-name", metavar="WORD", help="What labels call a unit.")
@@ -87,6 +87,12 @@ def init(
     delimiter: Delimiter = None,
     skip: Skip = None,
     multiline: Multiline = False,
+    engine: Annotated[
+        str | None, Option("--engine", metavar="duckdb|spark", help="Spark is for data past one machine.")
+    ] = None,
+    master: Annotated[
+        str | None, Option("--master", metavar="URL", help="Where Spark runs; by default on this machine.")
+    ] = None,
     project: Folder = HERE,
 ) -> None:
     """Start a project: name who is protected, and set the budget for all time.
@@ -117,6 +123,8 @@ def init(
         delimiter=delimiter,
         skip=skip,
         multiline=multiline,
+        engine=engine,
+        master=master,
         notify=tell_steward,
     )
     names = list(created.schema)
@@ -131,7 +139,11 @@ def init(
 
 def add(
     file: Annotated[
-        Path, Argument(metavar="FILE", help="A file, or a folder or quoted pattern of like files.")
+        str,
+        Argument(
+            metavar="FILE",
+            help="A file, or a folder or quoted pattern of like files. On Spark, also a URI or catalog:NAME.",
+        ),
     ],
     unit: Unit = None,
     public: Annotated[bool, Option("--public", help="Nothing in it needs protection.")] = False,

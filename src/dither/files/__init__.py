@@ -5,7 +5,7 @@ from dither.files.database import SQL_TYPES, Connection, column_type, connect, l
 from dither.files.frames import frame
 from dither.files.identifiers import identity
 from dither.files.inference import Proposal, propose_schema
-from dither.files.locating import Files, Frame, Origin, readable
+from dither.files.locating import Address, Files, Frame, Origin, readable
 from dither.files.raw import Note
 from dither.files.reading import load_table
 from dither.files.scratch import private_folder, reserve, scratch_folder, sweep, take_turn, writing_in
@@ -25,6 +25,7 @@ from dither.files.writing import (
 __all__ = [
     "SQL_TYPES",
     "TABLE_SUFFIXES",
+    "Address",
     "Column",
     "Connection",
     "Files",

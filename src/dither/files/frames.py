@@ -16,11 +16,16 @@ def _is_pandas(table: Any) -> bool:
 
 
 def frame(name: str, table: Any) -> Frame:
-    if not (_is_pandas(table) or (hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"))):
+    found = Frame(name, table)
+    if not (
+        found.on_spark
+        or _is_pandas(table)
+        or (hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"))
+    ):
         raise InputError(
-            f"A table is a path, a pandas or Polars DataFrame, or an Arrow Table, not a {type(table).__name__}."
+            f"A table is a path, a pandas, Polars or Spark DataFrame, or an Arrow Table, not a {type(table).__name__}."
         )
-    return Frame(name, table)
+    return found
 
 
 def load_frame(
@@ -31,7 +36,7 @@ def load_frame(
     One row can turn a pandas column of strings into one of objects, and DuckDB would pick an object column's
     type from a sample. So both are copied as text, cell by cell. Their type is text, or None if it is open.
     """
-    table = origin.rows
+    table = origin.rows.toArrow() if origin.on_spark else origin.rows
     written: dict[int, ColumnType | None] = {}
     if _is_pandas(table):
         if levels := [

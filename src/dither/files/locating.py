@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
+from urllib.parse import urlsplit
 
 from dither.errors import InputError
 
@@ -23,6 +24,8 @@ _FORMATS: dict[str, Format] = {
 }
 _READABLE = "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, and .parquet and .xlsx."
 _HIDDEN = (".", "_", "~$")
+_CATALOG = "catalog:"
+_ADDRESS = re.compile(rf"{_CATALOG}.|[a-z][a-z0-9+.-]+://.")
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
@@ -78,6 +81,7 @@ def _file_id(file: Path) -> object:
 @dataclass(frozen=True)
 class Files:
     path: Path  # absolute
+    on_spark: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -157,6 +161,11 @@ class Files:
         return _format(self.path) == "workbook"
 
     @property
+    def root(self) -> Path | None:
+        """The folder that is searched, unless this is one file."""
+        return self._search[0] if self._search else None
+
+    @property
     def partitioned(self) -> bool:
         """Whether folders such as `year=2025` stand for columns."""
         return bool(self._search and "=" in str(self.found[0].parent.relative_to(self._search[0])))
@@ -175,10 +184,55 @@ class Files:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frame:
-    """A pandas, Polars or Arrow table."""
+    """A pandas, Polars, Arrow or Spark table."""
 
     name: str
     rows: Any
+
+    @property
+    def on_spark(self) -> bool:
+        return any(
+            kind.__name__ == "DataFrame" and kind.__module__.startswith("pyspark.sql")
+            for kind in type(self.rows).__mro__
+        )
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where Spark finds a table: `catalog:sales.orders`, or a URI of Parquet files."""
+
+    text: str
+    on_spark: ClassVar[bool] = True
+
+    @classmethod
+    def parse(cls, text: object) -> "Address | None":
+        if not (isinstance(text, str) and _ADDRESS.match(text)):
+            return None
+        if re.match(r"[^/]*//[^/]*:[^/]*@", text):
+            raise InputError(
+                "A table's address is public, so it cannot hold a password. Give that to Spark instead."
+            )
+        return cls(text)
+
+    @property
+    def table(self) -> str | None:
+        return self.text.removeprefix(_CATALOG) if self.text.startswith(_CATALOG) else None
+
+    @property
+    def name(self) -> str:
+        return self.table or self.text
+
+    @property
+    def table_name(self) -> str:
+        if self.table:
+            return re.sub(r"\W", "_", self.table.rpartition(".")[2].strip("`").lower())
+        steps = [_WILDCARD.split(step)[0].split(".")[0].strip("_- ") for step in self.text.split("/")]
+        return re.sub(r"\W", "_", next(filter(None, reversed(steps))).lower())
+
+    @property
+    def files(self) -> Files | None:
+        """The same files by their path, if they are on this machine."""
+        return Files(Path(urlsplit(self.text).path)) if self.text.startswith("file://") else None
 
 
 Origin = Files | Frame

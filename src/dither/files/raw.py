@@ -140,7 +140,7 @@ def open_raw(
             columns[i] = RawColumn(
                 cells.parsed(cells.cleaned(columns[i].text), ColumnSpec(type="text")), kind
             )
-        return Raw([_part(origin.name, name, list(zip(titles, columns, strict=True)))])
+        return Raw([part_of(origin.name, name, list(zip(titles, columns, strict=True)))])
     match origin.format:
         case "parquet":
             raw = _parquet(connection, origin)
@@ -157,7 +157,7 @@ def open_raw(
     return raw
 
 
-def _part(
+def part_of(
     file: str, relation: str, columns: Sequence[tuple[str, RawColumn]], line: int | None = None
 ) -> Part:
     """A column with no name is named by its place."""
@@ -199,7 +199,7 @@ def _parquet(connection: Connection, origin: Files) -> Raw:
         alike[tuple(schema)].append(file)
     return Raw(
         [
-            _part(files[0].name, relation(files), _stored_columns(connection, relation(files)))
+            part_of(files[0].name, relation(files), _stored_columns(connection, relation(files)))
             for files in alike.values()
         ]
     )
@@ -245,7 +245,7 @@ def _delimited(
             columns = [
                 (written, RawColumn(cells.cleaned(f))) for written, f in zip(header, fields, strict=True)
             ]
-            raw.parts.append(_part(file.name, relation, columns, source.line))
+            raw.parts.append(part_of(file.name, relation, columns, source.line))
         with copies[header].open("w" if is_new else "a", encoding="utf-8", newline="") as copy:
             source.copy_to(copy)
         raw.totals += source.totals.total()

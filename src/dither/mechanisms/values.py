@@ -113,10 +113,15 @@ class Candidates(Private, Generic[Keys]):
         passed, noised = sieve(source, self._values)
         return self._keys_at(passed), noised
 
+    def _gathered(self) -> tuple[Keys, Integers]:
+        """Every key, and its exact weight."""
+        return self._keys_at(np.arange(self._values.size)), self._values
+
     def _reading(self) -> list[tuple[Any, int]]:
-        keys: Any = self._keys_at(np.arange(self._values.size))
+        keys: Any
+        keys, weights = self._gathered()
         listed = keys.tolist() if isinstance(keys, np.ndarray) else keys.rows()
-        return list(zip(listed, self._values.tolist(), strict=True))
+        return list(zip(listed, weights.tolist(), strict=True))
 
     def _moved(self, before: list[tuple[Any, int]], after: list[tuple[Any, int]]) -> float:
         old, new = dict(before), dict(after)

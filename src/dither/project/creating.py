@@ -12,7 +12,7 @@ from dither.files import Frame, scratch_folder, writing_in
 from dither.ledger import LEDGER_FILE, Ledger
 from dither.project.project import Project
 from dither.project.projectfile import ProjectFile
-from dither.project.tables import PathLike, Source, describe_table, given_layout, named_origins
+from dither.project.tables import PathLike, Source, describe_table, given_engine, given_layout, named_origins
 from dither.relational import Warehouse
 from dither.release import Notify, log_diagnostic
 from dither.spec import PROJECT_FILE, TableSpec, find_name, new_project_text, parse_project
@@ -41,6 +41,8 @@ def init(
     sheet: str | None = None,
     skip: int | None = None,
     multiline: bool = False,
+    engine: str | None = None,
+    master: str | None = None,
     notify: Notify = log_diagnostic,
 ) -> Project:
     """Write `dither.toml` and a new ledger in the folder `project`.
@@ -49,6 +51,7 @@ def init(
     `unit` is the column that says whose each row is; `row_unit=True` says that each row is a different
     person. The budget is the most that all releases together may ever cost. With a `time` column and a
     `period`, it is that for each day, week or month, and `lifetime` caps a whole person's total.
+    `engine="spark"` processes the private tables on Spark, started at `master` unless it is running.
     """
     budget = Loss.parse(epsilon, rho, delta)
     if lifetime is None and lifetime_delta is not None:
@@ -66,6 +69,7 @@ def init(
             "Give one private table. Several need a --unit column that they share. "
             "For one table in many files, give their folder, or a pattern in quotes."
         )
+    chosen = given_engine(engine, master, (origin for _, origin in private))
     folder = Path(os.path.abspath(Path(project).expanduser()))  # noqa: PTH100
     file = ProjectFile(folder, Ledger(folder / LEDGER_FILE))
     with _starting(file):
@@ -80,6 +84,7 @@ def init(
                 tables,
                 layout,
                 notify,
+                engine=chosen,
                 unit=unit if owned else None,
                 row_unit=row_unit and owned,
                 time=time if owned else None,
@@ -95,7 +100,7 @@ def init(
             "split": {find_name(column, columns, "column"): most for column, most in (split or {}).items()},
         }
         text = new_project_text(
-            {key: value for key, value in described.items() if value}, budget, cap, reason, tables
+            {key: value for key, value in described.items() if value}, budget, cap, reason, tables, chosen
         )
         spec = parse_project(text)
         Warehouse(spec, folder, file.work, frames).require_one_role_for_each_file()

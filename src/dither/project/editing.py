@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from dither.accounting import Amount, Loss
 from dither.errors import InputError
 from dither.files import Frame
-from dither.project.tables import Source, describe_table, given_layout, origin_of
+from dither.project.tables import Source, describe_table, given_layout, table_origin
 from dither.relational import Warehouse
 from dither.release import Notify, log_diagnostic
 from dither.spec import Link, ProjectSpec, find_name, parse_project, with_table
@@ -37,7 +37,7 @@ def add(
     that reaches its unit through a foreign key.
     """
     layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
-    origin = origin_of(file, name)
+    origin = table_origin(file, name)
     project._gate()
     with project._file.editing():
         spec = project._file.spec()
@@ -56,7 +56,16 @@ def add(
             raise InputError("--time is for a table with a unit column. One with --via takes its parent's.")
         link = None if via is None else _link(via, spec)
         name, table = describe_table(
-            origin, name, project._file, spec.tables, layout, notify, unit=unit, via=link, time=time
+            origin,
+            name,
+            project._file,
+            spec.tables,
+            layout,
+            notify,
+            engine=spec.engine,
+            unit=unit,
+            via=link,
+            time=time,
         )
         text = with_table(project._file.text(), name, table)
         frames = project._frames | ({name: origin} if isinstance(origin, Frame) else {})

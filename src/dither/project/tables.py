@@ -1,7 +1,7 @@
 """Describing a file, folder or frame as a table of a project."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -9,20 +9,22 @@ from typing import Any
 from pydantic import ValidationError
 
 from dither.errors import InputError
-from dither.files import Files, Frame, Origin, frame, propose_schema, scratch_folder
+from dither.files import Address, Files, Frame, Origin, frame, propose_schema, scratch_folder
 from dither.project.projectfile import ProjectFile
+from dither.relational.engines import fetched, needs_spark
 from dither.release import Notify
-from dither.spec import TEMPORAL, Layout, Link, TableSpec, find_name, folded
+from dither.spec import TEMPORAL, EngineSpec, Layout, Link, TableSpec, find_name, folded
 from dither.spec.toml import problems
 
 PathLike = str | os.PathLike[str]
 Source = Any
-"""The path of a file or folder, a pattern of paths, or a pandas, Polars or Arrow table."""
+"""The path of a file or folder, a pattern of paths, a pandas, Polars or Arrow table, or what Spark reads."""
 
 During = str | date | None
 """A day, week, month or year, or a range of them: `2026-03-14`, `2026-W11`, `2026-01..2026-03`."""
 
 _UNNAMED = "data"
+_SAMPLE = 100_000  # rows of a table on Spark, for the checks that go with proposing its schema
 
 
 def origin_of(source: Source, name: str | None = None) -> Origin:
@@ -32,13 +34,25 @@ def origin_of(source: Source, name: str | None = None) -> Origin:
     return Files(Path(os.path.abspath(Path(source).expanduser())))  # noqa: PTH100
 
 
-def named_origins(sources: Any) -> list[tuple[str | None, Origin]]:
+def table_origin(source: Source, name: str | None = None) -> Origin | Address:
+    return Address.parse(source) or origin_of(source, name)
+
+
+def named_origins(sources: Any) -> list[tuple[str | None, Origin | Address]]:
     """One source, a list of them, or a mapping from table names to them."""
     if isinstance(sources, Mapping):
-        return [(str(name), origin_of(source, str(name))) for name, source in sources.items()]
-    return [
-        (None, origin_of(source)) for source in (sources if isinstance(sources, list | tuple) else [sources])
-    ]
+        return [(str(name), table_origin(source, str(name))) for name, source in sources.items()]
+    listed = sources if isinstance(sources, list | tuple) else [sources]
+    return [(None, table_origin(source)) for source in listed]
+
+
+def given_engine(name: str | None, master: str | None, private: Iterable[Origin | Address]) -> EngineSpec:
+    """Unless one is named, it is Spark if there is a master, or a table that only Spark can read."""
+    spark = master is not None or any(origin.on_spark for origin in private)
+    try:
+        return EngineSpec.model_validate({"name": name or ("spark" if spark else "duckdb"), "master": master})
+    except ValidationError as error:
+        raise InputError(f"--{problems(error)[0].replace('name', 'engine', 1)}.") from None
 
 
 def given_layout(**options: Any) -> Layout:
@@ -52,13 +66,14 @@ def given_layout(**options: Any) -> Layout:
 
 
 def describe_table(
-    origin: Origin,
+    origin: Origin | Address,
     name: str | None,
     project: ProjectFile,
     taken: Collection[str],
     layout: Layout,
     notify: Notify,
     *,
+    engine: EngineSpec,
     unit: str | None = None,
     row_unit: bool = False,
     via: Link | None = None,
@@ -71,9 +86,16 @@ def describe_table(
             f"There is already a table named {name!r}. Give this one another, with `dither add --name`."
         )
     id_column = via.column if via else unit
+    public = id_column is None and not row_unit
+    if not public and origin.on_spark and engine.name != "spark":
+        raise needs_spark(origin.name)
+    if isinstance(origin, Address) or origin.on_spark or (engine.name == "spark" and not public):
+        rows: Origin = fetched(engine, origin, _SAMPLE)
+    else:
+        rows = origin
     with scratch_folder(project.work) as scratch:
         proposal = propose_schema(
-            origin, scratch, layout, id_column, owner="row" if row_unit else "id" if unit else None
+            rows, scratch, layout, id_column, owner="row" if row_unit else "id" if unit else None
         )
     if id_column is not None:
         id_column = find_name(id_column, proposal.columns, "column", origin.name)
@@ -86,7 +108,7 @@ def describe_table(
                 f"{time!r} in {origin.name} is read as {proposal.columns[time].type}, so it cannot be the time column. "
                 "Save it as ISO dates or timestamps, such as 2026-03-14 09:30."
             )
-    path = None
+    path = origin.text if isinstance(origin, Address) else None
     if isinstance(origin, Files):  # a file inside the project's folder moves with it
         inside = origin.path.is_relative_to(project.folder)
         path = (origin.path.relative_to(project.folder) if inside else origin.path).as_posix()
@@ -95,7 +117,7 @@ def describe_table(
         unit=None if via else id_column,
         row_unit=row_unit,
         via=via and via.model_copy(update={"column": id_column}),
-        public=id_column is None and not row_unit,
+        public=public,
         time=time,
         layout=proposal.layout,
         columns=proposal.columns,

@@ -25,7 +25,7 @@ from dither.query.preview import Scaled, column_title, preview
 from dither.query.profiles import Profile
 from dither.query.sections import Section, build_sections
 from dither.query.statement import compile_statement
-from dither.relational import PrivateData, Warehouse, sql
+from dither.relational import Divisible, PrivateData, Warehouse, sql
 from dither.release import Accuracy, Answer, Outcome, Plan, Progress, Schedule
 from dither.spec import ProjectSpec
 
@@ -142,7 +142,7 @@ class _Compiled:
             request=self.text,
             identity=self.identity,
             cost=cost,
-            reads=reads,
+            reads=Divisible(reads),
             accuracy=expected.accuracy,
             mechanisms=expected.mechanisms,
             notes=[*expected.notes, *_split_notes(sections)],

@@ -16,7 +16,7 @@ from dither.mechanisms import Meter, magnitudes
 from dither.query.clipping import locate
 from dither.query.keys import PURPOSE
 from dither.query.profiles import COLUMNS
-from dither.relational import Ask, PrivateData, Series, clamped
+from dither.relational import Ask, Divisible, PrivateData, Series, clamped
 from dither.relational.sql import Context
 from dither.relational.sql.tables import scan
 from dither.release import Accuracy, Answer, Outcome, Plan, Progress, Purse, Schedule
@@ -128,7 +128,7 @@ def plan_profile(spec: ProjectSpec, table: str, columns: Sequence[str], offered:
         request=f"profile of {name}" + (f" ({', '.join(wanted)})" if columns else ""),
         identity=[name, sorted(set(wanted))],
         cost=offered if keyed else offered.without_delta(),
-        reads={name: wanted},
+        reads=Divisible({name: wanted}),
         names=["profile"],
         mechanisms=["discrete Gaussian" if keyed or offered.currency == "rho" else "discrete Laplace"],
         notes=[

@@ -1,6 +1,7 @@
 """Row ownership and contribution bounding: from files to opaque handles that carry their sensitivity."""
 
 from dither.relational.coded import Coded, Guess, tally
+from dither.relational.engines import Divisible
 from dither.relational.exact import clamped
 from dither.relational.grouped import Ask, Grouped
 from dither.relational.private import PrivateData
@@ -16,6 +17,7 @@ __all__ = [
     "Audience",
     "Cells",
     "Coded",
+    "Divisible",
     "Floats",
     "Grouped",
     "Guess",

@@ -13,7 +13,7 @@ from dither.relational.blocks import run_starts
 from dither.relational.coded import Coded
 from dither.relational.vectors import Block, Floats, Indices, Vectors, totals, weigh_keys
 
-_ROW = 1 << 12  # grid points in the weight of a whole row, where rows can be weighted down
+ROW = 1 << 12  # grid points in the weight of a whole row, where rows can be weighted down
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Records:
 
     def capped(self, cap: int) -> "Records":
         rows = np.bincount(self._unit)
-        weights = np.minimum(_ROW, _ROW * cap // np.maximum(rows, 1))
+        weights = np.minimum(ROW, ROW * cap // np.maximum(rows, 1))
         return replace(self, _weights=weights[self._unit].astype(np.float64), cap=cap)
 
     def sizes(self) -> Vectors:
@@ -164,4 +164,4 @@ class Records:
         return self._coded(codes, [cells.size for _, cells in variables])
 
     def _coded(self, codes: Sequence[Indices], sizes: Sequence[int]) -> Coded:
-        return Coded(codes, self._weights, tuple(sizes), 1 if self._weights is None else _ROW, self.cap)
+        return Coded(codes, self._weights, tuple(sizes), 1 if self._weights is None else ROW, self.cap)

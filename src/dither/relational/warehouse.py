@@ -10,6 +10,7 @@ import duckdb
 
 from dither.errors import InputError
 from dither.files import (
+    Address,
     Connection,
     Files,
     Frame,
@@ -20,8 +21,10 @@ from dither.files import (
     readable,
     scratch_folder,
 )
-from dither.relational.ownership import Loader
+from dither.relational.engines import Divisible, fetched, needs_spark, one_machine_only
+from dither.relational.ownership import Loader, parents_first
 from dither.relational.private import PrivateData
+from dither.relational.spark.session import require_installed
 from dither.spec import Days, ProjectSpec, folded
 
 Reads = Mapping[str, Collection[str]]
@@ -69,6 +72,13 @@ class Checked:
         return bool((share or 0) < 0.1)
 
 
+class _CheckedOnSpark(Checked):
+    """Its connection has the public tables only."""
+
+    def mostly_held_back(self, audience: Audience) -> bool:
+        return False
+
+
 @dataclass(frozen=True)
 class Warehouse:
     spec: ProjectSpec
@@ -79,10 +89,26 @@ class Warehouse:
 
     def files(self, table: str) -> Files | None:
         path = self.spec.tables[table].path
+        if address := Address.parse(path):
+            return address.files
         return None if path is None else Files(self.folder.absolute() / Path(path).expanduser())
 
+    @property
+    def on_spark(self) -> bool:
+        return self.spec.engine.name == "spark"
+
     def origin(self, table: str) -> Origin:
-        if not (origin := self.files(table) or self.frames.get(table)):
+        """The table in a form that this process can read."""
+        source = self._source(table)
+        if not (isinstance(source, Address) or source.on_spark):
+            return source
+        if not self.spec.tables[table].public:
+            raise needs_spark(table)
+        return fetched(self.spec.engine, source)
+
+    def _source(self, table: str) -> Origin | Address:
+        address = Address.parse(self.spec.tables[table].path)
+        if not (origin := address or self.files(table) or self.frames.get(table)):
             raise InputError(
                 f"The table {table} has no path in dither.toml, as it came from memory. Pass it again with "
                 f"dither.open(folder, tables={{{table!r}: frame}}), or save it and set its path."
@@ -102,6 +128,8 @@ class Warehouse:
             places: dict[object, Path | None] = (
                 {**files.ids} if files else {id(frame.rows): None} if frame else {}
             )
+            if (address := Address.parse(table.path)) and not files:
+                places = {folded(address.name).replace("`", "").rstrip("/"): Path(address.name)}
             for place, file in places.items():
                 for other in readers[place]:
                     rival = self.spec.tables[other]
@@ -128,6 +156,10 @@ class Warehouse:
 
     @contextmanager
     def check(self, reads: Reads) -> Iterator[Checked]:
+        if self.on_spark and not all(self.spec.tables[name].public for name in reads):
+            with self._check_on_spark(reads) as checked:
+                yield checked
+            return
         with self._loader(reads) as loader:
             data = PrivateData(loader.connection, loader.scratch, self.spec)
             yield Checked(
@@ -135,8 +167,24 @@ class Warehouse:
             )
 
     @contextmanager
+    def _check_on_spark(self, reads: Reads) -> Iterator[Checked]:
+        if not isinstance(reads, Divisible):
+            raise one_machine_only()
+        require_installed()
+        from dither.relational.spark.data import spark_data
+
+        tables = parents_first(self.spec, reads)
+        private = {name: self._source(name) for name in tables if not self.spec.tables[name].public}
+        with self._loader({name: reads[name] for name in tables if name not in private}) as loader:
+            read = {name: loader.wanted(name, reads.get(name, ())) for name in tables}
+            with spark_data(loader, private, read, self.days) as data:
+                yield _CheckedOnSpark(
+                    data, loader.notes, loader.units, loader.ownerless, loader.connection, data.narrow
+                )
+
+    @contextmanager
     def _loader(self, reads: Reads) -> Iterator[Loader]:
-        tables = list(dict.fromkeys(t for name in reads for t in reversed(self.spec.lineage(name))))
+        tables = parents_first(self.spec, reads)
         origins = {name: self.origin(name) for name in tables}
         with (
             scratch_folder(self.work) as scratch,

@@ -3,6 +3,7 @@
 from dither.spec.calendar import Days, Period
 from dither.spec.columns import NUMERIC, SERIAL, TEMPORAL, ColumnSpec, ColumnType, Rule, Value
 from dither.spec.ledger import LedgerSpec
+from dither.spec.engine import EngineSpec
 from dither.spec.project import FORMAT, BudgetSpec, ProjectSpec, UnitKind, UnitSpec
 from dither.spec.releases import Occurrence, ReleaseSpec
 from dither.spec.section import find_name, folded
@@ -19,6 +20,7 @@ __all__ = [
     "ColumnSpec",
     "ColumnType",
     "Days",
+    "EngineSpec",
     "Layout",
     "LedgerSpec",
     "Link",

@@ -11,6 +11,7 @@ from dither.accounting import Loss
 from dither.spec.calendar import Days, Period
 from dither.spec.columns import NUMERIC
 from dither.spec.ledger import LedgerSpec
+from dither.spec.engine import EngineSpec
 from dither.spec.releases import ReleaseSpec
 from dither.spec.section import Section
 from dither.spec.tables import TableSpec
@@ -89,6 +90,7 @@ class ProjectSpec(Section):
     budget: BudgetSpec
     sharing: SharingSpec = SharingSpec()
     ledger: LedgerSpec = LedgerSpec()
+    engine: EngineSpec = EngineSpec()
     tables: dict[str, TableSpec]
     releases: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], ReleaseSpec] = Field(default_factory=dict)
 

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from dither.accounting import Loss, show
 from dither.errors import InputError
+from dither.spec.engine import EngineSpec
 from dither.spec.project import FORMAT, ProjectSpec
 from dither.spec.tables import TableSpec
 
@@ -53,10 +54,13 @@ def new_project_text(
     lifetime: Loss | None,
     reason: str | None,
     tables: Mapping[str, TableSpec],
+    engine: EngineSpec | None = None,
 ) -> str:
     why = {"reason": reason} if reason else {}
     text = f"{_HEADER}format = {FORMAT}\n\n[unit]\n{_lines(unit)}\n[budget]\n{_lines(why)}"
     text = with_budget(text, budget, lifetime)
+    if chosen := engine and engine.model_dump(exclude_defaults=True):
+        text += f"\n[engine]\n{_lines(chosen)}"
     for name, table in tables.items():
         text = with_table(text, name, table)
     return text

@@ -6,6 +6,7 @@ from dither.accounting import Gaussian, Laplace, Loss
 from dither.errors import InputError
 from dither.mechanisms import Meter
 from dither.noise import Source
+from dither.relational import Divisible
 from dither.release import Accuracy
 from dither.spec import ColumnSpec, ProjectSpec, TableSpec, find_name
 from dither.synth import discovery
@@ -95,7 +96,7 @@ def plan_synth(
         request=f"synthetic copy of {name}" + (f" ({', '.join(kept)})" if columns or drop else ""),
         identity=[name, method, kept, target, groups, sorted(limits.items())],
         cost=cost,
-        reads={name: kept},
+        reads=Divisible({name: kept}),
         names=[name],
         accuracy=[Accuracy(column="each column", margin=margin, description=description)],
         mechanisms=[Gaussian.name if meter.norm == 2 else Laplace.name, "exponential mechanism"],
