@@ -9,7 +9,6 @@ It keys a separate stream for each number that keys are dealt to, and there the 
 that is retried, or run twice at once, draws the very same noise: there is no second draw to see.
 """
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -22,22 +21,12 @@ from dither.files import Connection, Table, column_of, connect
 from dither.mechanisms import Candidates
 from dither.mechanisms.values import Sieve
 from dither.noise import Integers, Source
+from dither.noise.keyed import SECRET_BYTES, KeyedSource
 from dither.relational.spark.piles import Piles
 from dither.relational.spark.workbench import dealt, packed, unpack, workbench
 
 Keys = TypeVar("Keys")
 Addressed = list[tuple[int, bytes]]
-
-
-class KeyedSource(Source):
-    """SHAKE-256 in counter mode, under a secret of 256 bits."""
-
-    def __init__(self, secret: bytes, stream: int) -> None:
-        self._key, self._reads = secret + stream.to_bytes(8), 0
-
-    def read(self, count: int) -> bytes:
-        self._reads += 1
-        return hashlib.shake_256(self._key + self._reads.to_bytes(8)).digest(count)
 
 
 def addressed(connection: Connection, keys: Table, weights: NDArray[np.int64], width: int) -> Addressed:
@@ -58,7 +47,7 @@ class ScatteredCandidates(Candidates[Keys]):
     _as_keys: Callable[[Table], Keys] = field(repr=False)
 
     def _sifted(self, source: Source, sieve: Sieve) -> tuple[Keys, Integers]:
-        found = self._weights.exchanged().map(partial(_sift, source.read(32), sieve)).collect()
+        found = self._weights.exchanged().map(partial(_sift, source.read(SECRET_BYTES), sieve)).collect()
         keys, noised = _in_key_order([part for part in found if part])
         return self._as_keys(keys), noised
 

@@ -43,7 +43,8 @@ def load(
         with before_charge(f"read {source}"), pinned(session):
             found = chunks(cluster, scan(session, origins[wanted.name]), source, wanted)
             blank = [Survey()] * len(wanted.titles)
-            scanned[wanted.name] = found = found.kept()
+            # Scanned again, a row could turn up in another chunk too, and as a unit it would count twice.
+            scanned[wanted.name] = found = found.fixed() if wanted.table.row_unit else found.kept()
             surveys = _joined(found.map(lambda chunk: chunk[0]).collect(), blank)
         loader.notes += cell_notes(source, wanted.table, wanted.titles, surveys)
         counts[wanted.name] = surveys[0].rows
