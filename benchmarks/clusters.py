@@ -18,7 +18,7 @@ MASTER = "local-cluster[2,1,1024]"
 SIZES = (10**6, 10**7)
 TUMULT_PYTHON = WORK / "spark-peers" / "bin" / "python"
 TUMULT_BOUNDS = (8, 1, 200)  # pages a user, rows a page, and the largest number of seconds
-HEADER = ["Rows", "", "Pages", "n", "total", "mean", "Wall s", "Driver's Python, peak GB"]
+HEADER = ["Rows", "", "Pages", "n", "total", "mean", "n, top 10", "Wall s", "Driver's Python, peak GB"]
 
 
 def _on_cluster(python: object, folder: Path) -> list[object]:
@@ -61,7 +61,7 @@ def _rows() -> Iterator[list[object]]:
             with scratch() as folder:
                 usage = run(_views(size), folder)
                 score = tool("score_page_views").score(str(_views(size)), str(folder / "answer.csv"))
-            errors = [f"{score[column]:.1%}" for column in ("n", "total", "mean")]
+            errors = [f"{score[column]:.1%}" for column in ("n", "total", "mean", "n_top10")]
             yield [
                 f"{size:,}",
                 name,
