@@ -80,7 +80,7 @@ def canonical_id(text: str) -> str:
     """An id as text, without what a spreadsheet adds: `17850.0`, `'17850` and `="17850"`. `NA` is no id."""
     bare = rf"""regexp_replace({trimmed(text)}, '^="(.*)"$|^''(.+)', '\1\2')"""
     whole = rf"regexp_replace({bare}, '^(-?\d+)(\.0*|,00?)$', '\1')"
-    plain = rf"regexp_full_match({text}, '[\w-]*\d[\w-]*')"  # most ids, which need none of that
+    plain = rf"regexp_full_match({text}, '[\w-]*\d[\w-]*|[\w.+-]+@[\w.-]+')"  # most ids need none of that
     return f"CASE WHEN {plain} THEN {text} WHEN NOT {looks_missing(text, MISSING)} THEN {whole} END"
 
 

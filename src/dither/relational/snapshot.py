@@ -26,7 +26,7 @@ def take_snapshot(warehouse: Warehouse, folder: Path) -> list[Note]:
     tables = warehouse.spec.tables
     with warehouse._loader({name: list(table.columns) for name, table in tables.items()}) as loader:
         for name in tables:
-            draft, rows = loader.scratch / "snapshot.parquet", loader._owned.get(name, table_sql(name))
+            draft, rows = loader.scratch / "snapshot.parquet", loader.owned.get(name, table_sql(name))
             loader.connection.execute(f"COPY (FROM {rows}) TO {literal(draft)} (FORMAT parquet)")
             draft.rename(_file(warehouse, folder, name))
         return loader.notes
@@ -55,6 +55,5 @@ class Snapshot(Warehouse):
                 if self.spec.tables[name].public:
                     connection.execute(f"CREATE VIEW {table_sql(name)} AS FROM {rows}")
                 else:
-                    loader._owned[name] = rows
-                    loader._show(name, self.days)
+                    loader.show(name, rows)
             yield loader

@@ -2,8 +2,8 @@
 
 from dither.spec.calendar import Days, Period
 from dither.spec.columns import NUMERIC, SERIAL, TEMPORAL, ColumnSpec, ColumnType, Rule, Value
-from dither.spec.ledger import LedgerSpec
 from dither.spec.engine import EngineSpec
+from dither.spec.ledger import LedgerSpec
 from dither.spec.project import FORMAT, BudgetSpec, ProjectSpec, UnitKind, UnitSpec
 from dither.spec.releases import Occurrence, ReleaseSpec
 from dither.spec.section import find_name, folded

@@ -10,8 +10,8 @@ from pydantic import Field, field_validator, model_validator
 from dither.accounting import Loss
 from dither.spec.calendar import Days, Period
 from dither.spec.columns import NUMERIC
-from dither.spec.ledger import LedgerSpec
 from dither.spec.engine import EngineSpec
+from dither.spec.ledger import LedgerSpec
 from dither.spec.releases import ReleaseSpec
 from dither.spec.section import Section
 from dither.spec.tables import TableSpec
