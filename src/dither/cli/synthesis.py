@@ -2,11 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import dither
+from dither.cli.kinds import given, with_options
+from dither.cli.kinds import table as tables
 from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Json, Output, Rho
 from dither.cli.releases import Table, run_plan
 from dither.errors import InputError
@@ -14,38 +16,20 @@ from dither.errors import InputError
 Rows = Annotated[
     int | None, Option("--rows", metavar="N", help="By default, a noisy count of the real rows.")
 ]
-Target = Annotated[
-    str | None, Option("--target", metavar="COLUMN", help="The column that will be predicted.")
-]
-_METHODS = "auto, aim, mst, privbayes, privsyn, copula, projection or mwem."
+Kind = Annotated[str | None, Option("--kind", metavar="KIND", help="table (the default).")]
+_METHODS = "For a table: auto, aim, mst, privbayes, privsyn, copula, projection or mwem."
 
 
+@with_options(tables.Synth, before="save_model")
 def synth(
     table: Table,
     epsilon: Epsilon = None,
     rho: Rho = None,
     delta: Delta = None,
     output: Output = None,
+    kind: Kind = None,
     method: Annotated[str, Option("--method", metavar="M", help=_METHODS)] = "auto",
     rows: Rows = None,
-    column: Annotated[
-        list[str] | None, Option("--column", metavar="NAME", help="Only these; repeat it.")
-    ] = None,
-    drop: Annotated[
-        list[str] | None, Option("--drop", metavar="NAME", help="All but these; repeat it.")
-    ] = None,
-    target: Target = None,
-    preserve: Annotated[
-        list[str] | None, Option("--preserve", metavar="A,B", help="Columns to measure together; repeat it.")
-    ] = None,
-    max_1way: Annotated[
-        float | None,
-        Option("--max-1way", metavar="X", help="Withhold it if columns are further off than this."),
-    ] = None,
-    max_2way: Annotated[
-        float | None,
-        Option("--max-2way", metavar="X", help="Withhold it if pairs are further off than this."),
-    ] = None,
     save_model: Annotated[
         Path | None, Option("--save-model", metavar="FILE", help="Write the model, for `dither sample`.")
     ] = None,
@@ -53,27 +37,15 @@ def synth(
     fresh: Fresh = False,
     dry_run: DryRun = False,
     project: Folder = HERE,
+    **options: Any,
 ) -> None:
     """Make a synthetic copy of a table.
 
     Example: dither synth orders --epsilon 1 -o synthetic.csv
     """
     opened = dither.open(project)
-    plan = opened.synth(
-        table,
-        epsilon=epsilon,
-        rho=rho,
-        delta=delta,
-        method=method,
-        rows=rows,
-        columns=column or (),
-        drop=drop or (),
-        target=target,
-        preserve=preserve or (),
-        max_1way=max_1way,
-        max_2way=max_2way,
-        during=during,
-    )
+    options = given({**options, "method": method, "rows": rows})
+    plan = opened.synth(table, kind=kind, epsilon=epsilon, rho=rho, delta=delta, during=during, **options)
     if output is None and not dry_run:
         raise InputError("Say where the rows should go, as in -o synthetic.csv.")
     if save_model and output and opened.check_output(save_model, (".json",)).resolve() == output.resolve():
@@ -100,22 +72,18 @@ def sample(
     dither.sample(model, rows=rows, seed=seed).write(output)
 
 
+@with_options(tables.Evaluate, before="during")
 def evaluate(
     table: Table,
     synthetic: Annotated[Path, Argument(metavar="SYNTHETIC", help="A file of synthetic rows.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The report.")] = Path(
         "evaluation.html"
     ),
-    target: Target = None,
-    quasi: Annotated[
-        list[str] | None, Option("--quasi", metavar="COLUMN", help="A column that helps identify; repeat it.")
-    ] = None,
-    sensitive: Annotated[
-        str | None, Option("--sensitive", metavar="COLUMN", help="A column to keep secret.")
-    ] = None,
+    kind: Kind = None,
     during: During = None,
     as_json: Json = False,
     project: Folder = HERE,
+    **options: Any,
 ) -> None:
     """Compare a synthetic table with the real one. For the steward only: the report is not private.
 
@@ -124,7 +92,7 @@ def evaluate(
     from dither.cli.console import say
 
     scores = dither.open(project).evaluate(
-        table, synthetic, output=output, target=target, quasi=quasi or (), sensitive=sensitive, during=during
+        table, synthetic, kind=kind, output=output, during=during, **given(options)
     )
     distances = (f"{name}: {value:.3f}" for name, value in scores["distances"].items() if value is not None)
     print(json.dumps(scores, indent=2) if as_json else "\n".join(distances))

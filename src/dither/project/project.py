@@ -1,7 +1,6 @@
 """A project: a folder with `dither.toml` and its ledger."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -9,22 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 from dither.accounting import Amount, parse_amount
 from dither.errors import InputError
-from dither.evaluate import evaluate
-from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep, write_text
+from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep
 from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
-from dither.project import attributing, editing, hierarchies, relocating, tokens
+from dither.project import attributing, editing, hierarchies, relocating, synthetic, tokens
 from dither.project.labels import LABEL_FORMS, save_label
 from dither.project.planned import Plan
 from dither.project.profiles import known_profiles
 from dither.project.projectfile import ProjectFile
-from dither.project.tables import During, PathLike, Source, origin_of
+from dither.project.tables import During, PathLike, Source, listed
 from dither.project.verifying import verification
 from dither.query import plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
 from dither.release import Gate, Label, Notify, Progress, Release, completed, log_diagnostic
-from dither.report import evaluation_html, ledger_facts
+from dither.report import ledger_facts
 from dither.spec import Days, ProjectSpec, find_name
-from dither.synth import plan_synth
 
 if TYPE_CHECKING:  # a release has no need of these, so they are imported when they are used
     from dither.advice.forecast import Forecast, Step
@@ -96,7 +93,7 @@ class Project:
         from dither.advice.tradeoff import offers_for, trade_off
 
         gate = self._gate(during)
-        offers = offers_for(gate.account(), _names(epsilon), _names(rho))
+        offers = offers_for(gate.account(), listed(epsilon), listed(rho))
         return trade_off(gate, known_profiles(gate), sql, offers, release, progress or (lambda *_: None))
 
     def check(self, *, ignore: Sequence[str] = (), data: bool = True) -> "Review":
@@ -105,39 +102,8 @@ class Project:
 
         return review_project(self._gate(), data).without(ignore)
 
-    def synth(
-        self,
-        table: str,
-        *,
-        epsilon: Amount | None = None,
-        rho: Amount | None = None,
-        delta: Amount | None = None,
-        method: str = "auto",
-        rows: int | None = None,
-        columns: Sequence[str] = (),
-        drop: Sequence[str] = (),
-        target: str | None = None,
-        preserve: Sequence[str | Sequence[str]] = (),
-        max_1way: float | None = None,
-        max_2way: float | None = None,
-        during: During = None,
-    ) -> Plan:
-        """Plan a synthetic copy of a table. Without `rows`, it has about as many as the real one."""
-        spec = self._gate(during).warehouse.spec
-        plan = plan_synth(
-            spec,
-            table,
-            spec.budget.loss.portion(epsilon, rho, delta),
-            method=method,
-            rows=rows,
-            columns=_names(columns),
-            drop=_names(drop),
-            target=target,
-            preserve=[group.split(",") if isinstance(group, str) else group for group in _names(preserve)],
-            limits={ways: limit for ways, limit in ((1, max_1way), (2, max_2way)) if limit is not None},
-        )
-        return Plan(plan, spec, partial(self._gate, during))
-
+    synth = synthetic.synth
+    evaluate = synthetic.evaluate
     hierarchy = hierarchies.hierarchy
     attribute = attributing.attribute
     match = attributing.match
@@ -147,34 +113,6 @@ class Project:
         from dither.project.streams import Stream
 
         return Stream(self, name)
-
-    def evaluate(
-        self,
-        table: str,
-        synthetic: Source,
-        *,
-        output: PathLike | None = None,
-        target: str | None = None,
-        quasi: Sequence[str] = (),
-        sensitive: str | None = None,
-        during: During = None,
-    ) -> dict[str, Any]:
-        """Score a synthetic file against the real table, and write an .html report to `output` if given.
-
-        The scores come from the raw data: they are for the steward only, and are not private.
-        """
-        page = None if output is None else self.check_output(output, (".html",))
-        scores = evaluate(
-            self._gate(during).warehouse,
-            table,
-            origin_of(synthetic, "synthetic"),
-            target,
-            _names(quasi),
-            sensitive,
-        )
-        if page:
-            write_text(page, evaluation_html(scores))
-        return asdict(scores)
 
     def profile(
         self,
@@ -188,7 +126,7 @@ class Project:
     ) -> Plan:
         """Plan to buy a table's rough size, keys and ranges, which later queries then reuse for free."""
         spec = self._gate(during).warehouse.spec
-        plan = plan_profile(spec, table, _names(columns), spec.budget.loss.portion(epsilon, rho, delta))
+        plan = plan_profile(spec, table, listed(columns), spec.budget.loss.portion(epsilon, rho, delta))
         return Plan(plan, spec, partial(self._gate, during))
 
     add = editing.add
@@ -293,8 +231,3 @@ def policy_of(spec: ProjectSpec, folder: Path) -> Policy:
     from dither.advice.policy import enforcing
 
     return enforcing(path, spec.unit.kind)
-
-
-def _names(given: Any) -> list[Any]:
-    """One name or amount by itself is a list of one, and not of its letters."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -122,3 +122,8 @@ def describe_table(
         layout=proposal.layout,
         columns=proposal.columns,
     )
+
+
+def listed(given: Any) -> list[Any]:
+    """One name or amount by itself is a list of one, and not of its letters."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

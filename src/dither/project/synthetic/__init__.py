@@ -1,0 +1,84 @@
+"""Synthetic data of every kind. Each kind is a module here, with `plan` and `evaluate`.
+
+The keyword-only parameters of those two functions are the kind's options.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from inspect import signature
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from dither.accounting import Amount
+from dither.errors import InputError, suggest
+from dither.project.planned import Plan
+from dither.project.tables import During, PathLike, Source
+from dither.spec import ProjectSpec, find_name
+
+if TYPE_CHECKING:
+    from dither.project.project import Project
+
+KINDS = ("table",)
+
+
+def synth(
+    self: "Project",
+    table: str,
+    *,
+    kind: str | None = None,
+    epsilon: Amount | None = None,
+    rho: Amount | None = None,
+    delta: Amount | None = None,
+    during: During = None,
+    **options: Any,
+) -> Plan:
+    """Plan a synthetic copy of a table. The options, such as `method`, are those of its `kind`."""
+    warehouse = self._gate(during).warehouse
+    spec = warehouse.spec
+    kind = _named(kind) or _usual(spec, table)
+    plan = _with(_module(kind).plan, kind, options)(
+        warehouse, table, spec.budget.loss.portion(epsilon, rho, delta)
+    )
+    return Plan(plan, spec, partial(self._gate, during))
+
+
+def evaluate(
+    self: "Project",
+    table: str,
+    synthetic: Source,
+    *,
+    kind: str | None = None,
+    output: PathLike | None = None,
+    during: During = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Score synthetic data against the real table, and write an .html report to `output` if given.
+
+    The scores come from the raw data: they are for the steward only, and are not private.
+    """
+    page = None if output is None else self.check_output(output, (".html",))
+    gate = self._gate(during)
+    kind = _named(kind) or _usual(gate.warehouse.spec, table)
+    scores: dict[str, Any] = _with(_module(kind).evaluate, kind, options)(gate, table, synthetic, page)
+    return scores
+
+
+def _named(kind: str | None) -> str | None:
+    return kind and find_name(kind, KINDS, "kind of synthetic data called")
+
+
+def _usual(spec: ProjectSpec, table: str) -> str:
+    return "table"
+
+
+def _module(kind: str) -> ModuleType:
+    return import_module(f"{__name__}.{kind}")
+
+
+def _with(call: Callable[..., Any], kind: str, options: Mapping[str, Any]) -> Callable[..., Any]:
+    known = [name for name, each in signature(call).parameters.items() if each.kind is each.KEYWORD_ONLY]
+    for name in options:
+        if name not in known:
+            raise InputError(f"With --kind {kind}, there is no option {name!r}. {suggest(name, known)}")
+    return partial(call, **options)
