@@ -17,6 +17,7 @@ MAGNITUDES: Floats = np.outer(2.0 ** np.arange(-32, 68), [1, 1.5]).ravel()
 SIGNED: Floats = np.concatenate([-MAGNITUDES[::-1], [0], MAGNITUDES])
 
 _TAIL_BINS = 10
+_UNEXPLAINED = 2.5  # deviations
 _DECAY_RATES = np.linspace(0, 0.7, 71)  # at 0.7, each further bin holds as much value as the last
 
 
@@ -42,14 +43,30 @@ def occupied(histogram: Noisy) -> Floats:
 def with_tails(histogram: Noisy, counts: Floats) -> tuple[Floats, Floats]:
     """`counts` with the upper tail that noise hides replaced by geometric decay: a likely one, and a heavy one.
 
-    The likely rate of decay is its posterior mean, given the noisy bins there and a prior near the last clear
-    slope. The heavy one is the slowest decay that those bins do not rule out.
+    The tail starts after the last bin that is clear on its own. Faint bins can be clear together, so it starts
+    later for as long as they hold more than the likely decay explains.
     """
     deviation = float(histogram.deviation[0])
     clear = np.flatnonzero(counts > 4 * deviation)
     last = int(clear[-1]) if clear.size else int(np.argmax(counts))
-    if last == 0 or last + _TAIL_BINS >= counts.size:
-        return counts, counts
+    faint = np.flatnonzero(counts > deviation)
+    while 0 < last < counts.size - _TAIL_BINS:
+        likely, heavy = _decaying(histogram, counts, last)
+        later = faint[faint > last]
+        excess = np.cumsum((histogram.values - likely)[last + 1 : later.max(initial=last) + 1])
+        if not (excess > _UNEXPLAINED * deviation * np.sqrt(np.arange(1, excess.size + 1))).any():
+            return likely, heavy
+        last = int(later[0])
+    return counts, counts
+
+
+def _decaying(histogram: Noisy, counts: Floats, last: int) -> tuple[Floats, Floats]:
+    """`counts` with geometric decay after bin `last`.
+
+    The likely rate of decay is its posterior mean, given the noisy bins there and a prior near the last slope.
+    The heavy one is the slowest decay that those bins do not rule out.
+    """
+    deviation = float(histogram.deviation[0])
     slope = 0.85 * counts[last] / counts[last - 1] if counts[last - 1] > counts[last] else 0.0
     steps = np.arange(1, _TAIL_BINS + 1)
     expected = counts[last] * _DECAY_RATES[:, None] ** steps
