@@ -52,6 +52,15 @@ def init(
     ],
     unit: Unit = None,
     row_unit: Annotated[bool, Option("--row-unit", help="Each row is a different person.")] = False,
+    edge_unit: Annotated[
+        bool, Option("--edge-unit", help="FILE is an edge list; protect each edge, and not whole people.")
+    ] = False,
+    node_unit: Annotated[
+        bool, Option("--node-unit", help="FILE is an edge list; protect all the edges of each node.")
+    ] = False,
+    nodes: Annotated[
+        str | None, Option("--nodes", metavar="FILE", help="A graph's public list of nodes, with the id first.")
+    ] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,
     delta: Annotated[
@@ -105,6 +114,9 @@ def init(
         files,
         unit=unit,
         row_unit=row_unit,
+        edge_unit=edge_unit,
+        node_unit=node_unit,
+        nodes=nodes,
         epsilon=epsilon,
         rho=rho,
         delta=delta,
@@ -130,9 +142,10 @@ def init(
     names = list(created.schema)
     _show_schema(created, names)
     _show_budget(created)
+    release = f"synth {names[0]}" if nodes else f'query "SELECT COUNT(*) FROM {names[0]}"'
     say(
         f"\nWrote {project / 'dither.toml'} and the ledger. Check the types above: they are treated as public.\n"
-        f'Next: dither query "SELECT COUNT(*) FROM {names[0]}" '
+        f"Next: dither {release} "
         f"--{'epsilon 0.1' if epsilon else 'rho 0.001'}{' --during DATE' * bool(period)} --dry-run"
     )
 

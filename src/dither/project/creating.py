@@ -10,6 +10,7 @@ from dither.accounting import Amount, Loss
 from dither.errors import InputError, LedgerError
 from dither.files import Frame, scratch_folder, writing_in
 from dither.ledger import LEDGER_FILE, Ledger
+from dither.project.graphs import Level, describe_graph, graph_origins, introduce_graph
 from dither.project.project import Project
 from dither.project.projectfile import ProjectFile
 from dither.project.tables import PathLike, Source, describe_table, given_engine, given_layout, named_origins
@@ -23,6 +24,9 @@ def init(
     *more_files: Source,
     unit: str | None = None,
     row_unit: bool = False,
+    edge_unit: bool = False,
+    node_unit: bool = False,
+    nodes: Source = None,
     epsilon: Amount | None = None,
     rho: Amount | None = None,
     delta: Amount | None = None,
@@ -49,7 +53,9 @@ def init(
 
     `files` and `public` are each a path or a table in memory, a list of them, or a dictionary of them by name.
     `unit` is the column that says whose each row is; `row_unit=True` says that each row is a different
-    person. The budget is the most that all releases together may ever cost. With a `time` column and a
+    person. For an edge list or a NetworkX graph, `edge_unit` protects each edge and `node_unit` all the edges of
+    each node, and `nodes` is the public list of nodes.
+    The budget is the most that all releases together may ever cost. With a `time` column and a
     `period`, it is that for each day, week or month, and `lifetime` caps a whole person's total.
     `engine="spark"` processes the private tables on Spark, started at `master` unless it is running.
     """
@@ -59,11 +65,14 @@ def init(
     cap = None if lifetime is None else budget.scaled_to(lifetime, lifetime_delta)
     layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
     private = [*named_origins(files), *named_origins(more_files)]
-    if (unit is None) != row_unit:
+    if sum(map(bool, (unit is not None, row_unit, edge_unit, node_unit))) != 1:
         raise InputError(
             "Say who is protected, with exactly one of --unit COLUMN (the column that identifies a person or "
-            "other unit) and --row-unit (if nobody has more than one row)."
+            "other unit) and --row-unit (if nobody has more than one row). For a graph, it is --edge-unit or "
+            "--node-unit."
         )
+    level: Level | None = "edge" if edge_unit else "node" if node_unit else None
+    graph = graph_origins(level, private, nodes, plain=not (time or period or split))
     if not private or (row_unit and len(private) > 1):
         raise InputError(
             "Give one private table. Several need a --unit column that they share. "
@@ -74,7 +83,10 @@ def init(
     file = ProjectFile(folder, Ledger(folder / LEDGER_FILE))
     with _starting(file):
         tables: dict[str, TableSpec] = {}
-        frames = {}
+        frames: dict[str, Frame] = {}
+        if level:
+            tables, frames = describe_graph(level, graph, file, layout, notify, chosen)
+            private = []
         for i, (name, origin) in enumerate([*private, *named_origins(public)]):
             owned = i < len(private)
             name, table = describe_table(
@@ -94,7 +106,8 @@ def init(
                 frames[name] = origin
         columns = {title for table in tables.values() if not table.public for title in table.columns}
         described = {
-            "name": unit_name or next(iter(tables.values())).unit or "row",
+            "name": unit_name or next(iter(tables.values())).unit or level or "row",
+            "kind": edge_unit and "event",
             "period": period,
             "timezone": timezone or (time and "UTC"),
             "split": {find_name(column, columns, "column"): most for column, most in (split or {}).items()},
@@ -103,7 +116,10 @@ def init(
             {key: value for key, value in described.items() if value}, budget, cap, reason, tables, chosen
         )
         spec = parse_project(text)
-        Warehouse(spec, folder, file.work, frames).require_one_role_for_each_file()
+        warehouse = Warehouse(spec, folder, file.work, frames)
+        warehouse.require_one_role_for_each_file()
+        if level:
+            introduce_graph(warehouse, notify)
         with scratch_folder(file.work) as scratch, writing_in(folder):
             file.ledger.create(spec, scratch)
         file.write(text)

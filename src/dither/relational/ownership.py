@@ -2,10 +2,11 @@
 
 Privacy. A row's owner follows from that row alone, or from the one row that its foreign key refers to. Where a
 unit is one person in one period, the owner is the pair, by the row's own time: so a row that arrives late, or is
-read again, belongs to the same unit as ever.
+read again, belongs to the same unit as ever. A graph's rows get no owner, and so no place among the tables that
+other plans read: `relational.edges` alone reads them.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from dither.errors import InputError
 from dither.files import SQL_TYPES, Connection, Note, Origin, identity, load_table, quote
 from dither.relational.private import table_sql
 from dither.spec import Days, Link, Period, ProjectSpec, TableSpec
+
+EDGE_ROWS = "edge_rows"  # the relation of a graph's rows, with their ends as a and b
 
 _PERIODS = 2**22  # more than there are days up to the year 9999
 _NUMBER: dict[Period, str] = {
@@ -32,7 +35,22 @@ class Census(NamedTuple):
     alike: int  # ids that differ from another only in letter case
 
 
+class Ends(tuple[str, ...]):
+    """The columns of an edge list, as a plan asks for them that was made for a graph's neighbours."""
+
+
+def require_graph_plan(spec: ProjectSpec, reads: Mapping[str, Collection[str]]) -> None:
+    for name, table in spec.tables.items():
+        if table.graph and not isinstance(reads.get(name), Ends):
+            raise InputError(
+                f"This project protects a graph at {table.graph.unit} level, and only a synthetic graph keeps that "
+                f"promise. Nothing was spent. Make one with `dither synth {name}`, and analyse that for free."
+            )
+
+
 def id_columns(spec: ProjectSpec, name: str) -> set[str]:
+    if graph := spec.graph:
+        return set(graph.ends if spec.tables[name].graph else [graph.id] * (name == graph.nodes))
     ids = {other.via.key for other in spec.tables.values() if other.via and other.via.table == name}
     return ids | set(filter(None, [spec.tables[name].id_column]))
 
@@ -64,10 +82,15 @@ class Loader:
 
     def load(self, name: str, origin: Origin, columns: Collection[str]) -> None:
         table, wanted = self.spec.tables[name], self.wanted(name, columns)
+        if table.graph:
+            require_graph_plan(self.spec, {name: columns})
         typed, self._loaded = f"typed_{self._loaded}", self._loaded + 1
         ids = id_columns(self.spec, name)
         self.notes += load_table(self.connection, origin, table, wanted, ids, self.scratch, typed)
-        if census := self.adopt(name, typed, wanted):
+        if table.graph:
+            a, b = map(quote, table.graph.ends)
+            self.connection.execute(f"CREATE VIEW {EDGE_ROWS} AS SELECT {a} AS a, {b} AS b FROM {typed}")
+        elif census := self.adopt(name, typed, wanted):
             self.report(name, origin.name, census)
 
     def wanted(self, name: str, columns: Collection[str]) -> list[str]:

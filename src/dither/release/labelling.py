@@ -15,6 +15,13 @@ from dither.spec import Days, ProjectSpec
 _SLIDING = (
     "That holds only within the thresholds. Larger ones are protected less, and the largest hardly at all."
 )
+_GRAPH_UNITS = {"add-remove-edge": "edge", "add-remove-node-edges": "node's set of edges"}
+_GRAPH_LIMITS = {
+    "add-remove-edge": "Edge-level privacy does not hide a person's presence, or roughly how many edges they have "
+    "and which community they are in. Someone with k edges is protected at only k times epsilon.",
+    "add-remove-node-edges": "Who is a node is public, so node-level privacy here hides a person's edges, and not "
+    "their presence on the node list.",
+}
 _CENTRAL = Trust(
     model="central",
     description="The steward holds the raw data and adds the noise. Whoever sees a release need not be trusted.",
@@ -29,7 +36,12 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, claim: Claim,
         "The raw files, and anything published from them outside this project.",
     ]
     public = [name for name in plan.reads if spec.tables[name].public]
-    if public:
+    if graph := spec.graph:
+        not_protected[:0] = [
+            _GRAPH_LIMITS[spec.relation],
+            f"The node list, {graph.nodes}: every id, and every other column in it.",
+        ]
+    elif public:
         not_protected.append(f"The contents of the public tables: {', '.join(public)}.")
     if plan.cost.currency == "rho":
         definition = "approximate zCDP" if plan.cost.delta else "zCDP"
@@ -106,9 +118,13 @@ def up_to_date(label: Label, account: Account) -> Label:
 
 
 def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
-    """The risk is always that of the whole person, whatever the unit."""
+    """The risk is that of the whole person, whatever the unit's period."""
     balance = account.balance(*[claim] * to_pay)
-    risk = Risk.of(Guarantee.of(balance.person), account.unit, not account.seeded)
+    unit = _GRAPH_UNITS.get(account.relation, account.unit)
+    risk = Risk.of(Guarantee.of(balance.person), unit, not account.seeded)
+    if account.relation == "add-remove-edge" and risk.holds:
+        sentence = f"{risk.sentence} Edge-level privacy does not hide a person's presence."
+        risk = risk.model_copy(update={"sentence": sentence})
     if "split" in account.terms and risk.holds:
         risk = risk.model_copy(update={"sentence": f"{risk.sentence} {_SLIDING}"})
     if (claim.invariants or account.invariants) and risk.holds:
@@ -133,7 +149,14 @@ def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
 
 def _neighbours(spec: ProjectSpec) -> str:
     unit = spec.unit
-    if spec.row_unit:
+    if graph := spec.graph:
+        text = (
+            "One edge, added or removed: a pair of nodes, with all its repeated and reversed rows."
+            if graph.unit == "edge"
+            else "All the edges of one node, added or removed together. Swapping them for others counts as two changes."
+        )
+        text += " Self-loops, and edges with an end that is not on the node list, are left out."
+    elif spec.row_unit:
         text = "One row, added or removed. Anyone with several rows is protected less."
     elif unit.period:
         text = (

@@ -14,7 +14,7 @@ from dither.spec.engine import EngineSpec
 from dither.spec.ledger import LedgerSpec
 from dither.spec.releases import ReleaseSpec
 from dither.spec.section import Section
-from dither.spec.tables import TableSpec
+from dither.spec.tables import GraphSpec, TableSpec
 
 FORMAT = 1
 
@@ -115,6 +115,25 @@ class ProjectSpec(Section):
         return self
 
     @model_validator(mode="after")
+    def _one_graph(self) -> Self:
+        if not (graph := self.graph):
+            return self
+        edges, *others = (table for table in self.tables.values() if not table.public)
+        if others:
+            raise ValueError("a graph is its project's only private table")
+        if self.unit.period or self.unit.split or self.engine.name == "spark":
+            raise ValueError("a graph is protected for all time, with no period or split, and not on Spark")
+        if graph.unit == "edge" and self.unit.kind != "event":
+            raise ValueError('an edge is not a whole person, so its [unit] needs kind = "event"')
+        nodes = self.tables.get(graph.nodes)
+        if not (nodes and nodes.public and graph.id in nodes.columns):
+            raise ValueError("graph.nodes and graph.id must name a public table and one of its columns")
+        kinds = {nodes.columns[graph.id].type, *(edges.columns[end].type for end in graph.ends)}
+        if not kinds <= {"integer", "text"}:
+            raise ValueError("a graph's ends and its nodes' id must be integer or text")
+        return self
+
+    @model_validator(mode="after")
     def _kind_of_unit(self) -> Self:
         unit, private = self.unit, {name: table for name, table in self.tables.items() if not table.public}
         if unit.period and (self.row_unit or unit.split):
@@ -171,7 +190,13 @@ class ProjectSpec(Section):
         return any(table.row_unit for table in self.tables.values())
 
     @property
+    def graph(self) -> GraphSpec | None:
+        return next((table.graph for table in self.tables.values() if table.graph), None)
+
+    @property
     def relation(self) -> str:
+        if graph := self.graph:
+            return "add-remove-edge" if graph.unit == "edge" else "add-remove-node-edges"
         if self.unit.split:
             return "per-record"
         if self.unit.period:

@@ -3,7 +3,7 @@
 import codecs
 from datetime import datetime
 from datetime import time as clock
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -52,11 +52,21 @@ class Link(Section):
     key: str
 
 
+class GraphSpec(Section):
+    """Each row is an undirected edge between two `ends`, which are values of `id` in the public table `nodes`."""
+
+    unit: Literal["edge", "node"]  # what is protected: one pair's rows, or all rows that name one node
+    ends: tuple[str, str]
+    nodes: str
+    id: str
+
+
 class TableSpec(Section):
     path: str | None = None  # None for a table that Python code holds in memory
     unit: str | None = None
     row_unit: bool = False
     via: Link | None = None
+    graph: GraphSpec | None = None
     public: bool = False
     time: str | None = None  # the column that says when each row happened
     version: str | int | None = None
@@ -73,15 +83,17 @@ class TableSpec(Section):
 
     @model_validator(mode="after")
     def _owned(self) -> Self:
-        if [self.unit is not None, self.row_unit, self.via is not None, self.public].count(True) != 1:
-            raise ValueError("a table needs exactly one of unit, row_unit, via and public")
+        if sum(map(bool, (self.unit is not None, self.row_unit, self.via, self.graph, self.public))) != 1:
+            raise ValueError("a table needs exactly one of unit, row_unit, via, graph and public")
+        if self.graph and len(set(self.graph.ends) & set(self.columns)) != 2:
+            raise ValueError("graph.ends must name two of its columns")
         if len(set(map(folded, self.columns))) < len(self.columns):
             raise ValueError("two column names differ only in letter case")
         if self.id_column is not None and self.id_column not in self.columns:
             raise ValueError(f"{self.id_column!r} is not among its columns")
         if self.id_column is not None and self.columns[self.id_column].type not in ("integer", "text"):
             raise ValueError(f"{self.id_column!r} is an id, so its type must be integer or text")
-        if self.time is not None and (self.public or self.via):
+        if self.time is not None and (self.public or self.via or self.graph):
             raise ValueError("time is for a table with unit or row_unit; one with via takes its parent's")
         if self.time is not None and (
             self.time not in self.columns or self.columns[self.time].type not in TEMPORAL
@@ -109,6 +121,8 @@ class TableSpec(Section):
 
     @property
     def ownership(self) -> str:
+        if graph := self.graph:
+            return f"{graph.unit} level, from {' to '.join(graph.ends)} over {graph.nodes}.{graph.id}"
         if self.via:
             return f"via {self.via.column} = {self.via.table}.{self.via.key}"
         return "public" if self.public else "one unit per row" if self.row_unit else f"unit {self.unit}"

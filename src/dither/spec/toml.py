@@ -94,5 +94,5 @@ def _pair(key: str, value: Any) -> str:
     if isinstance(value, dict):
         written = f"{{ {', '.join(_pair(*item) for item in value.items())} }}"
     else:
-        written = tomlkit.item(value).as_string()
+        written = tomlkit.item(list(value) if isinstance(value, tuple) else value).as_string()
     return f"{tomlkit.key(key).as_string()} = {written}"
