@@ -8,7 +8,9 @@ from dither.relational import Warehouse
 from dither.relational.edge_rows import Nodes, graph_reads, survey
 from dither.spec import ProjectSpec
 
-_NODE_LEVEL = "Start a project with --node-unit to protect all of a person's edges, at a large cost in accuracy."
+_NODE_LEVEL = (
+    "Start a project with --node-unit to protect all of a person's edges, at a large cost in accuracy."
+)
 
 
 def graph_findings(spec: ProjectSpec) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from dither.advice.checks import CHECKS, SEVERITIES, Finding, Severity, counted_
 from dither.advice.compliance import against_policy, own_policy
 from dither.advice.deployment import Deployment, project_scope, scope_of
 from dither.advice.evidence import examine
+from dither.advice.graphs import examine_graph, graph_findings
 from dither.advice.policy import Rules
 from dither.advice.spans import Span
 from dither.errors import InputError
@@ -70,10 +71,11 @@ def review_project(gate: Gate, read_data: bool) -> Review:
     units, seen = 0, list[Finding]()
     if read_data:
         try:
-            units, seen = examine(gate.warehouse)
+            units, seen = (examine_graph if spec.graph else examine)(gate.warehouse)
         except InputError as error:
             reason = f"Bounds, keys and the unit were not compared with the data. {error}"
             seen = [finding("data-not-read", "note", reason, "Correct that, or use --no-data.")]
+    seen += graph_findings(spec)
     budget, endless = (
         Guarantee.of(account.lifetime or account.budget),
         not account.lifetime and account.period,

@@ -59,7 +59,8 @@ def init(
         bool, Option("--node-unit", help="FILE is an edge list; protect all the edges of each node.")
     ] = False,
     nodes: Annotated[
-        str | None, Option("--nodes", metavar="FILE", help="A graph's public list of nodes, with the id first.")
+        str | None,
+        Option("--nodes", metavar="FILE", help="A graph's public list of nodes, with the id first."),
     ] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,

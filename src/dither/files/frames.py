@@ -8,6 +8,7 @@ from dither.errors import InputError
 from dither.files.database import Connection
 from dither.files.delimited import require_few_columns
 from dither.files.locating import Frame
+from dither.files.networks import tabular
 from dither.spec import ColumnType
 
 
@@ -16,6 +17,7 @@ def _is_pandas(table: Any) -> bool:
 
 
 def frame(name: str, table: Any) -> Frame:
+    table = tabular(table)
     found = Frame(name, table)
     if not (
         found.on_spark

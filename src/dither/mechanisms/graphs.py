@@ -1,7 +1,7 @@
 """Two exponential mechanisms for graphs whose neighbours differ in one edge. The meter pays for and runs them.
 
-In both, the log-ratios of outcome probabilities between neighbours lie in one interval of length epsilon around
-zero. That is epsilon-DP and, as a bounded range, epsilon^2 / 8-zCDP (Cesar and Rogers, 2021).
+A choice whose log-ratios of outcome probabilities between neighbours lie in one interval of length x around zero is
+x-DP and, as a bounded range, x^2 / 8-zCDP (Cesar and Rogers, 2021). So both are epsilon-DP and epsilon^2 / 8-zCDP.
 """
 
 import math
@@ -71,12 +71,13 @@ class Links(Private):
 def vote(source: noise.Source, links: Links, epsilon: Fraction) -> Labels:
     """Turn by turn, each node joins a community with a weight of exp(rate * (its links there - a public term)).
 
-    Privacy. Fix the outcome. Its probability is a product of one factor for each node, given the labels as they
-    stood before that node's turn, and those follow from the outcome and the ballot alone. Adding an edge leaves
-    every factor alone but those of its ends. At an end, it raises one community's weight by exp(rate) and no other,
-    so the log of the factor moves by rate - z or by -z, for one z from 0 to rate. With a start, both ends see the
-    edge, and the rate is epsilon / 2. With none, an end sees it only if the other had an earlier turn, which is
-    true of at most one, and the rate is epsilon. Every community is on offer, linked or not.
+    Privacy. This is an adaptive sequence of one choice for each node. A choice depends on the node's own edges, on
+    the ballot, and on the labels as they stood before its turn, which are earlier outputs. Given those, adding an
+    edge changes no choice but those of its two ends. At an end, it raises one community's weight by exp(rate) and
+    no other, so each log-ratio is rate - z or -z, for one z from 0 to rate: a range of length rate. With a start,
+    both ends see the edge, and two choices at a rate of epsilon / 2 compose. With none, an end sees the edge only
+    if the other had an earlier turn. That is true of at most one of them, which the ballot alone decides, and the
+    rate is epsilon. Every community is on offer, linked or not.
     """
     ballot = links.ballot
     size, rate = ballot.degrees.size, round_down(epsilon / (ballot.readings * LINK))
@@ -84,9 +85,11 @@ def vote(source: noise.Source, links: Links, epsilon: Fraction) -> Labels:
         raise ValueError("each node must have exactly one turn")
     labels = np.full(size, -1) if ballot.start is None else ballot.start.copy()
     for turn in ballot.turns:
-        volumes = np.bincount(labels + 1, ballot.degrees, ballot.choices + 1)[1:]
+        volumes = np.bincount(labels + 1, ballot.degrees, ballot.choices + 1)[1:].astype(float)
         chosen = [
-            exponential_choices(source, LINK * links._counts(part, labels) - ballot.expected(part, volumes), rate)
+            exponential_choices(
+                source, LINK * links._counts(part, labels) - ballot.expected(part, volumes), rate
+            )
             for part in np.array_split(turn, 1 + turn.size * ballot.choices // _CELLS)
         ]
         labels[turn] = np.concatenate(chosen)
@@ -125,7 +128,7 @@ def climb(source: noise.Source, count: Laddered, epsilon: Fraction) -> int:
     while True:
         draws = noise.discrete_laplace(source, scale, 2 * _PROPOSALS)
         # Folding -1 - k onto k makes a two-sided geometric draw one-sided.
-        rungs = np.maximum(draws, -1 - draws).reshape(2, -1).sum(axis=0).tolist()
+        rungs: list[int] = np.maximum(draws, -1 - draws).reshape(2, -1).sum(axis=0).tolist()
         for rung in rungs:
             slot = int(source.below(2 * (bound + 1) * (rung + 1), 1)[0])
             if rung == slot == 0:

@@ -30,6 +30,7 @@ from dither.accounting import (
     sqrt_down,
 )
 from dither.errors import MeterError
+from dither.mechanisms import graphs
 from dither.mechanisms.mechanism import Mechanism
 from dither.mechanisms.values import Bounded, Candidates, Noisy, Norm, Private, Scores
 
@@ -158,12 +159,25 @@ class Meter:
         """
 
         def sample(source: noise.Source) -> int:
-            epsilon = sqrt_down(8 * amount) if self.norm == 2 else amount
-            rate = round_down(epsilon / (2 * scores.sensitivity))
+            rate = round_down(self.range_for(amount) / (2 * scores.sensitivity))
             return noise.exponential_choice(source, scores._values, rate)
 
         step = Step(purpose, "exponential mechanism", Loss(self._left.currency, amount))
         return self._measure(step, scores, sample)
+
+    def vote(self, links: graphs.Links, amount: Fraction, purpose: str) -> graphs.Labels:
+        """A community for every node of a graph. The argument is with `graphs.vote`."""
+        step = Step(purpose, "exponential mechanism at each node", Loss(self._left.currency, amount))
+        return self._measure(step, links, lambda source: graphs.vote(source, links, self.range_for(amount)))
+
+    def climb(self, count: graphs.Laddered, amount: Fraction, purpose: str) -> int:
+        """A count whose sensitivity depends on the data. The argument is with `graphs.climb`."""
+        step = Step(purpose, "ladder mechanism", Loss(self._left.currency, amount))
+        return self._measure(step, count, lambda source: graphs.climb(source, count, self.range_for(amount)))
+
+    def range_for(self, amount: Fraction) -> Fraction:
+        """The epsilon of the exponential mechanism that `amount` would buy."""
+        return sqrt_down(8 * amount) if self.norm == 2 else amount
 
     def public_generator(self) -> np.random.Generator:
         """Ordinary randomness, for use on values that are already noised and on nothing else."""

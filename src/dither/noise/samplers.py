@@ -70,6 +70,22 @@ def exponential_choice(source: Source, scores: Integers, rate: Fraction) -> int:
             return int(kept[0])
 
 
+def exponential_choices(source: Source, scores: Integers, rate: Fraction) -> Integers:
+    """An independent `exponential_choice` for each row of a matrix."""
+    if rate <= 0 or scores.shape[1] == 0 or scores.dtype.kind != "i":
+        raise ValueError("selection needs a positive rate and at least one integer score")
+    scores = _fitting(scores, 2 * max(int(scores.max(initial=0)), -int(scores.min(initial=0))))
+    gaps, width = _times(scores.max(axis=1, keepdims=True) - scores, rate.numerator), scores.shape[1]
+    chosen, pending = np.zeros(len(scores), np.int64), np.arange(len(scores))
+    while pending.size:
+        proposed = source.below(width, pending.size * width).reshape(-1, width)
+        kept = _bernoulli_exp(source, gaps[pending[:, None], proposed].ravel(), rate.denominator)
+        kept = kept.reshape(-1, width)
+        chosen[pending] = proposed[np.arange(pending.size), kept.argmax(axis=1)]
+        pending = pending[~kept.any(axis=1)]
+    return chosen
+
+
 def _largest(magnitudes: Integers) -> int:
     return int(magnitudes.max(initial=0))
 

@@ -43,6 +43,11 @@ def add(
         spec = project._file.spec()
         if (unit is not None) + public + (via is not None) > 1:
             raise InputError("Give only one of --unit, --via and --public.")
+        if spec.graph and not public:
+            raise InputError(
+                "This project protects a graph, which cannot be followed into a second private table. "
+                "Add it with --public if it is public, or start a project with --unit."
+            )
         if spec.row_unit and not public:
             raise InputError(
                 "This project protects single rows, which cannot be followed into a second private table. "

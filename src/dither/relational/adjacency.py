@@ -15,7 +15,7 @@ _PATHS = 4_000_000  # of two steps, held at once while triangles are counted
 def distinct(keys: Places) -> Places:
     """Sorted, and each once. This is many times quicker than `np.unique`, which hashes."""
     keys = np.sort(keys)
-    return keys[np.diff(keys, prepend=-1) != 0]
+    return np.compress(np.diff(keys, prepend=-1) != 0, keys)
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,7 +101,10 @@ class Survey(NamedTuple):
     def of(cls, size: int, a: Places, b: Places) -> "Survey":
         listed, graph = (a >= 0) & (b >= 0), Adjacency.of(size, a, b)
         proper = listed & (a != b)
-        rows, directed = int(proper.sum()), np.unique(a[proper] * size + b[proper], return_counts=True)[0].size
+        rows, directed = (
+            int(proper.sum()),
+            np.unique(a[proper] * size + b[proper], return_counts=True)[0].size,
+        )
         return cls(
             rows=a.size,
             unlisted=a.size - int(listed.sum()),

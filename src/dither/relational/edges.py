@@ -36,7 +36,7 @@ class Edges:
         return _two_steps(self._graph.degrees, norm, apart=True)
 
     def at_least(self, levels: Places) -> Bounded:
-        """The nodes whose degree reaches each level. Each end of an edge rises by 1, and so reaches at most one more."""
+        """The nodes whose degree reaches each level. An edge lifts each of its ends to at most one more."""
         return _two_steps(_at_least(self._graph.degrees, np.unique(levels)), 1, apart=False)
 
     def mixing(self, labels: Places, count: int) -> Bounded:
@@ -127,7 +127,8 @@ def bounded_degrees(graph: Adjacency, cap: int) -> Places:
 def _scrambled(keys: Places) -> np.ndarray:
     """One to one, so that no two pairs tie. In the order of the ids, early nodes would take all the room."""
     mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(32)
+    return mixed * np.uint64(0x9E3779B97F4A7C15)
 
 
 def private_graph(data: PrivateData, nodes: Nodes) -> Edges | Neighbourhoods:

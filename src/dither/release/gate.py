@@ -21,6 +21,7 @@ from dither.ledger import Account, Charge, Claim, Ledger, Policy, no_policy
 from dither.mechanisms import Meter
 from dither.noise import SeededSource, Source
 from dither.relational import Warehouse
+from dither.relational.ownership import require_graph_plan
 from dither.relational.warehouse import Checked
 from dither.release.agreement import require_agreement
 from dither.release.label import Label
@@ -143,6 +144,7 @@ class Gate:
 
     def claim(self, plan: Plan) -> Claim:
         spec, days = self.warehouse.spec, self.warehouse.days
+        require_graph_plan(spec, plan.reads)
         if spec.unit.period and not days:
             raise InputError(
                 f"The budget is for each {spec.unit.period}, so a release must name its time, as in --during 2026-03."

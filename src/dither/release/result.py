@@ -1,5 +1,6 @@
 """A finished release."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -10,6 +11,7 @@ import duckdb
 
 from dither.errors import InputError, suggest
 from dither.files import Table, check_writable, write_table, write_text
+from dither.files.networks import network
 from dither.release.label import Label
 
 
@@ -53,9 +55,26 @@ class Tables:
         with duckdb.connect() as connection, self._table(name, intervals).as_sql(connection) as rows:
             return connection.execute(f"FROM {rows}").df()
 
+    def to_networkx(self) -> Any:
+        """A synthetic graph, with every listed node, also those that have no edge."""
+        return network(self._table(None, False), self._nodes())
+
+    def _nodes(self) -> list[Any] | None:
+        return None
+
     def write(self, path: str | PathLike[str], name: str | None = None, *, intervals: bool = False) -> None:
         """Write a .csv, .parquet or .json file."""
         write_table(self._table(name, intervals), Path(path))
+
+
+@dataclass(frozen=True, repr=False)
+class SampledGraph(Tables):
+    """Edges that were drawn from a saved model."""
+
+    _ids: list[Any]
+
+    def _nodes(self) -> list[Any]:
+        return self._ids
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,6 +92,9 @@ class Release(Tables):
             raise InputError(f"Release {self.label.release} is a {self.label.kind}, which has no model.")
         check_writable(Path(path), (".json",))
         write_text(Path(path), self._model)
+
+    def _nodes(self) -> list[Any] | None:
+        return json.loads(self._model)["ids"] if self._model and self.label.kind == "graph" else None
 
     def __repr__(self) -> str:
         shapes = ", ".join(

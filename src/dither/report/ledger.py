@@ -138,6 +138,10 @@ def _periods(balance: Balance) -> list[dict[str, Any]]:
 
 def promise_text(facts: dict[str, Any]) -> str:
     unit, within = facts["unit"], f"within a budget of {Guarantee(**facts['budget'])}."
+    if facts["relation"] == "add-remove-edge":
+        return f"Each edge is protected, {within} That does not hide a person's presence."
+    if facts["relation"] == "add-remove-node-edges":
+        return printable(f"All the edges of each {unit} are protected, {within} The node list is public.")
     if facts["split"]:
         return printable(
             f"Each {unit} under the thresholds is protected, {within} Larger ones are protected less."
