@@ -301,6 +301,11 @@ def test_a_service_that_cannot_start_says_why(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = cli("serve", "--port", taken.getsockname()[1], cwd=tmp_path)
     assert done.returncode == 2 and "another --port" in done.stderr
+    stated = (tmp_path / "dither.toml").read_text()
+    (tmp_path / "dither.toml").write_text(stated + '\n[engine]\nname = "spark"\n')
+    done = cli("serve", "--port", 0, cwd=tmp_path)
+    assert done.returncode == 2 and 'set name = "duckdb"' in done.stderr
+    (tmp_path / "dither.toml").write_text(stated)
     (project.folder / "t.parquet").unlink()
     done = cli("serve", "--port", 0, cwd=tmp_path)
     assert done.returncode == 2 and "does not exist" in done.stderr and not list(tmp_path.rglob("work-*"))

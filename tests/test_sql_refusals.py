@@ -1,9 +1,11 @@
 import re
 
+import duckdb
 import pytest
 from support import Shop, project_of, spent
 
 from dither import InputError
+from dither.files import notepad
 
 REFUSED = {
     "SELECT * FROM orders": "rows as they are",
@@ -130,3 +132,13 @@ def test_a_foreign_key_with_two_owners_is_refused_before_the_charge(shop, shop_t
     with pytest.raises(InputError, match="more than one customer"):
         shop.project.query("SELECT COUNT(*) FROM items", epsilon=1).release()
     assert spent(shop.project) == 0
+
+
+def test_the_engine_that_compiles_queries_keeps_nothing_between_them_and_reaches_no_file():
+    with notepad() as first, notepad() as second:
+        first.execute("CREATE TABLE t AS SELECT 1; CREATE TEMP TABLE u AS SELECT 1")
+        for sql in ("FROM t", "FROM u", f"FROM read_text('{__file__}')", "SET enable_external_access = true"):
+            with pytest.raises(duckdb.Error):
+                second.execute(sql)
+    with notepad() as third:
+        assert not third.execute("FROM duckdb_tables()").fetchall()

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 from dither.accounting.rounding import round_down, sum_up
 from dither.accounting.search import boundary
@@ -36,6 +37,7 @@ def epsilon_for_rho(rho: Fraction | float, delta: Fraction | float, omega: float
     return _at_order(excess, (1 + excess) * rho, delta)
 
 
+@lru_cache(maxsize=256)
 def rho_for_epsilon(epsilon: Fraction, delta: Fraction) -> Fraction:
     """The largest rho, rounded down, that `epsilon_for_rho` converts to at most `epsilon`."""
     low, high = 1e-40, 2 * float(epsilon) + 1

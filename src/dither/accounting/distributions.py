@@ -31,8 +31,9 @@ class Laplace:
 
     def tail(self, probability: float) -> int:
         """An integer k >= 0 with P(X > k) <= probability, from P(X > k) = r^(k+1) / (1 + r)."""
-        log_mass = math.log(probability) + math.log1p(math.exp(-1 / self.scale))
-        return max(0, math.ceil(-log_mass * self.scale * _SAFETY) - 1)
+        scale = float(self.scale)
+        log_mass = math.log(probability) + math.log1p(math.exp(-1 / scale))
+        return max(0, math.ceil(-log_mass * scale * _SAFETY) - 1)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Reading and writing tables. What is learned about a file here is for the steward's eyes only."""
 
 from dither.files.cells import normalised
-from dither.files.database import SQL_TYPES, Connection, column_type, connect, literal, quote
+from dither.files.database import SQL_TYPES, Connection, column_type, connect, literal, notepad, quote
 from dither.files.frames import frame
 from dither.files.identifiers import identity
 from dither.files.inference import Proposal, propose_schema
@@ -43,6 +43,7 @@ __all__ = [
     "literal",
     "load_table",
     "normalised",
+    "notepad",
     "print_csv",
     "private_folder",
     "propose_schema",

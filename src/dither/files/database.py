@@ -4,8 +4,10 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
+from uuid import uuid4
 
 import duckdb
 
@@ -62,20 +64,56 @@ def connect(
     DuckDB can write to any path that it can read, so only SQL that Dither generated may be run on it.
     Times that carry an offset are read as clocks show them in `timezone`; others are taken as written.
     """
+    with _open(_memory(), scratch, readable, timezone, threads) as connection, _interruptible():
+        yield connection
+
+
+@contextmanager
+def notepad() -> Iterator[Connection]:
+    """An empty database for light work on public values, as `connect()` gives, but ten times quicker to open.
+
+    All of a process's notepads share one engine, which has no threads of its own and can reach no file.
+    """
+    name, engine = f"notepad_{uuid4().hex}", partial(_engine, os.getpid(), _memory())
+    attach = f"ATTACH ':memory:' AS {name}; USE {name}"
+    try:
+        connection = engine().cursor().execute(attach)
+    except duckdb.FatalException:  # an earlier fault inside DuckDB has put the engine out of use
+        _engine.cache_clear()
+        connection = engine().cursor().execute(attach)
+    with connection, _interruptible():
+        try:
+            yield connection
+        finally:
+            with suppress(duckdb.Error):
+                connection.execute(f"USE memory; DETACH {name}")
+
+
+@cache
+def _engine(process: int, memory: str) -> Connection:
+    return _open(memory, None, (), None, 1)
+
+
+def _memory() -> str:
+    return os.environ.get(_MEMORY_SETTING, "1GB")
+
+
+def _open(
+    memory: str, scratch: Path | None, readable: Iterable[Path], timezone: str | None, threads: int
+) -> Connection:
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     )
-    memory = os.environ.get(_MEMORY_SETTING, "1GB")
     try:
         connection.execute(f"SET memory_limit = {literal(memory)}")
     except duckdb.Error:
         raise InputError(f"{_MEMORY_SETTING} is {memory!r}. Set it to a size such as 4GB.") from None
     # Each thread needs working memory of its own, so on a large machine the limit decides their number.
-    connection.execute(
+    return connection.execute(
         f"""
         SET threads = {min(os.cpu_count() or 1, threads)};
-        SET TimeZone = {literal(timezone or "UTC")};
-        SET Calendar = 'gregorian';
+        SET GLOBAL TimeZone = {literal(timezone or "UTC")};
+        SET GLOBAL Calendar = 'gregorian';
         SET enable_progress_bar = false;
         SET temp_directory = {literal(scratch / "spill" if scratch else "")};
         SET allowed_directories = {_allowed([scratch] if scratch else [])};
@@ -84,13 +122,16 @@ def connect(
         SET lock_configuration = true;
         """
     )
-    with connection:
-        try:
-            yield connection
-        except RuntimeError as error:
-            if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
-                raise KeyboardInterrupt from None
-            raise
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _allowed(paths: Iterable[Path]) -> str:

@@ -147,7 +147,8 @@ class Meter:
 
     @staticmethod
     def threshold(shares: tuple[int, ...], distribution: Distribution, delta: Fraction) -> int:
-        return max(share + distribution.tail(float(delta / t)) for t, share in enumerate(shares, start=1))
+        chance = float(delta)
+        return max(share + distribution.tail(chance / t) for t, share in enumerate(shares, start=1))
 
     def choose(self, scores: Scores, amount: Fraction, purpose: str) -> int:
         """The exponential mechanism: an index, likelier the higher its score.

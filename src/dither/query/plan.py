@@ -14,7 +14,7 @@ from sqlglot.errors import SqlglotError
 
 from dither.accounting import Loss, show
 from dither.errors import InputError
-from dither.files import connect
+from dither.files import notepad
 from dither.mechanisms import Meter
 from dither.query import regime, splitting
 from dither.query.aggregates import asks_of
@@ -70,7 +70,7 @@ class QueryPlan(Plan):
             audience = (
                 (section.audience, self.min_audience) if section.audience and self.min_audience else None
             )
-            with connect() as connection:
+            with notepad() as connection:
                 for statement in section.statements:
                     answers[statement.name], columns = build_answer(connection, statement, measured, audience)
                     for column in columns:
@@ -170,7 +170,7 @@ def _compile(
     if len({name.casefold() for name in names}) < len(names):
         raise InputError("Two statements have the same name. Give each its own `-- name: ...` comment.")
     statements = []
-    with connect() as connection:
+    with notepad() as connection:
         for name, (_, tree) in zip(names, trees, strict=True):
             try:
                 statements.append(compile_statement(warehouse.spec, connection, name, tree))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dither.files import Note, connect, literal, scratch_folder
 from dither.files.database import file_literal
+from dither.relational.engines import one_machine_only
 from dither.relational.ownership import Loader
 from dither.relational.private import table_sql
 from dither.relational.warehouse import Reads, Warehouse
@@ -22,6 +23,8 @@ def _file(warehouse: Warehouse, folder: Path, table: str) -> Path:
 
 def take_snapshot(warehouse: Warehouse, folder: Path) -> list[Note]:
     """Write every table into `folder`, which must be private and on the disk of the warehouse's work."""
+    if warehouse.on_spark:
+        raise one_machine_only()
     warehouse.require_one_role_for_each_file()
     tables = warehouse.spec.tables
     with warehouse._loader({name: list(table.columns) for name, table in tables.items()}) as loader:
@@ -35,6 +38,11 @@ def take_snapshot(warehouse: Warehouse, folder: Path) -> list[Note]:
 @dataclass(frozen=True)
 class Snapshot(Warehouse):
     """Its `folder` is the one that `take_snapshot` filled."""
+
+    @property
+    def on_spark(self) -> bool:
+        """Spark would go back to the raw tables, and check them for each request."""
+        return False
 
     def in_memory(self, reads: Reads) -> bool:
         return False

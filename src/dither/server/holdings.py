@@ -34,7 +34,7 @@ class Loaded:
 
 def _tables(spec: ProjectSpec) -> object:
     """All that decides what a snapshot holds."""
-    return spec.tables, spec.unit.terms, spec.unit.timezone
+    return spec.tables, spec.unit.terms, spec.unit.timezone, spec.engine.name
 
 
 class Holdings:
