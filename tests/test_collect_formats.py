@@ -111,7 +111,8 @@ def test_a_stored_client_keeps_its_answer_and_its_count(home):
 
 def add_up_again(home):
     collection = Collection.read(home / "split.toml")
-    batches.add_up(collection, "a", [home / "a.shares"], home / "b.roster", home / "a.state", home / "again")
+    rosters = [home / "a.roster", home / "b.roster"]
+    batches.add_up(collection, "a", [home / "a.shares"], rosters, home / "a.state", home / "again")
 
 
 def test_stored_shares_sums_and_used_ids(home):

@@ -166,25 +166,21 @@ def test_a_shuffler_hides_order_and_ids_and_uses_no_report_twice(tmp_path, monke
             shuffle(lines, "again")
 
 
-def summed(folder, collection, shares):
+def listed(folder, collection, shares):
     for side, lines in zip("ab", shares, strict=True):
-        batches.roster(
-            collection,
-            side,
-            [written(folder / side, lines)],
-            folder / f"{side}.used",
-            folder / f"{side}.roster",
-        )
-    for side, other in ("ab", "ba"):
-        batches.add_up(
-            collection,
-            side,
-            [folder / side],
-            folder / f"{other}.roster",
-            folder / f"{side}.used",
-            folder / f"{side}.sum",
-        )
-    return [folder / "a.sum", folder / "b.sum"]
+        inbox = [written(folder / side, lines)]
+        batches.roster(collection, side, inbox, folder / f"{side}.used", folder / f"{side}.roster")
+
+
+def added(folder, collection, side, rosters="ab", name="sum"):
+    paths, output = [folder / f"{each}.roster" for each in rosters], folder / f"{side}.{name}"
+    batches.add_up(collection, side, [folder / side], paths, folder / f"{side}.used", output)
+    return output
+
+
+def summed(folder, collection, shares):
+    listed(folder, collection, shares)
+    return [added(folder, collection, side) for side in "ab"]
 
 
 @pytest.mark.parametrize("method", ["response", "hashing"])
@@ -200,9 +196,21 @@ def test_two_aggregators_add_up_the_shares_that_both_hold(tmp_path, method):
     with pytest.raises(InputError, match="not an aggregator's sum"):
         estimate(collection, tmp_path / "a")
     with pytest.raises(BudgetError, match="55 used in an earlier batch"):
-        batches.add_up(
-            collection, "b", [tmp_path / "b"], tmp_path / "a.roster", tmp_path / "b.used", tmp_path / "again"
-        )
+        added(tmp_path, collection, "b", name="again")
+
+
+def test_the_sums_fit_though_an_inbox_changes_after_its_roster(tmp_path):
+    collection = made(trust="two-aggregator", min_batch=50)
+    first, second = reports(tmp_path, collection)
+    listed(tmp_path, collection, [first[:90], second])
+    written(tmp_path / "a", first[1:])
+    with pytest.raises(InputError, match="1 shares on both rosters are not in these files"):
+        added(tmp_path, collection, "a")
+    written(tmp_path / "a", first)
+    with pytest.raises(InputError, match="Give --roster twice"):
+        added(tmp_path, collection, "a", rosters="b")
+    sums = [added(tmp_path, collection, side) for side in "ab"]
+    assert sum(counts(estimate(collection, sums)).values()) == 90
 
 
 @pytest.mark.parametrize("value", ["a", "b"])
@@ -305,8 +313,9 @@ def test_the_commands_of_a_shuffler_and_of_two_aggregators(run):
     run("encode p.toml --file t.csv --column age --row-unit --state p -o a -o b")
     for side in "ab":
         run(f"roster p.toml {side} --side {side} --state {side}.used -o {side}.roster")
-    for side, other in ("ab", "ba"):
-        run(f"sum p.toml {side} --side {side} --roster {other}.roster --state {side}.used -o {side}.sum")
+    both = "--roster b.roster --roster a.roster"
+    for side in "ab":
+        run(f"sum p.toml {side} --side {side} {both} --state {side}.used -o {side}.sum")
     (row,) = json.loads(run("estimate p.toml a.sum b.sum --json"))["estimates"]
     assert row["estimate"] == pytest.approx(14.5, abs=1.5)
 

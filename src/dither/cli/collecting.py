@@ -270,20 +270,21 @@ def add_up(
     collection: Spec,
     files: Files,
     side: Which,
-    theirs: Annotated[Path, _file("The other aggregator's roster.", "--roster")],
+    rosters: Annotated[list[Path], _file("Give it twice, for each aggregator's roster.", "--roster")],
     state: Used,
     output: Annotated[Path, _file("This side's sum, for the server.")],
     as_json: Json = False,
 ) -> None:
-    """As an aggregator: add up the same files as for its roster, where the other side has them too.
+    """As an aggregator: add up the shares that are on both rosters.
 
-    Example: dither collect sum browser.toml inbox --side a --roster b.roster --state a.state -o a.sum
+    Example: dither collect sum browser.toml inbox --side a --roster a.roster --roster b.roster --state a.state -o a.sum
     """
     from dither.cli import collecting_server as server
     from dither.collect import batches
 
     inputs, used, target = server.batch_paths(collection, files, state, output)
-    taken = batches.add_up(_read(collection), side.value, inputs, theirs.expanduser(), used, target)
+    listed = [path.expanduser() for path in rosters]
+    taken = batches.add_up(_read(collection), side.value, inputs, listed, used, target)
     server.report(taken, output, as_json)
 
 

@@ -71,14 +71,24 @@ def roster(collection: Collection, side: Side, files: Sequence[Path], state: Pat
 
 
 def add_up(
-    collection: Collection, side: Side, files: Sequence[Path], theirs: Path, state: Path, output: Path
+    collection: Collection,
+    side: Side,
+    files: Sequence[Path],
+    rosters: Sequence[Path],
+    state: Path,
+    output: Path,
 ) -> Intake:
-    """Write the sum of the shares that are on the other aggregator's roster too."""
+    """Write the sum of exactly the shares on both rosters, so that it fits the other's whatever has come since."""
     _require(collection, "two-aggregator")
-    method, listed = collection._method, (_ROSTERS["b" if side == "a" else "a"], theirs)
+    method = collection._method
     totals, batch = np.zeros(method.cells, np.uint32), np.zeros(wire.ID, np.uint8)
     step = max(1, (1 << 21) // method.cells)
-    with _batch(collection, _SHARES[side], files, state, output, listed) as (taken, draft):
+    with _batch(collection, _SHARES[side], files, state, output, rosters) as (taken, draft):
+        if lacking := taken.agreed - taken.accepted:
+            raise InputError(
+                f"{lacking:,} shares on both rosters are not in these files, or were in an earlier batch, so the "
+                "two sums would not fit. Nothing was used up. Give all the files that the roster was made from."
+            )
         if taken.accepted > (most := (2**31 - 1) // method.reach):
             raise InputError(
                 f"A sum can hold at most {most:,} of these reports. Add them up in several batches."
@@ -106,12 +116,12 @@ def _batch(
     files: Sequence[Path],
     state: Path,
     output: Path,
-    listed: tuple[wire.Kind, Path] | None = None,
+    rosters: Sequence[Path] = (),
 ) -> Iterator[tuple[Intake, Path]]:
     with holding(state, collection, kind) as used, intake(collection, kind) as taken:
         if output.exists():
             raise InputError(f"{output} exists, and a batch cannot be made again. Choose another name.")
-        taken.take(files, used.ids(), listed)
+        taken.take(files, used.ids(), rosters)
         require_crowd(collection, taken.accepted, taken.rejected)
         with replacing(output) as draft:
             yield taken, draft

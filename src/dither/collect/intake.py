@@ -20,7 +20,9 @@ from dither.errors import InputError
 from dither.files import Connection, connect
 from dither.noise import Source
 
-_USED, _LISTED = -1, -2  # in place of a record's place, for an id that comes from elsewhere
+# In place of a record's place, for an id that comes from elsewhere.
+_USED = -1
+_LISTED: dict[wire.Kind, int] = {"roster-a": -2, "roster-b": -3}
 _WAITING = 1 << 17  # ids that are handed to DuckDB at once
 
 
@@ -32,6 +34,7 @@ class Intake:
     ) -> None:
         self.collection, self.kind, self.accepted = collection, kind, 0
         self.rejected: Counter[str] = Counter()
+        self.agreed = 0  # ids on both rosters
         self._connection, self._spool, self._count = connection, spool, 0
         method = collection._method
         shared = {"share-a": shares.SEED, "share-b": shares.WORD * method.cells}
@@ -42,10 +45,8 @@ class Intake:
         self._held = 0
         connection.execute("CREATE TABLE ids (a UBIGINT, b UBIGINT, place BIGINT)")
 
-    def take(
-        self, files: Sequence[Path], used: Iterable[Rows] = (), roster: tuple[wire.Kind, Path] | None = None
-    ) -> None:
-        """Leaves out the ids that an earlier batch `used`, and those that are not on the `roster`."""
+    def take(self, files: Sequence[Path], used: Iterable[Rows] = (), rosters: Sequence[Path] = ()) -> None:
+        """Leaves out the ids that an earlier batch `used`, and those that are not on both `rosters`."""
         reader = Reader(self.collection, self.kind, self._width - wire.ID, self.rejected)
         for records in (block for file in files for block in reader.records(file)):
             if self._whole and not (fits := self.collection._method.possible(records[:, wire.ID :])).all():
@@ -56,10 +57,21 @@ class Intake:
             self._count += len(records)
         for ids in used:
             self._note(ids, np.full(len(ids), _USED))
-        for ids in Reader(self.collection, roster[0], 0, Counter()).records(roster[1]) if roster else ():
-            self._note(ids, np.full(len(ids), _LISTED))
+        for kind in _LISTED if rosters else ():
+            self._list(kind, rosters)
         self._hand_over()
-        self._settle(bool(roster))
+        self._settle(bool(rosters))
+
+    def _list(self, kind: wire.Kind, rosters: Sequence[Path]) -> None:
+        reader, count = Reader(self.collection, kind, 0, Counter()), 0
+        for ids in (block for file in rosters for block in reader.records(file)):
+            self._note(ids, np.full(len(ids), _LISTED[kind]))
+            count += len(ids)
+        if not count:
+            raise InputError(
+                f"Aggregator {kind[-1]}'s roster for this collection is missing, and both sides must add up the "
+                "same shares. Give --roster twice, with one file from each side."
+            )
 
     def _note(self, ids: Rows, places: NDArray[np.int64]) -> None:
         self._waiting.append((hashed(np.ascontiguousarray(ids).view(np.uint64) ^ self._secret, 0), places))
@@ -81,14 +93,18 @@ class Intake:
         self._connection.unregister("block")
 
     def _settle(self, listed_only: bool) -> None:
+        on_both = " AND ".join(f"bool_or(place = {mark})" for mark in _LISTED.values())
+        if listed_only:
+            counted = f"SELECT count(*) FROM (SELECT 1 FROM ids GROUP BY a, b HAVING {on_both})"
+            [(self.agreed,)] = self._connection.execute(counted).fetchall()
         self._connection.execute(
             f"""
             CREATE TABLE dropped AS SELECT place, CASE
                 WHEN place > first THEN 'repeated' WHEN used THEN 'used in an earlier batch'
-                ELSE 'not held by the other aggregator' END AS reason
+                ELSE 'not on both rosters' END AS reason
             FROM ids JOIN (
                 SELECT a, b, min(CASE WHEN place >= 0 THEN place END) AS first, bool_or(place = {_USED}) AS used,
-                    NOT {listed_only} OR bool_or(place = {_LISTED}) AS listed
+                    NOT {listed_only} OR ({on_both}) AS listed
                 FROM ids GROUP BY a, b HAVING count(*) > 1 OR {listed_only}
             ) USING (a, b)
             WHERE place >= 0 AND (place > first OR used OR NOT listed) ORDER BY place;
