@@ -23,6 +23,7 @@ from dither.client import new_collection
 from dither.client.sending import send
 from dither.collect import batches, estimate, intake
 from dither.collect.labelling import collection_label
+from dither.collect.used import Used
 from dither.noise import SeededSource
 from dither.report import label_html, label_text
 
@@ -119,6 +120,12 @@ def test_files_as_people_save_them(tmp_path, name):
     assert counts(found) == {"a": 60, "b": 30, None: 10} and not found.label.collection.rejected
 
 
+def test_an_estimate_of_zero_has_no_sign(tmp_path):
+    collection = made()
+    found = estimate(collection, written(tmp_path / "r.txt", reports(tmp_path, collection, ["a"])[0]))
+    assert [str(row["estimate"]) for row in found.to_dicts()] == ["1.0", "0.0", "0.0"]
+
+
 def test_memory_does_not_grow_with_the_files(tmp_path, monkeypatch):
     """Repeats are still found across blocks. DuckDB's own memory is held to its limit, and is not traced here."""
     monkeypatch.setattr(intake, "_WAITING", 5000)
@@ -164,6 +171,16 @@ def test_a_shuffler_hides_order_and_ids_and_uses_no_report_twice(tmp_path, monke
         (tmp_path / "used").write_bytes(damaged)
         with pytest.raises(LedgerError, match="is damaged"):
             shuffle(lines, "again")
+
+
+def test_no_batch_is_beside_its_output_before_its_ids_are_on_disk(tmp_path, monkeypatch):
+    """A kill would leave it there, and the next batch would overlap it."""
+    collection, outbox, seen = made(trust="shuffle", min_batch=50), tmp_path / "outbox", []
+    inbox = [written(tmp_path / "inbox", reports(tmp_path, collection)[0])]
+    outbox.mkdir()
+    monkeypatch.setattr(Used, "add", lambda *_: seen.extend(file.read_bytes() for file in outbox.iterdir()))
+    batches.shuffle(collection, inbox, tmp_path / "used", outbox / "batch", SeededSource(1))
+    assert b"".join(seen) == bytes((outbox / "batch").stat().st_size)
 
 
 def listed(folder, collection, shares):
@@ -276,6 +293,7 @@ def test_from_a_new_collection_to_its_estimates_and_label(run):
     assert "epsilon 30" in run("new c.toml --values cat,=dog() --epsilon 30")
     encode = "encode c.toml --file t.csv --column pet --unit who --state s"
     assert "something other than reports" in run(f"{encode} -o {written(Path('notes'), [b'mine'])}", 2)
+    assert "this command's inputs" in run(f"{encode} -o s.draft", 2)
     assert "is not one" in run(f"{encode} -o {os.devnull}", 2)
     assert "Cannot write" in run(f"{encode} -o nowhere/r.txt", 2)
     assert "1,500 were past their unit's cap" in run(f"{encode} -o r.txt")
@@ -311,6 +329,9 @@ def test_the_commands_of_a_shuffler_and_of_two_aggregators(run):
     assert "Give -o twice" in run("encode p.toml --file t.csv --column age --row-unit --state p -o a", 2)
     assert "Give -o twice" in run("encode p.toml 7 --state mine", 2)
     run("encode p.toml --file t.csv --column age --row-unit --state p -o a -o b")
+    assert "other than shares for aggregator A" in run("encode p.toml 7 --state mine -o b -o a", 2)
+    assert "other than reports" in run("encode s.toml cat --state mine -o batch", 2)
+    assert not Path("mine").exists()
     for side in "ab":
         run(f"roster p.toml {side} --side {side} --state {side}.used -o {side}.roster")
     both = "--roster b.roster --roster a.roster"

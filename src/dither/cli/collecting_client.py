@@ -8,16 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from dither.client import Collection
+from dither.client import Collection, wire
 from dither.client.sending import Sent, send
+from dither.client.state import files_of
 from dither.errors import InputError, ReleaseError
 from dither.noise import BulkSource, Source
 from dither.spec import Layout
 
+_HOLDS = {"report": "reports", "share-a": "shares for aggregator A", "share-b": "shares for aggregator B"}
+
 
 def encode_value(spec: Path, state: Path, value: str | None, outputs: Sequence[Path]) -> None:
     collection = Collection.read(spec)
-    targets = _targets(collection, outputs, [spec, state])
+    targets = _targets(collection, outputs, [spec, *files_of(state)])
     _deliver(lambda: send(collection, state.expanduser(), Source(), "client", [value]), targets)
 
 
@@ -36,7 +39,7 @@ def encode_file(
 
     collection = Collection.read(spec)
     method = collection._method
-    targets = _targets(collection, outputs, [spec, state, file])
+    targets = _targets(collection, outputs, [spec, file, *files_of(state)])
     numbers = [column] * (method.domain == "number")
     wanted = [column, *filter(None, [unit])]
     table = read_columns(file, wanted, layout, tell_steward, numbers=numbers, spelled=True, unit=unit)
@@ -66,7 +69,8 @@ def _targets(collection: Collection, outputs: Sequence[Path], kept: Sequence[Pat
             raise InputError("Give -o only once.")
     elif len(targets) != 2 or targets[0].resolve() == targets[1].resolve():
         raise InputError("Give -o twice: a file for aggregator A, and then another for B.")
-    for path in targets:
+    kinds = ["share-a", "share-b"] if collection.trust == "two-aggregator" else ["report"]
+    for path, kind in zip(targets, kinds, strict=False):
         if any(path.resolve() == own.expanduser().resolve() for own in kept):
             raise InputError(f"{path} is one of this command's inputs. Write somewhere else.")
         if path.suffix.lower() == ".gz" or (path.exists() and not path.is_file()):
@@ -76,8 +80,9 @@ def _targets(collection: Collection, outputs: Sequence[Path], kept: Sequence[Pat
             raise InputError(f"Cannot write {path}. Check that its folder exists and is writable.")
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as file:
-                if not file.read(16).removeprefix(b"\xef\xbb\xbf").startswith(b"dither:"):
-                    raise InputError(f"{path} holds something other than reports. Name another file.")
+                start = file.read(32).removeprefix(b"\xef\xbb\xbf")
+            if not start.startswith(f"dither:{wire.VERSION}:{kind}:".encode()):
+                raise InputError(f"{path} holds something other than {_HOLDS[kind]}. Name another file.")
     return targets
 
 

@@ -70,10 +70,16 @@ def read(path: Path, collection: Collection, holder: Holder | None = None) -> di
     return accounts
 
 
+def files_of(path: Path) -> tuple[Path, Path, Path]:
+    """The state itself, its lock and its draft."""
+    target = Path(os.path.realpath(path.expanduser()))
+    return target, Path(f"{target}.lock"), Path(f"{target}.draft")
+
+
 @contextmanager
 def changing(path: Path, collection: Collection, holder: Holder) -> Iterator[dict[str, Account]]:
     """The accounts, with other processes kept out. Once the block ends without an error, they are on disk."""
-    target = Path(os.path.realpath(path))
+    target, lock, draft = files_of(path)
     try:
         if target.is_dir():
             raise InputError(f"{path} is a folder. Name a file for the state.")
@@ -81,7 +87,7 @@ def changing(path: Path, collection: Collection, holder: Holder) -> Iterator[dic
             raise InputError(
                 f"The folder {target.parent} does not exist. Create it, or keep the state elsewhere."
             )
-        with FileLock(target.with_name(f"{target.name}.lock"), mode=0o600):
+        with FileLock(lock, mode=0o600):
             accounts = read(path, collection, holder)
             yield accounts
             stored = {
@@ -91,7 +97,7 @@ def changing(path: Path, collection: Collection, holder: Holder) -> Iterator[dic
                 "holder": holder,
             }
             stored["clients"] = {name: vars(account) for name, account in accounts.items()}
-            _replace(target, json.dumps(stored | {"check": _check(stored)}).encode() + b"\n")
+            _replace(target, draft, json.dumps(stored | {"check": _check(stored)}).encode() + b"\n")
     except OSError as error:
         raise InputError(
             f"Cannot write the state {path}: {error.strerror}. Nothing was sent. "
@@ -103,8 +109,7 @@ def _check(stored: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(stored, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def _replace(target: Path, content: bytes) -> None:
-    draft = target.with_name(f"{target.name}.draft")
+def _replace(target: Path, draft: Path, content: bytes) -> None:
     try:
         draft.unlink(missing_ok=True)
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

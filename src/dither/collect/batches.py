@@ -1,15 +1,18 @@
 """The parties that hide each report in a crowd: a shuffler, or two aggregators.
 
 Privacy. What leaves is a function of the unordered payloads of at least `min_batch` reports, none of which is in
-another batch. That is what `accounting.shuffling` assumes. The ids are on disk before the batch appears.
+another batch. That is what `accounting.shuffling` assumes. The ids are on disk before any of the batch leaves
+the temporary folder.
 """
 
 import json
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import IO, Annotated, Literal
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -28,6 +31,7 @@ Side = Literal["a", "b"]
 _SHARES: dict[Side, wire.Kind] = {"a": "share-a", "b": "share-b"}
 _ROSTERS: dict[Side, wire.Kind] = {"a": "roster-a", "b": "roster-b"}
 _MAX_SUM = 2_000_000  # bytes
+_BLOCK = 1 << 20
 
 
 class Sum(Section):
@@ -46,7 +50,7 @@ def shuffle(
 ) -> Intake:
     """Write the payloads alone, in a random order and under new ids."""
     _require(collection, "shuffle")
-    with _batch(collection, "report", files, state, output) as (taken, draft), draft.open("wb") as file:
+    with _batch(collection, "report", files, state, output) as (taken, file):
         for payloads in taken.shuffled(source):
             file.write(
                 wire.lines(collection, "shuffled", uniform_rows(source, len(payloads), wire.ID), payloads)
@@ -83,7 +87,7 @@ def add_up(
     method = collection._method
     totals, batch = np.zeros(method.cells, np.uint32), np.zeros(wire.ID, np.uint8)
     step = max(1, (1 << 21) // method.cells)
-    with _batch(collection, _SHARES[side], files, state, output, rosters) as (taken, draft):
+    with _batch(collection, _SHARES[side], files, state, output, rosters) as (taken, file):
         if lacking := taken.agreed - taken.accepted:
             raise InputError(
                 f"{lacking:,} shares on both rosters are not in these files, or were in an earlier batch, so the "
@@ -105,7 +109,7 @@ def add_up(
             batch=batch.tobytes().hex(),
             totals=totals.tolist(),
         )
-        draft.write_text(found.model_dump_json() + "\n", encoding="utf-8")
+        file.write(found.model_dump_json().encode() + b"\n")
     return taken
 
 
@@ -117,15 +121,24 @@ def _batch(
     state: Path,
     output: Path,
     rosters: Sequence[Path] = (),
-) -> Iterator[tuple[Intake, Path]]:
+) -> Iterator[tuple[Intake, IO[bytes]]]:
     with holding(state, collection, kind) as used, intake(collection, kind) as taken:
         if output.exists():
             raise InputError(f"{output} exists, and a batch cannot be made again. Choose another name.")
         taken.take(files, used.ids(), rosters)
         require_crowd(collection, taken.accepted, taken.rejected)
-        with replacing(output) as draft:
-            yield taken, draft
-            used.add(ids for ids, _ in taken.records())
+        with tempfile.TemporaryFile() as staged:
+            yield taken, staged
+            size = staged.tell()
+            staged.seek(0)
+            with replacing(output) as draft, draft.open("wb") as file:
+                for start in range(
+                    0, size, _BLOCK
+                ):  # takes the room first, so that a full disk uses nothing up
+                    file.write(bytes(min(_BLOCK, size - start)))
+                file.seek(0)
+                used.add(ids for ids, _ in taken.records())
+                shutil.copyfileobj(staged, file)
 
 
 def _require(collection: Collection, trust: str) -> None:

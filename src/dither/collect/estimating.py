@@ -123,10 +123,11 @@ def from_tally(
         columns = [best, np.minimum(least, best), np.maximum(most, best)]
         notes.append("Estimates were moved to the nearest that are possible, so they are no longer unbiased.")
     named = column_of([value or "" for value in values], "text", [value is None for value in values])
+    rounded = np.round(columns, 12 if isinstance(method, Mean) else 2) + 0.0  # which turns -0.0 into 0.0
     table = Table(
         ("value", "estimate", "estimate_low", "estimate_high"),
         ("text", "number", "number", "number"),
-        (named, *(column_of(np.round(c, 12 if isinstance(method, Mean) else 2), "number") for c in columns)),
+        (named, *(column_of(column, "number") for column in rounded)),
     )
     margin = float(np.median(margins)) if values else None
     return Estimates(collection_label(collection, reports, rejected, margin, notes), table)

@@ -196,6 +196,7 @@ def _not_protected(collection: Collection, local_total: Loss) -> list[str]:
     items = [
         "That a client takes part, how often it reports and when, and whatever the network shows, such as its address.",
         "The client's own state. Whoever deletes it, or restores an older copy, lets the client spend again.",
+        "A client that lets the server replace its code or this collection, and so ask for less noise.",
         "Patterns that hold across many clients: they are the point of the collection.",
         "What the same person reveals in other collections.",
     ]
