@@ -4,6 +4,7 @@ import sys
 
 import attributing
 import auditing
+import clusters
 import collecting
 import hierarchies
 import intervals
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "audit": auditing.main,
     "page-views": page_views.main,
     "scale": page_views.scale,
+    "spark": clusters.main,
     "real-queries": real_queries.main,
     "intervals": intervals.main,
     "hierarchies": hierarchies.main,

@@ -1,12 +1,7 @@
-"""The Spark engine, in local mode with one session, against the DuckDB engine on the same files.
-
-Each pass over the data is a Spark job, so only some fixture queries run from end to end by default.
-With DITHER_SPARK=all, every one does.
-"""
+"""The Spark engine, in local mode with one session, against the DuckDB engine on the same files."""
 
 import os
-import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
@@ -20,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 from support import ExactMeter, Shop, edit, make_shop, project_of, spent
+from test_engines import moved_to_spark
 from test_query_privacy import EVERY_FUNCTION, EXTRA, add_hostile_unit
 from test_sql_semantics import QUERIES
 
@@ -27,8 +23,6 @@ import dither
 from dither import InputError, ReleaseError
 from dither.accounting import Loss
 from dither.audit.replay import Recording, _plain
-from dither.experimental import custom_plan
-from dither.files import Address
 from dither.mechanisms import Meter
 from dither.noise import SeededSource
 from dither.noise.keyed import KeyedSource
@@ -36,7 +30,8 @@ from dither.query.aggregates import asks_of
 from dither.relational import Cells, Divisible, Grouped, Guess, Records
 from dither.relational.spark import loading, piles, records, scanning, session
 from dither.relational.spark.grouped import ScatteredGrouped
-from dither.spec import Days, EngineSpec, parse_project
+from dither.relational.spark.keys import _sift, addressed
+from dither.spec import Days, EngineSpec
 
 pytestmark = [
     pytest.mark.xdist_group("spark"),
@@ -66,7 +61,6 @@ ENGINE = EngineSpec(
 
 
 FIXTURES = QUERIES + EXTRA
-WHOLE = range(len(FIXTURES)) if os.environ.get("DITHER_SPARK") == "all" else [23, 31]
 
 
 @pytest.fixture(scope="module")
@@ -83,11 +77,6 @@ def spark():
 
 def on_spark(warehouse):
     return replace(warehouse, spec=warehouse.spec.model_copy(update={"engine": ENGINE}))
-
-
-def moved_to_spark(project):
-    edit(project, lambda document: document.update(engine={"name": "spark"}))
-    return project
 
 
 def outcome(plan, data):
@@ -119,26 +108,21 @@ def both(spark, tmp_path_factory):
 # The engines agree
 
 
-def test_every_fixture_gives_each_unit_the_same_rows(both):
-    """All that a query measures is a function of these."""
-    project, here, there = both
-    every = ", ".join(f"COUNT(DISTINCT {text}) AS a{i}" for i, text in enumerate(EVERY_FUNCTION.split(";")))
-    sqls = []
-    for text in [*FIXTURES, f"SELECT {every} FROM orders"]:
-        (section,) = project.query(text, epsilon=1)._plan.sections
-        columns = ["owner", *(each.sql for each in [*section.keys, *asks_of(section.needs)])]
-        sqls.append(f"SELECT {', '.join(columns)} FROM ({section.rows.sql})")
-
-    def rows(data):
-        return [Counter(map(repr, data._connection.execute(sql).fetchall())) for sql in sqls]
-
-    one, other = there.data._each(rows).collect()
-    assert one[0] and other[0]
-    for sql, whole, first, second in zip(sqls, rows(here.data), one, other, strict=True):
-        assert first + second == whole, sql
+def test_every_function_gives_keys_that_survive_the_shuffle(both):
+    """Two keys of one unit that merged on the way would pass its sensitivity, and one that raised would show it."""
+    project, here, _ = both
+    for text in ["amount", "note", "day", "placed", "items", *EVERY_FUNCTION.split(";")]:
+        (section,) = project.query(
+            f"SELECT {text} AS k, COUNT(*) FROM orders GROUP BY 1", epsilon=1
+        )._plan.sections
+        grouped = here.data.grouped(section.rows.sql, [section.keys[0].sql], 1, [])
+        found, weights = grouped.candidates(None, 500, 2)._gathered()
+        ((_, part),) = addressed(here._connection, found, weights, 1)
+        arrived, added = _sift(b"", lambda _, each: (np.arange(each.size), each), (0, [part]))
+        assert (repr(arrived.rows()), added.tolist()) == (repr(found.rows()), weights.tolist()), text
 
 
-@pytest.mark.parametrize("number", WHOLE)
+@pytest.mark.parametrize("number", range(len(FIXTURES)))
 def test_without_noise_answers_are_equal_to_the_bit(both, number):
     project, here, there = both
     plan = project.query(FIXTURES[number], epsilon=1)
@@ -428,6 +412,18 @@ def test_a_partitioned_folder_with_split_sums_and_then_a_damaged_file(spark, tmp
     assert spent(project) == 10**5
 
 
+def test_the_steward_is_told_of_a_file_that_is_there_twice(spark, tmp_path):
+    """With rows as units, everybody in it would have half the protection."""
+    (tmp_path / "t").mkdir()
+    for name in "ab":
+        pd.DataFrame({"x": [1, 2]}).to_parquet(tmp_path / "t" / f"{name}.parquet")
+    warehouse = dither.init(tmp_path / "t", row_unit=True, epsilon=1, project=tmp_path)._gate().warehouse
+    with on_spark(warehouse).check(Divisible(t=["x"])) as checked:
+        assert checked.notes == [
+            ("a.parquet and b.parquet are identical, so any rows in them count twice.", True)
+        ]
+
+
 @pytest.mark.parametrize("unit", [None, "u"])
 def test_no_rows_gives_a_noisy_answer(spark, tmp_path, unit):
     frame = pd.DataFrame({"u": [1], "g": ["a"]})
@@ -435,63 +431,3 @@ def test_no_rows_gives_a_noisy_answer(spark, tmp_path, unit):
     frame[:0].to_parquet(tmp_path / "t.parquet")
     plan = project.query("SELECT g, COUNT(*) FROM t GROUP BY g", epsilon=1)
     assert plan.release(seed=0).to_dicts() == []
-
-
-# These need no Spark
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda project: custom_plan(project, lambda tables, meter: {"a": 1}, epsilon=1),
-        lambda project: project.hierarchy("t", levels="g", geography=pd.DataFrame({"g": ["a"]}), epsilon=1),
-    ],
-)
-def test_other_kinds_of_release_are_refused_before_the_charge(tmp_path, make):
-    project = moved_to_spark(project_of(tmp_path, {"g": ["a"]}))
-    with pytest.raises(InputError, match="queries, profiles and synthetic tables, and nothing else"):
-        make(project).release()
-    assert not spent(project)
-
-
-def test_what_is_missing_is_named_and_costs_nothing(tmp_path, monkeypatch):
-    project = moved_to_spark(project_of(tmp_path, {"x": [1]}))
-    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
-    with pytest.raises(InputError, match="apt install openjdk"):
-        session.require_java()
-    monkeypatch.setitem(sys.modules, "pyspark", None)
-    with pytest.raises(InputError, match=r"pip install 'dither\[spark\]'"):
-        project.query("SELECT COUNT(*) FROM t", epsilon=1).release()
-    with pytest.raises(InputError, match=r"pip install 'dither\[spark\]'"):
-        dither.init("s3a://bucket/t", row_unit=True, epsilon=1, project=tmp_path / "new")
-    assert not spent(project)
-    assert not (tmp_path / "new").exists()
-
-
-def test_bad_choices_of_engine_and_table(tmp_path):
-    (tmp_path / "t.csv").write_text("x\n1\n")
-    for source, engine, message in [
-        (tmp_path / "t.csv", "flink", "--engine: Input should be 'duckdb' or 'spark'"),
-        (tmp_path / "t.csv", "spark", "Save it as Parquet"),
-        ("catalog:sales.orders", "duckdb", "only Spark can read"),
-        ("s3a://key:secret@bucket/t", "spark", "cannot hold a password"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            dither.init(source, row_unit=True, epsilon=1, engine=engine, project=tmp_path / "new")
-
-
-def test_settings_and_addresses(tmp_path):
-    text = project_of(tmp_path, {"x": [1]})._file.text()
-    text += '[engine.settings]\nspark.executor.cores = 4\n"spark.speculation" = true\nspark.memory.fraction = 0.5\n'
-    assert parse_project(text).engine.settings == {
-        "spark.executor.cores": "4",
-        "spark.speculation": "true",
-        "spark.memory.fraction": "0.5",
-    }
-    names = {
-        "catalog:sales.`Big Orders`": "big_orders",
-        "s3a://b/Views/": "views",
-        "hdfs://h:1/a/views/*.parquet": "views",
-    }
-    assert {text: Address.parse(text).table_name for text in names} == names
-    assert not any(map(Address.parse, ["catalog.csv", "C://data/t.parquet", "data/catalog:x"]))

@@ -20,6 +20,7 @@ from dither.mechanisms import Meter
 from dither.noise import SeededSource
 from dither.query import Profile, QueryPlan, plan_query
 from dither.relational import Warehouse, sql
+from dither.relational.engines import on_this_machine
 from dither.relational.private import table_sql
 from dither.release import Outcome, Progress, Release
 from dither.spec import ProjectSpec, TableSpec
@@ -80,7 +81,7 @@ def _twin(spec: ProjectSpec, name: str, path: Path, titles: Sequence[str]) -> Pr
     columns = {title: real.columns[title] for title in titles if title in real.columns}
     twin = TableSpec(path=str(path), unit=real.id_column, row_unit=real.row_unit, columns=columns)
     public = {title: table for title, table in spec.tables.items() if table.public}
-    return spec.model_copy(update={"tables": {name: twin, **public}})
+    return on_this_machine(spec).model_copy(update={"tables": {name: twin, **public}})
 
 
 def _exact(connection: Connection, spec: ProjectSpec, plan: QueryPlan) -> dict[str, Rows]:

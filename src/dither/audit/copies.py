@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dither.files import Column, Table, column_of, scratch_folder, write_table
 from dither.ledger import LEDGER_FILE, Ledger
 from dither.relational import Reads, Warehouse
+from dither.relational.engines import on_this_machine
 from dither.release import Gate, Plan, Release
 from dither.spec import ProjectSpec
 from dither.spec.tables import Layout
@@ -102,7 +103,7 @@ class Copy:
 def scratch_release(plan: Plan, written: Warehouse, generator: np.random.Generator) -> Release:
     """A seeded release from a written copy, through the usual gate and a ledger made for it alone."""
     budget = type(written.spec.budget).model_validate({plan.cost.currency: 10**6, "delta": "0.5"})
-    spec = written.spec.model_copy(update={"budget": budget})
+    spec = on_this_machine(written.spec).model_copy(update={"budget": budget})
     with TemporaryDirectory(dir=written.folder) as name:
         state = Path(name)
         ledger = Ledger(state / LEDGER_FILE)

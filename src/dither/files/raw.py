@@ -151,10 +151,14 @@ def open_raw(
                 key for key, column in declared.items() if column.type in NUMERIC + TEMPORAL
             ]
             raw = _delimited(origin, layout, scratch, name, figures)
-    raw.notes += _twins(origin.found) + [
+    raw.notes += file_notes(origin)
+    return raw
+
+
+def file_notes(origin: Files) -> list[Note]:
+    return _twins(origin.found) + [
         Note(f"{file.name} is empty, and is passed over.") for file in origin.empty[:3]
     ]
-    return raw
 
 
 def part_of(

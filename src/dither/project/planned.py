@@ -63,6 +63,7 @@ class Plan:
         claim = gate.claim(self._plan)
         try:
             gate.admit(claim)
+            gate.warehouse.require_engine(self._plan.reads)
         except (BudgetError, InputError) as error:
             refusal = str(error)
         stored, left = None if fresh else gate.stored(self._plan), gate.account().balance(claim).left(claim)

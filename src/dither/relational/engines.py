@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dither.errors import InputError
 from dither.files import Address, Frame, Origin
 from dither.relational.spark.session import require_installed
-from dither.spec import EngineSpec
+from dither.spec import EngineSpec, ProjectSpec
 
 
 class Divisible(dict[str, Collection[str]]):
@@ -13,6 +13,11 @@ class Divisible(dict[str, Collection[str]]):
 
     Only these are lent data on Spark, so any other plan is refused before its charge.
     """
+
+
+def on_this_machine(spec: ProjectSpec) -> ProjectSpec:
+    """For many releases from a small copy, which lies where a cluster's workers may not see it."""
+    return spec.model_copy(update={"engine": spec.engine.model_copy(update={"name": "duckdb"})})
 
 
 def one_machine_only() -> InputError:

@@ -154,9 +154,17 @@ class Warehouse:
         with self._loader(public) as loader:
             return Table.from_sql(loader.connection, sql)
 
+    def _on_spark(self, reads: Reads) -> bool:
+        return self.on_spark and not all(self.spec.tables[name].public for name in reads)
+
+    def require_engine(self, reads: Reads) -> None:
+        if self._on_spark(reads) and not isinstance(reads, Divisible):
+            raise one_machine_only()
+
     @contextmanager
     def check(self, reads: Reads) -> Iterator[Checked]:
-        if self.on_spark and not all(self.spec.tables[name].public for name in reads):
+        self.require_engine(reads)
+        if self._on_spark(reads):
             with self._check_on_spark(reads) as checked:
                 yield checked
             return
@@ -168,8 +176,6 @@ class Warehouse:
 
     @contextmanager
     def _check_on_spark(self, reads: Reads) -> Iterator[Checked]:
-        if not isinstance(reads, Divisible):
-            raise one_machine_only()
         require_installed()
         from dither.relational.spark.data import spark_data
 

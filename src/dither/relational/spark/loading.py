@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dither.files import Address, Origin, quote
+from dither.files import Address, Files, Origin, quote
+from dither.files.raw import file_notes
 from dither.files.reading import Survey, cell_notes
 from dither.relational.ownership import Census, Loader
 from dither.relational.spark.dealing import Parcel, receive, whole_units
@@ -39,13 +40,15 @@ def load(
     """The notes go to `loader`. Once this returns, no file or DataFrame is read again."""
     scanned, counts = {}, {}
     for wanted in tables:
-        source = origins[wanted.name].name
+        origin = origins[wanted.name]
+        source = origin.name
         with before_charge(f"read {source}"), pinned(session):
-            found = chunks(cluster, scan(session, origins[wanted.name]), source, wanted)
+            found = chunks(cluster, scan(session, origin), source, wanted)
             blank = [Survey()] * len(wanted.titles)
             # Scanned again, a row could turn up in another chunk too, and as a unit it would count twice.
             scanned[wanted.name] = found = found.fixed() if wanted.table.row_unit else found.kept()
             surveys = _joined(found.map(lambda chunk: chunk[0]).collect(), blank)
+            loader.notes += file_notes(origin) if isinstance(origin, Files) else []
         loader.notes += cell_notes(source, wanted.table, wanted.titles, surveys)
         counts[wanted.name] = surveys[0].rows
     rows = sum(counts.values())

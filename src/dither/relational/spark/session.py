@@ -10,11 +10,11 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dither.errors import DitherError, InputError, ReleaseError
+from dither.errors import DitherError, InputError, ReleaseError, needing
 from dither.spec import EngineSpec
 
 if TYPE_CHECKING:
@@ -36,10 +36,9 @@ _turn = threading.RLock()
 
 
 def require_installed() -> None:
-    if not all(map(find_spec, ("pyspark", "pyarrow", "pandas"))):
-        raise InputError(
-            "This needs PySpark, which is not installed. Nothing was spent. Run: pip install 'dither[spark]'"
-        )
+    with needing("spark", "The Spark engine"), _quiet():
+        for name in ("pyspark", "pyarrow", "pandas"):
+            import_module(name)
 
 
 def require_java() -> None:
@@ -134,7 +133,7 @@ def before_charge(doing: str) -> Iterator[None]:
             raise InputError(ours[1]) from None
         reason = _reason(error)
         if "No module named" in reason:
-            reason += " Every worker needs: pip install 'dither[spark]'."
+            reason += " Install Dither, with its extra `spark`, on every worker."
         elif "TIMESTAMP(NANOS" in reason:
             reason += " Write the timestamps in microseconds."
         raise InputError(f"Spark cannot {doing}: {reason} Nothing was spent.") from None
