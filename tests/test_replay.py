@@ -95,7 +95,7 @@ def test_no_mechanism_can_bypass_the_replay():
         return {m.name for m in methods for node in ast.walk(m) if getattr(node, "attr", None) == attribute}
 
     assert users("__source") == {"__init__", "_draw", "public_generator"}
-    assert users("_draw") == {"_measure"}
+    assert users("_draw") == {"_measure", "prepay"}
     assert "Source()" not in inspect.getsource(Meter)
     assert product_classes(Mechanism) == {type(one).__name__ for one, _ in TOOLBOX}
 

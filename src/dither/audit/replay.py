@@ -66,14 +66,15 @@ class _Recorder(Meter):
 class _Replayer(_Recorder):
     def __init__(self, charge: Loss, seed: int, tape: list[_Call]) -> None:
         super().__init__(charge, seed)
-        self.tape, self.moved = tape, 0.0
+        self.tape, self.moved, self.draws = tape, 0.0, 0
         self.findings: list[Finding] = []
 
     def _draw(self, step: Step, private: Private, sample: Callable[[Source], Output]) -> Output:
-        where = f"Step {len(self.steps)} ({step.purpose})"
-        if len(self.steps) > len(self.tape):
+        self.draws += 1
+        where = f"Step {self.draws} ({step.purpose})"
+        if self.draws > len(self.tape):
             raise _Diverged(f"{where} is taken on only one of the two data sets.")
-        call = self.tape[len(self.steps) - 1]
+        call = self.tape[self.draws - 1]
         if changed := _differing(vars(call.step) | call.declared, vars(step) | _declared(private)):
             raise _Diverged(f"{where} depends on the data in its {changed}.")
         moved = private._moved(call.reading, private._reading())
@@ -109,7 +110,7 @@ class Recording:
         result = _run(self.plan, neighbour, meter)
         if isinstance(result, Finding):
             meter.findings.append(result)
-        elif (taken := len(meter.steps)) < len(self._tape):
+        elif (taken := meter.draws) < len(self._tape):
             skipped = f"Step {taken + 1} ({self._tape[taken].step.purpose})"
             meter.findings.append(
                 Finding("control flow", f"{skipped} is taken on only one of the two data sets.")

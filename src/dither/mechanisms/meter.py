@@ -63,6 +63,24 @@ def _sieve(
     return passed, noised[passed]
 
 
+class Prepaid:
+    """The draws of one mechanism that was paid for as a whole. It raises before making more than were paid for."""
+
+    def __init__(self, draw: Callable[..., Any], count: int, taken: int) -> None:
+        self.__draw, self.__count, self.__taken = draw, count, taken
+
+    @property
+    def taken(self) -> int:
+        return self.__taken
+
+    def draw(self, private: Private, sample: Callable[[noise.Source], Output]) -> Output:
+        if not 0 <= self.__taken < self.__count:
+            raise MeterError(f"the schedule was paid for {self.__count} steps, and has taken them")
+        self.__taken += 1
+        output: Output = self.__draw(private, sample)
+        return output
+
+
 class Meter:
     def __init__(self, charge: Loss, source: noise.Source) -> None:
         self._left = charge
@@ -193,6 +211,11 @@ class Meter:
     def _measure(self, step: Step, private: Private, sample: Callable[[noise.Source], Output]) -> Output:
         self.reserve(step)
         return self._draw(step, private, sample)
+
+    def prepay(self, step: Step, count: int, taken: int = 0) -> Prepaid:
+        """Pay once for a mechanism that draws `count` times. A resumed run has `taken` some of them already."""
+        self.reserve(step)
+        return Prepaid(partial(self._draw, step), count, taken)
 
     def reserve(self, step: Step) -> None:
         """Pay for a mechanism. Called by itself, this pays for one that a stream will run later."""

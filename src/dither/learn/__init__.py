@@ -1,0 +1,1 @@
+"""Private models. Importing this package imports no PyTorch; the modules that need it are imported by name."""

@@ -1,0 +1,109 @@
+"""Everything that imports PyTorch, which is slow to import, is tested here and by one worker."""
+
+import warnings
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from dither.accounting import Loss
+from dither.mechanisms import Meter
+from dither.mechanisms.training import RADIUS, SampledSteps, Sampling
+from dither.noise import SeededSource
+from dither.relational.examples import Examples
+
+torch = pytest.importorskip("torch")
+nn, cross_entropy = torch.nn, torch.nn.functional.cross_entropy
+
+from dither.learn.stepping import private_mean, private_step  # noqa: E402
+
+pytestmark = pytest.mark.xdist_group("torch")
+
+
+class Exact:
+    """Stands in for a schedule: every unit, and no noise."""
+
+    expected = 1
+
+    def __init__(self, seed=None):
+        self.seed = seed
+
+    def mean(self, summands):
+        self.total = summands._sum(np.arange(summands._units), self.seed)
+        return self.total * summands.clip / RADIUS
+
+
+def network(*more):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(6, 9), nn.Tanh(), *more, nn.Linear(9, 3))
+
+
+def classify(model, x, y):
+    return cross_entropy(model(x), y)
+
+
+def arrays(rows):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(rows, 6)).astype(np.float32), rng.integers(3, size=rows)
+
+
+def summed(model, examples, loss=classify, seed=None, **options):
+    steps = Exact(seed)
+    private_step(model, loss, examples, steps, **options)
+    return steps.total
+
+
+@pytest.mark.parametrize("per_unit", [1, 3])
+def test_a_step_matches_one_unit_at_a_time(per_unit):
+    model, (x, y), clip = network(), arrays(150 * per_unit), 1.2
+    wanted, cut = 0, 0
+    for xs, ys in zip(torch.tensor(x).split(per_unit), torch.tensor(y).split(per_unit), strict=True):
+        parts = torch.autograd.grad(classify(model, xs, ys), list(model.parameters()))
+        gradient = torch.cat([part.flatten() for part in parts])
+        wanted, cut = wanted + gradient * min(1, clip / gradient.norm()), cut + int(gradient.norm() > clip)
+    assert 0 < cut < 150
+    examples = Examples.of([x, y], np.arange(y.size) // per_unit)
+    summed(model, examples, clip=clip, per_unit=per_unit, chunk=128)
+    assert torch.allclose(torch.cat([p.grad.flatten() for p in model.parameters()]), wanted, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("value", "label", "counts"),
+    [(1e6, 0, True), (np.nan, 0, False), (np.inf, 0, False), (1, 7, False), (1, -5, False)],
+)
+def test_one_unit_moves_the_sum_by_at_most_the_radius_and_never_raises(value, label, counts):
+    def noisy_loss(model, x, y):
+        warnings.warn("a warning that values could set off", stacklevel=1)
+        return classify(model, x - x.mean(0) / 2, y) * (1 + x.abs().sum())  # would mix a real batch
+
+    model, (x, y) = network(nn.Dropout(0.2)), arrays(48)
+    before = summed(model, Examples.of([x, y]), noisy_loss)
+    x, y = np.insert(x, 5, value, axis=0), np.insert(y, 5, label)
+    moved = int(((summed(model, Examples.of([x, y]), noisy_loss) - before) ** 2).sum())
+    assert 0.99 * RADIUS**2 < moved <= RADIUS**2 if counts else moved == 0
+
+
+def test_a_loss_that_always_fails_is_not_hidden():
+    with pytest.raises(RuntimeError, match="shapes"):
+        summed(nn.Linear(5, 3), Examples.of(arrays(20)))
+
+
+def test_randomness_is_each_units_own_and_leaves_no_trace():
+    examples, state = Examples.of([np.zeros(400)]), torch.get_rng_state()
+    totals = [
+        float(private_mean(lambda x: [torch.randn(()).sign()], [()], examples, Exact(seed))[0])
+        for seed in range(30)
+    ]
+    assert 12 < np.std(totals) < 28  # 80 if a chunk shared its draws, and 100 if chunks repeated
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_private_steps_learn():
+    model, (x, _) = network(), arrays(2000)
+    y, optimiser = x[:, :3].argmax(axis=1), torch.optim.SGD(model.parameters(), 1)
+    meter = Meter(Loss("rho", Fraction(1)), SeededSource(0))
+    steps, examples = SampledSteps(meter, Sampling(2000, 300, 25), "train"), Examples.of([x, y])
+    while steps.taken < 25:
+        private_step(model, classify, examples, steps)
+        optimiser.step()
+    assert (model(torch.tensor(x)).argmax(1).numpy() == y).mean() > 0.85
