@@ -139,7 +139,7 @@ def test_a_flagged_impression_is_a_click_and_an_impression(tmp_path):
     plan = project.attribute(
         "ads", "sales", by="campaign", click="clicked", measures="impressions", epsilon=1
     )
-    assert (exact(plan), exact(plan, "impressions")) == ({"a": 40}, {"a": 40})
+    assert (exact(plan), exact(plan, "impressions")) == ({"a": 40, "b": 0}, {"a": 40, "b": 40})
 
 
 @pytest.mark.parametrize("dated", ["ads", "sales"])
@@ -150,7 +150,7 @@ def test_beside_dates_the_same_day_counts_and_the_lookback_is_in_days(tmp_path, 
     ads = everyone(campaign=["too old", "a week", "that day", "after"], at=seen)
     project = project_with(tmp_path, ads, everyone(at=bought))
     plan = project.attribute("ads", "sales", by="campaign", model="linear", epsilon=1)
-    assert exact(plan) == pytest.approx({"a week": 20, "that day": 20}, abs=0.01)
+    assert exact(plan) == pytest.approx({"too old": 0, "a week": 20, "that day": 20, "after": 0}, abs=0.01)
     with pytest.raises(InputError, match="whole days"):
         project.attribute("ads", "sales", lookback="12h", epsilon=1)
 
@@ -170,6 +170,17 @@ def test_during_counts_conversions_and_looks_back_within_the_unit(tmp_path, opti
     (row,) = rows_of(run(plan, ExactMeter(plan.cost)))
     assert (row["conversions"], row["impressions"], plan.label.covers) == (credited, 40, covers)
     assert any("same month" in note for note in plan.label.notes) == ("period" in options)
+
+
+@pytest.mark.parametrize(
+    ("during", "reach"),
+    [("2026-03", {"ended": None, "new": 40}), ("2026-03-02", {"ended": None, "new": None})],
+)
+def test_asking_for_reach_drops_no_credit(tmp_path, during, reach):
+    ads = everyone(campaign=["ended", "new"], at=[START - timedelta(1), START + timedelta(20)])
+    project = project_with(tmp_path, ads, everyone(at=[START + timedelta(1)]))
+    plan = project.attribute("ads", "sales", by="campaign", measures="reach", during=during, epsilon=1)
+    assert (exact(plan), exact(plan, "reach")) == ({"ended": 40, "new": 0}, reach)
 
 
 def shares(lanes, times, conversions, half_life):
@@ -263,6 +274,18 @@ def test_a_campaign_with_few_conversions_is_shown_and_intervals_hold(tmp_path):
     held = [r["conversions_low"] <= t <= r["conversions_high"] for r, t in zip(rows, truths, strict=True)]
     errors = [abs(row["conversions"] - truth) for row, truth in zip(rows, truths, strict=True)]
     assert len(rows) == 16 and sum(held) >= 14 and 0.3 < np.mean(errors) < 3
+
+
+@pytest.mark.parametrize("buyers", [100, 3000])
+def test_every_mailing_that_everybody_got_is_shown_with_its_reach(tmp_path, buyers):
+    """Their times are the same for all, and only the last earns credit."""
+    users, days = np.arange(3000), np.repeat(np.arange(5), 3000)
+    ads = {"user": np.tile(users, 5), "campaign": days, "at": START + pd.to_timedelta(days, "D")}
+    project = project_with(tmp_path, ads, {"user": users[:buyers], "at": START + timedelta(5)})
+    plan = project.attribute("ads", "sales", by="campaign", measures="reach", epsilon=1, delta="1e-9")
+    rows = rows_of(run(plan, Meter(plan.cost, SeededSource(0))))
+    assert [row["reach"] for row in rows] == pytest.approx([3000] * 5, rel=0.1)
+    assert [row["conversions"] for row in rows] == pytest.approx([0, 0, 0, 0, buyers], abs=60)
 
 
 def test_declared_groups_all_appear_and_need_no_delta(tmp_path):

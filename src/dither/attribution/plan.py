@@ -14,7 +14,7 @@ import numpy as np
 from dither.accounting import Loss
 from dither.attribution.request import MEASURES, Request
 from dither.errors import InputError
-from dither.files import Note, quote
+from dither.files import Note, Table, column_of, quote
 from dither.mechanisms import Meter
 from dither.relational import PrivateData, Warehouse
 from dither.relational.exact import LARGEST
@@ -131,12 +131,13 @@ def _declared(spec: ProjectSpec, journeys: Journeys, amounts: Mapping[str, str])
 
 
 def _joined(left: Answer, right: Answer, by: Sequence[str]) -> Answer:
-    """The groups that both have, with the measures of both."""
+    """The groups of `left`, with the measures of both. Those of `right` are empty where it held a group back."""
     ours, theirs = left.with_intervals, right.with_intervals
     place = {row[: len(by)]: i for i, row in enumerate(theirs.rows())}
     found = np.array([place.get(row[: len(by)], -1) for row in ours.rows()], np.intp)
-    added = theirs.take(found[found >= 0]).select(theirs.names[len(by) :])
-    return Answer(ours.take(np.flatnonzero(found >= 0)).beside(added), left.asked + right.asked[len(by) :])
+    added = theirs.select(theirs.names[len(by) :])
+    empty = Table(added.names, added.types, tuple(column_of([0], kind, [True]) for kind in added.types))
+    return Answer(ours.beside(added.above(empty).take(found)), left.asked + right.asked[len(by) :])
 
 
 def _untitled(column: Accuracy) -> Accuracy:

@@ -93,13 +93,15 @@ class Journeys:
                 connection.execute("INSERT INTO journey_credit BY NAME FROM journey_pile")
                 connection.unregister("journey_pile")
         if keys:
-            # Far more units see a campaign than convert on it. So each unit without credit still names the group
-            # of one touch, drawn by a hash of its own rows, and groups with few conversions are found cheaply.
-            drawn = f"(hash(moment, {', '.join(keys)}) >> 33)::BIGINT * {_GROUPS} + gid"
+            # Far more units see a campaign than convert on it. So each unit also names the group of one touch, and
+            # groups with few conversions are found cheaply. The draw is a hash of its own rows, with its id, or
+            # everybody who got the same mailings would name the same one.
+            drawn = f"(hash(who, moment, {', '.join(keys)}) >> 33)::BIGINT * {_GROUPS} + gid"
             connection.execute(
                 f"""
-                INSERT INTO journey_credit BY NAME SELECT owner, min({drawn}) % {_GROUPS} AS gid
-                FROM journey_touches ANTI JOIN journey_credit USING (owner) GROUP BY owner
+                INSERT INTO journey_credit BY NAME
+                FROM (SELECT owner, min({drawn}) % {_GROUPS} AS gid FROM journey_touches GROUP BY owner)
+                ANTI JOIN journey_credit USING (owner, gid)
                 """
             )
         tables: list[tuple[str, str, Sequence[str]]] = [(credit, "journey_credit", CREDIT)]
@@ -167,9 +169,11 @@ class Journeys:
                 clicked = f"lower(trim(CAST({field} AS VARCHAR))) = lower({literal(self.click.mark)})"
         keys = "".join(f", {_field(spec, log, column)} AS k{i}" for i, column in enumerate(self.by))
         kind = f"(CASE WHEN {clicked} THEN {_CLICK} ELSE {_VIEW} END)::TINYINT"
-        return (
-            f"SELECT owner, {_moment(spec, log)} AS moment, {kind} AS kind{keys} FROM {table_sql(log.table)}"
-        )
+        who = _field(spec, log, spec.tables[log.table].id_column or log.time)
+        return f"""
+            SELECT owner, hash({who}) AS who, {_moment(spec, log)} AS moment, {kind} AS kind{keys}
+            FROM {table_sql(log.table)}
+        """
 
     def _conversion_rows(self, spec: ProjectSpec) -> str:
         log, amount = self.conversions, "NULL"
