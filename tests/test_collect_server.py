@@ -354,6 +354,11 @@ def test_simulate_needs_no_project_and_says_that_it_is_not_private(run):
     assert "would be a part of" in run("simulate t.csv pet --epsilon 2 -o t.csv", 2)
 
 
+def test_simulate_says_when_noise_hides_every_count(run):
+    assert "--bounds" in run("simulate t.csv age --epsilon 0.5 --seed 1")
+    assert "--bounds" not in run("simulate t.csv age --epsilon 5 --seed 1")
+
+
 def test_every_command_and_option_is_documented():
     manual = (Path(__file__).parent.parent / "docs" / "collect.md").read_text("utf-8")
     for name, command in typer.main.get_command(collecting.app).commands.items():

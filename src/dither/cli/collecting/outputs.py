@@ -106,6 +106,11 @@ def deliver_simulation(
             f"The root mean squared error is {show(result.error, digits=3)}. "
             f"{result.covered:,} of {len(table):,} intervals hold the truth."
         )
+    if len(table) > 1 and result.truth.max() < (label.accuracy[0].margin or 0):
+        outcome += (
+            " No count is as large as its margin. Try more clients, a larger epsilon or fewer values; "
+            "for a number, give --bounds."
+        )
     summary: list[tuple[str, str | Sequence[str]]] = [
         ("Method", f"{label.request}; {label.mechanisms[0].cost} for each report."),
         ("Expected", label.accuracy[0].description),
