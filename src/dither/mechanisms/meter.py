@@ -199,7 +199,7 @@ class Meter:
         return sqrt_down(8 * amount) if self.norm == 2 else amount
 
     def public_generator(self) -> np.random.Generator:
-        """Ordinary randomness, for use on values that are already noised and on nothing else."""
+        """Ordinary randomness: for noised values, and for draws that the guarantee would survive publishing."""
         return np.random.default_rng(int.from_bytes(self.__source.read(16)))
 
     def _noise_step(self, norm: Norm, amount: Fraction, delta: Fraction, purpose: str) -> Step:

@@ -4,7 +4,8 @@ Privacy. The guarantee is the project's usual one, for a unit with all its event
 budgets. A cell is held in grid points, `weight` of them for each unit of value, and Laplace noise of scale
 _ALLOWANCE / epsilon points is added to every cell. A unit's reports are added only while their values fit in
 _ALLOWANCE points, and a histogram adds up to at most its value. So one unit moves the vector by at most _ALLOWANCE in
-L1, whatever its browser's random draws were. Weights are rounded down, so no query has less noise than the draft asks.
+L1, whatever its browser's random draws were. Those therefore need not be secret, and ordinary randomness will do.
+Weights are rounded down, so no query has less noise than the draft asks.
 
 The allowance is taken by the value of each conversion, whether or not it matched. Were it taken by the histogram, the
 impressions of one epoch could decide which later reports count, and the draft's budgets do not pay for that.
