@@ -33,6 +33,7 @@ _FAMILIES: dict[ColumnType, str] = {
     "timestamp": r"TIMESTAMP[A-Z_ ]*",
 }
 _MEMORY_SETTING = "DITHER_MEMORY"
+_unused: list[Connection] = []  # databases that have been started, and have run nothing
 
 
 def column_type(sql_type: object) -> ColumnType | None:
@@ -98,12 +99,19 @@ def _memory() -> str:
     return os.environ.get(_MEMORY_SETTING, "1GB")
 
 
+def start_ahead(count: int) -> None:
+    """Starting DuckDB is most of the cost of `connect`, so a process with one thread can do that while it is idle."""
+    _unused.extend(_start() for _ in range(count - len(_unused)))
+
+
+def _start() -> Connection:
+    return duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+
+
 def _open(
     memory: str, scratch: Path | None, readable: Iterable[Path], timezone: str | None, threads: int
 ) -> Connection:
-    connection = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    )
+    connection = _unused.pop() if _unused else _start()
     try:
         connection.execute(f"SET memory_limit = {literal(memory)}")
     except duckdb.Error:

@@ -7,6 +7,7 @@ orders a unit's own entries; a plan names groups by their public keys.
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -116,6 +117,8 @@ class Grouped:
         self._connection, self._groups, self._asks, self._read = connection, groups, list(asks), read
         self._names, self._private = _names(keys), _names(private)
         self._part = self._column(f"SELECT part FROM {groups} ORDER BY gid")
+        self._parts = f"(SELECT DISTINCT part, {', '.join(self._private)} FROM {groups})"
+        self._placed: tuple[Table, list[str], Indices] | None = None  # the last answer of `_places`
 
     @staticmethod
     def load(
@@ -140,8 +143,7 @@ class Grouped:
 
     def candidates(self, known: Table | None, cap: int, norm: Norm) -> Candidates[Table]:
         """Weights on the private keys that are not yet `known`."""
-        names = ", ".join(self._private)
-        parts = f"(SELECT DISTINCT part, {names} FROM {self._groups})"
+        names, parts = ", ".join(self._private), self._parts
         unknown = self._places(known, self._private) < 0
 
         def keys_at(chosen: NDArray[np.intp]) -> Table:
@@ -155,8 +157,11 @@ class Grouped:
             Block(unit, self._part[gid], rows).where(unknown[gid])
             for unit, gid, rows in self._read("unit", "gid", "rows")
         )
-        hashes = self._column(f"SELECT hash({names}) FROM {parts} ORDER BY part")
-        return weigh_keys(blocks, hashes, keys_at, cap, norm)
+        return weigh_keys(blocks, self._hashes, keys_at, cap, norm)
+
+    @cached_property
+    def _hashes(self) -> NDArray[np.uint64]:
+        return self._column(f"SELECT hash({', '.join(self._private)}) FROM {self._parts} ORDER BY part")
 
     def coverage(self, known: Table) -> Bounded:
         """Each unit splits a weight of 1 between its rows outside the `known` private keys, and inside."""
@@ -197,12 +202,15 @@ class Grouped:
 
     def _places(self, keys: Table | None, names: list[str]) -> Indices:
         """For each group in the data, the row of `keys` that has its key, or -1."""
+        if self._placed and self._placed[0] is keys and self._placed[1] == names:
+            return self._placed[2]
         places = np.full(self._part.size, -1, np.int32)
         if keys is not None:
             with keys.renamed(names).as_sql(self._connection, position="place") as public:
                 sql = f"SELECT gid, min(place) FROM {public} a JOIN {self._groups} b ON {_same(names)} GROUP BY gid"
                 gid, place = self._connection.execute(sql).fetchnumpy().values()
             places[gid] = place
+            self._placed = keys, names, places
         return places
 
     def _column(self, sql: str) -> NDArray[Any]:

@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from dither.errors import DitherError, ReleaseError
+from dither.files.database import start_ahead
 from dither.ledger import Charge
 from dither.server.desk import Desk, Job
 from dither.server.limits import Limits
@@ -78,6 +79,7 @@ def _work(pipe: "Connection[Any, Any]", folder: Path, work: Path, limits: Limits
             except Exception as error:
                 log_failure(error)
                 pipe.send(("failed", None))
+            start_ahead(2)  # one to measure in, and one to store the answer with
 
 
 class _Worker:
