@@ -6,11 +6,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from dither.mechanisms import Meter
+from dither.noise import SeededSource
 
 HERE = Path(__file__).resolve().parent
 SHARED = Path(os.environ.get("DITHER_SHARED", HERE.parent.parent / "shared"))
@@ -18,6 +24,8 @@ DATA = SHARED / "data"
 WORK = HERE / "work"
 PEER_PYTHON = WORK / "query-peers" / "bin" / "python"
 DITHER = (sys.executable, "-m", "dither")
+EPSILONS = (0.5, 1, 4)
+NOISELESS = 10**6  # an epsilon
 
 
 class Skip(Exception):
@@ -45,6 +53,10 @@ class Usage:
     wall: float
     peak_gb: float
     output: str
+
+    @property
+    def cells(self) -> list[str]:
+        return [f"{self.cpu:.1f}", f"{self.wall:.1f}", f"{self.peak_gb:.2f}"]
 
 
 # A child inherits its parent's peak memory, so commands are started from this small program.
@@ -84,3 +96,33 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     print()
+
+
+def outcome(plan: Any, seed: int) -> Any:
+    """A seeded run of a plan, outside the ledger."""
+    with plan._gate.warehouse.check(plan._plan.reads) as checked, np.errstate(all="ignore"):
+        return plan._plan.run(checked.data, Meter(plan.cost, SeededSource(seed)), lambda *_: None)
+
+
+def standings(scores: Mapping[tuple[str, str, float], Any], default: str) -> None:
+    """Print series of distances, keyed by data set, method and epsilon: in summary, and in full at epsilon 1."""
+    epsilons, cases = (
+        (*EPSILONS, NOISELESS),
+        list(dict.fromkeys((name, method) for name, method, _ in scores)),
+    )
+
+    def cell(name: str, method: str, epsilon: float) -> str:
+        own, baseline = scores[name, method, epsilon], scores[name, "baseline", epsilon]
+        wins = f" ({(own < baseline).sum()}/{own.size})" * (method != "baseline")
+        return f"{own.clip(upper=1).mean():.3f}{wins}"
+
+    header = ["Data", "Method", *(f"Epsilon {epsilon}" for epsilon in EPSILONS), "No noise"]
+    table(header, ([*case, *(cell(*case, epsilon) for epsilon in epsilons)] for case in cases))
+    names = list(dict.fromkeys(name for name, _ in cases))
+    measures = dict.fromkeys(measure for each in scores.values() for measure in each.index)
+
+    def pair(name: str, measure: str) -> str:
+        both = (scores[name, method, 1] for method in (default, "baseline"))
+        return " / ".join(f"{each[measure]:.2f}" for each in both if measure in each)
+
+    table(["", *names], ([measure, *(pair(name, measure) for name in names)] for measure in measures))

@@ -6,6 +6,7 @@ import attributing
 import auditing
 import clusters
 import collecting
+import graphs
 import hierarchies
 import intervals
 import noise
@@ -14,6 +15,7 @@ import real_queries
 import service
 import streams
 import synthesis
+import trajectories
 from common import Skip
 
 BENCHMARKS = {
@@ -32,6 +34,10 @@ BENCHMARKS = {
     "synth-aim": synthesis.beside_aim,
     "synth-raw": synthesis.raw,
     "synth-scale": synthesis.scale,
+    "trajectories": trajectories.main,
+    "trajectories-scale": trajectories.scale,
+    "graphs": graphs.main,
+    "graphs-scale": graphs.scale,
 }
 
 if __name__ == "__main__":

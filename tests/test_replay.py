@@ -252,7 +252,7 @@ def rows(tmp_path_factory):
 def neighbours(rows):
     """The audit's own neighbours, written once for all the plans."""
     copy = Copy.read(rows._gate().warehouse, {"t": ["x", "g"]}, 1000)
-    data, others = next(hostile._neighbours(copy, np.random.default_rng(0)))
+    data, others = next(hostile.unit_neighbours(copy, np.random.default_rng(0)))
     with ExitStack() as stack:
         yield [stack.enter_context(one.written()) for one in (data, *others.values())]
 

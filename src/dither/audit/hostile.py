@@ -1,6 +1,6 @@
 """Replaying a plan on neighbours that are made to break it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -103,7 +103,7 @@ def made_up_unit(copy: Copy, change: Change, rows: int, generator: np.random.Gen
     return unit
 
 
-def _neighbours(copy: Copy, generator: np.random.Generator) -> Iterator[tuple[Copy, Mapping[str, Copy]]]:
+def unit_neighbours(copy: Copy, generator: np.random.Generator) -> Iterator[tuple[Copy, Mapping[str, Copy]]]:
     """Data sets, each with its neighbours. Rows are shuffled too, as their order must not matter."""
     added = {
         f"one added, with {title}": copy.with_unit(made_up_unit(copy, change, _ROWS, generator))
@@ -124,9 +124,14 @@ def _neighbours(copy: Copy, generator: np.random.Generator) -> Iterator[tuple[Co
     yield empty, {"one added to empty tables": empty.with_unit(first)}
 
 
-def replay_on_hostile(plan: Plan, copy: Copy, generator: np.random.Generator, progress: Progress) -> Replay:
+def replay_on_hostile(
+    plan: Plan,
+    pairs: Iterable[tuple[Copy, Mapping[str, Copy]]],
+    generator: np.random.Generator,
+    progress: Progress,
+) -> Replay:
     comparisons: dict[str, Comparison] = {}
-    for data, neighbours in _neighbours(copy, generator):
+    for data, neighbours in pairs:
         with data.written() as warehouse:
             recording = Recording.of(plan, warehouse, int(generator.integers(2**63)))
         for title, neighbour in neighbours.items():

@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 import dither
+from dither.cli.kinds import Kind, given
 from dither.cli.options import HERE, Delta, Epsilon, Folder, Json, Rho
 from dither.cli.releases import Table
 from dither.errors import InputError
@@ -104,6 +105,7 @@ def replay(
     epsilon: Epsilon = None,
     rho: Rho = None,
     delta: Delta = None,
+    kind: Kind = None,
     method: Method = "auto",
     column: Columns = None,
     units: Units = 20_000,
@@ -121,8 +123,8 @@ def replay(
         raise InputError(
             f"Say what to replay, with exactly one of SQL, --synth TABLE and --plan {_FUNCTION}."
         )
-    if synth is None and (column or method != "auto"):
-        raise InputError("--method and --column go with --synth.")
+    if synth is None and (kind or column or method != "auto"):
+        raise InputError("--kind, --method and --column go with --synth.")
     if plan is not None and (epsilon, rho, delta) != (None, None, None):
         raise InputError("With --plan, the function sets the cost. Leave out --epsilon, --rho and --delta.")
     opened = dither.open(project)
@@ -131,9 +133,8 @@ def replay(
             with _blaming(plan):
                 planned = _load(plan)(opened)
         elif synth is not None:
-            planned = opened.synth(
-                synth, epsilon=epsilon, rho=rho, delta=delta, method=method, columns=column or ()
-            )
+            options = given({"method": method, "columns": column})
+            planned = opened.synth(synth, kind=kind, epsilon=epsilon, rho=rho, delta=delta, **options)
         else:
             planned = opened.query(sql or "", epsilon=epsilon, rho=rho, delta=delta)
         result = audit_replay(planned, units=units, seed=seed, progress=progress)

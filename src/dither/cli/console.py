@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from dither import release as spine
 from dither.errors import InputError
-from dither.files import print_csv
+from dither.files import TABLE_SUFFIXES, print_csv
 from dither.project import Project
 from dither.report import printable, table_text
 from dither.report.text import fields
@@ -62,8 +62,10 @@ def progress_bar() -> Iterator[spine.Progress]:
             bar.stop()
 
 
-def output_paths(project: Project, output: Path | None, names: list[str]) -> dict[str, Path]:
-    return project._outputs(output, names) if output else {}
+def output_paths(
+    project: Project, output: Path | None, names: list[str], suffixes: Sequence[str] = TABLE_SUFFIXES
+) -> dict[str, Path]:
+    return project._outputs(output, names, suffixes) if output else {}
 
 
 def deliver(

@@ -54,7 +54,9 @@ def export(
     Example: dither export 2 -o answer.parquet
     """
     from dither.cli import console
+    from dither.files import GEOJSON, TABLE_SUFFIXES
 
     opened = dither.open(project)
     found = opened.recall(release)
-    console.deliver(found, console.output_paths(opened, output, found.names), intervals)
+    suffixes = (*TABLE_SUFFIXES, *[GEOJSON] * (found.label.kind == "trajectory"))
+    console.deliver(found, console.output_paths(opened, output, found.names, suffixes), intervals)

@@ -108,7 +108,7 @@ def run_plan(
 ) -> "Release | None":
     from dither.cli import console
 
-    paths = console.output_paths(project, output, plan.names)
+    paths = console.output_paths(project, output, plan.names, plan._plan.suffixes)
     if dry_run:
         print(plan.describe(fresh=fresh))
         return None

@@ -1,4 +1,4 @@
-"""The commands for synthetic tables."""
+"""The commands for synthetic data."""
 
 import json
 from pathlib import Path
@@ -7,20 +7,24 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import dither
-from dither.cli.kinds import given, with_options
+from dither.cli.kinds import Kind, given, with_options
+from dither.cli.kinds import graph as graphs
 from dither.cli.kinds import table as tables
+from dither.cli.kinds import trajectory as trips
 from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Json, Output, Rho
 from dither.cli.releases import Table, run_plan
 from dither.errors import InputError
 
 Rows = Annotated[
-    int | None, Option("--rows", metavar="N", help="By default, a noisy count of the real rows.")
+    int | None, Option("--rows", metavar="N", help="By default, a noisy count of the real rows, or trips.")
 ]
-Kind = Annotated[str | None, Option("--kind", metavar="KIND", help="table (the default).")]
-_METHODS = "For a table: auto, aim, mst, privbayes, privsyn, copula, projection or mwem."
+_METHODS = (
+    "For a table: aim, mst, privbayes, privsyn, copula, projection or mwem. For trajectories: second-order, "
+    "first-order or ngram. For a graph: communities, attributes, dk-1, dk-2, kronecker or bounded."
+)
 
 
-@with_options(tables.Synth, before="save_model")
+@with_options(tables.Synth, trips.Columns, trips.Synth, graphs.Options, before="save_model")
 def synth(
     table: Table,
     epsilon: Epsilon = None,
@@ -39,7 +43,7 @@ def synth(
     project: Folder = HERE,
     **options: Any,
 ) -> None:
-    """Make a synthetic copy of a table.
+    """Make a synthetic copy of a table, of the trips in one, or of a graph.
 
     Example: dither synth orders --epsilon 1 -o synthetic.csv
     """
@@ -72,7 +76,7 @@ def sample(
     dither.sample(model, rows=rows, seed=seed).write(output)
 
 
-@with_options(tables.Evaluate, before="during")
+@with_options(tables.Evaluate, trips.Columns, graphs.Options, before="during")
 def evaluate(
     table: Table,
     synthetic: Annotated[Path, Argument(metavar="SYNTHETIC", help="A file of synthetic rows.")],
@@ -85,7 +89,7 @@ def evaluate(
     project: Folder = HERE,
     **options: Any,
 ) -> None:
-    """Compare a synthetic table with the real one. For the steward only: the report is not private.
+    """Compare synthetic data with the real data. For the steward only: the report is not private.
 
     Example: dither evaluate orders synthetic.csv --target returned
     """

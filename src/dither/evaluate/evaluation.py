@@ -2,27 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from dither.errors import InputError
 from dither.evaluate import risk, utility
 from dither.evaluate.coding import code
+from dither.evaluate.loading import Synthetic, opened
 from dither.files import (
     Connection,
     Origin,
     Table,
-    connect,
     load_table,
-    propose_schema,
     quote,
-    readable,
-    scratch_folder,
     unguarded,
 )
 from dither.relational import Warehouse
-from dither.spec import Days, TableSpec, find_name, folded
+from dither.spec import Days, TableSpec, find_name
 
 WARNING = (
     "Steward only: these scores come from the raw data and are not private. They prove nothing about privacy, "
@@ -94,62 +90,41 @@ def evaluate(
 def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple[int, Table]]:
     """The columns that both have, in the real table's types. Large tables are sampled."""
     declared, real = warehouse.spec.tables[name], warehouse.origin(name)
-    with (
-        scratch_folder(warehouse.work) as scratch,
-        connect(scratch, readable(real, synthetic), warehouse.spec.unit.timezone) as connection,
-    ):
-        proposal = propose_schema(synthetic, scratch)
-        # A .csv file puts an apostrophe before a name that looks like a formula.
-        found = {folded(title.removeprefix("'")): title for title in proposal.columns}
+    with opened(warehouse, synthetic, real) as file:
         made = {
-            title: twin
-            for title in declared.columns
-            if title != declared.id_column and (twin := found.get(folded(title.removeprefix("'"))))
+            title: (twin, column.type)
+            for title, column in declared.columns.items()
+            if title != declared.id_column and (twin := file.twin(title))
         }
         if not made:
             raise InputError(f"{synthetic.name} has none of the columns of {name}. Check both names.")
-        columns = {
-            twin: proposal.columns[twin].model_copy(update={"type": declared.columns[title].type})
-            for title, twin in made.items()
-        }
-        twin_spec = TableSpec(public=True, layout=proposal.layout, columns=columns)
+        real_rows = _real_rows(file, real, declared, list(made), warehouse.days)
         return [
-            _sampled(
-                connection,
-                real,
-                declared,
-                {title: title for title in made},
-                scratch,
-                "real_rows",
-                warehouse.days,
-            ),
-            _sampled(connection, synthetic, twin_spec, made, scratch, "made_rows"),
+            _sampled(file.connection, real_rows, real),
+            _sampled(file.connection, file.rows(made), synthetic),
         ]
 
 
-def _sampled(
-    connection: Connection,
-    origin: Origin,
-    spec: TableSpec,
-    titles: dict[str, str],
-    scratch: Path,
-    relation: str,
-    days: Days | None = None,
-) -> tuple[int, Table]:
-    """The number of rows, and a sample of them. `titles` maps each name to the one in this table."""
+def _real_rows(
+    beside: Synthetic, origin: Origin, spec: TableSpec, titles: list[str], days: Days | None
+) -> str:
     ids = [spec.id_column] if spec.id_column else []
-    wanted, kept = [*titles.values(), *ids], [f"{quote(column)} NOTNULL" for column in ids]
+    wanted, kept = [*titles, *ids], [f"{quote(column)} NOTNULL" for column in ids]
     if days:
         if not spec.time:
             raise InputError(f"--during needs a time column, and {origin.name} has none of its own.")
         wanted.append(spec.time)
         kept.append(f"CAST({quote(spec.time)} AS DATE) BETWEEN '{days.first}' AND '{days.last}'")
-    load_table(connection, origin, spec, list(dict.fromkeys(wanted)), ids, scratch, relation)
+    load_table(beside.connection, origin, spec, list(dict.fromkeys(wanted)), ids, beside.scratch, "real_rows")
     values = (
-        f"{unguarded(quote(own)) if spec.columns[own].type == 'text' else quote(own)} AS {quote(title)}"
-        for title, own in titles.items()
+        f"{unguarded(quote(title)) if spec.columns[title].type == 'text' else quote(title)} AS {quote(title)}"
+        for title in titles
     )
-    rows = f"(SELECT {', '.join(values)} FROM {relation} WHERE {' AND '.join(kept) or 'true'})"
+    return f"(SELECT {', '.join(values)} FROM real_rows WHERE {' AND '.join(kept) or 'true'})"
+
+
+def _sampled(connection: Connection, rows: str, origin: Origin) -> tuple[int, Table]:
+    """The number of rows, and a sample of them."""
     (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
     if not count:
         raise InputError(f"{origin.name} has no rows to compare.")

@@ -11,7 +11,8 @@ import numpy as np
 from dither.accounting import Amount
 from dither.audit.attacks import Demonstration, demonstrate
 from dither.audit.copies import Copy
-from dither.audit.hostile import Replay, replay_on_hostile
+from dither.audit.graphs import graph_neighbours
+from dither.audit.hostile import Replay, replay_on_hostile, unit_neighbours
 from dither.audit.neighbours import pairs_of
 from dither.errors import InputError
 from dither.ledger import sparing_budgets
@@ -92,7 +93,12 @@ def audit_replay(
     plan: Plan, *, units: int = 20_000, seed: int | None = None, progress: Progress = _quiet
 ) -> Replay:
     """Record any plan on a copy of up to about so many units, and replay it on hostile neighbours."""
-    return replay_on_hostile(_checked(plan)._plan, _copy(plan, units), _generator(seed), progress)
+    warehouse, generator = _checked(plan)._gate.warehouse, _generator(seed)
+    if warehouse.spec.graph:
+        pairs = graph_neighbours(warehouse, _units(units), generator)
+    else:
+        pairs = unit_neighbours(_copy(plan, units), generator)
+    return replay_on_hostile(plan._plan, pairs, generator, progress)
 
 
 @sparing_budgets()
@@ -174,9 +180,11 @@ def _checked(plan: Plan) -> Plan:
 
 
 def _copy(plan: Plan, units: int) -> Copy:
-    return Copy.read(
-        plan._gate.warehouse, plan._plan.reads, whole_number("The number of units", units, 1, _MOST_UNITS)
-    )
+    return Copy.read(plan._gate.warehouse, plan._plan.reads, _units(units))
+
+
+def _units(units: int) -> int:
+    return whole_number("The number of units", units, 1, _MOST_UNITS)
 
 
 def _generator(seed: int | None) -> np.random.Generator:

@@ -3,6 +3,7 @@
 from dither.files.cells import normalised
 from dither.files.database import SQL_TYPES, Connection, column_type, connect, literal, notepad, quote
 from dither.files.frames import frame
+from dither.files.geojson import GEOJSON
 from dither.files.identifiers import identity
 from dither.files.inference import Proposal, propose_schema
 from dither.files.locating import Address, Files, Frame, Origin, readable
@@ -23,6 +24,7 @@ from dither.files.writing import (
 )
 
 __all__ = [
+    "GEOJSON",
     "SQL_TYPES",
     "TABLE_SUFFIXES",
     "Address",

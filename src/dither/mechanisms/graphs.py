@@ -125,14 +125,17 @@ def climb(source: noise.Source, count: Laddered, epsilon: Fraction) -> int:
     one of 2 (bound + 1) (r + 1) equally likely slots, and is kept if rung r has that many integers.
     """
     bound, scale = count._bound, 1 / round_down(epsilon / 2)
+    width = 2 * (bound + 1)
     while True:
         draws = noise.discrete_laplace(source, scale, 2 * _PROPOSALS)
         # Folding -1 - k onto k makes a two-sided geometric draw one-sided.
-        rungs: list[int] = np.maximum(draws, -1 - draws).reshape(2, -1).sum(axis=0).tolist()
-        for rung in rungs:
-            slot = int(source.below(2 * (bound + 1) * (rung + 1), 1)[0])
-            if rung == slot == 0:
+        rungs = np.maximum(draws, -1 - draws).reshape(2, -1).sum(axis=0)
+        columns = source.below(width, _PROPOSALS)
+        hopeful = (rungs > 0) | (columns == 0)
+        for rung, column in zip(rungs[hopeful].tolist(), columns[hopeful].tolist(), strict=True):
+            if not rung:
                 return count._value
-            if rung and slot < 2 * (bound + rung - 1):
+            slot = column + width * int(source.below(rung + 1, 1)[0])
+            if slot < 2 * (bound + rung - 1):
                 below = (rung - 1) * bound + (rung - 1) * (rung - 2) // 2
                 return count._value + (below + slot // 2 + 1) * (1 if slot % 2 else -1)

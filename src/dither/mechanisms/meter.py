@@ -30,7 +30,7 @@ from dither.accounting import (
     sqrt_down,
 )
 from dither.errors import MeterError
-from dither.mechanisms import graphs
+from dither.mechanisms import graphs, splitting
 from dither.mechanisms.mechanism import Mechanism
 from dither.mechanisms.values import Bounded, Candidates, Noisy, Norm, Private, Scores
 
@@ -193,6 +193,21 @@ class Meter:
         """A count whose sensitivity depends on the data. The argument is with `graphs.climb`."""
         step = Step(purpose, "ladder mechanism", Loss(self._left.currency, amount))
         return self._measure(step, count, lambda source: graphs.climb(source, count, self.range_for(amount)))
+
+    def split(
+        self, histories: splitting.Histories, most: int, amount: Fraction, purpose: str
+    ) -> list[splitting.Context]:
+        """The contexts that are worth making longer. The argument is with `splitting`."""
+
+        def sample(source: noise.Source) -> list[splitting.Context]:
+            epsilon = splitting.share_of_epsilon(histories.fanout, amount, self._left.currency)
+            laplace = Laplace.calibrate(histories.sensitivity, epsilon)
+            decay = splitting.decay(histories.fanout, laplace.scale)
+            return splitting.grow(
+                histories, lambda scores: self._noised(source, scores, laplace), decay, most
+            )
+
+        return self._measure(Step(purpose, "PrivTree", Loss(self._left.currency, amount)), histories, sample)
 
     def range_for(self, amount: Fraction) -> Fraction:
         """The epsilon of the exponential mechanism that `amount` would buy."""

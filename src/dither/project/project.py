@@ -208,12 +208,14 @@ class Project:
     def __repr__(self) -> str:
         return f"<Project {self.folder}: {self._gate().account().left.describe(down=True)} left>"
 
-    def _outputs(self, output: Path, names: Sequence[str]) -> dict[str, Path]:
+    def _outputs(
+        self, output: Path, names: Sequence[str], suffixes: Collection[str] = TABLE_SUFFIXES
+    ) -> dict[str, Path]:
         """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`."""
         paths = {
             name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names
         }
-        return {name: self.check_output(path, TABLE_SUFFIXES) for name, path in paths.items()}
+        return {name: self.check_output(path, suffixes) for name, path in paths.items()}
 
     def _gate(self, during: During = None, each: bool = False) -> Gate:
         spec, days = self._file.spec(), None if during is None else Days.parse(during)

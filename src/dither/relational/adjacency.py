@@ -29,6 +29,10 @@ class Adjacency:
         low, high = np.minimum(a, b), np.maximum(a, b)
         return cls(size, distinct((low * size + high)[(low >= 0) & (low != high)]))
 
+    @classmethod
+    def empty(cls, size: int) -> "Adjacency":
+        return cls(size, np.zeros(0, np.int64))
+
     def __len__(self) -> int:
         return self.keys.size
 
@@ -49,6 +53,13 @@ class Adjacency:
     def where(self, kept: NDArray[np.bool_]) -> "Adjacency":
         return Adjacency(self.size, self.keys[kept])
 
+    def has(self, keys: Places) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = np.append(self.keys, -1)[np.searchsorted(self.keys, keys)] == keys
+        return found
+
+    def joined(self, other: "Adjacency") -> "Adjacency":
+        return Adjacency(self.size, distinct(np.concatenate([self.keys, other.keys])))
+
     def mixing(self, labels: Places, count: int) -> Places:
         """The edges between each two labels, in the upper triangle."""
         a, b = (labels[end] for end in self.ends)
@@ -58,11 +69,23 @@ class Adjacency:
     def triangles(self) -> int:
         return int(_closed(self._upward, self._upward)[0].sum())
 
+    @cached_property
     def triangles_at(self) -> Places:
         """Of each node."""
         lowest, highest = _closed(self._upward, self._upward)
         at: Places = lowest + highest + _closed(self._upward.T.tocsr(), self._upward)[0]
         return at
+
+    def clustering(self) -> NDArray[np.float64]:
+        """Of each node: the share of its pairs of neighbours that are linked, or 0 if it has no pair."""
+        return np.divide(self.triangles_at, np.maximum(self.degrees * (self.degrees - 1) / 2, 1))
+
+    def assortativity(self) -> float:
+        """The correlation between the degrees at an edge's two ends, or 0 where they do not vary."""
+        a, b = (self.degrees[end].astype(float) for end in self.ends)
+        middle = (a.sum() + b.sum()) / max(2 * len(self), 1)
+        a, b = a - middle, b - middle
+        return float(2 * (a @ b) / (a @ a + b @ b or 1))
 
     @cached_property
     def _upward(self) -> Any:

@@ -1,10 +1,14 @@
-"""A private graph as a plan sees it. Each level of privacy has a handle, and a project lends only its own."""
+"""A private graph as a plan sees it. Each level of privacy has a handle, and a project lends only its own.
+
+Every argument of a handle's method must be public or already noised.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither.mechanisms import Bounded, Norm, Scores
 from dither.mechanisms.graphs import Ballot, Laddered, Links
@@ -14,40 +18,57 @@ from dither.relational.private import PrivateData
 
 _FINE = 1000  # grid points to one, where a bound or a score is not whole
 _ROOT_TWO = 1415
+_SHARED_PAIR = 2  # the most nodes that count for one closed pair
 
 
-def _at_least(degrees: Places, levels: Places) -> Places:
-    return degrees.size - np.searchsorted(np.sort(degrees), levels)
-
-
-def _two_steps(counts: Places, norm: Norm, apart: bool) -> Bounded:
-    """Counts to which an edge adds 1 twice: in two different cells if `apart`."""
-    return Bounded(counts * _FINE, _ROOT_TWO, 2, 1 / _FINE) if norm == 2 and apart else Bounded(counts, 2, 1)
+def _bands(degrees: Places, levels: Places) -> Places:
+    """Stack each node's edge ends from 0 up to its degree, and count the ends between each level and the next."""
+    ordered, levels = np.sort(degrees), np.unique(levels)
+    lower = np.searchsorted(ordered, levels)
+    return np.diff(np.append(0, np.cumsum(ordered))[lower] + levels * (ordered.size - lower))
 
 
 @dataclass(frozen=True)
 class Edges:
-    """For neighbours that differ in one edge. Every argument of a method must be public or already noised."""
+    """For neighbours that differ in one edge."""
 
     _graph: Adjacency = field(repr=False)
 
     def degrees(self, norm: Norm) -> Bounded:
         """An edge adds 1 at each of its two ends."""
-        return _two_steps(self._graph.degrees, norm, apart=True)
+        if norm == 2:
+            return Bounded(self._graph.degrees * _FINE, _ROOT_TWO, 2, 1 / _FINE)
+        return Bounded(self._graph.degrees, 2, 1)
 
-    def at_least(self, levels: Places) -> Bounded:
-        """The nodes whose degree reaches each level. An edge lifts each of its ends to at most one more."""
-        return _two_steps(_at_least(self._graph.degrees, np.unique(levels)), 1, apart=False)
+    def bands(self, levels: Places) -> Bounded:
+        """The degree distribution, as edge ends in bands. Each end of an edge adds 1 to at most one band."""
+        return Bounded(_bands(self._graph.degrees, levels), 2, 1)
 
     def mixing(self, labels: Places, count: int) -> Bounded:
         """The edges between each two labels, by rows of the upper triangle. An edge is in one cell."""
         return Bounded(self._graph.mixing(labels, count)[np.triu_indices(count)], 1, 1)
 
-    def contrast(self, values: np.ndarray) -> Bounded:
-        """The sum over edges of the squared difference between their ends' values. Each term is from 0 to 1."""
-        a, b = (np.clip(np.nan_to_num(values), 0, 1)[end] for end in self._graph.ends)
-        terms = np.rint((a - b) ** 2 * _FINE**2).astype(np.int64)
-        return Bounded(terms.sum(keepdims=True), _FINE**2, 1, 1 / _FINE**2)
+    def products(self, values: NDArray[np.float64]) -> Bounded:
+        """The sum over edges of the product of their ends' values. An edge is one term, clipped to ±1."""
+        a, b = (values[end] for end in self._graph.ends)
+        terms = np.rint(np.clip(np.nan_to_num(a * b), -1, 1) * _FINE).astype(np.int64)
+        return Bounded(terms.sum(keepdims=True), _FINE, 1, 1 / _FINE)
+
+    def closed(self, salt: int) -> Bounded:
+        """The nodes whose two first neighbours are linked, which estimates the sum of the clustering coefficients.
+
+        Each node ranks all others by a hash, and so picks a pair of its neighbours as if at random. A linked pair
+        counts for at most two of the nodes that pick it. Add an edge in three steps. Each end may pick another pair,
+        which takes at most 1 from the count and gives at most 1. Then the edge's own pair adds at most 2.
+        """
+        graph = self._graph
+        nodes, others = np.concatenate(graph.ends), np.concatenate(graph.ends[::-1])
+        ranked = others[np.lexsort((_scrambled((nodes * graph.size + others) ^ salt), nodes))]
+        first = (np.cumsum(graph.degrees) - graph.degrees)[graph.degrees > 1]
+        a, b = ranked[first], ranked[first + 1]
+        pairs, pickers = np.unique(np.minimum(a, b) * graph.size + np.maximum(a, b), return_counts=True)
+        counted = np.minimum(pickers, _SHARED_PAIR)[graph.has(pairs)]
+        return Bounded(counted.sum(keepdims=True), 2 + _SHARED_PAIR, 1)
 
     def triangles(self) -> Laddered:
         """An edge closes one triangle for each neighbour that its ends share.
@@ -64,41 +85,41 @@ class Edges:
 
 @dataclass(frozen=True)
 class Neighbourhoods:
-    """For neighbours that differ in all the edges of one node. Everything is measured on `bounded` graphs."""
+    """For neighbours that differ in all the edges of one node. Everything is measured on `bounded_degrees`.
+
+    A node that keeps k edges moves the other degrees by at most k in all. So it adds 0 to k bounded edges.
+    """
 
     _graph: Adjacency = field(repr=False)
 
-    def fit(self, caps: Sequence[int], wanted: Sequence[float]) -> Scores:
-        """For each cap, how near its bounded graph's edges, divided by the cap, are to a wanted figure.
+    def fit(self, caps: Sequence[int], penalties: NDArray[np.float64]) -> Scores:
+        """For each cap, minus a public penalty, and minus the edges that doubling it would add, divided by the cap.
 
-        A node moves the edges by at most the cap, and so each quotient by at most 1, also when rounded down.
+        A node adds 0 to `cap` edges under the cap and 0 to twice that under its double, so the quotient moves by
+        at most 2, also when rounded down.
         """
-        edges = cache(lambda cap: int(bounded_degrees(self._graph, cap).sum()) // 2)
         top = int(self._graph.degrees.max())  # every cap from here on keeps the whole graph
-        gaps = (
-            edges(min(cap, top)) * _FINE // cap - round(min(figure, 2**40) * _FINE)
-            for cap, figure in zip(caps, wanted, strict=True)
+        edges = cache(lambda cap: _bounded_edges(self._graph, cap))
+        losses = (
+            (edges(min(2 * cap, top)) - edges(min(cap, top))) * _FINE // cap
+            + round(min(penalty, 2**40) * _FINE)
+            for cap, penalty in zip(caps, penalties, strict=True)
         )
-        return Scores(-np.abs(np.fromiter(gaps, np.int64)), _FINE, 1 / _FINE)
+        return Scores(-np.fromiter(losses, np.int64), 2 * _FINE, 1 / _FINE)
 
-    def at_least(self, cap: int, levels: Places) -> Bounded:
-        """The nodes whose bounded degree reaches each level.
-
-        The other nodes' degrees take at most `cap` steps of 1 in all, and each step crosses at most one level. The
-        node itself crosses each level at most once.
-        """
-        levels = np.unique(levels)
-        return Bounded(_at_least(bounded_degrees(self._graph, cap), levels), cap + levels.size, 1)
-
-    def count(self, cap: int) -> Bounded:
-        """Half the sum of the bounded degrees, which moves by `cap` at the node and by `cap` at all others."""
-        return Bounded(bounded_degrees(self._graph, cap).sum(keepdims=True) // 2, cap, 1)
+    def bands(self, cap: int, levels: Places) -> Bounded:
+        """As for `Edges`. The node has at most `cap` ends, and the other nodes gain or lose at most as many."""
+        return Bounded(_bands(bounded_degrees(self._graph, cap), levels), 2 * cap, 1)
 
     def alike(self, cap: int, labels: Places) -> Bounded:
-        """`count` of the edges within a label, and of the others. The two graphs are bounded apart."""
+        """The edges within a label, and the others. The two graphs are bounded apart, so each moves by `cap`."""
         a, b = (labels[end] for end in self._graph.ends)
-        parts = map(partial(bounded_degrees, cap=cap), map(self._graph.where, (a == b, a != b)))
-        return Bounded(np.array([part.sum() // 2 for part in parts]), 2 * cap, 1)
+        counts = [_bounded_edges(self._graph.where(kept), cap) for kept in (a == b, a != b)]
+        return Bounded(np.array(counts), 2 * cap, 1)
+
+
+def _bounded_edges(graph: Adjacency, cap: int) -> int:
+    return int(bounded_degrees(graph, cap).sum()) // 2
 
 
 def bounded_degrees(graph: Adjacency, cap: int) -> Places:
@@ -106,7 +127,7 @@ def bounded_degrees(graph: Adjacency, cap: int) -> Places:
 
     Privacy (after Day, Li and Lyu, 2016). The order ranks all possible pairs, whatever the data. Run it on a graph,
     and on the same without one node's edges, and let D be the L1 distance between the other nodes' degrees so far.
-    An edge of that node adds at most 1 to D, and at most `cap` of them are taken. Any other edge that both runs
+    An edge of that node adds at most 1 to D if it is taken, and at most `cap` are. Any other edge that both runs
     take, or both skip, leaves D alone. If only one run takes it, some end is full in the other run and not in this
     one, so that end's gap narrows by 1 while the other end's widens by at most 1. So D never passes `cap`.
 
@@ -124,11 +145,13 @@ def bounded_degrees(graph: Adjacency, cap: int) -> Places:
     return np.array(taken, np.int64)
 
 
-def _scrambled(keys: Places) -> np.ndarray:
-    """One to one, so that no two pairs tie. In the order of the ids, early nodes would take all the room."""
-    mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    mixed ^= mixed >> np.uint64(32)
-    return mixed * np.uint64(0x9E3779B97F4A7C15)
+def _scrambled(keys: Places) -> NDArray[np.uint64]:
+    """One to one, so that no two pairs tie. In the order of the ids, early nodes would always come first."""
+    mixed = keys.astype(np.uint64)
+    for _ in range(3):
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(32)
+    return mixed
 
 
 def private_graph(data: PrivateData, nodes: Nodes) -> Edges | Neighbourhoods:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dither.accounting import Loss
-from dither.files import Note
+from dither.files import TABLE_SUFFIXES, Note
 from dither.mechanisms import Meter
 from dither.relational import Audience, PrivateData, Reads
 from dither.release.label import Accuracy
@@ -38,6 +38,7 @@ class Plan(ABC):
     cost: Loss  # what the user offered, less any delta that the plan does not need
     reads: Reads
     names: Sequence[str]  # of the tables it will release
+    suffixes: Sequence[str] = TABLE_SUFFIXES  # of the files that can hold them
     accuracy: Sequence[Accuracy] = ()  # as expected
     mechanisms: Sequence[str] = ()  # as expected
     notes: Sequence[str] = ()

@@ -11,6 +11,7 @@ import duckdb
 
 from dither.errors import InputError, suggest
 from dither.files import Table, check_writable, write_table, write_text
+from dither.files.geojson import GEOJSON, write_geojson
 from dither.files.networks import network
 from dither.release.label import Label
 
@@ -57,24 +58,33 @@ class Tables:
 
     def to_networkx(self) -> Any:
         """A synthetic graph, with every listed node, also those that have no edge."""
-        return network(self._table(None, False), self._nodes())
+        saved = self._saved()
+        return network(self._table(None, False), saved["ids"] if saved.get("kind") == "graph" else None)
 
-    def _nodes(self) -> list[Any] | None:
-        return None
+    def _saved(self) -> Mapping[str, Any]:
+        """The model that the rows were drawn from."""
+        return {}
 
     def write(self, path: str | PathLike[str], name: str | None = None, *, intervals: bool = False) -> None:
-        """Write a .csv, .parquet or .json file."""
-        write_table(self._table(name, intervals), Path(path))
+        """Write a .csv, .parquet or .json file, or trips as .geojson."""
+        table, target = self._table(name, intervals), Path(path)
+        if target.suffix.lower() != GEOJSON:
+            return write_table(table, target)
+        saved = self._saved()
+        places = list(filter(None, map(saved.get("columns", {}).get, ("lon", "lat", "path"))))
+        if not places:
+            raise InputError("Only trips with coordinates can be GeoJSON. Write .csv, .parquet or .json.")
+        return write_geojson(table, target, saved["ids"], places)
 
 
 @dataclass(frozen=True, repr=False)
-class SampledGraph(Tables):
-    """Edges that were drawn from a saved model."""
+class Sampled(Tables):
+    """Rows that were drawn from a saved model."""
 
-    _ids: list[Any]
+    _content: Mapping[str, Any]
 
-    def _nodes(self) -> list[Any]:
-        return self._ids
+    def _saved(self) -> Mapping[str, Any]:
+        return self._content
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,8 +103,8 @@ class Release(Tables):
         check_writable(Path(path), (".json",))
         write_text(Path(path), self._model)
 
-    def _nodes(self) -> list[Any] | None:
-        return json.loads(self._model)["ids"] if self._model and self.label.kind == "graph" else None
+    def _saved(self) -> Mapping[str, Any]:
+        return json.loads(self._model) if self._model else {}
 
     def __repr__(self) -> str:
         shapes = ", ".join(

@@ -10,7 +10,7 @@ from dither.accounting import max_true_positive_rate
 from dither.audit.attacks import Demonstration
 from dither.report import audit
 from dither.report.figures import COLOURS, drawing
-from dither.report.html import _render
+from dither.report.html import render
 
 if TYPE_CHECKING:
     from dither.audit.bounds import Bound
@@ -63,4 +63,4 @@ def trade_off(bound: "Bound") -> Figure:
 
 
 def attacks_html(shown: Demonstration) -> str:
-    return _render("audit_attacks.html", shown=shown, words=audit)
+    return render("audit_attacks.html", shown=shown, words=audit)

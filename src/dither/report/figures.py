@@ -8,14 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from dither.files import check_writable, replacing
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 COLOURS = ("#14635b", "#c2571a", "#3b6fb6", "#8a4f9e", "#a38a00", "#566072")
+
+REAL_AND_MADE: Any = ({"label": "Real", "color": COLOURS[5]}, {"label": "Synthetic", "color": COLOURS[1]})
 
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -46,6 +51,17 @@ def drawing(width: float = 7, height: float = 4) -> Iterator[Figure]:
     """A figure of this size in inches. Draw on it inside the block, where the style applies."""
     with _styled():
         yield Figure((width, height), layout="constrained")
+
+
+def plain_log(axes: Axes, which: str) -> None:
+    """Logarithmic "x", "y" or "xy" axes, with plain numbers on them."""
+    for name in which:
+        if not np.isfinite(getattr(axes.dataLim, f"minpos{name}")):
+            continue  # there is nothing to show
+        axes.set(**{f"{name}scale": "log"})
+        axis = getattr(axes, f"{name}axis")
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+        axis.set_minor_formatter(NullFormatter())
 
 
 def save(figure: Figure, path: Path) -> None:

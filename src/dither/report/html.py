@@ -8,7 +8,7 @@ from dither.release import Label
 from dither.report import label as words
 
 
-def _render(template: str, **values: object) -> str:
+def render(template: str, **values: object) -> str:
     environment = Environment(
         loader=PackageLoader("dither.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -23,7 +23,7 @@ def label_html(label: Label) -> str:
 
     placing = words.placing(label)
     budget, total, own = (part.loss.amount for part in (label.budget, label.total, label.guarantee))
-    return _render(
+    return render(
         "label.html",
         label=label,
         heading=words.title(label),
@@ -44,4 +44,4 @@ def label_html(label: Label) -> str:
 
 
 def evaluation_html(evaluation: Evaluation) -> str:
-    return _render("evaluation.html", e=evaluation)
+    return render("evaluation.html", e=evaluation)

@@ -5,8 +5,6 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -14,20 +12,12 @@ from pydantic import (
     model_validator,
 )
 
+from dither.release.saved import Stored, require
 from dither.synth.drawing import Codes
 from dither.synth.junction import JunctionTree
 from dither.synth.model import Layout, Model
 
 _MAX_CELLS = 20_000_000
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-def require(condition: bool, what: str) -> None:
-    if not condition:
-        raise ValueError(what)
 
 
 class Potential(Stored):

@@ -1,30 +1,23 @@
-"""A fitted model as a file, from which any number of rows can be drawn for free.
+"""The model of a synthetic table, from which any number of rows can be drawn for free."""
 
-It holds only noised or public values, and is JSON: reading one runs no code.
-"""
-
-import json
-from os import PathLike
-from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, ValidationError, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from dither.errors import InputError
 from dither.files import Table
 from dither.relational import Indices
+from dither.release.saved import Saved, require
 from dither.spec import Rule
 from dither.synth import rules as declared_rules
 from dither.synth.decoding import Decoder
 from dither.synth.drawing import Codes
-from dither.synth.samplers import Sampler, Stored, require
+from dither.synth.samplers import Sampler
 from dither.synth.units import Units
 
-FORMAT = 1
 MAX_ROWS = 20_000_000
 MAX_CELLS = 400_000_000
-_MAX_BYTES = 200_000_000
 
 
 def most_rows(columns: int) -> int:
@@ -42,15 +35,13 @@ def check_rows(rows: int | None, columns: int) -> None:
         )
 
 
-class SavedModel(Stored):
-    format: Literal[1] = 1
+class SavedModel(Saved):
     names: list[str] = Field(min_length=1)  # of the output's columns, in order
     decoders: list[Decoder] = Field(min_length=1)
     sampler: Sampler = Field(discriminator="kind")
     units: Units | None = None
     rules: list[Rule] = Field(default_factory=list)
     rows: PositiveInt = Field(le=MAX_ROWS)  # a noisy count of the real ones
-    seed: int = Field(ge=0)  # for drawing rows only; it has nothing to do with the noise
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -67,35 +58,6 @@ class SavedModel(Stored):
             rule.checked({decoder.name: decoder.declared for decoder in self.decoders})
         return self
 
-    @classmethod
-    def parse(cls, text: str | bytes, source: str) -> "SavedModel":
-        try:
-            content = json.loads(text)
-            if (
-                isinstance(content, dict)
-                and isinstance(content.get("format"), int)
-                and content["format"] > FORMAT
-            ):
-                raise InputError(
-                    f"{source} has format {content['format']}, newer than {FORMAT}. Upgrade Dither."
-                )
-            json.dumps(content, ensure_ascii=False).encode()  # fails on escapes that are not text
-            return cls.model_validate(content)
-        except (ValueError, RecursionError) as error:
-            reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "it is not JSON"
-            raise InputError(
-                f"{source} is not a model that Dither saved ({reason}). Save it again."
-            ) from None
-
-    @classmethod
-    def read(cls, path: str | PathLike[str]) -> "SavedModel":
-        try:
-            if Path(path).stat().st_size > _MAX_BYTES:
-                raise InputError(f"{path} is larger than any model that Dither saves.")
-            return cls.parse(Path(path).read_bytes(), str(path))
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
     def codes(self, rows: int, generator: np.random.Generator, balanced: bool = True) -> list[Codes]:
         """Cells for each column, and then the size class if there is one."""
         if not self.units:
@@ -108,7 +70,7 @@ class SavedModel(Stored):
 
     def sample(self, rows: int | None = None, seed: int | None = None) -> Table:
         check_rows(rows, len(self.names))
-        generator = np.random.default_rng(self.seed if seed is None else seed)
+        generator = self.generator(seed)
         codes = self.codes(rows or min(self.rows, most_rows(len(self.names))), generator)
         made, finest = {}, list[Indices](codes)
         for i, decoder in enumerate(self.decoders):

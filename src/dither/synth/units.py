@@ -13,9 +13,9 @@ from dither.files import Column, column_of
 from dither.mechanisms import Meter, magnitudes
 from dither.mechanisms.magnitudes import MAGNITUDES
 from dither.relational import Cells, Floats, Indices, Records
+from dither.release.saved import Stored, require
 from dither.spec import ColumnType
 from dither.synth.drawing import Codes, allot
-from dither.synth.samplers import Stored, require
 
 _SIZES_SHARE, _FIXED_SHARE = 0.05, 0.04
 _EDGES = np.unique(np.floor(MAGNITUDES[(MAGNITUDES >= 1) & (MAGNITUDES <= 2**30)]))

@@ -1,12 +1,15 @@
 """The options that `dither synth` and `dither evaluate` have for each kind of data.
 
-A kind lists them as the fields of two named tuples, under the names that `Project` takes them by.
+A kind lists them as the fields of named tuples, under the names that `Project` takes them by.
 """
 
 from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
+from typer import Option
+
+Kind = Annotated[str | None, Option("--kind", metavar="KIND", help="table, trajectory or graph.")]
 Command = TypeVar("Command", bound=Callable[..., None])
 
 

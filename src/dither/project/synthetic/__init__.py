@@ -3,7 +3,7 @@
 The keyword-only parameters of those two functions are the kind's options.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from importlib import import_module
 from inspect import signature
@@ -14,12 +14,13 @@ from dither.accounting import Amount
 from dither.errors import InputError, suggest
 from dither.project.planned import Plan
 from dither.project.tables import During, PathLike, Source
+from dither.release import Gate
 from dither.spec import ProjectSpec, find_name
 
 if TYPE_CHECKING:
     from dither.project.project import Project
 
-KINDS = ("table",)
+KINDS = ("table", "trajectory", "graph")
 
 
 def synth(
@@ -36,7 +37,7 @@ def synth(
     """Plan a synthetic copy of a table. The options, such as `method`, are those of its `kind`."""
     warehouse = self._gate(during).warehouse
     spec = warehouse.spec
-    kind = _named(kind) or _usual(spec, table)
+    kind = _named(kind) or _usual(spec)
     plan = _with(_module(kind).plan, kind, options)(
         warehouse, table, spec.budget.loss.portion(epsilon, rho, delta)
     )
@@ -55,21 +56,29 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score synthetic data against the real table, and write an .html report to `output` if given.
 
+    The `kind` is by default that of the table's latest synthetic copy.
     The scores come from the raw data: they are for the steward only, and are not private.
     """
     page = None if output is None else self.check_output(output, (".html",))
     gate = self._gate(during)
-    kind = _named(kind) or _usual(gate.warehouse.spec, table)
+    spec = gate.warehouse.spec
+    latest = latest_label(gate, find_name(table, spec.tables, "table"), ("synth", *KINDS))
+    kind = _named(kind) or (latest["kind"] if latest and latest["kind"] in KINDS else _usual(spec))
     scores: dict[str, Any] = _with(_module(kind).evaluate, kind, options)(gate, table, synthetic, page)
     return scores
+
+
+def latest_label(gate: Gate, table: str, kinds: Collection[str]) -> dict[str, Any] | None:
+    labels = (label for _, label in sorted(gate.account().labels.items(), reverse=True))
+    return next((label for label in labels if label["kind"] in kinds and table in label["tables"]), None)
 
 
 def _named(kind: str | None) -> str | None:
     return kind and find_name(kind, KINDS, "kind of synthetic data called")
 
 
-def _usual(spec: ProjectSpec, table: str) -> str:
-    return "table"
+def _usual(spec: ProjectSpec) -> str:
+    return "graph" if spec.graph else "table"
 
 
 def _module(kind: str) -> ModuleType:

@@ -1,0 +1,17 @@
+"""The options for a synthetic graph."""
+
+from typing import Annotated, NamedTuple
+
+from typer import Option
+
+
+class Options(NamedTuple):
+    attribute: Annotated[
+        str | None,
+        Option(
+            "--attribute",
+            metavar="COLUMN",
+            help="The column of the node list by which nodes mix.",
+            rich_help_panel="Graphs",
+        ),
+    ] = None

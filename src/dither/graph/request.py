@@ -1,0 +1,101 @@
+"""Checking a request for a synthetic graph, and turning it into a plan from public facts."""
+
+from dither.accounting import Gaussian, Laplace, Loss
+from dither.errors import InputError
+from dither.graph.attribute import Attribute
+from dither.graph.methods import WEIGHTS, amounts
+from dither.graph.plan import GraphPlan
+from dither.mechanisms import Meter
+from dither.noise import Source
+from dither.relational import Warehouse
+from dither.relational.edge_rows import Nodes, graph_reads
+from dither.release import Accuracy
+from dither.spec import find_name
+
+NODE_LEVEL = "bounded"
+_KEEPS = {
+    "communities": "each node's degree, communities, triangles and how degrees mix",
+    "attributes": "each node's degree, triangles and how degrees mix",
+    "dk-1": "each node's degree",
+    "dk-2": "each node's degree and the edges between classes of degree",
+    "kronecker": "the number of edges, and roughly those of stars and triangles",
+    NODE_LEVEL: "the distribution of degrees up to a cap",
+}
+
+
+def plan_graph(
+    warehouse: Warehouse, table: str, offered: Loss, method: str = "auto", attribute: str | None = None
+) -> GraphPlan:
+    name = find_name(table, warehouse.spec.tables, "table")
+    graph = warehouse.spec.tables[name].graph
+    if not graph:
+        raise InputError(
+            f"{name} is not a graph's edge list. A graph has a project of its own: "
+            "dither init EDGES --edge-unit --nodes NODES."
+        )
+    method, nodes = _method(method, graph.unit == "node"), Nodes.read(warehouse)
+    mixes = method == NODE_LEVEL or "attribute" in WEIGHTS[method]
+    if attribute is not None and not mixes:
+        raise InputError(f"The method {method} has no use for --attribute. Use communities or attributes.")
+    used = Attribute.of(nodes, attribute) if mixes else None
+    # With so few measurements, zCDP's conversion would cost more than its composition saves.
+    meter = Meter(offered.without_delta(), Source())
+    needed, accuracy = _expected(method, meter, bool(used))
+    weights = WEIGHTS.get(method, {})
+    return GraphPlan(
+        request=f"synthetic graph of {name}",
+        identity=[name, method, used and used.name],
+        cost=meter.left,
+        reads=graph_reads(warehouse.spec),
+        names=[name],
+        accuracy=accuracy,
+        mechanisms=[
+            (Gaussian if meter.norm == 2 else Laplace).name,
+            *["exponential mechanism"] * (not weights or "vote" in weights),
+            *["ladder mechanism"] * ("triangles" in weights),
+        ],
+        notes=[
+            f"The method is {method}. It keeps {_KEEPS[method]}"
+            + (f", and mixing by {used.name}." if used else ".")
+            + " Its edges are made up: that two nodes are linked here says little about them."
+        ],
+        remedy="Spend more on it.",
+        ends=graph.ends,
+        nodes=nodes,
+        attribute=used,
+        method=method,
+        edges_needed=needed,
+    )
+
+
+def _method(asked: str, node_level: bool) -> str:
+    method = find_name(asked, ["auto", *_KEEPS], "method for graphs called")
+    if method == "auto":
+        return NODE_LEVEL if node_level else "communities"
+    if node_level and method != NODE_LEVEL:
+        raise InputError(
+            f"{method} protects single edges, and this project protects nodes. Use {NODE_LEVEL}."
+        )
+    if method == NODE_LEVEL and not node_level:
+        raise InputError(f"{NODE_LEVEL} is for a project that was started with --node-unit.")
+    return method
+
+
+def _expected(method: str, meter: Meter, attributed: bool) -> tuple[int, list[Accuracy]]:
+    """The edges that the method needs, and its accuracy."""
+    if method == NODE_LEVEL:
+        noise = float(f"{4 * meter.multiplier(meter.share(0.5)):.2g}")
+        words = (
+            f"Their number has noise of about ±{noise:,g} times a cap on degrees, which is chosen privately."
+        )
+        return int(50 * noise), [Accuracy(column="edges", margin=None, description=words)]
+    spend = amounts(method, meter, attributed)
+    noise = float(f"{8 * meter.multiplier(spend['distribution']):.2g}")
+    accuracy = [
+        Accuracy(column="edges", margin=noise, description=f"Their number is within about ±{noise:,g}.")
+    ]
+    if "degrees" in spend:
+        margin = float(f"{2.1 * 2 ** (1 / meter.norm) * meter.multiplier(spend['degrees']):.2g}")
+        words = f"A node's own is measured to within about ±{margin:,g} (95%)."
+        accuracy.append(Accuracy(column="degree", margin=margin, description=words))
+    return int(2 * noise), accuracy

@@ -1,0 +1,1 @@
+"""A table as trips: reading them, and the opaque handles on them."""

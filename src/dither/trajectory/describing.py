@@ -1,0 +1,62 @@
+"""What a label says of a fitted model of trips. All of it is public or noised."""
+
+import math
+
+import numpy as np
+
+from dither.relational.trips.source import TripSource
+from dither.release import Accuracy
+from dither.trajectory.measuring import Survey
+from dither.trajectory.movement import Movement
+from dither.trajectory.ngrams import Grams
+from dither.trajectory.saved import SavedTrips
+
+
+def describe(model: SavedTrips, source: TripSource, survey: Survey) -> list[Accuracy]:
+    body = model.body
+    weight = (
+        "Each unit counts alike"
+        if survey.limit == 1
+        else f"A unit counts for at most {survey.limit:,.0f} trips"
+    )
+    said = {
+        "trips": f"There are about {model.trips:,}, of about {survey.units:,.0f} units. {weight}.",
+        **(_movement(body, source) if isinstance(body, Movement) else _grams(body, source)),
+    }
+    return [Accuracy(column=name, margin=None, description=words) for name, words in said.items()]
+
+
+def _movement(body: Movement, source: TripSource) -> dict[str, str]:
+    def side(edges: np.ndarray) -> str:
+        """Of the cell that the median point is in."""
+        areas, shares = np.diff(edges), np.diff(body.density.below(edges))
+        order = np.argsort(areas)
+        area = areas[order][np.searchsorted(np.cumsum(shares[order]), shares.sum() / 2)]
+        return f"{float(f'{math.sqrt(area * math.prod(body.region.km)):.2g}'):,g} km"
+
+    contexts = body.routes.contexts.size
+    order = (
+        f"and after {contexts:,} busy moves by the one before too"
+        if contexts
+        else "by the present zone alone"
+    )
+    return {
+        "region": f"It is {body.region} (west, south, east, north), {'as declared' if source.region else 'found privately'}"
+        ". Points outside it are left out.",
+        "places": f"A typical point is placed to about {side(body.density.edges)}. Finer detail is made up.",
+        "routes": f"They run through {body.zones.size - 1:,} zones, typically {side(body.zones)} wide. The next zone is "
+        f"drawn {'by the present one, ' * bool(contexts)}{order}.",
+    }
+
+
+def _grams(body: Grams, source: TripSource) -> dict[str, str]:
+    depth = body.contexts.depth
+    return {
+        "symbols": f"There are {len(body.alphabet):,}, "
+        + (
+            "as declared. Others are left out."
+            if source.alphabet
+            else "found privately. Rarer ones are left out."
+        ),
+        "contexts": f"The next symbol is drawn by {f'up to {depth} symbols' if depth > 1 else 'the one'} before it.",
+    }

@@ -1,0 +1,99 @@
+"""The model of movement, and measuring it. `measuring` has the privacy argument."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dither.relational import Floats
+from dither.relational.trips.handles import Trips
+from dither.relational.trips.partitions import Region
+from dither.relational.trips.tracks import Tracks
+from dither.release import Progress
+from dither.release.saved import Reals, require
+from dither.trajectory import transitions
+from dither.trajectory.curves import Curve, octaves, whole_octaves
+from dither.trajectory.grid import DENSITY, TUNE, adaptive_grid, keys_in, zones_of
+from dither.trajectory.measuring import MAX_POINTS, Survey
+from dither.trajectory.routes import MAX_ZONES, Routes
+from dither.trajectory.shaping import Figures, shaped
+
+POINTS, DIAMETERS, WINDING, LEAPS = "points in a trip", "diameters", "length over diameter", "longest steps"
+WEIGHTS: dict[str, float] = {
+    DENSITY: 36,
+    POINTS: 4,
+    DIAMETERS: 7,
+    WINDING: 3,
+    LEAPS: 1.5,
+    transitions.ENDS: 6,
+    transitions.PAIRS: 8,
+    transitions.VISITS: 4,
+    transitions.RETURNS: 1.5,
+    transitions.MOVES: 24,
+}
+_SAMPLES = 1536  # points that stand for all the zones together
+
+
+@dataclass(frozen=True, eq=False)
+class Movement:
+    region: Region
+    density: Curve  # over the region's keys
+    zones: Reals  # their edges
+    routes: Routes
+    figures: Figures
+
+    def __post_init__(self) -> None:
+        require(self.region.is_valid, "the region is impossible")
+        require(self.zones.shape == (len(self.routes.pairs) + 1,), "the zones and the routes disagree")
+
+    @property
+    def points(self) -> Curve:
+        return self.figures.points
+
+    def draw(self, count: int, generator: np.random.Generator) -> Tracks:
+        def places(zone: np.ndarray) -> tuple[Floats, Floats]:
+            return self.region.places(keys_in(self.density, self.zones, zone, generator))
+
+        sizes, lon, lat = shaped(*self.routes.walks(count, generator), places, self.figures, generator)
+        lon, lat = self.region.folded(lon, lat)
+        return Tracks.of(sizes, lon=lon, lat=lat)
+
+
+def measure_movement(
+    survey: Survey, trips: Trips, region: Region, second: bool, progress: Progress
+) -> Movement:
+    progress("Finding the grid", 0.2)
+    density = adaptive_grid(survey, trips, region)
+    progress("Measuring trips", 0.5)
+    figures = _figures(survey, trips, region)
+    count = int(np.clip(survey.clarity(transitions.MOVES) / TUNE["zones"], 4, MAX_ZONES))
+    zones = zones_of(density, count)
+    count, samples = zones.size - 1, min(_SAMPLES // count, 64)
+    keys = keys_in(density, zones, np.arange(count).repeat(samples), survey.generator)
+    across, up = region.fractions(*region.places(keys))
+    x, y = (side * part.reshape(count, samples) for side, part in zip(region.km, (across, up), strict=True))
+    weights = np.diff(density.below(zones)) + 1e-9
+    routes = transitions.measure_routes(
+        survey, trips.through(region, zones), weights, transitions.nearness(x, y), second
+    )
+    return Movement(region, density, zones, routes, figures)
+
+
+def _figures(survey: Survey, trips: Trips, region: Region) -> Figures:
+    across = math.hypot(*region.km) + 1e-3
+    points = survey.curve(trips.sizes, partial(whole_octaves, MAX_POINTS), POINTS, Curve.between(1.5, 30.5))
+    diameters = survey.curve(
+        partial(trips.histogram, "diameter"),
+        lambda steps: np.append(0, octaves(across / 2**16, across, steps)),
+        DIAMETERS,
+        Curve.between(0, across / 4),
+    )
+    winding = survey.curve(
+        partial(trips.histogram, "winding"),
+        lambda steps: octaves(1, 256, 2 * steps),
+        WINDING,
+        Curve.between(1, 3),
+    )
+    short, long = survey.measure(trips.histogram("leap", np.array([0, 0.5, 1])), LEAPS).values
+    return Figures(points, diameters, winding, hopping=bool(long > short))
