@@ -62,11 +62,11 @@ def main() -> None:
     for name in GRAPHS:
         with scratch() as folder:
             case = Case(name, folder)
-            for method in ("baseline", *METHODS, "bounded"):
+            for method in ("baseline", "auto", *METHODS, "bounded"):
                 for epsilon in (*EPSILONS, NOISELESS):
                     runs = [case.score(method, epsilon, seed) for seed in range(RUNS)]
                     scores[name, method, epsilon] = pd.DataFrame(runs).mean()
-    standings(scores, "communities")
+    standings(scores, "auto")
 
 
 def _large(folder: Path) -> None:

@@ -24,6 +24,7 @@ CASES = {
     "Foursquare, by user": ("trajectories/foursquare_nyc.csv.gz", "user_id"),
     "Ships, by vessel": ("trajectories/ais_us_coastal.csv.gz", "vessel_id"),
     "MSNBC": ("msnbc_10k.csv.gz", "user_id"),
+    "Foursquare, venue types": ("trajectories/foursquare_nyc.csv.gz", "tid"),
 }
 RUNS, DELTA = 5, "1e-7"
 CELLS = (16, 64, 256)  # the baseline gets whichever grid turns out best
@@ -35,14 +36,13 @@ class Case:
         file, unit = CASES[name]
         quiet = {"epsilon": NOISELESS, "delta": DELTA, "notify": lambda *_: None}
         self.project = dither.init({"t": need(DATA / file)}, unit=unit, project=folder, **quiet)
-        self.plan = lambda epsilon, **options: self.project.synth(
-            "t", kind="trajectory", epsilon=epsilon, delta=DELTA, **options
-        )
+        request = {"kind": "trajectory", "delta": DELTA} | ({"symbol": "category"} if "types" in name else {})
+        self.plan = lambda epsilon, **options: self.project.synth("t", epsilon=epsilon, **request, **options)
         plan = self.plan(1)._plan
         with self.project._gate().warehouse.check(plan.reads) as checked:
             self.real = plan.source.unprotected_tracks(checked.data)
         self.moving = plan.source.columns.moving
-        self.region = Region.around(self.real.lon, self.real.lat, 0.005) if self.moving else None
+        self.region = Region.around(self.real.lon, self.real.lat, 0.002) if self.moving else None
 
     def score(self, made: Tracks) -> dict[str, float]:
         return (score_movement if self.moving else score_symbols)(self.real, made).distances
@@ -72,7 +72,7 @@ class Case:
         going, steps = np.arange(self.real.starts.size), []
         here = np.full(going.size, end)
         while going.size and len(steps) < 1000:
-            here = pick(chances[here], rng)
+            here = pick(chances[here], rng.random(here.size))
             going, here = going[here < end], here[here < end]
             steps.append((going, here))
         trip, code = map(np.concatenate, zip(*steps, strict=True))

@@ -10,6 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from dither.graph.attribute import MAX_LABELS
 from dither.graph.degrees import assigned, band_levels, descending_degrees, end_moments
 from dither.graph.mixing import denoised
 from dither.graph.wiring import Partition
@@ -21,8 +22,6 @@ from dither.release import Accuracy
 
 _CLIP = 16  # variances, at which one edge's product of degrees is clipped
 _TURNS = 400
-MAX_COMMUNITIES = 32
-TUNE = dict(k=0.5, two=0, order=1, gamma=1)
 
 
 def edge_count_accuracy(bands: Noisy, degrees: Places, levels: Places) -> Accuracy:
@@ -61,24 +60,19 @@ class Survey:
         noisy = self.meter.add_noise(self.edges.mixing(labels, count), amount, f"edges between {between}")
         return denoised(noisy, labels, count, degrees)
 
+    def pull(self, degrees: Places, amount: Fraction) -> float:
+        """The log-odds that all its links together would give the node at a typical end of an edge, in a vote."""
+        return float(self.meter.range_for(amount)) * end_moments(degrees)[0]
+
     def communities(self, degrees: Places, amount: Fraction) -> Places:
         """Nodes vote in order of degree, so that each sees its links to the hubs."""
         order = np.lexsort((self.generator.random(self.nodes), -degrees))
-        if TUNE["order"] == 0:
-            order = self.generator.permutation(self.nodes)
-        if TUNE["order"] == 2:
-            order = np.argsort(-np.log(degrees + 1) + self.generator.standard_normal(self.nodes))
         volume = np.cumsum(degrees[order] + 1)
         turns = np.split(order, np.unique(np.searchsorted(volume, np.linspace(0, volume[-1], _TURNS)[1:-1])))
-        first = amount * (1 - Fraction(TUNE["two"]).limit_denominator(100))
-        pull = float(self.meter.range_for(first)) * end_moments(degrees)[0]
-        choices = int(np.clip(TUNE["k"] * pull if TUNE["k"] < 2 else TUNE["k"], 2, MAX_COMMUNITIES))
-        ballot = Ballot(turns, choices, degrees * float(TUNE["gamma"]))
-        labels = self.meter.vote(self.edges.links(ballot), first, "communities")
-        if TUNE["two"]:
-            ballot = Ballot(turns, choices, ballot.degrees, labels)
-            labels = self.meter.vote(self.edges.links(ballot), amount - first, "communities")
-        return labels
+        # Among more communities than its links can tell apart, a node would choose at random.
+        choices = int(np.clip(round(math.sqrt(self.pull(degrees, amount))), 2, MAX_LABELS))
+        ballot = Ballot(turns, choices, degrees.astype(float))
+        return self.meter.vote(self.edges.links(ballot), amount, "communities")
 
     def clustering(self, amount: Fraction) -> float:
         closed = self.edges.closed(int(self.generator.integers(2**62)))
@@ -88,7 +82,7 @@ class Survey:
     def triangles(self, degrees: Places, amount: Fraction) -> float:
         """No more than the degrees allow."""
         count = self.meter.climb(self.edges.triangles(), amount, "triangles")
-        return float(min(max(count, 0), degrees @ (degrees - 1.0) / 6))
+        return min(max(count, 0), float(degrees @ (degrees - 1.0)) / 6)
 
     def assortativity(self, degrees: Places, own: Noisy, amount: Fraction) -> float:
         """The two ends' noisy degrees have independent noise, so their product is unbiased."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from dither.files import Note
 from dither.graph.attribute import Attribute
 from dither.graph.measuring import Survey
-from dither.graph.methods import METHODS, amounts
+from dither.graph.methods import about, measured
 from dither.graph.node_level import bounded_shape
 from dither.graph.saved import SavedGraph
 from dither.mechanisms import Meter
@@ -47,12 +47,12 @@ class GraphPlan(Plan):
         progress("Measuring the graph", 0.2)
         if isinstance(graph, Edges):
             asked = Survey(graph, len(self.nodes), meter, generator)
-            spend = amounts(self.method, meter, bool(self.attribute))
-            shape, accuracy = METHODS[self.method](asked, spend, self.attribute, seed), asked.accuracy
+            (method, shape), accuracy = measured(self.method, asked, self.attribute, seed), asked.accuracy
         else:
+            method = self.method
             shape, accuracy = bounded_shape(graph, len(self.nodes), self.attribute, meter, generator)
         progress("Writing edges", 0.9)
         model = SavedGraph(names=self.ends, ids=self.nodes.ids.tolist(), shape=shape, seed=seed)
         edges = model.sample()
         answers = {self.names[0]: Answer(edges, edges.names)}
-        return Outcome(answers, accuracy, self.notes, model=model.model_dump_json())
+        return Outcome(answers, accuracy, [about(method, self.attribute)], model=model.model_dump_json())

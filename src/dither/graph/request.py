@@ -3,7 +3,7 @@
 from dither.accounting import Gaussian, Laplace, Loss
 from dither.errors import InputError
 from dither.graph.attribute import Attribute
-from dither.graph.methods import WEIGHTS, amounts
+from dither.graph.methods import AUTO, KEEPS, NODE_LEVEL, WEIGHTS, about, amounts
 from dither.graph.plan import GraphPlan
 from dither.mechanisms import Meter
 from dither.noise import Source
@@ -11,16 +11,6 @@ from dither.relational import Warehouse
 from dither.relational.edge_rows import Nodes, graph_reads
 from dither.release import Accuracy
 from dither.spec import find_name
-
-NODE_LEVEL = "bounded"
-_KEEPS = {
-    "communities": "each node's degree, communities, triangles and how degrees mix",
-    "attributes": "each node's degree, triangles and how degrees mix",
-    "dk-1": "each node's degree",
-    "dk-2": "each node's degree and the edges between classes of degree",
-    "kronecker": "the number of edges, and roughly those of stars and triangles",
-    NODE_LEVEL: "the distribution of degrees up to a cap",
-}
 
 
 def plan_graph(
@@ -34,14 +24,14 @@ def plan_graph(
             "dither init EDGES --edge-unit --nodes NODES."
         )
     method, nodes = _method(method, graph.unit == "node"), Nodes.read(warehouse)
-    mixes = method == NODE_LEVEL or "attribute" in WEIGHTS[method]
+    mixes = method in (AUTO, NODE_LEVEL) or "attribute" in WEIGHTS[method]
     if attribute is not None and not mixes:
         raise InputError(f"The method {method} has no use for --attribute. Use communities or attributes.")
     used = Attribute.of(nodes, attribute) if mixes else None
     # With so few measurements, zCDP's conversion would cost more than its composition saves.
     meter = Meter(offered.without_delta(), Source())
     needed, accuracy = _expected(method, meter, bool(used))
-    weights = WEIGHTS.get(method, {})
+    weights = WEIGHTS.get("communities" if method == AUTO else method, {})
     return GraphPlan(
         request=f"synthetic graph of {name}",
         identity=[name, method, used and used.name],
@@ -54,11 +44,7 @@ def plan_graph(
             *["exponential mechanism"] * (not weights or "vote" in weights),
             *["ladder mechanism"] * ("triangles" in weights),
         ],
-        notes=[
-            f"The method is {method}. It keeps {_KEEPS[method]}"
-            + (f", and mixing by {used.name}." if used else ".")
-            + " Its edges are made up: that two nodes are linked here says little about them."
-        ],
+        notes=[about(method, used)],
         remedy="Spend more on it.",
         ends=graph.ends,
         nodes=nodes,
@@ -69,9 +55,9 @@ def plan_graph(
 
 
 def _method(asked: str, node_level: bool) -> str:
-    method = find_name(asked, ["auto", *_KEEPS], "method for graphs called")
-    if method == "auto":
-        return NODE_LEVEL if node_level else "communities"
+    method = find_name(asked, [AUTO, *KEEPS], "method for graphs called")
+    if method == AUTO:
+        return NODE_LEVEL if node_level else AUTO
     if node_level and method != NODE_LEVEL:
         raise InputError(
             f"{method} protects single edges, and this project protects nodes. Use {NODE_LEVEL}."

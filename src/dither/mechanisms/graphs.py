@@ -31,12 +31,6 @@ class Ballot:
     turns: list[Labels]  # the nodes that choose together; each node is in exactly one
     choices: int
     degrees: NDArray[np.float64]  # as estimated
-    start: Labels | None = None  # the community in which a node counts until its turn; by default, none
-
-    @property
-    def readings(self) -> int:
-        """How many choices one edge can bear on."""
-        return 1 if self.start is None else 2
 
     def expected(self, nodes: Labels, volumes: NDArray[np.float64]) -> Labels:
         """The links that chance would give these nodes into communities of these volumes.
@@ -69,21 +63,19 @@ class Links(Private):
 
 
 def vote(source: noise.Source, links: Links, epsilon: Fraction) -> Labels:
-    """Turn by turn, each node joins a community with a weight of exp(rate * (its links there - a public term)).
+    """Turn by turn, each node joins a community with a weight of exp(epsilon * (its links there - a public term)).
 
-    Privacy. This is an adaptive sequence of one choice for each node. A choice depends on the node's own edges, on
-    the ballot, and on the labels as they stood before its turn, which are earlier outputs. Given those, adding an
-    edge changes no choice but those of its two ends. At an end, it raises one community's weight by exp(rate) and
-    no other, so each log-ratio is rate - z or -z, for one z from 0 to rate: a range of length rate. With a start,
-    both ends see the edge, and two choices at a rate of epsilon / 2 compose. With none, an end sees the edge only
-    if the other had an earlier turn. That is true of at most one of them, which the ballot alone decides, and the
-    rate is epsilon. Every community is on offer, linked or not.
+    Privacy. This is an adaptive sequence of one choice for each node. A choice depends on the ballot, and on the
+    node's edges to those that had an earlier turn, whose labels are earlier outputs. Given those, adding an edge
+    changes no choice but that of its later end, which the ballot alone decides, and none if both ends share a turn.
+    There it raises one community's weight by exp(epsilon) and no other, so each log-ratio is epsilon - z or -z, for
+    one z from 0 to epsilon. Every community is on offer, linked or not.
     """
     ballot = links.ballot
-    size, rate = ballot.degrees.size, round_down(epsilon / (ballot.readings * LINK))
+    size, rate = ballot.degrees.size, round_down(epsilon / LINK)
     if not np.array_equal(np.sort(np.concatenate(ballot.turns)), np.arange(size)):
         raise ValueError("each node must have exactly one turn")
-    labels = np.full(size, -1) if ballot.start is None else ballot.start.copy()
+    labels = np.full(size, -1)
     for turn in ballot.turns:
         volumes = np.bincount(labels + 1, ballot.degrees, ballot.choices + 1)[1:].astype(float)
         chosen = [

@@ -5,6 +5,8 @@ so a good guess is trusted, a sparse table is found to be sparse, and a count fa
 Clipping at zero alone would fill the many empty cells with noise.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,7 +23,7 @@ def shrunk(seen: Floats, guess: Floats, deviation: Floats | float) -> Floats:
     """The posterior means, in the shape of `seen`. None is negative."""
     noise = np.broadcast_to(deviation, seen.shape).ravel() ** 2 + 1e-12
     counts, guess = seen.ravel(), np.maximum(guess, 0).ravel()
-    guess = guess + 1e-4 * guess.mean() + 1e-9 if guess.size else guess
+    guess = guess + 1e-4 * guess.sum() / max(guess.size, 1) + 1e-9
     telling = np.argsort(-(guess**2) / noise, kind="stable")[:_FITTED]
     likely, weights = _components(counts[telling], guess[telling], noise[telling])[0], _PRIOR / _PRIOR.sum()
     for _ in range(_ROUNDS):
@@ -39,6 +41,11 @@ def shrunk(seen: Floats, guess: Floats, deviation: Floats | float) -> Floats:
 def scaled_to(seen: Floats, shape: Floats) -> Floats:
     """The multiple of `shape` that is nearest to `seen`, and not negative."""
     return shape * max(float(np.vdot(seen, shape)), 0) / max(float(np.vdot(shape, shape)), 1e-300)
+
+
+def nearest(seen: Floats, shapes: Iterable[Floats]) -> Floats:
+    """The same, for whichever of several shapes comes nearest."""
+    return min((scaled_to(seen, shape) for shape in shapes), key=lambda fit: float(((seen - fit) ** 2).sum()))
 
 
 def _components(counts: Floats, guess: Floats, noise: Floats) -> tuple[Floats, Floats]:

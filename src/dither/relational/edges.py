@@ -92,7 +92,7 @@ class Neighbourhoods:
 
     _graph: Adjacency = field(repr=False)
 
-    def fit(self, caps: Sequence[int], penalties: NDArray[np.float64]) -> Scores:
+    def fit(self, caps: Sequence[int], penalties: Sequence[float]) -> Scores:
         """For each cap, minus a public penalty, and minus the edges that doubling it would add, divided by the cap.
 
         A node adds 0 to `cap` edges under the cap and 0 to twice that under its double, so the quotient moves by

@@ -69,7 +69,7 @@ def _clustering(axes: Axes, structure: Structure, style: dict[str, str]) -> None
 def _mixing(comparison: GraphComparison, labels: Places, title: str) -> Figure:
     """Edges between the labels that have most edges. The others are left out."""
     volumes = np.bincount(labels, comparison.real.graph.degrees)
-    count = min(max(np.count_nonzero(volumes), 1), _BLOCKS)
+    count = min(max(int(np.count_nonzero(volumes)), 1), _BLOCKS)
     ranks = np.minimum(np.argsort(np.argsort(-volumes, kind="stable")), count)[labels]
     uppers = [
         each.graph.mixing(ranks, count + 1)[:count, :count] for each in (comparison.real, comparison.made)

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from dither.relational import Floats
 from dither.relational.trips.source import TripSource
 from dither.release import Accuracy
+from dither.trajectory.grid import PIECES
 from dither.trajectory.measuring import Survey
 from dither.trajectory.movement import Movement
 from dither.trajectory.ngrams import Grams
@@ -27,25 +29,20 @@ def describe(model: SavedTrips, source: TripSource, survey: Survey) -> list[Accu
 
 
 def _movement(body: Movement, source: TripSource) -> dict[str, str]:
-    def side(edges: np.ndarray) -> str:
-        """Of the cell that the median point is in."""
+    def side(edges: Floats, pieces: int = 1) -> str:
+        """Of the cell that the median point is in, if each is so many pieces."""
         areas, shares = np.diff(edges), np.diff(body.density.below(edges))
         order = np.argsort(areas)
-        area = areas[order][np.searchsorted(np.cumsum(shares[order]), shares.sum() / 2)]
+        area = pieces * areas[order][np.searchsorted(np.cumsum(shares[order]), shares.sum() / 2)]
         return f"{float(f'{math.sqrt(area * math.prod(body.region.km)):.2g}'):,g} km"
 
-    contexts = body.routes.contexts.size
-    order = (
-        f"and after {contexts:,} busy moves by the one before too"
-        if contexts
-        else "by the present zone alone"
-    )
+    contexts, known = body.routes.contexts.size, "as declared" if source.region else "found privately"
+    second = f", and after {contexts:,} busy moves by the one before too" * bool(contexts)
     return {
-        "region": f"It is {body.region} (west, south, east, north), {'as declared' if source.region else 'found privately'}"
-        ". Points outside it are left out.",
-        "places": f"A typical point is placed to about {side(body.density.edges)}. Finer detail is made up.",
-        "routes": f"They run through {body.zones.size - 1:,} zones, typically {side(body.zones)} wide. The next zone is "
-        f"drawn {'by the present one, ' * bool(contexts)}{order}.",
+        "region": f"It is {body.region} (west, south, east, north), {known}. Points outside it are left out.",
+        "places": f"A typical point is placed to about {side(body.density.edges, PIECES)}. Finer detail is made up.",
+        "routes": f"They run through {body.zones.size - 1:,} zones, typically {side(body.zones)} wide. "
+        f"The next zone is drawn by the present one{second}.",
     }
 
 

@@ -18,12 +18,12 @@ from dither.trajectory.curves import Curve, main_run, smoothed
 
 MAX_POINTS = 2**16  # of one synthetic trip
 
-_CAPS = 2.0 ** np.arange(17)
+_CAPS: Floats = np.exp2(np.arange(17.0))
 _UNITS_SHARE, _TRIPS_SHARE = 0.03, 0.015
 _TRIPS_OF_NOISE = 100
-_ZOOM_BINS, _ZOOMS, _RESOLVED = 64, 7, 10
+_ZOOM_BINS, _FEW_BINS, _ZOOMS = 64, 12, 7
 _ZOOM_CLARITY = 30  # the deviations of noise that all units together should make in a round
-_UNBIASED = 300  # with fewer deviations than this, heavy units are scaled down further than half of them
+_UNBIASED = 1000  # the units that may be scaled down, in deviations of the noise that the whole charge buys
 
 
 @dataclass
@@ -59,8 +59,8 @@ class Survey:
 
     def typical(self, counts: Floats, sizes: Floats) -> float:
         """A limit for units of these sizes. The less the noise matters, the fewer units it scales down."""
-        spared = 1 - _UNBIASED / 2 * self.meter.multiplier(self.meter.left.amount) / self.units
-        place = np.searchsorted(np.cumsum(counts) / max(counts.sum(), 1e-9), min(spared, 0.99))
+        spared = 1 - _UNBIASED * self.meter.multiplier(self.meter.left.amount) / self.units
+        place = int(np.searchsorted(np.cumsum(counts) / max(counts.sum(), 1e-9), min(spared, 0.99)))
         return float(sizes[min(place, sizes.size - 1)]) if spared > 0 else 1
 
     def clarity(self, step: str, part: float = 1) -> float:
@@ -99,24 +99,27 @@ class Survey:
 
         Each round takes at most the share `most` of what is left. On a circle, the part may run past the ends.
         """
-        meter, found = self.meter, None
+        meter, found, bins = self.meter, None, _ZOOM_BINS
         for turn in range(_ZOOMS):
             wanted = (_ZOOM_CLARITY * meter.multiplier(meter.left.amount) / self.units) ** meter.norm
-            edges = np.linspace(low, high, _ZOOM_BINS + 1)
+            edges = np.linspace(low, high, bins + 1)
             amount = meter.share(float(np.clip(wanted, most / 20, most)))
             noisy = meter.add_noise(tally(edges).bounded(1, meter.norm), amount, purpose)
             width, turned = edges[1] - edges[0], _emptiest(noisy) if circle and not turn else 0
             run = main_run(Noisy(np.roll(noisy.values, -turned), noisy.noise, noisy.step))
-            if not run:
+            if not run and bins == _FEW_BINS:
                 break
-            spare = max(1, (run.stop - run.start) / 8)
+            if not run:  # the data may be spread too thinly over so many
+                bins = _FEW_BINS
+                continue
+            spare = max(1 if bins > _FEW_BINS else 0.5, (run.stop - run.start) / 8)
             start, stop = (low + width * (turned + end) for end in (run.start - spare, run.stop + spare))
             if circle and stop - start < high - low and not turn:
                 low, high = start, stop
             else:
                 low, high = (low, high) if turned else (max(low, start), min(high, stop))
             found = low, high
-            if run.stop - run.start >= _RESOLVED:
+            if run.stop - run.start >= bins**0.5:
                 break
         return found
 

@@ -1,23 +1,24 @@
 """The model of movement, and measuring it. `measuring` has the privacy argument."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from dither.relational import Floats
 from dither.relational.trips.handles import Trips
-from dither.relational.trips.partitions import Region
+from dither.relational.trips.partitions import Region, bins
 from dither.relational.trips.tracks import Tracks
 from dither.release import Progress
 from dither.release.saved import Reals, require
 from dither.trajectory import transitions
 from dither.trajectory.curves import Curve, octaves, whole_octaves
-from dither.trajectory.grid import DENSITY, TUNE, adaptive_grid, keys_in, zones_of
+from dither.trajectory.grid import DENSITY, adaptive_grid, keys_in, zones_of
 from dither.trajectory.measuring import MAX_POINTS, Survey
+from dither.trajectory.raking import POOL, Goal, chosen
 from dither.trajectory.routes import MAX_ZONES, Routes
-from dither.trajectory.shaping import Figures, shaped
+from dither.trajectory.shaping import Figures, rescaled, shaped
 
 POINTS, DIAMETERS, WINDING, LEAPS = "points in a trip", "diameters", "length over diameter", "longest steps"
 WEIGHTS: dict[str, float] = {
@@ -32,6 +33,11 @@ WEIGHTS: dict[str, float] = {
     transitions.RETURNS: 1.5,
     transitions.MOVES: 24,
 }
+_MOST_CELLS = 2048  # of the density, in choosing from the pool
+_SLACK = 1.5  # the factor in diameter that is left to choosing among them, since scaling moves points off their places
+_ZONE_CLARITY = (
+    3  # deviations of noise that the units would make, if each had one move and they were shared evenly
+)
 _SAMPLES = 1536  # points that stand for all the zones together
 
 
@@ -55,9 +61,32 @@ class Movement:
         def places(zone: np.ndarray) -> tuple[Floats, Floats]:
             return self.region.places(keys_in(self.density, self.zones, zone, generator))
 
-        sizes, lon, lat = shaped(*self.routes.walks(count, generator), places, self.figures, generator)
-        lon, lat = self.region.folded(lon, lat)
-        return Tracks.of(sizes, lon=lon, lat=lat)
+        pool = shaped(*self.routes.walks(POOL * count, generator), places, self.figures, generator)
+        pool = rescaled(pool, self.figures.diameters, _SLACK, generator)
+        tracks = pool.where(chosen(pool.starts.size, count, self._goals(pool, count), generator)[pool.trip])
+        tracks = rescaled(tracks, self.figures.diameters, 1, generator)
+        lon, lat = self.region.folded(tracks.lon, tracks.lat)
+        return replace(tracks, lon=lon, lat=lat)
+
+    def _goals(self, pool: Tracks, count: int) -> list[Goal]:
+        keys, trips = self.region.keys(*self.region.folded(pool.lon, pool.lat)), np.arange(pool.starts.size)
+        cells = zones_of(self.density, int(np.clip(count / 4, 4, _MOST_CELLS)))
+        goals = [Goal(pool.trip, bins(keys, cells), np.diff(self.density.below(cells)), 2)]
+        for axis, points in ((1, pool.starts), (0, pool.ends)):
+            goals.append(
+                Goal(trips, bins(keys[points], self.zones), self.routes.pairs.sum(axis=axis) + 1e-12, 0.5)
+            )
+        walks = pool.coded(bins(keys, self.zones)).visits()
+        moved = np.flatnonzero(walks.trip[1:] == walks.trip[:-1])
+        moves = walks.code[moved] * len(self.routes.moves) + walks.code[moved + 1]
+        goals.append(Goal(walks.trip[moved], moves, self.routes.moves.ravel() + 1e-12, 1.5))
+        figures, geometry = self.figures, pool.geometry
+        return [
+            *goals,
+            Goal.along(figures.points, pool.sizes),
+            Goal.along(figures.diameters, geometry.feature("diameter")),
+            Goal.along(figures.winding, geometry.feature("winding")),
+        ]
 
 
 def measure_movement(
@@ -67,7 +96,7 @@ def measure_movement(
     density = adaptive_grid(survey, trips, region)
     progress("Measuring trips", 0.5)
     figures = _figures(survey, trips, region)
-    count = int(np.clip(survey.clarity(transitions.MOVES) / TUNE["zones"], 4, MAX_ZONES))
+    count = int(np.clip(survey.clarity(transitions.MOVES) / _ZONE_CLARITY, 4, MAX_ZONES))
     zones = zones_of(density, count)
     count, samples = zones.size - 1, min(_SAMPLES // count, 64)
     keys = keys_in(density, zones, np.arange(count).repeat(samples), survey.generator)

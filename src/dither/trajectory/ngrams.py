@@ -12,21 +12,34 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dither.mechanisms import magnitudes
-from dither.mechanisms.shrinking import shrunk
-from dither.relational import Floats, Indices, Vectors
+from dither.mechanisms import Noisy, magnitudes
+from dither.mechanisms.shrinking import nearest, shrunk
+from dither.relational import Floats, Vectors
 from dither.relational.trips.handles import Trips, Walks
 from dither.relational.trips.partitions import Contexts
 from dither.relational.trips.tracks import Tracks
 from dither.release.saved import Reals, require
 from dither.trajectory.curves import Curve, octaves, whole_octaves
 from dither.trajectory.measuring import MAX_POINTS, Survey
-from dither.trajectory.picking import normalised, pick
+from dither.trajectory.picking import normalised, pick, spread
+from dither.trajectory.raking import POOL, Goal, chosen
 
 MAX_SYMBOLS = 1000
 ALPHABET, LENGTHS, SIZES = "find the symbols", "symbols in a sequence", "see how much units contribute"
-FREQUENCIES, TREE, GRAMS = "frequencies of symbols", "choose contexts", "what follows each context"
-WEIGHTS: dict[str, float] = {ALPHABET: 12, LENGTHS: 7, SIZES: 3, FREQUENCIES: 5, TREE: 15, GRAMS: 58}
+FREQUENCIES, PAIRS = "frequencies of symbols", "pairs of symbols"
+TREE, GRAMS = "choose contexts", "what follows each context"
+VARIETY, ENDS = "different symbols in a sequence", "first and last symbols"
+WEIGHTS: dict[str, float] = {
+    ALPHABET: 15,
+    LENGTHS: 5,
+    VARIETY: 3,
+    SIZES: 2,
+    FREQUENCIES: 3,
+    ENDS: 15,
+    PAIRS: 20,
+    TREE: 7,
+    GRAMS: 30,
+}
 
 _SYMBOLS_EACH = 16  # that one unit helps to show
 _DEPTH = 7
@@ -40,6 +53,8 @@ class Grams:
     longer: list[tuple[int, ...]]  # as in `Contexts`
     chances: Reals  # for each context, of each next symbol and then of the end
     points: Curve
+    variety: Curve  # the number of different symbols in a sequence
+    ends: Reals  # sequences, by their first and last symbol
 
     def __post_init__(self) -> None:
         symbols, known = len(self.alphabet), self.contexts.nodes
@@ -48,13 +63,28 @@ class Grams:
         )
         require(0 < symbols <= MAX_SYMBOLS and nested, "the contexts are malformed")
         require(self.chances.shape == (len(known), symbols + 1), "the contexts and their chances disagree")
-        require((self.chances >= 0).all(), "a chance is negative")
+        require(self.ends.shape == (symbols, symbols) and self.ends.sum() > 0, "the ends are malformed")
+        require((self.chances >= 0).all() and (self.ends >= 0).all(), "a chance is negative")
 
     @cached_property
     def contexts(self) -> Contexts:
         return Contexts(len(self.alphabet), self.longer)
 
     def draw(self, count: int, generator: np.random.Generator) -> Tracks:
+        """Contexts see only the last few symbols. What spans a whole sequence comes from choosing among several."""
+        pool, symbols = self._walked(POOL * count, generator), len(self.alphabet)
+        trip, before, following = pool.events(symbols, 1)
+        pairs = before[:, 0] * (symbols + 1) + following
+        ends = pool.code[pool.starts] * symbols + pool.code[pool.ends]
+        goals = [
+            Goal(trip, pairs, np.bincount(pairs) * 1.0, 4),
+            Goal(np.arange(ends.size), ends, self.ends.ravel()),
+            Goal.along(self.points, pool.sizes),
+            Goal.along(self.variety, pool.varieties()),
+        ]
+        return pool.where(chosen(ends.size, count, goals, generator)[pool.trip])
+
+    def _walked(self, count: int, generator: np.random.Generator) -> Tracks:
         """The measured lengths say how many sequences end at each turn, and their contexts say which."""
         end = len(self.alphabet)
         lengths = np.clip(np.rint(self.points.draw(count, generator)), 1, MAX_POINTS).astype(int)
@@ -64,10 +94,13 @@ class Grams:
         for ending in np.bincount(lengths).tolist()[:-1]:
             node = self.contexts.longest(before)
             if ending:
-                stay = np.argsort(_reluctance(odds[node], generator))[ending:]
+                stay = np.argsort(_reluctance(odds[node], spread(node, generator)))[ending:]
                 going, before, node = going[stay], before[stay], node[stay]
-            parts = np.array_split(node, 1 + node.size * end // _BATCH)
-            following = np.concatenate([pick(self.chances[part, :end], generator) for part in parts])
+            ranks, parts = (
+                spread(node, generator),
+                np.array_split(np.arange(node.size), 1 + node.size * end // _BATCH),
+            )
+            following = np.concatenate([pick(self.chances[node[part], :end], ranks[part]) for part in parts])
             before = np.column_stack([following, before[:, :-1]])
             trips.append(going)
             codes.append(following)
@@ -76,9 +109,9 @@ class Grams:
         return Tracks.of(np.bincount(trip), code=code, symbols=np.array(self.alphabet, object))
 
 
-def _reluctance(odds: Floats, generator: np.random.Generator) -> Floats:
+def _reluctance(odds: Floats, ranks: Floats) -> Floats:
     """Ending the least reluctant is like shifting all their log-odds by as much as makes that many end."""
-    return generator.logistic(size=odds.size) - odds
+    return np.log(ranks + 1e-12) - np.log1p(1e-12 - ranks) - odds
 
 
 def find_alphabet(survey: Survey, trips: Trips) -> list[str]:
@@ -90,15 +123,20 @@ def find_alphabet(survey: Survey, trips: Trips) -> list[str]:
 
 
 def measure_grams(survey: Survey, walks: Walks, alphabet: list[str]) -> Grams:
+    """Pairs of symbols are measured by themselves first. The rest of the charge goes to longer contexts, if any."""
     points = survey.curve(walks.sizes, partial(whole_octaves, MAX_POINTS), LENGTHS, Curve.between(0.5, 5.5))
-    fanout, frequencies = walks.symbols + 1, walks.frequencies()
-    limit = _limit(survey, walks.grams(Contexts(walks.symbols)))
-    noisy = survey.measure(frequencies, FREQUENCIES, limit=limit)
+    contexts, fanout = Contexts(walks.symbols), walks.symbols + 1
+    pairs = walks.grams(contexts)
+    limit = _limit(survey, pairs)
+    noisy = survey.measure(walks.frequencies(), FREQUENCIES, limit=limit)
     usual = normalised(np.maximum(noisy.values, noisy.deviation / 2) + 1e-9)
+    first = survey.measure(pairs, PAIRS, limit=limit)
+    variety = survey.curve(walks.varieties, partial(whole_octaves, MAX_SYMBOLS), VARIETY, points)
+    ends = _ends(survey.measure(walks.pairs(), ENDS), first.values.reshape(fanout, fanout), usual)
 
     most, split = _MOST_CELLS // fanout**2 - 1, []
     if most > 0:
-        events = round(survey.limit * (points.at(np.array([0.6]))[0] + 1))
+        events = round(survey.limit * (points.at(np.array([0.8]))[0] + 1))
         split = survey.meter.split(walks.histories(_DEPTH, events), most, survey.amount(TREE), TREE)
     else:
         survey.skip(TREE)
@@ -107,9 +145,19 @@ def measure_grams(survey: Survey, walks: Walks, alphabet: list[str]) -> Grams:
         (*context, symbol) for context in split if walks.symbols not in context for symbol in range(fanout)
     ]
     contexts = Contexts(walks.symbols, longer)
-    noisy = survey.measure(walks.grams(contexts), GRAMS, limit=limit)
-    chances = _chances(noisy.values.reshape(-1, fanout), float(noisy.deviation[0]), contexts, usual)
-    return Grams(alphabet, longer, chances, points)
+    second = survey.measure(walks.grams(contexts), GRAMS, limit=limit)
+    return Grams(alphabet, longer, _chances(first, second, contexts, usual), points, variety, ends)
+
+
+def _ends(noisy: Noisy, pairs: Floats, usual: Floats) -> Floats:
+    """The guess is that some share end as they start, and that otherwise the two are unrelated."""
+    first, last = (
+        normalised(np.maximum(each, 0) + noisy.deviation[0] * usual[:-1] + 1e-9)
+        for each in (pairs[-1, :-1], pairs[:-1, -1])
+    )
+    seen = noisy.values.reshape(first.size, -1)
+    laws = [same * np.diag(first) + (1 - same) * np.outer(first, last) for same in np.linspace(0, 1, 11)]
+    return shrunk(seen, nearest(seen, laws), noisy.deviation[0]) + 1e-9
 
 
 def _limit(survey: Survey, grams: Vectors) -> float:
@@ -121,9 +169,34 @@ def _limit(survey: Survey, grams: Vectors) -> float:
     return survey.typical(counts, edges) if counts.any() else 1
 
 
-def _chances(seen: Floats, deviation: float, contexts: Contexts, usual: Floats) -> Floats:
+def _chances(first: Noisy, second: Noisy, contexts: Contexts, usual: Floats) -> Floats:
     """From the shortest contexts down, each is drawn towards the one that it extends."""
-    parents, depths = contexts.parents, contexts.depths
+    seen, noise = _gathered(second, contexts)
+    roots, parents = slice(usual.size), contexts.parents
+    trust = noise[roots] ** 2 / (noise[roots] ** 2 + first.deviation[0] ** 2 + 1e-300)
+    seen[roots] += trust * (first.values.reshape(usual.size, -1) - seen[roots])
+    noise[roots] *= np.sqrt(1 - trust)
+    counts = np.zeros_like(seen)
+    for depth in range(1, contexts.depth + 1):
+        level = np.flatnonzero(contexts.depths == depth)
+        if depth == 1:
+            guess = _at_roots(seen[level], usual)
+            sizes = usual[:, None] * max(float(seen[level].sum()), float(noise[level].max()))
+        else:
+            guess = normalised(counts[parents[level]])
+            sizes = _sizes(seen[level], guess, noise[level])
+        # One deviation of the guess keeps a row that is all noise from following that noise.
+        counts[level] = shrunk(seen[level], sizes * guess, noise[level]) + (noise[level] + 1e-9) * guess
+    return normalised(counts)
+
+
+def _gathered(noisy: Noisy, contexts: Contexts) -> tuple[Floats, Floats]:
+    """Each context's counts with those of all that extend it, and the deviation of their noise."""
+    seen, parents, depths = (
+        noisy.values.reshape(len(contexts.nodes), -1).copy(),
+        contexts.parents,
+        contexts.depths,
+    )
     leaves = np.ones(len(seen))
     seen[parents[parents >= 0]] = leaves[parents[parents >= 0]] = (
         0  # every event has a longer context than these
@@ -131,15 +204,7 @@ def _chances(seen: Floats, deviation: float, contexts: Contexts, usual: Floats) 
     for depth in range(contexts.depth, 1, -1):
         np.add.at(seen, parents[depths == depth], seen[depths == depth])
         np.add.at(leaves, parents[depths == depth], leaves[depths == depth])
-    chances = np.zeros_like(seen)
-    for depth in range(1, contexts.depth + 1):
-        level: Indices = np.flatnonzero(depths == depth)
-        guess = chances[parents[level]] if depth > 1 else _at_roots(seen[level], usual)
-        noise = deviation * np.sqrt(leaves[level])[:, None]
-        sizes = _sizes(seen[level], guess, noise) if depth > 1 else _root_sizes(seen[level], usual, noise)
-        counts = shrunk(seen[level], sizes * guess, noise)
-        chances[level] = normalised(counts + 1e-3 * noise * guess)
-    return chances
+    return seen, noisy.deviation[0] * np.sqrt(leaves)[:, None]
 
 
 def _at_roots(seen: Floats, usual: Floats) -> Floats:
@@ -152,13 +217,8 @@ def _at_roots(seen: Floats, usual: Floats) -> Floats:
     return guess
 
 
-def _root_sizes(seen: Floats, usual: Floats, noise: Floats) -> Floats:
-    """Each symbol is a context as often as it is an event, and starts are as many as ends."""
-    return usual[:, None] * max(float(seen.sum()), float(noise.max()))
-
-
 def _sizes(seen: Floats, guess: Floats, noise: Floats) -> Floats:
     """Of each row, from the cells where most of it should be."""
     weights = np.minimum(guess * guess.shape[1], 1)
-    found = (seen * weights).sum(axis=1, keepdims=True) / (guess * weights).sum(axis=1, keepdims=True)
+    found: Floats = (seen * weights).sum(axis=1, keepdims=True) / (guess * weights).sum(axis=1, keepdims=True)
     return np.maximum(found, noise)

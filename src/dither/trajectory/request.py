@@ -57,7 +57,7 @@ def plan_trajectories(
         columns,
         _region(declared, columns, region),
         _alphabet(declared, columns, alphabet),
-        timing and timing.span,
+        timing.span if timing else None,
     )
     searching = not (columns.moving or source.alphabet)
     if searching and not offered.delta:
@@ -89,7 +89,8 @@ def plan_trajectories(
         ],
         mechanisms=[(Gaussian if meter.norm == 2 else Laplace).name, *["PrivTree"] * (not columns.moving)],
         notes=[
-            f"The method is {method}. {_reading(columns, declared)} The trips are made up, and each has an id of its own."
+            f"The method is {method}. The trips are made up, and each has an id of its own.",
+            _reading(columns, declared),
         ],
         units_needed=int(float(f"{(6 if source.region or source.alphabet else 12) * noise:.2g}")),
         remedy=f"Declare {'--region' if columns.moving else '--alphabet'}, spend more, or collect more data first.",
@@ -144,9 +145,9 @@ def _region(table: TableSpec, columns: TripColumns, given: str | Sequence[float]
 def _alphabet(table: TableSpec, columns: TripColumns, given: str | Sequence[Any] | None) -> tuple[str, ...]:
     column = table.columns[columns.symbol] if columns.symbol else None
     if given is None:
-        given = column and column.values
-        if not given:
+        if not (column and column.values):
             return ()
+        given = column.values
     if columns.moving:
         raise InputError("--alphabet is for symbols, and these trips are coordinates.")
     symbols = [str(symbol).strip() for symbol in (given.split(",") if isinstance(given, str) else given)]

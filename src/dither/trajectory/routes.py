@@ -18,7 +18,7 @@ _BATCH = 10_000  # walks
 class Routes:
     pairs: Reals  # trips, by their first and last zone
     visits: Curve  # the number of zones in a walk
-    moves: Reals  # the chance of each next zone, by the present one
+    moves: Reals  # how many lead from each zone to each other
     turning: float  # a factor on the chance of going straight back
     contexts: Wholes  # present * zones + previous, in order, for the rows of `informed`
     informed: Reals  # the chance of each next zone, by the present one and the one before
@@ -41,7 +41,7 @@ class Routes:
         sizes, visited = [], []
         for start in range(0, count, _BATCH):
             a, b = first[start : start + _BATCH], last[start : start + _BATCH]
-            steps = pick(self._reach[:, a, b].T * self._lengths, generator)
+            steps = pick(self._reach[:, b, a].T * self._lengths, generator.random(a.size))
             walked = self._bridged(a, b, steps, generator)
             sizes.append(steps + 1)
             visited.append(walked[walked >= 0])
@@ -49,16 +49,16 @@ class Routes:
 
     @cached_property
     def _reach(self) -> Floats:
-        """By steps, start and end: the chance of being there after that many."""
+        """By steps, end and start: the chance of being there after that many."""
         powers, moves = [np.eye(len(self.moves))], normalised(self.moves)
         for _ in range(int(np.clip(self.visits.at(np.ones(1))[0], 4, MAX_VISITS))):
-            powers.append(powers[-1] @ moves)
+            powers.append(powers[-1] @ moves.T)
         return np.array(powers)
 
     @cached_property
     def _lengths(self) -> Floats:
         """Weights on the numbers of steps, such that walks between all pairs together have the measured ones."""
-        reach, pairs = self._reach.reshape(len(self._reach), -1), self.pairs.ravel()
+        reach, pairs = self._reach.reshape(len(self._reach), -1), self.pairs.T.ravel()
         wanted = np.diff(self.visits.below(np.arange(len(reach) + 1) + 0.5)) + 1e-6
         weights = wanted.copy()
         for _ in range(30):
@@ -81,6 +81,8 @@ class Routes:
                 chances[np.arange(going.size), before] *= self.turning
                 row = np.searchsorted(self.contexts, here * zones + before)
                 known = np.append(self.contexts, -1)[row] == here * zones + before
-                chances[known] = informed[row[known]] + 1e-6 * chances[known]
-            walked[going, step] = pick(chances * self._reach[steps[going] - step, :, last[going]], generator)
+                chances[known] = informed[row[known]] + 1e-6 * normalised(chances[known])
+            walked[going, step] = pick(
+                chances * self._reach[steps[going] - step, last[going]], generator.random(going.size)
+            )
         return walked

@@ -18,7 +18,7 @@ from dither.trajectory.ngrams import Grams
 from dither.trajectory.rows import as_rows
 
 MAX_TRIPS, MAX_ROWS = 2_000_000, 20_000_000
-_BATCH = 1_000_000  # points, drawn at once
+_BATCH = 300_000  # points, drawn at once
 
 
 def check_trips(trips: int | None) -> None:

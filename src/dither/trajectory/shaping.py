@@ -1,17 +1,17 @@
 """From walks between zones to points, such that trips have the measured sizes and shapes.
 
 Zones are as large as the noise forces them to be, which may be far larger than a trip. So each trip is laid through
-its zones, bent until it winds as much as real ones do, and scaled about one of its points to a real diameter. Trips
+its zones, bent until it winds as much as real ones do, and scaled about one of its ends to a real diameter. Trips
 keep their rank in each of these, so where the zones are fine enough, little changes.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dither.relational import Floats, Indices
-from dither.relational.trips.tracks import KM_PER_DEGREE, Geometry, km_east, wrapped
+from dither.relational.trips.tracks import KM_PER_DEGREE, Geometry, Tracks, km_east, wrapped
 from dither.trajectory.curves import Curve
 from dither.trajectory.measuring import MAX_POINTS
 
@@ -45,13 +45,12 @@ class _Runs:
     def running(self, values: Plane) -> Plane:
         """Sums so far within each run, without its first value."""
         sums = np.cumsum(values)
-        return np.subtract(sums, sums[self.starts][self.owner])
+        return np.asarray(sums - sums[self.starts][self.owner])
 
 
 def shaped(
     visits: Indices, zones: Indices, places: Places, figures: Figures, generator: np.random.Generator
-) -> tuple[Indices, Floats, Floats]:
-    """The number of points in each trip, and all their longitudes and latitudes."""
+) -> Tracks:
     stops = _Runs(np.maximum(visits, 2))  # a trip within one zone still goes from one place to another
     zones = zones.repeat(np.where(visits > 1, 1, 2).repeat(visits))
     lon, lat = places(zones)
@@ -73,9 +72,9 @@ def shaped(
         forms = _hops(skeleton[stop], plane(*places(zones[stop]), points.owner), generator)
     else:
         forms = _glides(skeleton, stops, points, generator)
-    path = _scaled(_wound(forms, points, figures.winding, generator), points, figures.diameters, generator)
-    trip = points.owner
-    return points.sizes, lon0[trip] + path.real / km_east(lat0)[trip], lat0[trip] + path.imag / KM_PER_DEGREE
+    path, trip = _wound(forms, points, figures.winding, generator), points.owner
+    lon, lat = lon0[trip] + path.real / km_east(lat0)[trip], lat0[trip] + path.imag / KM_PER_DEGREE
+    return Tracks.of(points.sizes, lon=lon, lat=lat)
 
 
 def _hops(stops: Plane, others: Plane, generator: np.random.Generator) -> Iterator[Plane]:
@@ -115,9 +114,14 @@ def _wound(forms: Iterator[Plane], points: _Runs, winding: Curve, generator: np.
     return best
 
 
-def _scaled(path: Plane, points: _Runs, diameters: Curve, generator: np.random.Generator) -> Plane:
-    found = points.geometry(path).diameter
+def rescaled(tracks: Tracks, diameters: Curve, slack: float, generator: np.random.Generator) -> Tracks:
+    """Each trip, scaled about one of its ends to within the factor `slack` of the diameter of its rank."""
+    found = tracks.geometry.diameter
     moving, factors = found > 1e-9, np.ones(found.size)
     factors[moving] = diameters.ranked(found[moving], generator) / found[moving]
-    anchor = path[np.where(generator.random(found.size) < 0.5, points.starts, points.ends)][points.owner]
-    return np.add(anchor, (path - anchor) * factors[points.owner])
+    factors = (factors / np.clip(factors, 1 / slack, slack))[tracks.trip]
+    anchor = np.where(generator.random(found.size) < 0.5, tracks.starts, tracks.ends)[tracks.trip]
+    lon, lat = tracks.lon[anchor], tracks.lat[anchor]
+    return replace(
+        tracks, lon=lon + factors * wrapped(tracks.lon - lon), lat=lat + factors * (tracks.lat - lat)
+    )

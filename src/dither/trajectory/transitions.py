@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from dither.mechanisms import Noisy
-from dither.mechanisms.shrinking import scaled_to, shrunk
+from dither.mechanisms.shrinking import nearest, scaled_to, shrunk
 from dither.relational import Floats, Indices
 from dither.relational.trips.handles import Walks
 from dither.relational.trips.partitions import Contexts
@@ -58,9 +58,9 @@ def measure_routes(survey: Survey, walks: Walks, weights: Floats, near: list[Flo
         flows = _flows(
             seen + trust * (_rows(again, zones)[:zones] - seen), deviation * np.sqrt(1 - trust), weights, near
         )
-    moves, turning = normalised(flows), _turning(returns, flows)
+    turning = _turning(returns, flows)
     informed = _informed(survey, walks, flows, turning, busy) if busy.size else np.zeros((0, zones))
-    return Routes(pairs, visits, moves, turning, busy, informed)
+    return Routes(pairs, visits, flows, turning, busy, informed)
 
 
 def _rows(noisy: Noisy, zones: int) -> Floats:
@@ -80,21 +80,18 @@ def _pairs(survey: Survey, walks: Walks, weights: Floats, near: list[Floats]) ->
         for each in near
         for stay in (0, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
     ]
-    pairs = shrunk(seen, _best(seen, laws), noisy.deviation[0]) + 1e-9 * np.outer(starts, ends)
+    pairs = shrunk(seen, nearest(seen, laws), noisy.deviation[0]) + 1e-9 * np.outer(starts, ends)
     for _ in range(10):
         pairs = starts[:, None] * normalised(normalised(pairs.T).T * ends)
     return pairs
-
-
-def _best(seen: Floats, laws: list[Floats]) -> Floats:
-    return min((scaled_to(seen, law) for law in laws), key=lambda fitted: float(((seen - fitted) ** 2).sum()))
 
 
 def _flows(seen: Floats, deviation: float, weights: Floats, near: list[Floats]) -> Floats:
     """A walk never stays in its zone, as a stay counts as one visit."""
     away = 1 - np.eye(weights.size)
     laws = [weights[:, None] * normalised(weights * each * away) for each in near]
-    return (shrunk(seen, _best(seen, laws), deviation) + 1e-3 * deviation * laws[-1]) * away
+    flows: Floats = (shrunk(seen, nearest(seen, laws), deviation) + 1e-3 * deviation * laws[-1]) * away
+    return flows
 
 
 def _turning(returns: Noisy, flows: Floats) -> float:

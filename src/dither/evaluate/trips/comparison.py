@@ -14,6 +14,7 @@ from dither.relational import Warehouse
 from dither.relational.trips.reading import TripColumns, read_tracks
 from dither.relational.trips.source import TripSource
 from dither.relational.trips.tracks import Tracks
+from dither.spec import ColumnType
 
 _MAX_POINTS = 2_000_000  # beyond this, trips are sampled
 
@@ -49,7 +50,8 @@ def compare_trips(warehouse: Warehouse, name: str, columns: TripColumns, synthet
     figures = [_figures(each, columns.moving) for each in (real, made)]
     real, made = _sampled(real), _sampled(made)
     scored = (score_movement if columns.moving else score_symbols)(real, made)
-    return TripComparison(TripScores(name, scored.distances, *figures, scored.prediction), real, made, scored)  # type: ignore[call-arg]
+    scores = TripScores(name, scored.distances, figures[0], figures[1], scored.prediction)
+    return TripComparison(scores, real, made, scored)
 
 
 def _from_geojson(origin: Files) -> Tracks:
@@ -71,7 +73,7 @@ def _from_table(warehouse: Warehouse, name: str, columns: TripColumns, origin: O
             raise InputError(
                 f"{origin.name} lacks {', '.join(lacking) or declared.id_column}, which {name} has."
             )
-        made_up = {
+        made_up: dict[str | None, ColumnType] = {
             columns.trip: "text",
             columns.sequence: "text",
             columns.lat: "number",
@@ -90,7 +92,9 @@ def _from_table(warehouse: Warehouse, name: str, columns: TripColumns, origin: O
         fields = {
             title: (field, kind) for title, (field, (_, kind)) in zip(twins, wanted.items(), strict=True)
         }
-        rows = file.rows(wanted | ({"owner": (unit, "text")} if unit else {}))
+        if unit:
+            wanted["owner"] = unit, "text"
+        rows = file.rows(wanted)
         relation = rows if unit else f"(SELECT *, 0 AS owner FROM {rows})"
         return read_tracks(file.connection, relation, fields, columns)
 

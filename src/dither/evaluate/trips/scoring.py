@@ -1,4 +1,4 @@
-"""How far synthetic trips are from real ones. Cells are a uniform grid over the real points, whatever made the trips."""
+"""How far synthetic trips are from real ones. Cells are a uniform grid over the real points."""
 
 from dataclasses import dataclass
 

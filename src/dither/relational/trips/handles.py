@@ -126,6 +126,10 @@ class Walks(_Counted):
             tracks.code[tracks.starts] * self.symbols + tracks.code[tracks.ends], self.symbols**2
         )
 
+    def varieties(self, edges: Floats) -> Vectors:
+        """Trips by their number of different symbols."""
+        return self._by_value(self._tracks.varieties(), edges)
+
     def returns(self, norm: Norm) -> Vectors:
         """The moves after a trip's first that go on, and those that go straight back."""
         trip, before, following = self._tracks.events(self.symbols, 2)

@@ -114,7 +114,8 @@ def read_tracks(connection: Connection, relation: str, fields: Fields, columns: 
     """Points that tie are put in the order of a hash, as sorting them by place would make trips drift one way."""
     connection.execute(
         f"""
-        CREATE OR REPLACE TABLE trip_points AS SELECT {"" if columns.packed else "DISTINCT"} owner, trip, turn, time, place
+        CREATE OR REPLACE TABLE trip_points AS SELECT
+            {"" if columns.packed else "DISTINCT"} owner, trip, turn, time, place
         FROM {points_sql(relation, fields, columns)} WHERE placed AND ordered
         """
     )

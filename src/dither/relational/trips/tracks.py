@@ -19,7 +19,7 @@ Feature = Literal["diameter", "winding", "leap"]
 
 KM_PER_DEGREE = 111.195
 _COSINES = np.maximum(np.cos(np.radians(np.arange(9001) / 100)), 1e-3)
-_BEARINGS = [(np.cos(angle), np.sin(angle)) for angle in np.arange(8) * np.pi / 8]
+_BEARINGS = [(np.cos(angle), np.sin(angle)) for angle in np.arange(6) * np.pi / 6]
 
 
 def wrapped(degrees: Any) -> Any:
@@ -33,7 +33,7 @@ def km_east(lat: Any) -> Any:
 
 
 def widths(x: Floats, y: Floats, starts: Indices) -> Floats:
-    """The diameter of each run of points in a plane, to within 2%: its greatest width on eight bearings."""
+    """The diameter of each run of points in a plane, to within 4%: its greatest width on six bearings."""
     widest = np.zeros(starts.size)
     for east, north in _BEARINGS:
         along = x * east + y * north
@@ -128,6 +128,11 @@ class Tracks:
         return self.coded(
             np.array([places.get(symbol, other) for symbol in self.symbols], np.intp)[self.code]
         )
+
+    def varieties(self) -> Indices:
+        """The number of different codes in each trip."""
+        order = np.lexsort((self.code, self.trip))
+        return np.bincount(self.trip[run_starts(self.trip, self.code[order])], minlength=self.starts.size)
 
     def visits(self) -> "Tracks":
         """Only the first point of each stay at one code."""
