@@ -26,7 +26,7 @@ CASES = {
     "MSNBC": ("msnbc_10k.csv.gz", "user_id"),
     "Foursquare, venue types": ("trajectories/foursquare_nyc.csv.gz", "tid"),
 }
-RUNS, DELTA = 5, "1e-7"
+RUNS, DELTA = 3, "1e-7"
 CELLS = (16, 64, 256)  # the baseline gets whichever grid turns out best
 POINTS = 1_000_000
 

@@ -72,7 +72,7 @@ def expected_counts(initiator: Floats, nodes: int) -> Floats:
         (p1_p1_p1 - 3 * p1_p2 + 2 * (total(cubes) - total(own**3))) / 6,
         (walks - 3 * total(own * squares) + 2 * total(own**3)) / 6,
     ]
-    return np.multiply(np.maximum(counts, 0), (nodes / 2**bits) ** np.array([2, 3, 4, 3]))
+    return np.asarray(np.multiply(np.maximum(counts, 0), (nodes / 2**bits) ** np.array([2, 3, 4, 3])))
 
 
 def fit_kronecker(degrees: Places, triangles: float) -> Kronecker:
@@ -83,7 +83,7 @@ def fit_kronecker(degrees: Places, triangles: float) -> Kronecker:
     seen = np.array([d.sum() / 2, d @ (d - 1) / 2, (d * (d - 1)) @ (d - 2) / 6, max(triangles, 0)])
 
     def errors(initiator: Floats) -> Floats:
-        return np.divide(expected_counts(initiator, d.size) - seen, seen + 1)
+        return np.asarray(np.divide(expected_counts(initiator, d.size) - seen, seen + 1))
 
     grid = np.array(list(itertools.product(np.linspace(0.05, 0.95, 7), repeat=3)))
     start = min(grid[grid[:, 0] >= grid[:, 2]], key=lambda point: float((errors(point) ** 2).sum()))

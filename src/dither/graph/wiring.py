@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dither.graph.attribute import MAX_LABELS
 from dither.relational import Floats
 from dither.relational.adjacency import Adjacency, Places
+from dither.relational.vectors import totals
 from dither.release.saved import Reals, Wholes, require
 
 _ROUNDS = 6  # of joining the ends that made a loop or a repeat the last time
@@ -34,7 +35,7 @@ class Partition:
 
     def ends_in(self, graph: Adjacency) -> Floats:
         upper = graph.mixing(self.labels, self.count).astype(float)
-        return upper + upper.T
+        return np.asarray(upper + upper.T)
 
     def loyalty(self) -> float:
         """The share of ends that stay within their label, beyond those that chance would keep there."""
@@ -56,12 +57,12 @@ def wire(
         cells = cells * partition.count + partition.labels
     _, member, groups = np.unique(cells, return_index=True, return_inverse=True)
     loose = np.maximum(degrees - graph.degrees, 0)
-    flows = _flows(graph, np.bincount(groups, loose), member, partitions)
+    flows = _flows(graph, totals(groups, loose), member, partitions)
     for attempt in range(_ROUNDS):
         loose = np.maximum(degrees - graph.degrees, 0)
         if loose.sum() < 2:
             break
-        flows = _balanced(flows, np.bincount(groups, loose))
+        flows = _balanced(flows, totals(groups, loose))
         a, b = _pairs(loose, degrees, groups, flows, likeness / (1 + attempt), generator)
         graph = graph.joined(Adjacency.of(graph.size, a, b))
     return graph

@@ -130,4 +130,4 @@ def climb(source: noise.Source, count: Laddered, epsilon: Fraction) -> int:
             slot = column + width * int(source.below(rung + 1, 1)[0])
             if slot < 2 * (bound + rung - 1):
                 below = (rung - 1) * bound + (rung - 1) * (rung - 2) // 2
-                return count._value + (below + slot // 2 + 1) * (1 if slot % 2 else -1)
+                return count._value + int(below + slot // 2 + 1) * (1 if slot % 2 else -1)

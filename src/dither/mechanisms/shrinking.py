@@ -24,6 +24,7 @@ def shrunk(seen: Floats, guess: Floats, deviation: Floats | float) -> Floats:
     noise = np.broadcast_to(deviation, seen.shape).ravel() ** 2 + 1e-12
     counts, guess = seen.ravel(), np.maximum(guess, 0).ravel()
     guess = guess + 1e-4 * guess.sum() / max(guess.size, 1) + 1e-9
+    guess = _calibrated(counts, guess, noise)
     telling = np.argsort(-(guess**2) / noise, kind="stable")[:_FITTED]
     likely, weights = _components(counts[telling], guess[telling], noise[telling])[0], _PRIOR / _PRIOR.sum()
     for _ in range(_ROUNDS):
@@ -46,6 +47,14 @@ def scaled_to(seen: Floats, shape: Floats) -> Floats:
 def nearest(seen: Floats, shapes: Iterable[Floats]) -> Floats:
     """The same, for whichever of several shapes comes nearest."""
     return min((scaled_to(seen, shape) for shape in shapes), key=lambda fit: float(((seen - fit) ** 2).sum()))
+
+
+def _calibrated(counts: Floats, guess: Floats, noise: Floats) -> Floats:
+    """Cells with like guesses are corrected together, since many faint ones can show that they are empty."""
+    band = np.unique(np.floor(np.log(guess)), return_inverse=True)[1]
+    doubt = np.sqrt(np.bincount(band, noise)) / 2
+    factors = (np.maximum(np.bincount(band, counts), 0) + doubt) / (np.bincount(band, guess) + doubt)
+    return np.asarray(guess * factors[band])
 
 
 def _components(counts: Floats, guess: Floats, noise: Floats) -> tuple[Floats, Floats]:

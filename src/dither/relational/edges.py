@@ -25,7 +25,7 @@ def _bands(degrees: Places, levels: Places) -> Places:
     """Stack each node's edge ends from 0 up to its degree, and count the ends between each level and the next."""
     ordered, levels = np.sort(degrees), np.unique(levels)
     lower = np.searchsorted(ordered, levels)
-    return np.diff(np.append(0, np.cumsum(ordered))[lower] + levels * (ordered.size - lower))
+    return np.asarray(np.diff(np.append(0, np.cumsum(ordered))[lower] + levels * (ordered.size - lower)))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,9 @@ class Curve:
         return cls(edges, counts / counts.sum() if counts.sum() > 1e-200 else np.diff(edges) / np.ptp(edges))
 
     def below(self, values: Floats) -> Floats:
-        return np.interp(values, self.edges, np.append(0, np.cumsum(self.shares)) / self.shares.sum())
+        return np.asarray(
+            np.interp(values, self.edges, np.append(0, np.cumsum(self.shares)) / self.shares.sum())
+        )
 
     def at(self, ranks: Floats) -> Floats:
         """The quantiles."""
@@ -58,7 +60,7 @@ def octaves(low: float, high: float, steps: float) -> Floats:
 
 def whole_octaves(high: int, steps: float) -> Floats:
     """The same for whole numbers from 1, with each edge halfway between two."""
-    return np.append(0, np.unique(np.floor(octaves(1, high, steps) + 1e-6))) + 0.5
+    return np.asarray(np.append(0, np.unique(np.floor(octaves(1, high, steps) + 1e-6))) + 0.5)
 
 
 def main_run(noisy: Noisy) -> slice | None:

@@ -106,7 +106,8 @@ class Survey:
             amount = meter.share(float(np.clip(wanted, most / 20, most)))
             noisy = meter.add_noise(tally(edges).bounded(1, meter.norm), amount, purpose)
             width, turned = edges[1] - edges[0], _emptiest(noisy) if circle and not turn else 0
-            run = main_run(Noisy(np.roll(noisy.values, -turned), noisy.noise, noisy.step))
+            counts = np.roll(noisy.values, -turned)
+            run = main_run(Noisy(counts, noisy.noise, noisy.step))
             if not run and bins == _FEW_BINS:
                 break
             if not run:  # the data may be spread too thinly over so many
@@ -119,7 +120,9 @@ class Survey:
             else:
                 low, high = (low, high) if turned else (max(low, start), min(high, stop))
             found = low, high
-            if run.stop - run.start >= bins**0.5:
+            clear = np.maximum(counts - noisy.deviation, 0)[run]
+            filled = clear.sum() ** 2 / (clear @ clear)  # bins
+            if filled >= bins**0.5 / 2 or run.stop - run.start > bins / 2:
                 break
         return found
 

@@ -35,6 +35,7 @@ WEIGHTS: dict[str, float] = {
 }
 _MOST_CELLS = 2048  # of the density, in choosing from the pool
 _SLACK = 1.5  # the factor in diameter that is left to choosing among them, since scaling moves points off their places
+_LAST_SLACK = 1.05  # diameters are measured no more finely
 _ZONE_CLARITY = (
     3  # deviations of noise that the units would make, if each had one move and they were shared evenly
 )
@@ -64,7 +65,7 @@ class Movement:
         pool = shaped(*self.routes.walks(POOL * count, generator), places, self.figures, generator)
         pool = rescaled(pool, self.figures.diameters, _SLACK, generator)
         tracks = pool.where(chosen(pool.starts.size, count, self._goals(pool, count), generator)[pool.trip])
-        tracks = rescaled(tracks, self.figures.diameters, 1, generator)
+        tracks = rescaled(tracks, self.figures.diameters, _LAST_SLACK, generator)
         lon, lat = self.region.folded(tracks.lon, tracks.lat)
         return replace(tracks, lon=lon, lat=lat)
 
@@ -104,7 +105,7 @@ def measure_movement(
     x, y = (side * part.reshape(count, samples) for side, part in zip(region.km, (across, up), strict=True))
     weights = np.diff(density.below(zones)) + 1e-9
     routes = transitions.measure_routes(
-        survey, trips.through(region, zones), weights, transitions.nearness(x, y), second
+        survey, trips.through(region, zones), weights, transitions.nearness(x, y), figures.hopping, second
     )
     return Movement(region, density, zones, routes, figures)
 

@@ -77,7 +77,7 @@ class Grams:
         pairs = before[:, 0] * (symbols + 1) + following
         ends = pool.code[pool.starts] * symbols + pool.code[pool.ends]
         goals = [
-            Goal(trip, pairs, np.bincount(pairs) * 1.0, 4),
+            Goal(trip, pairs, np.bincount(pairs).astype(float), 4),
             Goal(np.arange(ends.size), ends, self.ends.ravel()),
             Goal.along(self.points, pool.sizes),
             Goal.along(self.variety, pool.varieties()),
@@ -111,7 +111,7 @@ class Grams:
 
 def _reluctance(odds: Floats, ranks: Floats) -> Floats:
     """Ending the least reluctant is like shifting all their log-odds by as much as makes that many end."""
-    return np.log(ranks + 1e-12) - np.log1p(1e-12 - ranks) - odds
+    return np.asarray(np.log(ranks + 1e-12) - np.log1p(1e-12 - ranks) - odds)
 
 
 def find_alphabet(survey: Survey, trips: Trips) -> list[str]:

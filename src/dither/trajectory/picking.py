@@ -7,13 +7,13 @@ from dither.relational import Floats, Indices
 
 def normalised(weights: Floats) -> Floats:
     """Each row adds up to 1, unless it has nothing."""
-    return np.divide(weights, np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
+    return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
 
 
 def pick(weights: Floats, ranks: Floats) -> Indices:
     """A column for each row, at that row's rank from 0 up to 1. A row with nothing gives the first."""
     running = np.cumsum(weights, axis=1)
-    return np.argmax(running > ranks[:, None] * running[:, -1:], axis=1)
+    return np.asarray(np.argmax(running > ranks[:, None] * running[:, -1:], axis=1))
 
 
 def spread(groups: Indices, generator: np.random.Generator) -> Floats:

@@ -1,4 +1,4 @@
-"""Choosing from a pool of made-up trips, so that those chosen have the measured distributions. It is post-processing."""
+"""Choosing from a pool of made-up trips, so that they have the measured distributions. It is post-processing."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +11,8 @@ from dither.trajectory.curves import Curve
 
 POOL = 4  # trips are made for each that is kept
 
-_ROUNDS, _CLASSES = 40, 12
+_ROUNDS, _CLASSES = 60, 12
+_STEP = 4  # for all goals together; if they pull one way, a larger one overshoots by more each round
 _SURE = 6  # the largest log-odds of being chosen, either way, so that a goal out of reach cannot decide alone
 
 
@@ -35,7 +36,7 @@ class Goal(NamedTuple):
 
 def chosen(pool: int, count: int, goals: Sequence[Goal], generator: np.random.Generator) -> NDArray[np.bool_]:
     """Exactly `count` trips. Each round favours the trips whose entries are in cells that have too few."""
-    odds = np.zeros(pool)
+    odds, step = np.zeros(pool), _STEP / sum(goal.weight for goal in goals)
     entries = [np.maximum(np.bincount(goal.trip, minlength=pool), 1) for goal in goals]
     for _ in range(_ROUNDS):
         chances = _chances(odds, count)
@@ -43,7 +44,8 @@ def chosen(pool: int, count: int, goals: Sequence[Goal], generator: np.random.Ge
             found = np.bincount(goal.cell, chances[goal.trip], goal.shares.size)
             wanted = goal.shares * found.sum() / goal.shares.sum()
             odds += (
-                goal.weight
+                step
+                * goal.weight
                 * np.bincount(goal.trip, ((wanted - found) / (wanted + found + 1))[goal.cell], pool)
                 / each
             )
@@ -58,4 +60,4 @@ def _chances(odds: Floats, count: int) -> Floats:
     for _ in range(4):
         chances = 1 / (1 + np.exp(-odds - shift))
         shift += np.clip((count - chances.sum()) / (chances @ (1 - chances) + 1e-9), -2, 2)
-    return chances
+    return np.asarray(chances)

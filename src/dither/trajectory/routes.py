@@ -59,7 +59,7 @@ class Routes:
     def _lengths(self) -> Floats:
         """Weights on the numbers of steps, such that walks between all pairs together have the measured ones."""
         reach, pairs = self._reach.reshape(len(self._reach), -1), self.pairs.T.ravel()
-        wanted = np.diff(self.visits.below(np.arange(len(reach) + 1) + 0.5)) + 1e-6
+        wanted = np.diff(self.visits.below(np.linspace(0.5, len(reach) + 0.5, len(reach) + 1))) + 1e-6
         weights = wanted.copy()
         for _ in range(30):
             found = weights * (reach @ (pairs / (weights @ reach + 1e-30)))

@@ -56,7 +56,7 @@ def _paths(tracks: Tracks, lon: Floats, lat: Floats, wkt: bool) -> np.ndarray:
     if not wkt:
         return _joined(tracks, [f"[{x},{y}]" for x, y in points], ",", "[{}]")
     shapes = np.where(tracks.sizes > 1, "LINESTRING ", "POINT ").astype(object)
-    return np.add(shapes, _joined(tracks, [f"{x} {y}" for x, y in points], ", ", "({})"))
+    return np.asarray(np.add(shapes, _joined(tracks, [f"{x} {y}" for x, y in points], ", ", "({})")))
 
 
 def _times(

@@ -37,9 +37,12 @@ def nearness(x: Floats, y: Floats) -> list[Floats]:
     ]
 
 
-def measure_routes(survey: Survey, walks: Walks, weights: Floats, near: list[Floats], second: bool) -> Routes:
+def measure_routes(
+    survey: Survey, walks: Walks, weights: Floats, near: list[Floats], hopping: bool, second: bool
+) -> Routes:
     """`weights` is each zone's share of the points. `second` allows the second order."""
     pairs = _pairs(survey, walks, weights, near)
+    near = near if hopping else near[-1:]  # a path can only lead into a zone that is close by
     visits = survey.curve(walks.sizes, partial(whole_octaves, MAX_VISITS), VISITS, Curve.between(0.5, 4.5))
     returns = survey.measure(walks.returns(survey.meter.norm), RETURNS)
     zones, norm = walks.symbols, survey.meter.norm
@@ -83,7 +86,7 @@ def _pairs(survey: Survey, walks: Walks, weights: Floats, near: list[Floats]) ->
     pairs = shrunk(seen, nearest(seen, laws), noisy.deviation[0]) + 1e-9 * np.outer(starts, ends)
     for _ in range(10):
         pairs = starts[:, None] * normalised(normalised(pairs.T).T * ends)
-    return pairs
+    return np.asarray(pairs)
 
 
 def _flows(seen: Floats, deviation: float, weights: Floats, near: list[Floats]) -> Floats:

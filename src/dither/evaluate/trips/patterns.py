@@ -20,8 +20,10 @@ def variation(real: NDArray[Any], made: NDArray[Any]) -> float:
     if not (real.size and made.size):
         return float(bool(real.size or made.size))
     codes = np.unique(np.concatenate([real, made]), return_inverse=True)[1]
-    weights = np.repeat([1 / real.size, -1 / made.size], [real.size, made.size])
-    return float(np.abs(np.bincount(codes, weights)).sum() / 2)
+    first, second = (
+        np.bincount(part, minlength=codes.max() + 1) / part.size for part in np.split(codes, [real.size])
+    )
+    return float(np.abs(first - second).sum() / 2)
 
 
 def largest_gap(real: NDArray[Any], made: NDArray[Any]) -> float:
