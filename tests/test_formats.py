@@ -30,6 +30,7 @@ def test_a_project_with_its_answers_and_its_stream(home):
     again = project.query("SELECT ward, COUNT(*) AS n FROM visits GROUP BY 1", epsilon=5).release()
     again.write(home / "again.csv")
     assert again.reused and (home / "again.csv").read_text() == (home / "answer.csv").read_text()
+    assert [analyst["name"] for analyst in project.ledger()["analysts"]] == ["gone", "analyst"]
     assert len(project.recall(2).to_dicts()) == 20
     assert project.stream("running").add(None, batch="next").number == 2
     assert project.query("SELECT AVG(cost) FROM visits", epsilon=10).release().label.total.epsilon == 30
@@ -50,6 +51,17 @@ def test_a_label_and_a_model(home):
     assert [list(row) for row in dither.sample(home / "model.json", rows=2).to_dicts()] == [
         ["who", "day", "ward", "cost"]
     ] * 2
+
+
+def test_models_of_trips_and_graphs(home):
+    for name, columns in {
+        "sequences": ["who", "day", "ward"],
+        "movement": ["who", "step", "lat", "lon"],
+        "communities": ["a", "b"],
+        "kronecker": ["a", "b"],
+    }.items():
+        assert list(dither.sample(home / f"{name}.json").to_dicts()[0]) == columns
+    assert dither.open(home / "graph").synth("ties", epsilon=20, method="kronecker").release().reused
 
 
 READERS = {
