@@ -64,7 +64,10 @@ def main() -> None:
             case = Case(name, folder)
             for method in ("baseline", "auto", *METHODS, "bounded"):
                 for epsilon in (*EPSILONS, NOISELESS):
-                    runs = [case.score(method, epsilon, seed) for seed in range(RUNS)]
+                    runs = [
+                        case.score(method, epsilon, seed)
+                        for seed in range(1 if epsilon == NOISELESS else RUNS)
+                    ]
                     scores[name, method, epsilon] = pd.DataFrame(runs).mean()
     standings(scores, "auto")
 

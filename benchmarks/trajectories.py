@@ -82,12 +82,14 @@ class Case:
         lon, lat = self.region.places((code + rng.random(code.size)) / cells)
         return Tracks.of(np.bincount(trip), lon=lon, lat=lat)
 
-    def mean(self, make) -> pd.Series:
-        return pd.DataFrame([self.score(make(seed)) for seed in range(RUNS)]).mean()
+    def mean(self, epsilon: float, make) -> pd.Series:
+        return pd.DataFrame(
+            [self.score(make(seed)) for seed in range(1 if epsilon == NOISELESS else RUNS)]
+        ).mean()
 
     def baseline(self, epsilon: float) -> pd.Series:
         tried = [
-            self.mean(lambda seed, n=n: self.chain(epsilon, seed, n))
+            self.mean(epsilon, lambda seed, n=n: self.chain(epsilon, seed, n))
             for n in CELLS[: 3 if self.moving else 1]
         ]
         return min(tried, key=lambda scores: scores.clip(upper=1).mean())
@@ -108,9 +110,10 @@ def main() -> None:
                 scores[name, "baseline", epsilon] = case.baseline(epsilon)
                 for method, options in methods.items():
                     scores[name, method, epsilon] = case.mean(
+                        epsilon,
                         lambda seed, case=case, epsilon=epsilon, options=options: case.made(
                             epsilon, seed, **options
-                        )
+                        ),
                     )
     standings(scores, "default")
 

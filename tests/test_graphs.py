@@ -175,11 +175,21 @@ def test_bad_requests_spend_nothing(project, ask, message):
     assert spent(project) == before
 
 
-def test_a_graph_needs_a_node_list_and_a_header(tmp_path):
-    (tmp_path / "e.csv").write_text("ann,bob\nbob,cy\n")
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ann,bob\nbob,cy\n", "looks like an edge"),
+        ("Ann,unlisted\nbob,cy\n", "looks like an edge"),
+        ("edge_id,a,b\n1,bob,cy\n", "Put the ends first"),
+        ("day,source,target\n1,bob,cy\n", "Put the ends first"),
+        (",a,b\n0,bob,cy\n", "Put the ends first"),
+    ],
+)
+def test_a_graph_needs_a_node_list_a_header_and_its_ends_first(tmp_path, text, message):
+    (tmp_path / "e.csv").write_text(text)
     with pytest.raises(InputError, match="--nodes"):
         dither.init(tmp_path / "e.csv", edge_unit=True, epsilon=1, project=tmp_path)
-    with pytest.raises(InputError, match="looks like an edge"):
-        nodes = pd.DataFrame({"id": ["ann", "bob", "cy"]})
+    nodes = pd.DataFrame({"id": ["ann", "bob", "cy"]})
+    with pytest.raises(InputError, match=message):
         dither.init(tmp_path / "e.csv", edge_unit=True, nodes=nodes, epsilon=1, project=tmp_path)
     assert not (tmp_path / "dither.toml").exists()

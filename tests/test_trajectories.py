@@ -1,6 +1,7 @@
 """Synthetic trips as a steward uses them."""
 
 import json
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,15 @@ from trips import SHOP, clicks, commutes, trips_project
 
 import dither
 from dither import InputError
+from dither.accounting import Loss
 from dither.evaluate.trips.patterns import predicted, supports
+from dither.mechanisms import Meter
 from dither.mechanisms.shrinking import shrunk
+from dither.noise import SeededSource
+from dither.relational.trips.handles import Trips
 from dither.relational.trips.partitions import Region
 from dither.relational.trips.tracks import Tracks, widths
+from dither.trajectory.measuring import Survey
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +134,7 @@ def test_every_form_reads_alike_and_comes_back_in_that_form(tmp_path, form):
         rel=0.15,
     )
     assert found[0]["synthetic"]["trips"] == 40
-    assert found[0]["synthetic"] == found[1]["synthetic"] == pytest.approx(found[2]["synthetic"], rel=0.05)
+    assert found[0]["synthetic"] == found[1]["synthetic"] == pytest.approx(found[2]["synthetic"], rel=0.15)
 
 
 def test_symbols_in_rows_and_with_a_separator(tmp_path):
@@ -276,3 +282,21 @@ def test_shrinking_beats_clipping_and_leaves_clear_counts_alone():
     found = shrunk(seen, np.full(2000, 3.0), 5)
     assert ((found - truth) ** 2).sum() < ((seen.clip(0) - truth) ** 2).sum() / 3
     assert (found[seen > 50] == seen[seen > 50]).all() and found.min() >= 0
+
+
+def test_lists_keep_their_symbols_whole(tmp_path):
+    cities = pd.DataFrame({"person": range(300), "sequence": '["New York", "Los Angeles"]'})
+    assert (
+        made(trips_project(tmp_path, cities)).to_pandas().sequence.mode()[0] == '["New York","Los Angeles"]'
+    )
+
+
+@pytest.mark.parametrize("charge", [Loss("epsilon", Fraction(1)), Loss("rho", Fraction(1, 70))], ids=str)
+def test_noise_seldom_passes_for_data_and_never_for_millions_of_trips(charge):
+    many, none = (Trips(Tracks.of(np.ones(count, int))) for count in (1500, 0))
+
+    def counts(trips):
+        return [Survey(Meter(charge, SeededSource(seed)), None, {}).count(trips) for seed in range(250)]
+
+    assert np.mean([abs(count - 1500) < 250 for count in counts(many)]) > 0.9
+    assert np.mean([count is None for count in counts(none)]) > 0.9

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dither.advice.explaining import explain
     from dither.project import Plan, Project, init, open, sample
     from dither.project.advising import check
+    from dither.project.learning import predict
     from dither.release import Label, Release
     from dither.remote import connect
 
@@ -38,6 +39,7 @@ __all__ = [
     "explain",
     "init",
     "open",
+    "predict",
     "sample",
 ]
 _HOMES = {
@@ -46,6 +48,7 @@ _HOMES = {
     "check": "project.advising",
     "connect": "remote",
     "explain": "advice.explaining",
+    "predict": "project.learning",
 }
 
 

@@ -163,7 +163,7 @@ def label_yaml(label: Label) -> str:
     slug = "-".join(re.findall(r"[a-z0-9]+", f"{name} {sharing.sender or ''}".lower()))[:150]
     rho = None if total.loss.delta else total.rho  # the schema has no approximate zCDP
     variant = "zcdp" if rho else "approximate" if total.delta else "pure"
-    made_up = label.kind in ("synth", "trajectory", "graph")
+    made_up = label.kind in ("synth", "trajectory", "graph", "image")
     product = "interactive" if label.interactive else "synthetic" if made_up else "report"
     actors = {"Data about": sharing.subjects, "Recipients": sharing.recipients, "Terms": sharing.terms}
     claim = {

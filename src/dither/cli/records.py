@@ -55,8 +55,11 @@ def export(
     """
     from dither.cli import console
     from dither.files import GEOJSON, TABLE_SUFFIXES
+    from dither.files.pictures import IMAGE_SUFFIXES
 
     opened = dither.open(project)
     found = opened.recall(release)
-    suffixes = (*TABLE_SUFFIXES, *[GEOJSON] * (found.label.kind == "trajectory"))
+    suffixes = {"trajectory": (*TABLE_SUFFIXES, GEOJSON), "image": IMAGE_SUFFIXES}.get(
+        found.label.kind, TABLE_SUFFIXES
+    )
     console.deliver(found, console.output_paths(opened, output, found.names, suffixes), intervals)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _MOST_READ = 10_000_000  # characters, far past the limit on SQL
 Table = Annotated[str, Argument(metavar="TABLE", help="A private table of the project.")]
+SaveModel = Annotated[Path | None, Option("--save-model", metavar="FILE", help="Write the model, as .json.")]
 Sql = Annotated[str | None, Argument(metavar="SQL", help="A SELECT with aggregates.")]
 SqlFile = Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Several queries, as one plan.")]
 
@@ -117,3 +118,14 @@ def run_plan(
     console.deliver(release, paths, intervals)
     console.summarise(release)
     return release
+
+
+def run_saving(
+    project: "Project", plan: "Plan", output: Path | None, model: Path | None, fresh: bool, dry_run: bool
+) -> None:
+    """`run_plan`, and write the release's model."""
+    if model and project.check_output(model, (".json",)).resolve() == (output and output.resolve()):
+        raise InputError("The rows and the model need different files.")
+    release = run_plan(project, plan, output, False, fresh, dry_run)
+    if release and model:
+        release.save_model(model)

@@ -9,22 +9,32 @@ from typer import Argument, Option
 import dither
 from dither.cli.kinds import Kind, given, with_options
 from dither.cli.kinds import graph as graphs
+from dither.cli.kinds import image as images
 from dither.cli.kinds import table as tables
 from dither.cli.kinds import trajectory as trips
 from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Json, Output, Rho
-from dither.cli.releases import Table, run_plan
+from dither.cli.releases import SaveModel, Table, run_saving
 from dither.errors import InputError
 
 Rows = Annotated[
     int | None, Option("--rows", metavar="N", help="By default, a noisy count of the real rows, or trips.")
 ]
 _METHODS = (
-    "For a table: aim, mst, privbayes, privsyn, copula, projection or mwem. For trajectories: second-order, "
-    "first-order or ngram. For a graph: communities, attributes, dk-1, dk-2, kronecker or bounded."
+    "For a table: aim, mst, privbayes, privsyn, copula, projection, mwem or merf. For trajectories: second-order, "
+    "first-order or ngram. For a graph: communities, attributes, dk-1, dk-2, kronecker or bounded. "
+    "For images: mixture, merf, vae, gan, sinkhorn or diffusion."
 )
 
 
-@with_options(tables.Synth, trips.Columns, trips.Synth, graphs.Options, before="save_model")
+@with_options(
+    tables.Synth,
+    trips.Columns,
+    trips.Synth,
+    graphs.Options,
+    images.Options,
+    images.Synth,
+    before="save_model",
+)
 def synth(
     table: Table,
     epsilon: Epsilon = None,
@@ -34,16 +44,14 @@ def synth(
     kind: Kind = None,
     method: Annotated[str, Option("--method", metavar="M", help=_METHODS)] = "auto",
     rows: Rows = None,
-    save_model: Annotated[
-        Path | None, Option("--save-model", metavar="FILE", help="Write the model, for `dither sample`.")
-    ] = None,
+    save_model: SaveModel = None,
     during: During = None,
     fresh: Fresh = False,
     dry_run: DryRun = False,
     project: Folder = HERE,
     **options: Any,
 ) -> None:
-    """Make a synthetic copy of a table, of the trips in one, or of a graph.
+    """Make a synthetic copy of a table, of the trips in one, of a graph or of images.
 
     Example: dither synth orders --epsilon 1 -o synthetic.csv
     """
@@ -52,11 +60,7 @@ def synth(
     plan = opened.synth(table, kind=kind, epsilon=epsilon, rho=rho, delta=delta, during=during, **options)
     if output is None and not dry_run:
         raise InputError("Say where the rows should go, as in -o synthetic.csv.")
-    if save_model and output and opened.check_output(save_model, (".json",)).resolve() == output.resolve():
-        raise InputError("The rows and the model need different files.")
-    release = run_plan(opened, plan, output, False, fresh, dry_run)
-    if release and save_model:
-        release.save_model(save_model)
+    run_saving(opened, plan, output, save_model, fresh, dry_run)
 
 
 def sample(
@@ -76,7 +80,7 @@ def sample(
     dither.sample(model, rows=rows, seed=seed).write(output)
 
 
-@with_options(tables.Evaluate, trips.Columns, graphs.Options, before="during")
+@with_options(tables.Evaluate, trips.Columns, graphs.Options, images.Options, before="during")
 def evaluate(
     table: Table,
     synthetic: Annotated[Path, Argument(metavar="SYNTHETIC", help="A file of synthetic rows.")],

@@ -8,7 +8,6 @@ import numpy as np
 from dither.errors import InputError
 from dither.evaluate import risk, utility
 from dither.evaluate.coding import code
-from dither.evaluate.loading import Synthetic, opened
 from dither.files import (
     Connection,
     Origin,
@@ -17,6 +16,7 @@ from dither.files import (
     quote,
     unguarded,
 )
+from dither.files.foreign import Foreign, opened
 from dither.relational import Warehouse
 from dither.spec import Days, TableSpec, find_name
 
@@ -90,7 +90,7 @@ def evaluate(
 def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple[int, Table]]:
     """The columns that both have, in the real table's types. Large tables are sampled."""
     declared, real = warehouse.spec.tables[name], warehouse.origin(name)
-    with opened(warehouse, synthetic, real) as file:
+    with opened(synthetic, warehouse.work, warehouse.spec.unit.timezone, real) as file:
         made = {
             title: (twin, column.type)
             for title, column in declared.columns.items()
@@ -105,9 +105,7 @@ def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple
         ]
 
 
-def _real_rows(
-    beside: Synthetic, origin: Origin, spec: TableSpec, titles: list[str], days: Days | None
-) -> str:
+def _real_rows(beside: Foreign, origin: Origin, spec: TableSpec, titles: list[str], days: Days | None) -> str:
     ids = [spec.id_column] if spec.id_column else []
     wanted, kept = [*titles, *ids], [f"{quote(column)} NOTNULL" for column in ids]
     if days:

@@ -14,7 +14,7 @@ from dither.files.decoding import detect_encoding
 from dither.files.delimited import sample
 from dither.files.identifiers import looks_like_repeating_person
 from dither.files.layout import detect_delimiter, detect_header, uses_backslashes, without_backslashes
-from dither.files.locating import Files, Frame, Origin, readable
+from dither.files.locating import IMAGES, Files, Frame, Origin, readable
 from dither.files.raw import Note, Raw, RawColumn, lines, open_raw, reading
 from dither.files.reading import require_columns
 from dither.files.workbooks import Workbook
@@ -45,6 +45,14 @@ def propose_schema(
     """
     notes: list[Note] = []
     with reading(origin), connect(scratch, readable(origin)) as connection:
+        if isinstance(origin, Files) and origin.format in IMAGES:
+            raw = open_raw(connection, origin, Layout(), scratch, "images")
+            kind = raw.parts[0]["y"].stored_as or "text"
+            return Proposal(
+                Layout(),
+                {"x": ColumnSpec(type="text", shape=raw.shape), "y": ColumnSpec(type=kind)},
+                raw.notes,
+            )
         layout = _layout(origin, given or Layout(), id_column, notes)
         layout, raw = _opened(connection, origin, layout, scratch, notes)
         columns = _gathered(connection, raw)

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from dither.errors import InputError
 
-Format = Literal["text", "json", "workbook", "parquet"]
+Format = Literal["text", "json", "workbook", "parquet", "arrays", "pictures"]
 MAX_FILES = 100_000
 
 _FORMATS: dict[str, Format] = {
@@ -21,8 +21,14 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
     **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    ".npz": "arrays",
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), "pictures"),
 }
-_READABLE = "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, and .parquet and .xlsx."
+IMAGES = ("arrays", "pictures")
+_READABLE = (
+    "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, and .parquet and .xlsx. "
+    "Images are an .npz file, or a folder of class folders."
+)
 _HIDDEN = (".", "_", "~$")
 _CATALOG = "catalog:"
 _ADDRESS = re.compile(rf"{_CATALOG}.|[a-z][a-z0-9+.-]+://.")
@@ -35,7 +41,7 @@ def _suffix(file: Path) -> str:
 
 def _format(file: Path) -> Format | None:
     found = _FORMATS.get(_suffix(file))
-    return None if file.suffix.lower() == ".gz" and found in ("workbook", "parquet") else found
+    return None if file.suffix.lower() == ".gz" and found not in ("text", "json") else found
 
 
 def _is_table(relative: Path) -> bool:
@@ -116,6 +122,10 @@ class Files:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
         if len(files) > MAX_FILES:
             raise InputError(f"{self.path} holds over {MAX_FILES:,} files, which is the limit. Merge some.")
+        images = [file for file in files if _format(file) in IMAGES]
+        # Plots often lie beside tables, and lists beside class folders.
+        classed = len(images) > len(files) / 2 and all(file.parent != self._search[0] for file in images)
+        files = images if classed else [file for file in files if _format(file) not in IMAGES] or files
         if self.path.is_dir():  # notes and metadata often lie beside the data
             files = [file for file in files if _suffix(file) not in (".txt", ".json")] or files
         return sorted({_file_id(file): file for file in reversed(files)}.values())
@@ -177,8 +187,12 @@ class Files:
             return True
         if not self._search or not file.is_relative_to(root := self._search[0].resolve()):
             return False
-        return _is_table(file.relative_to(root)) and _matches(
-            file.relative_to(root).parts, self._search[1].parts
+        if self.found and _format(self.found[0]) in IMAGES:
+            return True
+        return (
+            _format(file) not in IMAGES
+            and _is_table(file.relative_to(root))
+            and _matches(file.relative_to(root).parts, self._search[1].parts)
         )
 
 

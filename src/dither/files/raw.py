@@ -20,6 +20,7 @@ from dither.files.delimited import Delimited, require_few_columns
 from dither.files.frames import load_frame
 from dither.files.layout import title
 from dither.files.locating import Files, Frame, Origin
+from dither.files.pictures import read_pictures
 from dither.files.workbooks import Workbook
 from dither.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Layout, folded
 
@@ -92,6 +93,7 @@ class Raw:
     notes: list[Note] = field(default_factory=list)
     total_labels: list[int] = field(default_factory=list)  # how often each file has its last row's "Total"
     totals: int = 0  # rows that look like totals
+    shape: tuple[int, ...] | None = None  # of the images in the column x
 
 
 @contextmanager
@@ -144,6 +146,8 @@ def open_raw(
     match origin.format:
         case "parquet":
             raw = _parquet(connection, origin)
+        case "arrays" | "pictures":
+            raw = _pictures(connection, origin, name)
         case "json":
             raw = _json(connection, origin, layout, scratch, name, declared)
         case _:
@@ -207,6 +211,13 @@ def _parquet(connection: Connection, origin: Files) -> Raw:
             for files in alike.values()
         ]
     )
+
+
+def _pictures(connection: Connection, origin: Files, name: str) -> Raw:
+    table, shape = read_pictures(origin)
+    with table.as_sql(connection) as rows:
+        connection.execute(f"CREATE TABLE {name} AS FROM {rows}")
+    return Raw([part_of(origin.name, name, _stored_columns(connection, name))], shape=shape)
 
 
 def _json(

@@ -30,13 +30,16 @@ def check_writable(path: Path, suffixes: Collection[str]) -> None:
     """Refuse now what would fail later, when the answer has been paid for."""
     if path.suffix.lower() not in suffixes:
         raise InputError(
-            f"Cannot tell what format {path.name} should have. End it in {' or '.join(suffixes)}."
+            f"Cannot tell what format {path.name} should have. End it in {' or '.join(filter(None, suffixes))}"
+            f"{', or in nothing for a folder' * ('' in suffixes)}."
         )
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Create it, or write somewhere else.")
     if path.exists() and not os.access(path, os.W_OK):
         raise InputError(f"{path} is read-only. Make it writable, or write somewhere else.")
-    if path.is_dir():
+    if not path.suffix and path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists already. Name a new folder.")
+    if path.suffix and path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     try:
         with tempfile.TemporaryFile(dir=path.parent, buffering=0) as probe:

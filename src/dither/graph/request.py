@@ -33,7 +33,7 @@ def plan_graph(
     needed, accuracy = _expected(method, meter, bool(used))
     weights = WEIGHTS.get("communities" if method == AUTO else method, {})
     return GraphPlan(
-        request=f"synthetic graph of {name}",
+        request=f"synthetic graph of {name}, between {' and '.join(graph.ends)}",
         identity=[name, method, used and used.name],
         cost=meter.left,
         reads=graph_reads(warehouse.spec),

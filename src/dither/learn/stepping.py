@@ -51,11 +51,13 @@ def private_step(
     per_unit: int = 1,
     device: Device = "cpu",
     chunk: int | None = None,
+    batched: UnitVector | None = None,
 ) -> None:
     """Take the schedule's next step, and leave the noisy mean gradient in `.grad` of each trainable parameter.
 
     The module must be on `device` already. A unit's gradient is that of `per_unit` draws of its examples; where it
     has one example, those are copies, which helps if the loss is random. `chunk` is how many units to hold at once.
+    `batched` gives the gradients of many units in place of `vmap`, and is trusted to keep them apart.
     """
     weights = trainable(module)
     gradient, fixed = gradient_of(module, loss), {name: value.detach() for name, value in weights.items()}
@@ -68,6 +70,7 @@ def private_step(
         per_unit=per_unit,
         device=device,
         chunk=chunk,
+        batched=batched,
     )
     for parameter, mean in zip(weights.values(), means, strict=True):
         parameter.grad = mean.to(parameter.dtype)
@@ -83,6 +86,7 @@ def private_mean(
     per_unit: int = 1,
     device: Device = "cpu",
     chunk: int | None = None,
+    batched: UnitVector | None = None,
 ) -> list[Tensor]:
     """Take the schedule's next step on any vector, and return its noisy mean as tensors of these shapes."""
     sizes, place = [math.prod(shape) for shape in shapes], torch.device(device)
@@ -90,7 +94,7 @@ def private_mean(
 
     def total(units: Indices, seed: int | None) -> NDArray[np.int64]:
         grid = _Grid(sizes, rows, clip, place)
-        each = vmap(vector, randomness="same" if seed is None else "different")
+        each = batched or vmap(vector, randomness="same" if seed is None else "different")
         with _sealed(place):
             for number, (arrays, held) in enumerate(examples._chunks(units, per_unit, rows, seed)):
                 draws = [0] if seed is None else [seed, number + 1]

@@ -87,6 +87,14 @@ class Meter:
         self.__source = source
         self.steps: list[Step] = []
         self.conversion: tuple[Fraction, Loss] | None = None  # a rho, and the loss it was converted from
+        self.saved: bytes | None = None  # a resumed plan's own state, as it last saved that
+
+    def save(self, state: bytes) -> None:
+        """Keep a state that holds noised values only, if the gate lets this plan resume."""
+
+    def once(self, measure: Callable[[], str]) -> str:
+        """What `measure` returns. In a run that resumes, it is paid for as before, and gives what it gave before."""
+        return measure()
 
     @property
     def left(self) -> Loss:

@@ -1,5 +1,6 @@
 """Describing an edge list and its public node list as the tables of a project."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,11 +14,14 @@ from dither.project.tables import Source, describe_table, table_origin
 from dither.relational import Warehouse
 from dither.relational.edge_rows import Nodes, graph_reads, survey
 from dither.release import Notify
-from dither.spec import EngineSpec, Layout, TableSpec
+from dither.spec import EngineSpec, Layout, TableSpec, folded
 from dither.spec.tables import GraphSpec
 
 Level = Literal["edge", "node"]
 Named = tuple[str | None, Origin | Address]
+
+_ENDS = {"source", "target", "from", "to", "src", "dst", "sender", "receiver", "recipient"}
+_ROW_NUMBER = re.compile(r"column_1|unnamed: 0|index|(edge|row)?[ _]?(id|no|number)")
 
 
 def graph_origins(level: Level | None, private: Sequence[Named], nodes: Source, plain: bool) -> list[Named]:
@@ -65,6 +69,7 @@ def describe_graph(
     shared = Layout(**layout.model_dump(include={"encoding"}, exclude_unset=True))
     listing, nodes = describe(node_origin, listing, taken=[name], layout=shared, notify=notify)
     first, second, *_ = edges.columns
+    _require_ends_first(edge_origin.name, list(edges.columns))
     key = next(iter(nodes.columns))
     # Read as an id, the column gets a type that every cell fits.
     _, keyed = describe(node_origin, listing, taken=(), layout=shared, notify=lambda *_: None, unit=key)
@@ -78,13 +83,26 @@ def describe_graph(
     return tables, {title: origin for title, origin in held if isinstance(origin, Frame)}
 
 
+def _require_ends_first(file: str, titles: list[str]) -> None:
+    """Were a row number taken for an end, the rows that name a node would not be what is protected."""
+    names = [folded(title) for title in titles]
+    if len(names) > 2 and (
+        _ROW_NUMBER.fullmatch(names[0]) or (_ENDS & set(names[2:]) and not set(names[:2]) <= _ENDS)
+    ):
+        raise InputError(
+            f"The first two columns of {file} are taken as an edge's ends, and {titles[0]} and {titles[1]} do not "
+            "look like that. Put the ends first, or name them source and target if they are."
+        )
+
+
 def introduce_graph(warehouse: Warehouse, notify: Notify) -> None:
     """Tell the steward how the two lists fit together, while a mistake can still be undone."""
     nodes, graph = Nodes.read(warehouse), warehouse.spec.graph
     assert graph is not None
-    if set(graph.ends) <= set(map(str, nodes.ids.tolist())):
+    listed = {folded(str(id)) for id in nodes.ids.tolist()}
+    if any(folded(end) in listed or re.fullmatch(r"[-\d.]+|\S+@\S+", end) for end in graph.ends):
         raise InputError(
-            "The edge list's first line names two nodes, so it looks like an edge, and column names are public. "
+            "The edge list's first line names a node, so it looks like an edge, and column names are public. "
             "Put a header above it, such as source,target."
         )
     with warehouse.check(graph_reads(warehouse.spec)) as checked:

@@ -5,9 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dither.accounting import Amount
+from dither.files.foreign import origin_of
 from dither.hierarchy import HierarchyPlan, plan_hierarchy
 from dither.project.planned import Plan
-from dither.project.tables import During, Source, origin_of
+from dither.project.tables import During, Source
 from dither.release import Notify, Progress, Release, log_diagnostic
 
 if TYPE_CHECKING:

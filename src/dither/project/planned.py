@@ -61,6 +61,10 @@ class Plan:
     def describe(self, *, fresh: bool = False) -> str:
         gate, refusal = self._gate, None
         claim = gate.claim(self._plan)
+        if not (fresh or gate.stored(self._plan)) and (paused := gate.paused(self._plan)):
+            return (
+                f"Release {paused.release} has paid for this, and would go on from its checkpoint for free."
+            )
         try:
             gate.admit(claim)
             gate.warehouse.require_engine(self._plan.reads)

@@ -10,7 +10,7 @@ from dither.accounting import Amount, parse_amount
 from dither.errors import InputError
 from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep
 from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
-from dither.project import attributing, editing, hierarchies, relocating, synthetic, tokens
+from dither.project import attributing, editing, hierarchies, learning, relocating, synthetic, tokens
 from dither.project.labels import LABEL_FORMS, save_label
 from dither.project.planned import Plan
 from dither.project.profiles import known_profiles
@@ -104,6 +104,8 @@ class Project:
 
     synth = synthetic.synth
     evaluate = synthetic.evaluate
+    fit = learning.fit
+    train = learning.train
     hierarchy = hierarchies.hierarchy
     attribute = attributing.attribute
     match = attributing.match

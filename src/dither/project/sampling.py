@@ -2,6 +2,7 @@
 
 from dither.errors import InputError
 from dither.graph import SavedGraph
+from dither.learn.images import SavedImages
 from dither.project.tables import PathLike
 from dither.release import Answer, Tables
 from dither.release.result import Sampled
@@ -9,9 +10,10 @@ from dither.release.saved import read_model
 from dither.synth import SavedModel
 from dither.trajectory import SavedTrips
 
-_MODELS: dict[str, type[SavedGraph | SavedTrips | SavedModel]] = {
+_MODELS: dict[str, type[SavedGraph | SavedTrips | SavedImages | SavedModel]] = {
     "graph": SavedGraph,
     "trajectory": SavedTrips,
+    "image": SavedImages,
 }
 
 
@@ -20,5 +22,7 @@ def sample(model: PathLike, *, rows: int | None = None, seed: int | None = None)
     if seed is not None and seed < 0:
         raise InputError(f"A seed is a whole number of 0 or more, not {seed}.")
     content = read_model(model)
+    if content.get("kind") == "fit":
+        raise InputError(f"{model} predicts a column, and makes no rows. Use `dither predict`.")
     table = _MODELS.get(str(content.get("kind")), SavedModel).of(content, str(model)).sample(rows, seed)
     return Sampled({"rows": Answer(table, table.names)}, content)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from dither.accounting import Amount
 from dither.errors import InputError, suggest
 from dither.files import Files, Table, take_turn, writing_in
+from dither.files.foreign import origin_of
 from dither.ledger import Account, Charge
 from dither.project.planned import Plan
-from dither.project.tables import Source, origin_of
+from dither.project.tables import Source
 from dither.release import Answer, Label, Notify, Progress, Release, log_diagnostic
 from dither.release.continual import Batch, Record, Reservation
 from dither.spec import ProjectSpec

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from dither.errors import InputError
-from dither.files import Address, Files, Frame, Origin, frame, propose_schema, scratch_folder
+from dither.files import Address, Files, Frame, Origin, propose_schema, scratch_folder
+from dither.files.foreign import origin_of
 from dither.project.projectfile import ProjectFile
 from dither.relational.engines import fetched, needs_spark
 from dither.release import Notify
@@ -23,15 +23,7 @@ Source = Any
 During = str | date | None
 """A day, week, month or year, or a range of them: `2026-03-14`, `2026-W11`, `2026-01..2026-03`."""
 
-_UNNAMED = "data"
 _SAMPLE = 100_000  # rows of a table on Spark, for the checks that go with proposing its schema
-
-
-def origin_of(source: Source, name: str | None = None) -> Origin:
-    if not isinstance(source, str | os.PathLike):
-        return frame(name or _UNNAMED, source)
-    # A link is kept, as it may later be pointed at newer data.
-    return Files(Path(os.path.abspath(Path(source).expanduser())))  # noqa: PTH100
 
 
 def table_origin(source: Source, name: str | None = None) -> Origin | Address:

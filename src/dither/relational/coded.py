@@ -13,10 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither.mechanisms import Bounded, Norm, Scores
+from dither.mechanisms.waves import WAVE, WAVES
 from dither.relational.vectors import Floats, Indices, totals
 
 _RADIUS = 256  # grid points in the longest feature vector of a row
 _CHUNK = 1 << 16
+_PER_LOGIT, _LOGITS = 64, 512  # grid points in a log-odds of 1, and in the largest
+_SIGMOID = np.rint(_RADIUS / (1 + np.exp(-np.arange(-_LOGITS, _LOGITS + 1) / _PER_LOGIT)))
 
 
 class Guess(NamedTuple):
@@ -104,15 +107,73 @@ class Coded:
         """The upper triangle of the sum of z z', where a row's z adds up features[v][its code] over variables.
 
         Privacy. Features are put on a grid first, and z is cut to length `radius` in integers. The entries of
-        z z' then have L2 norm at most radius^2, and L1 norm at most its dimension times that.
+        z z' then have L2 norm at most radius^2, and if k of z's are not zero, the triangle's L1 norm, which is
+        (|z|_1^2 + |z|_2^2) / 2, is at most (k + 1) / 2 times that.
         """
         tables = [
             np.clip(np.rint(table / radius * _RADIUS), -(2**16), 2**16).astype(np.int64) for table in features
         ]
         width = tables[0].shape[1]
-        sensitivity = self.row * self.cap * _RADIUS**2 * (width if norm == 1 else 1)
+        filled = min(width, sum(int(np.count_nonzero(table, axis=1).max()) for table in tables))
+        sensitivity = self.row * self.cap * _RADIUS**2 * (filled // 2 + 1 if norm == 1 else 1)
         upper = self._products(tables)[np.triu_indices(width)]
         return Bounded(upper, sensitivity, norm, radius**2 / (self.row * _RADIUS**2))
+
+    def waves(
+        self, cliques: Sequence[tuple[int, ...]], phases: Sequence[Sequence[Indices]], norm: Norm
+    ) -> Bounded:
+        """Sums of the cosine and sine of a row's phase, which adds up phases[clique][variable][feature, its code].
+
+        Privacy. Each pair has length at most WAVE, and so an L1 norm under 1.5 times that.
+        """
+        sums = []
+        for clique, tables, counts in zip(cliques, phases, self._counts(cliques), strict=True):
+            cells = np.flatnonzero(counts)
+            codes = np.unravel_index(cells, [self.sizes[variable] for variable in clique])
+            angles = np.sum([table[:, code] for table, code in zip(tables, codes, strict=True)], axis=0)
+            sums.append(counts[cells] @ WAVES[angles % len(WAVES)])
+        total = np.concatenate(sums)
+        length = WAVE * len(total) * 3 // 2 if norm == 1 else WAVE * (math.isqrt(len(total) - 1) + 1)
+        return Bounded(total.ravel(), self.row * self.cap * length, norm, 1 / (self.row * WAVE))
+
+    def without_last(self, cells: int) -> "Coded":
+        """Only the rows whose last variable is in one of its first so many cells."""
+        kept = self._codes[-1] < cells
+        weights = None if self._weights is None else self._weights[kept]
+        return Coded([codes[kept] for codes in self._codes], weights, self.sizes, self.row, self.cap)
+
+    def residuals(
+        self, features: Sequence[Floats], weights: Floats, wanted: Floats, length: float, norm: Norm
+    ) -> Bounded:
+        """The gradient of logistic models: the sum of z (wanted[the last variable's code] - sigmoid(z @ weights))'.
+
+        Privacy. z is as in `moments`, but no two variables share a feature, so its norm is a sum over them. Everything
+        is put on a grid, and the sigmoid is a table. Each row's residuals are scaled, and rounded towards zero, until
+        their norm times that of z is at most `length`.
+        """
+        tables = [np.clip(np.rint(table * _RADIUS), -(2**13), 2**13) for table in features]
+        if (np.sum([table.any(axis=0) for table in tables], axis=0) > 1).any():
+            raise ValueError("two variables share a feature")
+        codes, limit = self._codes[: len(tables)], int(length * _RADIUS**2)
+        parts = (
+            np.rint(np.clip(np.nan_to_num(table @ weights) * _PER_LOGIT, -(2**30), 2**30))
+            for table in features
+        )
+        scores = np.clip(sum(part[code] for part, code in zip(parts, codes, strict=True)), -_LOGITS, _LOGITS)
+        residuals = wanted[self._codes[-1]] * _RADIUS - _SIGMOID[(scores + _LOGITS).astype(np.intp)]
+        powers = sum(
+            (np.abs(table) ** norm).sum(axis=1)[code] for table, code in zip(tables, codes, strict=True)
+        )
+        sizes = powers * (np.abs(residuals) ** norm).sum(axis=1)
+        shrink = limit * (1 - 1e-9) / np.maximum(np.sqrt(sizes) if norm == 2 else sizes, limit)
+        residuals = np.trunc(residuals * shrink[:, None]) * (
+            1 if self._weights is None else self._weights[:, None]
+        )
+        total = np.zeros(weights.shape, np.int64)
+        for table, code in zip(tables, codes, strict=True):
+            sums = np.column_stack([totals(code, column, len(table)) for column in residuals.T])
+            total += table.astype(np.int64).T @ sums.astype(np.int64)
+        return Bounded(total.ravel(), self.row * self.cap * limit, norm, 1 / (self.row * _RADIUS**2))
 
     def _products(self, tables: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
         width = tables[0].shape[1]

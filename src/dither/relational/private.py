@@ -33,7 +33,7 @@ class PrivateData:
         """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds."""
         declared = self._spec.tables[table].columns.items()
         expressions = {
-            name: _measurable(f"f{i}", column) for i, (name, column) in enumerate(declared) if name in columns
+            name: measurable(f"f{i}", column) for i, (name, column) in enumerate(declared) if name in columns
         }
         return Records.load(self._connection, table_sql(table), expressions, self._spec.row_unit)
 
@@ -52,7 +52,7 @@ class PrivateData:
         return found["unit"].data, found.select(fields).renamed(list(declared.columns))
 
 
-def _measurable(value: str, column: ColumnSpec) -> str:
+def measurable(value: str, column: ColumnSpec) -> str:
     if column.bounds:
         low, high = (f"CAST({literal(end)} AS {SQL_TYPES[column.type]})" for end in column.bounds)
         value = f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE {value} END"

@@ -29,6 +29,7 @@ from dither.release.labelling import planned_label, released_label, up_to_date
 from dither.release.periods import MAX_RUNS, run_each
 from dither.release.plan import Outcome, Plan, Progress
 from dither.release.result import Release
+from dither.release.resuming import ResumingMeter, holding, read_checkpoint
 from dither.release.steward import Notify, log_diagnostic, tell_steward
 from dither.release.store import AnswerStore
 from dither.spec import Days, Period
@@ -64,14 +65,22 @@ def _require_accepted(label: Label) -> None:
 
 
 def _measure(
-    plan: Plan, checked: Checked, charge: Charge, period: Period | None, source: Source, progress: Progress
+    plan: Plan,
+    checked: Checked,
+    charge: Charge,
+    period: Period | None,
+    source: Source,
+    progress: Progress,
+    checkpoint: Path | None,
 ) -> tuple[Outcome, Meter]:
     meters = []
 
     def run(days: Days | None, progress: Progress) -> Outcome:
         if days:
             checked.narrow(days)
-        meters.append(Meter(charge.cost, source))
+        meters.append(
+            ResumingMeter(charge.cost, source, checkpoint) if checkpoint else Meter(charge.cost, source)
+        )
         return plan.run(checked.data, meters[-1], progress)
 
     try:
@@ -86,7 +95,10 @@ def _measure(
             "stays. Free some disk space, or allow more memory with DITHER_MEMORY=8GB."
         ) from None
     except BaseException:
-        _log.warning("Release %d was stopped, and its charge stays.", charge.release)
+        again = " The same request goes on from its checkpoint, at no further cost." * bool(
+            checkpoint and checkpoint.exists()
+        )
+        _log.warning("Release %d was stopped, and its charge stays.%s", charge.release, again)
         raise
 
 
@@ -142,6 +154,24 @@ class Gate:
         fingerprint = self._fingerprint(plan)
         return self.account().answered(fingerprint, plan.cost) if fingerprint else None
 
+    def paused(self, plan: Plan) -> Charge | None:
+        """The unfinished release of this plan that has a checkpoint to go on from, if there is one."""
+        if not (plan.resumes and (fingerprint := self._fingerprint(plan))):
+            return None
+        account = self.account()
+        same = (
+            each
+            for each in reversed(account.charges)
+            if (each.fingerprint, each.cost) == (fingerprint, plan.cost)
+        )
+        return next(
+            (each for each in same if each.release not in account.labels and self._checkpoint(each).exists()),
+            None,
+        )
+
+    def _checkpoint(self, charge: Charge) -> Path:
+        return self.state / "checkpoints" / f"{charge.release}.npz"
+
     def claim(self, plan: Plan) -> Claim:
         spec, days = self.warehouse.spec, self.warehouse.days
         require_graph_plan(spec, plan.reads)
@@ -169,7 +199,11 @@ class Gate:
 
     def preview(self, plan: Plan, *, fresh: bool = False) -> Label:
         return planned_label(
-            plan, self.warehouse.spec, self.account(), self.claim(plan), fresh or not self.stored(plan)
+            plan,
+            self.warehouse.spec,
+            self.account(),
+            self.claim(plan),
+            fresh or not (self.stored(plan) or self.paused(plan)),
         )
 
     def label(self, release: int | None = None) -> Label:
@@ -209,8 +243,14 @@ class Gate:
                 turn.enter_context(self.ledger.store.turn(str(fingerprint)))
             if reuse and (earlier := self.stored(plan)):
                 return plan.reuse(self.recall(earlier.release))
-            self.admit(claim)
-            release = self._run(plan, claim, fingerprint, seed, notify, progress or (lambda *_: None))
+            if paused := self.paused(plan) if reuse else None:
+                turn.enter_context(holding(self._checkpoint(paused)))
+                if self.paused(plan) != paused:  # the process that held it has just finished
+                    return plan.reuse(self.recall(paused.release))
+                read_checkpoint(self._checkpoint(paused))
+            else:
+                self.admit(claim)
+            release = self._run(plan, claim, fingerprint, seed, notify, progress or (lambda *_: None), paused)
         _require_accepted(release.label)
         return release
 
@@ -222,6 +262,7 @@ class Gate:
         seed: int | None,
         notify: Notify,
         progress: Progress,
+        paused: Charge | None,
     ) -> Release:
         spec = self.warehouse.spec
         with ExitStack() as storing:
@@ -232,7 +273,7 @@ class Gate:
             with ExitStack() as lent, self.warehouse.check(plan.reads) as checked:
                 if not self.analyst:
                     tell_steward(plan, checked, notify)
-                account = self.ledger.charge(
+                entry = (
                     claim,
                     spec.relation,
                     plan.kind,
@@ -241,16 +282,27 @@ class Gate:
                     seed is not None,
                     self.policy,
                 )
-                charge = account.charges[-1]
+                account = self.account() if paused else self.ledger.charge(*entry)
+                charge = paused or account.charges[-1]
+                checkpoint = (
+                    self._checkpoint(charge) if plan.resumes and fingerprint and not claim.each else None
+                )
+                if checkpoint and not paused:
+                    storing.enter_context(holding(checkpoint))
+                    checkpoint.unlink(missing_ok=True)
                 lent.enter_context(self.measuring(charge))
                 source = Source() if seed is None else SeededSource(seed)
-                outcome, meter = _measure(plan, checked, charge, spec.unit.period, source, progress)
+                outcome, meter = _measure(
+                    plan, checked, charge, spec.unit.period, source, progress, checkpoint
+                )
                 storing.enter_context(_uninterrupted())
             with suppress(OSError):
                 (scratch / "reserve").unlink()
             with suppress(LedgerError):  # a paid answer is not lost for want of the latest total
                 account = self.ledger.account()
             label = released_label(plan, spec, account, charge, meter, outcome)
+            if checkpoint:  # before any output, so that no crash can leave both
+                checkpoint.unlink(missing_ok=True)
             stored = self._store(charge, label, outcome, scratch)
             return Release(outcome.answers, label, False, outcome.model, stored)
 

@@ -46,6 +46,7 @@ class Plan(ABC):
     units_needed: int = 0  # with fewer units than this, the result is mostly noise
     audiences: Sequence[Audience] = ()
     remedy: str = "Spend more on it, or collect more data first."
+    resumes: bool = False  # it keeps checkpoints through `Meter.save`
     reusable: bool = True  # false if `identity` cannot name the request, as with a callable
 
     @abstractmethod

@@ -13,6 +13,8 @@ from dither.errors import InputError, suggest
 from dither.files import Table, check_writable, write_table, write_text
 from dither.files.geojson import GEOJSON, write_geojson
 from dither.files.networks import network
+from dither.files.pictures import IMAGE_SUFFIXES, as_arrays, write_pictures
+from dither.files.weights import state_dict
 from dither.release.label import Label
 
 
@@ -61,13 +63,25 @@ class Tables:
         saved = self._saved()
         return network(self._table(None, False), saved["ids"] if saved.get("kind") == "graph" else None)
 
+    def to_torch(self) -> dict[str, Any]:
+        """A trained network's weights, for its `load_state_dict`."""
+        return state_dict(self._table(None, False))
+
+    def to_arrays(self) -> tuple[Any, Any]:
+        """Synthetic images and their classes, as the arrays x and y."""
+        if (saved := self._saved()).get("kind") != "image":
+            raise InputError("Only synthetic images are arrays. Use to_pandas or to_dicts.")
+        return as_arrays(self._table(None, False), saved["shape"])
+
     def _saved(self) -> Mapping[str, Any]:
         """The model that the rows were drawn from."""
         return {}
 
     def write(self, path: str | PathLike[str], name: str | None = None, *, intervals: bool = False) -> None:
-        """Write a .csv, .parquet or .json file, or trips as .geojson."""
+        """Write a .csv, .parquet or .json file; trips as .geojson; images as .npz or a new folder."""
         table, target = self._table(name, intervals), Path(path)
+        if target.suffix.lower() in IMAGE_SUFFIXES and (saved := self._saved()).get("kind") == "image":
+            return write_pictures(table, target, saved["shape"])
         if target.suffix.lower() != GEOJSON:
             return write_table(table, target)
         saved = self._saved()

@@ -1,7 +1,18 @@
 """The project file and the schema, as typed values. Everything here is public."""
 
 from dither.spec.calendar import Days, Period
-from dither.spec.columns import NUMERIC, SERIAL, TEMPORAL, ColumnSpec, ColumnType, Rule, Value
+from dither.spec.columns import (
+    MAX_SIDE,
+    NUMERIC,
+    SERIAL,
+    TEMPORAL,
+    ColumnSpec,
+    ColumnType,
+    Rule,
+    Value,
+    as_number,
+    image_size,
+)
 from dither.spec.engine import EngineSpec
 from dither.spec.ledger import LedgerSpec
 from dither.spec.project import FORMAT, BudgetSpec, ProjectSpec, UnitKind, UnitSpec
@@ -12,6 +23,7 @@ from dither.spec.toml import PROJECT_FILE, new_project_text, parse_project, with
 
 __all__ = [
     "FORMAT",
+    "MAX_SIDE",
     "NUMERIC",
     "PROJECT_FILE",
     "SERIAL",
@@ -33,8 +45,10 @@ __all__ = [
     "UnitKind",
     "UnitSpec",
     "Value",
+    "as_number",
     "find_name",
     "folded",
+    "image_size",
     "new_project_text",
     "parse_project",
     "with_budget",

@@ -1,7 +1,7 @@
 """What `dither.toml` may say about a column, and about how columns go together."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, Literal, Self
@@ -47,6 +47,33 @@ def _as_type(value: Any, kind: ColumnType) -> Any:
     raise ValueError(f"{value} does not fit the type {kind}")
 
 
+MAX_SIDE = 64
+
+
+def as_number(value: Any) -> Any:
+    """Dates are days, and timestamps are seconds, since 1970."""
+    if isinstance(value, datetime):
+        return (value - datetime(1970, 1, 1)).total_seconds() // 1
+    return (value - date(1970, 1, 1)).days if isinstance(value, date) else value
+
+
+def image_size(shape: Sequence[int]) -> tuple[int, int, int]:
+    """Height, width and channels, from the shape of an image that is flat and square, grey, or has its channels
+    last or first."""
+    match shape:
+        case [flat] if flat > 0 and math.isqrt(flat) ** 2 == flat:
+            size = math.isqrt(flat), math.isqrt(flat), 1
+        case [height, width]:
+            size = height, width, 1
+        case [height, width, 1 | 3 as channels] | [1 | 3 as channels, height, width]:
+            size = height, width, channels
+        case _:
+            size = 0, 0, 0
+    if not 0 < min(size) <= max(size) <= MAX_SIDE:
+        raise ValueError(f"an image has 1 or 3 channels, and at most {MAX_SIDE} pixels a side")
+    return size
+
+
 class ColumnSpec(Section):
     type: ColumnType
     values: tuple[Any, ...] | None = Field(default=None, min_length=1)
@@ -57,6 +84,14 @@ class ColumnSpec(Section):
     missing: tuple[str, ...] = ()  # cells that stand for no value
     category: bool = False  # numbers that are codes, so that nothing between two of them is made up
     rollup: dict[str, tuple[Any, ...]] | None = None  # public coarser groups of the values
+    shape: tuple[int, ...] | None = None  # of the image that each cell holds
+
+    @field_validator("shape")
+    @classmethod
+    def _pictured(cls, shape: tuple[int, ...] | None, info: ValidationInfo) -> tuple[int, ...] | None:
+        if shape is not None and (image_size(shape) and info.data.get("type") != "text"):
+            raise ValueError("a column of images has the type text")
+        return shape
 
     @field_validator("missing", mode="before")
     @classmethod

@@ -9,9 +9,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 from dither.files import Column, column_of
 from dither.relational import Indices
 from dither.release.saved import Stored, require
-from dither.spec import ColumnSpec
+from dither.spec import ColumnSpec, as_number
 from dither.synth.drawing import Codes, allot
-from dither.synth.leaves import STEPS, Leaves, as_number
+from dither.synth.leaves import STEPS, Leaves
 
 OTHER = "(other)"
 _NARROW = 1e-9  # an interval this narrow that ends at zero is the spike at zero

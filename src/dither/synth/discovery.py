@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from dither.mechanisms import Meter, Noisy, magnitudes
 from dither.relational import Cells, Floats, Records
 from dither.release import Progress
-from dither.spec import ColumnSpec
-from dither.synth.leaves import STEPS, Leaves, as_number, is_categorical, smoothed
+from dither.spec import ColumnSpec, as_number
+from dither.synth.leaves import STEPS, Leaves, is_categorical, smoothed
 
 # What each step costs, where a declared column costs 1 in all. Most columns skip some of them.
 _FIRST_VALUES, _MORE_VALUES, _RECOUNT = 0.6, 1.2, 0.25

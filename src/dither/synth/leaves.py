@@ -5,13 +5,11 @@ few cells, each a set of leaves, since the noise in a joint table grows with its
 """
 
 from dataclasses import dataclass
-from datetime import date, datetime
-from typing import Any
 
 import numpy as np
 
 from dither.relational import Cells, Floats, Indices, tally
-from dither.spec import ColumnSpec
+from dither.spec import ColumnSpec, as_number
 
 _MAX_CATEGORY_CELLS = 64
 
@@ -20,13 +18,6 @@ STEPS: dict[str, list[float]] = {
     "timestamp": [86_400, 3600, 60],
 }
 """The precisions that a column can be found to have, coarsest first."""
-
-
-def as_number(value: Any) -> Any:
-    """Dates are days, and timestamps are seconds, since 1970."""
-    if isinstance(value, datetime):
-        return (value - datetime(1970, 1, 1)).total_seconds() // 1
-    return (value - date(1970, 1, 1)).days if isinstance(value, date) else value
 
 
 def is_categorical(column: ColumnSpec) -> bool:

@@ -9,7 +9,7 @@ from dither.relational import Floats
 from dither.release.saved import Reals, require
 
 _BANDWIDTHS = (0.01, 0.5, 0.7, 1, 1.5, 2.5, 4)  # in bins
-_CLEAR = 2.5  # deviations by which a run must pass the noise in it
+_FALSE = 0.03  # about how often noise alone makes a run
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ def main_run(noisy: Noisy) -> slice | None:
     running = np.append(0, np.cumsum(noisy.values - deviation))
     end = int(np.argmax(running - np.minimum.accumulate(running)))
     start = int(np.argmin(running[: end + 1]))
-    if running[end] - running[start] <= _CLEAR * deviation:
+    if running[end] - running[start] <= noisy.margin(_FALSE / noisy.values.size)[0]:
         return None
     faint = noisy.values - 0.6 * deviation
     before, after = (

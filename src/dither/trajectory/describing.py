@@ -16,11 +16,7 @@ from dither.trajectory.saved import SavedTrips
 
 def describe(model: SavedTrips, source: TripSource, survey: Survey) -> list[Accuracy]:
     body = model.body
-    weight = (
-        "Each unit counts alike"
-        if survey.limit == 1
-        else f"A unit counts for at most {survey.limit:,.0f} trips"
-    )
+    weight = f"Those with over about {survey.limit:,.0f} are scaled down"
     said = {
         "trips": f"There are about {model.trips:,}, of about {survey.units:,.0f} units. {weight}.",
         **(_movement(body, source) if isinstance(body, Movement) else _grams(body, source)),

@@ -16,11 +16,8 @@ from dither.relational.trips.handles import Trips
 from dither.release import Schedule
 from dither.trajectory.curves import Curve, main_run, smoothed
 
-MAX_POINTS = 2**16  # of one synthetic trip
-
 _CAPS: Floats = np.exp2(np.arange(17.0))
-_UNITS_SHARE, _TRIPS_SHARE = 0.03, 0.015
-_TRIPS_OF_NOISE = 100
+_UNITS_SHARE, TRIPS_SHARE = 0.03, 0.015
 _ZOOM_BINS, _FEW_BINS, _ZOOMS = 64, 12, 7
 _ZOOM_CLARITY = 30  # the deviations of noise that all units together should make in a round
 _UNBIASED = 1000  # the units that may be scaled down, in deviations of the noise that the whole charge buys
@@ -38,24 +35,27 @@ class Survey:
     def __post_init__(self) -> None:
         self.schedule = Schedule(self.meter, sum(self.weights.values()))
 
-    def count(self, trips: Trips) -> int:
-        """The number of trips. This also sets the number of units, and the limit on one."""
+    def count(self, trips: Trips) -> int | None:
+        """The number of trips, unless noise hides it. This also sets the number of units, and the limit on one."""
         meter, each = self.meter, trips.count()
         noisy = meter.add_noise(
             each.lengths(np.ones(1), 1, _CAPS, 1), meter.share(_UNITS_SHARE), "see how many trips units have"
         )
-        run = main_run(noisy)
+        if not (run := main_run(noisy)):
+            self.units = max(float(noisy.deviation[0]), 1)
+            return None
+        # The faint bins beside a run may be noise, which in a bin of large units would be millions of trips.
+        clear = run.start + np.flatnonzero(
+            noisy.values[run] >= min(3 * noisy.deviation[0], noisy.values[run].max())
+        )
         counts, caps = (
-            (np.maximum(noisy.values[run], 0), _CAPS[run]) if run else (noisy.deviation[:1], _CAPS[:1])
+            np.maximum(noisy.values, 0)[run.start : clear[-1] + 1],
+            _CAPS[run.start : clear[-1] + 1],
         )
         self.units = max(float(counts.sum()), 1)
-        below = np.cumsum(counts) / self.units
         self.limit = self.typical(counts, caps)
-        cap = caps[min(np.searchsorted(below, 1 - 2 * noisy.deviation[0] / self.units), caps.size - 1)]
-        counted = meter.add_noise(each.bounded(cap, 1), meter.share(_TRIPS_SHARE), "count trips")
-        found = max(round(counted.values[0]), round(self.units), 1)
-        # A count that is itself mostly noise should not decide to write millions of points.
-        return found if self.units > 5 * noisy.deviation[0] else min(found, _TRIPS_OF_NOISE)
+        counted = meter.add_noise(each.bounded(caps[-1], 1), meter.share(TRIPS_SHARE), "count trips")
+        return max(round(np.clip(counted.values[0], self.units / 2, 2 * counts @ caps)), 1)
 
     def typical(self, counts: Floats, sizes: Floats) -> float:
         """A limit for units of these sizes. The less the noise matters, the fewer units it scales down."""

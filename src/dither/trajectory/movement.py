@@ -9,13 +9,14 @@ import numpy as np
 from dither.relational import Floats
 from dither.relational.trips.handles import Trips
 from dither.relational.trips.partitions import Region, bins
+from dither.relational.trips.reading import MAX_POINTS
 from dither.relational.trips.tracks import Tracks
 from dither.release import Progress
 from dither.release.saved import Reals, require
 from dither.trajectory import transitions
 from dither.trajectory.curves import Curve, octaves, whole_octaves
 from dither.trajectory.grid import DENSITY, adaptive_grid, keys_in, zones_of
-from dither.trajectory.measuring import MAX_POINTS, Survey
+from dither.trajectory.measuring import Survey
 from dither.trajectory.raking import POOL, Goal, chosen
 from dither.trajectory.routes import MAX_ZONES, Routes
 from dither.trajectory.shaping import Figures, rescaled, shaped

@@ -17,10 +17,11 @@ from dither.mechanisms.shrinking import nearest, shrunk
 from dither.relational import Floats, Vectors
 from dither.relational.trips.handles import Trips, Walks
 from dither.relational.trips.partitions import Contexts
+from dither.relational.trips.reading import MAX_POINTS
 from dither.relational.trips.tracks import Tracks
 from dither.release.saved import Reals, require
 from dither.trajectory.curves import Curve, octaves, whole_octaves
-from dither.trajectory.measuring import MAX_POINTS, Survey
+from dither.trajectory.measuring import Survey
 from dither.trajectory.picking import normalised, pick, spread
 from dither.trajectory.raking import POOL, Goal, chosen
 

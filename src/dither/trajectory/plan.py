@@ -14,13 +14,15 @@ from dither.mechanisms import Meter
 from dither.relational import PrivateData
 from dither.relational.trips.partitions import WORLD
 from dither.relational.trips.source import TripSource
-from dither.release import Accuracy, Answer, Outcome, Plan, Progress, Release
+from dither.release import Answer, Outcome, Plan, Progress, Release
 from dither.spec import ColumnType
 from dither.trajectory import clock, movement, ngrams
 from dither.trajectory.describing import describe
 from dither.trajectory.grid import find_region
 from dither.trajectory.measuring import Survey
 from dither.trajectory.saved import SavedTrips
+
+_TRIPS_OF_NOISE = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,8 @@ class TrajectoryPlan(Plan):
         )
         survey = Survey(meter, meter.public_generator(), weights)
         count, timed = survey.count(trips), None
+        if count is None:
+            notes.append("Noise hid how many trips there are, and so nearly all else.")
         region = source.region or (find_region(survey, trips) if columns.moving else None)
         if self.timing:
             timed, seen = clock.measure_clock(survey, trips, self.timing, columns.packed)
@@ -77,14 +81,14 @@ class TrajectoryPlan(Plan):
             columns=columns,
             ids=list(self.ids),
             types=dict(self.types),
-            trips=count,
+            trips=count or _TRIPS_OF_NOISE,
             body=body,
             clock=timed,
             seed=int(survey.generator.integers(2**53)),
         )
         progress("Writing trips", 0.8)
-        accuracy: list[Accuracy] = describe(model, source, survey)
-        if (self.trips or count) > model.most_trips:
+        accuracy = describe(model, source, survey) if count and (region or not columns.moving) else []
+        if (self.trips or model.trips) > model.most_trips:
             notes.append(
                 f"At most {model.most_trips:,} trips are written at a time. `dither sample` draws more."
             )

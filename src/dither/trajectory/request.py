@@ -16,9 +16,10 @@ from dither.relational.trips.partitions import CENTURIES, Region, Span
 from dither.relational.trips.reading import TripColumns
 from dither.relational.trips.source import TripSource
 from dither.release import Accuracy
-from dither.spec import NUMERIC, TEMPORAL, ColumnType, ProjectSpec, TableSpec, find_name
+from dither.spec import NUMERIC, TEMPORAL, ColumnType, ProjectSpec, TableSpec, as_number, find_name
 from dither.trajectory.clock import Timing
 from dither.trajectory.columns import Roles, trip_columns
+from dither.trajectory.measuring import TRIPS_SHARE
 from dither.trajectory.ngrams import MAX_SYMBOLS
 from dither.trajectory.plan import TrajectoryPlan
 from dither.trajectory.saved import check_trips
@@ -70,7 +71,7 @@ def plan_trajectories(
         meter.concentrate(keep_delta=searching)
     noise = meter.multiplier(meter.share(_SHARE))
     margin, ids = (
-        float(f"{2 * noise:.2g}"),
+        float(f"{2.2 * meter.multiplier(meter.share(TRIPS_SHARE)):.2g}"),
         list(dict.fromkeys(filter(None, (declared.id_column, columns.trip)))),
     )
     return TrajectoryPlan(
@@ -84,7 +85,7 @@ def plan_trajectories(
             Accuracy(
                 column="trips",
                 margin=margin,
-                description=f"A count of them is within about ±{margin:,.0f} units (95%).",
+                description=f"Their number is within about ±{margin:,.0f} (95%), times the most that many units have.",
             )
         ],
         mechanisms=[(Gaussian if meter.norm == 2 else Laplace).name, *["PrivTree"] * (not columns.moving)],
@@ -174,6 +175,8 @@ def _timing(table: TableSpec, columns: TripColumns) -> Timing | None:
     if column.type in NUMERIC:
         first, last = (float(end) * factor for end in column.bounds)
     else:
-        first, last = (float(np.datetime64(end, "s").astype(np.int64)) for end in column.bounds)
+        first, last = (
+            float(as_number(end)) * (86_400 if column.type == "date" else 1) for end in column.bounds
+        )
     whole = (86_400 if column.type == "date" else factor) - 1  # the last day or hour counts to its end
     return Timing(Span(first, max(last + whole, first + 1e-3)), True, daily)

@@ -1,5 +1,7 @@
 """Synthetic trips as a table, in the form that the real one has."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from datetime import time
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from dither.files import Column, Table, column_of
 from dither.relational import Floats
-from dither.relational.trips.reading import TripColumns
+from dither.relational.trips.reading import BETWEEN_SYMBOLS, TripColumns
 from dither.relational.trips.tracks import Tracks
 from dither.spec import ColumnType
 
@@ -34,9 +36,7 @@ def as_rows(tracks: Tracks, columns: TripColumns, ids: list[str], types: Mapping
             tracks, lon, lat, wkt=columns.path.lower() in ("wkt", "geom", "geometry", "linestring")
         )
     elif columns.sequence:
-        made[columns.sequence] = _joined(
-            tracks, tracks.symbols[tracks.code].tolist(), columns.separator or " "
-        )
+        made[columns.sequence] = _sequences(tracks, columns.separator)
     elif columns.symbol:
         made[columns.symbol] = column_of(tracks.symbols, types[columns.symbol]).data[tracks.code]
     else:
@@ -49,6 +49,14 @@ def as_rows(tracks: Tracks, columns: TripColumns, ids: list[str], types: Mapping
 def _joined(tracks: Tracks, pieces: list[str], between: str, around: str = "{}") -> np.ndarray:
     trips = zip(tracks.starts.tolist(), tracks.ends.tolist(), strict=True)
     return np.array([around.format(between.join(pieces[start : end + 1])) for start, end in trips], object)
+
+
+def _sequences(tracks: Tracks, separator: str | None) -> np.ndarray:
+    """As JSON lists if a symbol would otherwise be read as two."""
+    if separator or not any(re.search(BETWEEN_SYMBOLS, symbol) for symbol in tracks.symbols):
+        return _joined(tracks, tracks.symbols[tracks.code].tolist(), separator or " ")
+    quoted = np.array([json.dumps(symbol, ensure_ascii=False) for symbol in tracks.symbols], object)
+    return _joined(tracks, quoted[tracks.code].tolist(), ",", "[{}]")
 
 
 def _paths(tracks: Tracks, lon: Floats, lat: Floats, wkt: bool) -> np.ndarray:

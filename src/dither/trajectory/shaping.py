@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dither.relational import Floats, Indices
+from dither.relational.trips.reading import MAX_POINTS
 from dither.relational.trips.tracks import KM_PER_DEGREE, Geometry, Tracks, km_east, wrapped
 from dither.trajectory.curves import Curve
-from dither.trajectory.measuring import MAX_POINTS
 
 Plane = np.ndarray  # points as complex numbers, in kilometres from their trip's start
 Places = Callable[[Indices], tuple[Floats, Floats]]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
-Kind = Annotated[str | None, Option("--kind", metavar="KIND", help="table, trajectory or graph.")]
+Kind = Annotated[str | None, Option("--kind", metavar="KIND", help="table, trajectory, graph or image.")]
 Command = TypeVar("Command", bound=Callable[..., None])
 
 

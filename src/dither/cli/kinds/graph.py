@@ -11,7 +11,6 @@ class Options(NamedTuple):
         Option(
             "--attribute",
             metavar="COLUMN",
-            help="The column of the node list by which nodes mix.",
-            rich_help_panel="Graphs",
+            help="For a graph: the column of the node list by which nodes mix.",
         ),
     ] = None

@@ -7,15 +7,13 @@ from typer import Option
 Target = Annotated[
     str | None, Option("--target", metavar="COLUMN", help="The column that will be predicted.")
 ]
+Columns = Annotated[list[str] | None, Option("--column", metavar="NAME", help="Only these; repeat it.")]
+Drop = Annotated[list[str] | None, Option("--drop", metavar="NAME", help="All but these; repeat it.")]
 
 
 class Synth(NamedTuple):
-    columns: Annotated[
-        list[str] | None, Option("--column", metavar="NAME", help="Only these; repeat it.")
-    ] = None
-    drop: Annotated[list[str] | None, Option("--drop", metavar="NAME", help="All but these; repeat it.")] = (
-        None
-    )
+    columns: Columns = None
+    drop: Drop = None
     target: Target = None
     preserve: Annotated[
         list[str] | None, Option("--preserve", metavar="A,B", help="Columns to measure together; repeat it.")

@@ -6,7 +6,7 @@ from typer import Option
 
 
 def _option(flag: str, words: str, metavar: str = "COLUMN") -> Any:
-    return Option(flag, metavar=metavar, help=words, rich_help_panel="Trajectories")
+    return Option(flag, metavar=metavar, help=f"For trips: {words[0].lower()}{words[1:]}")
 
 
 class Columns(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from dither.errors import InputError
 from dither.evaluate.evaluation import WARNING
 from dither.evaluate.graphs.structure import Structure, classified, distances
-from dither.evaluate.loading import opened
 from dither.files import Origin
+from dither.files.foreign import opened
 from dither.graph.attribute import Attribute
 from dither.relational import Warehouse
 from dither.relational.adjacency import Adjacency
@@ -43,7 +43,7 @@ def compare_graphs(
         raise InputError(f"{name} is not a graph's edge list.")
     nodes = Nodes.read(warehouse)
     used = Attribute.of(nodes, attribute)
-    with opened(warehouse, synthetic) as file:
+    with opened(synthetic, warehouse.work, warehouse.spec.unit.timezone) as file:
         if len(file.titles) < 2:
             raise InputError(f"{synthetic.name} has one column, and an edge list needs two.")
         wanted = {end: (title, nodes.table.types[0]) for end, title in zip("ab", file.titles, strict=False)}

@@ -6,9 +6,9 @@ import numpy as np
 
 from dither.errors import InputError
 from dither.evaluate.evaluation import WARNING
-from dither.evaluate.loading import opened
 from dither.evaluate.trips.scoring import Scored, score_movement, score_symbols
 from dither.files import GEOJSON, Files, Origin
+from dither.files.foreign import opened
 from dither.files.geojson import read_geojson
 from dither.relational import Warehouse
 from dither.relational.trips.reading import TripColumns, read_tracks
@@ -63,7 +63,7 @@ def _from_geojson(origin: Files) -> Tracks:
 
 def _from_table(warehouse: Warehouse, name: str, columns: TripColumns, origin: Origin) -> Tracks:
     declared = warehouse.spec.tables[name]
-    with opened(warehouse, origin) as file:
+    with opened(origin, warehouse.work, warehouse.spec.unit.timezone) as file:
         unit = file.twin(declared.id_column) if declared.id_column else None
         if columns.packed:
             columns = replace(columns, trip=None, time=())

@@ -20,7 +20,7 @@ from dither.spec import ProjectSpec, find_name
 if TYPE_CHECKING:
     from dither.project.project import Project
 
-KINDS = ("table", "trajectory", "graph")
+KINDS = ("table", "trajectory", "graph", "image")
 
 
 def synth(
@@ -37,7 +37,7 @@ def synth(
     """Plan a synthetic copy of a table. The options, such as `method`, are those of its `kind`."""
     warehouse = self._gate(during).warehouse
     spec = warehouse.spec
-    kind = _named(kind) or _usual(spec)
+    kind = _named(kind) or _usual(spec, table)
     plan = _with(_module(kind).plan, kind, options)(
         warehouse, table, spec.budget.loss.portion(epsilon, rho, delta)
     )
@@ -63,7 +63,7 @@ def evaluate(
     gate = self._gate(during)
     spec = gate.warehouse.spec
     latest = latest_label(gate, find_name(table, spec.tables, "table"), ("synth", *KINDS))
-    kind = _named(kind) or (latest["kind"] if latest and latest["kind"] in KINDS else _usual(spec))
+    kind = _named(kind) or (latest["kind"] if latest and latest["kind"] in KINDS else _usual(spec, table))
     scores: dict[str, Any] = _with(_module(kind).evaluate, kind, options)(gate, table, synthetic, page)
     return scores
 
@@ -77,8 +77,9 @@ def _named(kind: str | None) -> str | None:
     return kind and find_name(kind, KINDS, "kind of synthetic data called")
 
 
-def _usual(spec: ProjectSpec) -> str:
-    return "graph" if spec.graph else "table"
+def _usual(spec: ProjectSpec, table: str) -> str:
+    columns = spec.tables[find_name(table, spec.tables, "table")].columns
+    return "graph" if spec.graph else "image" if any(each.shape for each in columns.values()) else "table"
 
 
 def _module(kind: str) -> ModuleType:

@@ -6,8 +6,9 @@ from typing import Any
 
 from dither.accounting import Loss
 from dither.files import write_text
+from dither.files.foreign import origin_of
 from dither.graph import plan_graph
-from dither.project.tables import Source, origin_of
+from dither.project.tables import Source
 from dither.relational import Warehouse
 from dither.release import Gate, Plan
 

@@ -8,7 +8,8 @@ from typing import Any
 from dither import evaluate as scoring
 from dither.accounting import Loss
 from dither.files import write_text
-from dither.project.tables import Source, listed, origin_of
+from dither.files.foreign import origin_of
+from dither.project.tables import Source, listed
 from dither.relational import Warehouse
 from dither.release import Gate, Plan
 from dither.report import evaluation_html

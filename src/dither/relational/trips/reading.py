@@ -15,9 +15,12 @@ from dither.files.cells import trimmed
 from dither.relational.trips.tracks import Tracks
 from dither.spec import NUMERIC, ColumnType
 
+MAX_POINTS = 2**16  # that are read of a trip in one cell, or made for any
+
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 _PAIR = literal(rf"""{_NUMBER}["'\s,]+{_NUMBER}""")
-_BETWEEN_SYMBOLS = literal(r"""(->|[\s,;>|\[\]"'])+""")
+BETWEEN_SYMBOLS = r"""(->|[\s,;>|\[\]"'])+"""
+_QUOTED_LIST = literal(r'\s*\[\s*".*')
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def points_sql(relation: str, fields: Fields, columns: TripColumns) -> str:
         cell = f"CAST({sql[columns.path or columns.sequence or '']} AS VARCHAR)"
         relation = f"""(
             SELECT owner, trip, time, unnest(pieces) AS piece, generate_subscripts(pieces, 1) AS turn FROM (
-                SELECT owner, {time} AS time, {_pieces(cell, columns)} AS pieces,
+                SELECT owner, {time} AS time, ({_pieces(cell, columns)})[:{MAX_POINTS}] AS pieces,
                     row_number() OVER (ORDER BY owner, {time}, {cell}) AS trip
                 FROM {relation}))"""
         if columns.path:
@@ -107,7 +110,9 @@ def _pieces(cell: str, columns: TripColumns) -> str:
         return f"string_split({cell}, CASE WHEN contains({cell}, '[') THEN ']' ELSE ',' END)"
     if columns.separator:
         return f"string_split({cell}, {literal(columns.separator)})"
-    return f"regexp_split_to_array({cell}, {_BETWEEN_SYMBOLS})"
+    parsed = f"TRY_CAST(TRY_CAST({cell} AS JSON) AS VARCHAR[])"
+    listed = f"CASE WHEN regexp_full_match({cell}, {_QUOTED_LIST}) THEN {parsed} END"
+    return f"coalesce({listed}, regexp_split_to_array({cell}, {literal(BETWEEN_SYMBOLS)}))"
 
 
 def read_tracks(connection: Connection, relation: str, fields: Fields, columns: TripColumns) -> Tracks:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dither.synth.methods import aim, copula, mst, mwem, privbayes, privsyn, projection
+from dither.synth.methods import aim, copula, merf, mst, mwem, privbayes, privsyn, projection
 from dither.synth.samplers import Sampler
 from dither.synth.task import Task
 
@@ -14,4 +14,5 @@ METHODS: dict[str, Callable[[Task], Sampler]] = {
     "copula": copula.learn,
     "projection": projection.learn,
     "mwem": mwem.learn,
+    "merf": merf.learn,
 }

@@ -1,28 +1,24 @@
-"""Opening a synthetic file beside the real data."""
+"""Opening a table that no project declares, such as synthetic rows, in the types that its columns should have."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from dither.files import (
-    Connection,
-    Origin,
-    Proposal,
-    connect,
-    load_table,
-    propose_schema,
-    quote,
-    readable,
-    scratch_folder,
-    unguarded,
-)
-from dither.relational import Warehouse
+from dither.files.database import Connection, connect, quote
+from dither.files.frames import frame
+from dither.files.inference import Proposal, propose_schema
+from dither.files.locating import Files, Origin, readable
+from dither.files.reading import load_table
+from dither.files.scratch import scratch_folder
+from dither.files.writing import unguarded
 from dither.spec import ColumnType, TableSpec, folded
 
 
 @dataclass(frozen=True)
-class Synthetic:
+class Foreign:
     connection: Connection
     scratch: Path
     _origin: Origin
@@ -56,10 +52,15 @@ class Synthetic:
 
 
 @contextmanager
-def opened(warehouse: Warehouse, synthetic: Origin, *others: Origin) -> Iterator[Synthetic]:
+def opened(origin: Origin, work: Path, timezone: str | None, *others: Origin) -> Iterator[Foreign]:
     """Its connection can read the `others` too."""
-    with (
-        scratch_folder(warehouse.work) as scratch,
-        connect(scratch, readable(synthetic, *others), warehouse.spec.unit.timezone) as connection,
-    ):
-        yield Synthetic(connection, scratch, synthetic, propose_schema(synthetic, scratch))
+    with scratch_folder(work) as scratch, connect(scratch, readable(origin, *others), timezone) as connection:
+        yield Foreign(connection, scratch, origin, propose_schema(origin, scratch))
+
+
+def origin_of(source: Any, name: str | None = None) -> Origin:
+    """A path, or a table in memory."""
+    if not isinstance(source, str | os.PathLike):
+        return frame(name or "data", source)
+    # A link is kept, as it may later be pointed at newer data.
+    return Files(Path(os.path.abspath(Path(source).expanduser())))  # noqa: PTH100

@@ -1,0 +1,1 @@
+"""Linear regression, logistic regression and naive Bayes, on columns whose ranges are found privately."""
