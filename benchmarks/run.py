@@ -8,7 +8,9 @@ import clusters
 import collecting
 import graphs
 import hierarchies
+import images
 import intervals
+import learning
 import noise
 import page_views
 import real_queries
@@ -38,6 +40,10 @@ BENCHMARKS = {
     "trajectories-scale": trajectories.scale,
     "graphs": graphs.main,
     "graphs-scale": graphs.scale,
+    "models": learning.classical,
+    "training": learning.networks,
+    "images": images.main,
+    "images-trained": images.trained,
 }
 
 if __name__ == "__main__":

@@ -53,14 +53,16 @@ def test_a_label_and_a_model(home):
     ] * 2
 
 
-def test_models_of_trips_and_graphs(home):
+def test_models_of_other_kinds(home):
     for name, columns in {
         "sequences": ["who", "day", "ward"],
         "movement": ["who", "step", "lat", "lon"],
         "communities": ["a", "b"],
         "kronecker": ["a", "b"],
+        "images": ["x", "y"],
     }.items():
         assert list(dither.sample(home / f"{name}.json").to_dicts()[0]) == columns
+    assert dither.predict(home / "fit.json", home / "whole" / "visits.csv").to_dicts()[0]["ward"] in "ab"
     assert dither.open(home / "graph").synth("ties", epsilon=20, method="kronecker").release().reused
 
 

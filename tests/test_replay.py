@@ -77,8 +77,8 @@ def product_classes(base):
 
 
 def test_no_kind_of_plan_is_left_out():
-    # These are replayed in test_stream_privacy.py, test_graph_privacy.py and test_trajectory_privacy.py.
-    covered = {*PLANS, "StreamPlan", "GraphPlan", "TrajectoryPlan"}
+    # These are replayed beside their other tests.
+    covered = {*PLANS, "StreamPlan", "GraphPlan", "TrajectoryPlan", "FitPlan", "TrainPlan", "ImagePlan"}
     assert product_classes(Plan) == covered, "add the new kind of Plan to PLANS"
 
     def run(self, data, meter, progress): ...

@@ -50,6 +50,8 @@ def hooked(module: nn.Module, losses: Callable[..., Tensor]) -> Callable[..., li
             for layer in module.modules():  # a batch that raised leaves its inputs behind
                 getattr(layer, "activations", []).clear()
             for each in weights:
-                each.grad, each._forward_counter, each._current_grad_sample = None, 0, None  # type: ignore[attr-defined]
+                each.grad = None
+                vars(each).pop("_current_grad_sample", None)
+                vars(each)["_forward_counter"] = 0
 
     return gradients

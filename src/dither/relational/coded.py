@@ -18,8 +18,8 @@ from dither.relational.vectors import Floats, Indices, totals
 
 _RADIUS = 256  # grid points in the longest feature vector of a row
 _CHUNK = 1 << 16
-_PER_LOGIT, _LOGITS = 64, 512  # grid points in a log-odds of 1, and in the largest
-_SIGMOID = np.rint(_RADIUS / (1 + np.exp(-np.arange(-_LOGITS, _LOGITS + 1) / _PER_LOGIT)))
+_PER_LOGIT = 64  # grid points in a log-odds of 1
+_DECAY = np.rint(2**20 * np.exp(-np.arange(16 * _PER_LOGIT) / _PER_LOGIT))
 
 
 class Guess(NamedTuple):
@@ -145,10 +145,12 @@ class Coded:
     def residuals(
         self, features: Sequence[Floats], weights: Floats, wanted: Floats, length: float, norm: Norm
     ) -> Bounded:
-        """The gradient of logistic models: the sum of z (wanted[the last variable's code] - sigmoid(z @ weights))'.
+        """A logistic model's gradient: the sum of z (wanted[the last variable's code] - softmax(z @ weights))'.
+
+        One column of weights is the log-odds of the second of two classes.
 
         Privacy. z is as in `moments`, but no two variables share a feature, so its norm is a sum over them. Everything
-        is put on a grid, and the sigmoid is a table. Each row's residuals are scaled, and rounded towards zero, until
+        is put on a grid, and exp is a table. Each row's residuals are scaled, and rounded towards zero, until
         their norm times that of z is at most `length`.
         """
         tables = [np.clip(np.rint(table * _RADIUS), -(2**13), 2**13) for table in features]
@@ -159,13 +161,17 @@ class Coded:
             np.rint(np.clip(np.nan_to_num(table @ weights) * _PER_LOGIT, -(2**30), 2**30))
             for table in features
         )
-        scores = np.clip(sum(part[code] for part, code in zip(parts, codes, strict=True)), -_LOGITS, _LOGITS)
-        residuals = wanted[self._codes[-1]] * _RADIUS - _SIGMOID[(scores + _LOGITS).astype(np.intp)]
+        scores = np.sum([part[code] for part, code in zip(parts, codes, strict=True)], axis=0)
+        scores = np.hstack([0 * scores, scores]) if weights.shape[1] == 1 else scores
+        odds = _DECAY[np.minimum(scores.max(axis=1, keepdims=True) - scores, _DECAY.size - 1).astype(np.intp)]
+        chances = np.rint(odds * _RADIUS / odds.sum(axis=1, keepdims=True))[:, -weights.shape[1] :]
+        residuals = wanted[self._codes[-1]] * _RADIUS - chances
         powers = sum(
             (np.abs(table) ** norm).sum(axis=1)[code] for table, code in zip(tables, codes, strict=True)
         )
         sizes = powers * (np.abs(residuals) ** norm).sum(axis=1)
-        shrink = limit * (1 - 1e-9) / np.maximum(np.sqrt(sizes) if norm == 2 else sizes, limit)
+        sizes = np.sqrt(sizes) if norm == 2 else sizes
+        shrink = np.where(sizes < limit, 1, limit * (1 - 1e-9) / np.maximum(sizes, 1))
         residuals = np.trunc(residuals * shrink[:, None]) * (
             1 if self._weights is None else self._weights[:, None]
         )

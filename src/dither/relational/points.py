@@ -126,13 +126,11 @@ class Points:
         )
 
     def shades(self, bins: int) -> Bounded:
-        """For pixels: by group, their histogram. An image's counts add up to its number of pixels."""
-        total, width = np.zeros((self.groups, bins), np.int64), self._values.shape[1]
-        for group, rows, _ in self._chunks():
-            total[group] += np.bincount(
-                self._values[rows].ravel().astype(np.intp) * bins >> 8, minlength=bins
-            )
-        return Bounded(total.ravel(), width, 1, 1 / width)
+        """For pixels: their histogram. An image's counts add up to its number of pixels."""
+        total, width = np.zeros(bins, np.int64), self._values.shape[1]
+        for _, _, points in self._chunks():
+            total += np.bincount(points.ravel().astype(np.intp) * bins >> 8, minlength=bins)
+        return Bounded(total, width, 1, 1 / width)
 
     def waves(self, frequencies: Floats) -> Bounded:
         """By group, the sums of cos and sin of point @ frequencies. Each pair has length at most WAVE."""

@@ -73,7 +73,7 @@ class ResumingMeter(Meter):
 
 def read_checkpoint(file: Path) -> tuple[list[np.ndarray], bytes]:
     try:
-        with np.load(file) as stored:
+        with file.open("rb") as content, np.load(content) as stored:
             if stored["format"] > _FORMAT:
                 raise InputError(
                     f"{file} has format {stored['format']}, newer than {_FORMAT}. Upgrade Dither."

@@ -63,7 +63,7 @@ def linear_weights(data: Coded, features: Sequence[Feature], target: Feature, me
 def logistic_weights(
     data: Coded, features: Sequence[Feature], classes: int, meter: Meter, progress: Progress
 ) -> Floats:
-    """A column for each class against the rest, or one for two classes. It is the mean of the later steps."""
+    """A column for each class, or one for two classes. It is the mean of the later steps."""
     tables, steps = _tables([each.table for each in features]), _STEPS[meter.norm]
     products, noise = _products(data, tables, meter, _CURVATURE_SHARE)
     inverse, wanted = (

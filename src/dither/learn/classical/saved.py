@@ -107,12 +107,10 @@ class SavedFit(Saved):
         return np.asarray(self.intercepts + sum(term.scores(rows[term.name]) for term in self.terms))
 
     def chances(self, rows: Table) -> Floats:
-        """Of each class. Logistic scores are each class against the rest."""
+        """Of each class."""
         scores = self.scores(rows)
         if len(self.classes) <= 2:
             scores = np.hstack([0 * scores, scores])[:, : len(self.classes)]
-        elif self.family == "logistic":
-            scores = -np.logaddexp(0, -scores)
         weights = np.exp(scores - scores.max(axis=1, keepdims=True))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dither.mechanisms import Meter, Noisy, magnitudes
+from dither.mechanisms import Meter, magnitudes
 from dither.relational import Floats
 from dither.relational.points import Points
 from dither.release import Schedule
@@ -122,11 +122,7 @@ class Survey:
         return principal(clear + np.diag(np.maximum(hidden, 0)))
 
     def shades(self, pixels: Points, weight: float) -> Floats:
-        """By group, the share of pixels in each band from black to white."""
-        noisy: Noisy = self.meter.add_noise(pixels.shades(SHADES), self.amount(weight), "shades of pixels")
-        seen = noisy.values.reshape(-1, SHADES)
-        # Running sums have far less noise for their size than single bands, and only they are used.
-        below = np.maximum.accumulate(np.cumsum(seen, axis=1).clip(0), axis=1) + 1e-9 * np.arange(
-            1, SHADES + 1
-        )
-        return np.asarray(np.diff(below / below[:, -1:], prepend=0))
+        """The share of pixels in each band from black to white. Only running sums are used, which noise hurts less."""
+        noisy = self.meter.add_noise(pixels.shades(SHADES), self.amount(weight), "shades of pixels")
+        below = np.maximum.accumulate(np.cumsum(noisy.values).clip(0)) + 1e-9 * np.arange(1, SHADES + 1)
+        return np.asarray(np.diff(below / below[-1], prepend=0))

@@ -15,10 +15,11 @@ from dither.relational.points import Points
 from dither.release import Progress
 from dither.release.saved import Reals, require
 
-TUNE = dict(width=80, lead=16, k=2.0, heat=1.0, rounds=3)
-_MEANS, _SPREAD, _CLASS_SPREAD, _ROUNDS, _CLUSTERS, _SHADES = 5, 25, 20, 18, 28, 3
+_MEANS, _SPREAD, _CLASS_SPREAD, _ROUNDS, _CLUSTERS, _SHADES = 8, 26, 20, 17, 27, 2
 WEIGHT = _MEANS + _SPREAD + _CLASS_SPREAD + _ROUNDS + _CLUSTERS + _SHADES
 _MOST_CLUSTERS = 64  # in a class
+_LEAD, _LLOYD = 16, 3  # the coordinates in which clusters are found, and the rounds that takes
+_WIDTHS = (32, 100)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,7 @@ def measure_mixture(
     survey: Survey, pixels: Points, counts: Floats, size: tuple[int, int, int], progress: Progress
 ) -> tuple[Space, Mixture]:
     waves, grey = cosines(size), np.full(math.prod(size), 0.5)
+    clarity = float(np.median(counts)) / survey.meter.multiplier(survey.meter.left.amount)
     shades, points = survey.shades(pixels, _SHADES), pixels.mapped(grey, waves)
     progress("Measuring classes", 0.2)
     reach = survey.reach(points, _MEANS / 10, 0.9)
@@ -66,7 +68,7 @@ def measure_mixture(
     means, noise = survey.means(points, counts, reach, _MEANS * 0.7, "each class's mean")
     means *= _trust(np.convolve((means**2 - noise**2).mean(axis=0), np.ones(9) / 9, "full")[4:-4], noise)
     variances, directions = survey.spread(points.mapped(means, np.eye(overall.size)), counts.sum(), _SPREAD)
-    width = min(TUNE["width"], variances.size)
+    width = min(int(np.clip(1.4 * math.sqrt(clarity), *_WIDTHS)), variances.size)  # each adds noise to all
 
     progress("Measuring each class's shape", 0.5)
     leading = points.mapped(means, directions[:, :width])
@@ -86,14 +88,8 @@ def measure_mixture(
     factors = np.array(
         [_within(*each) for each in zip(shares, centres, spreads, strict=True)]
     ) @ axes.transpose(0, 2, 1)
-    basis = waves @ directions
-    space = Space(
-        origins=grey + (overall + means) @ waves.T,
-        basis=basis[:, :width].T,
-        grain=(basis[:, width : 3 * width] * np.sqrt(variances[width : 3 * width])).T,
-        shades=shades,
-    )
-    return space, Mixture(shares, centres @ axes.transpose(0, 2, 1), factors * TUNE["heat"])
+    space = Space(grey + (overall + means) @ waves.T, (waves @ directions[:, :width]).T, shades)
+    return space, Mixture(shares, centres @ axes.transpose(0, 2, 1), factors)
 
 
 def _trust(signal: Floats, noise: Floats) -> Floats:
@@ -107,15 +103,14 @@ def _clusters(
     """Each cluster's share of its class, and its mean. There are as many as should each stand clear of the noise."""
     clarity = float(np.median(counts)) / survey.meter.multiplier(survey.schedule.peek(_CLUSTERS))
     count, lead = (
-        int(np.clip(math.sqrt(clarity) / TUNE["k"], 1, _MOST_CLUSTERS)),
-        min(TUNE["lead"], spreads.shape[1]),
+        int(np.clip(math.sqrt(clarity) / 2, 1, _MOST_CLUSTERS)),
+        min(_LEAD, spreads.shape[1]),
     )
     near = Reach(reach.radius * math.sqrt(spreads[:, :lead].sum() / spreads.sum()), reach.stretch)
     centres = survey.generator.standard_normal((counts.size, count, lead)) * spreads[:, None, :lead]
     centres *= 0.5 / np.sqrt(spreads[:, None, :1])
-    rounds = TUNE["rounds"]
     for weight, width, within in (
-        *[(_ROUNDS / rounds, lead, near)] * rounds,
+        *[(_ROUNDS / _LLOYD, lead, near)] * _LLOYD,
         (_CLUSTERS, spreads.shape[1], reach),
     ):
         split = points.nearest(centres).first(width)

@@ -35,7 +35,7 @@ SAMPLED = ("vae", "gan", "sinkhorn", "diffusion")  # the methods that train on t
 _CLASSES_SHARE, _COUNTS_SHARE = 0.03, 0.005
 _TRAINING_SHARE = Fraction(9, 10)
 _FEATURES = 150  # the weight of DP-MERF's mean, beside that of the space
-_MERF_STEPS = 1500
+_MERF_STEPS = 800
 _IMAGES_OF_NOISE = 1000
 
 

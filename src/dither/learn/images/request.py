@@ -13,7 +13,7 @@ from dither.release import Accuracy
 from dither.spec import ProjectSpec, find_name
 
 METHODS = ("mixture", "merf", *SAMPLED)
-_EPOCHS = 20
+_EPOCHS = 15
 
 
 def image_columns(spec: ProjectSpec, table: str) -> tuple[str, str, str]:

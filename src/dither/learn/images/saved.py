@@ -58,7 +58,7 @@ class SavedImages(Saved):
         generator, count = self.generator(seed), rows or min(self.images, most_images(self.shape))
         below = np.cumsum(self.shares)[:-1] / self.shares.sum()
         labels = generator.permutation(np.searchsorted(below, (np.arange(count) + 0.5) / count))
-        pixels = self.space.pixels(self.body.draw(labels, generator), labels, generator)
+        pixels = self.space.pixels(self.body.draw(labels, generator), labels)
         kind: ColumnType = "text" if isinstance(self.classes[0], str) else "integer"
         cells = as_cells(pixels.reshape(count, *image_size(self.shape)))
         return Table(

@@ -13,40 +13,31 @@ from dither.release.saved import Reals, require
 _MEAN, _SPREAD, _SHADES = 6, 90, 4
 WEIGHT = _MEAN + _SPREAD + _SHADES
 _WIDTH = 48
-_SAMPLE = 1_000_000  # pixels, by which a class's shades are matched
+_SAMPLE = 2_000_000  # pixels, by which shades are matched
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """`origins` and `shades` have a row for each class, or one for all."""
-
-    origins: Reals
+    origins: Reals  # a row of pixels for each class, or one for all
     basis: Reals  # a row of pixels for each coordinate
-    grain: Reals  # more such rows, which get white noise
     shades: Reals  # the share of pixels in each band from black to white
 
     def __post_init__(self) -> None:
         rows = self.origins.ndim == self.basis.ndim == 2 and self.origins.shape[1] == self.basis.shape[1]
-        require(rows and self.grain.size % self.basis.shape[1] == 0, "the basis is malformed")
+        require(rows, "the basis is malformed")
         require(
-            self.shades.shape == (len(self.origins), SHADES) and (self.shades >= 0).all(),
+            self.shades.shape == (SHADES,) and (self.shades >= 0).all(),
             "the shades are malformed",
         )
 
-    def pixels(self, points: Floats, labels: Indices, generator: np.random.Generator) -> np.ndarray:
+    def pixels(self, points: Floats, labels: Indices) -> np.ndarray:
         """Sums of smooth waves are soft, so pixels keep their order and take the measured shades."""
-        grain, group = self.grain.reshape(-1, self.basis.shape[1]), labels % len(self.origins)
-        made = np.zeros((labels.size, self.basis.shape[1]), np.uint8)
-        for number, (origin, shades) in enumerate(zip(self.origins, self.shades, strict=True)):
-            own, cuts = np.flatnonzero(group == number), None
-            for rows in np.array_split(own, 1 + own.size * origin.size // _SAMPLE) if own.size else ():
-                soft = (
-                    origin
-                    + points[rows] @ self.basis
-                    + generator.standard_normal((rows.size, len(grain))) @ grain
-                )
-                cuts = np.quantile(soft, np.cumsum(shades)[:-1].clip(0, 1)) if cuts is None else cuts
-                made[rows] = np.searchsorted(cuts, soft) * 255 // (SHADES - 1)
+        origin = labels % len(self.origins)
+        made, cuts = np.zeros((labels.size, self.basis.shape[1]), np.uint8), None
+        for rows in np.array_split(np.arange(labels.size), 1 + made.size // _SAMPLE):
+            soft = self.origins[origin[rows]] + points[rows] @ self.basis
+            cuts = np.quantile(soft, np.cumsum(self.shades)[:-1].clip(0, 1)) if cuts is None else cuts
+            made[rows] = np.searchsorted(cuts, soft) * 255 // (SHADES - 1)
         return made
 
 
@@ -55,11 +46,10 @@ def measure_space(
 ) -> tuple[Space, Points]:
     """The images' principal coordinates, with a mean variance of 1. The classes play no part in choosing them."""
     waves, grey = cosines(size), np.full(math.prod(size), 0.5)
-    shades, points = survey.shades(pixels.pooled(), _SHADES), pixels.mapped(grey, waves)
+    shades, points = survey.shades(pixels, _SHADES), pixels.mapped(grey, waves)
     reach = survey.reach(points, _MEAN / 3, 0.9)
     mean = survey.means(points.pooled(), np.array([count]), reach, _MEAN * 2 / 3, "the mean image")[0][0]
     variances, directions = survey.spread(points.mapped(mean, np.eye(mean.size)), count, _SPREAD)
     scale, basis = max(math.sqrt(variances[:_WIDTH].mean()), 0.1), waves @ directions
-    grain = (basis[:, _WIDTH : 4 * _WIDTH] * np.sqrt(variances[_WIDTH : 4 * _WIDTH])).T
-    space = Space((grey + waves @ mean)[None], basis[:, :_WIDTH].T * scale, grain, shades)
+    space = Space((grey + waves @ mean)[None], basis[:, :_WIDTH].T * scale, shades)
     return space, points.mapped(mean, directions[:, :_WIDTH] / scale)

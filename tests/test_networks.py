@@ -1,0 +1,174 @@
+"""Training a user's network by DP-SGD, DP-FedAvg and DP-FTRL."""
+
+import copy
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support import project_of, spent
+from torch import nn
+
+from dither import InputError
+from dither.accounting import Loss
+from dither.errors import MeterError
+from dither.experimental import audit_replay
+from dither.learn.hooks import hooked, keeps_examples_apart
+from dither.mechanisms import Meter
+from dither.mechanisms.banded import BandedSteps, Cohorts
+from dither.mechanisms.training import RADIUS, Summands
+from dither.noise import SeededSource
+
+DECLARED = {"a": {"bounds": [0, 100]}, "b": {"bounds": [0, 100]}, "side": {"values": ["in", "out"]}}
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    yield
+    torch.set_num_threads(threads)
+
+
+def ring(count, seed=0):
+    a, b = 100 * np.random.default_rng(seed).random((2, count))
+    side = np.where(np.hypot(a - 50, b - 50) < 40, "in", "out")
+    return pd.DataFrame({"person": np.arange(count) // 4, "a": a, "b": b, "side": side})
+
+
+def network():
+    return nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 2))
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return project_of(tmp_path_factory.mktemp("ring"), ring(12_000), DECLARED, unit="person")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"per_unit": 1, "optimizer": lambda weights: torch.optim.Adam(weights, 0.05)},
+        {"loss": nn.CrossEntropyLoss(), "optimizer": lambda weights: torch.optim.Adam(weights, 0.05)},
+        {"method": "fedavg", "local_rate": 0.5, "local_steps": 2},
+        {"method": "ftrl", "local_rate": 0.5, "local_steps": 2},
+    ],
+    ids=["opacus", "vmap", "fedavg", "ftrl"],
+)
+def test_a_copy_of_the_network_learns(project, options):
+    model, rows = network(), ring(1000, 1)
+    start, before = copy.deepcopy(model.state_dict()), spent(project)
+    release = project.train("t", "side", model, epsilon=4, **options).release(seed=0)
+    assert all(torch.equal(start[name], value) for name, value in model.state_dict().items())
+    model.load_state_dict(project.recall().to_torch())
+    guesses = model(torch.tensor(rows[["a", "b"]].to_numpy() / 50 - 1, dtype=torch.float32)).argmax(1)
+    assert np.mean(guesses.numpy() == (rows.side == "out")) > 0.85
+    assert spent(project) == before + 4
+    notes = " ".join(release.label.notes)
+    assert ("Against the server there is none" in notes) == ("method" in options) and "integer grid" in notes
+
+
+@pytest.mark.parametrize("method", ["sgd", "fedavg", "ftrl"])
+@pytest.mark.parametrize("per_unit", [1, 4])
+def test_every_method_replays_on_hostile_neighbours(tmp_path, method, per_unit):
+    project = project_of(tmp_path, ring(80), {"side": DECLARED["side"]}, unit="person")
+    options = {
+        "method": method,
+        "per_unit": per_unit,
+        "clip": 0.01,
+        "epochs": 1,
+        "batch": 10,
+        "local_steps": 2,
+    }
+    result = audit_replay(project.train("t", "side", network(), epsilon=500, **options), seed=0)
+    assert not result.findings
+    assert max(one.moved for one in result.neighbours.values()) > 0.9
+    assert result.neighbours["the largest removed"].steps > 2
+
+
+def test_opacus_gives_each_examples_own_gradient_also_after_one_raised():
+    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.GroupNorm(1, 2), nn.Tanh(), nn.Flatten(), nn.Linear(8, 3))
+    plain, x, y = copy.deepcopy(model), torch.randn(4, 1, 1, 4, 4), torch.tensor([[0], [1], [2], [1]])
+    gradients = hooked(
+        model, lambda module, x, y: nn.functional.cross_entropy(module(x), y, reduction="none")
+    )
+    with pytest.raises(IndexError):
+        gradients(x, y + 5)
+    x[3] = torch.nan
+    with pytest.warns(UserWarning, match="backward hook"):
+        found = gradients(x, y)
+    for i in range(3):
+        wanted = torch.autograd.grad(nn.functional.cross_entropy(plain(x[i]), y[i]), list(plain.parameters()))
+        assert all(torch.allclose(a[i], b, atol=1e-5) for a, b in zip(found, wanted, strict=True))
+
+
+def test_opacus_gets_no_model_that_could_mix_examples():
+    class Centred(nn.Linear):
+        def forward(self, x):
+            return super().forward(x - x.mean(0))
+
+    watched, twice = network(), nn.Linear(2, 2)
+    watched[0].register_forward_hook(lambda _, __, output: output - output.mean(0))
+    assert keeps_examples_apart(network(), 2)
+    for model in (
+        Centred(2, 2),
+        watched,
+        nn.Sequential(nn.Softmax(0)),
+        nn.Flatten(0),
+        nn.Sequential(twice, twice),
+    ):
+        assert not keeps_examples_apart(model, 2)
+
+
+def banded(cohorts, seed=0):
+    return BandedSteps(Meter(Loss("rho", Fraction(1, 2)), SeededSource(seed)), cohorts, "")
+
+
+def test_ftrl_enforces_its_turns_and_their_distance():
+    steps, joined = banded(Cohorts(100, 20, 12)), []
+    for _ in range(12):
+        steps.mean(Summands(100, lambda units, _: joined.append(set(units)) or np.zeros(1, np.int64), 1))
+    assert steps.cohorts.turns == 3
+    for unit in range(100):
+        turns = [step for step, units in enumerate(joined) if unit in units]
+        assert len(turns) in (2, 3) and set(np.diff(turns)) == {5}
+    with pytest.raises(MeterError):
+        steps.mean(Summands(100, lambda *_: np.zeros(1, np.int64), 1))
+
+
+def test_ftrl_noise_covers_the_worst_unit_and_cancels_in_the_running_sum():
+    cohorts = Cohorts(80, 10, 24)
+    column = np.pad(cohorts.bands, (0, 24 - len(cohorts.bands)))
+    matrix = np.array([np.concatenate([np.zeros(t), column[: 24 - t]]) for t in range(24)]).T
+    worst = max(np.linalg.norm(matrix[:, first::8].sum(axis=1)) for first in range(8))
+    steps = banded(cohorts)
+    assert steps.multiplier == pytest.approx(worst, rel=1e-6)  # rho of 1/2 is a deviation of one sensitivity
+    sums = np.array([10 * steps.mean(Summands(80, lambda *_: np.full(4000, RADIUS), 1)) for _ in range(24)])
+    assert sums.mean() == pytest.approx(1, abs=0.02)
+    assert (matrix @ (sums - 1)).std() == pytest.approx(worst, rel=0.02)
+    assert (sums - 1).sum(axis=0).std() < 0.6 * np.sqrt(24 * cohorts.turns)  # as independent noise would have
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (lambda: nn.Linear(3, 2), {}, "inputs of shape"),
+        (lambda: nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)), {}, "ModuleValidator"),
+        (lambda: "model", {}, "torch.nn.Module"),
+        (network, {"delta": 0}, "needs a delta"),
+        (network, {"device": "nowhere"}, "cannot use the device"),
+        (network, {"epochs": 0}, "epochs must be"),
+        (network, {"method": "adam"}, "method of training"),
+        (network, {"optimizer": lambda weights: 1 / 0}, "division by zero"),
+    ],
+)
+def test_bad_requests_are_refused_while_planning(project, model, options, message):
+    with pytest.raises(InputError, match=message):
+        project.train("t", "side", model(), epsilon=1, **options)
+
+
+def test_a_network_cannot_take_its_size_from_the_data(tmp_path):
+    with pytest.raises(InputError, match="declare the values of side"):
+        project_of(tmp_path, ring(8), unit="person").train("t", "side", network(), epsilon=1)
