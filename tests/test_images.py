@@ -122,7 +122,7 @@ def test_class_folders_from_the_command_line(tmp_path):
         )
         Image.fromarray(image).save(folder / f"{number}.png")
     Image.new("RGB", (300, 200)).save(folder / "large.JPG", "JPEG")
-    (tmp_path / "scans" / "labels.csv").write_text("a,b\n1,2\n")
+    (folder / "about.json").write_text("{}")
     cli("init", "scans", "--row-unit", "--epsilon", 500, "--delta", "1e-3", cwd=tmp_path)
     request = ("synth", "scans", "--kind", "image", "--epsilon", 200, "--rows", 50)
     assert cli(*request, "-o", "made.csv", cwd=tmp_path).returncode == 2 and spent(dither.open(tmp_path)) == 0
@@ -221,3 +221,12 @@ def test_a_stopped_run_goes_on_under_its_one_charge(tmp_path, monkeypatch):
     assert np.array_equal(spaces[0][0].basis, spaces[1][0].basis)  # no noise was drawn twice
     checkpoint.write_bytes(kept)
     assert plan.release().reused  # a copy of the checkpoint buys no second output
+
+
+def test_plots_beside_a_table_are_not_part_of_it(tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        Image.new("L", (2, 2)).save(tmp_path / "data" / name / "plot.png")
+    (tmp_path / "data" / "rows.csv").write_text("age\n1\n")
+    project = dither.init(tmp_path / "data", row_unit=True, epsilon=1, project=tmp_path)
+    assert project.schema == {"data": {"age": "integer"}}

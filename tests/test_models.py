@@ -191,3 +191,10 @@ def test_one_row_gives_a_normal_answer(tmp_path, epsilon):
     ):
         rows = project.fit("t", target, model=model, epsilon=epsilon).release(seed=0).to_pandas()
         assert rows.notna().all(axis=None) and (len(rows) or target == "town")
+
+
+def test_huge_numbers_give_a_normal_answer(tmp_path):
+    huge = np.random.default_rng(0).choice([-1.7e308, 1.7e308, 1e200], 600)
+    project = project_of(tmp_path, people(600).assign(pay=huge, amount=huge[::-1], rate=1e-300))
+    for target in ("amount", "buys"):
+        assert np.isfinite(project.fit("t", target, epsilon=50).release(seed=0).to_pandas().weight).all()

@@ -172,3 +172,24 @@ def test_bad_requests_are_refused_while_planning(project, model, options, messag
 def test_a_network_cannot_take_its_size_from_the_data(tmp_path):
     with pytest.raises(InputError, match="declare the values of side"):
         project_of(tmp_path, ring(8), unit="person").train("t", "side", network(), epsilon=1)
+
+
+class Remembering(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.seen = nn.Linear(2, 2), []
+        self.register_buffer("mean", torch.zeros(2))
+        self.register_buffer("calls", torch.zeros(1))
+
+    def forward(self, x):
+        self.mean, self.calls = 0.9 * self.mean + x.detach().mean(0), self.calls + 1
+        self.seen.append(x.detach())
+        return self.layer(x - self.mean + self.seen[0])
+
+
+def test_a_model_cannot_carry_one_unit_into_the_next_or_into_its_buffers(tmp_path):
+    project = project_of(tmp_path, ring(400), DECLARED, unit="person")
+    plan = project.train("t", "side", Remembering(), epsilon=500, epochs=1, batch=40, clip=0.01)
+    assert not audit_replay(plan, seed=0).findings
+    weights = plan.release().to_torch()
+    assert not weights["calls"].any() and not weights["mean"].any()

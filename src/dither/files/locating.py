@@ -122,12 +122,18 @@ class Files:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
         if len(files) > MAX_FILES:
             raise InputError(f"{self.path} holds over {MAX_FILES:,} files, which is the limit. Merge some.")
-        images = [file for file in files if _format(file) in IMAGES]
-        # Plots often lie beside tables, and lists beside class folders.
-        classed = len(images) > len(files) / 2 and all(file.parent != self._search[0] for file in images)
-        files = images if classed else [file for file in files if _format(file) not in IMAGES] or files
         if self.path.is_dir():  # notes and metadata often lie beside the data
-            files = [file for file in files if _suffix(file) not in (".txt", ".json")] or files
+            notes = (".txt", ".json")
+            tables = [file for file in files if _suffix(file) not in notes and _format(file) not in IMAGES]
+            classed = [file for file in files if _format(file) in IMAGES and file.parent != self.path]
+            several = len({file.parent for file in classed}) > 1
+            files = (
+                tables
+                or (classed if several else [file for file in files if _suffix(file) in notes])
+                or files
+            )
+        else:  # and so do plots
+            files = [file for file in files if _format(file) not in IMAGES] or files
         return sorted({_file_id(file): file for file in reversed(files)}.values())
 
     @cached_property

@@ -2,7 +2,7 @@
 
 Privacy. Opacus runs a model on a whole batch, and reads each example's gradient from hooks. Those are that example's
 own only if no layer mixes examples, which it cannot check. So it gets only plain sequences of the stock layers below,
-under a stock loss. Every other model goes through `vmap`, where mixing is impossible.
+under a stock loss. Every other model goes through `vmap`, which keeps them apart.
 """
 
 from collections.abc import Callable

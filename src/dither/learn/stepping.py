@@ -1,14 +1,16 @@
 """One private step in PyTorch: a vector for each sampled unit, clipped, put on a grid, summed and noised.
 
-Privacy. `torch.func.vmap` runs the caller's function as if on one unit at a time, so no layer and no loss can mix
-units, write one's values to a shared buffer, or branch on them. Each vector is then cut to RADIUS grid points and
-summed exactly. A unit whose vector is not finite, or whose values make the function raise, adds zero, and warnings
-are dropped. Dropout and other randomness come from a secret seed, and leave PyTorch's generators as they were, whose
-state would otherwise tell the size of the sample.
+Privacy. `torch.func.vmap` runs the caller's function as if on one unit at a time, so no layer and no loss can mix units
+or branch on their values. It must keep nothing from one call to the next, which `forgetting` sees to. Each vector is
+then cut to RADIUS grid points and summed exactly. A unit whose vector is not finite, or whose values make the function
+raise, adds zero, and warnings are dropped. Dropout and other randomness come from a secret seed, and leave PyTorch's
+generators as they were, whose state would otherwise tell the size of the sample.
 """
 
+import copy
 import math
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -107,6 +109,23 @@ def private_mean(
         part.view(*shape) if shape else part[0]
         for part, shape in zip(torch.split(mean, sizes), shapes, strict=True)
     ]
+
+
+@contextmanager
+def forgetting(*modules: object) -> Iterator[None]:
+    """Undo whatever is stored on these modules meanwhile. A running mean would carry one unit into the next."""
+    owners = [vars(part) for module in modules if isinstance(module, nn.Module) for part in module.modules()]
+    held = [
+        *owners,
+        *(each for owner in owners for each in owner.values() if isinstance(each, dict | list | set | deque)),
+    ]
+    copies = [copy.copy(each) for each in held]
+    try:
+        yield
+    finally:
+        for each, before in zip(held, copies, strict=True):
+            each.clear()
+            (each.extend if isinstance(each, list | deque) else each.update)(before)
 
 
 def trainable(module: nn.Module) -> dict[str, nn.Parameter]:

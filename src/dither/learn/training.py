@@ -19,10 +19,18 @@ from dither.accounting import DEFAULT_DELTA
 from dither.accounting.gaussian import epsilon_for_mu
 from dither.files.weights import weights_table
 from dither.learn.hooks import hooked, keeps_examples_apart
-from dither.learn.stepping import Device, Steps, gradient_of, private_mean, private_step, trainable
+from dither.learn.stepping import (
+    Device,
+    Steps,
+    forgetting,
+    gradient_of,
+    private_mean,
+    private_step,
+    trainable,
+)
 from dither.mechanisms import Meter
 from dither.mechanisms.banded import BandedSteps, Cohorts
-from dither.mechanisms.training import SampledSteps, Sampling
+from dither.mechanisms.training import SampledSteps, Sampling, noisy_units
 from dither.relational import PrivateData
 from dither.relational.examples import Examples
 from dither.relational.inputs import Inputs
@@ -61,7 +69,12 @@ class Recipe:
             return self.loss(output, y)
         if y.is_floating_point():
             return torch.square(output.reshape(y.shape) - y)
-        return functional.cross_entropy(output, y, reduction="none")
+        known = y.clamp(0, output.shape[-1] - 1)  # on a GPU, any other class would end the process
+        return functional.cross_entropy(output, known, reduction="none") * (known == y)
+
+    def _stateless(self, module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        with forgetting(module, self.loss):
+            return self.losses(module, x, y)
 
     def stepper(self, module: nn.Module, examples: Examples) -> Callable[[Steps], None]:
         """A function that takes a schedule's next step, and leaves its noisy mean in each `.grad`."""
@@ -74,13 +87,15 @@ class Recipe:
             and keeps_examples_apart(module, examples.blank(1, 1)[0].ndim - 1)
         )
         gradients = hooked(module, self.losses) if plain else None
-        return lambda steps: private_step(module, self.losses, examples, steps, batched=gradients, **settings)
+        return lambda steps: private_step(
+            module, self._stateless, examples, steps, batched=gradients, **settings
+        )
 
     def _federated(
         self, module: nn.Module, examples: Examples, steps: Steps, settings: dict[str, Any]
     ) -> None:
         """Each unit trains a copy on its own examples. How far that moved it back stands in for a gradient."""
-        weights, loss = trainable(module), self.losses
+        weights, loss = trainable(module), self._stateless
         gradient, start = gradient_of(module, loss), {name: value.detach() for name, value in weights.items()}
 
         def change(*arrays: Tensor) -> list[Tensor]:
@@ -120,7 +135,7 @@ class TrainPlan(Plan):
         recipe, examples = self.recipe, self.inputs.examples(data)
         units = float(
             self.population
-            or max(meter.add_noise(examples.count(), meter.share(_COUNT_SHARE), "count units").values[0], 1)
+            or noisy_units(meter.add_noise(examples.count(), meter.share(_COUNT_SHARE), "count units"))
         )
         batch, count = recipe.schedule(units)
         steps: BandedSteps | SampledSteps
@@ -139,9 +154,9 @@ class TrainPlan(Plan):
             step(steps)
             optimiser.step()
             slowing.step()
-        table = weights_table(
-            {name: value.detach().cpu().numpy() for name, value in module.state_dict().items()}
-        )
+        # Nothing but the trained weights is taken from the copy that has met the data.
+        weights = self.module.state_dict() | dict(module.named_parameters(remove_duplicate=False))
+        table = weights_table({name: value.detach().cpu().numpy() for name, value in weights.items()})
         notes = [*self.notes, steps.describe(), *self._server(steps)]
         return Outcome({WEIGHTS: Answer(table, table.names)}, notes=notes)
 
@@ -149,7 +164,7 @@ class TrainPlan(Plan):
         if self.recipe.method == "sgd":
             return []
         if isinstance(steps, BandedSteps):
-            loss = "the same guarantee as outsiders, since none of it rests on sampling"
+            loss = "this label's figures, since none of them rests on sampling"
         else:
             turns, delta = (
                 min(steps.sampling.limit or 0, steps.sampling.steps),
@@ -160,5 +175,6 @@ class TrainPlan(Plan):
         return [
             "The guarantee on this label is against outsiders, who see any of the models. Against the server there is "
             "none: here it holds the rows, and sees each update before the noise. A server that saw only who took part "
-            f"and the noisy sums, as behind secure aggregation with the noise added inside it, would face {loss}."
+            "and the noisy sums, as behind secure aggregation with the noise added inside it, would know of each "
+            f"unit's presence. What a unit's rows hold would be protected from it by {loss}."
         ]

@@ -23,13 +23,14 @@ from dither.accounting import Loss, show
 from dither.accounting.training import SMOOTHING, noise_multiplier
 from dither.errors import InputError, MeterError
 from dither.mechanisms.meter import Meter, Step
-from dither.mechanisms.values import Bounded, Private
+from dither.mechanisms.values import Bounded, Noisy, Private
 
 RADIUS = 1 << 18
 """Grid points in the clipping norm."""
 
 NAME = "discrete Gaussian on Poisson samples"
 
+_UNITS_OF_NOISE = 1000
 _RATES = 1 << 26  # a rate is a multiple of one over this, so that it is exact as a float too
 
 
@@ -65,6 +66,16 @@ def require_delta(cost: Loss) -> None:
             "Training adds Gaussian noise to random batches, which needs a delta above 0. Nothing was spent. "
             "Give a delta, in a project whose budget has some."
         )
+
+
+def noisy_units(counts: Noisy) -> float:
+    """Their total. One that is mostly noise should not decide to train for hours."""
+    total = max(float(counts.values.sum()), 1)
+    return (
+        total
+        if total > counts.margin(1e-4)[0] * math.sqrt(counts.values.size)
+        else min(total, _UNITS_OF_NOISE)
+    )
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,17 @@ def tally(codes: Sequence[Indices], shape: Sequence[int], weights: Floats | None
     return totals(cell, weights, math.prod(shape))
 
 
+def _added(tables: Sequence[Floats], codes: Sequence[Indices]) -> Floats:
+    return np.asarray(sum(table[code] for table, code in zip(tables, codes, strict=True)))
+
+
+def _softmax(scores: Floats) -> Floats:
+    """From log-odds on their grid to chances on that of a row. One column is the second of two classes."""
+    both = np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores
+    odds = _DECAY[np.minimum(both.max(axis=1, keepdims=True) - both, _DECAY.size - 1).astype(np.intp)]
+    return np.asarray(np.rint(odds * _RADIUS / odds.sum(axis=1, keepdims=True))[:, -scores.shape[1] :])
+
+
 @dataclass(frozen=True, eq=False)
 class Coded:
     """An opaque handle."""
@@ -156,29 +167,25 @@ class Coded:
         tables = [np.clip(np.rint(table * _RADIUS), -(2**13), 2**13) for table in features]
         if (np.sum([table.any(axis=0) for table in tables], axis=0) > 1).any():
             raise ValueError("two variables share a feature")
-        codes, limit = self._codes[: len(tables)], int(length * _RADIUS**2)
-        parts = (
+        parts = [
             np.rint(np.clip(np.nan_to_num(table @ weights) * _PER_LOGIT, -(2**30), 2**30))
             for table in features
-        )
-        scores = np.sum([part[code] for part, code in zip(parts, codes, strict=True)], axis=0)
-        scores = np.hstack([0 * scores, scores]) if weights.shape[1] == 1 else scores
-        odds = _DECAY[np.minimum(scores.max(axis=1, keepdims=True) - scores, _DECAY.size - 1).astype(np.intp)]
-        chances = np.rint(odds * _RADIUS / odds.sum(axis=1, keepdims=True))[:, -weights.shape[1] :]
-        residuals = wanted[self._codes[-1]] * _RADIUS - chances
-        powers = sum(
-            (np.abs(table) ** norm).sum(axis=1)[code] for table, code in zip(tables, codes, strict=True)
-        )
-        sizes = powers * (np.abs(residuals) ** norm).sum(axis=1)
-        sizes = np.sqrt(sizes) if norm == 2 else sizes
-        shrink = np.where(sizes < limit, 1, limit * (1 - 1e-9) / np.maximum(sizes, 1))
-        residuals = np.trunc(residuals * shrink[:, None]) * (
-            1 if self._weights is None else self._weights[:, None]
-        )
+        ]
+        powers, limit = [(np.abs(table) ** norm).sum(axis=1) for table in tables], int(length * _RADIUS**2)
         total = np.zeros(weights.shape, np.int64)
-        for table, code in zip(tables, codes, strict=True):
-            sums = np.column_stack([totals(code, column, len(table)) for column in residuals.T])
-            total += table.astype(np.int64).T @ sums.astype(np.int64)
+        for start in range(0, self._codes[0].size, _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            *codes, classes = (each[rows] for each in self._codes)
+            residuals = wanted[classes] * _RADIUS - _softmax(_added(parts, codes))
+            sizes = _added(powers, codes) * (np.abs(residuals) ** norm).sum(axis=1)
+            sizes = np.sqrt(sizes) if norm == 2 else sizes
+            shrink = np.where(sizes < limit, 1, limit * (1 - 1e-9) / np.maximum(sizes, 1))
+            residuals = np.trunc(residuals * shrink[:, None]) * (
+                1 if self._weights is None else self._weights[rows, None]
+            )
+            for table, code in zip(tables, codes, strict=True):
+                sums = np.column_stack([totals(code, column, len(table)) for column in residuals.T])
+                total += table.astype(np.int64).T @ sums.astype(np.int64)
         return Bounded(total.ravel(), self.row * self.cap * limit, norm, 1 / (self.row * _RADIUS**2))
 
     def _products(self, tables: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:

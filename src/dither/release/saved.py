@@ -30,7 +30,7 @@ def require(condition: object, what: str) -> None:
 def _array(values: Any, kinds: str, dtype: type) -> NDArray[Any]:
     array = np.asarray(values)
     require(array.ndim and (array.dtype.kind in kinds or not array.size), "a list of numbers is malformed")
-    require((np.abs(array) < 1e30).all(), "a number is out of range")
+    require((np.abs(array) < 1e100).all(), "a number is out of range")
     return array.astype(dtype)
 
 

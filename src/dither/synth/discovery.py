@@ -11,6 +11,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from dither.accounting import Loss
+from dither.errors import InputError
 from dither.mechanisms import Meter, Noisy, magnitudes
 from dither.relational import Cells, Floats, Records
 from dither.release import Progress
@@ -32,8 +34,15 @@ _DAY = 86_400
 _CALENDAR = (-719_162, 2_932_896)  # the years 1 to 9999, in days since 1970
 
 
-def needs_values(column: ColumnSpec) -> bool:
-    return is_categorical(column) and not is_closed(column)
+def unlisted(columns: Mapping[str, ColumnSpec], offered: Loss) -> list[str]:
+    """The columns whose categories must be found. That is refused if there is no delta."""
+    names = [title for title, column in columns.items() if is_categorical(column) and not is_closed(column)]
+    if names and not offered.delta:
+        raise InputError(
+            f"Finding the categories of {', '.join(names)} needs a delta above 0. "
+            'Declare them instead, as values = ["a", "b"] in dither.toml.'
+        )
+    return names
 
 
 def is_closed(column: ColumnSpec) -> bool:

@@ -74,12 +74,7 @@ def plan_synth(
                     "Round it, or make the column text."
                 )
 
-    unlisted = [title for title, column in modelled.items() if discovery.needs_values(column)]
-    if unlisted and not offered.delta:
-        raise InputError(
-            f"Finding the categories of {', '.join(unlisted)} needs a delta above 0. "
-            'Declare them instead, as values = ["a", "b"] in dither.toml.'
-        )
+    unlisted = discovery.unlisted(modelled, offered)
     closed = all(map(discovery.is_closed, modelled.values()))
     cost = offered.without_delta() if closed and offered.currency == "rho" else offered
     meter = Meter(cost, Source())

@@ -10,6 +10,7 @@ from dither.spec import as_number
 from dither.synth.leaves import Leaves, is_categorical
 
 _STEPS = 512  # into which a number's range is cut while fitting
+_LARGEST = 1e20  # numbers are clamped to this, so that no weight overflows
 _SPARED = 0.002  # of the rows on each side, which are clamped
 
 
@@ -49,9 +50,11 @@ def _number(name: str, leaves: Leaves) -> Feature:
     low, high = map(float, np.quantile(values, [_SPARED, 1 - _SPARED]))
     if leaves.column.bounds and np.ptp(values) == 0:
         low, high = (float(as_number(end)) for end in leaves.column.bounds)
+    low, high = np.clip([low, high], -_LARGEST, _LARGEST).tolist()
     values = values.clip(low, high)
     # A rare, extreme value would otherwise make its whole row be scaled down.
-    centre, spread = float(values.mean()), max(float(values.std()), (high - low) / 8) or 1.0
+    centre, spread = float(values.mean()), max(float(values.std()), (high - low) / 8)
+    spread = spread if spread > 1 / _LARGEST else 1
     middles = np.linspace(low, high, _STEPS + 1)
     edges = np.append(middles - (high - low) / _STEPS / 2, high)
     table = np.zeros((_STEPS + 3, 1 + bool(leaves.mass[-1])))
@@ -66,6 +69,7 @@ def _quantiles(leaves: Leaves) -> Floats:
         return np.zeros(1000)
     whole = leaves.column.type != "number"  # an interval holds the whole numbers above its lower edge
     lows, highs = np.append(cells.listed, cells.edges[:-1] + whole), np.append(cells.listed, cells.edges[1:])
+    lows, highs = (ends.clip(-_LARGEST, _LARGEST) for ends in (lows, highs))
     order = np.argsort(highs, kind="stable")
     place = magnitudes.quantiles(
         np.arange(mass.size + 1.0), np.append(0, mass[order]), np.linspace(0, 1, 2001)[1::2]

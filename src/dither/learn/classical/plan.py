@@ -130,12 +130,7 @@ def plan_fit(
     used = {title: declared.columns[title] for title in (*features, target)}
     if family != "linear" and used[target].type in NUMERIC:
         used[target] = used[target].model_copy(update={"category": True, "bounds": None})
-    unlisted = [title for title, column in used.items() if discovery.needs_values(column)]
-    if unlisted and not offered.delta:
-        raise InputError(
-            f"Finding the categories of {', '.join(unlisted)} needs a delta above 0. "
-            'Declare them instead, as values = ["a", "b"] in dither.toml.'
-        )
+    discovery.unlisted(used, offered)
     closed = all(map(discovery.is_closed, used.values()))
     meter = Meter(offered.without_delta() if closed and offered.currency == "rho" else offered, Source())
     cost = meter.left

@@ -85,6 +85,7 @@ def as_terms(
     features: Sequence[Feature], types: Sequence[ColumnType], weights: Floats
 ) -> tuple[Floats, list[Term]]:
     """The intercepts, and each column's term in the column's own units."""
+    weights = np.nan_to_num(weights)
     intercepts, terms = weights[0].copy(), []
     blocks = np.split(weights[1:], np.cumsum([each.table.shape[1] for each in features])[:-1])
     for each, kind, block in zip(features, types, blocks, strict=True):

@@ -22,7 +22,7 @@ from dither.learn.images.networks import Network
 from dither.learn.images.saved import SavedImages, most_images
 from dither.learn.images.space import Space
 from dither.mechanisms import Meter
-from dither.mechanisms.training import SampledSteps, Sampling
+from dither.mechanisms.training import SampledSteps, Sampling, noisy_units
 from dither.relational import Floats, PrivateData
 from dither.relational.inputs import pictures_of
 from dither.relational.points import Pictures, Points
@@ -36,7 +36,6 @@ _CLASSES_SHARE, _COUNTS_SHARE = 0.03, 0.005
 _TRAINING_SHARE = Fraction(9, 10)
 _FEATURES = 150  # the weight of DP-MERF's mean, beside that of the space
 _MERF_STEPS = 800
-_IMAGES_OF_NOISE = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,14 +71,12 @@ class ImagePlan(Plan):
             survey = Survey(meter, Schedule(meter, mixture.WEIGHT), generator)
             place, body = mixture.measure_mixture(survey, pixels, counts, image_size(self.shape), progress)
         else:
-            place, body = self._neural(pixels, counts, meter, generator, progress, notes)
-        # A count that is itself mostly noise should not decide to write a million images.
-        most = most_images(self.shape) if noisy.values.sum() > noisy.margin(1e-6).sum() else _IMAGES_OF_NOISE
+            place, body = self._neural(pixels, counts, noisy_units(noisy), meter, generator, progress, notes)
         model = SavedImages(
             shape=self.shape,
             classes=list(map(int, classes)) if self.column.type == "integer" else classes,
             shares=counts / counts.sum(),
-            images=min(max(round(counts.sum()), 1), most),
+            images=min(round(noisy_units(noisy)), most_images(self.shape)),
             space=place,
             body=body,
             seed=int(generator.integers(2**53)),
@@ -106,6 +103,7 @@ class ImagePlan(Plan):
         self,
         pixels: Points,
         counts: Floats,
+        units: float,
         meter: Meter,
         generator: np.random.Generator,
         progress: Progress,
@@ -116,12 +114,12 @@ class ImagePlan(Plan):
         total, count = float(counts.sum()), _MERF_STEPS
         steps: Any = None
         if self.method in SAMPLED:
-            batch = min(2 * math.sqrt(total), total)
-            count, left = min(math.ceil(self.epochs * total / batch), 100_000), meter.left
+            batch = min(2 * math.sqrt(units), units)
+            count, left = min(math.ceil(self.epochs * units / batch), 100_000), meter.left
             cost = Loss(left.currency, round_down(left.amount * _TRAINING_SHARE), left.delta / 2)
             steps = SampledSteps(
                 meter,
-                Sampling(total, batch, count),
+                Sampling(units, batch, count),
                 "training",
                 cost=cost,
                 taken=neural.steps_taken(meter.saved),

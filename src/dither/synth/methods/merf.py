@@ -17,6 +17,8 @@ _WAYS, _PER_SET = 3, 12  # the columns in a feature, and the features on each su
 _FEWEST_SETS, _MOST_SETS = 4, 300
 _COMPONENTS, _STEPS, _RATE = 64, 250, 0.1
 _MAX_ROWS = 50_000
+_STRIDE = 1.5  # the most turns that a wave typically wanders over a column
+_NEAR = 0.95  # of the noise: fitting stops at this squared error, as more would follow the noise
 
 
 def learn(task: Task) -> Sampler:
@@ -28,7 +30,9 @@ def learn(task: Task) -> Sampler:
     waves = task.data.waves(sets, phases, task.meter.norm)
     noisy = task.meter.add_noise(waves, task.pay(amount), "mean of random features")
     wanted = noisy.values.reshape(-1, 2) @ np.array([1, 1j]) / task.rows
-    chances = _fitted(task, [_slot(task, sets, phases, way) for way in range(ways)], wanted)
+    chances = _fitted(
+        task, [_slot(task, sets, phases, way) for way in range(ways)], wanted, noisy.deviation[0] / task.rows
+    )
     component = np.arange(int(np.clip(task.rows, 1000, _MAX_ROWS))) % _COMPONENTS
     codes = [
         (np.cumsum(block, axis=1)[component, :-1] < generator.random((component.size, 1)))
@@ -41,7 +45,7 @@ def learn(task: Task) -> Sampler:
 
 def _phases(size: int, generator: np.random.Generator) -> np.ndarray:
     """A random walk over a column's cells for each feature, so that neighbouring cells count as alike."""
-    strides = generator.uniform(0, 0.7, (_PER_SET, 1)) * len(WAVES) / np.sqrt(size)
+    strides = generator.uniform(0, _STRIDE, (_PER_SET, 1)) * len(WAVES) / np.sqrt(size)
     return np.asarray(
         np.rint(np.cumsum(strides * generator.standard_normal((_PER_SET, size)), axis=1)).astype(np.int64)
         % len(WAVES)
@@ -60,7 +64,7 @@ def _slot(task: Task, sets: list[tuple[int, ...]], phases: list[list[np.ndarray]
     return vstack(blocks, format="csr")
 
 
-def _fitted(task: Task, slots: list[Any], wanted: np.ndarray) -> list[Floats]:
+def _fitted(task: Task, slots: list[Any], wanted: np.ndarray, noise: float) -> list[Floats]:
     """Each column's chances in each component, by Adam. Columns keep the shares that were measured of each alone."""
     sizes = task.sizes[: task.columns]
     starts, column = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(len(sizes)), sizes)
@@ -72,6 +76,8 @@ def _fitted(task: Task, slots: list[Any], wanted: np.ndarray) -> list[Floats]:
         chances /= np.add.reduceat(chances, starts)[column]
         means = [slot @ chances.astype(np.float32) for slot in slots]
         error = np.conj(np.prod(means, axis=0).mean(axis=1) - wanted).astype(np.complex64)[:, None]
+        if np.mean(np.abs(error) ** 2) < _NEAR * 2 * noise**2:
+            break
         slope = sum(
             (slot.T @ (error * np.prod(means[:way] + means[way + 1 :], axis=0))).real
             for way, slot in enumerate(slots)
