@@ -137,7 +137,7 @@ def _network_rows() -> Iterator[list[object]]:
     with scratch() as folder:
         project = dither.init(DATA / "mnist.npz", row_unit=True, epsilon=9, delta="3e-5", project=folder)
         for method, epochs, options in (
-            ("sgd", 10, {"optimizer": lambda weights: torch.optim.Adam(weights, 0.005)}),
+            ("sgd", 4, {"optimizer": lambda weights: torch.optim.Adam(weights, 0.005)}),
             ("fedavg", 2, {"local_steps": 1, "local_rate": 1}),
             ("ftrl", 2, {"local_steps": 1, "local_rate": 1}),
         ):

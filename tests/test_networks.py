@@ -14,7 +14,7 @@ from dither import InputError
 from dither.accounting import Loss
 from dither.errors import MeterError
 from dither.experimental import audit_replay
-from dither.learn.hooks import hooked, keeps_examples_apart
+from dither.learn.stock import by_opacus, keeps_examples_apart
 from dither.mechanisms import Meter
 from dither.mechanisms.banded import BandedSteps, Cohorts
 from dither.mechanisms.training import RADIUS, Summands
@@ -89,16 +89,17 @@ def test_every_method_replays_on_hostile_neighbours(tmp_path, method, per_unit):
 
 
 def test_opacus_gives_each_examples_own_gradient_also_after_one_raised():
-    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.GroupNorm(1, 2), nn.Tanh(), nn.Flatten(), nn.Linear(8, 3))
+    model = nn.Sequential(
+        nn.Conv2d(1, 2, 3), nn.GroupNorm(1, 2), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2, 3)
+    )
     plain, x, y = copy.deepcopy(model), torch.randn(4, 1, 1, 4, 4), torch.tensor([[0], [1], [2], [1]])
-    gradients = hooked(
+    gradients = by_opacus(
         model, lambda module, x, y: nn.functional.cross_entropy(module(x), y, reduction="none")
     )
     with pytest.raises(IndexError):
         gradients(x, y + 5)
     x[3] = torch.nan
-    with pytest.warns(UserWarning, match="backward hook"):
-        found = gradients(x, y)
+    found = gradients(x, y)
     for i in range(3):
         wanted = torch.autograd.grad(nn.functional.cross_entropy(plain(x[i]), y[i]), list(plain.parameters()))
         assert all(torch.allclose(a[i], b, atol=1e-5) for a, b in zip(found, wanted, strict=True))

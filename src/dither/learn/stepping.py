@@ -180,7 +180,7 @@ class _Grid:
         lengths = rows.view(len(rows), -1, self._block).norm(dim=2).norm(dim=1, keepdim=True)[first:last]
         rows = rows[first:last]
         rows.mul_(self._radius / lengths.clamp(min=self._clip)).trunc_()
-        rows[~lengths[:, 0].isfinite()] = 0
+        rows.index_fill_(0, (~lengths[:, 0].isfinite()).nonzero()[:, 0], 0)
         for some in torch.split(rows, _EXACT_ROWS):
             self._sum += some.sum(0).long()
 
@@ -233,9 +233,11 @@ def _sealed(device: torch.device) -> Iterator[None]:
 
 
 def _chunk_for(size: int, expected: float, per_unit: int, device: torch.device) -> int:
-    """A power of two that is small beside the batch, since half of one is wasted, and that fits in memory."""
-    if device.type == "cpu":
-        wanted = min(max(expected / 4, 16), max(128 / per_unit, 8), 2**25 / size)
-    else:
-        wanted = min(max(expected / 2, 16), 1024 / per_unit, 2**29 / size)
-    return 1 << int(math.log2(max(wanted, 1)))
+    """So that a few chunks, which each fit in memory, hold nearly any sample with little left over."""
+    examples, cells = (320, 2**23) if device.type == "cpu" else (2048, 2**29)
+    most, likely = (
+        max(min(max(examples // per_unit, 16), cells // size), 1),
+        expected + 1.5 * math.sqrt(expected),
+    )
+    chunk = math.ceil(likely / math.ceil(likely / most))
+    return -(-chunk // 16) * 16 if chunk > 8 else chunk

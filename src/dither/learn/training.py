@@ -18,7 +18,6 @@ from torch.nn import functional
 from dither.accounting import DEFAULT_DELTA
 from dither.accounting.gaussian import epsilon_for_mu
 from dither.files.weights import weights_table
-from dither.learn.hooks import hooked, keeps_examples_apart
 from dither.learn.stepping import (
     Device,
     Steps,
@@ -28,6 +27,7 @@ from dither.learn.stepping import (
     private_step,
     trainable,
 )
+from dither.learn.stock import by_opacus, keeps_examples_apart
 from dither.mechanisms import Meter
 from dither.mechanisms.banded import BandedSteps, Cohorts
 from dither.mechanisms.training import SampledSteps, Sampling, noisy_units
@@ -86,7 +86,7 @@ class Recipe:
             and self.per_unit == 1
             and keeps_examples_apart(module, examples.blank(1, 1)[0].ndim - 1)
         )
-        gradients = hooked(module, self.losses) if plain else None
+        gradients = by_opacus(module, self.losses) if plain else None
         return lambda steps: private_step(
             module, self._stateless, examples, steps, batched=gradients, **settings
         )
