@@ -104,7 +104,7 @@ def shop(tmp_path_factory):
 
 def test_all_steps_on_hostile_neighbours(shop, tmp_path):
     (design, copy), worst = shop, []
-    for data, neighbours in hostile._neighbours(copy, np.random.default_rng(0)):
+    for data, neighbours in hostile.unit_neighbours(copy, np.random.default_rng(0)):
         recording = Tape()
         answers = run(design, data, tmp_path, recording)
         assert answers[-1] or data is not copy

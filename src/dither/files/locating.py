@@ -194,7 +194,7 @@ class Files:
         if not self._search or not file.is_relative_to(root := self._search[0].resolve()):
             return False
         if self.found and _format(self.found[0]) in IMAGES:
-            return True
+            return not file.suffix or _format(file) in IMAGES
         return (
             _format(file) not in IMAGES
             and _is_table(file.relative_to(root))

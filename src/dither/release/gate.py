@@ -29,7 +29,7 @@ from dither.release.labelling import planned_label, released_label, up_to_date
 from dither.release.periods import MAX_RUNS, run_each
 from dither.release.plan import Outcome, Plan, Progress
 from dither.release.result import Release
-from dither.release.resuming import ResumingMeter, holding, read_checkpoint
+from dither.release.resuming import Checkpoints, ResumingMeter, holding, read_checkpoint
 from dither.release.steward import Notify, log_diagnostic, tell_steward
 from dither.release.store import AnswerStore
 from dither.spec import Days, Period
@@ -117,6 +117,10 @@ class Gate:
     def _answers(self) -> AnswerStore:
         return AnswerStore(self.state / "answers", self.ledger.store)
 
+    @property
+    def _checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.state / "checkpoints")
+
     def account(self) -> Account:
         """The ledger's account, once it is seen to agree with the project file."""
         newest = self._answers.newest()
@@ -156,21 +160,8 @@ class Gate:
 
     def paused(self, plan: Plan) -> Charge | None:
         """The unfinished release of this plan that has a checkpoint to go on from, if there is one."""
-        if not (plan.resumes and (fingerprint := self._fingerprint(plan))):
-            return None
-        account = self.account()
-        same = (
-            each
-            for each in reversed(account.charges)
-            if (each.fingerprint, each.cost) == (fingerprint, plan.cost)
-        )
-        return next(
-            (each for each in same if each.release not in account.labels and self._checkpoint(each).exists()),
-            None,
-        )
-
-    def _checkpoint(self, charge: Charge) -> Path:
-        return self.state / "checkpoints" / f"{charge.release}.npz"
+        fingerprint = self._fingerprint(plan) if plan.resumes else None
+        return self._checkpoints.unfinished(self.account(), fingerprint, plan.cost) if fingerprint else None
 
     def claim(self, plan: Plan) -> Claim:
         spec, days = self.warehouse.spec, self.warehouse.days
@@ -244,10 +235,10 @@ class Gate:
             if reuse and (earlier := self.stored(plan)):
                 return plan.reuse(self.recall(earlier.release))
             if paused := self.paused(plan) if reuse else None:
-                turn.enter_context(holding(self._checkpoint(paused)))
+                turn.enter_context(holding(self._checkpoints.file(paused)))
                 if self.paused(plan) != paused:  # the process that held it has just finished
                     return plan.reuse(self.recall(paused.release))
-                read_checkpoint(self._checkpoint(paused))
+                read_checkpoint(self._checkpoints.file(paused))
             else:
                 self.admit(claim)
             release = self._run(plan, claim, fingerprint, seed, notify, progress or (lambda *_: None), paused)
@@ -285,7 +276,9 @@ class Gate:
                 account = self.account() if paused else self.ledger.charge(*entry)
                 charge = paused or account.charges[-1]
                 checkpoint = (
-                    self._checkpoint(charge) if plan.resumes and fingerprint and not claim.each else None
+                    self._checkpoints.file(charge)
+                    if plan.resumes and fingerprint and not claim.each
+                    else None
                 )
                 if checkpoint and not paused:
                     storing.enter_context(holding(checkpoint))

@@ -10,6 +10,7 @@ import io
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,28 @@ from dither import noise
 from dither.accounting import Distribution, Loss
 from dither.errors import InputError, MeterError
 from dither.files import private_folder, replacing
+from dither.ledger import Account, Charge
 from dither.mechanisms import Bounded, Meter, Private, Step
 from dither.mechanisms.meter import Output
 from dither.mechanisms.training import Summands
 
 _FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+
+    def file(self, charge: Charge) -> Path:
+        return self.folder / f"{charge.release}.npz"
+
+    def unfinished(self, account: Account, fingerprint: str, cost: Loss) -> Charge | None:
+        """The latest charge for this request that has a checkpoint, and no label."""
+        for charge in reversed(account.charges):
+            same = (charge.fingerprint, charge.cost) == (fingerprint, cost)
+            if same and charge.release not in account.labels and self.file(charge).exists():
+                return charge
+        return None
 
 
 class ResumingMeter(Meter):

@@ -11,7 +11,7 @@ from dither.learn.classical.saved import SavedFit
 
 def rows_for(model: SavedFit, origin: Origin) -> Table:
     """The model's columns in the model's types, in the order of the rows."""
-    with tempfile.TemporaryDirectory() as work, opened(origin, Path(work), None) as file:
+    with tempfile.TemporaryDirectory() as work, opened(origin, Path(work) / "work", None) as file:
         twins = {term.name: (twin, term.type) for term in model.terms if (twin := file.twin(term.name))}
         if lacking := [term.name for term in model.terms if term.name not in twins]:
             raise InputError(f"{origin.name} lacks {', '.join(lacking)}, which the model needs.")

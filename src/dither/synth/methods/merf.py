@@ -23,7 +23,7 @@ _NEAR = 0.95  # of the noise: fitting stops at this squared error, as more would
 
 def learn(task: Task) -> Sampler:
     generator, amount = task.generator, task.share(1)
-    count = int(np.clip(task.rows / task.noise(amount) / 10, _FEWEST_SETS, _MOST_SETS))
+    count = int(np.clip(task.rows / task.noise(amount) / _CLARITY[task.meter.norm], _FEWEST_SETS, _MOST_SETS))
     ways = min(_WAYS, len(task.varied))
     sets = [tuple(np.sort(generator.choice(task.varied, ways, replace=False)).tolist()) for _ in range(count)]
     phases = [[_phases(task.sizes[column], generator) for column in columns] for columns in sets]
