@@ -6,8 +6,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/dither demo
 
+# Tests start hundreds of processes, which would each compile the source where bytecode is not written.
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/python -m compileall -q src
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -198,3 +198,12 @@ def test_huge_numbers_give_a_normal_answer(tmp_path):
     project = project_of(tmp_path, people(600).assign(pay=huge, amount=huge[::-1], rate=1e-300))
     for target in ("amount", "buys"):
         assert np.isfinite(project.fit("t", target, epsilon=50).release(seed=0).to_pandas().weight).all()
+
+
+def test_predicting_leaves_the_folder_for_temporary_files_as_it_was(project, tmp_path, monkeypatch):
+    model = fitted(project, tmp_path, "buys", "naive-bayes")
+    (shared := tmp_path / "shared").mkdir()
+    shared.chmod(0o777)
+    monkeypatch.setattr("tempfile.tempdir", str(shared))
+    model.predict(people(2))
+    assert shared.stat().st_mode & 0o777 == 0o777 and not list(shared.iterdir())

@@ -15,9 +15,10 @@ from dither.errors import (
 
 if TYPE_CHECKING:
     from dither.advice.explaining import explain
-    from dither.project import Plan, Project, init, open, sample
+    from dither.project import Plan, Project, init, open
     from dither.project.advising import check
     from dither.project.learning import predict
+    from dither.project.sampling import sample
     from dither.release import Label, Release
     from dither.remote import connect
 
@@ -49,6 +50,7 @@ _HOMES = {
     "connect": "remote",
     "explain": "advice.explaining",
     "predict": "project.learning",
+    "sample": "project.sampling",
 }
 
 

@@ -3,6 +3,5 @@
 from dither.project.creating import init
 from dither.project.planned import Plan
 from dither.project.project import Project, open
-from dither.project.sampling import sample
 
-__all__ = ["Plan", "Project", "init", "open", "sample"]
+__all__ = ["Plan", "Project", "init", "open"]
