@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ PUBLISHED = {  # DP-MERF, by MLP and CNN
     "MNIST": {10: (80.4, 83.2), 1: (81.8, 83.9), 0.2: (75.6, 79.1)},
     "Fashion-MNIST": {10: (73.5, 71.7), 1: (72.6, 72.4), 0.2: (70.1, 69.7)},
 }
+LONG = {"diffusion": 50, "sinkhorn": 100, "vae": 85, "gan": 85}  # epochs that fit in 15 CPU minutes
 HEADER = ["Data", "Method", "Epsilon", "MLP", "CNN", "Published DP-MERF", "CPU s", "Peak GB"]
 
 
@@ -35,7 +37,7 @@ def labelled(x: np.ndarray, y: np.ndarray) -> Labelled:
     return Labelled(x[..., None].copy(), y.astype(np.int64))
 
 
-def _rows(name: str, runs: list[tuple[str, float]]) -> Iterator[list[object]]:
+def _rows(name: str, runs: list[tuple[str, float]], *options: object) -> Iterator[list[object]]:
     tested = labelled(*data_set(name, "test"))
     with scratch() as folder:
         here, made = ("--project", folder), folder / "made.npz"
@@ -44,18 +46,8 @@ def _rows(name: str, runs: list[tuple[str, float]]) -> Iterator[list[object]]:
             *DITHER, "init", folder / "images.npz", "--row-unit", "--epsilon", 100, "--delta", "1e-3", *here
         )
         for method, epsilon in runs:
-            request = (
-                "images",
-                "--kind",
-                "image",
-                "--method",
-                method,
-                "--epsilon",
-                epsilon,
-                "--delta",
-                "1e-5",
-            )
-            usage = timed("env", "OMP_NUM_THREADS=1", *DITHER, "synth", *request, "-o", made, *here)
+            request = ("synth", "images", "--method", method, "--epsilon", epsilon, "--delta", "1e-5", *options)
+            usage = timed("env", "OMP_NUM_THREADS=1", *DITHER, *request, "-o", made, *here)
             with np.load(made) as arrays:
                 scores = [
                     f"{100 * accuracy(kind, labelled(arrays['x'], arrays['y']), tested):.1f}"
@@ -72,3 +64,14 @@ def main() -> None:
 
 def trained() -> None:
     table(HEADER, _rows("MNIST", [(method, 10) for method in ("vae", "gan", "sinkhorn", "diffusion")]))
+
+
+def _long(method: str) -> list[object]:
+    (row,) = _rows("MNIST", [(method, 10)], "--epochs", LONG[method])
+    return [*row, LONG[method]]
+
+
+def long() -> None:
+    """Each run has one thread, so two go side by side."""
+    with ProcessPoolExecutor(2) as pool:
+        table([*HEADER, "Epochs"], pool.map(_long, LONG))

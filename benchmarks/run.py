@@ -9,6 +9,7 @@ import collecting
 import graphs
 import hierarchies
 import images
+import installing
 import intervals
 import learning
 import noise
@@ -21,6 +22,7 @@ import trajectories
 from common import Skip
 
 BENCHMARKS = {
+    "install": installing.main,
     "noise": noise.main,
     "audit": auditing.main,
     "page-views": page_views.main,
@@ -44,6 +46,7 @@ BENCHMARKS = {
     "training": learning.networks,
     "images": images.main,
     "images-trained": images.trained,
+    "images-long": images.long,
 }
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ RAW = [
     "acs/ma2019.csv.gz",
     "flights/flights.parquet",
 ]
-OTHER_METHODS = ["mst", "privbayes", "privsyn", "mwem", "merf", "merf", "copula", "projection"]
+OTHER_METHODS = ["mst", "privbayes", "privsyn", "mwem", "merf", "copula", "projection"]
 
 
 def _dither(file: Path, epsilon: float, method: str, out: Path) -> Usage:

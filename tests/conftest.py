@@ -18,6 +18,26 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail every test that would be skipped.")
+
+
+def _without_skips(report, config):
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Not allowed to skip. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _without_skips((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _without_skips((yield), item.config)
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(os.environ.get("DITHER_SHARED", Path(__file__).resolve().parents[2] / "shared"))

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["dither.cli", "dither.cli.console", "dither.project", "pandas", "hardship"])
+FORKS.set_forkserver_preload(["dither.cli", "dither.cli.delivery", "dither.advice.registry", "dither.report.plots", "pandas", "hardship"])
 
 _CHANGES = ("os.rename", "os.mkdir", "os.remove", "os.rmdir")
 
@@ -80,6 +80,20 @@ def _child(folder, arguments, hardship, pipe):
         pipe.send(("peak", 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)))
 
 
+def redirected(folder, arguments, environment, files):
+    """The command, with its standard output and error sent to these files."""
+    from dither.cli import main
+
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for stream, file in zip((sys.stdout, sys.stderr), files, strict=True):
+        os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT), stream.fileno())
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    sys.argv = ["dither", *arguments]
+    main()
+
+
 def signal_at(number, step):
     """Send this process a signal just before its `step`th change to a file, or statement to the ledger that writes."""
     steps = iter(range(1, step + 1))
@@ -118,7 +132,7 @@ def interrupt_the_engine():
             checked._connection.execute("SELECT sum(hash(i)) FROM range(100000000) t(i)").fetchall()
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    gate._measure = measure
+    gate.measure = measure
 
 
 def limit_files(size):
@@ -129,8 +143,8 @@ def limit_files(size):
 def fill_disk_after_measuring():
     from dither.release import gate
 
-    measure = gate._measure
-    gate._measure = lambda *arguments: (measure(*arguments), limit_files(0))[0]
+    measure = gate.measure
+    gate.measure = lambda *arguments: (measure(*arguments), limit_files(0))[0]
 
 
 def obey_permissions():

@@ -2,13 +2,15 @@
 
 import os
 import subprocess
-import sys
+import tempfile
 from fractions import Fraction
+from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
 import tomlkit
+from hardship import FORKS, redirected
 
 import dither
 from dither.accounting import Gaussian, Laplace
@@ -17,18 +19,14 @@ from dither.mechanisms import Meter
 from dither.noise import SeededSource
 
 
-def cli(*arguments, cwd, **options):
-    command = [sys.executable, "-m", "dither", *map(str, arguments)]
-    environment = {**os.environ, "PYTHONUTF8": "1"}
-    return subprocess.run(
-        command,
-        cwd=cwd,
-        env=environment,
-        capture_output=True,
-        encoding="utf-8",
-        stdin=subprocess.DEVNULL,
-        **options,
-    )
+def cli(*arguments, cwd):
+    """Run a command in a process of its own, forked from one that has imported Dither, which is much quicker."""
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("stdout", "stderr")]
+        process = FORKS.Process(target=redirected, args=(cwd, list(map(str, arguments)), dict(os.environ), streams))
+        process.start()
+        process.join()
+        return subprocess.CompletedProcess(arguments, process.exitcode, *(path.read_text("utf-8") for path in streams))
 
 
 def project_of(folder, frame, declared=None, *, epsilon=1000, delta="1e-4", unit=None, **options):

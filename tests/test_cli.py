@@ -149,7 +149,7 @@ def test_control_characters_are_shown_and_not_obeyed():
 
 
 def test_demo(tmp_path):
-    result = cli("demo", cwd=tmp_path)
+    result = subprocess.run([sys.executable, "-m", "dither", "demo"], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "Refused" in result.stdout
     assert "Islands" in result.stdout

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import dither
+from dither.release.label import read_label
 from dither import BudgetError, DitherError
 
 VERSIONS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
@@ -46,7 +47,7 @@ def test_a_project_with_periods_and_an_approval(home):
 
 
 def test_a_label_and_a_model(home):
-    label = dither.Label.read(json.loads((home / "label.json").read_text(encoding="utf-8")))
+    label = read_label(json.loads((home / "label.json").read_text(encoding="utf-8")))
     assert label == dither.open(home / "whole").label(1)
     assert [list(row) for row in dither.sample(home / "model.json", rows=2).to_dicts()] == [
         ["who", "day", "ward", "cost"]
@@ -66,12 +67,18 @@ def test_models_of_other_kinds(home):
     assert dither.open(home / "graph").synth("ties", epsilon=20, method="kronecker").release().reused
 
 
+def test_a_checkpoint(home):
+    project = dither.open(home / "paused")
+    release = project.synth("dots", method="vae", epsilon=20, epochs=1, rows=2).release()
+    assert (release.label.release, release.label.total.epsilon, len(release.to_dicts())) == (1, 20, 2)
+
+
 READERS = {
     "whole/dither.toml": lambda home: dither.open(home / "whole"),
     "whole/dither.ledger": lambda home: dither.open(home / "whole"),
     "whole/.dither/answers/1/index.json": lambda home: dither.open(home / "whole").recall(1),
     "whole/.dither/streams/3/1/step.json": lambda home: dither.open(home / "whole").stream("running").step(),
-    "label.json": lambda home: dither.Label.read(
+    "label.json": lambda home: read_label(
         json.loads((home / "label.json").read_text(encoding="utf-8"))
     ),
     "model.json": lambda home: dither.sample(home / "model.json"),

@@ -135,7 +135,7 @@ def test_class_folders_from_the_command_line(tmp_path):
     with pytest.raises(InputError, match="exists already"):
         project.recall().write(tmp_path / "made")
     with pytest.raises(InputError, match="project's own files"):
-        project.check_output(tmp_path / "scans" / "more", ("",))
+        project._output(tmp_path / "scans" / "more", ("",))
     scores = project.evaluate("scans", tmp_path / "made", output=tmp_path / "e.html")
     assert scores["synthetic"]["cnn_accuracy"] > 0.8 and scores["real"]["images"] == 201
     page = (tmp_path / "e.html").read_text(encoding="utf-8")

@@ -15,6 +15,7 @@ from dither import Label
 from dither.accounting import Loss
 from dither.advice.registry import peers
 from dither.release import Guarantee
+from dither.release.label import read_label
 from dither.report import label_html, label_text
 
 COUNT = "SELECT COUNT(*) FROM t"
@@ -137,7 +138,7 @@ def test_a_unit_for_a_period_shows_the_whole_persons_total(project):
     stored = project.label().to_dict()
     stored["unit"]["period"] = "1 day"
     stored["horizon"] = {"span": "90 days", "total": Guarantee.of(Loss.parse(135, None, 0)).to_dict()}
-    for shown in (label_text(Label.read(stored)), label_html(Label.read(stored))):
+    for shown in (label_text(read_label(stored)), label_html(read_label(stored))):
         assert all(
             part in " ".join(shown.split()) for part in ("1 day at a time", "epsilon 135", "Over 90 days")
         )

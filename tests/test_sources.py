@@ -151,7 +151,7 @@ def test_folders_and_patterns(tmp_path, suffix, given):
     names, rows = contents(project, "orders")
     assert [dict(zip(names, row, strict=True)) for row in rows] == RECORDS
     with pytest.raises(InputError, match="project's own files"):
-        project.check_output(folder / "later" / f"new.{suffix}", [f".{suffix}"])
+        project._output(folder / "later" / f"new.{suffix}", [f".{suffix}"])
     with pytest.raises(InputError, match="cannot be both"):
         project.add(folder / f"a.{suffix}", public=True)
 

@@ -1,4 +1,4 @@
-"""Publish statistics and synthetic data under differential privacy, with a ledger and a label."""
+"""Publish statistics, synthetic data and models under differential privacy, with a ledger and a label."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,6 +1,8 @@
 """The exceptions. Each message says what went wrong, why, and what to do next."""
 
 import difflib
+import shlex
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -67,11 +69,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 @contextmanager
 def needing(extra: str, purpose: str) -> Iterator[None]:
-    """Around the imports of an optional dependency."""
+    """Around the imports of an optional dependency. This Python's pip finds Dither installed, and adds the extra."""
     try:
         yield
     except ImportError as error:
         raise InputError(
             f"{purpose} needs {error.name or 'a library'}, which is not installed. "
-            f"In Dither's source folder, run: pip install '.[{extra}]'"
+            f"Run: {shlex.quote(sys.executable)} -m pip install 'dither[{extra}]'"
         ) from None

@@ -21,14 +21,16 @@ from dither.cli import (
     releases,
     scheduling,
     serving,
-    setup,
+    projects,
     streams,
     synthesis,
+    tokens,
 )
+from dither.cli.console import say
 from dither.errors import DitherError
 
 app = typer.Typer(
-    help="Publish statistics and synthetic data under differential privacy. Try `dither demo` first.",
+    help="Publish statistics, synthetic data and models under differential privacy. Try `dither demo` first.",
     epilog="""\b
     Five steps to a release that you can stand behind:
       1. Define the analysis   dither query --dry-run
@@ -43,8 +45,8 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    setup.init,
-    setup.add,
+    projects.init,
+    projects.add,
     releases.query,
     synthesis.synth,
     synthesis.sample,
@@ -60,7 +62,7 @@ for command in (
     serving.serve,
     records.label,
     records.export,
-    setup.budget,
+    projects.budget,
     explaining.explain,
     advice.check,
     advice.tradeoff,
@@ -69,7 +71,7 @@ for command in (
 app.add_typer(streams.app, name="stream")
 app.add_typer(collecting.app, name="collect")
 app.add_typer(ledger.app, name="ledger")
-app.add_typer(serving.tokens, name="token")
+app.add_typer(tokens.app, name="token")
 app.add_typer(auditing.app, name="audit")
 app.add_typer(registry.app, name="registry")
 
@@ -91,7 +93,5 @@ def main() -> None:
     try:
         app(prog_name="dither")
     except (DitherError, OSError) as error:
-        from dither.cli.console import say
-
         say(f"Error: {error}")
         sys.exit(getattr(error, "exit_status", DitherError.exit_status))

@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import dither
-from dither.cli.explaining import Plot, write_plot
-from dither.cli.options import HERE, During, Folder, Json
-from dither.cli.releases import Sql, SqlFile, sql_text
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
+from dither.cli.releases import sql_text
 
 
 class Level(StrEnum):
@@ -29,10 +29,10 @@ def check(
         Level, Option("--fail-on", help="Exit with status 1 at this severity or above.")
     ] = Level.serious,
     ignore: Annotated[
-        list[str] | None, Option("--ignore", metavar="ID", help="Leave out a finding; repeat it.")
+        list[str] | None, option("--ignore", "ID", "Leave out a finding; repeat it.")
     ] = None,
     policy: Annotated[
-        Path | None, Option("--policy", metavar="FILE", help="Hold the deployment to this policy too.")
+        Path | None, option("--policy", "FILE", "Hold the deployment to this policy too.")
     ] = None,
     no_data: Annotated[
         bool, Option("--no-data", help="Do not compare declarations with the raw files.")
@@ -46,9 +46,8 @@ def check(
     """
     from dither.report.advice import review_text
 
-    review = dither.check(
-        target or project / "dither.toml", policy=policy, ignore=ignore or (), data=not no_data
-    )
+    with progress_bar("Checking"):
+        review = dither.check(target or project / "dither.toml", policy=policy, ignore=ignore or (), data=not no_data)
     print(review.to_json() if as_json else review_text(review))
     if review.reaches(fail_on.value):
         raise Exit(1)
@@ -58,11 +57,11 @@ def tradeoff(
     sql: Sql = None,
     file: SqlFile = None,
     epsilon: Annotated[
-        list[str] | None, Option("--epsilon", metavar="E", help="A cost to compare; repeat it.")
+        list[str] | None, option("--epsilon", "E", "A cost to compare; repeat it.")
     ] = None,
-    rho: Annotated[list[str] | None, Option("--rho", metavar="R", help="The same, for a rho budget.")] = None,
+    rho: Annotated[list[str] | None, option("--rho", "R", "The same, for a rho budget.")] = None,
     release: Annotated[
-        int | None, Option("--release", metavar="N", help="Rehearse on this earlier synthetic release.")
+        int | None, option("--release", "N", "Rehearse on this earlier synthetic release.")
     ] = None,
     during: During = None,
     as_json: Json = False,
@@ -73,15 +72,15 @@ def tradeoff(
 
     Example: dither tradeoff "SELECT country, COUNT(*) AS n FROM orders GROUP BY country" -o tradeoff.png
     """
-    from dither.cli.console import progress_bar
     from dither.report.advice import tradeoff_text
 
     text, opened = sql_text(sql, file), dither.open(project)
-    with progress_bar() as progress:
+    with progress_bar("Planning") as progress:
         view = opened.tradeoff(
             text, epsilon=epsilon or (), rho=rho or (), release=release, during=during, progress=progress
         )
     if output:
+        from dither.cli.delivery import write_plot
         from dither.report.plots import tradeoff_plot
 
         write_plot(tradeoff_plot(view), output)

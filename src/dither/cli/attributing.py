@@ -6,42 +6,38 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import dither
-from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Intervals, Output, Rho
-from dither.cli.releases import Table, run_plan
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError
 
 Text = str | None
 
 
-def _option(flag: str, metavar: str, meaning: str) -> Any:
-    return Option(flag, metavar=metavar, help=meaning)
-
-
 def attribute(
     impressions: Annotated[str, Argument(metavar="IMPRESSIONS", help="The table of impressions and clicks.")],
     conversions: Annotated[Text, Argument(metavar="CONVERSIONS", help="The table of conversions.")] = None,
-    by: Annotated[list[str] | None, _option("--by", "A,B", "Columns of IMPRESSIONS to report by.")] = None,
+    by: Annotated[list[str] | None, option("--by", "A,B", "Columns of IMPRESSIONS to report by.")] = None,
     model: Annotated[
-        Text, _option("--model", "M", "last-touch (the default), first-touch, linear or time-decay.")
+        Text, option("--model", "M", "last-touch (the default), first-touch, linear or time-decay.")
     ] = None,
-    lookback: Annotated[Text, _option("--lookback", "TIME", "How old a touch may be; by default 7d.")] = None,
+    lookback: Annotated[Text, option("--lookback", "TIME", "How old a touch may be; by default 7d.")] = None,
     measures: Annotated[
         list[str] | None,
-        _option("--measures", "A,B", "Also reach, frequency, impressions, clicks or unattributed."),
+        option("--measures", "A,B", "Also reach, frequency, impressions, clicks or unattributed."),
     ] = None,
-    value: Annotated[Text, _option("--value", "COLUMN", "Also credit this column of CONVERSIONS.")] = None,
+    value: Annotated[Text, option("--value", "COLUMN", "Also credit this column of CONVERSIONS.")] = None,
     click: Annotated[
-        Text, _option("--click", "COLUMN[=VALUE]", "Which rows are clicks. They come before impressions.")
+        Text, option("--click", "COLUMN[=VALUE]", "Which rows are clicks. They come before impressions.")
     ] = None,
     view_lookback: Annotated[
-        Text, _option("--view-lookback", "TIME", "With --click: the lookback for impressions, or none.")
+        Text, option("--view-lookback", "TIME", "With --click: the lookback for impressions, or none.")
     ] = None,
-    half_life: Annotated[Text, _option("--half-life", "TIME", "For time-decay; by default 7d.")] = None,
-    impression_time: Annotated[Text, _option("--impression-time", "COLUMN", "If there are several.")] = None,
-    conversion_time: Annotated[Text, _option("--conversion-time", "COLUMN", "If there are several.")] = None,
+    half_life: Annotated[Text, option("--half-life", "TIME", "For time-decay; by default 7d.")] = None,
+    impression_time: Annotated[Text, option("--impression-time", "COLUMN", "If there are several.")] = None,
+    conversion_time: Annotated[Text, option("--conversion-time", "COLUMN", "If there are several.")] = None,
     on_device: Annotated[
         Path | None,
-        _option("--on-device", "FILE", "Play one log of events to W3C browsers with these settings."),
+        option("--on-device", "FILE", "Play one log of events to W3C browsers with these settings."),
     ] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,
@@ -51,12 +47,15 @@ def attribute(
     intervals: Intervals = False,
     fresh: Fresh = False,
     dry_run: DryRun = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Credit conversions to the impressions and clicks before them.
 
     Example: dither attribute impressions conversions --by campaign --model last-touch --lookback 7d --epsilon 1
     """
+    from dither.cli.delivery import require_apart, run_plan
+
     opened = dither.open(project)
     rules: dict[str, Any] = {
         "by": _several(by),
@@ -79,8 +78,7 @@ def attribute(
             raise InputError(
                 "With --on-device, name one table of events and no rules for credit: each event carries its own."
             )
-        if output and output.expanduser().resolve() == on_device.expanduser().resolve():
-            raise InputError(f"{output} holds the settings. Write somewhere else.")
+        require_apart([output], [on_device])
         plan = attributing.on_device(opened, impressions, on_device, **cost)
     elif conversions is None:
         raise InputError(
@@ -88,17 +86,17 @@ def attribute(
         )
     else:
         plan = opened.attribute(impressions, conversions, **given, **cost)
-    run_plan(opened, plan, output, intervals, fresh, dry_run)
+    run_plan(opened, plan, output, intervals=intervals, fresh=fresh, dry_run=dry_run, as_json=as_json)
 
 
 def match(
     table: Table,
     file: Annotated[Path, Argument(metavar="FILE", help="The list: an id on each line, or a table.")],
     column: Annotated[
-        Text, _option("--column", "NAME", "The ids of TABLE; by default its unit column.")
+        Text, option("--column", "NAME", "The ids of TABLE; by default its unit column.")
     ] = None,
     list_column: Annotated[
-        Text, _option("--list-column", "NAME", "The ids of FILE, if it is a table.")
+        Text, option("--list-column", "NAME", "The ids of FILE, if it is a table.")
     ] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,
@@ -108,6 +106,7 @@ def match(
     intervals: Intervals = False,
     fresh: Fresh = False,
     dry_run: DryRun = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Count how many of a list of ids are in a table.
@@ -116,15 +115,15 @@ def match(
     """
     from dither.attribution.lists import read_ids
     from dither.attribution.matching import id_column
+    from dither.cli.delivery import require_apart, run_plan
     from dither.files import Files
 
     opened, listed = dither.open(project), Files(file.expanduser().absolute())
-    if output and listed.would_read(output):
-        raise InputError(f"{output} is the list itself. Write somewhere else.")
+    require_apart([output], [file])
     warehouse = opened._gate().warehouse
     ids = read_ids(listed, list_column, id_column(warehouse.spec, table, column)[1], warehouse.work)
     plan = opened.match(table, ids, column=column, epsilon=epsilon, rho=rho, delta=delta, during=during)
-    run_plan(opened, plan, output, intervals, fresh, dry_run)
+    run_plan(opened, plan, output, intervals=intervals, fresh=fresh, dry_run=dry_run, as_json=as_json)
 
 
 def _several(given: list[str] | None) -> str | None:

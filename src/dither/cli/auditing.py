@@ -12,8 +12,9 @@ from typer import Argument, Option
 
 import dither
 from dither.cli.kinds import Kind, given
-from dither.cli.options import HERE, Delta, Epsilon, Folder, Json, Rho
-from dither.cli.releases import Table
+from dither.cli.console import print_facts, print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
+from dither.cli.user_code import FUNCTION, blaming, load
 from dither.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,36 +31,28 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_FUNCTION = "FILE.py:FUNCTION"
-Claimed = Annotated[str, Option("--epsilon", metavar="E", help="The epsilon that is claimed.")]
-ClaimedDelta = Annotated[str, Option("--delta", metavar="D", help="The delta that is claimed.")]
-Confidence = Annotated[float, Option("--confidence", metavar="P", help="That the lower bound is true.")]
-Runs = Annotated[int, Option("--runs", metavar="N", help="In all; half go to each neighbour.")]
-Units = Annotated[int, Option("--units", metavar="N", help="Copy about this many units at most.")]
-Seed = Annotated[int | None, Option("--seed", metavar="N", help="Fix the audit's own random choices.")]
-Plot = Annotated[
-    Path | None,
-    Option("--output", "-o", metavar="FILE", help="Plot the trade-off curve as .png, .svg or .pdf."),
-]
-Method = Annotated[str, Option("--method", metavar="M", help="As for `dither synth`.")]
-Columns = Annotated[
-    list[str] | None, Option("--column", metavar="NAME", help="Synthesise only these; repeat it.")
-]
+Claimed = Annotated[str, option("--epsilon", "E", "The epsilon that is claimed.")]
+ClaimedDelta = Annotated[str, option("--delta", "D", "The delta that is claimed.")]
+Confidence = Annotated[float, option("--confidence", "P", "That the lower bound is true.")]
+Runs = Annotated[int, option("--runs", "N", "In all; half go to each neighbour.")]
+Units = Annotated[int, option("--units", "N", "Copy about this many units at most.")]
+Seed = Annotated[int | None, option("--seed", "N", "Fix the audit's own random choices.")]
+Method = Annotated[str, option("--method", "M", "As for `dither synth`.")]
 
 
 @app.command()
 def mechanism(
-    function: Annotated[str, Argument(metavar=_FUNCTION, help="A Python function of one argument.")],
+    function: Annotated[str, Argument(metavar=FUNCTION, help="A Python function of one argument.")],
     epsilon: Claimed,
     delta: ClaimedDelta = "0",
     inputs: Annotated[
-        tuple[str, str] | None, Option("--inputs", metavar="JSON JSON", help="Two neighbouring inputs.")
+        tuple[str, str] | None, option("--inputs", "JSON JSON", "Two neighbouring inputs.")
     ] = None,
     search: Annotated[
         str | None,
-        Option("--search", metavar="KIND", help="Find inputs: number, counts, queries or records."),
+        option("--search", "KIND", "Find inputs: number, counts, queries or records."),
     ] = None,
-    size: Annotated[int, Option("--size", metavar="N", help="The length of the lists searched.")] = 5,
+    size: Annotated[int, option("--size", "N", "The length of the lists searched.")] = 5,
     runs: Runs = 200_000,
     confidence: Confidence = 0.95,
     output: Plot = None,
@@ -79,7 +72,7 @@ def mechanism(
     pair = inputs and [_parsed(text) for text in inputs]
     with _auditing(output) as progress:
         bound = audit_mechanism(
-            _load(function),
+            load(function),
             pair,
             epsilon=epsilon,
             delta=delta,
@@ -97,10 +90,10 @@ def mechanism(
 def replay(
     sql: Annotated[str | None, Argument(metavar="SQL", help="A query to replay.")] = None,
     synth: Annotated[
-        str | None, Option("--synth", metavar="TABLE", help="Replay a synthesis instead.")
+        str | None, option("--synth", "TABLE", "Replay a synthesis instead.")
     ] = None,
     plan: Annotated[
-        str | None, Option("--plan", metavar=_FUNCTION, help="Or any plan: a function from a project to it.")
+        str | None, Option("--plan", metavar=FUNCTION, help="Or any plan: a function from a project to it.")
     ] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,
@@ -121,7 +114,7 @@ def replay(
 
     if [sql, synth, plan].count(None) != 2:
         raise InputError(
-            f"Say what to replay, with exactly one of SQL, --synth TABLE and --plan {_FUNCTION}."
+            f"Say what to replay, with exactly one of SQL, --synth TABLE and --plan {FUNCTION}."
         )
     if synth is None and (kind or column or method != "auto"):
         raise InputError("--kind, --method and --column go with --synth.")
@@ -130,8 +123,8 @@ def replay(
     opened = dither.open(project)
     with _auditing(None) as progress:
         if plan is not None:
-            with _blaming(plan):
-                planned = _load(plan)(opened)
+            with blaming(plan):
+                planned = load(plan)(opened)
         elif synth is not None:
             options = given({"method": method, "columns": column})
             planned = opened.synth(synth, kind=kind, epsilon=epsilon, rho=rho, delta=delta, **options)
@@ -150,7 +143,7 @@ def synth(
     method: Method = "auto",
     column: Columns = None,
     synthesizer: Annotated[
-        str | None, Option("--synthesizer", metavar=_FUNCTION, help="Audit this function of rows instead.")
+        str | None, Option("--synthesizer", metavar=FUNCTION, help="Audit this function of rows instead.")
     ] = None,
     units: Units = 500,
     runs: Runs = 200,
@@ -162,7 +155,7 @@ def synth(
 ) -> None:
     """Plant a canary, and look for it in synthetic rows.
 
-    Example: dither audit synth orders --column country --column amount --epsilon 1
+    Example: dither audit synth orders --column country,amount --epsilon 1
     """
     from dither.experimental import audit_synthesizer
 
@@ -170,7 +163,7 @@ def synth(
         table, epsilon=epsilon, rho=rho, delta=delta, method=method, columns=column or ()
     )
     with _auditing(output) as progress:
-        other = None if synthesizer is None else _load(synthesizer)
+        other = None if synthesizer is None else load(synthesizer)
         bound = audit_synthesizer(
             plan, other, units=units, runs=runs, confidence=confidence, seed=seed, progress=progress
         )
@@ -187,7 +180,7 @@ def training(
     ],
     epsilon: Claimed,
     delta: ClaimedDelta = "0",
-    canaries: Annotated[int, Option("--canaries", metavar="N", help="They are numbered from 0.")] = 1000,
+    canaries: Annotated[int, option("--canaries", "N", "They are numbered from 0.")] = 1000,
     confidence: Confidence = 0.95,
     output: Plot = None,
     seed: Seed = None,
@@ -202,8 +195,8 @@ def training(
 
     with _auditing(output):
         bound = audit_training(
-            _load(train),
-            _load(score),
+            load(train),
+            load(score),
             range(canary_count(canaries)),
             epsilon=epsilon,
             delta=delta,
@@ -217,11 +210,11 @@ def training(
 def attacks(
     table: Table,
     quasi: Annotated[
-        list[str], Option("--quasi", metavar="COLUMN", help="One that an attacker knows; repeat it.")
+        list[str], names_option("--quasi", "Columns that an attacker knows.")
     ],
-    sensitive: Annotated[str, Option("--sensitive", metavar="COLUMN", help="The column to keep secret.")],
+    sensitive: Annotated[str, option("--sensitive", "COLUMN", "The column to keep secret.")],
     value: Annotated[
-        str | None, Option("--value", metavar="V", help="The secret value; by default the second commonest.")
+        str | None, option("--value", "V", "The secret value; by default the second commonest.")
     ] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,
@@ -229,9 +222,9 @@ def attacks(
     k: Annotated[
         int, Option("-k", metavar="K", help="The threshold for counts, and the k of k-anonymity.")
     ] = 5,
-    targets: Annotated[int, Option("--targets", metavar="N", help="How many people to attack.")] = 400,
+    targets: Annotated[int, option("--targets", "N", "How many people to attack.")] = 400,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write an .html page.")
+        Path | None, output_option("Write an .html page.")
     ] = None,
     seed: Seed = None,
     as_json: Json = False,
@@ -239,22 +232,22 @@ def attacks(
 ) -> None:
     """Try membership, differencing and linkage on your table.
 
-    Example: dither audit attacks people --quasi age --quasi postcode --sensitive diagnosis --epsilon 1
+    Example: dither audit attacks people --quasi age,postcode --sensitive diagnosis --epsilon 1
     """
     from dataclasses import asdict
 
-    from dither.cli.console import say
     from dither.experimental import audit_attacks
     from dither.files import write_text
+    from dither.project.arguments import column_names
     from dither.report.audit import attacks_text
 
     opened = dither.open(project)
-    page = output and opened.check_output(output, (".html",))
+    page = output and opened._output(output, (".html",))
     with _auditing(None) as progress:
         shown = audit_attacks(
             opened,
             table,
-            quasi=quasi,
+            quasi=column_names(quasi, opened._file.spec()),
             sensitive=sensitive,
             value=value,
             epsilon=epsilon,
@@ -265,7 +258,7 @@ def attacks(
             seed=seed,
             progress=progress,
         )
-    print(json.dumps(asdict(shown), indent=2) if as_json else attacks_text(shown), flush=True)
+    print_facts(asdict(shown), lambda _: attacks_text(shown), as_json)
     if page:
         from dither.report.audit_figures import attacks_html
 
@@ -276,7 +269,6 @@ def attacks(
 @contextmanager
 def _auditing(plot: Path | None) -> Iterator["Progress"]:
     """Checks the plot's path before the long wait, and keeps what audited code prints out of the results."""
-    from dither.cli.console import progress_bar
     from dither.files import check_writable
     from dither.ledger import sparing_budgets
 
@@ -284,22 +276,21 @@ def _auditing(plot: Path | None) -> Iterator["Progress"]:
         from dither.report.figures import PLOT_SUFFIXES
 
         check_writable(plot, PLOT_SUFFIXES)
-    with sparing_budgets(), redirect_stdout(sys.stderr), progress_bar() as progress:
+    with sparing_budgets(), redirect_stdout(sys.stderr), progress_bar("Auditing") as progress:
         yield progress
 
 
 def _report(result: "Bound | Replay", plot: Path | None, as_json: bool) -> None:
     from dither.audit.hostile import Replay
-    from dither.cli.console import say
     from dither.report import audit
 
     text = audit.replay_text(result) if isinstance(result, Replay) else audit.bound_text(result)
-    print(json.dumps(audit.facts(result), indent=2) if as_json else text, flush=True)
+    print_facts(audit.facts(result), lambda _: text, as_json)
     if plot and not isinstance(result, Replay):
-        from dither.report import audit_figures, figures
+        from dither.cli.delivery import write_plot
+        from dither.report.audit_figures import trade_off
 
-        figures.save(audit_figures.trade_off(result), plot)
-        say(f"Wrote {plot}.")
+        write_plot(trade_off(result), plot)
     if result.violated:
         raise typer.Exit(1)
 
@@ -311,42 +302,3 @@ def _parsed(text: str) -> Any:
         raise InputError(
             f"The input {text[:40]!r} is not JSON. Write it as 0, '[1, 2]' or '\"text\"', quoted for the shell."
         ) from None
-
-
-@contextmanager
-def _blaming(source: str) -> Iterator[None]:
-    try:
-        yield
-    except dither.DitherError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"Running {source} raised {type(error).__name__}: {error}. Correct that first."
-        ) from None
-
-
-def _load(reference: str) -> Callable[..., Any]:
-    """A function from a file, which runs once as a module that can import its neighbours."""
-    from importlib.util import module_from_spec, spec_from_file_location
-
-    from dither.errors import suggest
-
-    file, _, name = reference.rpartition(":")
-    path = Path(file).expanduser().resolve()
-    key = f"audited {path}"
-    spec = spec_from_file_location(key, path)
-    if path.suffix != ".py" or not name or spec is None or spec.loader is None:
-        raise InputError(f"Name a function as {_FUNCTION}, such as noise.py:count, not {reference!r}.")
-    if not path.is_file():
-        raise InputError(f"{file} does not exist. Check the path.")
-    if key not in sys.modules:
-        sys.path.append(str(path.parent))
-        sys.modules[key] = module_from_spec(spec)
-        with _blaming(file):
-            spec.loader.exec_module(sys.modules[key])
-    functions: dict[str, Callable[..., Any]] = {
-        n: f for n, f in vars(sys.modules[key]).items() if callable(f)
-    }
-    if name not in functions:
-        raise InputError(f"{file} has no function {name!r}. {suggest(name, functions) if functions else ''}")
-    return functions[name]

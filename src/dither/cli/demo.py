@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 import dither
+from dither.cli.console import progress_bar
 from dither.errors import BudgetError, InputError
 
 _QUERY = (
@@ -23,8 +24,8 @@ def demo(
 
     Example: dither demo
     """
-    from dither.cli import console
-    from dither.cli.sample import clinic_visits
+    from dither.cli.delivery import Delivery, summarise
+    from dither.cli.demo_data import clinic_visits
     from dither.files import write_table
     from dither.report import label_text, ledger_text, table_text
 
@@ -49,14 +50,14 @@ def demo(
 
     step("Ask a question", f'query "{_QUERY}" --epsilon 1 --intervals')
     answer = opened.query(_QUERY, epsilon=1).release()
-    console.deliver(answer, {}, intervals=True, aligned=True)
-    console.summarise(answer)
+    Delivery(intervals=True, aligned=True).deliver(answer)
+    summarise(answer)
 
     step("Make a synthetic copy", "synth visits --epsilon 1.5 -o synthetic.csv")
-    with console.progress_bar() as progress:
+    with progress_bar() as progress:
         copy = opened.synth("visits", epsilon="1.5").release(progress=progress)
     print(table_text(copy._table(None, False).take(slice(4))), flush=True)
-    console.deliver(copy, {"visits": folder / "synthetic.csv"}, intervals=False)
+    Delivery({"visits": folder / "synthetic.csv"}).deliver(copy)
 
     step("Try to spend more than is left", 'query "SELECT COUNT(*) FROM visits" --epsilon 1')
     try:

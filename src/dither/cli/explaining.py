@@ -1,4 +1,4 @@
-"""The command that says what a guarantee means."""
+"""The command that says what a guarantee means. Values stay text, so that the library checks them."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,14 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import dither
-from dither.cli.options import Json
-
-Plot = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Plot to .png, .svg or .pdf.")]
-
-
-def _option(flag: str, metavar: str, text: str) -> Any:
-    """Values stay text, so that the library checks them and says the same to Python callers."""
-    return Option(flag, metavar=metavar, help=text)
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 
 
 def explain(
@@ -21,47 +15,47 @@ def explain(
         list[str] | None, Argument(metavar="[SCHEDULE]", help='Such as "twice a day, 90 days".')
     ] = None,
     epsilon: Annotated[
-        str | None, _option("--epsilon", "E", "Of one release; with --alpha, in Rényi DP.")
+        str | None, option("--epsilon", "E", "Of one release; with --alpha, in Rényi DP.")
     ] = None,
     delta: Annotated[
         str | None,
-        _option("--delta", "D", "With --epsilon, of one release. Otherwise, where to convert (1e-9)."),
+        option("--delta", "D", "With --epsilon, of one release. Otherwise, where to convert (1e-9)."),
     ] = None,
-    rho: Annotated[str | None, _option("--rho", "R", "Of one release, in zCDP.")] = None,
-    omega: Annotated[str | None, _option("--omega", "W", "With --rho, for truncated CDP.")] = None,
-    alpha: Annotated[str | None, _option("--alpha", "A", "The order of Rényi DP.")] = None,
-    mu: Annotated[str | None, _option("--mu", "M", "Of one release, in Gaussian DP.")] = None,
+    rho: Annotated[str | None, option("--rho", "R", "Of one release, in zCDP.")] = None,
+    omega: Annotated[str | None, option("--omega", "W", "With --rho, for truncated CDP.")] = None,
+    alpha: Annotated[str | None, option("--alpha", "A", "The order of Rényi DP.")] = None,
+    mu: Annotated[str | None, option("--mu", "M", "Of one release, in Gaussian DP.")] = None,
     sigma: Annotated[
-        str | None, _option("--sigma", "S", "A Gaussian noise multiplier, which is 1 / mu.")
+        str | None, option("--sigma", "S", "A Gaussian noise multiplier, which is 1 / mu.")
     ] = None,
-    truth: Annotated[str | None, _option("--truth", "P", "How often a randomized response is true.")] = None,
+    truth: Annotated[str | None, option("--truth", "P", "How often a randomized response is true.")] = None,
     choices: Annotated[
-        str | None, _option("--choices", "K", "The answers of a randomized response (2).")
+        str | None, option("--choices", "K", "The answers of a randomized response (2).")
     ] = None,
-    releases: Annotated[str | None, _option("--releases", "K", "How many releases there are.")] = None,
+    releases: Annotated[str | None, option("--releases", "K", "How many releases there are.")] = None,
     composition: Annotated[
-        str | None, _option("--composition", "NAME", "Total by plain, optimal, zcdp or bounded-range.")
+        str | None, option("--composition", "NAME", "Total by plain, optimal, zcdp or bounded-range.")
     ] = None,
     total_delta: Annotated[
-        str | None, _option("--total-delta", "D", "The delta that tighter compositions may reach in all.")
+        str | None, option("--total-delta", "D", "The delta that tighter compositions may reach in all.")
     ] = None,
     group: Annotated[
-        str | None, _option("--group", "K", "Protect K units together, such as a household.")
+        str | None, option("--group", "K", "Protect K units together, such as a household.")
     ] = None,
     sample: Annotated[
-        str | None, _option("--sample", "Q", "Each release uses this share of units, in secret.")
+        str | None, option("--sample", "Q", "Each release uses this share of units, in secret.")
     ] = None,
-    shuffle: Annotated[str | None, _option("--shuffle", "N", "Local reports are shuffled among N.")] = None,
-    fpr: Annotated[str | None, _option("--fpr", "P", "The attacker's false-positive rate (0.01).")] = None,
-    prior: Annotated[str | None, _option("--prior", "P", "The attacker's belief beforehand (0.1).")] = None,
+    shuffle: Annotated[str | None, option("--shuffle", "N", "Local reports are shuffled among N.")] = None,
+    fpr: Annotated[str | None, option("--fpr", "P", "The attacker's false-positive rate (0.01).")] = None,
+    prior: Annotated[str | None, option("--prior", "P", "The attacker's belief beforehand (0.1).")] = None,
     max_guess: Annotated[
-        str | None, _option("--max-guess", "P", "Find the budget at which a 50:50 guess is right this often.")
+        str | None, option("--max-guess", "P", "Find the budget at which a 50:50 guess is right this often.")
     ] = None,
     max_tpr: Annotated[
-        str | None, _option("--max-tpr", "P", "Find the budget for this true-positive rate at --fpr.")
+        str | None, option("--max-tpr", "P", "Find the budget for this true-positive rate at --fpr.")
     ] = None,
     max_belief: Annotated[
-        str | None, _option("--max-belief", "P", "Find the budget that lets --prior rise to this.")
+        str | None, option("--max-belief", "P", "Find the budget that lets --prior rise to this.")
     ] = None,
     as_json: Json = False,
     output: Plot = None,
@@ -75,15 +69,8 @@ def explain(
 
     explanation = dither.explain(**options | {"schedule": " ".join(schedule or ())})
     if output:
+        from dither.cli.delivery import write_plot
         from dither.report.plots import explanation_plot
 
         write_plot(explanation_plot(explanation), output)
     print(explanation.to_json() if as_json else explanation_text(explanation))
-
-
-def write_plot(figure: Any, output: Path) -> None:
-    from dither.cli.console import say
-    from dither.report.figures import save
-
-    save(figure, output.expanduser())
-    say(f"Wrote {output}.")

@@ -6,63 +6,62 @@ from typing import Annotated
 from typer import Option
 
 import dither
-from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Output, Rho
-from dither.cli.releases import Table
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError
 
 
 def hierarchy(
     table: Table,
     levels: Annotated[
-        str, Option("--levels", metavar="A,B", help="The geography's columns, from the largest areas down.")
+        list[str], names_option("--levels", "The geography's columns, from the largest areas down.")
     ],
     geography: Annotated[
-        Path, Option("--geography", metavar="FILE", help="A public file with a row for each smallest area.")
+        Path, option("--geography", "FILE", "A public file with a row for each smallest area.")
     ],
-    by: Annotated[str, Option("--by", metavar="C,D", help="Columns to break each area down by.")] = "",
+    by: Annotated[list[str] | None, names_option("--by", "Columns to break each area down by.")] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,
     delta: Delta = None,
     output: Output = None,
     shares: Annotated[
-        str, Option("--shares", metavar="X,Y,Z", help="Budget shares: for the total, then each level.")
+        str, option("--shares", "X,Y,Z", "Budget shares: for the total, then each level.")
     ] = "",
     invariant: Annotated[
         str | None,
-        Option("--invariant", metavar="LEVEL", help="Publish this level's totals exactly and unprotected."),
+        option("--invariant", "LEVEL", "Publish this level's totals exactly and unprotected."),
     ] = None,
     microdata: Annotated[
-        Path | None, Option("--microdata", metavar="FILE", help="Also write the counts as rows, for free.")
+        Path | None, option("--microdata", "FILE", "Also write the counts as rows, for free.")
     ] = None,
     measurements: Annotated[
         Path | None,
-        Option("--measurements", metavar="FILE", help="Also write the unbiased noisy counts, for free."),
+        option("--measurements", "FILE", "Also write the unbiased noisy counts, for free."),
     ] = None,
     during: During = None,
     fresh: Fresh = False,
     dry_run: DryRun = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Count rows in nested areas, so that the tables add up.
 
     Example: dither hierarchy people --levels state,county --by sex --geography counties.csv --epsilon 1
     """
-    from dither.cli import console
-    from dither.files import TABLE_SUFFIXES, Files
+    from dither.cli.delivery import require_apart, run_plan
+    from dither.files import TABLE_SUFFIXES
 
     opened = dither.open(project)
     wanted = {"counts": output, "microdata": microdata, "measurements": measurements}
-    paths = {name: opened.check_output(path, TABLE_SUFFIXES) for name, path in wanted.items() if path}
+    paths = {name: opened._output(path, TABLE_SUFFIXES) for name, path in wanted.items() if path}
     if paths and not output:
         raise InputError("Say where the counts should go too, as in -o counts.csv.")
-    areas = Files(geography.expanduser().absolute())
-    if len(set(map(Path.resolve, paths.values()))) < len(paths) or any(map(areas.would_read, paths.values())):
-        raise InputError("The geography and each output need a file of their own. Write somewhere else.")
+    require_apart(paths.values(), [geography])
     plan = opened.hierarchy(
         table,
         levels=levels,
         geography=geography,
-        by=by,
+        by=by or (),
         epsilon=epsilon,
         rho=rho,
         delta=delta,
@@ -72,10 +71,4 @@ def hierarchy(
         measurements=bool(measurements),
         during=during,
     )
-    if dry_run:
-        print(plan.describe(fresh=fresh))
-        return
-    with console.progress_bar() as progress:
-        release = plan.release(fresh=fresh, notify=console.tell_steward, progress=progress)
-    console.deliver(release, paths, False)
-    console.summarise(release)
+    run_plan(opened, plan, paths, fresh=fresh, dry_run=dry_run, as_json=as_json)

@@ -6,19 +6,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 import dither
-from dither.cli.kinds.table import Columns, Drop
-from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Output, Rho
-from dither.cli.releases import SaveModel, Table, run_saving
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError
 
 
 def fit(
     table: Table,
-    target: Annotated[str, Option("--target", metavar="COLUMN", help="The column to predict.")],
+    target: Annotated[str, option("--target", "COLUMN", "The column to predict.")],
     epsilon: Epsilon = None,
     rho: Rho = None,
     delta: Delta = None,
-    model: Annotated[str, Option("--model", metavar="M", help="logistic, linear or naive-bayes.")] = "auto",
+    model: Annotated[str, option("--model", "M", "logistic, linear or naive-bayes.")] = "auto",
     columns: Columns = None,
     drop: Drop = None,
     output: Output = None,
@@ -26,12 +25,15 @@ def fit(
     during: During = None,
     fresh: Fresh = False,
     dry_run: DryRun = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Fit a regression or naive Bayes, and give its weights.
 
     Example: dither fit orders --target returned --epsilon 1 --save-model model.json
     """
+    from dither.cli.delivery import run_plan
+
     opened = dither.open(project)
     plan = opened.fit(
         table,
@@ -44,18 +46,22 @@ def fit(
         delta=delta,
         during=during,
     )
-    run_saving(opened, plan, output, save_model, fresh, dry_run)
+    run_plan(opened, plan, output, model=save_model, fresh=fresh, dry_run=dry_run, as_json=as_json)
 
 
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A file from `dither fit --save-model`.")],
     rows: Annotated[Path, Argument(metavar="FILE", help="Rows with the model's columns.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write .csv, .parquet or .json.")],
+    output: Output = None,
+    as_json: Json = False,
 ) -> None:
     """Predict from a saved model, for free. Predictions are only as private as the rows.
 
     Example: dither predict model.json new.csv -o predictions.csv
     """
-    if output.resolve() in (model.resolve(), rows.resolve()):
-        raise InputError("The predictions would overwrite an input. Write somewhere else.")
-    dither.predict(model, rows).write(output)
+    from dither.cli.delivery import Delivery, require_apart
+
+    require_apart([output], [model, rows])
+    with progress_bar("Predicting"):
+        found = dither.predict(model, rows)
+    Delivery({found.names[0]: output} if output else {}, as_json=as_json).deliver(found)

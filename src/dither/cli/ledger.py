@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 import dither
-from dither.cli.options import HERE, Folder, Json
+from dither.cli.console import print_facts, print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError
 
 app = typer.Typer(rich_markup_mode=None)
@@ -25,7 +26,7 @@ def ledger(context: typer.Context, as_json: Json = False, project: Folder = HERE
     from dither.report import ledger_text
 
     facts = dither.open(project).ledger()
-    print(json.dumps(facts, indent=2) if as_json else ledger_text(facts))
+    print_facts(facts, ledger_text, as_json)
 
 
 @app.command()
@@ -33,7 +34,7 @@ def verify(
     context: typer.Context,
     head: Annotated[
         str | None,
-        typer.Option("--head", metavar="HASH", help="A head noted earlier, which must still be there."),
+        option("--head", "HASH", "A head noted earlier, which must still be there."),
     ] = None,
     as_json: Json = False,
     project: Folder = HERE,
@@ -45,7 +46,7 @@ def verify(
     from dither.report.ledger import verification_text
 
     found = _project(context, project).verify(head)
-    print(json.dumps(found, indent=2) if as_json or context.obj[0] else verification_text(found))
+    print_facts(found, verification_text, as_json or context.obj[0])
     if found["problems"]:
         raise typer.Exit(1)
 
@@ -55,20 +56,23 @@ def move(
     context: typer.Context,
     url: Annotated[str | None, typer.Argument(metavar="URL", help="postgresql://USER@HOST/DATABASE")] = None,
     schema: Annotated[
-        str | None, typer.Option("--schema", metavar="NAME", help="One for each project; by default, dither.")
+        str | None, option("--schema", "NAME", "One for each project; by default, dither.")
     ] = None,
     back: Annotated[bool, typer.Option("--back", help="Return it to the file dither.ledger.")] = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Move the ledger to PostgreSQL, for several machines to share.
 
     Example: dither ledger move postgresql://dither@localhost/privacy
     """
-    from dither.cli.console import say
 
     if back == (url is not None):
         raise InputError("Give the database's URL, or --back, but not both.")
-    say(f"The ledger is now in {_project(context, project).move_ledger(url, schema=schema)}.")
+    place = _project(context, project).move_ledger(url, schema=schema)
+    say(f"The ledger is now in {place}.")
+    if as_json or context.obj[0]:
+        print_json({"ledger": place})
 
 
 def _project(context: typer.Context, folder: Path) -> "dither.Project":

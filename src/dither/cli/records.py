@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import dither
-from dither.cli.options import HERE, Folder, Intervals, Json, Output
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 
 Number = Annotated[
     int | None, Argument(metavar="[RELEASE]", help="Its number in the ledger; by default the latest.")
@@ -16,12 +17,7 @@ Number = Annotated[
 def label(
     release: Number = None,
     as_json: Json = False,
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output", "-o", metavar="FILE", help="Write .html, .json, or .yaml for the OpenDP registry."
-        ),
-    ] = None,
+    output: LabelOutput = None,
     schema: Annotated[bool, Option("--schema", help="Print the JSON Schema of labels.")] = False,
     project: Folder = HERE,
 ) -> None:
@@ -34,7 +30,6 @@ def label(
 
         print(files("dither.advice").joinpath("label.schema.json").read_text(encoding="utf-8"), end="")
         return
-    from dither.cli.console import say
     from dither.report import label_text
 
     opened = dither.open(project)
@@ -47,19 +42,18 @@ def label(
 
 
 def export(
-    release: Number = None, output: Output = None, intervals: Intervals = False, project: Folder = HERE
+    release: Number = None, output: Output = None, intervals: Intervals = False, as_json: Json = False, project: Folder = HERE
 ) -> None:
     """Write out an earlier release again.
 
     Example: dither export 2 -o answer.parquet
     """
-    from dither.cli import console
+    from dither.cli.delivery import Delivery
     from dither.files import GEOJSON, TABLE_SUFFIXES
     from dither.files.pictures import IMAGE_SUFFIXES
 
     opened = dither.open(project)
     found = opened.recall(release)
-    suffixes = {"trajectory": (*TABLE_SUFFIXES, GEOJSON), "image": IMAGE_SUFFIXES}.get(
-        found.label.kind, TABLE_SUFFIXES
-    )
-    console.deliver(found, console.output_paths(opened, output, found.names, suffixes), intervals)
+    special = {"trajectory": (*TABLE_SUFFIXES, GEOJSON), "image": IMAGE_SUFFIXES}
+    suffixes = special.get(found.label.kind, TABLE_SUFFIXES)
+    Delivery(opened._outputs(output, found.names, suffixes) if output else {}, intervals, as_json).deliver(found)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 from typer.core import TyperGroup
 
-from dither.cli.explaining import Plot, write_plot
-from dither.cli.options import Json
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,14 +36,14 @@ app = Typer(
     """,
 )
 
-Year = Annotated[str | None, Option("--year", metavar="YEAR", help="Such as 2020, or 2017-2021.")]
-Sector = Annotated[str | None, Option("--sector", metavar="NAME", help="Such as government or commercial.")]
-Trust = Annotated[str | None, Option("--trust", metavar="MODEL", help="central, local or shuffle.")]
-Unit = Annotated[str | None, Option("--unit", metavar="SCOPE", help="person, person-period or event.")]
-Search = Annotated[str | None, Option("--search", metavar="TEXT", help="Part of a name or organization.")]
+Year = Annotated[str | None, option("--year", "YEAR", "Such as 2020, or 2017-2021.")]
+Sector = Annotated[str | None, option("--sector", "NAME", "Such as government or commercial.")]
+Trust = Annotated[str | None, option("--trust", "MODEL", "central, local or shuffle.")]
+Unit = Annotated[str | None, option("--unit", "SCOPE", "person, person-period or event.")]
+Search = Annotated[str | None, option("--search", "TEXT", "Part of a name or organization.")]
 Source = Annotated[
     list[Path] | None,
-    Option("--from", metavar="PATH", help="Use the records in this file or folder instead; repeat it."),
+    option("--from", "PATH", "Use the records in this file or folder instead; repeat it."),
 ]
 
 
@@ -61,10 +61,6 @@ def _records(source: list[Path] | None, ids: Sequence[str] = ()) -> list["Record
 
     records = read_records(source or [])
     return [find(records, id) for id in ids] or records
-
-
-def _print_json(records: Sequence["Record"]) -> None:
-    print(json.dumps([record.facts() for record in records], indent=2, ensure_ascii=False))
 
 
 @app.command("list")
@@ -86,7 +82,7 @@ def list_records(
 
     records = select(_records(source), year, sector, trust, unit, search)
     if as_json:
-        _print_json(records)
+        print_json([record.facts() for record in records])
     else:
         print(list_text(records))
 
@@ -100,7 +96,10 @@ def show(id: Annotated[str, Argument(metavar="ID")], source: Source = None, as_j
     from dither.report.registry import record_text
 
     (record,) = _records(source, [id])
-    print(json.dumps(record.facts(), indent=2, ensure_ascii=False) if as_json else record_text(record))
+    if as_json:
+        print_json(record.facts())
+    else:
+        print(record_text(record))
 
 
 @app.command()
@@ -120,18 +119,19 @@ def compare(
         raise InputError("Give two or more ids to compare. `dither registry list` shows them.")
     records = _records(source, ids)
     if output:
+        from dither.cli.delivery import write_plot
         from dither.report.plots import registry_plot
 
         write_plot(registry_plot(records, "name"), output)
     if as_json:
-        _print_json(records)
+        print_json([record.facts() for record in records])
     else:
         print(comparison_text(records))
 
 
 @app.command()
 def plot(
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write .png, .svg or .pdf.")],
+    output: Annotated[Path, output_option("Write .png, .svg or .pdf.")],
     by: Annotated[Grouping, Option("--by", help="What to group by.")] = Grouping.year,
     year: Year = None,
     sector: Sector = None,
@@ -145,6 +145,7 @@ def plot(
     Example: dither registry plot --by sector -o sectors.png
     """
     from dither.advice.registry import select
+    from dither.cli.delivery import write_plot
     from dither.report.plots import registry_plot
 
     write_plot(registry_plot(select(_records(source), year, sector, trust, unit, search), by.value), output)
@@ -154,7 +155,7 @@ def plot(
 def import_records(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="OpenDP YAML files, or folders of them.")],
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Keep them in a .toml file, for --from.")
+        Path | None, output_option("Keep them in a .toml file, for --from.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -163,7 +164,6 @@ def import_records(
     Example: dither registry import deployments/ -o opendp.toml
     """
     from dither.advice.registry import registry_text
-    from dither.cli.console import say
     from dither.files import check_writable, write_text
 
     if output:
@@ -194,7 +194,6 @@ def export(
     from dither.advice.documents import YAML_SUFFIXES
     from dither.advice.loading import files_in
     from dither.advice.opendp import record_yaml
-    from dither.cli.console import say
     from dither.files import write_text
 
     texts = {record.id: record_yaml(record) for record in _records(source, ids or ())}

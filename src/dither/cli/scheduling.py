@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option, confirm
 
 import dither
-from dither.cli.explaining import Plot, write_plot
-from dither.cli.options import HERE, Folder, Json
+from dither.cli.console import print_facts, print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import BudgetError, InputError
 
 _EXIT = {"unapproved": 1, "failed": InputError.exit_status, "refused": BudgetError.exit_status}
@@ -33,7 +33,7 @@ def run(
 
     Example: dither run --dry-run -o horizon.png
     """
-    from dither.cli import console
+    from dither.cli.delivery import write_plot
     from dither.report.schedule import forecast_plot, forecast_text, steps_text
 
     opened = dither.open(project)
@@ -44,23 +44,27 @@ def run(
         return
     if output:
         raise InputError("-o is for the plot of --dry-run. Each release names its own output in dither.toml.")
-    with console.progress_bar() as progress:
-        steps = opened.run(*names or (), retry=retry, notify=console.tell_steward_once(), progress=progress)
-    print(json.dumps(list(map(asdict, steps)), indent=2, default=str) if as_json else steps_text(steps))
+    with progress_bar() as progress:
+        steps = opened.run(*names or (), retry=retry, notify=tell_steward_once(), progress=progress)
+    if as_json:
+        print_json(list(map(asdict, steps)))
+    else:
+        print(steps_text(steps))
     raise Exit(max(_EXIT.get(step.status, 0) for step in steps))
 
 
 def approve(
     name: Annotated[str, Argument(metavar="NAME", help="A release that dither.toml declares.")],
-    reason: Annotated[str, Option("--reason", metavar="TEXT", help="Why; it is kept in the ledger.")] = "",
+    reason: Annotated[str, option("--reason", "TEXT", "Why; it is kept in the ledger.")] = "",
     until: Annotated[
-        str | None, Option("--until", "--expires", metavar="DATE", help="Its last day in force.")
+        str | None, option("--until", "DATE", "Its last day in force.")
     ] = None,
-    by: Annotated[str, Option("--by", metavar="WHO", help="Who signs it off.")] = "",
+    by: Annotated[str, option("--by", "WHO", "Who signs it off.")] = "",
     revoke: Annotated[
         bool, Option("--revoke", help="Withdraw the approval, and free what it reserved.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show the planned label and its total.")] = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Sign off a declared release from its planned label, and reserve its budget.
@@ -68,28 +72,33 @@ def approve(
     Example: dither approve daily_views --until 2027-06-30 --reason "Reviewed for the open data portal"
     """
     from dither.project import scheduling
-    from dither.project.declared import Declared
-    from dither.report import label_text
     from dither.report.ledger import approval_text
-    from dither.report.schedule import outlook
     from dither.report.text import fields
 
     opened, shown = dither.open(project), None
-    if not revoke and (dry_run or (reason and until)):
-        (declared,) = Declared.find(opened, [name])
-        shown = declared.digest
-        schedule = (
-            f"Every {declared.spec.every}: {len(declared.occurrences):,} releases, each like the one above."
-        )
-        print(label_text(declared.typical.label), end="\n\n")
-        print(fields([("Schedule", schedule), *outlook(opened.forecast(name))]), end="\n\n")
-        if not dry_run and sys.stdin.isatty() and sys.stderr.isatty():
+    if not revoke and (dry_run or (reason and until and not as_json)):
+        shown = _show_planned(opened, name, as_json)
+        if not dry_run and someone_is_watching():
             confirm("Approve it?", abort=True, err=True)
-    if not dry_run:
-        scheduling.approve(opened, name, reason, until, by, revoke, shown)
-        (recorded,) = (
-            each
-            for each in opened.ledger()["approvals"]
-            if each["release"].casefold() == name.strip().casefold()
-        )
-        print(fields([("Recorded", approval_text(recorded))]))
+    if dry_run:
+        return
+    scheduling.approve(opened, name, reason, until, by, revoke, shown)
+    approvals = {each["release"].casefold(): each for each in opened.ledger()["approvals"]}
+    print_facts(approvals[name.strip().casefold()], lambda each: fields([("Recorded", approval_text(each))]), as_json)
+
+
+def _show_planned(project: "dither.Project", name: str, as_json: bool) -> str:
+    """Print a declared release's label and total. Returns the digest of what was shown."""
+    from dither.project.declared import Declared
+    from dither.report import label_text
+    from dither.report.schedule import outlook
+    from dither.report.text import fields
+
+    (declared,) = Declared.find(project, [name])
+    digest, label, forecast = declared.digest, declared.typical.label, project.forecast(name)
+    if as_json:
+        print_json({"label": label.to_dict(), "forecast": forecast.to_dict()})
+    else:
+        schedule = f"Every {declared.spec.every}: {len(declared.occurrences):,} releases, each like the one above."
+        print(label_text(label), fields([("Schedule", schedule), *outlook(forecast)]), sep="\n\n", end="\n\n")
+    return digest

@@ -8,13 +8,12 @@ import typer
 from typer import Argument, Option
 
 import dither
-from dither.cli.options import HERE, Delta, DryRun, Epsilon, Folder, Fresh, Intervals, Json, Output, Rho
-from dither.cli.releases import Table
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError, LedgerError
 
 if TYPE_CHECKING:
-    from dither.project import Project
-    from dither.project.streams import Stream
+    from dither.cli.delivery import Delivery
     from dither.release import Release
 
 app = typer.Typer(
@@ -30,7 +29,7 @@ Name = Annotated[str, Argument(metavar="NAME", help="The stream's name.")]
 
 
 def _limit(flag: str, meaning: str) -> Any:
-    return Option(flag, metavar="N", help=meaning)
+    return option(flag, "N", meaning)
 
 
 @app.command("open")
@@ -39,10 +38,10 @@ def open_stream(
     table: Table,
     steps: Annotated[int, _limit("--steps", "How many batches the charge covers.")],
     by: Annotated[
-        list[str] | None, Option("--by", metavar="A,B", help="Key columns, with declared values or not.")
+        list[str] | None, names_option("--by", "Key columns, with declared values or not.")
     ] = None,
     sums: Annotated[
-        list[str] | None, Option("--sum", metavar="A,B", help="Columns to sum, which need declared bounds.")
+        list[str] | None, names_option("--sum", "Columns to sum, which need declared bounds.")
     ] = None,
     max_keys: Annotated[
         int | None, _limit("--max-keys", "Keys that one unit can ever count towards.")
@@ -59,26 +58,21 @@ def open_stream(
     delta: Delta = None,
     fresh: Fresh = False,
     dry_run: DryRun = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Pay once for all of a stream's steps. Its batches will be read as TABLE is.
 
     Example: dither stream open sales orders --by country --steps 365 --max-keys 2 --max-rows 20 --epsilon 1
     """
-    from dither.cli import console
-    from dither.report.text import fields
+    from dither.cli import delivery
 
-    opened, stream = _find(project, name)
-    columns = {title for titles in opened.schema.values() for title in titles}
-
-    def split(given: list[str] | None) -> list[str]:
-        return [part for text in given or () for part in ([text] if text in columns else text.split(","))]
-
+    stream = dither.open(project).stream(name)
     plan = stream.plan(
         table,
         steps=steps,
-        by=split(by),
-        sums=split(sums),
+        by=by or (),
+        sums=sums or (),
         max_keys=max_keys,
         max_rows=max_rows,
         max_batch_rows=max_batch_rows,
@@ -88,12 +82,13 @@ def open_stream(
         delta=delta,
     )
     if dry_run:
-        print(plan.describe(fresh=fresh))
-        return
-    release = plan.release(fresh=fresh, notify=console.tell_steward)
-    console.summarise(release)
-    accuracy = [f"{item.column}: {item.description}" for item in release.label.accuracy]
-    console.say(fields([("Accuracy", accuracy), ("Next", f"dither stream add {stream.name} FILE")]))
+        return delivery.preview(plan, fresh, as_json)
+    with progress_bar():
+        release = plan.release(fresh=fresh, notify=tell_steward)
+    if as_json:
+        print_json({"release": release.label.release, "reused": release.reused, "label": release.label.to_dict()})
+    delivery.summarise(release)
+    say(f"\nNext: dither stream add {stream.name} FILE")
 
 
 @app.command()
@@ -103,30 +98,31 @@ def add(
         Path | None, Argument(metavar="[FILE]", help="The new rows: a file, folder or pattern.")
     ] = None,
     batch: Annotated[
-        str | None, Option("--batch", metavar="NAME", help="Names the batch; by default its path.")
+        str | None, option("--batch", "NAME", "Names the batch; by default its path.")
     ] = None,
     empty: Annotated[bool, Option("--empty", help="Take a step with no new rows.")] = False,
     output: Output = None,
     intervals: Intervals = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Add a batch, and publish the totals so far. The same batch again gives the same answer.
 
     Example: dither stream add sales orders-2025-03-01.csv -o totals.csv
     """
-    from dither.cli import console
-    from dither.files import Files
+    from dither.cli.delivery import Delivery, require_apart
 
     if (file is None) != empty:
         raise InputError("Give the batch's file, or --empty for a step with no new rows, but not both.")
-    opened, stream = _find(project, name)
-    paths = console.output_paths(opened, output, ["totals"])
-    if file and any(map(Files(file.expanduser().absolute()).would_read, paths.values())):
-        raise InputError(f"{output} would be a part of the batch. Write somewhere else.")
-    step = stream.add(file, batch=batch, notify=console.tell_steward)
-    _deliver(step, paths, intervals, f"dither stream export {stream.name} --step {step.number}")
-    again = f" It was added on {step.date[:10]}, and this is the stored answer." * step.reused
-    console.say(f"Step {step.number:,} of {stream.status()['steps']:,} is the batch {step.batch}.{again}")
+    opened = dither.open(project)
+    stream, paths = opened.stream(name), opened._outputs(output, ["totals"]) if output else {}
+    require_apart([output], [file])
+    with progress_bar("Adding the batch"):
+        step = stream.add(file, batch=batch, notify=tell_steward)
+    _deliver(step, Delivery(paths, intervals, as_json), f"dither stream export {stream.name} --step {step.number}")
+    say(f"Step {step.number:,} of {stream.status()['steps']:,} is the batch {step.batch}.")
+    if step.reused:
+        say(f"It was added on {step.date[:10]}, and this is the stored answer.")
 
 
 @app.command()
@@ -136,30 +132,35 @@ def export(
     every: Annotated[bool, Option("--all", help="Every step so far, in one table.")] = False,
     output: Output = None,
     intervals: Intervals = False,
+    as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
     """Write out earlier steps again, for free.
 
     Example: dither stream export sales --all -o history.parquet
     """
-    from dither.cli import console
+
+    from dither.cli.delivery import Delivery
 
     if every and step is not None:
         raise InputError("Give either --step or --all, and not both.")
-    opened, stream = _find(project, name)
-    totals = stream.all_steps() if every else stream.step(step)
-    _deliver(totals, console.output_paths(opened, output, totals.names), intervals, "dither stream export")
+    opened = dither.open(project)
+    totals = opened.stream(name).all_steps() if every else opened.stream(name).step(step)
+    paths = opened._outputs(output, totals.names) if output else {}
+    _deliver(totals, Delivery(paths, intervals, as_json), "dither stream export")
 
 
 @app.command()
-def close(name: Name, project: Folder = HERE) -> None:
+def close(name: Name, as_json: Json = False, project: Folder = HERE) -> None:
     """End a stream for good, and delete what it remembers of units. No budget comes back.
 
     Example: dither stream close sales
     """
-    from dither.cli.console import say
 
-    _find(project, name)[1].close()
+    stream = dither.open(project).stream(name)
+    stream.close()
+    if as_json:
+        print_json(stream.status())
     say(f"The stream {name} takes no more batches. Its steps can still be exported.")
 
 
@@ -175,7 +176,8 @@ def status(
     """
     from dither.project.streams import streams
 
-    chosen = streams(dither.open(project)) if name is None else [_find(project, name)[1]]
+    opened = dither.open(project)
+    chosen = streams(opened) if name is None else [opened.stream(name)]
     found, failed = [], None
     for stream in chosen:
         try:
@@ -185,7 +187,7 @@ def status(
     if failed and not found:
         raise failed
     if as_json:
-        print(json.dumps(found if name is None else found[0], indent=2))
+        print_json(found if name is None else found[0])
     else:
         print(
             "\n\n".join(map(_status_text, found))
@@ -195,19 +197,13 @@ def status(
         raise failed
 
 
-def _find(folder: Path, name: str) -> tuple["Project", "Stream"]:
-    opened = dither.open(folder)
-    return opened, opened.stream(name)
+def _deliver(totals: "Release", delivery: "Delivery", again: str) -> None:
+    from dither.project.streams import Step
 
-
-def _deliver(totals: "Release", paths: dict[str, Path], intervals: bool, again: str) -> None:
-    from dither.cli import console
-
-    console.deliver(totals, paths, intervals, export=again)
+    facts = {"step": totals.number, "batch": totals.batch, "date": totals.date} if isinstance(totals, Step) else {}
+    delivery.deliver(totals, again, **facts)
     if not len(totals._table(None, False)):
-        console.say(
-            "No key has had enough units to be shown yet. Its rows are kept, and will count once it is."
-        )
+        say("No key has had enough units to be shown yet. Its rows are kept, and will count once it is.")
 
 
 def _status_text(status: dict[str, Any]) -> str:

@@ -12,12 +12,12 @@ from dither.cli.kinds import graph as graphs
 from dither.cli.kinds import image as images
 from dither.cli.kinds import table as tables
 from dither.cli.kinds import trajectory as trips
-from dither.cli.options import HERE, Delta, DryRun, During, Epsilon, Folder, Fresh, Json, Output, Rho
-from dither.cli.releases import SaveModel, Table, run_saving
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError
 
 Rows = Annotated[
-    int | None, Option("--rows", metavar="N", help="By default, a noisy count of the real rows, or trips.")
+    int | None, option("--rows", "N", "By default, a noisy count of the real rows, or trips.")
 ]
 _METHODS = (
     "For a table: aim, mst, privbayes, privsyn, copula, projection, mwem or merf. For trajectories: second-order, "
@@ -42,12 +42,13 @@ def synth(
     delta: Delta = None,
     output: Output = None,
     kind: Kind = None,
-    method: Annotated[str, Option("--method", metavar="M", help=_METHODS)] = "auto",
+    method: Annotated[str, option("--method", "M", _METHODS)] = "auto",
     rows: Rows = None,
     save_model: SaveModel = None,
     during: During = None,
     fresh: Fresh = False,
     dry_run: DryRun = False,
+    as_json: Json = False,
     project: Folder = HERE,
     **options: Any,
 ) -> None:
@@ -55,38 +56,42 @@ def synth(
 
     Example: dither synth orders --epsilon 1 -o synthetic.csv
     """
+    from dither.cli.delivery import run_plan
+
     opened = dither.open(project)
     options = given({**options, "method": method, "rows": rows})
     plan = opened.synth(table, kind=kind, epsilon=epsilon, rho=rho, delta=delta, during=during, **options)
     if output is None and not dry_run:
         raise InputError("Say where the rows should go, as in -o synthetic.csv.")
-    run_saving(opened, plan, output, save_model, fresh, dry_run)
+    run_plan(opened, plan, output, model=save_model, fresh=fresh, dry_run=dry_run, as_json=as_json)
 
 
 def sample(
     model: Annotated[Path, Argument(metavar="MODEL", help="A file from `dither synth --save-model`.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write .csv, .parquet or .json.")],
+    output: Output = None,
     rows: Rows = None,
     seed: Annotated[
-        int | None, Option("--seed", metavar="N", help="Draw other rows. This costs no privacy.")
+        int | None, option("--seed", "N", "Draw other rows. This costs no privacy.")
     ] = None,
+    as_json: Json = False,
 ) -> None:
     """Draw more synthetic rows from a saved model, for free.
 
     Example: dither sample model.json --rows 100000 -o more.csv
     """
-    if output.resolve() == model.resolve():
-        raise InputError("The rows would overwrite the model. Write somewhere else.")
-    dither.sample(model, rows=rows, seed=seed).write(output)
+    from dither.cli.delivery import Delivery, require_apart
+
+    require_apart([output], [model])
+    with progress_bar("Drawing rows"):
+        drawn = dither.sample(model, rows=rows, seed=seed)
+    Delivery({drawn.names[0]: output} if output else {}, as_json=as_json).deliver(drawn)
 
 
 @with_options(tables.Evaluate, trips.Columns, graphs.Options, images.Options, before="during")
 def evaluate(
     table: Table,
     synthetic: Annotated[Path, Argument(metavar="SYNTHETIC", help="A file of synthetic rows.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The report.")] = Path(
-        "evaluation.html"
-    ),
+    output: Annotated[Path, output_option("The report.")] = Path("evaluation.html"),
     kind: Kind = None,
     during: During = None,
     as_json: Json = False,
@@ -97,11 +102,15 @@ def evaluate(
 
     Example: dither evaluate orders synthetic.csv --target returned
     """
-    from dither.cli.console import say
 
-    scores = dither.open(project).evaluate(
-        table, synthetic, kind=kind, output=output, during=during, **given(options)
-    )
-    distances = (f"{name}: {value:.3f}" for name, value in scores["distances"].items() if value is not None)
-    print(json.dumps(scores, indent=2) if as_json else "\n".join(distances))
+    from dither.cli.delivery import require_apart
+
+    require_apart([output], [synthetic])
+    opened = dither.open(project)
+    with progress_bar("Comparing"):
+        scores = opened.evaluate(table, synthetic, kind=kind, output=output, during=during, **given(options))
+    if as_json:
+        print_json(scores)
+    else:
+        print("\n".join(f"{name}: {value:.3f}" for name, value in scores["distances"].items() if value is not None))
     say(f"Wrote {output}. {scores['warning']}")

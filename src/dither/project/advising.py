@@ -8,7 +8,7 @@ from dither.advice.registry import shipped
 from dither.advice.reviewing import Review, review_deployment
 from dither.errors import InputError
 from dither.project.project import open
-from dither.project.tables import PathLike
+from dither.project.arguments import PathLike
 from dither.spec import PROJECT_FILE
 
 

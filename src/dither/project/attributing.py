@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dither import release as spine
 from dither.accounting import Amount, Loss
 from dither.attribution import days_read, plan_attribution, plan_match, read_request
 from dither.project.planned import Plan
-from dither.project.tables import During, PathLike
+from dither.project.arguments import During, PathLike
 from dither.query import QueryPlan, plan_query
 from dither.relational import Warehouse
 from dither.spec import Days
@@ -74,9 +75,11 @@ def match(
     during: During = None,
 ) -> Plan:
     """Plan a count of the table's units that are on a list of ids, in the unit column or in another `column`."""
-    spec = project._gate(during).warehouse.spec
-    plan = plan_match(spec, table, ids, column, spec.budget.loss.portion(epsilon, rho, delta))
-    return Plan(plan, spec, partial(project._gate, during))
+
+    def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
+        return plan_match(warehouse.spec, table, ids, column, offered)
+
+    return project._bind(plan, epsilon, rho, delta, during)
 
 
 def on_device(
@@ -92,10 +95,10 @@ def on_device(
     """Plan the noisy sums of what browsers would report for a log of events, given a file of public `settings`."""
     from dither.attribution.browser import plan_browsers, read_settings
 
-    warehouse = project._gate(during).warehouse
-    offered = warehouse.spec.budget.loss.portion(epsilon, rho, delta)
-    plan = plan_browsers(warehouse, events, read_settings(Path(settings).expanduser()), offered)
-    return Plan(plan, warehouse.spec, partial(project._gate, during))
+    def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
+        return plan_browsers(warehouse, events, read_settings(Path(settings).expanduser()), offered)
+
+    return project._bind(plan, epsilon, rho, delta, during)
 
 
 def _as_query(sql: str, warehouse: Warehouse, offered: Loss) -> tuple[QueryPlan, Mapping[str, float]]:

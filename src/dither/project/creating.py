@@ -13,7 +13,8 @@ from dither.ledger import LEDGER_FILE, Ledger
 from dither.project.graphs import Level, describe_graph, graph_origins, introduce_graph
 from dither.project.project import Project
 from dither.project.projectfile import ProjectFile
-from dither.project.tables import PathLike, Source, describe_table, given_engine, given_layout, named_origins
+from dither.project.arguments import PathLike, Source
+from dither.project.tables import describe_table, given_engine, given_layout, named_origins
 from dither.relational import Warehouse
 from dither.release import Notify, log_diagnostic
 from dither.spec import PROJECT_FILE, TableSpec, find_name, new_project_text, parse_project

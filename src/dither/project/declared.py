@@ -12,6 +12,7 @@ from dither.accounting import Amount
 from dither.errors import InputError
 from dither.ledger import Account, Approval, Claim
 from dither.project.planned import Plan
+from dither.release.naming import declarations, digest
 from dither.spec import Days, Occurrence, ReleaseSpec, find_name
 
 if TYPE_CHECKING:
@@ -87,16 +88,10 @@ class Declared:
         Where files are, how they are laid out and which version they have may change from one day to the next.
         """
         plan, project = self.typical._plan, self.typical._spec
-        tables = {
-            table: project.tables[table].model_dump(
-                mode="json", exclude={"path", "layout", "version"}, exclude_defaults=True
-            )
-            for name in plan.reads
-            for table in project.lineage(name)
-        }
+        tables = declarations(project, plan.reads, without={"path", "layout", "version"})
         schedule = self.spec.model_dump(mode="json", include={"every", "start", "end", "window", "each"})
         content = [plan.kind, plan.identity, str(plan.cost.amount), schedule, tables, project.unit.timezone]
-        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        return digest(content)
 
     def obstacle(self, account: Account) -> str | None:
         """Why it may not run. Once it has been approved, it needs approval for good."""

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from dither.accounting import Amount, Loss
 from dither.errors import InputError
 from dither.files import Frame
-from dither.project.tables import Source, describe_table, given_layout, table_origin
+from dither.project.arguments import Source
+from dither.project.tables import describe_table, given_layout, table_origin
 from dither.relational import Warehouse
 from dither.release import Notify, log_diagnostic
 from dither.spec import Link, ProjectSpec, find_name, parse_project, with_table

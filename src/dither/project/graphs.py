@@ -10,7 +10,8 @@ from dither.errors import InputError
 from dither.files import Address, Frame, Origin
 from dither.files.networks import is_network
 from dither.project.projectfile import ProjectFile
-from dither.project.tables import Source, describe_table, table_origin
+from dither.project.arguments import Source
+from dither.project.tables import describe_table, table_origin
 from dither.relational import Warehouse
 from dither.relational.edge_rows import Nodes, graph_reads, survey
 from dither.release import Notify

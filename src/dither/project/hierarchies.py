@@ -1,15 +1,15 @@
 """Planning nested tables that add up."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from dither.accounting import Amount
+from dither import release as spine
+from dither.accounting import Amount, Loss
 from dither.files.foreign import origin_of
-from dither.hierarchy import HierarchyPlan, plan_hierarchy
+from dither.hierarchy import plan_hierarchy
+from dither.project.arguments import During, Names, Source, column_names
 from dither.project.planned import Plan
-from dither.project.tables import During, Source
-from dither.release import Notify, Progress, Release, log_diagnostic
+from dither.relational import Warehouse
 
 if TYPE_CHECKING:
     from dither.project.project import Project
@@ -19,9 +19,9 @@ def hierarchy(
     project: "Project",
     table: str,
     *,
-    levels: str | Sequence[str],
+    levels: Names,
     geography: Source,
-    by: str | Sequence[str] = (),
+    by: Names = (),
     epsilon: Amount | None = None,
     rho: Amount | None = None,
     delta: Amount | None = None,
@@ -35,40 +35,18 @@ def hierarchy(
 
     `microdata` and `measurements` add tables of those names to `counts`, and cost nothing.
     """
-    warehouse = project._gate(during).warehouse
-    plan = plan_hierarchy(
-        warehouse,
-        table,
-        origin_of(geography, "geography"),
-        warehouse.spec.budget.loss.portion(epsilon, rho, delta),
-        levels=_listed(levels),
-        by=_listed(by),
-        shares=_listed(shares),
-        invariant=invariant,
-        extras=["microdata"] * microdata + ["measurements"] * measurements,
-    )
-    return _Hierarchy(plan, warehouse.spec, partial(project._gate, during))
 
-
-def _listed(given: str | Sequence[Any]) -> list[Any]:
-    return list(filter(str.strip, given.split(",")) if isinstance(given, str) else given)
-
-
-class _Hierarchy(Plan):
-    _plan: HierarchyPlan
-
-    @property
-    def names(self) -> list[str]:
-        return [*self._plan.names, *self._plan.extras]
-
-    def release(
-        self,
-        *,
-        fresh: bool = False,
-        seed: int | None = None,
-        notify: Notify = log_diagnostic,
-        progress: Progress | None = None,
-    ) -> Release:
-        return self._plan.with_extras(
-            super().release(fresh=fresh, seed=seed, notify=notify, progress=progress)
+    def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
+        return plan_hierarchy(
+            warehouse,
+            table,
+            origin_of(geography, "geography"),
+            offered,
+            levels=column_names(levels, warehouse.spec),
+            by=column_names(by, warehouse.spec),
+            shares=[*filter(str.strip, shares.split(","))] if isinstance(shares, str) else list(shares),
+            invariant=invariant,
+            extras=[name for name, wanted in (("microdata", microdata), ("measurements", measurements)) if wanted],
         )
+
+    return project._bind(plan, epsilon, rho, delta, during)

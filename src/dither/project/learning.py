@@ -1,14 +1,15 @@
 """Models: fitting and training them, and predicting from a saved one."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from dither.accounting import Amount
+from dither import release as spine
+from dither.accounting import Amount, Loss
 from dither.errors import needing
 from dither.files.foreign import origin_of
 from dither.project.planned import Plan
-from dither.project.tables import During, PathLike, Source, listed
+from dither.project.arguments import During, Names, PathLike, Source, column_names
+from dither.relational import Warehouse
 from dither.release import Answer, Tables
 from dither.release.saved import read_model
 from dither.spec import find_name
@@ -16,15 +17,17 @@ from dither.spec import find_name
 if TYPE_CHECKING:
     from dither.project.project import Project
 
+_PER_UNIT = 8  # rows of a unit in one step of training
+
 
 def fit(
-    self: "Project",
+    project: "Project",
     table: str,
     target: str,
     *,
     model: str = "auto",
-    columns: Sequence[str] = (),
-    drop: Sequence[str] = (),
+    columns: Names = (),
+    drop: Names = (),
     epsilon: Amount | None = None,
     rho: Amount | None = None,
     delta: Amount | None = None,
@@ -33,21 +36,22 @@ def fit(
     """Plan a `linear`, `logistic` or `naive-bayes` model of one column, from the others."""
     from dither.learn.classical.plan import plan_fit
 
-    spec = self._gate(during).warehouse.spec
-    offered = spec.budget.loss.portion(epsilon, rho, delta)
-    plan = plan_fit(spec, table, target, offered, model, listed(columns), listed(drop))
-    return Plan(plan, spec, partial(self._gate, during))
+    def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
+        spec = warehouse.spec
+        return plan_fit(spec, table, target, offered, model, column_names(columns, spec), column_names(drop, spec))
+
+    return project._bind(plan, epsilon, rho, delta, during)
 
 
 def train(
-    self: "Project",
+    project: "Project",
     table: str,
     target: str,
     model: Any,
     *,
     method: str = "sgd",
-    columns: Sequence[str] = (),
-    drop: Sequence[str] = (),
+    columns: Names = (),
+    drop: Names = (),
     loss: Callable[..., Any] | None = None,
     optimizer: Callable[..., Any] | None = None,
     epochs: float = 10,
@@ -67,13 +71,24 @@ def train(
         from dither.learn.request import METHODS, plan_training
         from dither.learn.training import Recipe
 
-    spec = self._gate(during).warehouse.spec
-    method = find_name(method, METHODS, "method of training called")
-    per_unit = per_unit if per_unit is not None else 1 if spec.row_unit else 8
-    recipe = Recipe(method, loss, optimizer, epochs, batch, clip, per_unit, local_steps, local_rate, device)
-    offered = spec.budget.loss.portion(epsilon, rho, delta)
-    plan = plan_training(spec, table, model, target, listed(columns), listed(drop), offered, recipe)
-    return Plan(plan, spec, partial(self._gate, during))
+    def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
+        spec = warehouse.spec
+        recipe = Recipe(
+            method=find_name(method, METHODS, "method of training called"),
+            loss=loss,
+            optimizer=optimizer,
+            epochs=epochs,
+            batch=batch,
+            clip=clip,
+            per_unit=(1 if spec.row_unit else _PER_UNIT) if per_unit is None else per_unit,
+            local_steps=local_steps,
+            local_rate=local_rate,
+            device=device,
+        )
+        used, dropped = column_names(columns, spec), column_names(drop, spec)
+        return plan_training(spec, table, model, target, used, dropped, offered, recipe)
+
+    return project._bind(plan, epsilon, rho, delta, during)
 
 
 def predict(model: PathLike, rows: Source) -> Tables:

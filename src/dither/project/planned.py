@@ -6,7 +6,7 @@ from dataclasses import replace
 from dither import release as spine
 from dither.accounting import Loss
 from dither.errors import BudgetError, InputError
-from dither.report import plan_text
+from dither.report.preview import Planned, already_answered
 from dither.spec import ProjectSpec
 
 
@@ -32,12 +32,13 @@ class Plan:
 
     @property
     def cost(self) -> Loss:
+        """What it would be charged: `currency`, and `amount` and `delta` as fractions."""
         return self._plan.cost
 
     @property
     def names(self) -> list[str]:
         """The tables that the release will have."""
-        return list(self._plan.names)
+        return [*self._plan.names, *self._plan.extras]
 
     @property
     def label(self) -> spine.Label:
@@ -56,22 +57,37 @@ class Plan:
 
         A `seed` is for tests: it is charged as usual, and the label says that the release is not private.
         """
-        return self._gate.release(self._plan, fresh=fresh, seed=seed, notify=notify, progress=progress)
+        release = self._gate.release(self._plan, fresh=fresh, seed=seed, notify=notify, progress=progress)
+        return self._plan.with_extras(release)
 
     def describe(self, *, fresh: bool = False) -> str:
-        gate, refusal = self._gate, None
-        claim = gate.claim(self._plan)
-        if not (fresh or gate.stored(self._plan)) and (paused := gate.paused(self._plan)):
-            return (
-                f"Release {paused.release} has paid for this, and would go on from its checkpoint for free."
-            )
-        try:
-            gate.admit(claim)
-            gate.warehouse.require_engine(self._plan.reads)
-        except (BudgetError, InputError) as error:
-            refusal = str(error)
-        stored, left = None if fresh else gate.stored(self._plan), gate.account().balance(claim).left(claim)
-        return plan_text(gate.preview(self._plan, fresh=fresh), stored, refusal, left)
+        """The planned label, and what releasing would do to the ledger."""
+        return self._preview(fresh).text()
+
+    def _preview(self, fresh: bool) -> Planned:
+        gate, plan, refusal = self._gate, self._plan, None
+        claim, stored = gate.claim(plan), None if fresh else gate.stored(plan)
+        if stored:
+            verdict = already_answered(stored)
+        elif paused := None if fresh else gate.paused(plan):
+            verdict = f"Release {paused.release} has paid for this, and would go on from its checkpoint for free."
+        else:
+            left = gate.account().balance(claim).left(claim)
+            verdict = f"It would cost {plan.cost}, and leave {left.describe(down=True)}."
+            try:
+                gate.admit(claim)
+                gate.warehouse.require_engine(plan.reads)
+            except (BudgetError, InputError) as error:
+                refusal = str(error).replace(" Nothing was spent.", "")
+                verdict = f"It would be refused. {refusal}"
+        return Planned(
+            cost=spine.Guarantee.of(plan.cost),
+            names=self.names,
+            stored=stored.release if stored else None,
+            refusal=refusal,
+            verdict=verdict,
+            label=gate.preview(plan, fresh=fresh),
+        )
 
     def __repr__(self) -> str:
         return self.describe()

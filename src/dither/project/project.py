@@ -1,12 +1,13 @@
 """A project: a folder with `dither.toml` and its ledger."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dither.accounting import Amount, parse_amount
+from dither import release as spine
+from dither.accounting import Amount, Loss, parse_amount
 from dither.errors import InputError
 from dither.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep
 from dither.ledger import LEDGER_FILE, Ledger, Policy, no_policy
@@ -15,12 +16,13 @@ from dither.project.labels import LABEL_FORMS, save_label
 from dither.project.planned import Plan
 from dither.project.profiles import known_profiles
 from dither.project.projectfile import ProjectFile
-from dither.project.tables import During, PathLike, Source, listed
+from dither.project.arguments import During, Names, PathLike, Source, column_names, listed
 from dither.project.verifying import verification
 from dither.query import plan_for_margin, plan_profile, plan_query
 from dither.relational import Warehouse
 from dither.release import Gate, Label, Notify, Progress, Release, completed, log_diagnostic
 from dither.report import ledger_facts
+from dither.report.showing import project_html
 from dither.spec import Days, ProjectSpec, find_name
 
 if TYPE_CHECKING:  # a release has no need of these, so they are imported when they are used
@@ -42,7 +44,10 @@ def open(project: PathLike = ".", *, tables: Mapping[str, Source] | None = None)
 
 
 class Project:
-    """Each call reads `dither.toml` and the ledger again, so edits and other processes are always seen."""
+    """Sensitive tables under one budget. Get one from `dither.init` or `dither.open`.
+
+    Each call reads `dither.toml` and the ledger again, so edits and other processes are always seen.
+    """
 
     def __init__(self, folder: Path, tables: Mapping[str, Source] | None = None) -> None:
         self.folder = folder
@@ -123,13 +128,15 @@ class Project:
         epsilon: Amount | None = None,
         rho: Amount | None = None,
         delta: Amount | None = None,
-        columns: Sequence[str] = (),
+        columns: Names = (),
         during: During = None,
     ) -> Plan:
         """Plan to buy a table's rough size, keys and ranges, which later queries then reuse for free."""
-        spec = self._gate(during).warehouse.spec
-        plan = plan_profile(spec, table, listed(columns), spec.budget.loss.portion(epsilon, rho, delta))
-        return Plan(plan, spec, partial(self._gate, during))
+
+        def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
+            return plan_profile(warehouse.spec, table, column_names(columns, warehouse.spec), offered)
+
+        return self._bind(plan, epsilon, rho, delta, during)
 
     add = editing.add
     raise_budget = editing.raise_budget
@@ -182,14 +189,39 @@ class Project:
 
     def write_label(self, path: PathLike, release: int | None = None) -> None:
         """Write a label as a self-contained .html page, as .json, or as .yaml for the OpenDP registry."""
-        target = self.check_output(path, LABEL_FORMS)
+        target = self._output(path, LABEL_FORMS)
         save_label(self.label(release), target)
 
     def recall(self, release: int | None = None) -> Release:
         """An earlier release (by default the latest), for free."""
         return self._gate().recall(release)
 
-    def check_output(self, path: PathLike, suffixes: Collection[str]) -> Path:
+    @property
+    def schema(self) -> dict[str, dict[str, str]]:
+        """Each table's columns and their types."""
+        tables = self._gate().warehouse.spec.tables
+        return {name: {title: c.type for title, c in table.columns.items()} for name, table in tables.items()}
+
+    def __repr__(self) -> str:
+        return f"<Project {self.folder}: {self._gate().account().left.describe(down=True)} left>"
+
+    def _repr_html_(self) -> str:
+        return project_html(self.schema, self.ledger())
+
+    def _bind(
+        self,
+        make: Callable[[Warehouse, Loss], spine.Plan],
+        epsilon: Amount | None,
+        rho: Amount | None,
+        delta: Amount | None,
+        during: During,
+    ) -> Plan:
+        """Make a plan from the tables of those days and the part of the budget that is offered."""
+        warehouse = self._gate(during).warehouse
+        plan = make(warehouse, warehouse.spec.budget.loss.portion(epsilon, rho, delta))
+        return Plan(plan, warehouse.spec, partial(self._gate, during))
+
+    def _output(self, path: PathLike, suffixes: Collection[str]) -> Path:
         """Refuse a path that cannot be written, or that is one of the project's own files."""
         target, warehouse = Path(path).expanduser(), self._gate().warehouse
         check_writable(target, suffixes)
@@ -201,15 +233,6 @@ class Project:
             raise InputError(f"{target} is among the project's own files. Write somewhere else.")
         return target
 
-    @property
-    def schema(self) -> dict[str, dict[str, str]]:
-        """Each table's columns and their types."""
-        tables = self._gate().warehouse.spec.tables
-        return {name: {title: c.type for title, c in table.columns.items()} for name, table in tables.items()}
-
-    def __repr__(self) -> str:
-        return f"<Project {self.folder}: {self._gate().account().left.describe(down=True)} left>"
-
     def _outputs(
         self, output: Path, names: Sequence[str], suffixes: Collection[str] = TABLE_SUFFIXES
     ) -> dict[str, Path]:
@@ -217,7 +240,7 @@ class Project:
         paths = {
             name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names
         }
-        return {name: self.check_output(path, suffixes) for name, path in paths.items()}
+        return {name: self._output(path, suffixes) for name, path in paths.items()}
 
     def _gate(self, during: During = None, each: bool = False) -> Gate:
         spec, days = self._file.spec(), None if during is None else Days.parse(during)

@@ -10,6 +10,7 @@ from dither.accounting import Loss
 from dither.errors import InputError
 from dither.files import take_turn, write_text, writing_in
 from dither.ledger import Ledger
+from dither.release.store import AnswerStore
 from dither.spec import PROJECT_FILE, ProjectSpec, parse_project, with_budget
 
 STATE_FOLDER = ".dither"
@@ -28,6 +29,11 @@ class ProjectFile:
     @property
     def work(self) -> Path:
         return self.state / "work"
+
+    @property
+    def answers(self) -> AnswerStore:
+        """Where the ledger is now."""
+        return AnswerStore(self.state / "answers", self.ledger.store)
 
     @property
     def _raising(self) -> Path:

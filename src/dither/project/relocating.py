@@ -24,9 +24,9 @@ def move_ledger(project: "Project", url: str | None, *, schema: str | None = Non
         raise InputError(f"Cannot move the ledger: {'; '.join(problems(error))}.") from None
     with project._file.editing():
         document: Any = tomlkit.parse(project._file.text())
-        before = AnswerStore(project._file.state / "answers", ledger.store)
+        before = project._file.answers
         ledger.move(to)
-        after = AnswerStore(before.folder, ledger.store)
+        after = project._file.answers
         for release in ledger.account().labels:
             if to.url:
                 after.share(release)

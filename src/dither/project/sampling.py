@@ -3,7 +3,7 @@
 from dither.errors import InputError
 from dither.graph import SavedGraph
 from dither.learn.images import SavedImages
-from dither.project.tables import PathLike
+from dither.project.arguments import PathLike
 from dither.release import Answer, Tables
 from dither.release.result import Sampled
 from dither.release.saved import read_model

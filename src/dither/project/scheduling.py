@@ -36,9 +36,7 @@ def _standing(declared: Declared, occurrence: Occurrence, account: Account, retr
     charge, ready = account.occurrences.get(occurrence.key), declared.spec.ready
     if charge and charge.release in account.labels and _receipt(declared, occurrence).exists():
         return replace(step, status="done", number=charge.release)
-    if charge and AnswerStore(declared.project._file.state / "answers", declared.project._ledger.store).label(
-        charge.release
-    ):
+    if charge and declared.project._file.answers.label(charge.release):
         step = replace(step, number=charge.release)  # it has only to be written
     elif charge and charge.release in account.labels and declared.output(occurrence).exists():
         return replace(step, status="done", number=charge.release)

@@ -1,7 +1,6 @@
 """A project's streams: open one, add batches to it, and read its steps back."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -12,9 +11,10 @@ from dither.files import Files, Table, take_turn, writing_in
 from dither.files.foreign import origin_of
 from dither.ledger import Account, Charge
 from dither.project.planned import Plan
-from dither.project.tables import Source
+from dither.project.arguments import Names, Source, column_names
 from dither.release import Answer, Label, Notify, Progress, Release, log_diagnostic
 from dither.release.continual import Batch, Record, Reservation
+from dither.report.preview import Planned
 from dither.spec import ProjectSpec
 from dither.stream import Design, StreamPlan, design_stream, plan_stream, stream_name
 
@@ -33,8 +33,9 @@ class Step(Release):
     batch: str
     date: str
 
-    def __repr__(self) -> str:
-        return f"<Step {self.number} ({self.batch}): {len(self._table(None, False)):,} rows>"
+    @property
+    def _heading(self) -> str:
+        return f"Step {self.number} ({self.batch}) of release {self.label.release}"
 
 
 class Stream:
@@ -52,8 +53,8 @@ class Stream:
         table: str,
         *,
         steps: int,
-        by: Sequence[str] = (),
-        sums: Sequence[str] = (),
+        by: Names = (),
+        sums: Names = (),
         max_keys: int | None = None,
         max_rows: int | None = None,
         max_batch_rows: int | None = None,
@@ -71,8 +72,8 @@ class Stream:
             table,
             spec.budget.loss.portion(epsilon, rho, delta),
             steps=steps,
-            by=[by] if isinstance(by, str) else by,
-            sums=[sums] if isinstance(sums, str) else sums,
+            by=column_names(by, spec),
+            sums=column_names(sums, spec),
             max_keys=max_keys,
             max_rows=max_rows,
             max_batch_rows=max_batch_rows,
@@ -226,8 +227,8 @@ class _Opening(Plan):
                 return gate.recall(earlier.release)
             return super().release(fresh=True, seed=seed, notify=notify, progress=progress)
 
-    def describe(self, *, fresh: bool = False) -> str:
-        return super().describe(fresh=fresh or not self._earlier(seeded=False))
+    def _preview(self, fresh: bool) -> Planned:
+        return super()._preview(fresh or not self._earlier(seeded=False))
 
     def _earlier(self, seeded: bool) -> Charge | None:
         """The charge that opened this very stream. The share of delta that it took by default may have changed."""

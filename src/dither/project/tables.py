@@ -1,8 +1,6 @@
 """Describing a file, folder or frame as a table of a project."""
 
-import os
 from collections.abc import Collection, Iterable, Mapping
-from datetime import date
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,18 +8,12 @@ from pydantic import ValidationError
 from dither.errors import InputError
 from dither.files import Address, Files, Frame, Origin, propose_schema, scratch_folder
 from dither.files.foreign import origin_of
+from dither.project.arguments import Source
 from dither.project.projectfile import ProjectFile
 from dither.relational.engines import fetched, needs_spark
 from dither.release import Notify
 from dither.spec import TEMPORAL, EngineSpec, Layout, Link, TableSpec, find_name, folded
 from dither.spec.toml import problems
-
-PathLike = str | os.PathLike[str]
-Source = Any
-"""The path of a file or folder, a pattern of paths, a pandas, Polars or Arrow table, or what Spark reads."""
-
-During = str | date | None
-"""A day, week, month or year, or a range of them: `2026-03-14`, `2026-W11`, `2026-01..2026-03`."""
 
 _SAMPLE = 100_000  # rows of a table on Spark, for the checks that go with proposing its schema
 
@@ -114,8 +106,3 @@ def describe_table(
         layout=proposal.layout,
         columns=proposal.columns,
     )
-
-
-def listed(given: Any) -> list[Any]:
-    """One name or amount by itself is a list of one, and not of its letters."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

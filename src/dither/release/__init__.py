@@ -6,6 +6,7 @@ from dither.release.labelling import completed
 from dither.release.plan import Outcome, Plan, Progress
 from dither.release.result import Answer, Release, Tables
 from dither.release.schedule import Purse, Schedule
+from dither.release.shown import Shown
 from dither.release.steward import Notify, log_diagnostic
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Release",
     "Risk",
     "Schedule",
+    "Shown",
     "Tables",
     "completed",
     "log_diagnostic",

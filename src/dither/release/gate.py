@@ -24,9 +24,11 @@ from dither.relational import Warehouse
 from dither.relational.ownership import require_graph_plan
 from dither.relational.warehouse import Checked
 from dither.release.agreement import require_agreement
-from dither.release.label import Label
+from dither.release.label import Label, read_label
 from dither.release.labelling import planned_label, released_label, up_to_date
-from dither.release.periods import MAX_RUNS, run_each
+from dither.release.measuring import measure, uninterrupted
+from dither.release.naming import declarations, digest
+from dither.release.periods import MAX_RUNS
 from dither.release.plan import Outcome, Plan, Progress
 from dither.release.result import Release
 from dither.release.resuming import Checkpoints, ResumingMeter, holding, read_checkpoint
@@ -38,68 +40,12 @@ _RESERVE = 2_000_000  # bytes of disk that are held for the answer while it is m
 _log = logging.getLogger("dither")
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block ends."""
-    if threading.current_thread() is not threading.main_thread() or not callable(
-        signal.getsignal(signal.SIGINT)
-    ):
-        yield
-        return
-    held: list[int] = []
-    usual = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-        if held:
-            signal.raise_signal(signal.SIGINT)
-
-
 def _require_accepted(label: Label) -> None:
     if label.status == "withheld":
         raise WithheldError(
             f"Release {label.release} is withheld, and its charge stays. {' '.join(label.notes)} "
             "Another try is a new charge: spend more on it, leave columns out, or relax the limit."
         )
-
-
-def _measure(
-    plan: Plan,
-    checked: Checked,
-    charge: Charge,
-    period: Period | None,
-    source: Source,
-    progress: Progress,
-    checkpoint: Path | None,
-) -> tuple[Outcome, Meter]:
-    meters = []
-
-    def run(days: Days | None, progress: Progress) -> Outcome:
-        if days:
-            checked.narrow(days)
-        meters.append(
-            ResumingMeter(charge.cost, source, checkpoint) if checkpoint else Meter(charge.cost, source)
-        )
-        return plan.run(checked.data, meters[-1], progress)
-
-    try:
-        with np.errstate(all="ignore"):  # a warning that one unit's values set off would reveal the unit
-            if charge.claim.each and charge.claim.days and period:
-                return run_each(charge.claim.days.split(period), run, progress), meters[-1]
-            return run(None, progress), meters[-1]
-    except (duckdb.Error, MemoryError, OSError) as error:
-        # The engine's own message can quote a private value.
-        raise ReleaseError(
-            f"Release {charge.release} failed while measuring ({type(error).__name__}), and its charge "
-            "stays. Free some disk space, or allow more memory with DITHER_MEMORY=8GB."
-        ) from None
-    except BaseException:
-        again = " The same request goes on from its checkpoint, at no further cost." * bool(
-            checkpoint and checkpoint.exists()
-        )
-        _log.warning("Release %d was stopped, and its charge stays.%s", charge.release, again)
-        raise
 
 
 @dataclass(frozen=True)
@@ -206,7 +152,7 @@ class Gate:
             known = 0 < release <= len(account.charges)
             problem = "was charged but did not finish, so it has no label" if known else "does not exist"
             raise InputError(f"Release {release} {problem}. `dither ledger` lists the releases.")
-        return up_to_date(Label.read(account.labels[release]), account)
+        return up_to_date(read_label(account.labels[release]), account)
 
     def recall(self, release: int | None = None) -> Release:
         label = self.label(release)
@@ -264,31 +210,23 @@ class Gate:
             with ExitStack() as lent, self.warehouse.check(plan.reads) as checked:
                 if not self.analyst:
                     tell_steward(plan, checked, notify)
-                entry = (
-                    claim,
-                    spec.relation,
-                    plan.kind,
-                    plan.request,
-                    fingerprint,
-                    seed is not None,
-                    self.policy,
-                )
-                account = self.account() if paused else self.ledger.charge(*entry)
+                if paused:
+                    account = self.account()
+                else:
+                    seeded = seed is not None
+                    account = self.ledger.charge(claim, spec.relation, plan.kind, plan.request, fingerprint, seeded, self.policy)
                 charge = paused or account.charges[-1]
-                checkpoint = (
-                    self._checkpoints.file(charge)
-                    if plan.resumes and fingerprint and not claim.each
-                    else None
-                )
+                resumes = plan.resumes and fingerprint and not claim.each
+                checkpoint = self._checkpoints.file(charge) if resumes else None
                 if checkpoint and not paused:
                     storing.enter_context(holding(checkpoint))
                     checkpoint.unlink(missing_ok=True)
                 lent.enter_context(self.measuring(charge))
                 source = Source() if seed is None else SeededSource(seed)
-                outcome, meter = _measure(
+                outcome, meter = measure(
                     plan, checked, charge, spec.unit.period, source, progress, checkpoint
                 )
-                storing.enter_context(_uninterrupted())
+                storing.enter_context(uninterrupted())
             with suppress(OSError):
                 (scratch / "reserve").unlink()
             with suppress(LedgerError):  # a paid answer is not lost for want of the latest total
@@ -317,12 +255,6 @@ class Gate:
         """
         if not plan.reusable or self.warehouse.in_memory(plan.reads):
             return None
-        spec = self.warehouse.spec
-        tables = {
-            table: spec.tables[table].model_dump(mode="json", exclude={"path"}, exclude_defaults=True)
-            for name in plan.reads
-            for table in spec.lineage(name)
-        }
-        days = self.warehouse.days
-        content = [plan.kind, plan.identity, tables, days and str(days), self.each, spec.unit.timezone]
-        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        spec, days = self.warehouse.spec, self.warehouse.days
+        tables = declarations(spec, plan.reads, without={"path"})
+        return digest([plan.kind, plan.identity, tables, days and str(days), self.each, spec.unit.timezone])

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dither.accounting import DEFAULT_DELTA, Attack, Currency, Loss, epsilon_for_rho, exact, percent, show
 from dither.errors import InputError
+from dither.release.shown import Shown
 
 FORMAT = 1
 
@@ -196,7 +197,7 @@ class Collected(Facts):
     rejected: dict[str, int] = Field(description="The lines that were left out, by reason.")
 
 
-class Label(Facts):
+class Label(Shown, Facts):
     """What one release promised, and what all releases from its data have cost together."""
 
     format: Literal[1] = 1
@@ -232,10 +233,8 @@ class Label(Facts):
     not_protected: list[str]
     collection: Collected | None = Field(default=None, description="Null unless clients add their own noise.")
 
-    @classmethod
-    def read(cls, stored: dict[str, Any]) -> "Label":
-        if stored["format"] > FORMAT:
-            raise InputError(
-                f"This label has format {stored['format']}, newer than {FORMAT}. Upgrade Dither."
-            )
-        return cls.model_validate(stored)
+
+def read_label(stored: dict[str, Any]) -> Label:
+    if stored["format"] > FORMAT:
+        raise InputError(f"This label has format {stored['format']}, newer than {FORMAT}. Upgrade Dither.")
+    return Label.model_validate(stored)

@@ -38,6 +38,7 @@ class Plan(ABC):
     cost: Loss  # what the user offered, less any delta that the plan does not need
     reads: Reads
     names: Sequence[str]  # of the tables it will release
+    extras: Sequence[str] = ()  # of further tables, which `with_extras` makes from those for free
     suffixes: Sequence[str] = TABLE_SUFFIXES  # of the files that can hold them
     accuracy: Sequence[Accuracy] = ()  # as expected
     mechanisms: Sequence[str] = ()  # as expected
@@ -60,3 +61,7 @@ class Plan(ABC):
     def reuse(self, stored: Release) -> Release:
         """A stored answer to the same request, in the form that this plan's output options ask for."""
         return stored
+
+    def with_extras(self, release: Release) -> Release:
+        """A new or stored release, with the tables that `extras` names. They are never stored."""
+        return release

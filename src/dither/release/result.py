@@ -9,13 +9,14 @@ from typing import Any
 
 import duckdb
 
-from dither.errors import InputError, suggest
+from dither.errors import InputError, needing, suggest
 from dither.files import Table, check_writable, write_table, write_text
 from dither.files.geojson import GEOJSON, write_geojson
 from dither.files.networks import network
 from dither.files.pictures import IMAGE_SUFFIXES, as_arrays, write_pictures
 from dither.files.weights import state_dict
 from dither.release.label import Label
+from dither.release.shown import Shown
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Answer:
 
 
 @dataclass(frozen=True, repr=False)
-class Tables:
+class Tables(Shown):
     """One or several tables of results. With several, methods take a `name`."""
 
     _answers: Mapping[str, Answer]
@@ -47,14 +48,14 @@ class Tables:
         return self._answers[name].table(intervals)
 
     def to_dicts(self, name: str | None = None, *, intervals: bool = False) -> list[dict[str, Any]]:
+        """A dictionary for each row."""
         table = self._table(name, intervals)
         return [dict(zip(table.names, row, strict=True)) for row in table.rows()]
 
     def to_pandas(self, name: str | None = None, *, intervals: bool = False) -> Any:
-        try:
+        """A data frame. `intervals` adds NAME_low and NAME_high, a 95% interval, after each estimate."""
+        with needing("pandas", "to_pandas"):
             import pandas  # noqa: F401
-        except ImportError:
-            raise InputError("to_pandas needs pandas: pip install pandas. Or use to_dicts.") from None
         with duckdb.connect() as connection, self._table(name, intervals).as_sql(connection) as rows:
             return connection.execute(f"FROM {rows}").df()
 
@@ -79,7 +80,7 @@ class Tables:
 
     def write(self, path: str | PathLike[str], name: str | None = None, *, intervals: bool = False) -> None:
         """Write a .csv, .parquet or .json file; trips as .geojson; images as .npz or a new folder."""
-        table, target = self._table(name, intervals), Path(path)
+        table, target = self._table(name, intervals), Path(path).expanduser()
         if target.suffix.lower() in IMAGE_SUFFIXES and (saved := self._saved()).get("kind") == "image":
             return write_pictures(table, target, saved["shape"])
         if target.suffix.lower() != GEOJSON:
@@ -114,14 +115,12 @@ class Release(Tables):
         """Write the fitted model as .json. It is as private as the rows, and gives more of them for free."""
         if self._model is None:
             raise InputError(f"Release {self.label.release} is a {self.label.kind}, which has no model.")
-        check_writable(Path(path), (".json",))
-        write_text(Path(path), self._model)
+        check_writable(target := Path(path).expanduser(), (".json",))
+        write_text(target, self._model)
 
     def _saved(self) -> Mapping[str, Any]:
         return json.loads(self._model) if self._model else {}
 
-    def __repr__(self) -> str:
-        shapes = ", ".join(
-            f"{name}: {len(answer.with_intervals):,} rows" for name, answer in self._answers.items()
-        )
-        return f"<Release {self.label.release} ({self.label.guarantee.loss}) {shapes}>"
+    @property
+    def _heading(self) -> str:
+        return f"Release {self.label.release}"

@@ -1,7 +1,7 @@
 """Labels, plans and the ledger as text, JSON data and HTML."""
 
 from dither.report.html import evaluation_html, label_html
-from dither.report.label import label_text, plan_text
+from dither.report.label import label_text
 from dither.report.ledger import ledger_facts, ledger_text
 from dither.report.text import printable, table_text
 
@@ -11,7 +11,6 @@ __all__ = [
     "label_text",
     "ledger_facts",
     "ledger_text",
-    "plan_text",
     "printable",
     "table_text",
 ]

@@ -2,6 +2,9 @@
 
 from collections import Counter
 
+from collections.abc import Callable
+from typing import Any
+
 from dither.accounting import percent, show
 from dither.advice.explaining import Explanation, Method
 from dither.advice.reviewing import Review
@@ -146,3 +149,6 @@ def tradeoff_text(view: TradeOff) -> str:
     return f"{table}\n\n" + fields(
         [("Based on", f"{view.source}. Nothing was spent."), ("Notes", legend + view.notes)]
     )
+
+
+TEXTS: dict[type, Callable[[Any], str]] = {Explanation: explanation_text, Review: review_text, TradeOff: tradeoff_text}

@@ -1,9 +1,8 @@
 """A label as text, and the wording that it shares with the page."""
 
-from dither.accounting import Loss, show
-from dither.ledger import Charge
+from dither.accounting import show
 from dither.release import Guarantee, Label
-from dither.report.text import fields, one_line, printable
+from dither.report.text import fields, one_line
 
 NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
 
@@ -149,16 +148,3 @@ def placing(label: Label) -> str:
     from dither.advice import registry  # a release that only prints its answer has no need of it
 
     return registry.placing(label)
-
-
-def plan_text(label: Label, stored: Charge | None, refusal: str | None, left: Loss) -> str:
-    """A planned label, and what running the plan would do to the ledger."""
-    if stored:
-        verdict = (
-            f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
-        )
-    elif refusal:
-        verdict = f"It would be refused. {printable(refusal).replace(' Nothing was spent.', '')}"
-    else:
-        verdict = f"It would cost {label.guarantee.loss}, and leave {left.describe(down=True)}."
-    return f"{label_text(label)}\n\n{verdict} Nothing has been spent on this preview."

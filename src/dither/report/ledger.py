@@ -201,30 +201,22 @@ def ledger_text(facts: dict[str, Any]) -> str:
             ),
         ]
     )
-    rows = []
-    for release in facts["releases"]:
-        cost = Guarantee(**release["cost"]).loss
-        flags = "(unfinished) " * (not release["finished"]) + "(seeded, not private) " * (
-            not release["private"]
-        )
-        flags += f"[{release['declared'] or release['covers']}] " * bool(
-            release["declared"] or release["covers"]
-        )
-        flags += f"({release['analyst']}) " * bool(release["analyst"])
-        request = flags + textwrap.shorten(one_line(release["request"]), 60, placeholder=" ...")
-        rows.append(
-            [
-                str(release["release"]),
-                release["date"][:10],
-                show(cost.amount),
-                show(cost.delta, digits=3),
-                request,
-            ]
-        )
     header = ["release", "date", left.currency, "delta", "request"]
-    return (
-        f"{summary}\n\n{grid(header, rows, [True, False, True, True, False]) if rows else 'No releases yet.'}"
-    )
+    rows = list(map(_release_row, facts["releases"]))
+    return f"{summary}\n\n{grid(header, rows, [True, False, True, True, False]) if rows else 'No releases yet.'}"
+
+
+def _release_row(release: dict[str, Any]) -> list[str]:
+    cost, period = Guarantee(**release["cost"]).loss, release["declared"] or release["covers"]
+    flags = [
+        ("(unfinished)", not release["finished"]),
+        ("(seeded, not private)", not release["private"]),
+        (f"[{period}]", period),
+        (f"({release['analyst']})", release["analyst"]),
+    ]
+    request = textwrap.shorten(one_line(release["request"]), 60, placeholder=" ...")
+    described = " ".join([*(flag for flag, holds in flags if holds), request])
+    return [str(release["release"]), release["date"][:10], show(cost.amount), show(cost.delta, digits=3), described]
 
 
 def verification_text(found: dict[str, Any]) -> str:

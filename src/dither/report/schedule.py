@@ -1,8 +1,8 @@
 """Declared releases as text, and their loss over the horizon as a plot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -108,3 +108,6 @@ def forecast_plot(forecast: Forecast) -> "Figure":
             if limit or forecast.ends:
                 axes.legend(loc="lower right")
     return figure
+
+
+TEXTS: dict[type, Callable[[Any], str]] = {Forecast: forecast_text}

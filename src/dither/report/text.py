@@ -52,14 +52,24 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[b
     return "\n".join("  ".join(map(padded, row, widths, right)).rstrip() for row in cells)
 
 
-def table_text(table: Table) -> str:
-    """Numbers in a column share their decimal places: about four significant digits of a typical one."""
+def table_cells(table: Table, longest: int | None = None) -> list[tuple[str, ...]]:
+    """The rows as text, with cells cut to `longest` characters."""
     columns = []
     for kind, column in zip(table.types, table.columns, strict=True):
         values: list[Any] = column.tolist()
-        form = "{}"
-        if kind == "number" and (sizes := sorted(abs(value) for value in values if value)):
-            whole = all(size % 1 == 0 for size in sizes)
-            form = f"{{:.{0 if whole else min(12, max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))))}f}}"
-        columns.append(["" if value is None else form.format(value) for value in values])
-    return grid(table.names, list(zip(*columns, strict=True)), [kind in NUMERIC for kind in table.types])
+        form = f".{_places(values)}f" if kind == "number" else ""
+        cells = ["" if value is None else format(value, form) for value in values]
+        columns.append([f"{cell[: longest - 3]}..." if longest and len(cell) > longest else cell for cell in cells])
+    return list(zip(*columns, strict=True))
+
+
+def _places(numbers: Sequence[float | None]) -> int:
+    """Numbers in a column share their decimal places: about four significant digits of a typical one."""
+    sizes = sorted(abs(number) for number in numbers if number and math.isfinite(number))
+    if all(size % 1 == 0 for size in sizes):
+        return 0
+    return min(12, max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))))
+
+
+def table_text(table: Table, longest: int | None = None) -> str:
+    return grid(table.names, table_cells(table, longest), [kind in NUMERIC for kind in table.types])

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +13,8 @@ from dither.cli.collecting.options import (
     State,
     file_option,
 )
-from dither.cli.options import Json
-from dither.cli.setup import Delimiter, Encoding, Sheet, Skip
+from dither.cli.console import print_facts, print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError
 
 
@@ -25,10 +26,10 @@ def encode(
         Path | None, file_option("A table of many clients' values, in place of VALUE.", "--file")
     ] = None,
     column: Annotated[
-        str | None, Option("--column", metavar="COLUMN", help="Which holds the values.")
+        str | None, option("--column", "COLUMN", "Which holds the values.")
     ] = None,
     unit: Annotated[
-        str | None, Option("--unit", metavar="COLUMN", help="Which says whose each row is.")
+        str | None, option("--unit", "COLUMN", "Which says whose each row is.")
     ] = None,
     row_unit: Annotated[bool, Option("--row-unit", help="Each row is a different client.")] = False,
     outputs: Annotated[
@@ -59,7 +60,8 @@ def encode(
     from dither.project.tables import given_layout
 
     layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip)
-    encode_file(collection, state, file, column, unit, layout, outputs or [])
+    with progress_bar("Encoding") if outputs else nullcontext():  # printed reports would run through it
+        encode_file(collection, state, file, column, unit, layout, outputs or [])
 
 
 def status(collection: Spec, state: State, as_json: Json = False) -> None:
@@ -79,4 +81,4 @@ def status(collection: Spec, state: State, as_json: Json = False) -> None:
         print(f"There is no {state}, so this is a client that has not begun.", file=sys.stderr)
     if found["remember"]:
         text += f" Remembers {found['remembered']:,} of at most {found['remember']:,} answers."
-    print(json.dumps(found, indent=2) if as_json else text)
+    print_facts(found, lambda _: text, as_json)

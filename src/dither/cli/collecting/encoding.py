@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dither.cli.console import say, tell_steward
 from dither.client import Collection, wire
 from dither.client.sending import Sent, send
 from dither.client.state import files_of
@@ -33,7 +34,6 @@ def encode_file(
     layout: Layout,
     outputs: Sequence[Path],
 ) -> None:
-    from dither.cli.console import say, tell_steward
     from dither.client.methods.listed import Listed
     from dither.collect.columns import read_columns
 

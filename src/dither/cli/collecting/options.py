@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from dither.cli.options import option
 from dither.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ class Side(StrEnum):
 
 
 def count_option(flag: str, meaning: str) -> Any:
-    return Option(flag, metavar="N", help=meaning)
+    return option(flag, "N", meaning)
 
 
 def file_option(meaning: str, *flags: str) -> Any:

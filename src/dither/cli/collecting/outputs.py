@@ -8,23 +8,19 @@ from pathlib import Path
 
 from dither.accounting import show
 from dither.advice.opendp import label_yaml
-from dither.cli.console import say
+from dither.cli.console import print_json, say
+from dither.cli.delivery import require_apart, write_plot
 from dither.collect import Estimates
 from dither.collect.intake import Intake, files_in, rejections
 from dither.collect.simulating import Simulation
 from dither.errors import InputError
 from dither.files import Table, check_writable, print_csv, write_table, write_text
+from dither.project.labels import save_label
 from dither.release import Label
 from dither.report import label_html, table_text
 from dither.report.label import collected
 from dither.report.text import fields
 
-LABEL_FORMS: dict[str, Callable[[Label], str]] = {
-    ".html": label_html,
-    ".json": Label.to_json,
-    ".yaml": label_yaml,
-    ".yml": label_yaml,
-}
 _NOT_PRIVATE = (
     "NOT PRIVATE: a simulation takes its values from the data, shows true figures and is charged to no budget. "
     "Use it to choose settings, and do not publish it."
@@ -36,8 +32,7 @@ def writable(path: Path | None, suffixes: Collection[str], kept: Sequence[Path])
         return None
     target = path.expanduser()
     check_writable(target, suffixes)
-    if any(target.resolve() == own.expanduser().resolve() for own in kept):
-        raise InputError(f"{target} is already one of this command's files. Write somewhere else.")
+    require_apart([target], kept)
     return target
 
 
@@ -54,11 +49,11 @@ def batch_paths(
 def report(taken: Intake, output: Path, as_json: bool) -> None:
     say(f"Wrote {output}, from {taken.accepted:,} reports. {rejections(taken.rejected)}")
     if as_json:
-        print(json.dumps({"accepted": taken.accepted, "rejected": taken.rejected}, indent=2))
+        print_json({"accepted": taken.accepted, "rejected": taken.rejected})
 
 
 def write_label(label: Label, path: Path) -> None:
-    write_text(path, LABEL_FORMS[path.suffix.lower()](label).rstrip() + "\n")
+    save_label(label, path)
     say(f"Wrote {path}.")
 
 
@@ -68,7 +63,7 @@ def _show(table: Table, path: Path | None, facts: dict[str, object] | None) -> N
         say(f"Wrote {len(table):,} rows to {path}.")
     if facts is not None:
         rows = [dict(zip(table.names, row, strict=True)) for row in table.rows()]
-        print(json.dumps(facts | {"estimates": rows}, indent=2, default=str))
+        print_json(facts | {"estimates": rows})
     elif not path and sys.stdout.isatty():
         print(table_text(table))
     elif not path:
@@ -95,11 +90,9 @@ def deliver_simulation(
     facts |= {"margin": label.accuracy[0].margin, "covered": result.covered}
     _show(table if intervals else table.select(["value", "estimate"]), path, dict(facts) if as_json else None)
     if plot:
-        from dither.report.figures import save
         from dither.report.simulation import simulation_plot
 
-        save(simulation_plot(result, in_order), plot)
-        say(f"Wrote {plot}.")
+        write_plot(simulation_plot(result, in_order), plot)
     outcome = "Nothing stood out from the noise. Try more clients or a larger epsilon."
     if result.error is not None:
         outcome = (

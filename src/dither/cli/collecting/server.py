@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 from dither.cli.collecting.options import Consistent, Files, Spec, Used, Which, file_option, read_collection
-from dither.cli.options import Intervals, Json, Output
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Epsilon, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 
 
 def shuffle(
@@ -23,9 +24,9 @@ def shuffle(
     from dither.noise import Source
 
     inputs, used, target = outputs.batch_paths(collection, files, state, output)
-    outputs.report(
-        batches.shuffle(read_collection(collection), inputs, used, target, Source()), output, as_json
-    )
+    with progress_bar("Shuffling"):
+        taken = batches.shuffle(read_collection(collection), inputs, used, target, Source())
+    outputs.report(taken, output, as_json)
 
 
 def roster(
@@ -44,9 +45,9 @@ def roster(
     from dither.collect import batches
 
     inputs, used, target = outputs.batch_paths(collection, files, state, output)
-    outputs.report(
-        batches.roster(read_collection(collection), side.value, inputs, used, target), output, as_json
-    )
+    with progress_bar("Reading shares"):
+        taken = batches.roster(read_collection(collection), side.value, inputs, used, target)
+    outputs.report(taken, output, as_json)
 
 
 def add_up(
@@ -67,7 +68,8 @@ def add_up(
 
     inputs, used, target = outputs.batch_paths(collection, files, state, output)
     listed = [path.expanduser() for path in rosters]
-    taken = batches.add_up(read_collection(collection), side.value, inputs, listed, used, target)
+    with progress_bar("Adding up shares"):
+        taken = batches.add_up(read_collection(collection), side.value, inputs, listed, used, target)
     outputs.report(taken, output, as_json)
 
 
@@ -90,15 +92,16 @@ def estimate(
     """
     from dither import collect
     from dither.cli.collecting import outputs
-    from dither.cli.console import tell_steward_once
     from dither.collect.columns import read_list
     from dither.collect.intake import files_in
     from dither.files import TABLE_SUFFIXES
+    from dither.project.labels import LABEL_FORMS
 
     opened, inputs = read_collection(collection), files_in(files)
     kept = [collection, *inputs, *filter(None, [candidates])]
     table = outputs.writable(output, TABLE_SUFFIXES, kept)
-    page = outputs.writable(label, outputs.LABEL_FORMS, [*kept, *filter(None, [table])])
+    page = outputs.writable(label, LABEL_FORMS, [*kept, *filter(None, [table])])
     wanted = read_list(candidates, tell_steward_once()) if candidates else None
-    found = collect.estimate(opened, inputs, candidates=wanted, consistent=consistent)
+    with progress_bar("Reading reports"):
+        found = collect.estimate(opened, inputs, candidates=wanted, consistent=consistent)
     outputs.deliver(found, table, page, intervals, as_json)

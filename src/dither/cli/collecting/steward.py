@@ -18,8 +18,8 @@ from dither.cli.collecting.options import (
     parse_settings,
     read_collection,
 )
-from dither.cli.options import Intervals, Json
-from dither.cli.setup import Delimiter, Encoding, Sheet, Skip
+from dither.cli.console import print_json, progress_bar, say, someone_is_watching, tell_steward, tell_steward_once
+from dither.cli.options import HERE, Folder, Table, Sql, SqlFile, Rho, Delta, During, Columns, Drop, Fresh, DryRun, Output, Plot, LabelOutput, SaveModel, Intervals, Json, Encoding, Delimiter, Sheet, Skip, Multiline, option, output_option, names_option
 from dither.errors import InputError
 
 
@@ -27,14 +27,14 @@ def new(
     collection: Spec,
     epsilon: Epsilon = None,
     values: Annotated[
-        str | None, Option("--values", metavar="A,B", help="The public values to count.")
+        str | None, option("--values", "A,B", "The public values to count.")
     ] = None,
     values_file: Annotated[
         Path | None,
         file_option("The same, as lines of a .txt file or a table's first column.", "--values-file"),
     ] = None,
     other: Annotated[
-        str | None, Option("--other", metavar="VALUE", help="The listed value that unlisted ones count as.")
+        str | None, option("--other", "VALUE", "The listed value that unlisted ones count as.")
     ] = None,
     bounds: Bounds = None,
     method: Method = None,
@@ -44,19 +44,19 @@ def new(
         int | None, count_option("--remember", "Keep one lasting answer each for N values.")
     ] = None,
     trust: Annotated[
-        str, Option("--trust", metavar="WHO", help="local, shuffle or two-aggregator.")
+        str, option("--trust", "WHO", "local, shuffle or two-aggregator.")
     ] = "local",
     min_batch: Annotated[
         int | None, count_option("--min-batch", "The smallest crowd that hides a report.")
     ] = None,
     delta: Annotated[
-        str | None, Option("--delta", metavar="D", help="With a crowd; by default 1e-9.")
+        str | None, option("--delta", "D", "With a crowd; by default 1e-9.")
     ] = None,
     settings: Settings = None,
     population: Annotated[
         int | None, count_option("--population", "Reports expected, to forecast accuracy.")
     ] = None,
-    reason: Annotated[str | None, Option("--reason", metavar="TEXT", help="Why this budget.")] = None,
+    reason: Annotated[str | None, option("--reason", "TEXT", "Why this budget.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the label, and write nothing.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -64,7 +64,6 @@ def new(
 
     Example: dither collect new browser.toml --values firefox,chrome,safari --epsilon 2
     """
-    from dither.cli import console
     from dither.client import new_collection
     from dither.collect.columns import read_list
     from dither.collect.labelling import collection_label
@@ -78,7 +77,7 @@ def new(
     made = new_collection(
         collection.stem,
         epsilon=epsilon,
-        values=read_list(values_file, console.tell_steward_once()) if values_file else listed,
+        values=read_list(values_file, tell_steward_once()) if values_file else listed,
         other=other,
         bounds=bounds,
         method=method,
@@ -97,14 +96,12 @@ def new(
         made.write(collection)
     print(found.to_json() if as_json else label_text(found))
     if not dry_run:
-        console.say(f"\nWrote {collection}. Next: dither collect encode {collection} VALUE --state FILE")
+        say(f"\nWrote {collection}. Next: dither collect encode {collection} VALUE --state FILE")
 
 
 def show_label(
     collection: Spec,
-    output: Annotated[
-        Path | None, file_option("Write .html, .json, or .yaml for the OpenDP registry.")
-    ] = None,
+    output: LabelOutput = None,
     as_json: Json = False,
 ) -> None:
     """Show what a collection promises, for one report and for all that a client may send.
@@ -113,10 +110,11 @@ def show_label(
     """
     from dither.cli.collecting import outputs
     from dither.collect.labelling import collection_label
+    from dither.project.labels import LABEL_FORMS
     from dither.report import label_text
 
     found = collection_label(read_collection(collection))
-    if page := outputs.writable(output, outputs.LABEL_FORMS, [collection]):
+    if page := outputs.writable(output, LABEL_FORMS, [collection]):
         outputs.write_label(found, page)
     if as_json or not output:
         print(found.to_json() if as_json else label_text(found))
@@ -134,7 +132,7 @@ def simulate(
     ] = None,
     clients: Annotated[int | None, count_option("--clients", "Draw this many from the rows.")] = None,
     weight: Annotated[
-        str | None, Option("--weight", metavar="COLUMN", help="How many clients each row stands for.")
+        str | None, option("--weight", "COLUMN", "How many clients each row stands for.")
     ] = None,
     consistent: Consistent = False,
     seed: Annotated[int | None, Option("--seed", metavar="N", min=0, help="Repeat the same noise.")] = None,
@@ -153,10 +151,9 @@ def simulate(
     Example: dither collect simulate visits.csv browser --epsilon 2 -o estimates.csv
     """
     from dither.cli.collecting import outputs
-    from dither.cli.console import tell_steward_once
     from dither.collect import simulating
     from dither.collect.columns import read_columns
-    from dither.files import TABLE_SUFFIXES, Files
+    from dither.files import TABLE_SUFFIXES
     from dither.noise import BulkSource, SeededSource
     from dither.project.tables import given_layout
 
@@ -165,9 +162,7 @@ def simulate(
             "Give the loss of one report, as in --epsilon 2, or else --collection FILE with no other settings."
         )
     opened = read_collection(collection) if collection else None
-    table = outputs.writable(output, TABLE_SUFFIXES, [])
-    if table and Files(file.expanduser().absolute()).would_read(table):
-        raise InputError(f"{output} would be a part of {file}. Write somewhere else.")
+    table = outputs.writable(output, TABLE_SUFFIXES, [file])
     plot = outputs.writable(table and table.with_suffix(".png"), [".png"], [])
     weights, numeric = [weight] if weight else [], bool(opened.bounds if opened else bounds)
     found = read_columns(
@@ -184,7 +179,8 @@ def simulate(
         people, epsilon, method, bounds, parse_settings(settings), seed
     )
     source = BulkSource() if seed is None else SeededSource(seed)
-    result = simulating.simulate(opened, people, source, consistent)
+    with progress_bar("Simulating"):
+        result = simulating.simulate(opened, people, source, consistent)
     outputs.deliver_simulation(result, table, plot, intervals, as_json, in_order=numeric or kind != "text")
     if missing := len(cells) - cells.count():
-        print(f"{missing:,} rows with no value were left out.", file=sys.stderr)
+        say(f"{missing:,} rows with no value were left out.")

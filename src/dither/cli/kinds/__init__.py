@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, TypeVar
 
-from typer import Option
+from dither.cli.options import option
 
-Kind = Annotated[str | None, Option("--kind", metavar="KIND", help="table, trajectory, graph or image.")]
+Kind = Annotated[str | None, option("--kind", "KIND", "table, trajectory, graph or image.")]
 Command = TypeVar("Command", bound=Callable[..., None])
 
 

@@ -2,15 +2,11 @@
 
 from typing import Annotated, NamedTuple
 
-from typer import Option
+from dither.cli.options import option
 
 
 class Options(NamedTuple):
     attribute: Annotated[
         str | None,
-        Option(
-            "--attribute",
-            metavar="COLUMN",
-            help="For a graph: the column of the node list by which nodes mix.",
-        ),
+        option("--attribute", "COLUMN", "For a graph: the column of the node list by which nodes mix."),
     ] = None

@@ -2,16 +2,16 @@
 
 from typing import Annotated, NamedTuple
 
-from typer import Option
+from dither.cli.options import option
 
 
 class Options(NamedTuple):
     device: Annotated[
-        str | None, Option("--device", metavar="D", help="For images: cpu, or such as cuda.")
+        str | None, option("--device", "D", "For images: cpu, or such as cuda.")
     ] = None
 
 
 class Synth(NamedTuple):
     epochs: Annotated[
-        float | None, Option("--epochs", metavar="N", help="For images: passes of training.")
+        float | None, option("--epochs", "N", "For images: passes of training.")
     ] = None

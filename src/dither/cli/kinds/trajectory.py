@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, NamedTuple
 
-from typer import Option
+from dither.cli.options import option
 
 
 def _option(flag: str, words: str, metavar: str = "COLUMN") -> Any:
-    return Option(flag, metavar=metavar, help=f"For trips: {words[0].lower()}{words[1:]}")
+    return option(flag, metavar, f"For trips: {words[0].lower()}{words[1:]}")
 
 
 class Columns(NamedTuple):

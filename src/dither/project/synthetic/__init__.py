@@ -10,10 +10,12 @@ from inspect import signature
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from dither.accounting import Amount
+from dither import release as spine
+from dither.accounting import Amount, Loss
 from dither.errors import InputError, suggest
 from dither.project.planned import Plan
-from dither.project.tables import During, PathLike, Source
+from dither.project.arguments import During, PathLike, Source
+from dither.relational import Warehouse
 from dither.release import Gate
 from dither.spec import ProjectSpec, find_name
 
@@ -24,7 +26,7 @@ KINDS = ("table", "trajectory", "graph", "image")
 
 
 def synth(
-    self: "Project",
+    project: "Project",
     table: str,
     *,
     kind: str | None = None,
@@ -34,18 +36,24 @@ def synth(
     during: During = None,
     **options: Any,
 ) -> Plan:
-    """Plan a synthetic copy of a table. The options, such as `method`, are those of its `kind`."""
-    warehouse = self._gate(during).warehouse
-    spec = warehouse.spec
-    kind = _named(kind) or _usual(spec, table)
-    plan = _with(_module(kind).plan, kind, options)(
-        warehouse, table, spec.budget.loss.portion(epsilon, rho, delta)
-    )
-    return Plan(plan, spec, partial(self._gate, during))
+    """Plan a synthetic copy of a table. Every `kind` takes `method`, and its other options are:
+
+    table: rows, columns, drop, target, preserve, max_1way, max_2way
+    trajectory: rows, region, alphabet, trip, time, order, lat, lon, path, symbol, sequence, separator
+    graph: attribute
+    image: rows, epochs, device
+    """
+
+    def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
+        chosen = _named(kind) or _usual(warehouse.spec, table)
+        made: spine.Plan = _with(_module(chosen).plan, chosen, options)(warehouse, table, offered)
+        return made
+
+    return project._bind(plan, epsilon, rho, delta, during)
 
 
 def evaluate(
-    self: "Project",
+    project: "Project",
     table: str,
     synthetic: Source,
     *,
@@ -59,8 +67,8 @@ def evaluate(
     The `kind` is by default that of the table's latest synthetic copy.
     The scores come from the raw data: they are for the steward only, and are not private.
     """
-    page = None if output is None else self.check_output(output, (".html",))
-    gate = self._gate(during)
+    page = None if output is None else project._output(output, (".html",))
+    gate = project._gate(during)
     spec = gate.warehouse.spec
     latest = latest_label(gate, find_name(table, spec.tables, "table"), ("synth", *KINDS))
     kind = _named(kind) or (latest["kind"] if latest and latest["kind"] in KINDS else _usual(spec, table))

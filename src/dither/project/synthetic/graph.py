@@ -8,7 +8,7 @@ from dither.accounting import Loss
 from dither.files import write_text
 from dither.files.foreign import origin_of
 from dither.graph import plan_graph
-from dither.project.tables import Source
+from dither.project.arguments import Source
 from dither.relational import Warehouse
 from dither.release import Gate, Plan
 

@@ -9,7 +9,7 @@ from dither.errors import needing
 from dither.files import write_text
 from dither.files.foreign import origin_of
 from dither.learn.images import plan_images
-from dither.project.tables import Source
+from dither.project.arguments import Source
 from dither.relational import Warehouse
 from dither.release import Gate, Plan
 

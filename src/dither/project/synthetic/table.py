@@ -9,7 +9,7 @@ from dither import evaluate as scoring
 from dither.accounting import Loss
 from dither.files import write_text
 from dither.files.foreign import origin_of
-from dither.project.tables import Source, listed
+from dither.project.arguments import Names, Source, column_names, listed
 from dither.relational import Warehouse
 from dither.release import Gate, Plan
 from dither.report import evaluation_html
@@ -23,23 +23,24 @@ def plan(
     *,
     method: str = "auto",
     rows: int | None = None,
-    columns: Sequence[str] = (),
-    drop: Sequence[str] = (),
+    columns: Names = (),
+    drop: Names = (),
     target: str | None = None,
-    preserve: Sequence[str | Sequence[str]] = (),
+    preserve: Sequence[Names] = (),
     max_1way: float | None = None,
     max_2way: float | None = None,
 ) -> Plan:
+    spec = warehouse.spec
     return plan_synth(
-        warehouse.spec,
+        spec,
         table,
         offered,
         method=method,
         rows=rows,
-        columns=listed(columns),
-        drop=listed(drop),
+        columns=column_names(columns, spec),
+        drop=column_names(drop, spec),
         target=target,
-        preserve=[group.split(",") if isinstance(group, str) else group for group in listed(preserve)],
+        preserve=[column_names(group, spec) for group in listed(preserve)],
         limits={ways: limit for ways, limit in ((1, max_1way), (2, max_2way)) if limit is not None},
     )
 
@@ -51,11 +52,11 @@ def evaluate(
     page: Path | None,
     *,
     target: str | None = None,
-    quasi: Sequence[str] = (),
+    quasi: Names = (),
     sensitive: str | None = None,
 ) -> dict[str, Any]:
-    made = origin_of(synthetic, "synthetic")
-    scores = scoring.evaluate(gate.warehouse, table, made, target, listed(quasi), sensitive)
+    made, known = origin_of(synthetic, "synthetic"), column_names(quasi, gate.warehouse.spec)
+    scores = scoring.evaluate(gate.warehouse, table, made, target, known, sensitive)
     if page:
         write_text(page, evaluation_html(scores))
     return asdict(scores)

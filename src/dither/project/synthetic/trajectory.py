@@ -9,7 +9,7 @@ from dither.accounting import Loss
 from dither.files import write_text
 from dither.files.foreign import origin_of
 from dither.project.synthetic import latest_label
-from dither.project.tables import Source
+from dither.project.arguments import Source
 from dither.relational import Warehouse
 from dither.release import Gate, Plan
 from dither.spec import find_name
