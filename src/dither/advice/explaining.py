@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from dither.release import Shown
 from dither.accounting import DEFAULT_DELTA, Attack, Currency, percent, rho_for_epsilon, show
 from dither.accounting.definitions import Approximate, Concentrated, Definition, GaussianDP
 from dither.accounting.risk import truth_for_epsilon
@@ -88,7 +89,7 @@ class Allowance(Facts):
     rho: float | None
 
 
-class Explanation(Method):
+class Explanation(Shown, Method):
     """The total, and how it was reached."""
 
     format: int = 1

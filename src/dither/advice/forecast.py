@@ -7,6 +7,7 @@ from datetime import date
 from fractions import Fraction
 from typing import Literal
 
+from dither.release import Shown
 from dither.accounting import Gaussian, Laplace, Loss, laplace_is_better, rho_for_epsilon
 from dither.ledger import Account, Claim
 from dither.release import Facts, Guarantee
@@ -42,7 +43,7 @@ class Rhythm(Facts):
     error: float  # root mean square
 
 
-class Forecast(Facts):
+class Forecast(Shown, Facts):
     unit: str
     period: str | None
     horizon: str
@@ -53,10 +54,6 @@ class Forecast(Facts):
     total: Guarantee  # for a whole person at the horizon, if every release is made
     ends: Step | None  # the first that the budget would refuse
     rhythms: list[Rhythm]
-
-    def __repr__(self) -> str:
-        ending = f"the budget ends on {self.ends.due}" if self.ends else "the budget lasts"
-        return f"<Forecast: each {self.unit} loses {self.total.loss} over {self.horizon}; {ending}>"
 
 
 def forecast(account: Account, schedule: Sequence[tuple[Step, Claim]], horizon: Days) -> Forecast:

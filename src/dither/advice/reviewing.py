@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from dither.release import Shown
 from dither.advice.checks import CHECKS, SEVERITIES, Finding, Severity, counted_total, finding, horizon
 from dither.advice.compliance import against_policy, own_policy
 from dither.advice.deployment import Deployment, project_scope, scope_of
@@ -33,7 +34,7 @@ _PROJECT_FIXES = {
 }
 
 
-class Review(Facts):
+class Review(Shown, Facts):
     format: int = 1
     subject: str
     summary: str

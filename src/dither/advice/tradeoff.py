@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
+from dither.release import Shown
 from dither.accounting import Amount, Loss, show
 from dither.advice.rehearsal import Errors, rehearse
 from dither.errors import BudgetError, InputError
@@ -23,7 +24,7 @@ class Point(Facts):
     groups_shown: float | None
 
 
-class TradeOff(Facts):
+class TradeOff(Shown, Facts):
     format: int = 1
     request: str
     source: str

@@ -25,25 +25,14 @@ from dither.collect.intake import files_in, intake, rejections
 from dither.collect.labelling import Z95, collection_label
 from dither.errors import InputError
 from dither.files import Table, column_of, write_table
-from dither.release import Label
+from dither.release import Answer, Label, Tables
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates:
+class Estimates(Tables):
     """How many reports had each value, or the mean. `label.collection` counts the lines accepted and rejected."""
 
     label: Label
-    _full: Table
-
-    def to_dicts(self, *, intervals: bool = False) -> list[dict[str, Any]]:
-        table = self._table(intervals)
-        return [dict(zip(table.names, row, strict=True)) for row in table.rows()]
-
-    def write(self, path: PathLike, *, intervals: bool = False) -> None:
-        write_table(self._table(intervals), Path(path).expanduser())
-
-    def _table(self, intervals: bool) -> Table:
-        return self._full if intervals else self._full.select(["value", "estimate"])
 
 
 def estimate(
@@ -130,7 +119,8 @@ def from_tally(
         (named, *(column_of(column, "number") for column in rounded)),
     )
     margin = float(np.median(margins)) if values else None
-    return Estimates(collection_label(collection, reports, rejected, margin, notes), table)
+    label = collection_label(collection, reports, rejected, margin, notes)
+    return Estimates({"estimates": Answer(table, ("value", "estimate"))}, label)
 
 
 def guessed(

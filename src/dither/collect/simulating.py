@@ -97,7 +97,7 @@ def simulate(collection: Collection, people: Population, source: Source, consist
         for payloads in method.fresh(source, codes[holders]):
             method.add(tally, payloads)
     found = from_tally(collection, tally, clients, candidates, consistent, Counter())
-    table, missed = found._full, []
+    table, missed = found._table(None, True), []
     if isinstance(method, Mean):
         truth = np.array([np.average(np.array(people.values, float), weights=people.counts)])
     elif isinstance(method, Listed | Histogram):

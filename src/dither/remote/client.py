@@ -12,11 +12,11 @@ from dither.accounting import Amount, Loss, show
 from dither.errors import InputError, ServiceError
 from dither.files import check_writable
 from dither.project.labels import LABEL_FORMS, save_label
-from dither.project.tables import During, PathLike
+from dither.project.arguments import During, PathLike
 from dither.release import Facts, Label, Release
-from dither.remote.messages import Budget, History, Planned, Released, Schema
+from dither.remote.messages import Budget, History, Released, Schema
 from dither.remote.transport import Transport
-from dither.report.label import label_text
+from dither.report.preview import Planned
 from dither.spec import Days
 
 Message = TypeVar("Message", bound=Facts)
@@ -154,8 +154,8 @@ class RemotePlan:
         return self._project._ask(Released, "/v1/releases", self._request | {"fresh": fresh}).to_release()
 
     def describe(self, *, fresh: bool = False) -> str:
-        planned = self._planned(fresh)
-        return f"{label_text(planned.label)}\n\n{planned.verdict} Nothing has been spent on this preview."
+        """The planned label, and what releasing would do to your allowance."""
+        return self._planned(fresh).text()
 
     def __repr__(self) -> str:
         return self.describe()

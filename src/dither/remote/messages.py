@@ -186,15 +186,6 @@ class Released(Facts):
         return Release({rows.name: rows.answer() for rows in self.tables}, self.label, self.reused)
 
 
-class Planned(Facts):
-    cost: Guarantee
-    names: list[str] = Field(description="Of the tables that the release would have.")
-    stored: int | None = Field(description="The release that answers this already, for free.")
-    refusal: str | None = Field(description="Why it would be refused, if it would be.")
-    verdict: str = Field(description="What releasing it would do, in a sentence.")
-    label: Label = Field(description="With the accuracy that is expected.")
-
-
 class Declared(Facts):
     name: str
     type: ColumnType

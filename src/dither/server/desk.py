@@ -17,12 +17,13 @@ from dither.files import print_csv
 from dither.ledger import Account, Charge, Claim
 from dither.project import Plan, Project
 from dither.project.project import policy_of
-from dither.project.tables import During
+from dither.project.arguments import During
 from dither.relational import sql
 from dither.relational.snapshot import Snapshot
 from dither.release import Gate, Guarantee, Label, Release
 from dither.release.periods import MAX_RUNS
-from dither.remote.messages import Planned, Released, Request
+from dither.remote.messages import Released, Request
+from dither.report.preview import Planned, already_answered
 from dither.report import label_html
 from dither.report.ledger import left_facts, loss_of
 from dither.server.limits import Limits
@@ -140,7 +141,7 @@ class Desk(Project):
         if stored not in gate.account().releases_of(self._job.analyst):
             stored = None  # or guesses at what others have asked could be tried without a trace
         if stored:
-            verdict = f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
+            verdict = already_answered(stored)
         else:
             left = loss_of(left_facts(gate.account().allowance(self._job.analyst).add(claim).left(claim)))
             verdict = f"It would cost {plan.cost}, and leave you {left.describe(down=True)}."

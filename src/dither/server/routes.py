@@ -13,7 +13,8 @@ from starlette.exceptions import HTTPException
 from dither import __version__
 from dither.release import Label
 from dither.remote import messages
-from dither.remote.messages import Budget, Failure, History, Planned, Released, Schema
+from dither.remote.messages import Budget, Failure, History, Released, Schema
+from dither.report.preview import Planned
 from dither.server.desk import Ask, Job, Look
 from dither.server.guard import Guard, refused
 from dither.server.holdings import Holdings

@@ -74,7 +74,7 @@ def _show(table: Table, path: Path | None, facts: dict[str, object] | None) -> N
 def deliver(found: Estimates, path: Path | None, page: Path | None, intervals: bool, as_json: bool) -> None:
     label = found.label
     assert label.collection
-    _show(found._table(intervals), path, {"label": label.to_dict()} if as_json else None)
+    _show(found._table(None, intervals), path, {"label": label.to_dict()} if as_json else None)
     if page:
         write_label(label, page)
     taken = f"{label.collection.accepted:,} accepted. {rejections(Counter(label.collection.rejected))}"
