@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 from common import DATA, DITHER, HERE, WORK, need, scratch, table, timed
 
+from dither._internal.client.sending import send
+from dither._internal.collect.estimating import guessed
+from dither._internal.noise import BulkSource
 from dither.client import new_collection
-from dither.client.sending import send
 from dither.collect import estimate
-from dither.collect.estimating import guessed
-from dither.noise import BulkSource
 
 CLIENTS, DOMAIN, EPSILON = 1_000_000, 1024, 2
 PEER_SAMPLES = {"unary": 200_000, "hashing": 20_000, "sketch": 200_000}  # its time is linear in the clients

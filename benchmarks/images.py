@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from common import DATA, DITHER, need, scratch, table, timed
 
-from dither.evaluate.images import CLASSIFIERS, Labelled, accuracy
+from dither._internal.evaluate.images import CLASSIFIERS, Labelled, accuracy
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 PUBLISHED = {  # DP-MERF, by MLP and CNN
@@ -46,7 +46,17 @@ def _rows(name: str, runs: list[tuple[str, float]], *options: object) -> Iterato
             *DITHER, "init", folder / "images.npz", "--row-unit", "--epsilon", 100, "--delta", "1e-3", *here
         )
         for method, epsilon in runs:
-            request = ("synth", "images", "--method", method, "--epsilon", epsilon, "--delta", "1e-5", *options)
+            request = (
+                "synth",
+                "images",
+                "--method",
+                method,
+                "--epsilon",
+                epsilon,
+                "--delta",
+                "1e-5",
+                *options,
+            )
             usage = timed("env", "OMP_NUM_THREADS=1", *DITHER, *request, "-o", made, *here)
             with np.load(made) as arrays:
                 scores = [

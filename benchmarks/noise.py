@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from common import HERE, PEER_PYTHON, need, table, timed
 
-from dither.noise import Source, discrete_gaussian, discrete_laplace
+from dither._internal.noise import Source, discrete_gaussian, discrete_laplace
 
 
 def main() -> None:

@@ -9,9 +9,9 @@ import tomlkit
 from common import DITHER, scratch, table, timed
 
 import dither
-from dither.accounting import Gaussian, rho_for_epsilon
-from dither.mechanisms.continual import Increments, ResumedMeter
-from dither.noise import Source, discrete_gaussian
+from dither._internal.accounting import Gaussian, rho_for_epsilon
+from dither._internal.mechanisms.continual import Increments, ResumedMeter
+from dither._internal.noise import Source, discrete_gaussian
 
 STEPS, KEYS = 365, 400
 EPSILON, DELTA = Fraction(1), Fraction(1, 10**9)

@@ -8,14 +8,14 @@ import pandas as pd
 from common import DATA, DITHER, EPSILONS, NOISELESS, need, outcome, scratch, standings, table, timed
 
 import dither
-from dither.evaluate.trips.scoring import score_movement, score_symbols
-from dither.mechanisms import Meter
-from dither.noise import SeededSource
-from dither.relational.trips.handles import Trips
-from dither.relational.trips.partitions import Contexts, Region
-from dither.relational.trips.tracks import Tracks
-from dither.trajectory import SavedTrips
-from dither.trajectory.picking import pick
+from dither._internal.evaluate.trips.scoring import score_movement, score_symbols
+from dither._internal.mechanisms import Meter
+from dither._internal.noise import SeededSource
+from dither._internal.relational.trips.handles import Trips
+from dither._internal.relational.trips.partitions import Contexts, Region
+from dither._internal.relational.trips.tracks import Tracks
+from dither._internal.trajectory import SavedTrips
+from dither._internal.trajectory.picking import pick
 
 CASES = {
     "Porto, by trip": ("trajectories/porto_taxi_1500.csv.gz", "TRIP_ID"),

@@ -15,7 +15,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["dither.cli", "dither.cli.delivery", "dither.advice.registry", "dither.report.plots", "pandas", "hardship"])
+FORKS.set_forkserver_preload(
+    [
+        "dither._internal.cli",
+        "dither._internal.cli.delivery",
+        "dither._internal.advice.registry",
+        "dither._internal.report.plots",
+        "pandas",
+        "hardship",
+    ]
+)
 
 _CHANGES = ("os.rename", "os.mkdir", "os.remove", "os.rmdir")
 
@@ -62,7 +71,7 @@ class _Stream:
 
 
 def _child(folder, arguments, hardship, pipe):
-    from dither.cli import main
+    from dither._internal.cli import main
 
     os.chdir(folder)
     tempfile.tempdir = str(folder)
@@ -82,7 +91,7 @@ def _child(folder, arguments, hardship, pipe):
 
 def redirected(folder, arguments, environment, files):
     """The command, with its standard output and error sent to these files."""
-    from dither.cli import main
+    from dither._internal.cli import main
 
     os.chdir(folder)
     os.environ.clear()
@@ -124,7 +133,7 @@ def signal_at(number, step):
 
 def interrupt_the_engine():
     """Ctrl-C, while DuckDB is at work. It may finish the task in hand before it notices."""
-    from dither.release import gate
+    from dither._internal.release import gate
 
     def measure(plan, checked, *_):
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -141,7 +150,7 @@ def limit_files(size):
 
 
 def fill_disk_after_measuring():
-    from dither.release import gate
+    from dither._internal.release import gate
 
     measure = gate.measure
     gate.measure = lambda *arguments: (measure(*arguments), limit_files(0))[0]

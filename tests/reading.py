@@ -3,7 +3,7 @@
 import datetime as dt
 
 import dither
-from dither.files import Table, quote
+from dither._internal.files import Table, quote
 
 CLEAN = "id,zip,amount,day,paid,name\n1,01234,1500.25,2025-03-14,true,Zoë\n2,99999,,2025-12-01,false,NA\n3,00501,-7.5,2025-01-02,true,None\n"
 NAMES = ("id", "zip", "amount", "day", "paid", "name")

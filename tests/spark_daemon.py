@@ -4,7 +4,7 @@ import zipimport
 
 from pyspark import daemon
 
-import dither.relational.spark.data  # noqa: F401  (once, instead of in each worker)
+import dither._internal.relational.spark.data  # noqa: F401  (once, instead of in each worker)
 
 if __name__ == "__main__":
     zipimport.zipimporter.invalidate_caches = lambda self: None

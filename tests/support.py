@@ -13,20 +13,24 @@ import tomlkit
 from hardship import FORKS, redirected
 
 import dither
-from dither.accounting import Gaussian, Laplace
-from dither.audit.replay import Recording
-from dither.mechanisms import Meter
-from dither.noise import SeededSource
+from dither._internal.accounting import Gaussian, Laplace
+from dither._internal.audit.replay import Recording
+from dither._internal.mechanisms import Meter
+from dither._internal.noise import SeededSource
 
 
 def cli(*arguments, cwd):
     """Run a command in a process of its own, forked from one that has imported Dither, which is much quicker."""
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdout", "stderr")]
-        process = FORKS.Process(target=redirected, args=(cwd, list(map(str, arguments)), dict(os.environ), streams))
+        process = FORKS.Process(
+            target=redirected, args=(cwd, list(map(str, arguments)), dict(os.environ), streams)
+        )
         process.start()
         process.join()
-        return subprocess.CompletedProcess(arguments, process.exitcode, *(path.read_text("utf-8") for path in streams))
+        return subprocess.CompletedProcess(
+            arguments, process.exitcode, *(path.read_text("utf-8") for path in streams)
+        )
 
 
 def project_of(folder, frame, declared=None, *, epsilon=1000, delta="1e-4", unit=None, **options):

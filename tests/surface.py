@@ -10,16 +10,16 @@ import typer
 from fastapi import FastAPI
 
 import dither
-from dither.advice.forecast import Forecast, Step
-from dither.advice.tradeoff import TradeOff
-from dither.advice.explaining import Explanation
-from dither.advice.reviewing import Review
-from dither.cli import app
-from dither.project import streams, synthetic
-from dither.release import Tables
-from dither.remote import RemotePlan, RemoteProject
-from dither.server.routes import api
-from dither.spec import ProjectSpec
+from dither._internal.advice.explaining import Explanation
+from dither._internal.advice.forecast import Forecast, Step
+from dither._internal.advice.reviewing import Review
+from dither._internal.advice.tradeoff import TradeOff
+from dither._internal.cli import app
+from dither._internal.project import streams, synthetic
+from dither._internal.release import Tables
+from dither._internal.remote import RemotePlan, RemoteProject
+from dither._internal.server.routes import api
+from dither._internal.spec import ProjectSpec
 
 SNAPSHOT = Path(__file__).parent / "fixtures" / "surface.txt"
 MODULES = ["dither", "dither.client", "dither.collect", "dither.learn"]
@@ -89,7 +89,9 @@ def _command_line():
     for path, command in commands():
         yield path
         arguments = [each for each in command.params if each.param_type_name == "argument"]
-        yield from (f"{path} argument {place}{' (required)' * each.required}" for place, each in enumerate(arguments))
+        yield from (
+            f"{path} argument {place}{' (required)' * each.required}" for place, each in enumerate(arguments)
+        )
         for option in command.params:
             if option not in arguments:
                 flags = (*option.opts, *option.secondary_opts)

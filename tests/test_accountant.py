@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, norm
 
-from dither.accounting import Attack, conversions, gaussian, risk, shuffling
-from dither.accounting.composition import compose_optimally, compose_sampled_gaussian
-from dither.accounting.definitions import Approximate, Concentrated, GaussianDP, Renyi
+from dither._internal.accounting import Attack, conversions, gaussian, risk, shuffling
+from dither._internal.accounting.composition import compose_optimally, compose_sampled_gaussian
+from dither._internal.accounting.definitions import Approximate, Concentrated, GaussianDP, Renyi
 
 KINDS = {
     "zcdp_to_epsilon_bun_steinke": conversions.bun_steinke,

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dither import InputError
-from dither import accounting as acc
-from dither.accounting import Gaussian, Laplace, Loss
+from dither._internal import accounting as acc
+from dither._internal.accounting import Gaussian, Laplace, Loss
 
 SUPPORT = np.arange(-3000, 3001)
 positive = st.fractions(Fraction(1, 10**20), 10**20)

@@ -10,11 +10,11 @@ import pytest
 from support import ExactMeter, assert_neighbours, cli, declare, run, spent
 
 import dither
-from dither.errors import InputError
-from dither.mechanisms import Meter
-from dither.noise import SeededSource
-from dither.relational import Vectors
-from dither.relational.credit import Touches
+from dither import InputError
+from dither._internal.mechanisms import Meter
+from dither._internal.noise import SeededSource
+from dither._internal.relational import Vectors
+from dither._internal.relational.credit import Touches
 
 START = datetime(2026, 3, 1)
 MODELS = ["last-touch", "first-touch", "linear", "time-decay"]

@@ -13,12 +13,12 @@ from support import cli, project_of, spent
 from typer.testing import CliRunner
 
 from dither import InputError
-from dither.accounting import rho_for_epsilon
-from dither.audit.one_run import chance
-from dither.audit.publishers import groups_of
-from dither.cli import auditing
+from dither._internal.accounting import rho_for_epsilon
+from dither._internal.audit.one_run import chance
+from dither._internal.audit.publishers import groups_of
+from dither._internal.cli import auditing
+from dither._internal.mechanisms import Meter
 from dither.experimental import audit_attacks, audit_synthesizer, audit_training
-from dither.mechanisms import Meter
 
 SECRET = "<b>ill</b> \x1b[31m$x$"
 

@@ -15,8 +15,9 @@ import pytest
 from scipy import stats
 
 from dither import InputError
-from dither.audit.bounds import interval
-from dither.audit.outputs import Collector
+from dither._internal.audit.bounds import interval
+from dither._internal.audit.outputs import Collector
+from dither._internal.report.audit import facts
 from dither.experimental import (
     AboveThreshold,
     Exponential,
@@ -30,7 +31,6 @@ from dither.experimental import (
     audit_mechanism,
     declare,
 )
-from dither.report.audit import facts
 
 ONE, HALF = Laplace(1), Laplace(0.5)
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dither.relational import GRID, Series, Vectors
-from dither.relational.exact import exact_sums
-from dither.relational.series import Entries
-from dither.relational.vectors import Block, weigh_keys
+from dither._internal.relational import GRID, Series, Vectors
+from dither._internal.relational.exact import exact_sums
+from dither._internal.relational.series import Entries
+from dither._internal.relational.vectors import Block, weigh_keys
 
 amounts = st.floats(-1e18, 1e18) | st.integers(-5, 5).map(float)
 units = st.lists(st.dictionaries(st.integers(0, 3), amounts, min_size=1), max_size=6)

@@ -11,12 +11,17 @@ from scipy import stats
 from support import assert_neighbours, cli, project_of, spent
 
 import dither
-from dither.attribution.browser import events as event_logs
-from dither.attribution.browser import read_settings
-from dither.attribution.browser.device import DAY, Device, fair_shares
-from dither.attribution.browser.options import ConversionOptions, ImpressionOptions, Limits, Rejected
-from dither.errors import InputError
-from dither.project.attributing import on_device
+from dither import InputError
+from dither._internal.attribution.browser import events as event_logs
+from dither._internal.attribution.browser import read_settings
+from dither._internal.attribution.browser.device import DAY, Device, fair_shares
+from dither._internal.attribution.browser.options import (
+    ConversionOptions,
+    ImpressionOptions,
+    Limits,
+    Rejected,
+)
+from dither._internal.project.attributing import on_device
 
 
 def read(path):

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import dither
 from dither import InputError
-from dither.cli import app
+from dither._internal.cli import app
 
 SOUND = {
     "unit": "user",

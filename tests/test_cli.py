@@ -11,8 +11,8 @@ from html.parser import HTMLParser
 import pytest
 from support import cli, project_of, spent
 
-from dither.files import Table, column_of
-from dither.report import table_text
+from dither._internal.files import Table, column_of
+from dither._internal.report import table_text
 
 QUERY = "SELECT g, COUNT(*) AS n, AVG(x) AS mean FROM t GROUP BY g"
 
@@ -149,7 +149,9 @@ def test_control_characters_are_shown_and_not_obeyed():
 
 
 def test_demo(tmp_path):
-    result = subprocess.run([sys.executable, "-m", "dither", "demo"], cwd=tmp_path, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-m", "dither", "demo"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     assert "Refused" in result.stdout
     assert "Islands" in result.stdout
@@ -157,5 +159,7 @@ def test_demo(tmp_path):
 
 
 def test_importing_is_lazy():
-    script = "import sys, dither, dither.cli; print({'numpy', 'duckdb', 'sqlglot'} & set(sys.modules))"
+    script = (
+        "import sys, dither, dither._internal.cli; print({'numpy', 'duckdb', 'sqlglot'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -13,11 +13,11 @@ import pytest
 from hardship import Running, command, limit_files, signal_at
 
 from dither import BudgetError, InputError, LedgerError
+from dither._internal.client.methods import METHODS
+from dither._internal.client.sending import send
+from dither._internal.noise import SeededSource
+from dither._internal.spec import calendar
 from dither.client import Client, Collection, new_collection
-from dither.client.methods import METHODS
-from dither.client.sending import send
-from dither.noise import SeededSource
-from dither.spec import calendar
 
 
 def body(line):
@@ -36,7 +36,7 @@ def test_the_client_is_light(tmp_path):
     code = """
 import sys
 from dither.client import Client
-from dither.cli import app
+from dither._internal.cli import app
 app(["collect", "encode", "c.toml", "a", "--state", "s"], standalone_mode=False)
 print([name for name in ("duckdb", "scipy", "matplotlib") if name in sys.modules])
 """

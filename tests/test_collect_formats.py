@@ -15,11 +15,12 @@ from pathlib import Path
 import pytest
 
 from dither import BudgetError, DitherError
+from dither._internal.client.methods import METHODS
+from dither._internal.client.sending import send
+from dither._internal.collect import batches
+from dither._internal.noise import SeededSource
 from dither.client import Client, Collection
-from dither.client.methods import METHODS
-from dither.client.sending import send
-from dither.collect import batches, estimate
-from dither.noise import SeededSource
+from dither.collect import estimate
 
 
 @pytest.fixture

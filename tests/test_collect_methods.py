@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dither.accounting.shuffling import shuffled_epsilon, shuffled_total
-from dither.client import Collection, new_collection, packing
-from dither.collect import estimators
-from dither.collect.estimating import guessed
-from dither.noise import BulkSource, SeededSource, biased_bytes, bits
+from dither._internal.accounting.shuffling import shuffled_epsilon, shuffled_total
+from dither._internal.client import packing
+from dither._internal.collect import estimators
+from dither._internal.collect.estimating import guessed
+from dither._internal.noise import BulkSource, SeededSource, biased_bytes, bits
+from dither.client import Collection, new_collection
 
 
 def made(salt=0, **options):

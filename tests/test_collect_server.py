@@ -18,14 +18,15 @@ import yaml
 from scipy import stats
 
 from dither import BudgetError, InputError, LedgerError
-from dither.cli import collecting, main
+from dither._internal.cli import collecting, main
+from dither._internal.client.sending import send
+from dither._internal.collect import batches, intake
+from dither._internal.collect.labelling import collection_label
+from dither._internal.collect.used import Used
+from dither._internal.noise import SeededSource
+from dither._internal.report import label_html, label_text
 from dither.client import new_collection
-from dither.client.sending import send
-from dither.collect import batches, estimate, intake
-from dither.collect.labelling import collection_label
-from dither.collect.used import Used
-from dither.noise import SeededSource
-from dither.report import label_html, label_text
+from dither.collect import estimate
 
 HELD = ["a"] * 60 + ["b"] * 30 + ["z"] * 10
 
@@ -251,7 +252,8 @@ def test_the_label_shows_one_report_beside_all():
     assert "epsilon 3, delta 0, over the 30 reports" in label_text(label)
     assert "&lt;script&gt;" in label_html(label) and "All 30 that a client may send" in label_html(label)
     jsonschema.validate(
-        label.to_dict(), json.loads(files("dither.advice").joinpath("label.schema.json").read_text())
+        label.to_dict(),
+        json.loads(files("dither._internal.advice").joinpath("label.schema.json").read_text()),
     )
 
 

@@ -39,7 +39,9 @@ def test_every_command_has_an_example_and_every_option_has_help():
 
 def test_every_command_with_a_result_prints_json():
     without = {path for path, command in LEAVES.items() if "--json" not in flags(command)}
-    assert without == {f"dither {name}" for name in ("demo", "serve", "collect encode", "registry plot", "registry export")}
+    assert without == {
+        f"dither {name}" for name in ("demo", "serve", "collect encode", "registry plot", "registry export")
+    }
 
 
 def test_every_release_takes_the_same_options():
@@ -60,7 +62,11 @@ def test_a_short_flag_always_means_the_same():
 
 def test_a_release_as_json(project):
     planned = printed(project, "query", QUERY, "--epsilon", 5, "--dry-run")
-    assert (planned["cost"]["epsilon"], planned["refusal"], planned["label"]["status"]) == (5, None, "planned")
+    assert (planned["cost"]["epsilon"], planned["refusal"], planned["label"]["status"]) == (
+        5,
+        None,
+        "planned",
+    )
     assert printed(project, "query", QUERY, "--epsilon", 2000, "--dry-run")["refusal"]
     assert printed(project, "query", QUERY, "--margin", 10)["cost"]["epsilon"] < 1
     assert not spent(project)
@@ -68,7 +74,12 @@ def test_a_release_as_json(project):
     first = printed(project, "query", QUERY, "--epsilon", 5)
     (table,) = first["tables"]
     assert [list(row) for row in table["rows"]] == [["g", "n", "n_low", "n_high"]] * 2
-    assert (first["release"], first["reused"], first["files"], first["label"]["total"]["epsilon"]) == (1, False, {}, 5)
+    assert (first["release"], first["reused"], first["files"], first["label"]["total"]["epsilon"]) == (
+        1,
+        False,
+        {},
+        5,
+    )
     assert printed(project, "query", QUERY, "--epsilon", 5, "--dry-run")["stored"] == 1
     assert printed(project, "export")["tables"] == [table]
     written = printed(project, "query", QUERY, "--epsilon", 5, "-o", "a.csv")
@@ -103,12 +114,17 @@ def test_a_new_project_as_json(tmp_path):
 
 @pytest.mark.parametrize("given", ["g,h", ["g", "h"], ["g, h"], ("G", "h,")], ids=str)
 def test_lists_of_columns_take_commas_or_repeats(project, given):
-    assert project.synth("t", epsilon=1, columns=given).label == project.synth("t", epsilon=1, drop="x, y").label
+    assert (
+        project.synth("t", epsilon=1, columns=given).label == project.synth("t", epsilon=1, drop="x, y").label
+    )
 
 
 @pytest.mark.parametrize(
     "arguments",
-    [("fit", "t", "--target", "h", "--epsilon", 1, "-o", "m.json", "--save-model", "m.json"), ("sample", "m.json", "-o", "./m.json")],
+    [
+        ("fit", "t", "--target", "h", "--epsilon", 1, "-o", "m.json", "--save-model", "m.json"),
+        ("sample", "m.json", "-o", "./m.json"),
+    ],
     ids=lambda arguments: arguments[0],
 )
 def test_one_file_is_not_put_to_two_uses(project, arguments):
@@ -121,7 +137,9 @@ def at_a_terminal(folder, typed, *arguments):
     """The exit status, standard output, and what was shown on the terminal that is standard input and error."""
     screen, device = pty.openpty()
     command, environment = [sys.executable, "-m", "dither", *arguments], {**os.environ, "TERM": "xterm"}
-    with subprocess.Popen(command, cwd=folder, env=environment, stdin=device, stderr=device, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdin=device, stderr=device, stdout=subprocess.PIPE
+    ) as process:
         os.close(device)
         os.write(screen, typed)
         shown = b""
@@ -135,11 +153,13 @@ def at_a_terminal(folder, typed, *arguments):
 
 
 def test_a_terminal_gets_a_bar_and_a_chance_to_stop(project):
-    hopeless = ("query", "SELECT h, AVG(\"x, y\") FROM t GROUP BY h", "--epsilon", "0.001")
+    hopeless = ("query", 'SELECT h, AVG("x, y") FROM t GROUP BY h', "--epsilon", "0.001")
     status, output, shown = at_a_terminal(project.folder, b"n\n", *hopeless)
     assert (status, output, spent(project)) == (2, "", 0)
     before, _, _ = shown.partition("Go on anyway?")
-    assert "Reading the files" in before and before.rindex("\x1b[?25h") > before.rindex("\x1b[?25l")  # the bar has made way
+    assert "Reading the files" in before and before.rindex("\x1b[?25h") > before.rindex(
+        "\x1b[?25l"
+    )  # the bar has made way
     status, output, _ = at_a_terminal(project.folder, b"y\n", *hopeless)
     assert (status, output[:2], "\x1b" in output) == (0, "h,", False)
     assert "\x1b" not in cli(*hopeless, "--fresh", cwd=project.folder).stderr

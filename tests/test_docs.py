@@ -12,7 +12,7 @@ import pytest
 from surface import commands
 
 import dither
-from dither.spec import parse_project
+from dither._internal.spec import parse_project
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -88,7 +88,9 @@ def test_every_command_option_and_name_is_documented():
     for path, command in commands():
         assert path in manual or (path.count(" ") == 2 and re.search(rf"\b{command.name}\b", manual)), path
         for option in command.params:
-            assert option.param_type_name == "argument" or any(flag in manual for flag in option.opts), option.opts
+            assert option.param_type_name == "argument" or any(flag in manual for flag in option.opts), (
+                option.opts
+            )
     for name in dither.__all__:
         assert re.search(rf"`(dither\.)?{name}`", manual), name
 
@@ -102,7 +104,9 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8")):
             found = page.parent / target if target else page
-            assert found.exists() and (not anchor or anchor in anchors(found)), f"{page.name}: {target}#{anchor}"
+            assert found.exists() and (not anchor or anchor in anchors(found)), (
+                f"{page.name}: {target}#{anchor}"
+            )
 
 
 def test_every_page_is_linked_from_another():

@@ -10,11 +10,11 @@ from support import declare, edit, project_of, spent
 
 import dither
 from dither import InputError
-from dither.audit.copies import Copy, scratch_release
+from dither._internal.audit.copies import Copy, scratch_release
+from dither._internal.files import Address
+from dither._internal.relational.spark import session
+from dither._internal.spec import parse_project
 from dither.experimental import custom_plan
-from dither.files import Address
-from dither.relational.spark import session
-from dither.spec import parse_project
 
 
 def moved_to_spark(project):

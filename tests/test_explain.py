@@ -8,11 +8,11 @@ from support import cli
 from typer.testing import CliRunner
 
 from dither import InputError, explain
-from dither.accounting import Loss
-from dither.advice.spans import Timetable
-from dither.cli import app
-from dither.release import Guarantee
-from dither.report.advice import explanation_text
+from dither._internal.accounting import Loss
+from dither._internal.advice.spans import Timetable
+from dither._internal.cli import app
+from dither._internal.release import Guarantee
+from dither._internal.report.advice import explanation_text
 
 
 def test_the_command_converts_names_the_conversion_and_plots(tmp_path):

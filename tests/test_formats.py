@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import dither
-from dither.release.label import read_label
 from dither import BudgetError, DitherError
+from dither._internal.release.label import read_label
+from dither._internal.spec import FORMAT
 
 VERSIONS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
 
@@ -22,7 +23,7 @@ def home(request, tmp_path):
 
 
 def test_there_is_a_fixture_of_todays_format():
-    assert VERSIONS[-1].name == f"format-{dither.spec.FORMAT}"
+    assert VERSIONS[-1].name == f"format-{FORMAT}"
 
 
 def test_a_project_with_its_answers_and_its_stream(home):
@@ -78,9 +79,7 @@ READERS = {
     "whole/dither.ledger": lambda home: dither.open(home / "whole"),
     "whole/.dither/answers/1/index.json": lambda home: dither.open(home / "whole").recall(1),
     "whole/.dither/streams/3/1/step.json": lambda home: dither.open(home / "whole").stream("running").step(),
-    "label.json": lambda home: read_label(
-        json.loads((home / "label.json").read_text(encoding="utf-8"))
-    ),
+    "label.json": lambda home: read_label(json.loads((home / "label.json").read_text(encoding="utf-8"))),
     "model.json": lambda home: dither.sample(home / "model.json"),
 }
 

@@ -11,12 +11,12 @@ import pytest
 from scipy.stats import chisquare
 
 import dither
+from dither._internal.graph.methods import METHODS
+from dither._internal.mechanisms import graphs
+from dither._internal.noise import SeededSource
+from dither._internal.relational.adjacency import Adjacency
+from dither._internal.relational.edges import Edges, Neighbourhoods, _scrambled, bounded_degrees
 from dither.experimental import audit_replay
-from dither.graph.methods import METHODS
-from dither.mechanisms import graphs
-from dither.noise import SeededSource
-from dither.relational.adjacency import Adjacency
-from dither.relational.edges import Edges, Neighbourhoods, _scrambled, bounded_degrees
 
 
 def graph_of(size, pairs):
@@ -204,5 +204,5 @@ def test_the_replay_catches_a_degree_that_is_read_from_the_data(projects, monkey
 
 
 def test_the_replay_catches_unbounded_degrees_at_node_level(projects, monkeypatch):
-    monkeypatch.setattr("dither.relational.edges.bounded_degrees", lambda graph, cap: graph.degrees)
+    monkeypatch.setattr("dither._internal.relational.edges.bounded_degrees", lambda graph, cap: graph.degrees)
     assert "declared sensitivity" in str(audit_replay(projects["node"].synth("edges", epsilon=8), seed=0))

@@ -10,11 +10,11 @@ from support import cli, spent
 
 import dither
 from dither import InputError
-from dither.evaluate.graphs.communities import agreement, louvain, modularity
-from dither.evaluate.graphs.structure import Structure
-from dither.graph.kronecker import expected_counts
-from dither.graph.methods import METHODS
-from dither.relational.adjacency import Adjacency
+from dither._internal.evaluate.graphs.communities import agreement, louvain, modularity
+from dither._internal.evaluate.graphs.structure import Structure
+from dither._internal.graph.kronecker import expected_counts
+from dither._internal.graph.methods import METHODS
+from dither._internal.relational.adjacency import Adjacency
 
 
 def planted():

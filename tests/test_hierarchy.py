@@ -8,13 +8,13 @@ import pytest
 from support import assert_neighbours, cli, edit, project_of, run, spent
 
 import dither
-from dither.audit.replay import Recording
-from dither.errors import InputError
-from dither.hierarchy import plan as planning
-from dither.hierarchy import tables
-from dither.mechanisms import Meter
-from dither.noise import SeededSource
-from dither.project.hierarchies import hierarchy
+from dither import InputError
+from dither._internal.audit.replay import Recording
+from dither._internal.hierarchy import plan as planning
+from dither._internal.hierarchy import tables
+from dither._internal.mechanisms import Meter
+from dither._internal.noise import SeededSource
+from dither._internal.project.hierarchies import hierarchy
 
 AREAS = pd.DataFrame(
     {"state": ["01", "01", "01", "02", "02", "10"], "county": ["001", "003", "005", "001", "007", "009"]}

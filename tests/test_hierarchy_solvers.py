@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from dither.hierarchy import estimating, rounding
-from dither.hierarchy.design import Design
-from dither.hierarchy.estimating import Estimate, Measurement, downwards, upwards
-from dither.hierarchy.tree import Families
+from dither._internal.hierarchy import estimating, rounding
+from dither._internal.hierarchy.design import Design
+from dither._internal.hierarchy.estimating import Estimate, Measurement, downwards, upwards
+from dither._internal.hierarchy.tree import Families
 
 SHAPE, CELLS = (2, 3), 6
 UNEVEN = [Families(np.array(parent)) for parent in ([0], [0, 0, 0], [0, 1, 1, 1, 1, 2, 2])]

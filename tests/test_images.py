@@ -11,12 +11,13 @@ from torch import nn
 
 import dither
 from dither import InputError
+from dither._internal.learn.images import neural
+from dither._internal.learn.images.measuring import above_noise, cosines
+from dither._internal.learn.images.request import METHODS
+from dither._internal.learn.images.space import measure_space
+from dither._internal.relational.points import Pictures
+from dither._internal.release.resuming import holding
 from dither.experimental import audit_replay
-from dither.learn.images import neural
-from dither.learn.images.measuring import above_noise, cosines
-from dither.learn.images.request import METHODS
-from dither.relational.points import Pictures
-from dither.release.resuming import holding
 
 
 def bars(count, seed=0):
@@ -40,7 +41,7 @@ def project(tmp_path_factory):
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr("dither.learn.images.plan._MERF_STEPS", 3)
+    monkeypatch.setattr("dither._internal.learn.images.plan._MERF_STEPS", 3)
 
 
 def lying(x):
@@ -49,7 +50,7 @@ def lying(x):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_the_classes(project, method, monkeypatch):
-    monkeypatch.setattr("dither.learn.images.plan._MERF_STEPS", 40)
+    monkeypatch.setattr("dither._internal.learn.images.plan._MERF_STEPS", 40)
     options = {} if method in ("mixture", "merf") else {"epochs": 3}
     x, y = (
         project.synth("bars", kind="image", method=method, epsilon=10, **options).release(seed=0).to_arrays()
@@ -192,9 +193,10 @@ def test_a_stopped_run_goes_on_under_its_one_charge(tmp_path, monkeypatch):
     monkeypatch.setattr(neural, "_CHECKPOINT_SECONDS", 0)
     project = images_project(tmp_path, *bars(400))
     plan, seen, spaces = project.synth("bars", method="vae", epsilon=9000, epochs=1, rows=5), [], []
-    measure = dither.learn.images.space.measure_space
+    measure = measure_space
     monkeypatch.setattr(
-        "dither.learn.images.space.measure_space", lambda *a: spaces.append(measure(*a)) or spaces[-1]
+        "dither._internal.learn.images.space.measure_space",
+        lambda *a: spaces.append(measure(*a)) or spaces[-1],
     )
 
     def watch(doing, done):

@@ -12,11 +12,11 @@ import pytest
 from support import cli, edit, project_of
 
 from dither import Label
-from dither.accounting import Loss
-from dither.advice.registry import peers
-from dither.release import Guarantee
-from dither.release.label import read_label
-from dither.report import label_html, label_text
+from dither._internal.accounting import Loss
+from dither._internal.advice.registry import peers
+from dither._internal.release import Guarantee
+from dither._internal.release.label import read_label
+from dither._internal.report import label_html, label_text
 
 COUNT = "SELECT COUNT(*) FROM t"
 HOSTILE = "<script>document.title='owned'</script><img src=x> " + "long" * 40
@@ -169,9 +169,9 @@ def test_it_prints_on_two_pages(project, browser, tmp_path):
 
 def test_a_query_loads_no_plots_statistics_or_advice(project):
     script = f"""
-import sys, dither.cli
-dither.cli.app(["query", {COUNT!r}, "--epsilon", "1"], standalone_mode=False)
-print({{"matplotlib", "scipy.stats", "dither.advice"}} & set(sys.modules))"""
+import sys, dither._internal.cli
+dither._internal.cli.app(["query", {COUNT!r}, "--epsilon", "1"], standalone_mode=False)
+print({{"matplotlib", "scipy.stats", "dither._internal.advice"}} & set(sys.modules))"""
     output = subprocess.run(
         [sys.executable, "-c", script], cwd=project.folder, capture_output=True, text=True
     ).stdout

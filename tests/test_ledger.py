@@ -16,10 +16,10 @@ from support import cli, declare, edit, project_of, spent
 
 import dither
 from dither import BudgetError, InputError, LedgerError, ReleaseError
-from dither.accounting import Loss
-from dither.errors import MeterError
-from dither.ledger import Claim
-from dither.release import Outcome, Plan
+from dither._internal.accounting import Loss
+from dither._internal.errors import MeterError
+from dither._internal.ledger import Claim
+from dither._internal.release import Outcome, Plan
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
 SUM = "SELECT SUM(x) AS s FROM t"

@@ -9,12 +9,12 @@ import pytest
 from scipy.stats import binomtest
 from support import ExactMeter, assert_neighbours, cli, project_of, run, spent
 
-from dither.attribution import matching
-from dither.attribution.lists import read_ids
-from dither.errors import BudgetError, InputError
-from dither.files import Files
-from dither.mechanisms import Bounded, Meter
-from dither.noise import SeededSource
+from dither import BudgetError, InputError
+from dither._internal.attribution import matching
+from dither._internal.attribution.lists import read_ids
+from dither._internal.files import Files
+from dither._internal.mechanisms import Bounded, Meter
+from dither._internal.noise import SeededSource
 
 OTHERS = [f"user{i}@example.com" for i in range(30)]
 TARGET = "alice@example.com"

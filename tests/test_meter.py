@@ -4,11 +4,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from dither.accounting import Loss, epsilon_for_rho
-from dither.errors import MeterError
-from dither.mechanisms import Bounded, Candidates, Meter, Scores
-from dither.noise import SeededSource
-from dither.relational import key_shares
+from dither._internal.accounting import Loss, epsilon_for_rho
+from dither._internal.errors import MeterError
+from dither._internal.mechanisms import Bounded, Candidates, Meter, Scores
+from dither._internal.noise import SeededSource
+from dither._internal.relational import key_shares
 
 ONE, DELTA = Fraction(1), Fraction(1, 10**6)
 

@@ -12,9 +12,9 @@ from support import cli, project_of, spent
 
 import dither
 from dither import InputError
+from dither._internal.relational import Coded
 from dither.experimental import audit_replay
 from dither.learn import LinearRegression, LogisticRegression, NaiveBayes, load
-from dither.relational import Coded
 
 
 def people(count, seed=0):

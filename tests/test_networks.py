@@ -11,14 +11,14 @@ from support import project_of, spent
 from torch import nn
 
 from dither import InputError
-from dither.accounting import Loss
-from dither.errors import MeterError
+from dither._internal.accounting import Loss
+from dither._internal.errors import MeterError
+from dither._internal.learn.stock import by_opacus, keeps_examples_apart
+from dither._internal.mechanisms import Meter
+from dither._internal.mechanisms.banded import BandedSteps, Cohorts
+from dither._internal.mechanisms.training import RADIUS, Summands
+from dither._internal.noise import SeededSource
 from dither.experimental import audit_replay
-from dither.learn.stock import by_opacus, keeps_examples_apart
-from dither.mechanisms import Meter
-from dither.mechanisms.banded import BandedSteps, Cohorts
-from dither.mechanisms.training import RADIUS, Summands
-from dither.noise import SeededSource
 
 DECLARED = {"a": {"bounds": [0, 100]}, "b": {"bounds": [0, 100]}, "side": {"values": ["in", "out"]}}
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dither.noise import (
+from dither._internal.noise import (
     SeededSource,
     Source,
     bernoulli,

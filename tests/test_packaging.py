@@ -20,7 +20,7 @@ for name in "dp_accounting fastapi networkx opacus pandas psycopg pyarrow pyspar
 
 import dither
 import dither.learn
-from dither.cli import app
+from dither._internal.cli import app
 
 project, images = dither.open("."), dither.open("images")
 for extra, feature in (

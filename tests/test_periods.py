@@ -14,8 +14,8 @@ from support import assert_neighbours, cli, declare, edit, project_of
 
 import dither
 from dither import BudgetError, InputError, LedgerError
-from dither.accounting import Loss, group_loss
-from dither.spec import Days
+from dither._internal.accounting import Loss, group_loss
+from dither._internal.spec import Days
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
 

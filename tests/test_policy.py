@@ -10,9 +10,9 @@ from support import cli, edit, project_of, spent
 
 import dither
 from dither import BudgetError, InputError
-from dither.accounting import Loss
-from dither.advice.policy import Rules
-from dither.ledger import Account, Charge, Claim
+from dither._internal.accounting import Loss
+from dither._internal.advice.policy import Rules
+from dither._internal.ledger import Account, Charge, Claim
 
 COUNT = "SELECT COUNT(*) FROM t"
 MANUAL = (Path(__file__).parent.parent / "docs" / "checks.md").read_text("utf-8")

@@ -11,8 +11,8 @@ from support import cli, edit, project_of, spent
 
 import dither
 from dither import BudgetError, InputError, LedgerError, ServiceError
-from dither.ledger import moving
-from dither.spec import LedgerSpec
+from dither._internal.ledger import moving
+from dither._internal.spec import LedgerSpec
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
 

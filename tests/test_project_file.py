@@ -2,7 +2,7 @@ import pytest
 from reading import start
 
 from dither import InputError
-from dither.spec import parse_project
+from dither._internal.spec import parse_project
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_set_union_in_rounds_finds_more_than_one_round(tmp_path, monkeypatch):
         "SELECT DISTINCT page FROM t", epsilon=3, delta="1e-7"
     )
     in_rounds = np.mean([len(rows) for rows in repeat(plan, 5)])
-    monkeypatch.setattr("dither.query.keys.round_shares", lambda section: [1])
+    monkeypatch.setattr("dither._internal.query.keys.round_shares", lambda section: [1])
     assert in_rounds > np.mean([len(rows) for rows in repeat(plan, 5)]) > 100
 
 

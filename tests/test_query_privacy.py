@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import Shop, assert_neighbours, declare, make_shop, project_of
 from test_sql_semantics import QUERIES
 
-from dither.relational import blocks, vectors
+from dither._internal.relational import blocks, vectors
 
 NUMBERS = [None, np.nan, np.inf, -np.inf, 1.7e308, -1.7e308, 5e-324, -0.0, 2.0**53, 9e18, 0.0, 33.3]
 INTEGERS = [None, 2**63 - 1, -(2**63), 0, 1, 2**31, -7]

@@ -13,13 +13,13 @@ from typer.testing import CliRunner
 
 import dither
 from dither import InputError
-from dither.advice.loading import read_records
-from dither.advice.opendp import record_yaml
-from dither.advice.registry import Record, find, registry_text, select, shipped
-from dither.cli import app
-from dither.report.figures import inline_svg
-from dither.report.plots import registry_plot
-from dither.report.registry import comparison_text, list_text, record_text
+from dither._internal.advice.loading import read_records
+from dither._internal.advice.opendp import record_yaml
+from dither._internal.advice.registry import Record, find, registry_text, select, shipped
+from dither._internal.cli import app
+from dither._internal.report.figures import inline_svg
+from dither._internal.report.plots import registry_plot
+from dither._internal.report.registry import comparison_text, list_text, record_text
 
 
 @pytest.fixture(scope="module")

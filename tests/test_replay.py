@@ -13,16 +13,16 @@ from support import Shop, make_shop, project_of, spent
 from test_toolbox import TOOLBOX, every_mechanism
 
 import dither
-from dither.audit import hostile
-from dither.audit.copies import Copy
-from dither.audit.replay import Recording
+from dither._internal.audit import hostile
+from dither._internal.audit.copies import Copy
+from dither._internal.audit.replay import Recording
+from dither._internal.mechanisms import Meter
+from dither._internal.mechanisms.mechanism import Mechanism
+from dither._internal.project.attributing import on_device
+from dither._internal.project.hierarchies import hierarchy
+from dither._internal.relational import Coded
+from dither._internal.release import Plan
 from dither.experimental import Geometric, Laplace, SampleAndAggregate, audit_replay, custom_plan, declare
-from dither.mechanisms import Meter
-from dither.mechanisms.mechanism import Mechanism
-from dither.project.attributing import on_device
-from dither.project.hierarchies import hierarchy
-from dither.relational import Coded
-from dither.release import Plan
 
 # A new kind of Plan needs a line here, which makes one for the sample shop.
 PLANS = {

@@ -12,8 +12,8 @@ from support import cli, declare, edit
 from test_periods import COUNT, daily, losses, visits
 
 from dither import BudgetError, InputError
-from dither.project import scheduling
-from dither.project.declared import Declared
+from dither._internal.project import scheduling
+from dither._internal.project.declared import Declared
 
 RELEASE = {"sql": COUNT, "epsilon": 0.5, "every": "day", "output": "out/{period}.csv"}
 RELEASE |= {"start": dt.date(2026, 1, 1), "end": dt.date(2026, 1, 10)}
@@ -22,7 +22,7 @@ RELEASE |= {"start": dt.date(2026, 1, 1), "end": dt.date(2026, 1, 10)}
 @pytest.fixture
 def today(monkeypatch):
     def move(day):
-        monkeypatch.setattr("dither.spec.calendar.today", lambda _: dt.date.fromisoformat(day))
+        monkeypatch.setattr("dither._internal.spec.calendar.today", lambda _: dt.date.fromisoformat(day))
 
     move("2026-01-04")
     return move
@@ -77,7 +77,7 @@ def test_an_output_that_failed_is_written_later_for_free(tmp_path, today, monkey
 
     project = scheduled(tmp_path, {"ready": False})
     with monkeypatch.context() as patch:
-        patch.setattr("dither.release.result.Release.write", full)
+        patch.setattr("dither._internal.release.result.Release.write", full)
         assert statuses(project) == ["failed", "failed", "failed", "later"]
     project.approve("views", reason="Fine", until="2026-02")
     project.approve("views", reason="Second thoughts", revoke=True)
@@ -94,7 +94,7 @@ def test_a_failure_after_the_charge_is_paid_again_only_on_request(tmp_path, toda
     today("2026-01-02")
     project = scheduled(tmp_path, {"ready": False})
     with monkeypatch.context() as patch:
-        patch.setattr("dither.query.plan.QueryPlan.run", exhausted)
+        patch.setattr("dither._internal.query.plan.QueryPlan.run", exhausted)
         assert statuses(project, 1) == ["failed"]
     assert "--retry" in project.run()[0].detail
     assert (statuses(project, 1, retry=True), losses(project)[1]) == (["released"], "1")

@@ -14,10 +14,10 @@ from support import ExactMeter, Shop, cli, declare, edit, project_of, run, spent
 
 import dither
 from dither import BudgetError, InputError, ServiceError
-from dither.relational.snapshot import Snapshot, take_snapshot
-from dither.remote import RemoteProject
-from dither.remote.messages import Attribution, Match, Query
-from dither.server.limits import MAX_BODY
+from dither._internal.relational.snapshot import Snapshot, take_snapshot
+from dither._internal.remote import RemoteProject
+from dither._internal.remote.messages import Attribution, Match, Query
+from dither._internal.server.limits import MAX_BODY
 
 pytestmark = pytest.mark.xdist_group("service")
 COUNT = "SELECT COUNT(*) AS n FROM orders"

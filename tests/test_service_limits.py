@@ -16,8 +16,8 @@ from support import project_of, spent
 
 import dither
 from dither import InputError
-from dither.server import Limits
-from dither.server.limits import Rate
+from dither._internal.server import Limits
+from dither._internal.server.limits import Rate
 
 LIMITS = Limits(workers=1, seconds=60, memory=4, disk=20, rows=10, rate=60, pace=0.1, least=None, stops=3)
 COUNT = {"sql": "SELECT COUNT(*) AS n FROM t", "epsilon": 1}

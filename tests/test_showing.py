@@ -17,7 +17,9 @@ def project(tmp_path):
 
 
 def test_a_release_shows_its_cost_and_its_first_rows(project):
-    release = project.query('SELECT g AS "<u>", COUNT(*) AS n FROM t GROUP BY g ORDER BY n DESC', epsilon=500).release()
+    release = project.query(
+        'SELECT g AS "<u>", COUNT(*) AS n FROM t GROUP BY g ORDER BY n DESC', epsilon=500
+    ).release()
     for shown in (repr(release), str(release), html.unescape(release._repr_html_())):
         assert "Release 1: epsilon 500" in shown and "the first 20 of 30 rows" in shown and NASTY in shown
         assert "NOT PRIVATE" not in shown
@@ -32,7 +34,9 @@ def test_a_seeded_release_says_so(project):
 
 
 def test_users_text_stays_text_in_a_notebook(project):
-    release = project.query('SELECT g AS "<u>", COUNT(*) FROM t GROUP BY g ORDER BY 2 DESC', epsilon=500).release()
+    release = project.query(
+        'SELECT g AS "<u>", COUNT(*) FROM t GROUP BY g ORDER BY 2 DESC', epsilon=500
+    ).release()
     for shown in (project, release, release.label):
         assert not any(tag in shown._repr_html_() for tag in ("<script", "<i>", "<u>", "<b>"))
     assert "Each &lt;b&gt;pupil is protected" in project._repr_html_()

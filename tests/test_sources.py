@@ -14,7 +14,7 @@ from support import cli, spent
 
 import dither
 from dither import InputError
-from dither.files import Files
+from dither._internal.files import Files
 
 RECORDS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
 COUNT = "SELECT COUNT(*) AS n FROM orders"

@@ -21,17 +21,17 @@ from test_sql_semantics import QUERIES
 
 import dither
 from dither import InputError, ReleaseError
-from dither.accounting import Loss
-from dither.audit.replay import Recording, _plain
-from dither.mechanisms import Meter
-from dither.noise import SeededSource
-from dither.noise.keyed import KeyedSource
-from dither.query.aggregates import asks_of
-from dither.relational import Cells, Divisible, Grouped, Guess, Records
-from dither.relational.spark import loading, piles, records, scanning, session
-from dither.relational.spark.grouped import ScatteredGrouped
-from dither.relational.spark.keys import _sift, addressed
-from dither.spec import Days, EngineSpec
+from dither._internal.accounting import Loss
+from dither._internal.audit.replay import Recording, _plain
+from dither._internal.mechanisms import Meter
+from dither._internal.noise import SeededSource
+from dither._internal.noise.keyed import KeyedSource
+from dither._internal.query.aggregates import asks_of
+from dither._internal.relational import Cells, Divisible, Grouped, Guess, Records
+from dither._internal.relational.spark import loading, piles, records, scanning, session
+from dither._internal.relational.spark.grouped import ScatteredGrouped
+from dither._internal.relational.spark.keys import _sift, addressed
+from dither._internal.spec import Days, EngineSpec
 
 pytestmark = [
     pytest.mark.xdist_group("spark"),

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from support import ExactMeter, assert_neighbours, project_of, repeat, run, spent
 
-from dither.audit.replay import Recording
-from dither.errors import InputError, ReleaseError
+from dither import InputError, ReleaseError
+from dither._internal.audit.replay import Recording
+from dither._internal.relational.splitting import split_sums
+from dither._internal.relational.vectors import Block, Vectors
 from dither.experimental import audit_replay
-from dither.relational.splitting import split_sums
-from dither.relational.vectors import Block, Vectors
 
 THRESHOLDS = {"pay": 1000.1, "staff": 10}
 SQL = "SELECT trade, COUNT(*) AS n, SUM(pay) AS pay, SUM(staff) AS staff FROM t GROUP BY trade"

@@ -5,7 +5,7 @@ import pytest
 from support import Shop, project_of, spent
 
 from dither import InputError
-from dither.files import notepad
+from dither._internal.files import notepad
 
 REFUSED = {
     "SELECT * FROM orders": "rows as they are",

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ExactMeter, Shop, declare, run
 
-from dither.relational import blocks
+from dither._internal.relational import blocks
 
 TEXT = (Path(__file__).parent / "fixtures" / "queries.sql").read_text()
 QUERIES = [query.strip() for query in re.sub(r"--.*", "", TEXT).split(";") if query.strip()]

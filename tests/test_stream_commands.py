@@ -14,7 +14,7 @@ from support import declare, spent
 from test_streams import counts, make, opened, visits
 
 import dither
-from dither.release.continual import Reservation
+from dither._internal.release.continual import Reservation
 
 
 def table_of(done):

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from scipy.linalg import toeplitz
 
-from dither.accounting import Loss
-from dither.errors import MeterError
-from dither.mechanisms.continual import Counter, Increments, Limits, ResumedMeter, Selector
-from dither.mechanisms.factorisation import Factorisation, best_factorisation
-from dither.noise import SeededSource
-from dither.stream import running_error
-from dither.stream.design import Measure
+from dither._internal.accounting import Loss
+from dither._internal.errors import MeterError
+from dither._internal.mechanisms.continual import Counter, Increments, Limits, ResumedMeter, Selector
+from dither._internal.mechanisms.factorisation import Factorisation, best_factorisation
+from dither._internal.noise import SeededSource
+from dither._internal.stream import running_error
+from dither._internal.stream.design import Measure
 
 
 def matrix(column):

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from support import Shop, declare, make_shop
 
-from dither.accounting import epsilon_for_rho
-from dither.audit import hostile
-from dither.audit.copies import Copy
-from dither.mechanisms.continual import ResumedMeter, _encoded
-from dither.noise import SeededSource
-from dither.project.streams import Stream
-from dither.relational.history import History
+from dither._internal.accounting import epsilon_for_rho
+from dither._internal.audit import hostile
+from dither._internal.audit.copies import Copy
+from dither._internal.mechanisms.continual import ResumedMeter, _encoded
+from dither._internal.noise import SeededSource
+from dither._internal.project.streams import Stream
+from dither._internal.relational.history import History
 
 STEPS = 3
 

@@ -10,8 +10,8 @@ import pytest
 from support import declare, edit, project_of, spent
 
 import dither
-from dither.errors import BudgetError, InputError, LedgerError
-from dither.project.streams import Stream
+from dither import BudgetError, InputError, LedgerError
+from dither._internal.project.streams import Stream
 
 EXACT = {"rho": 10**6}  # noise far below one half
 

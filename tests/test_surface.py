@@ -18,7 +18,9 @@ def test_nothing_becomes_public_by_accident():
 
 
 def test_only_the_public_modules_lack_an_underscore():
-    found = {f"dither.{module.name}" for module in pkgutil.iter_modules(dither.__path__) if module.name[0] != "_"}
+    found = {
+        f"dither.{module.name}" for module in pkgutil.iter_modules(dither.__path__) if module.name[0] != "_"
+    }
     assert found == {*MODULES[1:], "dither.experimental"}
 
 

@@ -24,7 +24,7 @@ from hardship import (
 from support import spent
 
 import dither
-from dither.files import scratch_folder
+from dither._internal.files import scratch_folder
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux", reason="uses Linux's signals, limits and capabilities"

@@ -8,7 +8,7 @@ from support import assert_neighbours, cli, declare, edit, project_of, spent
 
 import dither
 from dither import InputError, WithheldError
-from dither.synth.methods import METHODS
+from dither._internal.synth.methods import METHODS
 
 
 def loans(n=20_000, seed=0):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dither.synth.fitting import Measurement, fit
-from dither.synth.junction import JunctionTree
-from dither.synth.model import Layout, Model
+from dither._internal.synth.fitting import Measurement, fit
+from dither._internal.synth.junction import JunctionTree
+from dither._internal.synth.model import Layout, Model
 
 SIZES = (2, 3, 1, 4, 2, 3)
 sets = st.lists(

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dither.accounting import Loss
-from dither.mechanisms import Bounded, Meter
-from dither.mechanisms.magnitudes import MAGNITUDES, occupied, with_tails
-from dither.noise import SeededSource
+from dither._internal.accounting import Loss
+from dither._internal.mechanisms import Bounded, Meter
+from dither._internal.mechanisms.magnitudes import MAGNITUDES, occupied, with_tails
+from dither._internal.noise import SeededSource
 
 
 def totals_seen(sizes, epsilon):

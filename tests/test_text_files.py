@@ -14,8 +14,8 @@ from reading import CLEAN, NAMES, ROWS, Notes, contents, start
 from support import cli, declare, edit, spent
 
 from dither import InputError
-from dither.files.delimited import Delimited
-from dither.spec import Layout
+from dither._internal.files.delimited import Delimited
+from dither._internal.spec import Layout
 
 HEADER, BODY = CLEAN.split("\n", 1)
 

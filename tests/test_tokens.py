@@ -9,8 +9,8 @@ import pytest
 from support import cli, project_of, spent
 
 from dither import BudgetError, InputError
-from dither.ledger import entries
-from dither.spec import calendar
+from dither._internal.ledger import entries
+from dither._internal.spec import calendar
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
 

@@ -12,7 +12,10 @@ from support import project_of, spent
 from test_noise import fits, fits_weights
 
 from dither import BudgetError, InputError, ReleaseError
-from dither.accounting import Loss, epsilon_for_rho
+from dither._internal.accounting import Loss, epsilon_for_rho
+from dither._internal.mechanisms import Meter
+from dither._internal.relational import Units
+from dither._internal.relational.units import Row
 from dither.experimental import (
     AboveThreshold,
     DiscreteGaussian,
@@ -30,9 +33,6 @@ from dither.experimental import (
     custom_plan,
     declare,
 )
-from dither.mechanisms import Meter
-from dither.relational import Units
-from dither.relational.units import Row
 
 COUNTRIES = ["DE", "FR", "it's"]
 

@@ -6,16 +6,16 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from dither.accounting import Loss
-from dither.mechanisms import Meter
-from dither.mechanisms.training import RADIUS, SampledSteps, Sampling
-from dither.noise import SeededSource
-from dither.relational.examples import Examples
+from dither._internal.accounting import Loss
+from dither._internal.mechanisms import Meter
+from dither._internal.mechanisms.training import RADIUS, SampledSteps, Sampling
+from dither._internal.noise import SeededSource
+from dither._internal.relational.examples import Examples
 
 torch = pytest.importorskip("torch")
 nn, cross_entropy = torch.nn, torch.nn.functional.cross_entropy
 
-from dither.learn.stepping import private_mean, private_step  # noqa: E402
+from dither._internal.learn.stepping import private_mean, private_step  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("torch")
 

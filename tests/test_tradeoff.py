@@ -8,7 +8,7 @@ import pytest
 from support import cli, declare, project_of, repeat, spent
 
 from dither import InputError
-from dither.report.advice import tradeoff_text
+from dither._internal.report.advice import tradeoff_text
 
 GROUPED = "SELECT g, COUNT(*) AS n, AVG(x) AS mean FROM t GROUP BY g"
 

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from dither.accounting import Loss
-from dither.accounting.training import SMOOTHING, likely_most, noise_multiplier
-from dither.audit.replay import _Recorder, _Replayer
-from dither.errors import MeterError
-from dither.mechanisms import Meter
-from dither.mechanisms.training import RADIUS, SampledSteps, Sampling, Summands
-from dither.noise import SeededSource
-from dither.relational.examples import Examples, on_grid
+from dither._internal.accounting import Loss
+from dither._internal.accounting.training import SMOOTHING, likely_most, noise_multiplier
+from dither._internal.audit.replay import _Recorder, _Replayer
+from dither._internal.errors import MeterError
+from dither._internal.mechanisms import Meter
+from dither._internal.mechanisms.training import RADIUS, SampledSteps, Sampling, Summands
+from dither._internal.noise import SeededSource
+from dither._internal.relational.examples import Examples, on_grid
 
 DELTA = Fraction(1, 10**5)
 PLENTY = Loss("rho", Fraction(10**6))

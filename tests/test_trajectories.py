@@ -13,15 +13,15 @@ from trips import SHOP, clicks, commutes, trips_project
 
 import dither
 from dither import InputError
-from dither.accounting import Loss
-from dither.evaluate.trips.patterns import predicted, supports
-from dither.mechanisms import Meter
-from dither.mechanisms.shrinking import shrunk
-from dither.noise import SeededSource
-from dither.relational.trips.handles import Trips
-from dither.relational.trips.partitions import Region
-from dither.relational.trips.tracks import Tracks, widths
-from dither.trajectory.measuring import Survey
+from dither._internal.accounting import Loss
+from dither._internal.evaluate.trips.patterns import predicted, supports
+from dither._internal.mechanisms import Meter
+from dither._internal.mechanisms.shrinking import shrunk
+from dither._internal.noise import SeededSource
+from dither._internal.relational.trips.handles import Trips
+from dither._internal.relational.trips.partitions import Region
+from dither._internal.relational.trips.tracks import Tracks, widths
+from dither._internal.trajectory.measuring import Survey
 
 
 @pytest.fixture(scope="module")

@@ -12,13 +12,13 @@ from scipy.stats import chisquare
 from support import assert_neighbours
 from trips import clicks, commutes, trips_project
 
-from dither.accounting import Loss
+from dither._internal.accounting import Loss
+from dither._internal.mechanisms import Meter, splitting
+from dither._internal.noise import SeededSource
+from dither._internal.relational.trips.handles import Trips
+from dither._internal.relational.trips.partitions import Contexts, Region, Span
+from dither._internal.relational.trips.tracks import Tracks
 from dither.experimental import audit_replay
-from dither.mechanisms import Meter, splitting
-from dither.noise import SeededSource
-from dither.relational.trips.handles import Trips
-from dither.relational.trips.partitions import Contexts, Region, Span
-from dither.relational.trips.tracks import Tracks
 
 DEPTH = 3
 
@@ -185,6 +185,6 @@ def test_the_replay_catches_a_region_that_is_read_from_the_data(tmp_path, monkey
         tracks = trips._tracks
         return Region.around(tracks.lon, tracks.lat) if tracks.lon.size else None
 
-    monkeypatch.setattr("dither.trajectory.plan.find_region", peek)
+    monkeypatch.setattr("dither._internal.trajectory.plan.find_region", peek)
     plan = trips_project(tmp_path, commutes(10)).synth("t", kind="trajectory", epsilon=5, rows=3)
     assert audit_replay(plan, seed=0).violated

@@ -11,7 +11,7 @@ from support import declare
 
 import dither
 from dither import InputError
-from dither.files.identifiers import _respelled, identity
+from dither._internal.files.identifiers import _respelled, identity
 
 UUID = "0F8FAD5B-D9CB-469F-A165-70867728950E"
 

@@ -8,7 +8,7 @@ import pytest
 from reading import begin, start
 from support import cli
 
-from dither.files import Table, column_of, print_csv, write_table
+from dither._internal.files import Table, column_of, print_csv, write_table
 
 NAMES = [
     'a"b',

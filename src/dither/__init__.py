@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dither.errors import (
+from dither._internal.errors import (
     BudgetError,
     DitherError,
     InputError,
@@ -14,13 +14,13 @@ from dither.errors import (
 )
 
 if TYPE_CHECKING:
-    from dither.advice.explaining import explain
-    from dither.project import Plan, Project, init, open
-    from dither.project.advising import check
-    from dither.project.learning import predict
-    from dither.project.sampling import sample
-    from dither.release import Label, Release
-    from dither.remote import connect
+    from dither._internal.advice.explaining import explain
+    from dither._internal.project import Plan, Project, init, open
+    from dither._internal.project.advising import check
+    from dither._internal.project.learning import predict
+    from dither._internal.project.sampling import sample
+    from dither._internal.release import Label, Release
+    from dither._internal.remote import connect
 
 __version__ = "0.1.0"
 __all__ = [
@@ -56,9 +56,11 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """The engine is imported on first use, which keeps `import dither` and `dither --help` quick."""
+    if name in ("client", "collect", "experimental", "learn"):
+        return import_module(f"dither.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'dither' has no attribute {name!r}")
-    return getattr(import_module(f"dither.{_HOMES.get(name, 'project')}"), name)
+    return getattr(import_module(f"dither._internal.{_HOMES.get(name, 'project')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,3 +1,3 @@
-from dither.cli import main
+from dither._internal.cli import main
 
 main()

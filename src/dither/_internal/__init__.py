@@ -1,0 +1,1 @@
+"""Everything but the public names. Nothing here is kept between versions."""

@@ -1,0 +1,112 @@
+"""A copy of a project's rows that an audit may change and release from, with no way to the real ledger."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.files import Column, Table, column_of, scratch_folder, write_table
+from dither._internal.ledger import LEDGER_FILE, Ledger
+from dither._internal.relational import Reads, Warehouse
+from dither._internal.relational.engines import on_this_machine
+from dither._internal.release import Gate, Plan, Release
+from dither._internal.spec import ProjectSpec
+from dither._internal.spec.tables import Layout
+
+Owners = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Copy:
+    spec: ProjectSpec
+    work: Path  # the project's folder for working copies, which only the steward can read
+    tables: Mapping[str, Table] = field(repr=False)
+    owners: Mapping[str, Owners] = field(repr=False)  # of each row of the private tables
+
+    @classmethod
+    def read(cls, warehouse: Warehouse, reads: Reads, units: int) -> "Copy":
+        """About this many units at most, each with all its rows. Columns that are not read are left empty.
+
+        A plan treats all units alike, so in the copy a unit spans all time, whatever the project's period.
+        """
+        spec = warehouse.spec.model_copy(
+            update={"unit": warehouse.spec.unit.model_copy(update={"period": None})}
+        )
+        warehouse = replace(warehouse, spec=spec)
+        names = dict.fromkeys(table for name in reads for table in spec.lineage(name))
+        with warehouse.check(reads) as checked:
+            share = units / max(checked.units, 1)
+            found = {name: checked.data._owned_rows(name, share) for name in names}
+        owners = {name: owner for name, (owner, _) in found.items() if not spec.tables[name].public}
+        return cls(spec, warehouse.work, {name: rows for name, (_, rows) in found.items()}, owners)
+
+    def select(self, rows: Callable[[Owners], NDArray[np.bool_] | NDArray[np.intp]]) -> "Copy":
+        """The rows of each private table that a function of their owners picks."""
+        picked = {name: rows(owner) for name, owner in self.owners.items()}
+        return replace(
+            self,
+            tables={**self.tables, **{name: self.tables[name].take(at) for name, at in picked.items()}},
+            owners={name: self.owners[name][at] for name, at in picked.items()},
+        )
+
+    def with_unit(self, rows: Mapping[str, Table]) -> "Copy":
+        """These rows too, as one new unit: every id and foreign key in them is set to a value not yet in use."""
+        links = [table.via for table in self.spec.tables.values() if table.via]
+        ids = {(name, self.spec.tables[name].id_column or "") for name in rows} | {
+            (k.table, k.key) for k in links
+        }
+        used = {
+            str(v)
+            for name, c in ids
+            if name in rows and c in rows[name].names
+            for v in self.tables[name][c].data
+        }
+        fresh = next(number for number in range(9 * 10**11, 10**12) if str(number) not in used)
+        owner = min([0, *(int(known.min(initial=0)) for known in self.owners.values())]) - 1
+
+        def column(name: str, title: str) -> Column:
+            kind = self.spec.tables[name].columns[title].type
+            if (name, title) not in ids:
+                return rows[name][title]
+            return column_of([str(fresh) if kind == "text" else fresh] * len(rows[name]), kind)
+
+        added = {
+            name: replace(new, columns=tuple(column(name, c) for c in new.names))
+            for name, new in rows.items()
+        }
+        return replace(
+            self,
+            tables={**self.tables, **{name: self.tables[name].above(new) for name, new in added.items()}},
+            owners={
+                name: np.append(old, np.full(len(rows[name]), owner)) for name, old in self.owners.items()
+            },
+        )
+
+    @contextmanager
+    def written(self) -> Iterator[Warehouse]:
+        """The copy as the files of a project, which are removed afterwards."""
+        with scratch_folder(self.work) as folder:
+            files = {name: f"{i}.parquet" for i, name in enumerate(self.spec.tables)}
+            tables = {
+                name: table.model_copy(update={"path": files[name], "layout": Layout()})
+                for name, table in self.spec.tables.items()
+            }
+            for name, rows in self.tables.items():
+                write_table(rows, folder / files[name])
+            yield Warehouse(self.spec.model_copy(update={"tables": tables}), folder, folder / "work")
+
+
+def scratch_release(plan: Plan, written: Warehouse, generator: np.random.Generator) -> Release:
+    """A seeded release from a written copy, through the usual gate and a ledger made for it alone."""
+    budget = type(written.spec.budget).model_validate({plan.cost.currency: 10**6, "delta": "0.5"})
+    spec = on_this_machine(written.spec).model_copy(update={"budget": budget})
+    with TemporaryDirectory(dir=written.folder) as name:
+        state = Path(name)
+        ledger = Ledger(state / LEDGER_FILE)
+        ledger.create(spec, written.folder)
+        gate = Gate(replace(written, spec=spec), ledger, state)
+        return gate.release(plan, seed=int(generator.integers(2**63)), notify=lambda *_: None)

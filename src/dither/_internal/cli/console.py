@@ -1,0 +1,91 @@
+"""Results go to standard output; progress and notes go to standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import typer
+
+from dither._internal.errors import InputError
+
+if TYPE_CHECKING:
+    import rich.progress
+
+Facts = TypeVar("Facts")
+
+_bars: list["rich.progress.Progress"] = []  # on the screen now
+
+
+def say(text: str) -> None:
+    from dither._internal.report.text import printable
+
+    with _without_bars():
+        print(printable(text), file=sys.stderr)
+
+
+def print_json(facts: Any) -> None:
+    print(json.dumps(facts, indent=2, ensure_ascii=False, default=str), flush=True)
+
+
+def print_facts(facts: Facts, text: Callable[[Facts], str], as_json: bool) -> None:
+    if as_json:
+        print_json(facts)
+    else:
+        print(text(facts), flush=True)
+
+
+def _note(message: str, serious: bool) -> None:
+    say(f"{'Warning' if serious else 'Note'} (steward only, not private): {message}")
+
+
+def someone_is_watching() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def tell_steward(message: str, serious: bool) -> None:
+    """At a terminal, a serious warning is a chance to stop before the charge."""
+    _note(message, serious)
+    if serious and someone_is_watching():
+        with _without_bars():
+            if not typer.confirm("Go on anyway?", err=True):
+                raise InputError("Stopped. Nothing was spent.")
+
+
+def tell_steward_once() -> Callable[[str, bool], None]:
+    """For a run of many releases, which may be unattended: nothing is asked, and nothing is said twice."""
+    return cache(_note)
+
+
+@contextmanager
+def progress_bar(doing: str = "Reading the files") -> Iterator[Callable[[str, float], None]]:
+    """At a terminal, a bar that pulses until it is told what is being done, and what share of it is done."""
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from dither._internal.report.text import printable
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(doing, total=None)
+        _bars.append(bar)
+        try:
+            yield lambda now, done: bar.update(task, description=printable(now), total=1, completed=done)
+        finally:
+            _bars.remove(bar)
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    for bar in _bars:
+        bar.stop()
+    try:
+        yield
+    finally:
+        for bar in _bars:
+            bar.start()

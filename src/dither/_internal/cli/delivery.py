@@ -1,0 +1,159 @@
+"""Running a plan and handing over what it released. Import this late: it brings in the engine."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dither._internal.cli.console import print_json, progress_bar, say, tell_steward
+from dither._internal.errors import InputError
+from dither._internal.files import Files, print_csv
+from dither._internal.project import Plan, Project
+from dither._internal.release import Release, Tables
+from dither._internal.report import printable, table_text
+from dither._internal.report.text import fields
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def require_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse an output that is another one, or that would replace an input or become a part of it."""
+    sources = [Files(path.expanduser().absolute()) for path in inputs if path]
+    taken: set[Path] = set()
+    for output in filter(None, outputs):
+        target = output.expanduser().resolve()
+        if target in taken:
+            raise InputError(f"{output} is named for two outputs, which need different files.")
+        if any(source.would_read(target) for source in sources):
+            raise InputError(f"{output} is among this command's inputs. Write somewhere else.")
+        taken.add(target)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Tables go to their `paths`. With none, they are printed: aligned for a person, and as CSV for a pipe."""
+
+    paths: Mapping[str, Path] = field(default_factory=dict)
+    intervals: bool = False
+    as_json: bool = False
+    aligned: bool = False  # even in a pipe
+
+    def deliver(self, tables: Tables, export: str | None = None, **facts: Any) -> None:
+        """`export` is the command that writes them again, and `facts` are added to the JSON."""
+        again = ""
+        if isinstance(tables, Release) and tables._stored:
+            again = f"`{export or f'dither export {tables.label.release}'}` writes it again for free."
+        self._write(tables, again)
+        try:
+            if self.as_json:
+                print_json(self._facts(tables) | facts)
+            elif not self.paths:
+                self._print(tables, self.aligned or sys.stdout.isatty())
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            os.dup2(
+                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+            )  # or Python flushes again as it exits
+            raise InputError(f"Cannot print the result: {error.strerror}. {again}".strip()) from None
+
+    def _write(self, tables: Tables, again: str) -> None:
+        for name, path in self.paths.items():
+            try:
+                with progress_bar(f"Writing {path.name}"):
+                    tables.write(path, name, intervals=self.intervals)
+            except InputError as error:
+                if isinstance(tables, Release) and not tables._stored:
+                    self._print(tables, aligned=False)
+                    again = "It could not be stored either, so it was printed instead. Keep that copy."
+                raise InputError(f"{error} {again}".strip()) from None
+            say(f"Wrote {len(tables._table(name, False)):,} rows to {path}.")
+
+    def _print(self, tables: Tables, aligned: bool) -> None:
+        for i, name in enumerate(tables.names):
+            if len(tables.names) > 1:
+                print(("\n" if i else "") + printable(f"-- {name}"))
+            if aligned:
+                print(table_text(tables._table(name, self.intervals)))
+            else:
+                print_csv(tables._table(name, self.intervals), sys.stdout)
+        sys.stdout.flush()
+
+    def _facts(self, tables: Tables) -> dict[str, Any]:
+        """What the service would answer, except that a table which was written is named under `files`."""
+        from dither._internal.remote.messages import Rows
+
+        printed = (
+            Rows.of(name, answer) for name, answer in tables._answers.items() if name not in self.paths
+        )
+        facts = {"tables": [rows.to_dict() for rows in printed], "files": dict(self.paths)}
+        if not isinstance(tables, Release):
+            return facts
+        return {
+            "release": tables.label.release,
+            "reused": tables.reused,
+            **facts,
+            "label": tables.label.to_dict(),
+        }
+
+
+def paths_for(project: Project, plan: Plan, output: Path | None) -> dict[str, Path]:
+    return project._outputs(output, plan.names, plan._plan.suffixes) if output else {}
+
+
+def preview(plan: Plan, fresh: bool, as_json: bool) -> None:
+    planned = plan._preview(fresh)
+    print(planned.to_json() if as_json else planned.text())
+
+
+def run_plan(
+    project: Project,
+    plan: Plan,
+    output: Path | Mapping[str, Path] | None,
+    *,
+    fresh: bool,
+    dry_run: bool,
+    as_json: bool,
+    intervals: bool = False,
+    model: Path | None = None,
+) -> None:
+    """Check the outputs, then preview the plan, or release it and hand it over with its `model`."""
+    paths = output if isinstance(output, Mapping) else paths_for(project, plan, output)
+    require_apart([*paths.values(), model and project._output(model, (".json",))])
+    if dry_run:
+        return preview(plan, fresh, as_json)
+    with progress_bar() as progress:
+        release = plan.release(fresh=fresh, notify=tell_steward, progress=progress)
+    Delivery(paths, intervals, as_json).deliver(release)
+    summarise(release)
+    if model:
+        release.save_model(model)
+        say(f"Wrote the model to {model}.")
+
+
+def summarise(release: Release) -> None:
+    label = release.label
+    if release.reused:
+        cost = f"nothing: this is the stored answer of {label.date!s:.10} (--fresh buys a new one)"
+    else:
+        cost = (
+            f"{label.guarantee.loss} for {label.unit.period}" if label.horizon else str(label.guarantee.loss)
+        )
+    if label.horizon:
+        left = f"Over {label.horizon.span}, each {label.unit.name} has now lost {label.horizon.total.loss}"
+    else:
+        left = f"Left: {(label.budget.loss - label.total.loss).describe(down=True)}"
+    shown = [] if label.kind in ("synth", "profile") else label.accuracy  # theirs has a line for every column
+    accuracy = [f"{item.column}: {item.description}" for item in shown]
+    paid = (f"Release {label.release}", f"Cost {cost}. {left}.")
+    say("\n" + fields([paid, ("Accuracy", accuracy), ("Notes", label.notes)]))
+
+
+def write_plot(figure: "Figure", output: Path) -> None:
+    from dither._internal.report.figures import save
+
+    save(figure, output.expanduser())
+    say(f"Wrote {output}.")

@@ -1,0 +1,85 @@
+"""The command for nested tables that add up."""
+
+from pathlib import Path
+from typing import Annotated
+
+import dither
+from dither._internal.cli.options import (
+    HERE,
+    Delta,
+    DryRun,
+    During,
+    Epsilon,
+    Folder,
+    Fresh,
+    Json,
+    Output,
+    Rho,
+    Table,
+    names_option,
+    option,
+)
+from dither._internal.errors import InputError
+
+
+def hierarchy(
+    table: Table,
+    levels: Annotated[
+        list[str], names_option("--levels", "The geography's columns, from the largest areas down.")
+    ],
+    geography: Annotated[
+        Path, option("--geography", "FILE", "A public file with a row for each smallest area.")
+    ],
+    by: Annotated[list[str] | None, names_option("--by", "Columns to break each area down by.")] = None,
+    epsilon: Epsilon = None,
+    rho: Rho = None,
+    delta: Delta = None,
+    output: Output = None,
+    shares: Annotated[
+        str, option("--shares", "X,Y,Z", "Budget shares: for the total, then each level.")
+    ] = "",
+    invariant: Annotated[
+        str | None,
+        option("--invariant", "LEVEL", "Publish this level's totals exactly and unprotected."),
+    ] = None,
+    microdata: Annotated[
+        Path | None, option("--microdata", "FILE", "Also write the counts as rows, for free.")
+    ] = None,
+    measurements: Annotated[
+        Path | None,
+        option("--measurements", "FILE", "Also write the unbiased noisy counts, for free."),
+    ] = None,
+    during: During = None,
+    fresh: Fresh = False,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+    project: Folder = HERE,
+) -> None:
+    """Count rows in nested areas, so that the tables add up.
+
+    Example: dither hierarchy people --levels state,county --by sex --geography counties.csv --epsilon 1
+    """
+    from dither._internal.cli.delivery import require_apart, run_plan
+    from dither._internal.files import TABLE_SUFFIXES
+
+    opened = dither.open(project)
+    wanted = {"counts": output, "microdata": microdata, "measurements": measurements}
+    paths = {name: opened._output(path, TABLE_SUFFIXES) for name, path in wanted.items() if path}
+    if paths and not output:
+        raise InputError("Say where the counts should go too, as in -o counts.csv.")
+    require_apart(paths.values(), [geography])
+    plan = opened.hierarchy(
+        table,
+        levels=levels,
+        geography=geography,
+        by=by or (),
+        epsilon=epsilon,
+        rho=rho,
+        delta=delta,
+        shares=shares,
+        invariant=invariant,
+        microdata=bool(microdata),
+        measurements=bool(measurements),
+        during=during,
+    )
+    run_plan(opened, plan, paths, fresh=fresh, dry_run=dry_run, as_json=as_json)

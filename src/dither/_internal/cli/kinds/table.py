@@ -1,0 +1,30 @@
+"""The options for a synthetic table."""
+
+from typing import Annotated, NamedTuple
+
+from dither._internal.cli.options import Columns, Drop, names_option, option
+
+Target = Annotated[str | None, option("--target", "COLUMN", "The column that will be predicted.")]
+
+
+class Synth(NamedTuple):
+    columns: Columns = None
+    drop: Drop = None
+    target: Target = None
+    preserve: Annotated[
+        list[str] | None, names_option("--preserve", "Columns to measure together; repeat it.")
+    ] = None
+    max_1way: Annotated[
+        float | None, option("--max-1way", "X", "Withhold it if columns are further off.")
+    ] = None
+    max_2way: Annotated[float | None, option("--max-2way", "X", "Withhold it if pairs are further off.")] = (
+        None
+    )
+
+
+class Evaluate(NamedTuple):
+    target: Target = None
+    quasi: Annotated[list[str] | None, names_option("--quasi", "Columns that help to identify someone.")] = (
+        None
+    )
+    sensitive: Annotated[str | None, option("--sensitive", "COLUMN", "A column to keep secret.")] = None

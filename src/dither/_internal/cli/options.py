@@ -1,0 +1,64 @@
+"""Arguments and options that commands share. Amounts stay text until they are parsed as exact decimals."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def option(flag: str, metavar: str, meaning: str) -> Any:
+    return Option(flag, metavar=metavar, help=meaning)
+
+
+def output_option(meaning: str, metavar: str = "FILE") -> Any:
+    return Option("--output", "-o", metavar=metavar, help=meaning)
+
+
+def names_option(flag: str, meaning: str) -> Any:
+    """Every list of columns takes commas, and may be repeated."""
+    return option(flag, "A,B", meaning)
+
+
+HERE = Path()
+Folder = Annotated[
+    Path,
+    Option("--project", metavar="DIR", show_default=False, help="The project's folder, if not this one."),
+]
+Table = Annotated[str, Argument(metavar="TABLE", help="A private table of the project.")]
+Sql = Annotated[str | None, Argument(metavar="SQL", help="A SELECT with aggregates.")]
+SqlFile = Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Several queries, as one plan.")]
+
+# What a release reads and costs
+Epsilon = Annotated[str | None, option("--epsilon", "E", "Privacy loss; smaller is more private.")]
+Rho = Annotated[str | None, option("--rho", "R", "Privacy loss in zCDP, for a rho budget.")]
+Delta = Annotated[
+    str | None, option("--delta", "D", "By default, the same share of the budget as epsilon or rho.")
+]
+During = Annotated[
+    str | None, option("--during", "TIME", "Read only 2026-03-14, 2026-W11, 2026-03 or FIRST..LAST.")
+]
+Columns = Annotated[list[str] | None, names_option("--column", "Only these columns.")]
+Drop = Annotated[list[str] | None, names_option("--drop", "All but these columns.")]
+Fresh = Annotated[bool, Option("--fresh", help="Pay for a new answer even if one is stored.")]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show cost, accuracy and label. Reads no rows, spends nothing.")
+]
+
+# Where results go
+Output = Annotated[Path | None, output_option("Write .csv, .parquet or .json.")]
+Plot = Annotated[Path | None, output_option("Plot to .png, .svg or .pdf.")]
+LabelOutput = Annotated[Path | None, output_option("Write .html, .json, or .yaml for the OpenDP registry.")]
+SaveModel = Annotated[Path | None, option("--save-model", "FILE", "Write the model, as .json.")]
+Intervals = Annotated[bool, Option("--intervals", help="Add NAME_low and NAME_high, a 95% interval.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+# How a file is laid out
+Encoding = Annotated[
+    str | None, option("--encoding", "NAME", "Of text that is not Unicode or Western European.")
+]
+Delimiter = Annotated[str | None, option("--delimiter", "MARK", "If it is not found; a mark, or tab.")]
+Sheet = Annotated[str | None, option("--sheet", "NAME", "Of a workbook; by default the first.")]
+Skip = Annotated[int | None, option("--skip", "N", "Lines above the header, if they are not found.")]
+Multiline = Annotated[
+    bool, Option("--multiline", help="Trust quoted text even where its lines look like rows.")
+]

@@ -1,0 +1,224 @@
+"""The commands that make or change a project."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dither
+from dither._internal.cli.console import print_facts, print_json, progress_bar, say, tell_steward
+from dither._internal.cli.options import (
+    HERE,
+    Delimiter,
+    Encoding,
+    Epsilon,
+    Folder,
+    Json,
+    Multiline,
+    Rho,
+    Sheet,
+    Skip,
+    option,
+)
+from dither._internal.errors import InputError
+
+Unit = Annotated[str | None, option("--unit", "COLUMN", "The column that says whose each row is.")]
+Time = Annotated[str | None, option("--time", "COLUMN", "The column that says when each row happened.")]
+Lifetime = Annotated[
+    str | None,
+    option("--lifetime", "X", "With a period: the most that a whole person may ever lose."),
+]
+LifetimeDelta = Annotated[str | None, option("--lifetime-delta", "D", "Its delta; by default in proportion.")]
+
+
+def init(
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="FILE...",
+            help="Sensitive tables: CSV, Parquet, JSON Lines or xlsx files, or folders or quoted patterns of them. "
+            "On Spark: Parquet, by path or URI, or catalog:NAME.",
+        ),
+    ],
+    unit: Unit = None,
+    row_unit: Annotated[bool, Option("--row-unit", help="Each row is a different person.")] = False,
+    edge_unit: Annotated[
+        bool, Option("--edge-unit", help="FILE is an edge list; protect each edge, and not whole people.")
+    ] = False,
+    node_unit: Annotated[
+        bool, Option("--node-unit", help="FILE is an edge list; protect all the edges of each node.")
+    ] = False,
+    nodes: Annotated[
+        str | None,
+        option("--nodes", "FILE", "A graph's public list of nodes, with the id first."),
+    ] = None,
+    epsilon: Epsilon = None,
+    rho: Rho = None,
+    delta: Annotated[str | None, option("--delta", "D", "The budget's delta; by default 1e-9.")] = None,
+    reason: Annotated[str | None, option("--reason", "TEXT", "Why this budget; labels quote it.")] = None,
+    public: Annotated[list[str] | None, option("--public", "FILE", "A public table; repeat it.")] = None,
+    unit_name: Annotated[str | None, option("--unit-name", "WORD", "What labels call a unit.")] = None,
+    time: Time = None,
+    period: Annotated[
+        str | None,
+        option("--period", "day|week|month", "Protect each person for this long at a time."),
+    ] = None,
+    timezone: Annotated[
+        str | None, option("--timezone", "ZONE", "Where days begin and end; by default UTC.")
+    ] = None,
+    lifetime: Lifetime = None,
+    lifetime_delta: LifetimeDelta = None,
+    split: Annotated[
+        list[str] | None,
+        option("--split", "COLUMN=X", "Per-record DP: protect fully up to this size; repeat it."),
+    ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    skip: Skip = None,
+    multiline: Multiline = False,
+    engine: Annotated[
+        str | None, option("--engine", "duckdb|spark", "Spark is for data past one machine.")
+    ] = None,
+    master: Annotated[
+        str | None, option("--master", "URL", "Where Spark runs; by default on this machine.")
+    ] = None,
+    as_json: Json = False,
+    project: Folder = HERE,
+) -> None:
+    """Start a project: name who is protected, and set the budget for all time.
+
+    Example: dither init orders.csv --unit customer_id --epsilon 3 --delta 1e-7
+    """
+
+    from dither._internal.report.ledger import promise_text
+    from dither._internal.report.schema import schema_text
+
+    with progress_bar():
+        created = dither.init(
+            files,
+            unit=unit,
+            row_unit=row_unit,
+            edge_unit=edge_unit,
+            node_unit=node_unit,
+            nodes=nodes,
+            epsilon=epsilon,
+            rho=rho,
+            delta=delta,
+            reason=reason,
+            public=public or (),
+            project=project,
+            unit_name=unit_name,
+            time=time,
+            period=period,
+            timezone=timezone,
+            lifetime=lifetime,
+            lifetime_delta=lifetime_delta,
+            split=dict(map(_threshold, split or ())),
+            sheet=sheet,
+            encoding=encoding,
+            delimiter=delimiter,
+            skip=skip,
+            multiline=multiline,
+            engine=engine,
+            master=master,
+            notify=tell_steward,
+        )
+    names = list(created.schema)
+    if as_json:
+        print_json({"schema": created.schema, "ledger": created.ledger()})
+    else:
+        print(schema_text(created._file.spec(), names) + promise_text(created.ledger()))
+    release = f"synth {names[0]}" if nodes else f'query "SELECT COUNT(*) FROM {names[0]}"'
+    say(
+        f"\nWrote {project / 'dither.toml'} and the ledger. Check the types above: they are treated as public.\n"
+        f"Next: dither {release} "
+        f"--{'epsilon 0.1' if epsilon else 'rho 0.001'}{' --during DATE' * bool(period)} --dry-run"
+    )
+
+
+def add(
+    file: Annotated[
+        str,
+        Argument(
+            metavar="FILE",
+            help="A file, or a folder or quoted pattern of like files. On Spark, also a URI or catalog:NAME.",
+        ),
+    ],
+    unit: Unit = None,
+    public: Annotated[bool, Option("--public", help="Nothing in it needs protection.")] = False,
+    via: Annotated[
+        str | None, option("--via", "COLUMN=TABLE.KEY", "Reach the unit through a foreign key.")
+    ] = None,
+    name: Annotated[str | None, option("--name", "NAME", "By default, the file's name.")] = None,
+    time: Time = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    skip: Skip = None,
+    multiline: Multiline = False,
+    as_json: Json = False,
+    project: Folder = HERE,
+) -> None:
+    """Put another table under the same budget.
+
+    Example: dither add items.csv --via order_id=orders.id
+    """
+
+    from dither._internal.report.schema import schema_text
+
+    opened = dither.open(project)
+    with progress_bar():
+        added = opened.add(
+            file,
+            unit=unit,
+            public=public,
+            via=via,
+            name=name,
+            time=time,
+            sheet=sheet,
+            encoding=encoding,
+            delimiter=delimiter,
+            skip=skip,
+            multiline=multiline,
+            notify=tell_steward,
+        )
+    if as_json:
+        print_json({"schema": {added: opened.schema[added]}})
+    else:
+        print(schema_text(opened._file.spec(), [added]), end="")
+
+
+def budget(
+    reason: Annotated[str, option("--reason", "TEXT", "Why; it is kept in the ledger.")],
+    epsilon: Epsilon = None,
+    rho: Rho = None,
+    delta: Annotated[str | None, option("--delta", "D", "The new delta; by default unchanged.")] = None,
+    lifetime: Lifetime = None,
+    lifetime_delta: LifetimeDelta = None,
+    as_json: Json = False,
+    project: Folder = HERE,
+) -> None:
+    """Raise the budget. This weakens the promise, so the ledger records why.
+
+    Example: dither budget --epsilon 4 --delta 2e-7 --reason "Approved for the annual report"
+    """
+
+    from dither._internal.report.ledger import promise_text
+
+    opened = dither.Project(project.expanduser().absolute())
+    opened.raise_budget(
+        reason=reason, epsilon=epsilon, rho=rho, delta=delta, lifetime=lifetime, lifetime_delta=lifetime_delta
+    )
+    print_facts(facts := opened.ledger(), promise_text, as_json)
+    if facts["budget"]["exact"][1] != "0" == facts["left"]["exact"][1]:
+        say("No delta is left, and most releases need some. Raise it too, with --delta.")
+
+
+def _threshold(written: str) -> tuple[str, float]:
+    column, _, most = written.rpartition("=")
+    try:
+        return column, float(most)
+    except ValueError:
+        raise InputError(
+            f"--split is written COLUMN=THRESHOLD, as in payroll=100000, not {written!r}."
+        ) from None

@@ -1,0 +1,66 @@
+"""The commands that read back what was released. All are free."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dither
+from dither._internal.cli.console import say
+from dither._internal.cli.options import HERE, Folder, Intervals, Json, LabelOutput, Output
+
+Number = Annotated[
+    int | None, Argument(metavar="[RELEASE]", help="Its number in the ledger; by default the latest.")
+]
+
+
+def label(
+    release: Number = None,
+    as_json: Json = False,
+    output: LabelOutput = None,
+    schema: Annotated[bool, Option("--schema", help="Print the JSON Schema of labels.")] = False,
+    project: Folder = HERE,
+) -> None:
+    """Show what a release promised, and what that is worth.
+
+    Example: dither label -o label.html
+    """
+    if schema:
+        from importlib.resources import files
+
+        print(
+            files("dither._internal.advice").joinpath("label.schema.json").read_text(encoding="utf-8"), end=""
+        )
+        return
+    from dither._internal.report import label_text
+
+    opened = dither.open(project)
+    if output:
+        opened.write_label(output, release)
+        say(f"Wrote {output}.")
+    if as_json or not output:
+        found = opened.label(release)
+        print(found.to_json() if as_json else label_text(found))
+
+
+def export(
+    release: Number = None,
+    output: Output = None,
+    intervals: Intervals = False,
+    as_json: Json = False,
+    project: Folder = HERE,
+) -> None:
+    """Write out an earlier release again.
+
+    Example: dither export 2 -o answer.parquet
+    """
+    from dither._internal.cli.delivery import Delivery
+    from dither._internal.files import GEOJSON, TABLE_SUFFIXES
+    from dither._internal.files.pictures import IMAGE_SUFFIXES
+
+    opened = dither.open(project)
+    found = opened.recall(release)
+    special = {"trajectory": (*TABLE_SUFFIXES, GEOJSON), "image": IMAGE_SUFFIXES}
+    suffixes = special.get(found.label.kind, TABLE_SUFFIXES)
+    Delivery(opened._outputs(output, found.names, suffixes) if output else {}, intervals, as_json).deliver(
+        found
+    )

@@ -1,0 +1,128 @@
+"""What clients have spent and what they remember, in one private file that is replaced whole.
+
+This cannot use `dither._internal.files`, which imports DuckDB.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+
+from dither._internal.client.collection import Collection
+from dither._internal.errors import InputError, LedgerError
+
+FORMAT = 1
+
+Holder = Literal["client", "unit", "row"]
+_HOLDERS = {"client": "one client", "unit": "a file's units (--unit)", "row": "a file's rows (--row-unit)"}
+
+
+@dataclass
+class Account:
+    """One client. Bytes are in hexadecimal."""
+
+    sent: int = 0
+    day: str = ""  # the latest on which it sent, in UTC
+    sent_that_day: int = 0
+    setup: str = ""
+    answers: dict[str, str] = field(default_factory=dict)  # by a digest of the rounded value
+    latest: str = ""  # the digest that it last answered for
+
+
+def read(path: Path, collection: Collection, holder: Holder | None = None) -> dict[str, Account]:
+    """No file is a client that has sent nothing. A file that is not exactly as it was written is refused."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if type(version := stored["format"]) is int and version > FORMAT:
+            raise LedgerError(f"{path} has format {version}, newer than {FORMAT}. Upgrade Dither.")
+        if stored.pop("check") != _check(stored):
+            raise ValueError
+        accounts = {name: Account(**account) for name, account in stored["clients"].items()}
+        digest, name, held = stored["collection"], stored["name"], _HOLDERS[stored["holder"]]
+    except FileNotFoundError:
+        if path.is_symlink():
+            raise LedgerError(f"{path} is a link to a state that is missing. Put that back.") from None
+        return {}
+    except OSError as error:
+        raise LedgerError(f"Cannot read the state {path}: {error.strerror}. Nothing was sent.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise LedgerError(
+            f"{path} is damaged, or is not a client's state, so what has been spent is unknown. Nothing was sent. "
+            "Starting a new state would spend the whole budget again."
+        ) from None
+    if digest != collection._digest:
+        raise LedgerError(
+            f"{path} belongs to the collection {name!r} ({digest[:16]}), and this is {collection.name!r} "
+            f"({collection.id}). Nothing was sent. Use the collection as it was: under a changed one, with a new "
+            "state, a client would spend a second budget."
+        )
+    if holder and held != _HOLDERS[holder]:
+        raise LedgerError(
+            f"{path} keeps the budget of {held}, so it cannot tell what {_HOLDERS[holder]} spent. "
+            "Nothing was sent. Encode in the same way as before."
+        )
+    return accounts
+
+
+def files_of(path: Path) -> tuple[Path, Path, Path]:
+    """The state itself, its lock and its draft."""
+    target = Path(os.path.realpath(path.expanduser()))
+    return target, Path(f"{target}.lock"), Path(f"{target}.draft")
+
+
+@contextmanager
+def changing(path: Path, collection: Collection, holder: Holder) -> Iterator[dict[str, Account]]:
+    """The accounts, with other processes kept out. Once the block ends without an error, they are on disk."""
+    target, lock, draft = files_of(path)
+    try:
+        if target.is_dir():
+            raise InputError(f"{path} is a folder. Name a file for the state.")
+        if not target.parent.is_dir():
+            raise InputError(
+                f"The folder {target.parent} does not exist. Create it, or keep the state elsewhere."
+            )
+        with FileLock(lock, mode=0o600):
+            accounts = read(path, collection, holder)
+            yield accounts
+            stored = {
+                "format": FORMAT,
+                "collection": collection._digest,
+                "name": collection.name,
+                "holder": holder,
+            }
+            stored["clients"] = {name: vars(account) for name, account in accounts.items()}
+            _replace(target, draft, json.dumps(stored | {"check": _check(stored)}).encode() + b"\n")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the state {path}: {error.strerror}. Nothing was sent. "
+            "Free some space, or make its folder writable."
+        ) from None
+
+
+def _check(stored: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(stored, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def _replace(target: Path, draft: Path, content: bytes) -> None:
+    try:
+        draft.unlink(missing_ok=True)
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+    if os.name == "posix":  # no report may leave on a rename that a power cut could undo
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

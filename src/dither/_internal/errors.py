@@ -1,0 +1,83 @@
+"""The exceptions. Each message says what went wrong, why, and what to do next."""
+
+import difflib
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class DitherError(Exception):
+    """Base of every error that Dither raises on purpose."""
+
+    exit_status = 2
+
+
+class InputError(DitherError):
+    """The request, a file or the project file is at fault. Nothing was spent."""
+
+
+class EngineError(InputError):
+    """The engine rejected the SQL, on tables without rows. `plain` says so without quoting it."""
+
+    def __init__(self, what: str, reason: str) -> None:
+        super().__init__(what, reason)
+        self.plain = (
+            f"{what}: a type or a constant does not fit there. Check the columns' types, and use CAST."
+        )
+
+    def __str__(self) -> str:
+        return ": ".join(self.args)
+
+
+class LedgerError(DitherError):
+    """The ledger is missing or damaged, or disagrees with the project file."""
+
+
+class BudgetError(DitherError):
+    """The release would cost more than is left. Nothing was spent."""
+
+    exit_status = 3
+
+
+class WithheldError(DitherError):
+    """A release did not meet the limits that were set for it. The charge stays."""
+
+    exit_status = 1
+
+
+class ReleaseError(DitherError):
+    """A release failed after it was charged. The charge stays."""
+
+
+class ServiceError(DitherError):
+    """The service cannot be reached, cannot answer now, or does not accept the token."""
+
+
+for _public in (DitherError, *DitherError.__subclasses__()):
+    _public.__module__ = "dither"  # so that a traceback gives the name to catch
+
+
+class MeterError(RuntimeError):
+    """A plan tried to spend more than it was charged: a bug in the plan, never a user's mistake."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence naming the closest of `known`, or else listing them."""
+    by_lower = {item.lower(): item for item in known}
+    if close := difflib.get_close_matches(name.lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[close[0]]!r}?"
+    names = list(by_lower.values())
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+
+
+@contextmanager
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional dependency. This Python's pip finds Dither installed, and adds the extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {error.name or 'a library'}, which is not installed. "
+            f"Run: {shlex.quote(sys.executable)} -m pip install 'dither[{extra}]'"
+        ) from None

@@ -1,0 +1,130 @@
+"""Reading both tables and gathering the scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dither._internal.errors import InputError
+from dither._internal.evaluate import risk, utility
+from dither._internal.evaluate.coding import code
+from dither._internal.files import (
+    Connection,
+    Origin,
+    Table,
+    load_table,
+    quote,
+    unguarded,
+)
+from dither._internal.files.foreign import Foreign, opened
+from dither._internal.relational import Warehouse
+from dither._internal.spec import Days, TableSpec, find_name
+
+WARNING = (
+    "Steward only: these scores come from the raw data and are not private. They prove nothing about privacy, "
+    "and changing settings because of them is not covered by the guarantee."
+)
+_MAX_ROWS = 300_000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    table: str
+    real_rows: int
+    synthetic_rows: int
+    distances: dict[str, float | None]  # mean total variation: one_way, two_way, three_way, two_way_shuffled
+    histograms: list[utility.Histogram]
+    links: list[utility.Link]
+    subgroups: list[utility.Subgroup]
+    prediction: utility.Prediction | None
+    copies: risk.Copies
+    quasi_identifiers: list[str]
+    sensitive: str | None
+    anonymity: list[risk.Anonymity]
+    warning: str = WARNING
+
+
+def evaluate(
+    warehouse: Warehouse,
+    table: str,
+    synthetic: Origin,
+    target: str | None,
+    quasi: Sequence[str],
+    sensitive: str | None,
+) -> Evaluation:
+    name = find_name(table, warehouse.spec.tables, "table")
+    (real_rows, real), (made_rows, made) = _read_both(warehouse, name, synthetic)
+    pairs = {n: code(n, kind, real[n], made[n]) for n, kind in zip(real.names, real.types, strict=True)}
+    quasi = [find_name(column, pairs, "compared column") for column in quasi]
+    sensitive = sensitive and find_name(sensitive, pairs, "compared column")
+    if sensitive and not quasi:
+        raise InputError("A sensitive column is scored within groups, so name those too, with --quasi.")
+    # With no target named, take the last column that has few values, as data sets often end in their label.
+    usual = [column for column, pair in pairs.items() if 1 < pair.size <= 10] or list(pairs)
+    target = find_name(target, pairs, "compared column") if target else usual[-1]
+    listed, generator = list(pairs.values()), np.random.default_rng(0)
+    histograms, (links, subgroups) = utility.histograms(listed), utility.links_and_subgroups(listed)
+    return Evaluation(
+        table=name,
+        real_rows=real_rows,
+        synthetic_rows=made_rows,
+        distances={
+            "one_way": float(np.mean([histogram.distance for histogram in histograms])),
+            "two_way": float(np.mean([link.distance for link in links])) if links else None,
+            "three_way": utility.three_way(listed, generator),
+            "two_way_shuffled": float(np.mean([link.independent for link in links])) if links else None,
+        },
+        histograms=histograms,
+        links=links,
+        subgroups=subgroups,
+        prediction=utility.prediction(listed, pairs[target], generator),
+        copies=risk.copies(listed),
+        quasi_identifiers=list(quasi),
+        sensitive=sensitive,
+        anonymity=risk.anonymity([pairs[c] for c in quasi], pairs[sensitive] if sensitive else None)
+        if quasi
+        else [],
+    )
+
+
+def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple[int, Table]]:
+    """The columns that both have, in the real table's types. Large tables are sampled."""
+    declared, real = warehouse.spec.tables[name], warehouse.origin(name)
+    with opened(synthetic, warehouse.work, warehouse.spec.unit.timezone, real) as file:
+        made = {
+            title: (twin, column.type)
+            for title, column in declared.columns.items()
+            if title != declared.id_column and (twin := file.twin(title))
+        }
+        if not made:
+            raise InputError(f"{synthetic.name} has none of the columns of {name}. Check both names.")
+        real_rows = _real_rows(file, real, declared, list(made), warehouse.days)
+        return [
+            _sampled(file.connection, real_rows, real),
+            _sampled(file.connection, file.rows(made), synthetic),
+        ]
+
+
+def _real_rows(beside: Foreign, origin: Origin, spec: TableSpec, titles: list[str], days: Days | None) -> str:
+    ids = [spec.id_column] if spec.id_column else []
+    wanted, kept = [*titles, *ids], [f"{quote(column)} NOTNULL" for column in ids]
+    if days:
+        if not spec.time:
+            raise InputError(f"--during needs a time column, and {origin.name} has none of its own.")
+        wanted.append(spec.time)
+        kept.append(f"CAST({quote(spec.time)} AS DATE) BETWEEN '{days.first}' AND '{days.last}'")
+    load_table(beside.connection, origin, spec, list(dict.fromkeys(wanted)), ids, beside.scratch, "real_rows")
+    values = (
+        f"{unguarded(quote(title)) if spec.columns[title].type == 'text' else quote(title)} AS {quote(title)}"
+        for title in titles
+    )
+    return f"(SELECT {', '.join(values)} FROM real_rows WHERE {' AND '.join(kept) or 'true'})"
+
+
+def _sampled(connection: Connection, rows: str, origin: Origin) -> tuple[int, Table]:
+    """The number of rows, and a sample of them."""
+    (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
+    if not count:
+        raise InputError(f"{origin.name} has no rows to compare.")
+    sample = f"FROM {rows} USING SAMPLE reservoir({_MAX_ROWS} ROWS) REPEATABLE (0)"
+    return count, Table.from_sql(connection, sample)

@@ -1,0 +1,1 @@
+"""Custom plans and audits from Python, which `dither.experimental` offers."""

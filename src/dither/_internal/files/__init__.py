@@ -1,0 +1,80 @@
+"""Reading and writing tables. What is learned about a file here is for the steward's eyes only."""
+
+from dither._internal.files.cells import normalised
+from dither._internal.files.database import (
+    SQL_TYPES,
+    Connection,
+    column_type,
+    connect,
+    literal,
+    notepad,
+    quote,
+)
+from dither._internal.files.frames import frame
+from dither._internal.files.geojson import GEOJSON
+from dither._internal.files.identifiers import identity
+from dither._internal.files.inference import Proposal, propose_schema
+from dither._internal.files.locating import Address, Files, Frame, Origin, readable
+from dither._internal.files.raw import Note
+from dither._internal.files.reading import load_table
+from dither._internal.files.scratch import (
+    private_folder,
+    reserve,
+    scratch_folder,
+    sweep,
+    take_turn,
+    writing_in,
+)
+from dither._internal.files.table import Column, Table, column_of
+from dither._internal.files.writing import (
+    TABLE_SUFFIXES,
+    check_writable,
+    print_csv,
+    read_stored,
+    replacing,
+    sync_folder,
+    unguarded,
+    write_table,
+    write_text,
+)
+
+__all__ = [
+    "GEOJSON",
+    "SQL_TYPES",
+    "TABLE_SUFFIXES",
+    "Address",
+    "Column",
+    "Connection",
+    "Files",
+    "Frame",
+    "Note",
+    "Origin",
+    "Proposal",
+    "Table",
+    "check_writable",
+    "column_of",
+    "column_type",
+    "connect",
+    "frame",
+    "identity",
+    "literal",
+    "load_table",
+    "normalised",
+    "notepad",
+    "print_csv",
+    "private_folder",
+    "propose_schema",
+    "quote",
+    "read_stored",
+    "readable",
+    "replacing",
+    "reserve",
+    "scratch_folder",
+    "sweep",
+    "sync_folder",
+    "take_turn",
+    "unguarded",
+    "write_table",
+    "write_text",
+    "writing_in",
+]

@@ -1,0 +1,141 @@
+"""SQL that turns a raw cell into a value of its column's type, or into NULL. None of it can raise."""
+
+import re
+from collections.abc import Iterable
+
+from dither._internal.files.database import SQL_TYPES, literal
+from dither._internal.spec import SERIAL, TEMPORAL, ColumnSpec, ColumnType
+
+SPACES = " \t\n\r\0\u00a0\u202f\u3000\u200b\ufeff"
+NEVER_TEXT = ("", "\\n", "#n/a")  # nobody means these as words
+MISSING = (*NEVER_TEXT, "na", "n/a", "n.a.", "<na>", "null", "(null)", "nan", "nat", "none", "nil")
+MISSING_NUMBER = (
+    *MISSING,
+    *(
+        "n",
+        "?",
+        "-",
+        "--",
+        "\u2013",
+        "\u2014",
+        ".",
+        "..",
+        "missing",
+        "unknown",
+        "refused",
+        "declined",
+        "withheld",
+    ),
+    *("inf", "-inf", "infinity", "-infinity"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+)
+TRUTHS = {
+    **{"true": "false", "yes": "no", "t": "f", "y": "n", "1": "0", "1.0": "0.0", "on": "off"},
+    **{"wahr": "falsch", "ja": "nein", "vrai": "faux", "oui": "non", "verdadero": "falso"},
+}
+
+_SPACE = "[" + "".join(rf"\x{{{ord(space):x}}}" for space in SPACES) + "]"
+_ISO = r"\d{4}-\d{1,2}-\d{1,2}"
+_ISO_CLOCK = r"[T ]\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)?"
+_MIDNIGHT = r"[T ](0?0:00(:00(\.0+)?)?(Z|\+00(:?00)?)?|12:00(:00)? AM)"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_WIDE = "".join(map(chr, range(0xFF10, 0xFF1A))) + "\uff0e\uff0c\uff0d\u2212\u2013\u2019\u00a0\u202f\u2009"
+_NARROW = "0123456789.,---'   "
+
+
+def trimmed(text: str) -> str:
+    return f"regexp_replace({text}, '^{_SPACE}+|{_SPACE}+$', '', 'g')"  # several times quicker than trim
+
+
+def cleaned(text: str) -> str:
+    """A cell of a text file: trimmed, with accents composed, and NULL if that leaves nothing."""
+    bare = f"unicode({text}) BETWEEN 33 AND 126 AND unicode({text}[-1]) BETWEEN 33 AND 126"
+    return f"nfc_normalize(CASE WHEN {bare} THEN {text} ELSE nullif({trimmed(text)}, '') END)"
+
+
+def among(text: str, spellings: Iterable[str]) -> str:
+    return f"{text} IN ({', '.join(map(literal, spellings))})"
+
+
+def looks_missing(text: str, spellings: Iterable[str] = MISSING_NUMBER) -> str:
+    return f"coalesce({among(f'lower({trimmed(text)})', spellings)}, true)"
+
+
+def declared_missing(text: str, column: ColumnSpec) -> str:
+    spellings = [*column.missing, *(f"{mark}.0" for mark in column.missing if re.fullmatch(r"-?\d+", mark))]
+    return among(trimmed(text), spellings) if spellings else "false"
+
+
+def normalised(value: str, kind: ColumnType) -> str:
+    """One spelling for equal values, and NULL for NaN, infinities and years outside 1 to 9999."""
+    if kind == "number":
+        return f"CASE WHEN isfinite({value}) THEN {value} + 0.0::DOUBLE END"
+    if kind in TEMPORAL:
+        limits = f"{SQL_TYPES[kind]} '0001-01-01' AND {SQL_TYPES[kind]} '9999-12-31 23:59:59'"
+        return f"CASE WHEN {value} BETWEEN {limits} THEN {value} END"
+    return value
+
+
+def canonical_id(text: str) -> str:
+    """An id as text, without what a spreadsheet adds: `17850.0`, `'17850` and `="17850"`. `NA` is no id."""
+    bare = rf"""regexp_replace({trimmed(text)}, '^="(.*)"$|^''(.+)', '\1\2')"""
+    whole = rf"regexp_replace({bare}, '^(-?\d+)(\.0*|,00?)$', '\1')"
+    plain = rf"regexp_full_match({text}, '[\w-]*\d[\w-]*|[\w.+-]+@[\w.-]+')"  # most ids need none of that
+    return f"CASE WHEN {plain} THEN {text} WHEN NOT {looks_missing(text, MISSING)} THEN {whole} END"
+
+
+def parsed(text: str, column: ColumnSpec) -> str:
+    """The value that a trimmed text cell spells, not yet `normalised`."""
+    match column.type:
+        case "text":
+            return f"CASE WHEN NOT {among(text, map(str.upper, NEVER_TEXT))} THEN {text} END"
+        case "boolean":
+            lower = f"lower({text})"
+            return f"CASE WHEN {among(lower, TRUTHS)} THEN true WHEN {among(lower, TRUTHS.values())} THEN false END"
+        case "integer" | "number":
+            return _number(text, column)
+    return f"TRY(CAST({_moment(text, column)} AS {SQL_TYPES[column.type]}))"
+
+
+def _moment(text: str, column: ColumnSpec) -> str:
+    """By the column's format, or else as ISO 8601. A format without a clock allows the usual ones."""
+    pattern = f"{_ISO}({_MIDNIGHT if column.type == 'date' else _ISO_CLOCK})?"
+    iso = f"CASE WHEN regexp_full_match({text}, '{pattern}') THEN TRY_CAST({text} AS TIMESTAMPTZ) END"
+    if not column.format:
+        return iso
+    if column.format == SERIAL:
+        seconds = f"round(86400 * {_number(text, ColumnSpec(type='number', decimal=column.decimal))})"
+        return f"coalesce(TRY(TIMESTAMP '1899-12-30' + to_seconds({seconds})), {iso})"
+    formats, written = [column.format], text
+    if not re.search("%-?[HIMScTX]", column.format):
+        if column.type == "date":
+            written = f"regexp_replace({text}, '{_MIDNIGHT}$', '')"
+        else:
+            formats = [column.format + clock for clock in _CLOCKS]
+    moment = f"try_strptime({written}, [{', '.join(map(literal, formats))}])"
+    if "%Y" in column.format:  # DuckDB would take 25 for the year 25
+        moment = rf"CASE WHEN regexp_matches({text}, '\d{{4}}') THEN {moment} END"
+    return f"coalesce({moment}, {iso})"
+
+
+def _number(text: str, column: ColumnSpec) -> str:
+    point, group = (r"\.", "[, '']") if column.decimal == "." else (",", "[. '']")
+    if column.type == "integer":  # DuckDB would round 1.6; here it does not fit, and 1e+05 does
+        ending = f"({point}0*)?"
+        exact = "|".join(rf"({point}\d{{1,{k}}}0*[eE]\+?|[eE]\+)0?{k}" for k in range(1, 19))
+        other = rf"[+-]?\d({exact})|"
+    else:
+        ending, other = rf"({point}\d*)?([eE][+-]?\d+)?", ""
+    plain = rf"[+-]?\d*{ending}"
+    grouped = rf"[+-]?[1-9]\d{{0,2}}(({group}\d{{3}})+|({group}\d\d)+{group}\d{{3}}){ending}"
+    tidy = f"translate({text}, {literal(_WIDE)}, {literal(_NARROW)})"
+    if column.symbol:
+        symbol = r"\Q" + column.symbol.replace("\\E", "") + r"\E"
+        around = literal(rf"^([-+(]?) ?{symbol} ?| ?{symbol}([-)]?)$")
+        tidy = rf"regexp_replace({tidy}, {around}, '\1\2')"
+    signed = rf"regexp_replace({tidy}, '^\((.+)\)$|^(.+)-$', '-\1\2')"  # as accountants write losses
+    unusual = f"regexp_replace(regexp_extract({signed}, '^({other}{plain}|{grouped})$'), '{group}', '', 'g')"
+    digits = f"CASE WHEN regexp_full_match({text}, '{plain}') THEN {text} ELSE {unusual} END"
+    if column.decimal == ",":
+        digits = f"replace({digits}, ',', '.')"
+    return f"TRY_CAST({digits} AS {SQL_TYPES[column.type]})"

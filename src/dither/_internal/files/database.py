@@ -1,0 +1,146 @@
+"""A DuckDB connection that can reach only the files it is given, and a private place for it to spill."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from pathlib import Path
+from uuid import uuid4
+
+import duckdb
+
+from dither._internal.errors import InputError
+from dither._internal.spec import ColumnType, Value
+
+Connection = duckdb.DuckDBPyConnection
+
+SQL_TYPES: dict[ColumnType, str] = {
+    "text": "VARCHAR",
+    "integer": "BIGINT",
+    "number": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP",
+}
+_FAMILIES: dict[ColumnType, str] = {
+    "text": r"VARCHAR",
+    "integer": r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)",
+    "number": r"FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)",
+    "boolean": r"BOOLEAN",
+    "date": r"DATE",
+    "timestamp": r"TIMESTAMP[A-Z_ ]*",
+}
+_MEMORY_SETTING = "DITHER_MEMORY"
+_unused: list[Connection] = []  # databases that have been started, and have run nothing
+
+
+def column_type(sql_type: object) -> ColumnType | None:
+    """Which of our types holds values of this DuckDB type, if any."""
+    return next((kind for kind, pattern in _FAMILIES.items() if re.fullmatch(pattern, str(sql_type))), None)
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: Value | Path) -> str:
+    """A SQL string constant. A NUL would end the statement early, so it is spliced in as a function call."""
+    text = "'" + str(value).replace("'", "''") + "'"
+    return "(" + text.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else text
+
+
+def file_literal(path: Path) -> str:
+    """A path for DuckDB's readers, which would otherwise take `[`, `*` and `?` as a pattern."""
+    return literal(glob.escape(str(path)))
+
+
+@contextmanager
+def connect(
+    scratch: Path | None = None, readable: Iterable[Path] = (), timezone: str | None = None, threads: int = 4
+) -> Iterator[Connection]:
+    """Open an in-memory database that spills to `scratch`, with its settings locked.
+
+    DuckDB can write to any path that it can read, so only SQL that Dither generated may be run on it.
+    Times that carry an offset are read as clocks show them in `timezone`; others are taken as written.
+    """
+    with _open(_memory(), scratch, readable, timezone, threads) as connection, _interruptible():
+        yield connection
+
+
+@contextmanager
+def notepad() -> Iterator[Connection]:
+    """An empty database for light work on public values, as `connect()` gives, but ten times quicker to open.
+
+    All of a process's notepads share one engine, which has no threads of its own and can reach no file.
+    """
+    name, engine = f"notepad_{uuid4().hex}", partial(_engine, os.getpid(), _memory())
+    attach = f"ATTACH ':memory:' AS {name}; USE {name}"
+    try:
+        connection = engine().cursor().execute(attach)
+    except duckdb.FatalException:  # an earlier fault inside DuckDB has put the engine out of use
+        _engine.cache_clear()
+        connection = engine().cursor().execute(attach)
+    with connection, _interruptible():
+        try:
+            yield connection
+        finally:
+            with suppress(duckdb.Error):
+                connection.execute(f"USE memory; DETACH {name}")
+
+
+@cache
+def _engine(process: int, memory: str) -> Connection:
+    return _open(memory, None, (), None, 1)
+
+
+def _memory() -> str:
+    return os.environ.get(_MEMORY_SETTING, "1GB")
+
+
+def start_ahead(count: int) -> None:
+    """Starting DuckDB is most of the cost of `connect`, so a process with one thread can do that while it is idle."""
+    _unused.extend(_start() for _ in range(count - len(_unused)))
+
+
+def _start() -> Connection:
+    return duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+
+
+def _open(
+    memory: str, scratch: Path | None, readable: Iterable[Path], timezone: str | None, threads: int
+) -> Connection:
+    connection = _unused.pop() if _unused else _start()
+    try:
+        connection.execute(f"SET memory_limit = {literal(memory)}")
+    except duckdb.Error:
+        raise InputError(f"{_MEMORY_SETTING} is {memory!r}. Set it to a size such as 4GB.") from None
+    # Each thread needs working memory of its own, so on a large machine the limit decides their number.
+    return connection.execute(
+        f"""
+        SET threads = {min(os.cpu_count() or 1, threads)};
+        SET GLOBAL TimeZone = {literal(timezone or "UTC")};
+        SET GLOBAL Calendar = 'gregorian';
+        SET enable_progress_bar = false;
+        SET temp_directory = {literal(scratch / "spill" if scratch else "")};
+        SET allowed_directories = {_allowed([scratch] if scratch else [])};
+        SET allowed_paths = {_allowed(readable)};
+        SET enable_external_access = false;
+        SET lock_configuration = true;
+        """
+    )
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _allowed(paths: Iterable[Path]) -> str:
+    return f"[{', '.join(form for path in paths for form in (literal(path), file_literal(path)))}]"

@@ -1,0 +1,264 @@
+"""Where a table's rows are: in a file, in a folder or pattern of like files, or in memory."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+from urllib.parse import urlsplit
+
+from dither._internal.errors import InputError
+
+Format = Literal["text", "json", "workbook", "parquet", "arrays", "pictures"]
+MAX_FILES = 100_000
+
+_FORMATS: dict[str, Format] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "text"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    ".npz": "arrays",
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), "pictures"),
+}
+IMAGES = ("arrays", "pictures")
+_READABLE = (
+    "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, and .parquet and .xlsx. "
+    "Images are an .npz file, or a folder of class folders."
+)
+_HIDDEN = (".", "_", "~$")
+_CATALOG = "catalog:"
+_ADDRESS = re.compile(rf"{_CATALOG}.|[a-z][a-z0-9+.-]+://.")
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+
+
+def _suffix(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def _format(file: Path) -> Format | None:
+    found = _FORMATS.get(_suffix(file))
+    return None if file.suffix.lower() == ".gz" and found not in ("text", "json") else found
+
+
+def _is_table(relative: Path) -> bool:
+    """Hidden files, Spark's markers and the lock files of spreadsheets are not part of a table."""
+    return bool(_format(relative)) and not any(part.startswith(_HIDDEN) for part in relative.parts)
+
+
+def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    if not parts or not pattern:
+        return parts == pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def _matching(root: Path, pattern: Path) -> Iterator[Path]:
+    """Unlike a glob, this does not pass over a folder that it cannot open."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for folder, subfolders, names in os.walk(root, onerror=fail):
+        within = Path(folder).relative_to(root)
+        if {"_delta_log", ".hoodie"} & set(subfolders):
+            raise InputError(
+                f"{folder} keeps old versions of its rows beside the current ones. Export a snapshot."
+            )
+        deeper = "**" in pattern.parts or len(within.parts) + 1 < len(pattern.parts)
+        subfolders[:] = [name for name in subfolders if deeper and not name.startswith(_HIDDEN)]
+        files = (within / name for name in names)
+        yield from (
+            root / f
+            for f in files
+            if _is_table(f) and _matches(f.parts, pattern.parts) and (root / f).is_file()
+        )
+
+
+def _file_id(file: Path) -> object:
+    status = file.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else file.resolve()
+
+
+@dataclass(frozen=True)
+class Files:
+    path: Path  # absolute
+    on_spark: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def table_name(self) -> str:
+        """The name without suffixes or wildcards, in lower case, with `_` for other characters."""
+        stem = self.path.name.lstrip(".").split(".")[0]
+        if self._search and not self.path.is_dir():
+            stem = _WILDCARD.split(stem)[0].strip("_- ") or self._search[0].name
+        return re.sub(r"\W", "_", stem.lower())
+
+    @cached_property
+    def _search(self) -> tuple[Path, Path] | None:
+        """A folder and a pattern within it. A name that exists is never a pattern."""
+        if os.path.isdir(self.path):  # noqa: PTH112  (unlike Path, these do not raise where access is denied)
+            return self.path, Path("**/*")
+        root = next(filter(os.path.exists, (self.path, *self.path.parents)))
+        pattern = self.path.relative_to(root)
+        if not _WILDCARD.search(str(pattern)):
+            return None
+        return root, pattern / "*" if pattern.name == "**" else pattern
+
+    @cached_property
+    def _listed(self) -> list[Path]:
+        try:
+            if not self._search:
+                return [self.path] if self.path.is_file() else []
+            files = sorted(islice(_matching(*self._search), MAX_FILES + 1))
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        if len(files) > MAX_FILES:
+            raise InputError(f"{self.path} holds over {MAX_FILES:,} files, which is the limit. Merge some.")
+        if self.path.is_dir():  # notes and metadata often lie beside the data
+            notes = (".txt", ".json")
+            tables = [file for file in files if _suffix(file) not in notes and _format(file) not in IMAGES]
+            classed = [file for file in files if _format(file) in IMAGES and file.parent != self.path]
+            several = len({file.parent for file in classed}) > 1
+            files = (
+                tables
+                or (classed if several else [file for file in files if _suffix(file) in notes])
+                or files
+            )
+        else:  # and so do plots
+            files = [file for file in files if _format(file) not in IMAGES] or files
+        return sorted({_file_id(file): file for file in reversed(files)}.values())
+
+    @cached_property
+    def empty(self) -> list[Path]:
+        """Parts with no bytes, such as Spark leaves."""
+        return [file for file in self._listed if self._search and not file.stat().st_size]
+
+    @cached_property
+    def found(self) -> list[Path]:
+        """The files that are there now, each once, however many links lead to it."""
+        return sorted(set(self._listed) - set(self.empty))
+
+    @property
+    def ids(self) -> dict[object, Path]:
+        """What tells the files apart from all others. Those out of reach are for reading to report."""
+        try:
+            return {_file_id(file): file for file in self.found}
+        except InputError:
+            return {}
+
+    @property
+    def format(self) -> Format:
+        """The one format of the files. Refuses a table that has none, or several."""
+        if not self.found:
+            problem = (
+                f"has no table files. {_READABLE}" if self._search else "does not exist. Check the path."
+            )
+            raise InputError(f"{self.path} {problem}")
+        first = self.found[0]
+        if not (found := _format(first)):
+            raise InputError(f"Cannot read {first.name}. {_READABLE}")
+        if other := next((file for file in self.found if _format(file) != found), None):
+            raise InputError(
+                f"{self.path} holds files of different kinds, such as {first.name} and {other.name}. "
+                f"Give a pattern in quotes, such as '{self.name}/*{first.suffix}'."
+            )
+        return found
+
+    @property
+    def is_workbook(self) -> bool:
+        return _format(self.path) == "workbook"
+
+    @property
+    def root(self) -> Path | None:
+        """The folder that is searched, unless this is one file."""
+        return self._search[0] if self._search else None
+
+    @property
+    def partitioned(self) -> bool:
+        """Whether folders such as `year=2025` stand for columns."""
+        return bool(self._search and "=" in str(self.found[0].parent.relative_to(self._search[0])))
+
+    def would_read(self, file: Path) -> bool:
+        """Whether a file written there would be, or would replace, a part of this table."""
+        file = file.resolve()
+        if file == self.path.resolve() or file in map(Path.resolve, self.ids.values()):
+            return True
+        if not self._search or not file.is_relative_to(root := self._search[0].resolve()):
+            return False
+        if self.found and _format(self.found[0]) in IMAGES:
+            return not file.suffix or _format(file) in IMAGES
+        return (
+            _format(file) not in IMAGES
+            and _is_table(file.relative_to(root))
+            and _matches(file.relative_to(root).parts, self._search[1].parts)
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frame:
+    """A pandas, Polars, Arrow or Spark table."""
+
+    name: str
+    rows: Any
+
+    @property
+    def on_spark(self) -> bool:
+        return any(
+            kind.__name__ == "DataFrame" and kind.__module__.startswith("pyspark.sql")
+            for kind in type(self.rows).__mro__
+        )
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where Spark finds a table: `catalog:sales.orders`, or a URI of Parquet files."""
+
+    text: str
+    on_spark: ClassVar[bool] = True
+
+    @classmethod
+    def parse(cls, text: object) -> "Address | None":
+        if not (isinstance(text, str) and _ADDRESS.match(text)):
+            return None
+        if re.match(r"[^/]*//[^/]*:[^/]*@", text):
+            raise InputError(
+                "A table's address is public, so it cannot hold a password. Give that to Spark instead."
+            )
+        return cls(text)
+
+    @property
+    def table(self) -> str | None:
+        return self.text.removeprefix(_CATALOG) if self.text.startswith(_CATALOG) else None
+
+    @property
+    def name(self) -> str:
+        return self.table or self.text
+
+    @property
+    def table_name(self) -> str:
+        if self.table:
+            return re.sub(r"\W", "_", self.table.rpartition(".")[2].strip("`").lower())
+        steps = [_WILDCARD.split(step)[0].split(".")[0].strip("_- ") for step in self.text.split("/")]
+        return re.sub(r"\W", "_", next(filter(None, reversed(steps))).lower())
+
+    @property
+    def files(self) -> Files | None:
+        """The same files by their path, if they are on this machine."""
+        return Files(Path(urlsplit(self.text).path)) if self.text.startswith("file://") else None
+
+
+Origin = Files | Frame
+
+
+def readable(*origins: Origin) -> list[Path]:
+    """What a connection must be allowed to open in order to load these. Other formats are copied for it."""
+    files = (file for origin in origins if isinstance(origin, Files) for file in origin.found)
+    return [file.resolve() for file in files if _format(file) == "parquet"]

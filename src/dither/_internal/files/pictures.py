@@ -1,0 +1,190 @@
+"""Labelled images as a table, from an .npz file or a folder of class folders, and back.
+
+The column `y` is the class. A cell of `x` is text: HEIGHTxWIDTHxCHANNELS, a colon, and the pixels' bytes in hex.
+"""
+
+import math
+import re
+import shutil
+import tempfile
+import zipfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.errors import InputError
+from dither._internal.files.locating import Files
+from dither._internal.files.table import Table, column_of
+from dither._internal.files.writing import check_writable, replacing, sync_folder
+from dither._internal.spec import MAX_SIDE, ColumnType, image_size
+
+Pixels = NDArray[np.uint8]
+"""By image, row, column and channel."""
+
+IMAGE_SUFFIXES = (".npz", "")  # a name with no suffix is a folder
+_MAX_BYTES = 2_000_000_000
+_HEAD = re.compile(r"(\d\d?)x(\d\d?)x([13]):")
+
+
+def as_cells(pixels: Pixels) -> NDArray[Any]:
+    head = "{}x{}x{}:".format(*pixels.shape[1:])
+    return np.array([head + image.tobytes().hex() for image in pixels], object)
+
+
+def as_pixels(cells: Sequence[str | None], shape: Sequence[int]) -> Pixels:
+    """An image of another size is resampled by itself, and a cell that is no image is black."""
+    height, width, channels = image_size(shape)
+    pixels = np.zeros((len(cells), height, width, channels), np.uint8)
+    for target, cell in zip(pixels, cells, strict=True):
+        try:
+            head = _HEAD.match(cell or "")
+            size = tuple(map(int, head.groups())) if head else (0,)
+            image = np.frombuffer(bytes.fromhex((cell or "")[head.end() if head else 0 :]), np.uint8).reshape(
+                size
+            )
+        except ValueError:
+            continue
+        if image.size:
+            target[:] = image if size == target.shape else _resampled(image, height, width, channels)
+    return pixels
+
+
+def _resampled(image: Pixels, height: int, width: int, channels: int) -> Pixels:
+    from PIL import Image
+
+    picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).convert(
+        "L" if channels == 1 else "RGB"
+    )
+    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)).reshape(
+        height, width, channels
+    )
+
+
+def in_shape(pixels: Pixels, shape: Sequence[int]) -> Pixels:
+    """As an array whose rows have the declared shape."""
+    return (pixels.transpose(0, 3, 1, 2) if _channels_first(shape) else pixels).reshape(len(pixels), *shape)
+
+
+def _channels_first(shape: Sequence[int]) -> bool:
+    return len(shape) == 3 and tuple(shape) != image_size(shape)
+
+
+def read_pictures(origin: Files) -> tuple[Table, tuple[int, ...]]:
+    """The table, and the shape that its images have, or most of them."""
+    if origin.format == "arrays":
+        parts = [_from_arrays(file) for file in origin.found]
+        cells, labels = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
+        shape = parts[0][2]
+    else:
+        cells, labels, shape = _from_folder(origin)
+    kind: ColumnType = "integer" if labels.dtype.kind in "iub" else "text"
+    labels = labels if kind == "integer" else labels.astype(str)
+    return Table(("x", "y"), ("text", kind), (column_of(cells, "text"), column_of(labels, kind))), shape
+
+
+def _from_arrays(file: Path) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...]]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:
+                raise InputError(f"{file.name} unpacks to over {_MAX_BYTES // 10**9} GB, which is the limit.")
+        with np.load(file) as arrays:
+            ending = "" if "x" in arrays else "_train"
+            x, y = arrays[f"x{ending}"], arrays[f"y{ending}"]
+    except KeyError:
+        raise InputError(f"{file.name} needs arrays named x and y, or x_train and y_train.") from None
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zipfile.zlib.error):  # type: ignore[attr-defined]
+        raise InputError(
+            f"{file.name} is not an .npz file of plain arrays. Save it with numpy.savez."
+        ) from None
+    y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+    if y.dtype.kind == "f" and (np.abs(y) < 2**53).all() and (y == np.rint(y)).all():
+        y = y.astype(np.int64)
+    if x.ndim < 2 or y.shape != x.shape[:1] or x.dtype.kind not in "iufb" or y.dtype.kind not in "iubSU":
+        raise InputError(
+            f"In {file.name}, x must hold numbers, and y one whole number or word for each image in x."
+        )
+    try:
+        size = image_size(x.shape[1:])
+    except ValueError as error:
+        raise InputError(f"In {file.name}, x has rows of shape {x.shape[1:]}, but {error}.") from None
+    if x.dtype.kind in "fb" and x.size and np.mean((x < -0.01) | (x > 1.01)) > 0.01:
+        raise InputError(
+            f"In {file.name}, pixels must be fractions from 0 to 1, or whole numbers from 0 to 255."
+        )
+    pixels = np.clip(np.rint(np.nan_to_num(x * 255.0)) if x.dtype.kind in "fb" else x, 0, 255).astype(
+        np.uint8
+    )
+    pixels = pixels.transpose(0, 2, 3, 1) if _channels_first(x.shape[1:]) else pixels.reshape(len(x), *size)
+    return as_cells(pixels), y, x.shape[1:]
+
+
+def _from_folder(origin: Files) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...]]:
+    from PIL import Image, ImageOps
+
+    cells, labels, shapes = [], [], Counter[tuple[int, ...]]()
+    for file in origin.found:
+        inside = file.relative_to(origin.root).parts if origin.root else ()
+        if len(inside) != 2:
+            raise InputError(f"{file} is not in a class folder. Arrange the images as FOLDER/CLASS/IMAGE.")
+        try:
+            with Image.open(file, formats=("PNG", "JPEG", "BMP")) as opened:
+                deep = opened.mode.startswith("I")
+                picture = (
+                    Image.fromarray((np.asarray(opened) >> 8).astype(np.uint8))
+                    if deep
+                    else ImageOps.exif_transpose(opened)
+                )
+                picture = picture.convert("L" if picture.mode in ("1", "L", "LA") else "RGB")
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+            raise InputError(f"Cannot read {file} as an image. Repair it or remove it.") from None
+        picture.thumbnail((MAX_SIDE, MAX_SIDE))
+        image = np.asarray(picture)
+        cells.append(as_cells(image.reshape(1, *image.shape[:2], -1))[0])
+        labels.append(inside[0])
+        shapes[image.shape] += 1
+    return np.array(cells, object), np.array(labels), shapes.most_common(1)[0][0]
+
+
+def write_pictures(table: Table, path: Path, shape: Sequence[int]) -> None:
+    """As an .npz file, or as a new folder of class folders if the name has no suffix."""
+    check_writable(path, IMAGE_SUFFIXES)
+    if path.suffix:
+        with replacing(path) as draft, draft.open("wb") as file:
+            x, y = as_arrays(table, shape)
+            np.savez_compressed(file, x=x, y=y)
+        return
+    from PIL import Image
+
+    draft, digits = (
+        Path(tempfile.mkdtemp(prefix=".dither-", dir=path.parent)),
+        int(math.log10(len(table) + 1)) + 1,
+    )
+    try:
+        (draft / "images").mkdir()
+        for number, (image, label) in enumerate(
+            zip(as_pixels(table["x"].tolist(), shape), table["y"].tolist(), strict=True)
+        ):
+            folder = draft / "images" / (re.sub(r'^[._~]|[\0-\x1f/\\:*?"<>|]', "-", str(label))[:100] or "-")
+            folder.mkdir(exist_ok=True)
+            Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(
+                folder / f"{number:0{digits}}.png"
+            )
+        (draft / "images").replace(path)
+        sync_folder(path.parent)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Free some space, or write somewhere else."
+        ) from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def as_arrays(table: Table, shape: Sequence[int]) -> tuple[Pixels, NDArray[Any]]:
+    labels = table["y"].data
+    return in_shape(as_pixels(table["x"].tolist(), shape), shape), labels.astype(
+        str
+    ) if labels.dtype == object else labels

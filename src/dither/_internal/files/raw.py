@@ -1,0 +1,286 @@
+"""A table of any format as relations of raw columns, before their types are applied."""
+
+import errno
+import filecmp
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+
+from dither._internal.errors import InputError
+from dither._internal.files import cells, decoding, jsonlines
+from dither._internal.files.database import SQL_TYPES, Connection, column_type, file_literal, literal, quote
+from dither._internal.files.delimited import Delimited, require_few_columns
+from dither._internal.files.frames import load_frame
+from dither._internal.files.layout import title
+from dither._internal.files.locating import Files, Frame, Origin
+from dither._internal.files.pictures import read_pictures
+from dither._internal.files.workbooks import Workbook
+from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Layout, folded
+
+
+class Note(NamedTuple):
+    """Something exact about the data, for the steward only."""
+
+    text: str
+    serious: bool = False
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    sql: str
+    stored_as: ColumnType | None = None  # None for a trimmed cell of text, which may spell any type
+    named: bool = True
+    rows: int | None = None  # how many rows have it, where some may not
+
+    @property
+    def text(self) -> str:
+        return f"CAST({self.sql} AS VARCHAR)"
+
+    def typed(self, column: ColumnSpec, *, is_id: bool = False) -> str:
+        if is_id and column.type == "text":
+            value = cells.canonical_id(self.text)
+        elif self._holds(column.type):
+            value = f"TRY_CAST({self.sql} AS {SQL_TYPES[column.type]})"
+        else:
+            value = cells.parsed(self.text if self.stored_as is None else cells.trimmed(self.text), column)
+        return (
+            f"CASE WHEN NOT {cells.declared_missing(self.text, column)} THEN {value} END"
+            if column.missing
+            else value
+        )
+
+    def _holds(self, kind: ColumnType) -> bool:
+        """Whether a plain cast gives that type without reinterpreting anything."""
+        widened = (self.stored_as, kind) == ("integer", "number")
+        return self.stored_as == kind or widened or (self.stored_as in TEMPORAL and kind in TEMPORAL)
+
+
+@dataclass(frozen=True)
+class Part:
+    """The files of a table that have the same header."""
+
+    file: str  # the name of the first
+    line: int | None  # of its header
+    relation: str
+    columns: dict[str, RawColumn]
+
+    @property
+    def header(self) -> str:
+        return f"The header of {self.file}, on line {self.line}," if self.line else self.file
+
+    @property
+    def width(self) -> int:
+        return sum(column.named for column in self.columns.values())
+
+    @cached_property
+    def _folded(self) -> dict[str, RawColumn]:
+        return {folded(name): column for name, column in self.columns.items()}
+
+    def __getitem__(self, name: str) -> RawColumn:
+        return self._folded[folded(name)]
+
+
+@dataclass
+class Raw:
+    parts: list[Part]
+    notes: list[Note] = field(default_factory=list)
+    total_labels: list[int] = field(default_factory=list)  # how often each file has its last row's "Total"
+    totals: int = 0  # rows that look like totals
+    shape: tuple[int, ...] | None = None  # of the images in the column x
+
+
+@contextmanager
+def reading(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise InputError(
+                f"Cannot write a working copy of {origin.name} in the project's folder: {error.strerror}. "
+                "Nothing was spent. Free some space."
+            ) from None
+        raise InputError(f"Cannot read {error.filename or origin.name}: {error.strerror or error}.") from None
+    except UnicodeError:
+        raise InputError(f"{origin.name} holds characters that are not valid Unicode. Remove them.") from None
+    except duckdb.OutOfMemoryException:
+        raise InputError(
+            f"Reading {origin.name} needs more memory or disk space. Allow more with DITHER_MEMORY=8GB."
+        ) from None
+    except duckdb.Error as error:
+        raise InputError(f"Cannot read {origin.name}: {str(error).splitlines()[0]}") from None
+
+
+def lines(file: Path, origin: Files, layout: Layout) -> Iterator[str]:
+    if origin.format == "workbook":
+        return Workbook(file).lines(layout.sheet)
+    return decoding.lines(file, layout.encoding)
+
+
+def open_raw(
+    connection: Connection,
+    origin: Origin,
+    layout: Layout,
+    scratch: Path,
+    name: str,
+    declared: Mapping[str, ColumnSpec] | None = None,
+) -> Raw:
+    """Check the table's files. Whatever is created in the database or in `scratch` has `name` in its own.
+
+    Once columns are `declared`, how a row is read depends on nothing in the other rows.
+    """
+    if isinstance(origin, Frame):
+        titles, written = load_frame(connection, origin, name)
+        columns = [column for _, column in _stored_columns(connection, name)]
+        for i, kind in written.items():
+            columns[i] = RawColumn(
+                cells.parsed(cells.cleaned(columns[i].text), ColumnSpec(type="text")), kind
+            )
+        return Raw([part_of(origin.name, name, list(zip(titles, columns, strict=True)))])
+    match origin.format:
+        case "parquet":
+            raw = _parquet(connection, origin)
+        case "arrays" | "pictures":
+            raw = _pictures(connection, origin, name)
+        case "json":
+            raw = _json(connection, origin, layout, scratch, name, declared)
+        case _:
+            figures = declared and [
+                key for key, column in declared.items() if column.type in NUMERIC + TEMPORAL
+            ]
+            raw = _delimited(origin, layout, scratch, name, figures)
+    raw.notes += file_notes(origin)
+    return raw
+
+
+def file_notes(origin: Files) -> list[Note]:
+    return _twins(origin.found) + [
+        Note(f"{file.name} is empty, and is passed over.") for file in origin.empty[:3]
+    ]
+
+
+def part_of(
+    file: str, relation: str, columns: Sequence[tuple[str, RawColumn]], line: int | None = None
+) -> Part:
+    """A column with no name is named by its place."""
+    part, seen = Part(file, line, relation, {}), set()
+    for place, (written, column) in enumerate(columns, 1):
+        if re.fullmatch(r"__index_level_\d+__", written):  # pandas adds or omits these as it sees fit
+            continue
+        name = title(written) or f"column_{place}"
+        if folded(name) in seen:
+            raise InputError(f"{part.header} has two columns named {name!r}. Rename one of them.")
+        seen.add(folded(name))
+        part.columns[name] = replace(column, named=bool(title(written)))
+    return part
+
+
+def _stored_columns(connection: Connection, relation: str) -> list[tuple[str, RawColumn]]:
+    described = connection.execute(f"DESCRIBE FROM {relation}").fetchall()
+    return [
+        (
+            name,
+            RawColumn(
+                f"lower(hex({quote(name)}))" if kind == "BLOB" else quote(name), column_type(kind) or "text"
+            ),
+        )
+        for name, kind, *_ in described
+    ]
+
+
+def _parquet(connection: Connection, origin: Files) -> Raw:
+    def relation(files: Sequence[Path]) -> str:
+        listed = ", ".join(file_literal(file.resolve()) for file in files)
+        return f"read_parquet([{listed}], hive_partitioning = {origin.partitioned})"
+
+    alike = defaultdict(list)
+    for file in origin.found:
+        with reading(Files(file)):
+            schema = connection.execute(f"DESCRIBE FROM {relation([file])}").fetchall()
+        require_few_columns(len(schema), file.name)
+        alike[tuple(schema)].append(file)
+    return Raw(
+        [
+            part_of(files[0].name, relation(files), _stored_columns(connection, relation(files)))
+            for files in alike.values()
+        ]
+    )
+
+
+def _pictures(connection: Connection, origin: Files, name: str) -> Raw:
+    table, shape = read_pictures(origin)
+    with table.as_sql(connection) as rows:
+        connection.execute(f"CREATE TABLE {name} AS FROM {rows}")
+    return Raw([part_of(origin.name, name, _stored_columns(connection, name))], shape=shape)
+
+
+def _json(
+    connection: Connection,
+    origin: Files,
+    layout: Layout,
+    scratch: Path,
+    name: str,
+    declared: Collection[str] | None,
+) -> Raw:
+    jsonlines.load_objects(connection, origin.found, layout.encoding, scratch, name)
+    if declared is None:
+        jsonlines.refuse_single_document(connection, name, origin.name)
+    pointers, counts = jsonlines.keys(connection, name, origin.name, declared)
+    columns, values = {}, []
+    for i, (key, spellings) in enumerate(pointers.items()):
+        found = ", ".join(f"json_extract_string(json, {literal(pointer)})" for pointer in spellings)
+        values.append(f"coalesce({found}) AS f{i}")
+        columns[key] = RawColumn(cells.cleaned(f"f{i}"), rows=counts[key])
+    return Raw([Part(origin.name, None, f"(SELECT {', '.join(values)} FROM {name})", columns)])
+
+
+def _delimited(
+    origin: Files, layout: Layout, scratch: Path, name: str, figures: Collection[str] | None
+) -> Raw:
+    raw = Raw([])
+    copies: dict[tuple[str, ...], Path] = {}
+    for file in origin.found:
+        source = Delimited(lines(file, origin, layout), layout, file.name, figures)
+        header = tuple(source.header)
+        if is_new := header not in copies:
+            copies[header] = scratch / f"{name}-{len(copies)}.csv"
+            fields = [f"f{i}" for i in range(len(header))]
+            relation = f"""
+                read_csv({file_literal(copies[header])}, auto_detect = false, header = false, strict_mode = true,
+                    delim = {literal(layout.delimiter)}, quote = '"', escape = '"', new_line = '\\n',
+                    max_line_size = {4 * decoding.MAX_LINE}, buffer_size = {8 * decoding.MAX_LINE},
+                    hive_partitioning = false, columns = {dict.fromkeys(fields, "VARCHAR")})
+            """
+            columns = [
+                (written, RawColumn(cells.cleaned(f))) for written, f in zip(header, fields, strict=True)
+            ]
+            raw.parts.append(part_of(file.name, relation, columns, source.line))
+        with copies[header].open("w" if is_new else "a", encoding="utf-8", newline="") as copy:
+            source.copy_to(copy)
+        raw.totals += source.totals.total()
+        raw.total_labels += [source.totals[source.last_total[1]]] if source.last_total else []
+    if raw.totals and layout.totals:
+        text = (
+            f"{raw.totals:,} row(s) of totals are left out. If they are real rows, set layout.totals = false."
+        )
+        raw.notes.append(Note(f"{origin.name}: {text}"))
+    return raw
+
+
+def _twins(files: Sequence[Path]) -> list[Note]:
+    """A copy of a file doubles its rows, which halves the protection of anyone who was meant to have one."""
+    previous: dict[int, Path] = {}
+    for file in files:
+        other = previous.get(size := file.stat().st_size)
+        if other and filecmp.cmp(other, file, shallow=False):
+            return [
+                Note(f"{other.name} and {file.name} are identical, so any rows in them count twice.", True)
+            ]
+        previous[size] = file
+    return []

@@ -1,0 +1,1 @@
+"""Private models. Only the modules that need PyTorch or scikit-learn import them."""

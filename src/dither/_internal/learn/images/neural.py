@@ -1,0 +1,251 @@
+"""The neural generators of images, and the one loop that trains them. They work on a few principal coordinates.
+
+Privacy. `Merf` sees the data in one noisy mean of features. The others see it only through `learn.stepping`, as one
+clipped vector for each image in each step of a paid schedule. Whatever else they compute uses noisy results and
+made-up points alone.
+"""
+
+import io
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dither._internal.learn.images.networks import LEAK, LEVELS, Network
+from dither._internal.learn.stepping import Device, Steps, UnitLoss, private_mean, private_step
+from dither._internal.mechanisms import Meter
+from dither._internal.relational import Floats
+from dither._internal.relational.examples import Examples
+from dither._internal.release import Progress
+
+_CHECKPOINT_SECONDS = 30
+_NOISE = 24  # coordinates, from which a generator starts
+
+
+@dataclass(frozen=True)
+class Setting:
+    width: int
+    shares: Floats  # of the classes
+    examples: Examples
+    device: Device
+
+
+def _perceptron(*widths: int) -> nn.Sequential:
+    layers = [part for pair in pairwise(widths) for part in (nn.LeakyReLU(LEAK), nn.Linear(*pair))]
+    return nn.Sequential(*layers[1:])
+
+
+class Method(nn.Module, ABC):
+    """`self.made` is the network that is released."""
+
+    rate: ClassVar[float] = 3e-3
+    denoises: ClassVar[bool] = False
+    made: nn.Sequential
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__()
+        self.setting, self.classes = setting, setting.shares.size
+        self.build(setting.width, self.classes)
+        self.to(setting.device)
+        self.optimiser = torch.optim.Adam(self.parameters(), self.rate, betas=(0.5, 0.99))
+
+    def build(self, width: int, classes: int) -> None:
+        self.made = _perceptron(_NOISE + classes, 128, 128, width)
+
+    @abstractmethod
+    def step(self, steps: Any) -> None:
+        """Leave a gradient in each weight that is to move."""
+
+    def given(self, values: Tensor, labels: Tensor) -> Tensor:
+        hot = labels[..., None] == torch.arange(self.classes, device=labels.device)
+        return torch.cat([values, hot.to(values.dtype)], -1)
+
+    def generated(self, labels: Tensor) -> Tensor:
+        points: Tensor = self.made(
+            self.given(torch.randn(*labels.shape, _NOISE, device=labels.device), labels)
+        )
+        return points
+
+    def each_class(self, count: int) -> Tensor:
+        return torch.arange(self.classes, device=self.setting.device)[:, None].expand(-1, count)
+
+    def private(self, module: nn.Module, loss: UnitLoss, steps: Steps, **options: Any) -> None:
+        private_step(module, loss, self.setting.examples, steps, device=self.setting.device, **options)
+
+    def network(self) -> Network:
+        layers = [layer for layer in self.made if isinstance(layer, nn.Linear)]
+        weights, biases = (
+            [getattr(each, name).detach().cpu().nan_to_num(0, 0, 0).double().numpy().T for each in layers]
+            for name in ("weight", "bias")
+        )
+        return Network(self.classes, weights, biases, self.denoises)
+
+
+class Merf(Method):
+    """Feature alignment (Harder, Adamczewski and Park, 2021). `steps` is frequencies and their mean waves."""
+
+    def step(self, steps: tuple[Tensor, Tensor]) -> None:
+        frequencies, wanted = steps
+        phases = self.generated(self.each_class(max(1000 // self.classes, 16))) @ frequencies
+        waves = torch.stack([phases.cos(), phases.sin()], -1)
+        # Two halves have independent errors, so their product does not reward a generator for lacking variety.
+        one, other = (half.mean(1) - wanted for half in waves.chunk(2, 1))
+        (one * other).sum().backward()  # type: ignore[no-untyped-call]
+
+
+class Vae(Method):
+    """An auto-encoder, with both halves trained by DP-SGD."""
+
+    def build(self, width: int, classes: int) -> None:
+        self.made = _perceptron(_NOISE + classes, 96, 96, width)
+        self.encoder = _perceptron(width + classes, 64, 2 * _NOISE)
+
+    def step(self, steps: Steps) -> None:
+        def loss(module: "Vae", points: Tensor, labels: Tensor) -> Tensor:
+            mean, log_spread = module.encoder(self.given(points, labels)).chunk(2, -1)
+            spread = log_spread.clamp(-6, 2).exp()
+            rebuilt = module.made(self.given(mean + spread * torch.randn_like(mean), labels))
+            surprise = (mean**2 + spread**2) / 2 - spread.log()
+            return (((rebuilt - points) ** 2).sum(-1) * 1.5 + surprise.sum(-1)).mean()  # type: ignore[no-any-return]
+
+        self.private(self, loss, steps)
+
+
+class Gan(Method):
+    """A conditional GAN. Only the critic meets real images, each beside a made-up one, under DP-SGD."""
+
+    rate = 2e-3
+
+    def build(self, width: int, classes: int) -> None:
+        self.made = _perceptron(_NOISE + classes, 128, 128, width)
+        self.critic = _perceptron(width, 128, 64, classes)
+
+    def _verdict(self, critic: nn.Module, points: Tensor, labels: Tensor) -> Tensor:
+        return (critic(points) * self.given(points[..., :0], labels)).sum(-1)  # type: ignore[no-any-return]
+
+    def step(self, steps: Steps) -> None:
+        def loss(critic: nn.Module, points: Tensor, labels: Tensor) -> Tensor:
+            real, made = (
+                self._verdict(critic, each, labels) for each in (points, self.generated(labels).detach())
+            )
+            return (functional.softplus(-real) + functional.softplus(made)).mean()
+
+        labels = self.each_class(max(500 // self.classes, 8))
+        functional.softplus(-self._verdict(self.critic, self.generated(labels), labels)).mean().backward()  # type: ignore[no-untyped-call]
+        self.private(self.critic, loss, steps)
+
+
+class Sinkhorn(Method):
+    """Entropic optimal transport (after Cao and others, 2021), in its semi-dual form.
+
+    There each real image is sent to the made-up points of its class by itself, given a potential on those, so its
+    part of the gradient can be clipped by itself. The potential is a network, which rises where too little arrives.
+    """
+
+    _POINTS, _BLUR = 24, 6.0
+
+    def build(self, width: int, classes: int) -> None:
+        self.made = _perceptron(_NOISE + classes, 128, 128, width)
+        self.potential = _perceptron(width + classes, 128, 1)
+
+    def _sent(self, points: Tensor, made: Tensor, heights: Tensor) -> Tensor:
+        """By point and made-up point: the share that it sends, and then that share of the way between them."""
+        gaps = points[..., None, :] - made
+        shares = torch.softmax(heights - (gaps**2).sum(-1) / self._BLUR, -1)[..., None]
+        return torch.cat([shares * math.sqrt(self.setting.width) / 2, shares * gaps], -1)
+
+    def step(self, steps: Steps) -> None:
+        setting, labels = self.setting, self.each_class(self._POINTS)
+        made = self.generated(labels)
+        heights = self.potential(self.given(made.detach(), labels))[..., 0]
+        fixed, levels, clip = made.detach(), heights.detach(), 1.5 * math.sqrt(setting.width)
+
+        def vector(point: Tensor, label: Tensor) -> list[Tensor]:
+            hot = self.given(point[:, :0], label)[0]
+            return [hot[:, None, None] * self._sent(point[0], torch.tensordot(hot, fixed, 1), hot @ levels)]
+
+        shape = (self.classes, self._POINTS, 1 + setting.width)
+        (real,) = private_mean(vector, [shape], setting.examples, steps, clip=clip, device=setting.device)
+        with torch.no_grad():  # transport from the generator's own points takes away the pull of the blur
+            own = self._sent(self.generated(self.each_class(100)), fixed[:, None], levels[:, None])
+            own = (own / (own.flatten(2).norm(dim=2) / clip).clamp(min=1)[..., None, None]).mean(1)
+            real /= torch.as_tensor(setting.shares, dtype=real.dtype, device=real.device)[:, None, None]
+        arrived = real[..., 0] - real[..., 0].mean(1, keepdim=True)
+        ((heights * arrived).sum() + (made * (own - real)[..., 1:]).sum()).backward()
+
+
+class Diffusion(Method):
+    """A denoiser trained by DP-SGD, with several draws of noise for each image (Dockhorn and others, 2023)."""
+
+    denoises = True
+
+    def build(self, width: int, classes: int) -> None:
+        self.made = _perceptron(width + classes + 1, 128, 128, width)
+
+    def step(self, steps: Steps) -> None:
+        def loss(made: nn.Module, points: Tensor, labels: Tensor) -> Tensor:
+            level = (0.3 + 1.1 * torch.randn_like(points[:, :1])).exp().clamp(*LEVELS)
+            total = (level**2 + 1).sqrt()
+            noisy = (points + level * torch.randn_like(points)) / total
+            wanted = (points * total - noisy) / level
+            found: Tensor = made(torch.cat([self.given(noisy, labels), level.log()], -1))
+            return torch.sum((found - wanted) ** 2, -1).mean()
+
+        self.private(self.made, loss, steps, per_unit=8)
+
+
+METHODS: dict[str, type[Method]] = {
+    "merf": Merf,
+    "vae": Vae,
+    "gan": Gan,
+    "sinkhorn": Sinkhorn,
+    "diffusion": Diffusion,
+}
+
+
+def steps_taken(saved: bytes | None) -> int:
+    return int(_state(saved)["taken"]) if saved else 0
+
+
+def _state(saved: bytes) -> Any:
+    return torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
+
+
+def trained(
+    name: str, setting: Setting, steps: Any, count: int, meter: Meter, seed: int, progress: Progress
+) -> Network:
+    """Take what remains of `count` steps, from the meter's checkpoint if it has one."""
+    device = torch.device(setting.device)
+    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+        torch.manual_seed(seed)
+        method, saved = METHODS[name](setting), time.monotonic()
+        if meter.saved:
+            method.load_state_dict(_state(meter.saved)["weights"])
+            method.optimiser.load_state_dict(_state(meter.saved)["optimiser"])
+        for done in range(steps_taken(meter.saved), count):
+            progress("Training", done / count)
+            method.optimiser.param_groups[0]["lr"] = method.rate * min(1, 2 * (1 - done / count))
+            method.zero_grad()
+            method.step(steps)
+            method.optimiser.step()
+            if time.monotonic() - saved >= _CHECKPOINT_SECONDS:
+                state = {
+                    "weights": method.state_dict(),
+                    "optimiser": method.optimiser.state_dict(),
+                    "taken": done + 1,
+                }
+                torch.save(state, content := io.BytesIO())
+                meter.save(content.getvalue())
+                saved = time.monotonic()
+    return method.network()
+
+
+def as_tensors(device: Device, *arrays: np.ndarray) -> tuple[Tensor, ...]:
+    return tuple(torch.as_tensor(array, dtype=torch.float32, device=device) for array in arrays)

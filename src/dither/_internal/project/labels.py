@@ -1,0 +1,26 @@
+"""The forms in which a label can be written, by the file's suffix."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from dither._internal.files import write_text
+from dither._internal.release import Label
+from dither._internal.report import label_html
+
+
+def _yaml(label: Label) -> str:
+    from dither._internal.advice.opendp import label_yaml
+
+    return label_yaml(label)
+
+
+LABEL_FORMS: dict[str, Callable[[Label], str]] = {
+    ".html": label_html,
+    ".json": Label.to_json,
+    ".yaml": _yaml,
+    ".yml": _yaml,
+}
+
+
+def save_label(label: Label, path: Path) -> None:
+    write_text(path, LABEL_FORMS[path.suffix.lower()](label).rstrip() + "\n")

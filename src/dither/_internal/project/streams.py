@@ -1,0 +1,256 @@
+"""A project's streams: open one, add batches to it, and read its steps back."""
+
+import re
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from dither._internal.accounting import Amount
+from dither._internal.errors import InputError, suggest
+from dither._internal.files import Files, Table, take_turn, writing_in
+from dither._internal.files.foreign import origin_of
+from dither._internal.ledger import Account, Charge
+from dither._internal.project.arguments import Names, Source, column_names
+from dither._internal.project.planned import Plan
+from dither._internal.release import Answer, Label, Notify, Progress, Release, log_diagnostic
+from dither._internal.release.continual import Batch, Record, Reservation
+from dither._internal.report.preview import Planned
+from dither._internal.spec import ProjectSpec
+from dither._internal.stream import Design, StreamPlan, design_stream, plan_stream, stream_name
+
+if TYPE_CHECKING:
+    from dither._internal.project.project import Project
+
+_TABLE = "totals"
+_MAX_BATCH_NAME = 4096  # characters
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Step(Release):
+    """The running totals after a batch. Its label is the stream's, and it is `reused` if it was taken before."""
+
+    number: int
+    batch: str
+    date: str
+
+    @property
+    def _heading(self) -> str:
+        return f"Step {self.number} ({self.batch}) of release {self.label.release}"
+
+
+class Stream:
+    """A name for a stream, which may be yet to open. A release number names a stream too."""
+
+    def __init__(self, project: "Project", name: str | int) -> None:
+        self._project, self.name = project, str(name).lower()
+        if not re.fullmatch(r"\w[\w.-]{0,63}", self.name):
+            raise InputError(
+                f"{self.name[:80]!r} cannot name a stream. Use up to 64 letters, digits, dots and dashes."
+            )
+
+    def plan(
+        self,
+        table: str,
+        *,
+        steps: int,
+        by: Names = (),
+        sums: Names = (),
+        max_keys: int | None = None,
+        max_rows: int | None = None,
+        max_batch_rows: int | None = None,
+        min_audience: int | None = None,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+    ) -> Plan:
+        """Plan running totals of batches that are like `table`. Releasing the plan opens the stream."""
+        if self.name.isdecimal():
+            raise InputError(f"{self.name} would be taken for a release's number. Put a letter in the name.")
+        spec = self._project._gate().warehouse.spec
+        design, cost = design_stream(
+            spec,
+            table,
+            spec.budget.loss.portion(epsilon, rho, delta),
+            steps=steps,
+            by=column_names(by, spec),
+            sums=column_names(sums, spec),
+            max_keys=max_keys,
+            max_rows=max_rows,
+            max_batch_rows=max_batch_rows,
+            min_audience=min_audience,
+        )
+        return _Opening(plan_stream(spec, self.name, design, cost), spec, self)
+
+    def add(
+        self,
+        rows: Source | None,
+        *,
+        batch: str | None = None,
+        seed: int | None = None,
+        notify: Notify = log_diagnostic,
+    ) -> Step:
+        """Take the next step with these rows, or with None. A `batch` that was added before gives its step again.
+
+        A file is named after its path unless `batch` is given. A `seed` is for tests.
+        """
+        origin = None if rows is None else origin_of(rows, batch)
+        name = batch
+        if name is None and isinstance(origin, Files):
+            path, folder = origin.path.parent.resolve() / origin.name, self._project.folder.resolve()
+            name = (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+        if not isinstance(name, str) or not name.strip() or len(name) > _MAX_BATCH_NAME:
+            raise InputError(
+                "This batch needs a short name, so that it is never counted twice. "
+                "Give one, such as its date, with --batch."
+            )
+        name = name.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
+        reservation, design = self._opened()
+        design.require_fit(reservation.gate.warehouse.spec)
+        record, reused = reservation.take(design, Batch(name, origin, batch is not None), seed, notify)
+        return self._step(reservation, design, record, reused)
+
+    def close(self) -> None:
+        """End the stream early, and delete what it remembers of units. Its steps stay, and so does its charge."""
+        self._opened()[0].close()
+
+    def step(self, number: int | None = None) -> Step:
+        """An earlier step (by default the latest), for free."""
+        reservation, design = self._opened()
+        records = self._taken(reservation)
+        if number is not None and not 0 < number <= len(records):
+            raise InputError(
+                f"The stream {self.name} has steps 1 to {len(records):,} so far, and no step {number}."
+            )
+        return self._step(reservation, design, records[(number or 0) - 1], reused=True)
+
+    def all_steps(self) -> Release:
+        """Every step so far, as one table."""
+        reservation, design = self._opened()
+        tables = [reservation.answer(record.step) for record in self._taken(reservation)]
+        while len(tables) > 1:  # in pairs, so that no row is copied often
+            tables = [reduce(Table.above, tables[i : i + 2]) for i in range(0, len(tables), 2)]
+        return Release({_TABLE: Answer(tables[0], design.columns)}, self.label, True)
+
+    def status(self) -> dict[str, Any]:
+        """How far the stream has come, as `dither stream status --json` prints it. It shows no private value."""
+        reservation, design = self._opened()
+        charge, records = reservation.charge, reservation.records()
+        return {
+            "name": stream_name(charge),
+            "release": charge.release,
+            "request": charge.request,
+            "cost": str(charge.cost),
+            "private": not charge.seeded,
+            "steps": design.steps,
+            "taken": len(records),
+            "ended": reservation.closed or len(records) >= design.steps,
+            "keys": len(reservation.answer(len(records))) if records else 0,
+            "margins": {
+                name: float(each[max(len(records) - 1, 0)]) for name, each in design.margins().items()
+            },
+            "batches": [
+                {"step": record.step, "batch": record.batch, "date": record.date} for record in records
+            ],
+        }
+
+    @property
+    def label(self) -> Label:
+        """The one label of all the steps."""
+        return self._project.label(self._opened()[0].charge.release)
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.name} of {self._project.folder}>"
+
+    def _charge(self, account: Account) -> Charge | None:
+        named = (
+            charge
+            for charge in reversed(_openings(account))
+            if self.name in (stream_name(charge), str(charge.release))
+        )
+        return next(named, None)
+
+    def _opened(self) -> tuple[Reservation, Design]:
+        gate = self._project._gate()
+        account = gate.account()
+        if not (charge := self._charge(account)):
+            names = list(map(stream_name, _openings(account)))
+            advice = suggest(self.name, names) if names else "Open one with `dither stream open`."
+            raise InputError(f"There is no stream {self.name!r}. {advice}")
+        try:
+            return Reservation(gate, charge), Design.read(gate.recall(charge.release)._model or "")
+        except ValueError:
+            raise InputError(
+                f"The settings of the stream, which are stored with release {charge.release}, cannot be read. "
+                "Restore them from a backup, or pay for a new stream with --fresh."
+            ) from None
+
+    def _step(self, reservation: Reservation, design: Design, record: Record, reused: bool) -> Step:
+        answers = {_TABLE: Answer(reservation.answer(record.step), design.columns)}
+        label = self._project.label(reservation.charge.release)
+        return Step(answers, label, reused, number=record.step, batch=record.batch, date=record.date)
+
+    def _taken(self, reservation: Reservation) -> list[Record]:
+        if not (records := reservation.records()):
+            raise InputError(
+                f"The stream {self.name} has no steps yet. Add a batch with `dither stream add`."
+            )
+        return records
+
+
+def streams(project: "Project") -> list[Stream]:
+    """Every stream that was opened, by its release number."""
+    return [Stream(project, charge.release) for charge in _openings(project._gate().account())]
+
+
+class _Opening(Plan):
+    """A name is opened once: the same request again is free, and any other needs `fresh`."""
+
+    _plan: StreamPlan
+
+    def __init__(self, plan: StreamPlan, spec: ProjectSpec, stream: Stream) -> None:
+        super().__init__(plan, spec, stream._project._gate)
+        self._stream = stream
+
+    def release(
+        self,
+        *,
+        fresh: bool = False,
+        seed: int | None = None,
+        notify: Notify = log_diagnostic,
+        progress: Progress | None = None,
+    ) -> Release:
+        gate = self._gate
+        with writing_in(gate.state):
+            turn = take_turn(gate.state, "streams", "opening.lock")
+        with turn:
+            if not fresh and (earlier := self._earlier(seeded=seed is not None)):
+                return gate.recall(earlier.release)
+            return super().release(fresh=True, seed=seed, notify=notify, progress=progress)
+
+    def _preview(self, fresh: bool) -> Planned:
+        return super()._preview(fresh or not self._earlier(seeded=False))
+
+    def _earlier(self, seeded: bool) -> Charge | None:
+        """The charge that opened this very stream. The share of delta that it took by default may have changed."""
+        gate, plan = self._gate, self._plan
+        if not (charge := self._stream._charge(gate.account())):
+            return None
+        design = self._stream._opened()[1].model_copy(
+            update={"rho": plan.design.rho, "delta": plan.design.delta}
+        )
+        usual = (charge.budget.share(charge.cost.amount), gate.account().budget.share(charge.cost.amount))
+        same_cost = charge.cost == plan.cost or (charge.cost, plan.cost) == usual
+        if design.to_json() != plan.design.to_json() or not same_cost or charge.seeded != seeded:
+            raise InputError(
+                f"The stream {self._stream.name} is open already, as release {charge.release}, with other settings. "
+                "Nothing was spent. Choose another name, or pay for a new stream of this name with --fresh."
+            )
+        return charge
+
+
+def _openings(account: Account) -> list[Charge]:
+    return [
+        charge
+        for charge in account.charges
+        if charge.kind == StreamPlan.kind and charge.release in account.labels
+    ]

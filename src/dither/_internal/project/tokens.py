@@ -1,0 +1,108 @@
+"""Issuing, changing and revoking the tokens with which analysts use the service."""
+
+import re
+import secrets
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
+from typing import TYPE_CHECKING
+
+from dither._internal.accounting import Amount, Loss
+from dither._internal.errors import InputError, suggest
+from dither._internal.ledger import Account, Analyst, token_digest
+from dither._internal.spec import Days
+
+if TYPE_CHECKING:
+    from dither._internal.project.project import Project
+
+
+def add_token(
+    project: "Project",
+    name: str,
+    *,
+    epsilon: Amount | None = None,
+    rho: Amount | None = None,
+    delta: Amount | None = None,
+    monthly: bool = False,
+    until: str | date | None = None,
+) -> str:
+    """A new bearer token. Only its hash is kept. What was spent under this name before still counts."""
+    if not re.fullmatch(r"\w[\w.@+' -]{0,63}(?<! )", name):
+        raise InputError("An analyst's name is up to 64 letters, digits, spaces and . @ + ' _ -")
+    token = f"dither_{secrets.token_urlsafe(32)}"
+
+    def terms(account: Account) -> Analyst:
+        known = _named(account, name)
+        if known and known.admitted(account.today):
+            raise InputError(
+                f"{known.name} has a token already. Change its allowance with `dither token change`, or replace "
+                "it: revoke it, and add it again."
+            )
+        allowance = _allowance(account, epsilon, rho, delta)
+        return Analyst(
+            known.name if known else name, token_digest(token), allowance, monthly, _last(account, until)
+        )
+
+    _record(project, terms)
+    return token
+
+
+def change_token(
+    project: "Project",
+    name: str,
+    *,
+    epsilon: Amount | None = None,
+    rho: Amount | None = None,
+    delta: Amount | None = None,
+    monthly: bool | None = None,
+    until: str | date | None = None,
+) -> None:
+    """Change what is given and keep the rest. This also lifts a suspension for stopped releases."""
+
+    def terms(account: Account) -> Analyst:
+        old = _holder(account, name)
+        given = (epsilon, rho, delta) != (None, None, None)
+        return replace(
+            old,
+            allowance=_allowance(account, epsilon, rho, delta) if given else old.allowance,
+            monthly=old.monthly if monthly is None else monthly,
+            until=_last(account, until) or old.until,
+        )
+
+    _record(project, terms)
+
+
+def revoke_token(project: "Project", name: str) -> None:
+    """No charge is made with the token from now on, on any machine."""
+    _record(project, lambda account: replace(_holder(account, name), digest=None))
+
+
+def _record(project: "Project", terms: Callable[[Account], Analyst]) -> None:
+    project._gate().ledger.record_analyst(terms)
+
+
+def _named(account: Account, name: str) -> Analyst | None:
+    return next((each for each in account.analysts.values() if each.name.casefold() == name.casefold()), None)
+
+
+def _holder(account: Account, name: str) -> Analyst:
+    if (analyst := _named(account, name)) and analyst.digest:
+        return analyst
+    holders = [each.name for each in account.analysts.values() if each.digest]
+    raise InputError(f"{name!r} has no token. {suggest(name, holders) if holders else 'Nobody has one.'}")
+
+
+def _allowance(account: Account, epsilon: Amount | None, rho: Amount | None, delta: Amount | None) -> Loss:
+    allowance = account.budget.portion(epsilon, rho, delta)
+    if not account.budget.covers(allowance):
+        raise InputError(
+            f"An allowance lies inside the project's budget of {account.budget}, and {allowance} does not. Give less."
+        )
+    return allowance
+
+
+def _last(account: Account, until: str | date | None) -> date | None:
+    last = None if until is None else Days.parse(until).last
+    if last and last < account.today:
+        raise InputError(f"{last} has passed. Give a later day for the token to end.")
+    return last

@@ -1,0 +1,39 @@
+"""Counting the units whose id is on a list.
+
+Privacy. What is counted is owners, and whether an owner counts follows from its own rows and the list. So one unit
+moves the count by at most 1, however often or in however many spellings the list or the table names it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dither._internal.files import Table, cells, column_of, connect, identity
+from dither._internal.mechanisms import Bounded
+from dither._internal.relational.private import PrivateData, table_sql
+
+
+def _identities(rows: str, kept: str = "") -> str:
+    """`rows` with their column `id` read as a table's ids are. Each step is a SELECT, so that none is repeated."""
+    tidy = f"SELECT {kept}{cells.canonical_id('CAST(id AS VARCHAR)')} AS tidy FROM {rows}"
+    return f"(SELECT {kept}{identity('tidy')} AS id FROM ({tidy}))"
+
+
+def distinct_ids(written: Sequence[str]) -> Table:
+    """One spelling of each id, in sorted order. Blanks are left out."""
+    with (
+        connect() as connection,
+        Table(("id",), ("text",), (column_of(written, "text"),)).as_sql(connection) as rows,
+    ):
+        return Table.from_sql(
+            connection, f"SELECT DISTINCT id FROM {_identities(rows)} WHERE id NOTNULL ORDER BY id"
+        )
+
+
+def matched_units(data: PrivateData, table: str, column: str, ids: Table) -> Bounded:
+    """The number of units that have a row whose `column` is among these `distinct_ids`."""
+    field = f"f{list(data._spec.tables[table].columns).index(column)}"
+    ours = _identities(f"(SELECT DISTINCT owner, {field} AS id FROM {table_sql(table)})", "owner, ")
+    with ids.as_sql(data._connection) as listed:
+        sql = f"SELECT count(DISTINCT owner) FROM {ours} SEMI JOIN {listed} USING (id)"
+        return Bounded(np.array(data._connection.execute(sql).fetchall()[0], np.int64), 1, 1)

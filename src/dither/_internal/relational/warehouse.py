@@ -1,0 +1,202 @@
+"""Finding and checking a project's tables, and lending them out as opaque handles."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+
+from dither._internal.errors import InputError
+from dither._internal.files import (
+    Address,
+    Connection,
+    Files,
+    Frame,
+    Note,
+    Origin,
+    Table,
+    connect,
+    readable,
+    scratch_folder,
+)
+from dither._internal.relational.engines import Divisible, fetched, needs_spark, one_machine_only
+from dither._internal.relational.ownership import Loader, parents_first
+from dither._internal.relational.private import PrivateData
+from dither._internal.relational.spark.session import require_installed
+from dither._internal.spec import Days, ProjectSpec, folded
+
+Reads = Mapping[str, Collection[str]]
+"""The columns that a plan needs from each table."""
+
+_SURVEY_UNITS = 100_000
+
+
+@dataclass(frozen=True)
+class Audience:
+    """How large a plan's groups must be to be released."""
+
+    rows: str
+    keys: Sequence[str]
+    threshold: float
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Files that were read without fault. The notes and the count are for the steward only."""
+
+    data: PrivateData
+    notes: list[Note]
+    units: int
+    ownerless: set[str]
+    _connection: Connection
+    narrow: Callable[[Days], None]  # makes `data` hold these days only
+
+    def mostly_held_back(self, audience: Audience) -> bool:
+        """Whether nine tenths of the rows lie in groups too small to be released. Large data is not checked."""
+        if self.units > _SURVEY_UNITS:
+            return False
+        keys = ", ".join(f"{key} AS k{i}" for i, key in enumerate(audience.keys))
+        sql = f"""
+            WITH cells AS (SELECT owner, {keys}, count(*) AS n FROM ({audience.rows}) GROUP BY ALL),
+            weighted AS (SELECT * EXCLUDE (owner), count(*) OVER (PARTITION BY owner) AS spread FROM cells),
+            groups AS (SELECT * EXCLUDE (n, spread), sum(n) AS size, sum(1 / sqrt(spread)) AS weight
+                FROM weighted GROUP BY ALL)
+            SELECT sum(size) FILTER (weight > {audience.threshold}) / sum(size) FROM groups
+        """
+        try:
+            (share,) = self._connection.execute(sql).fetchall()[0]
+        except (duckdb.Error, MemoryError):  # a failure that the data caused must not be had for free
+            return False
+        return bool((share or 0) < 0.1)
+
+
+class _CheckedOnSpark(Checked):
+    """Its connection has the public tables only."""
+
+    def mostly_held_back(self, audience: Audience) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Warehouse:
+    spec: ProjectSpec
+    folder: Path  # table paths are relative to this
+    work: Path
+    frames: Mapping[str, Frame] = field(default_factory=dict)  # the tables that have no path
+    days: Days | None = None  # of tables with a time column, only these are read
+
+    def files(self, table: str) -> Files | None:
+        path = self.spec.tables[table].path
+        if address := Address.parse(path):
+            return address.files
+        return None if path is None else Files(self.folder.absolute() / Path(path).expanduser())
+
+    @property
+    def on_spark(self) -> bool:
+        return self.spec.engine.name == "spark"
+
+    def origin(self, table: str) -> Origin:
+        """The table in a form that this process can read."""
+        source = self._source(table)
+        if not (isinstance(source, Address) or source.on_spark):
+            return source
+        if not self.spec.tables[table].public:
+            raise needs_spark(table)
+        return fetched(self.spec.engine, source)
+
+    def _source(self, table: str) -> Origin | Address:
+        address = Address.parse(self.spec.tables[table].path)
+        if not (origin := address or self.files(table) or self.frames.get(table)):
+            raise InputError(
+                f"The table {table} has no path in dither.toml, as it came from memory. Pass it again with "
+                f"dither.open(folder, tables={{{table!r}: frame}}), or save it and set its path."
+            )
+        return origin
+
+    def in_memory(self, reads: Reads) -> bool:
+        return any(
+            self.spec.tables[table].path is None for name in reads for table in self.spec.lineage(name)
+        )
+
+    def require_one_role_for_each_file(self) -> None:
+        """Private rows under a second name, as public or with another unit, would escape the guarantee."""
+        readers: dict[object, list[str]] = defaultdict(list)
+        for name, table in self.spec.tables.items():
+            files, frame = self.files(name), self.frames.get(name)
+            places: dict[object, Path | None] = (
+                {**files.ids} if files else {id(frame.rows): None} if frame else {}
+            )
+            if (address := Address.parse(table.path)) and not files:
+                places = {folded(address.name).replace("`", "").rstrip("/"): Path(address.name)}
+            for place, file in places.items():
+                for other in readers[place]:
+                    rival = self.spec.tables[other]
+                    sheets = {folded(each.layout.sheet or "") for each in (table, rival)} - {""}
+                    if self.spec.ownership(other) != self.spec.ownership(name) and not (
+                        file and Files(file).is_workbook and len(sheets) > 1
+                    ):
+                        raise InputError(
+                            f"{file.name if file else 'One frame'} cannot be both {other} "
+                            f"({self.spec.ownership(other)}) and "
+                            f"{name} ({self.spec.ownership(name)}): "
+                            "the promise holds only if each row has one owner."
+                        )
+                readers[place].append(name)
+
+    def public_rows(self, sql: str, reads: Reads) -> Table:
+        """Run SQL that sees the public tables only."""
+        public = {name: columns for name, columns in reads.items() if self.spec.tables[name].public}
+        if not public:
+            with connect() as connection:
+                return Table.from_sql(connection, sql)
+        with self._loader(public) as loader:
+            return Table.from_sql(loader.connection, sql)
+
+    def _on_spark(self, reads: Reads) -> bool:
+        return self.on_spark and not all(self.spec.tables[name].public for name in reads)
+
+    def require_engine(self, reads: Reads) -> None:
+        if self._on_spark(reads) and not isinstance(reads, Divisible):
+            raise one_machine_only()
+
+    @contextmanager
+    def check(self, reads: Reads) -> Iterator[Checked]:
+        self.require_engine(reads)
+        if self._on_spark(reads):
+            with self._check_on_spark(reads) as checked:
+                yield checked
+            return
+        with self._loader(reads) as loader:
+            data = PrivateData(loader.connection, loader.scratch, self.spec)
+            yield Checked(
+                data, loader.notes, loader.units, loader.ownerless, loader.connection, loader.narrow
+            )
+
+    @contextmanager
+    def _check_on_spark(self, reads: Reads) -> Iterator[Checked]:
+        require_installed()
+        from dither._internal.relational.spark.data import spark_data
+
+        tables = parents_first(self.spec, reads)
+        private = {name: self._source(name) for name in tables if not self.spec.tables[name].public}
+        with self._loader({name: reads[name] for name in tables if name not in private}) as loader:
+            read = {name: loader.wanted(name, reads.get(name, ())) for name in tables}
+            with spark_data(loader, private, read, self.days) as data:
+                yield _CheckedOnSpark(
+                    data, loader.notes, loader.units, loader.ownerless, loader.connection, data.narrow
+                )
+
+    @contextmanager
+    def _loader(self, reads: Reads) -> Iterator[Loader]:
+        tables = parents_first(self.spec, reads)
+        origins = {name: self.origin(name) for name in tables}
+        with (
+            scratch_folder(self.work) as scratch,
+            connect(scratch, readable(*origins.values()), self.spec.unit.timezone) as connection,
+        ):
+            loader = Loader(self.spec, connection, scratch, self.days)
+            for name in tables:
+                loader.load(name, origins[name], reads.get(name, ()))
+            yield loader

@@ -1,0 +1,319 @@
+"""Resuming under a charge that a stream reserved when it opened.
+
+A step is measured in a scratch folder, moved whole into the stream's folder, marked in the ledger, and only
+then shown. A step that is lost before the move was never seen, so its noise may be drawn afresh. One that was moved
+but not marked is marked on the next use. Steps and marks that disagree in any other way mean that one of them is an
+old copy, from which the stream would repeat a step with new noise, so it is refused.
+"""
+
+import hashlib
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Protocol, Self
+
+import duckdb
+import numpy as np
+from pydantic import Field
+
+from dither._internal.errors import BudgetError, InputError, LedgerError
+from dither._internal.files import (
+    Files,
+    Frame,
+    Origin,
+    Table,
+    private_folder,
+    read_stored,
+    sync_folder,
+    take_turn,
+    write_table,
+    write_text,
+    writing_in,
+)
+from dither._internal.ledger import Charge
+from dither._internal.mechanisms.continual import ResumedMeter
+from dither._internal.noise import SeededSource, Source
+from dither._internal.relational import Warehouse
+from dither._internal.relational.history import CELLS, KEYS, USAGE, History, Tally
+from dither._internal.release.gate import Gate
+from dither._internal.release.label import Facts
+from dither._internal.release.steward import Notify
+
+FORMAT = 1
+_RECORD, _ANSWER, _NOISE, _CLOSED = "step.json", "answer.parquet", "noise.npz", "closed"
+
+
+@dataclass(frozen=True)
+class Batch:
+    name: str
+    origin: Origin | None  # None for a batch with no rows
+    named: bool  # by the steward, and not after its path
+
+    def digests(self) -> list[str]:
+        """Of each file. They serve only to warn the steward, and stay among the stream's secrets."""
+        try:
+            return list(map(_digest, self.origin.found)) if isinstance(self.origin, Files) else []
+        except OSError:  # reading the batch says why
+            return []
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Versioned(Facts):
+    """A stored part of a stream."""
+
+    format: int = FORMAT
+
+    @classmethod
+    def read(cls, text: str | bytes) -> Self:
+        if (version := Versioned.model_validate_json(text).format) > FORMAT:
+            raise InputError(
+                f"This stream has format {version}, and this Dither reads up to {FORMAT}. Upgrade Dither."
+            )
+        return cls.model_validate_json(text)
+
+
+class Record(Versioned):
+    """A step that was taken. Its digests and its secret, which keys the hashes of units, must not be shown."""
+
+    step: int
+    batch: str
+    date: str
+    mark: str  # random, and so says nothing about the batch
+    digests: list[str]
+    secret: str
+    saved: dict[str, str] = Field(default_factory=dict)  # the digest of each file that it left
+
+
+class Stepper(Protocol):
+    """The public part of a stream: what it adds up, how often, and how it makes an answer of that."""
+
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def tally(self) -> Tally: ...
+
+    def measure(self, history: History, meter: ResumedMeter, step: int, before: Table | None) -> Table: ...
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """The charge of a stream, and the steps taken under it."""
+
+    gate: Gate
+    charge: Charge
+
+    @property
+    def closed(self) -> bool:
+        return (self._home / _CLOSED).exists()
+
+    def records(self) -> list[Record]:
+        """The steps that the ledger has marked, which are the only ones that may be shown."""
+        marks = self.gate.ledger.account().steps.get(self.charge.release, [])
+        records = [self._record(step) for step in range(1, len(marks) + 1)]
+        if [(record.step, record.mark) for record in records] != list(enumerate(marks, 1)):
+            raise self._damaged("its steps are not those that the ledger has")
+        return records
+
+    def answer(self, step: int) -> Table:
+        """The stored answer of one of the `records`."""
+        try:
+            return read_stored(self._folder(step) / _ANSWER)
+        except (OSError, duckdb.Error):
+            raise self._damaged(f"the answer of step {step} cannot be read") from None
+
+    def take(self, stepper: Stepper, batch: Batch, seed: int | None, notify: Notify) -> tuple[Record, bool]:
+        """The step that has this batch, and whether it had been taken before."""
+        if seed is not None and not self.charge.seeded:
+            raise InputError("Only a stream that was opened with a seed takes one, as its label must say so.")
+        with self._locked() as records:
+            record = Record(
+                step=len(records) + 1,
+                batch=batch.name,
+                date=datetime.now(UTC).isoformat(timespec="seconds"),
+                mark=secrets.token_hex(16),
+                digests=batch.digests(),
+                secret=records[0].secret if records else secrets.token_hex(16),
+            )
+            earlier = next((other for other in records if other.batch == batch.name), None)
+            if earlier and record.digests not in ([], earlier.digests):
+                notify(
+                    f"{batch.name} is not what it was at step {earlier.step}, and is not counted again. "
+                    "Put only the new rows in a file of their own, and add that; with --batch if it has this path.",
+                    True,
+                )
+            elif not earlier:
+                if len(records) >= stepper.steps or self.closed:
+                    raise BudgetError(
+                        f"The stream has ended, after {len(records):,} of its {stepper.steps:,} steps. Nothing was "
+                        "spent. Open another stream for later batches, which is a new charge."
+                    )
+                source = Source() if seed is None else SeededSource(seed * stepper.steps + record.step)
+                self._advance(stepper, batch, record, records, source, notify)
+                records.append(record)
+            self._forget(len(records), ended=len(records) >= stepper.steps)
+            return earlier or record, earlier is not None
+
+    def close(self) -> None:
+        """This works on damaged state too, as its secrets should not be left behind."""
+        with self._turn():
+            write_text(self._home / _CLOSED, "")
+            (self._home / _CLOSED).chmod(0o600)
+            self._forget(0, ended=True)
+
+    @property
+    def _home(self) -> Path:
+        return self.gate.state / "streams" / str(self.charge.release)
+
+    def _folder(self, step: int) -> Path:
+        return self._home / str(step)
+
+    def _turn(self) -> AbstractContextManager[object]:
+        with writing_in(self.gate.state):
+            return take_turn(self.gate.state, "streams", str(self.charge.release), "turn.lock")
+
+    @contextmanager
+    def _locked(self) -> Iterator[list[Record]]:
+        """All the steps so far. No other process can add one meanwhile."""
+        with self._turn():
+            records = self.records()
+            if self._folder(len(records) + 2).exists():
+                raise LedgerError(
+                    f"The stream of release {self.charge.release} has more steps than the {len(records):,} that "
+                    "the ledger has: the ledger is an old copy. Restore the latest one."
+                )
+            if self._folder(len(records) + 1).exists():
+                records.append(self._record(len(records) + 1))
+                self._mark(records[-1])
+            yield records
+
+    def _record(self, step: int) -> Record:
+        try:
+            return Record.read((self._folder(step) / _RECORD).read_bytes())
+        except (OSError, ValueError):
+            raise self._damaged(f"step {step} is missing or cannot be read") from None
+
+    def _mark(self, record: Record) -> None:
+        self.gate.ledger.record_step(self.charge, record.step, record.mark, record.date)
+
+    def _advance(
+        self,
+        stepper: Stepper,
+        batch: Batch,
+        record: Record,
+        records: Sequence[Record],
+        source: Source,
+        notify: Notify,
+    ) -> None:
+        tally, step = stepper.tally, record.step
+        reads = {tally.table: [*tally.keys, *tally.sums]} if batch.origin else {}
+        with _with_batch(self.gate.warehouse, tally.table, batch.origin).check(reads) as checked:
+            for note in checked.notes:
+                notify(*note)
+            if tally.table in checked.ownerless:
+                raise InputError(
+                    f"No row of {batch.name} has a unit, so no step was taken. Check its ids, and that the rows "
+                    "it refers to have arrived. For a step with no rows, give --empty."
+                )
+            with self._attempt(step):
+                self._require_intact(records)
+                history = History(checked.data, tally, [self._folder(earlier.step) for earlier in records])
+                meter = ResumedMeter(source, self._folder(step - 1) / _NOISE if records else None)
+                past, rows = history.add_batch(record.secret) if batch.origin else (0, 0)
+                if rows:
+                    _check_new(record, records, batch.named, notify)
+                if past:
+                    notify(
+                        f"{past:,} of {rows:,} rows are past their unit's limits, and are left out.", False
+                    )
+                answer = stepper.measure(history, meter, step, self.answer(step - 1) if records else None)
+                draft = private_folder(checked.data._scratch / "step")
+                write_table(answer, draft / _ANSWER)
+                if step < stepper.steps:
+                    history.save(draft)
+                    meter.save(draft / _NOISE)
+                self._commit(record, draft)
+
+    def _require_intact(self, records: Sequence[Record]) -> None:
+        """One flipped bit could give a unit its limits anew."""
+        for record in records:
+            for name, digest in record.saved.items():
+                if (name == CELLS or record is records[-1]) and _digest(
+                    self._folder(record.step) / name
+                ) != digest:
+                    raise self._damaged(f"{name} of step {record.step} has changed")
+
+    @contextmanager
+    def _attempt(self, step: int) -> Iterator[None]:
+        """Neither a warning nor the engine's own message is passed on, as they can show a private value."""
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except (FileNotFoundError, zipfile.BadZipFile, duckdb.InvalidInputException):
+            raise self._damaged("a file in it is missing or cannot be read") from None
+        except (duckdb.Error, MemoryError, OSError) as error:
+            raise InputError(
+                f"Step {step} failed ({type(error).__name__}), and was not taken. Free some disk space, "
+                "or allow more memory with DITHER_MEMORY=8GB, and add the batch again."
+            ) from None
+
+    def _commit(self, record: Record, draft: Path) -> None:
+        saved = {path.name: _digest(path) for path in draft.iterdir()}
+        (draft / _RECORD).write_text(record.model_copy(update={"saved": saved}).to_json(), encoding="utf-8")
+        for path in draft.iterdir():
+            path.chmod(0o600)
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        sync_folder(draft)
+        draft.rename(self._folder(record.step))
+        for folder in (self._home, self._home.parent, self.gate.state):
+            sync_folder(folder)
+        self._mark(record)
+
+    def _forget(self, taken: int, ended: bool) -> None:
+        """Remove the secrets that no later step needs."""
+        for path in self._home.glob("*/*"):
+            outdated = ended or path.parent.name != str(taken)
+            if (outdated and path.name in (KEYS, USAGE, _NOISE)) or (ended and path.name == CELLS):
+                with suppress(OSError):
+                    path.unlink()
+
+    def _damaged(self, reason: str) -> LedgerError:
+        return LedgerError(
+            f"The stream's state in {self._home} is damaged or an old copy: {reason}. Restore the latest copy, or pay "
+            "for a new stream with --fresh. Dither never takes a step twice, as the noise could be averaged away."
+        )
+
+
+def _with_batch(warehouse: Warehouse, table: str, origin: Origin | None) -> Warehouse:
+    """The project's tables, with the batch in the place of one."""
+    spec, path = warehouse.spec, str(origin.path) if isinstance(origin, Files) else None
+    tables = spec.tables | {table: spec.tables[table].model_copy(update={"path": path})}
+    frames = {**warehouse.frames, table: origin} if isinstance(origin, Frame) else warehouse.frames
+    replaced = replace(warehouse, spec=spec.model_copy(update={"tables": tables}), frames=frames)
+    replaced.require_one_role_for_each_file()
+    return replaced
+
+
+def _check_new(record: Record, records: Sequence[Record], named: bool, notify: Notify) -> None:
+    counted = {digest: earlier for earlier in records for digest in earlier.digests}
+    repeated = [counted[digest] for digest in record.digests if digest in counted]
+    if repeated and len(repeated) < len(record.digests):
+        notify(
+            f"Some files of {record.batch} were counted at step {repeated[0].step}, and will count twice.",
+            True,
+        )
+    elif repeated and not named:
+        raise InputError(
+            f"{record.batch} is a copy of {repeated[0].batch}, which step {repeated[0].step} counted. If its rows "
+            "really happened again, give it a name with --batch."
+        )

@@ -1,0 +1,78 @@
+"""Running a plan that has been charged, with a meter that holds it to the charge."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from dither._internal.errors import ReleaseError
+from dither._internal.ledger import Charge
+from dither._internal.mechanisms import Meter
+from dither._internal.noise import Source
+from dither._internal.relational.warehouse import Checked
+from dither._internal.release.periods import run_each
+from dither._internal.release.plan import Outcome, Plan, Progress
+from dither._internal.release.resuming import ResumingMeter
+from dither._internal.spec import Days, Period
+
+_log = logging.getLogger("dither")
+
+
+def measure(
+    plan: Plan,
+    checked: Checked,
+    charge: Charge,
+    period: Period | None,
+    source: Source,
+    progress: Progress,
+    checkpoint: Path | None,
+) -> tuple[Outcome, Meter]:
+    meters = []
+
+    def run(days: Days | None, progress: Progress) -> Outcome:
+        if days:
+            checked.narrow(days)
+        meters.append(
+            ResumingMeter(charge.cost, source, checkpoint) if checkpoint else Meter(charge.cost, source)
+        )
+        return plan.run(checked.data, meters[-1], progress)
+
+    try:
+        with np.errstate(all="ignore"):  # a warning that one unit's values set off would reveal the unit
+            if charge.claim.each and charge.claim.days and period:
+                return run_each(charge.claim.days.split(period), run, progress), meters[-1]
+            return run(None, progress), meters[-1]
+    except (duckdb.Error, MemoryError, OSError) as error:
+        # The engine's own message can quote a private value.
+        raise ReleaseError(
+            f"Release {charge.release} failed while measuring ({type(error).__name__}), and its charge "
+            "stays. Free some disk space, or allow more memory with DITHER_MEMORY=8GB."
+        ) from None
+    except BaseException:
+        resumable = checkpoint and checkpoint.exists()
+        again = " The same request goes on from its checkpoint, at no further cost." if resumable else ""
+        _log.warning("Release %d was stopped, and its charge stays.%s", charge.release, again)
+        raise
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends."""
+    if threading.current_thread() is not threading.main_thread() or not callable(
+        signal.getsignal(signal.SIGINT)
+    ):
+        yield
+        return
+    held: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            signal.raise_signal(signal.SIGINT)

@@ -1,0 +1,67 @@
+"""What every kind of release must say about itself before it may see data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from dither._internal.accounting import Loss
+from dither._internal.files import TABLE_SUFFIXES, Note
+from dither._internal.mechanisms import Meter
+from dither._internal.relational import Audience, PrivateData, Reads
+from dither._internal.release.label import Accuracy
+from dither._internal.release.result import Answer, Release
+
+Progress = Callable[[str, float], None]
+"""Told what a plan is doing, and the share of it that is done."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a plan found. All of it is public or noised."""
+
+    answers: Mapping[str, Answer]
+    accuracy: Sequence[Accuracy] = ()
+    notes: Sequence[str] = ()
+    model: str | None = None  # JSON from which more of the answer can be made for free
+    withheld: bool = False  # the result failed a check, and the notes say how
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(ABC):
+    """An immutable value, built from public facts alone."""
+
+    kind: ClassVar[str]
+
+    request: str  # as the ledger and the label show it
+    identity: Any  # the canonical request, as JSON data; equal requests share one answer
+    cost: Loss  # what the user offered, less any delta that the plan does not need
+    reads: Reads
+    names: Sequence[str]  # of the tables it will release
+    extras: Sequence[str] = ()  # of further tables, which `with_extras` makes from those for free
+    suffixes: Sequence[str] = TABLE_SUFFIXES  # of the files that can hold them
+    accuracy: Sequence[Accuracy] = ()  # as expected
+    mechanisms: Sequence[str] = ()  # as expected
+    notes: Sequence[str] = ()
+    invariants: Sequence[str] = ()  # what it publishes exactly, outside the guarantee
+    units_needed: int = 0  # with fewer units than this, the result is mostly noise
+    audiences: Sequence[Audience] = ()
+    remedy: str = "Spend more on it, or collect more data first."
+    resumes: bool = False  # it keeps checkpoints through `Meter.save`
+    reusable: bool = True  # false if `identity` cannot name the request, as with a callable
+
+    @abstractmethod
+    def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
+        """Measure through the meter, then post-process. No value in the data may make this raise."""
+
+    def diagnose(self, data: PrivateData) -> Sequence[Note]:
+        """What the steward should know before the charge, beyond the checks on the files."""
+        return ()
+
+    def reuse(self, stored: Release) -> Release:
+        """A stored answer to the same request, in the form that this plan's output options ask for."""
+        return stored
+
+    def with_extras(self, release: Release) -> Release:
+        """A new or stored release, with the tables that `extras` names. They are never stored."""
+        return release

@@ -1,0 +1,115 @@
+"""Checkpoints, from which a long release goes on under the charge that it has paid.
+
+Privacy. A checkpoint holds noised values only: every noisy vector so far, and the plan's own state, which is computed
+from those and from a count of the steps that it has taken. A resumed run is given those vectors again in place of new
+draws, and pays for them as before. Steps since the checkpoint are drawn anew, which is sound as nothing of their first
+draw has left the process. Once a release has a label it never resumes, so a charge gives one output.
+"""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from dither._internal import noise
+from dither._internal.accounting import Distribution, Loss
+from dither._internal.errors import InputError, MeterError
+from dither._internal.files import private_folder, replacing
+from dither._internal.ledger import Account, Charge
+from dither._internal.mechanisms import Bounded, Meter, Private, Step
+from dither._internal.mechanisms.meter import Output
+from dither._internal.mechanisms.training import Summands
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+
+    def file(self, charge: Charge) -> Path:
+        return self.folder / f"{charge.release}.npz"
+
+    def unfinished(self, account: Account, fingerprint: str, cost: Loss) -> Charge | None:
+        """The latest charge for this request that has a checkpoint, and no label."""
+        for charge in reversed(account.charges):
+            same = (charge.fingerprint, charge.cost) == (fingerprint, cost)
+            if same and charge.release not in account.labels and self.file(charge).exists():
+                return charge
+        return None
+
+
+class ResumingMeter(Meter):
+    """Any mechanism other than `add_noise` and a schedule must be called within `once`."""
+
+    def __init__(self, charge: Loss, source: noise.Source, file: Path) -> None:
+        super().__init__(charge, source)
+        self._file, self._used, self._once = file, 0, False
+        self._journal, self.saved = read_checkpoint(file) if file.exists() else ([], None)
+
+    def save(self, state: bytes) -> None:
+        content = io.BytesIO()
+        np.savez(content, *self._journal, format=_FORMAT, state=np.frombuffer(state, np.uint8))
+        with suppress(InputError), replacing(self._file) as draft:  # a full disk must not end the run
+            draft.touch(0o600)
+            draft.write_bytes(content.getvalue())
+
+    def once(self, measure: Callable[[], str]) -> str:
+        self._once = True
+        try:
+            found = np.array(measure())  # on resuming, this new draw is dropped unseen
+        finally:
+            self._once = False
+        return str(self._kept(lambda: found))
+
+    def _kept(self, draw: Callable[[], np.ndarray]) -> np.ndarray:
+        if self._used == len(self._journal):
+            self._journal.append(draw())
+        self._used += 1
+        return self._journal[self._used - 1]
+
+    def _draw(self, step: Step, private: Private, sample: Callable[[noise.Source], Output]) -> Output:
+        if not (self._once or isinstance(private, Bounded | Summands)):
+            raise MeterError(f"{step.mechanism} cannot be part of a release that resumes")
+        return super()._draw(step, private, sample)
+
+    def _noised(  # type: ignore[override]
+        self, source: noise.Source, values: noise.Integers, distribution: Distribution
+    ) -> noise.Integers:
+        if self._once:
+            return Meter._noised(source, values, distribution)
+        kept = self._kept(lambda: Meter._noised(source, values, distribution).astype(np.float64))
+        if kept.shape != values.shape:
+            raise MeterError("the checkpoint is of another plan")
+        return kept
+
+
+def read_checkpoint(file: Path) -> tuple[list[np.ndarray], bytes]:
+    try:
+        with file.open("rb") as content, np.load(content) as stored:
+            if stored["format"] > _FORMAT:
+                raise InputError(
+                    f"{file} has format {stored['format']}, newer than {_FORMAT}. Upgrade Dither."
+                )
+            return [stored[f"arr_{i}"] for i in range(len(stored.files) - 2)], stored["state"].tobytes()
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        raise InputError(f"The checkpoint {file} is damaged. Pay for a new run with --fresh.") from None
+
+
+@contextmanager
+def holding(file: Path) -> Iterator[None]:
+    """So that two processes never go on from one checkpoint."""
+    lock = FileLock(private_folder(file.parent) / f"{file.stem}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Release {file.stem} is still running in another process. Wait for it.") from None
+    try:
+        yield
+    finally:
+        lock.release()

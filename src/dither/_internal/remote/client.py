@@ -1,0 +1,178 @@
+"""A project that someone else serves, with the calls of a local one."""
+
+import os
+from collections.abc import Collection, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from dither._internal.accounting import Amount, Loss, show
+from dither._internal.errors import InputError, ServiceError
+from dither._internal.files import check_writable
+from dither._internal.project.arguments import During, PathLike
+from dither._internal.project.labels import LABEL_FORMS, save_label
+from dither._internal.release import Facts, Label, Release
+from dither._internal.remote.messages import Budget, History, Released, Schema
+from dither._internal.remote.transport import Transport
+from dither._internal.report.preview import Planned
+from dither._internal.spec import Days
+
+Message = TypeVar("Message", bound=Facts)
+
+
+def connect(url: str, token: str | None = None, *, timeout: float = 600) -> "RemoteProject":
+    """The project that `dither serve` offers at `url`. The token is by default the one in DITHER_TOKEN."""
+    token = os.environ.get("DITHER_TOKEN", "") if token is None else token
+    project = RemoteProject(Transport(url, token.strip(), timeout))
+    project._ask(Budget, "/v1/budget")
+    return project
+
+
+class RemoteProject:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def query(
+        self,
+        sql: str,
+        *,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+        margin: float | None = None,
+        min_audience: int | None = None,
+        during: During = None,
+        each: bool = False,
+    ) -> "RemotePlan":
+        """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
+        request = {"sql": sql, "margin": margin, "min_audience": min_audience, "each": each}
+        return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
+
+    def attribute(
+        self,
+        impressions: str,
+        conversions: str,
+        *,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+        during: During = None,
+        **options: str | Sequence[str] | None,
+    ) -> "RemotePlan":
+        """Plan a report of the conversions that each group of impressions earned, with a local project's options."""
+        request = {"kind": "attribution", "impressions": impressions, "conversions": conversions, **options}
+        return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
+
+    def match(
+        self,
+        table: str,
+        ids: Collection[str | int],
+        *,
+        column: str | None = None,
+        epsilon: Amount | None = None,
+        rho: Amount | None = None,
+        delta: Amount | None = None,
+        during: During = None,
+    ) -> "RemotePlan":
+        """Plan a count of the table's units that are on a list of ids."""
+        request = {"kind": "match", "table": table, "ids": ids, "column": column}
+        return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
+
+    @property
+    def schema(self) -> dict[str, dict[str, str]]:
+        """Each table's columns and their types."""
+        tables = self._ask(Schema, "/v1/schema").tables
+        return {table.name: {column.name: column.type for column in table.columns} for table in tables}
+
+    def ledger(self) -> dict[str, Any]:
+        """The project's budget, your allowance under `analyst`, and your own releases."""
+        page = self._ask(History, "/v1/releases?limit=1000")
+        releases = page.releases
+        while page.more:
+            page = self._ask(History, f"/v1/releases?limit=1000&before={releases[-1].release}")
+            releases += page.releases
+        return self._ask(Budget, "/v1/budget").to_dict() | {
+            "releases": [past.to_dict() for past in releases[::-1]]
+        }
+
+    def label(self, release: int | None = None) -> Label:
+        """A release's label (by default your latest), with the project's total as it stands today."""
+        return self._ask(Label, f"/v1/releases/{self._number(release)}/label")
+
+    def write_label(self, path: PathLike, release: int | None = None) -> None:
+        """Write a label as a self-contained .html page, as .json, or as .yaml for the OpenDP registry."""
+        target = Path(path).expanduser()
+        check_writable(target, LABEL_FORMS)
+        save_label(self.label(release), target)
+
+    def recall(self, release: int | None = None) -> Release:
+        """One of your earlier releases (by default the latest), for free."""
+        return self._ask(Released, f"/v1/releases/{self._number(release)}").to_release()
+
+    def __repr__(self) -> str:
+        analyst = self._ask(Budget, "/v1/budget").analyst
+        left = Loss(analyst.left.currency, *map(Fraction, analyst.left.exact))
+        return f"<Project at {self._transport.url}: {analyst.name} has {left.describe(down=True)} left>"
+
+    def _number(self, release: int | None) -> int:
+        if release is not None:
+            return int(release)
+        for past in self._ask(History, "/v1/releases").releases:
+            if past.finished:
+                return past.release
+        raise InputError("You have released nothing yet. Run a query first.")
+
+    def _ask(self, kind: type[Message], path: str, body: dict[str, Any] | None = None) -> Message:
+        try:
+            return kind.model_validate_json(self._transport.call(path, body))
+        except ValidationError:
+            raise ServiceError(
+                f"The answer of {self._transport.url} cannot be read. Check the address, or upgrade Dither."
+            ) from None
+
+
+class RemotePlan:
+    """What a release would cost and how accurate it should be. Making one spends nothing."""
+
+    def __init__(self, project: RemoteProject, request: dict[str, Any]) -> None:
+        self._project, self._request = project, request
+        planned = self._planned()
+        self.cost: Loss = planned.cost.loss
+        self.names: list[str] = planned.names
+        if request.get("margin") is not None:  # the price that was shown is the one that is paid
+            self._request = request | {"margin": None, self.cost.currency: _written(self.cost.amount)}
+
+    @property
+    def label(self) -> Label:
+        """The label that the release would have, with expected accuracy."""
+        return self._planned().label
+
+    def release(self, *, fresh: bool = False) -> Release:
+        """Charge your allowance and measure. The same request again is answered from the store, unless `fresh`."""
+        return self._project._ask(Released, "/v1/releases", self._request | {"fresh": fresh}).to_release()
+
+    def describe(self, *, fresh: bool = False) -> str:
+        """The planned label, and what releasing would do to your allowance."""
+        return self._planned(fresh).text()
+
+    def __repr__(self) -> str:
+        return self.describe()
+
+    def _planned(self, fresh: bool = False) -> Planned:
+        return self._project._ask(Planned, "/v1/plans", self._request | {"fresh": fresh})
+
+
+def _terms(
+    epsilon: Amount | None, rho: Amount | None, delta: Amount | None, during: During
+) -> dict[str, Any]:
+    amounts = {"epsilon": epsilon, "rho": rho, "delta": delta}
+    days = None if during is None else str(Days.parse(during))
+    return {name: _written(amount) for name, amount in amounts.items() if amount is not None} | {
+        "during": days
+    }
+
+
+def _written(amount: Amount) -> str:
+    return show(amount, down=True, digits=17) if isinstance(amount, Fraction) else str(amount)

@@ -1,0 +1,267 @@
+"""What the service is asked and what it answers. The OpenAPI document is made from these."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    Tag,
+)
+
+from dither._internal.accounting import Currency
+from dither._internal.files import Table, column_of
+from dither._internal.release import Answer, Facts, Guarantee, Label, Release
+from dither._internal.spec import ColumnType
+
+Cell = StrictBool | StrictInt | StrictFloat | StrictStr | None
+Written = Annotated[StrictStr, Field(max_length=60)]
+Amount = StrictInt | StrictFloat | Written | None
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    epsilon: Amount = Field(default=None, description="A number, or a decimal as text.", examples=[0.1])
+    rho: Amount = Field(default=None, description="Instead of epsilon, where the budget is in rho.")
+    delta: Amount = Field(
+        default=None, description="By default, the same share of the budget as epsilon or rho."
+    )
+    during: Written | None = Field(default=None, description="Such as 2026-03 or 2026-01..2026-06.")
+    fresh: StrictBool = Field(default=False, description="Pay for a new answer even if one is stored.")
+
+    method: ClassVar[str]  # of a project, which plans it
+
+    def arguments(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"kind", "fresh"}, exclude_none=True)
+
+
+class Query(_Request):
+    """One or several SELECT statements with aggregates."""
+
+    method = "query"
+    kind: Literal["query"] = "query"
+    sql: StrictStr = Field(examples=["SELECT country, COUNT(*) AS n FROM orders GROUP BY country"])
+    margin: StrictFloat | None = Field(
+        default=None, description="Instead of a cost: the least that reaches ± this."
+    )
+    min_audience: StrictInt | None = Field(
+        default=None, description="Hold back groups that may have fewer units."
+    )
+    each: StrictBool = Field(default=False, description="Measure each day, week or month apart.")
+
+
+class Attribution(_Request):
+    """The conversions that each group of impressions earned. docs/attribution.md explains the fields."""
+
+    method = "attribute"
+    kind: Literal["attribution"]
+    impressions: StrictStr
+    conversions: StrictStr
+    by: StrictStr | list[StrictStr] | None = None
+    model: StrictStr | None = Field(default=None, description="By default, last-touch.")
+    lookback: StrictStr | None = Field(default=None, description="By default, 7d.")
+    measures: StrictStr | list[StrictStr] | None = None
+    value: StrictStr | None = None
+    click: StrictStr | None = None
+    view_lookback: StrictStr | None = None
+    half_life: StrictStr | None = None
+    impression_time: StrictStr | None = None
+    conversion_time: StrictStr | None = None
+
+
+class Match(_Request):
+    """How many of a table's units are on a list of ids."""
+
+    method = "match"
+    kind: Literal["match"]
+    table: StrictStr
+    ids: list[StrictStr | StrictInt] = Field(fail_fast=True)
+    column: StrictStr | None = Field(default=None, description="By default, the unit's.")
+
+
+def _kind(request: Any) -> Any:
+    return request.get("kind", "query") if isinstance(request, dict) else getattr(request, "kind", "query")
+
+
+_KINDS = ("query", "attribution", "match")
+Request = Annotated[
+    Annotated[Query, Tag("query")]
+    | Annotated[Attribution, Tag("attribution")]
+    | Annotated[Match, Tag("match")],
+    Discriminator(_kind),
+]
+
+
+def problems(errors: Sequence[Any]) -> str:
+    """Pydantic's complaints about a request's fields, one for each. It has one for every type that was tried."""
+    found: dict[str, str] = {}
+    for error in errors:
+        if error["type"] == "union_tag_invalid":
+            found["kind"] = f"Give one of {', '.join(_KINDS)}"
+        if error["type"] != "json_invalid" and (place := [p for p in error["loc"][1:] if p not in _KINDS]):
+            name = str(place[0])[:40]
+            wrong_amount = name in ("epsilon", "rho", "delta")
+            found.setdefault(
+                name, "Give a number, or a short decimal as text" if wrong_amount else error["msg"]
+            )
+    return " ".join(f"{name}: {message}." for name, message in list(found.items())[:5])
+
+
+class Column(Facts):
+    name: str
+    type: ColumnType
+    interval: bool = Field(description="Whether each row also has NAME_low and NAME_high, a 95% interval.")
+
+
+class Rows(Facts):
+    name: str
+    columns: list[Column]
+    rows: list[dict[str, Cell]] = Field(description="Dates and timestamps are in ISO 8601.")
+
+    @classmethod
+    def of(cls, name: str, answer: Answer) -> "Rows":
+        table = answer.with_intervals
+        ends = set(table.names) - set(answer.asked)
+        return cls.model_construct(
+            name=name,
+            columns=[
+                Column(name=title, type=kind, interval=f"{title}_low" in ends)
+                for title, kind in zip(table.names, table.types, strict=True)
+                if title not in ends
+            ],
+            rows=[
+                dict(zip(table.names, row, strict=True))
+                for row in zip(*map(_cells, table.columns), strict=True)
+            ],
+        )
+
+    def answer(self) -> Answer:
+        kinds = {
+            column.name + end: column.type
+            for column in self.columns
+            for end in (("", "_low", "_high") if column.interval else ("",))
+        }
+        columns = []
+        for title, kind in kinds.items():
+            cells, filler = [row[title] for row in self.rows], "" if kind == "text" else 0
+            missing = np.array([cell is None for cell in cells], bool)
+            columns.append(column_of([filler if cell is None else cell for cell in cells], kind, missing))
+        table = Table(tuple(kinds), tuple(kinds.values()), tuple(columns))
+        return Answer(table, tuple(column.name for column in self.columns))
+
+
+def _cells(column: Any) -> list[Any]:
+    values = column.tolist()
+    if column.dtype.kind != "M":
+        return list(values)
+    # Python has no year beyond 9999, which NumPy can still write.
+    return [
+        value.isoformat() if isinstance(value, date | datetime) else value if value is None else str(raw)
+        for value, raw in zip(values, column.data, strict=True)
+    ]
+
+
+class Released(Facts):
+    release: int = Field(description="Its number in the ledger.")
+    reused: bool = Field(description="True if this is a stored answer, which cost nothing this time.")
+    tables: list[Rows] = Field(description="One for each statement.")
+    label: Label
+
+    @classmethod
+    def of(cls, release: Release) -> "Released":
+        assert release.label.release is not None
+        tables = [Rows.of(name, answer) for name, answer in release._answers.items()]
+        return cls(release=release.label.release, reused=release.reused, tables=tables, label=release.label)
+
+    def to_release(self) -> Release:
+        return Release({rows.name: rows.answer() for rows in self.tables}, self.label, self.reused)
+
+
+class Declared(Facts):
+    name: str
+    type: ColumnType
+    values: list[Cell] | None = Field(description="The declared values, which save budget as group keys.")
+    bounds: list[Cell] | None
+
+
+class DeclaredTable(Facts):
+    name: str
+    public: bool
+    unit: str | None = Field(description="The column that says whose each row is.")
+    time: str | None
+    columns: list[Declared]
+
+
+class Schema(Facts):
+    unit: str = Field(description="Who is protected.")
+    currency: Currency
+    period: str | None = Field(
+        description="If set, budgets are for each such period, and requests need `during`."
+    )
+    tables: list[DeclaredTable]
+
+
+class Left(Facts):
+    """What may still be spent, rounded down."""
+
+    currency: Currency
+    exact: tuple[str, str]
+    epsilon: float | None = None
+    rho: float | None = None
+    delta: float
+
+
+class Standing(Facts):
+    name: str
+    until: str | None = Field(description="The token's last day.")
+    allowance: Guarantee
+    renews: str | None = Field(description="The day on which the allowance starts again.")
+    spent: Guarantee
+    left: Left
+    stops: int = Field(description="Releases that went past a limit of the service.")
+
+
+class Budget(Facts):
+    """The project's, which all analysts share, and the caller's allowance inside it. With periods, the fullest."""
+
+    unit: str
+    period: str | None
+    budget: Guarantee
+    spent: Guarantee
+    left: Left
+    person: Guarantee = Field(description="What one whole person has lost, over all periods.")
+    analyst: Standing
+
+
+class Past(Facts):
+    release: int
+    date: str
+    kind: str
+    request: str
+    cost: Guarantee
+    covers: str | None
+    paid: bool = Field(description="False if the caller was given a stored answer.")
+    finished: bool
+    stopped: bool
+
+
+class History(Facts):
+    releases: list[Past] = Field(description="The newest first.")
+    more: bool = Field(description="Whether there are earlier ones.")
+
+
+Trouble = Literal["input", "token", "budget", "missing", "size", "rate", "stopped", "unavailable"]
+
+
+class Failure(Facts):
+    kind: Trouble
+    error: str = Field(description="What went wrong, whether anything was spent, and what to do next.")

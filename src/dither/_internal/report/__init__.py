@@ -1,0 +1,16 @@
+"""Labels, plans and the ledger as text, JSON data and HTML."""
+
+from dither._internal.report.html import evaluation_html, label_html
+from dither._internal.report.label import label_text
+from dither._internal.report.ledger import ledger_facts, ledger_text
+from dither._internal.report.text import printable, table_text
+
+__all__ = [
+    "evaluation_html",
+    "label_html",
+    "label_text",
+    "ledger_facts",
+    "ledger_text",
+    "printable",
+    "table_text",
+]

@@ -1,0 +1,150 @@
+"""A label as text, and the wording that it shares with the page."""
+
+from dither._internal.accounting import show
+from dither._internal.release import Guarantee, Label
+from dither._internal.report.text import fields, one_line
+
+NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
+
+_SHARING = {
+    "sender": "Sent by",
+    "information": "What",
+    "subjects": "About",
+    "recipients": "Sent to",
+    "terms": "On these terms",
+    "purpose": "In order to",
+    "region": "Region",
+}
+
+
+def sharing(label: Label) -> list[tuple[str, str | None]]:
+    """The first five are always shown, so that a reader sees what was left unsaid."""
+    stated = label.sharing.to_dict()
+    return [(title, stated[key]) for i, (key, title) in enumerate(_SHARING.items()) if i < 5 or stated[key]]
+
+
+def plain_words(label: Label) -> str:
+    return label.risk.sentence + " Some figures are also published exactly, and can reveal more." * bool(
+        label.invariants and label.risk.best_guess < 1
+    )
+
+
+def span(label: Label) -> str:
+    return f"for {label.unit.period} at a time" if label.unit.period else "for all time"
+
+
+def access(label: Label) -> str:
+    if label.collection:
+        return "Clients send reports, and cannot be asked anything else under this collection."
+    if label.interactive:
+        return "Interactive: recipients ask their own questions, all under one budget."
+    return "One-off: recipients get this result, and cannot query the data."
+
+
+def totals(label: Label) -> list[tuple[str, Guarantee]]:
+    if facts := label.collection:
+        rows = [
+            ("One report", label.guarantee),
+            (f"All {facts.reports:,} that a client may send", label.total),
+        ]
+        if facts.reports == 1:
+            rows[1] = ("In all: a client reports once", label.total)
+        if facts.remembered:
+            rows.append(("Any number, of one unchanged value", facts.remembered))
+        if facts.min_batch:
+            rows += [("One report, with nobody trusted", facts.local_report)]
+            rows += [("In all, with nobody trusted", facts.local_total)]
+        return rows
+    if not label.horizon:
+        return [("This release", label.guarantee), ("All releases so far", label.total)]
+    return [
+        (f"Each {label.unit.name} overall, so far", label.horizon.total),
+        (f"This release, for {label.unit.period}", label.guarantee),
+        (f"All releases, for {label.unit.period}", label.total),
+    ]
+
+
+def lifetime(label: Label) -> list[str]:
+    if not (horizon := label.horizon):
+        return []
+    cap = (
+        f"The lifetime cap is {horizon.cap.loss}."
+        if horizon.cap
+        else "There is no lifetime cap, so this keeps growing."
+    )
+    own = f", of which this release is {horizon.release.loss}" if horizon.release else ""
+    return [f"Over {horizon.span}, each {label.unit.name} loses {horizon.total}{own}. {cap}"]
+
+
+def collected(label: Label) -> list[tuple[str, str]]:
+    """The loss of one report, always beside that of all."""
+    facts = label.collection
+    assert facts is not None
+    each, total = f"{label.guarantee} ({label.definition})", str(label.total)
+    total += f", over the {facts.reports:,} reports that a client may ever send" if facts.reports > 1 else ""
+    total += ", as a client reports only once" * (facts.reports == 1)
+    if facts.per_day:
+        total += f", at most {facts.per_day:,} a day"
+    if facts.remembered and facts.reports > 1:
+        total += f". Each value costs epsilon {show(facts.remembered.epsilon)}, however often it is reported"
+    rows = [("One report", each), ("In all", total)]
+    if facts.min_batch:
+        alone = f"epsilon {show(facts.local_report.epsilon)} for one report, and {show(facts.local_total.epsilon)}"
+        rows.append(("Without trust", f"{alone} in all"))
+    return rows
+
+
+def title(label: Label) -> str:
+    if facts := label.collection:
+        counted = "" if facts.accepted is None else f", from {facts.accepted:,} reports"
+        return f"Collection {one_line(label.tables[0])} ({facts.id}){counted}"
+    heading = "Planned release" if label.release is None else f"Release {label.release}, {label.date}"
+    return heading + " (charged, but withheld)" * (label.status == "withheld")
+
+
+def not_protected(label: Label) -> list[str]:
+    return [f"Published exactly, without noise: {item}" for item in label.invariants] + label.not_protected
+
+
+def label_text(label: Label) -> str:
+    spent = [
+        ("Guarantee", f"{label.guarantee} ({label.definition})"),
+        (
+            "Total spent" if label.release else "Total after",
+            f"{label.total}, of a budget of {label.budget.loss}" + f" {span(label)}" * bool(label.horizon),
+        ),
+    ]
+    mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]
+    raises = [f"Raised on {item.date[:10]} to {item.budget.loss}: {item.reason}" for item in label.raises]
+    summary = fields(
+        [
+            ("Request", label.request),
+            ("Covers", label.covers or ""),
+            ("Protects", f"{label.unit.description} That holds {span(label)}."),
+            *(collected(label) if label.collection else spent),
+            ("Whole person", " ".join(lifetime(label))),
+            ("In plain words", plain_words(label)),
+            *((heading, value) for heading, value in sharing(label) if value),
+            ("Reason", [label.reason or "The steward gives no reason for the budget.", *raises]),
+            ("Not protected", not_protected(label)),
+        ]
+    )
+    details = fields(
+        [
+            ("Accuracy", [f"{item.column}: {item.description}" for item in label.accuracy]),
+            ("Notes", label.notes),
+            ("Mechanisms", [*mechanisms, label.accounting]),
+            ("Trust", [f"{label.trust.model.capitalize()}. {label.trust.description}", access(label)]),
+            ("Among others", placing(label)),
+        ]
+    )
+    return "\n".join([title(label), *([] if label.private else [NOT_PRIVATE]), "", summary, "", details])
+
+
+def placing(label: Label) -> str:
+    """Nothing for a plan, or where seeded noise has left no guarantee to compare."""
+    if label.release is None or not label.risk.holds:
+        return ""
+    from dither._internal.advice import registry  # a release that only prints its answer has no need of it
+
+    return registry.placing(label)

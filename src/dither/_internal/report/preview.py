@@ -1,0 +1,26 @@
+"""What a dry run answers, for a steward and for an analyst."""
+
+from pydantic import Field
+
+from dither._internal.ledger import Charge
+from dither._internal.release import Facts, Guarantee, Label
+from dither._internal.report.label import label_text
+from dither._internal.report.text import printable
+
+
+class Planned(Facts):
+    cost: Guarantee
+    names: list[str] = Field(description="Of the tables that the release would have.")
+    stored: int | None = Field(description="The release that answers this already, for free.")
+    refusal: str | None = Field(description="Why it would be refused, if it would be.")
+    verdict: str = Field(description="What releasing it would do, in a sentence.")
+    label: Label = Field(description="With the accuracy that is expected.")
+
+    def text(self) -> str:
+        return (
+            f"{label_text(self.label)}\n\n{printable(self.verdict)} Nothing has been spent on this preview."
+        )
+
+
+def already_answered(stored: Charge) -> str:
+    return f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."

@@ -1,0 +1,44 @@
+"""The tables that `init` and `add` have found, for the steward to look over."""
+
+from collections.abc import Sequence
+
+from dither._internal.report.text import grid, printable
+from dither._internal.spec import ColumnSpec, Layout, ProjectSpec
+
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+
+
+def schema_text(spec: ProjectSpec, names: Sequence[str]) -> str:
+    text = ""
+    for name in names:
+        table = spec.tables[name]
+        rows = [[title, column.type, _spelling(column)] for title, column in table.columns.items()]
+        shown = 3 if any(row[2] for row in rows) else 2
+        columns = grid(["column", "type", "written"][:shown], [row[:shown] for row in rows], [False] * shown)
+        text += (
+            printable(f"{name}: {', '.join([str(table.path), *_layout(table.layout)])}")
+            + f"\n\n{columns}\n\n"
+        )
+    return text
+
+
+def _layout(layout: Layout) -> list[str]:
+    stated = layout.model_fields_set
+    facts = {
+        f"sheet {layout.sheet!r}": layout.sheet,
+        layout.encoding: "encoding" in stated,
+        f"separated by {_DELIMITERS.get(layout.delimiter, layout.delimiter)}": "delimiter" in stated,
+        f"header on line {layout.skip + 1}": layout.skip,
+        "without its units": layout.units,
+        "without its totals": layout.totals,
+    }
+    return [fact for fact, holds in facts.items() if holds]
+
+
+def _spelling(column: ColumnSpec) -> str:
+    facts = (
+        column.format,
+        "decimal comma" * (column.decimal == ","),
+        column.symbol and f"with {column.symbol}",
+    )
+    return ", ".join(filter(None, facts))

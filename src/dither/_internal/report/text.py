@@ -1,0 +1,77 @@
+"""Plain text for the terminal."""
+
+import math
+import re
+import shutil
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from dither._internal.files import Table
+from dither._internal.spec import NUMERIC
+
+_MARGIN = 15
+
+
+def printable(text: str) -> str:
+    """Text from files, with control characters shown rather than obeyed."""
+    return re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda m: repr(m[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def fields(pairs: Iterable[tuple[str, str | Sequence[str]]]) -> str:
+    """Headings down the left, and wrapped paragraphs beside them."""
+    width = max(60, min(shutil.get_terminal_size((110, 24)).columns, 110))
+    lines = []
+    for heading, content in pairs:
+        for i, paragraph in enumerate([content] if isinstance(content, str) else content):
+            lines += textwrap.wrap(
+                one_line(paragraph),
+                width,
+                initial_indent=("" if i else heading).ljust(_MARGIN),
+                subsequent_indent=" " * (_MARGIN + 2 * (not isinstance(content, str))),
+                break_on_hyphens=False,
+            )
+    return "\n".join(lines)
+
+
+def grid(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
+    cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+
+    def padded(cell: str, width: int, flush_right: bool) -> str:
+        space = " " * (width - cell_len(cell))
+        return space + cell if flush_right else cell + space
+
+    return "\n".join("  ".join(map(padded, row, widths, right)).rstrip() for row in cells)
+
+
+def table_cells(table: Table, longest: int | None = None) -> list[tuple[str, ...]]:
+    """The rows as text, with cells cut to `longest` characters."""
+    columns = []
+    for kind, column in zip(table.types, table.columns, strict=True):
+        values: list[Any] = column.tolist()
+        form = f".{_places(values)}f" if kind == "number" else ""
+        cells = ["" if value is None else format(value, form) for value in values]
+        columns.append(
+            [f"{cell[: longest - 3]}..." if longest and len(cell) > longest else cell for cell in cells]
+        )
+    return list(zip(*columns, strict=True))
+
+
+def _places(numbers: Sequence[float | None]) -> int:
+    """Numbers in a column share their decimal places: about four significant digits of a typical one."""
+    sizes = sorted(abs(number) for number in numbers if number and math.isfinite(number))
+    if all(size % 1 == 0 for size in sizes):
+        return 0
+    return min(12, max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))))
+
+
+def table_text(table: Table, longest: int | None = None) -> str:
+    return grid(table.names, table_cells(table, longest), [kind in NUMERIC for kind in table.types])

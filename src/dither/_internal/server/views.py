@@ -1,0 +1,81 @@
+"""What an analyst is shown of the project file and the ledger. Each field is named here, so nothing else follows."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import Any
+
+from dither._internal.ledger import Account
+from dither._internal.release import Guarantee
+from dither._internal.remote.messages import (
+    Budget,
+    Declared,
+    DeclaredTable,
+    History,
+    Left,
+    Past,
+    Schema,
+    Standing,
+)
+from dither._internal.report.ledger import analyst_facts, left_facts
+from dither._internal.server.desk import unremarked
+from dither._internal.spec import ProjectSpec
+
+
+def schema_view(spec: ProjectSpec) -> Schema:
+    tables = [
+        DeclaredTable(
+            name=name,
+            public=table.public,
+            unit=table.id_column,
+            time=table.time,
+            columns=[
+                Declared(
+                    name=title, type=column.type, values=_cells(column.values), bounds=_cells(column.bounds)
+                )
+                for title, column in table.columns.items()
+            ],
+        )
+        for name, table in spec.tables.items()
+    ]
+    return Schema(
+        unit=spec.unit.name, currency=spec.budget.loss.currency, period=spec.unit.period, tables=tables
+    )
+
+
+def _cells(values: Iterable[Any] | None) -> list[Any] | None:
+    return (
+        None
+        if values is None
+        else [value.isoformat() if isinstance(value, date) else value for value in values]
+    )
+
+
+def budget_view(account: Account, analyst: str) -> Budget:
+    return Budget(
+        unit=account.unit,
+        period=account.period,
+        budget=Guarantee.of(account.budget),
+        spent=Guarantee.of(account.spent),
+        left=Left(**left_facts(account.left)),
+        person=Guarantee.of(account.balance().person),
+        analyst=Standing.model_validate(analyst_facts(account, analyst)),
+    )
+
+
+def history_view(account: Account, analyst: str, before: int | None, limit: int) -> History:
+    charges = [charge for charge in account.releases_of(analyst) if before is None or charge.release < before]
+    releases = [
+        Past(
+            release=charge.release,
+            date=charge.time,
+            kind=charge.kind,
+            request=charge.request if charge.claim.analyst == analyst else unremarked(charge),
+            cost=Guarantee.of(charge.cost),
+            covers=str(charge.claim.days) if charge.claim.days else None,
+            paid=charge.claim.analyst == analyst,
+            finished=charge.release in account.labels,
+            stopped=charge.release in account.stopped,
+        )
+        for charge in reversed(charges[-limit:])
+    ]
+    return History(releases=releases, more=len(charges) > limit)

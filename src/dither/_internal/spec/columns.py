@@ -1,0 +1,176 @@
+"""What `dither.toml` may say about a column, and about how columns go together."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from dither._internal.spec.section import Section
+
+_MAX_ROLLUP = 64
+
+ColumnType = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
+NUMERIC = ("integer", "number")
+TEMPORAL = ("date", "timestamp")
+SERIAL = "serial"  # the format of dates that a spreadsheet wrote as numbers of days
+Value = str | bool | int | float | datetime | date
+
+
+def _as_type(value: Any, kind: ColumnType) -> Any:
+    if kind in TEMPORAL and isinstance(value, str):
+        value = datetime.fromisoformat(value)
+    match kind, value:
+        case ("text", str()) | ("boolean", bool()):
+            return value
+        case _, bool():
+            pass
+        case "text", int():
+            return str(value)
+        case _, int() if abs(value) > 10**308:
+            pass
+        case "integer", int() | float() | Decimal() if math.isfinite(value) and value == int(value):
+            if abs(int(value)) < 2**63:
+                return int(value)
+        case "number", int() | float() | Decimal() if math.isfinite(value):
+            return float(value) + 0.0
+        case "date", datetime():
+            return value.date()
+        case "date", date():
+            return value
+        case "timestamp", datetime():
+            return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        case "timestamp", date():
+            return datetime.combine(value, time())
+    raise ValueError(f"{value} does not fit the type {kind}")
+
+
+MAX_SIDE = 64
+
+
+def as_number(value: Any) -> Any:
+    """Dates are days, and timestamps are seconds, since 1970."""
+    if isinstance(value, datetime):
+        return (value - datetime(1970, 1, 1)).total_seconds() // 1
+    return (value - date(1970, 1, 1)).days if isinstance(value, date) else value
+
+
+def image_size(shape: Sequence[int]) -> tuple[int, int, int]:
+    """Height, width and channels, from the shape of an image that is flat and square, grey, or has its channels
+    last or first."""
+    match shape:
+        case [flat] if flat > 0 and math.isqrt(flat) ** 2 == flat:
+            size = math.isqrt(flat), math.isqrt(flat), 1
+        case [height, width]:
+            size = height, width, 1
+        case [height, width, 1 | 3 as channels] | [1 | 3 as channels, height, width]:
+            size = height, width, channels
+        case _:
+            size = 0, 0, 0
+    if not 0 < min(size) <= max(size) <= MAX_SIDE:
+        raise ValueError(f"an image has 1 or 3 channels, and at most {MAX_SIDE} pixels a side")
+    return size
+
+
+class ColumnSpec(Section):
+    type: ColumnType
+    values: tuple[Any, ...] | None = Field(default=None, min_length=1)
+    bounds: tuple[Any, Any] | None = None
+    format: str | None = None  # how a text file writes a date or timestamp, as for strptime
+    decimal: Literal[".", ","] = "."
+    symbol: str | None = Field(default=None, min_length=1)  # a currency or unit written beside each number
+    missing: tuple[str, ...] = ()  # cells that stand for no value
+    category: bool = False  # numbers that are codes, so that nothing between two of them is made up
+    rollup: dict[str, tuple[Any, ...]] | None = None  # public coarser groups of the values
+    shape: tuple[int, ...] | None = None  # of the image that each cell holds
+
+    @field_validator("shape")
+    @classmethod
+    def _pictured(cls, shape: tuple[int, ...] | None, info: ValidationInfo) -> tuple[int, ...] | None:
+        if shape is not None and (image_size(shape) and info.data.get("type") != "text"):
+            raise ValueError("a column of images has the type text")
+        return shape
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _spelled(cls, marks: Any) -> Any:
+        return [str(mark) for mark in marks] if isinstance(marks, list) else marks
+
+    @field_validator("values", "bounds")
+    @classmethod
+    def _typed(cls, items: tuple[Any, ...] | None, info: ValidationInfo) -> tuple[Value, ...] | None:
+        if items is None or "type" not in info.data:
+            return items
+        typed = tuple(_as_type(item, info.data["type"]) for item in items)
+        return tuple(dict.fromkeys(typed)) if info.field_name == "values" else typed
+
+    @field_validator("rollup")
+    @classmethod
+    def _grouped(cls, groups: dict[str, tuple[Any, ...]] | None, info: ValidationInfo) -> Any:
+        if groups is None or "type" not in info.data:
+            return groups
+        typed = {
+            name: tuple(_as_type(v, info.data["type"]) for v in values) for name, values in groups.items()
+        }
+        if len(typed) > _MAX_ROLLUP:
+            raise ValueError(f"a rollup can have at most {_MAX_ROLLUP} groups")
+        members = [value for values in typed.values() for value in values]
+        if len(set(members)) < len(members):
+            raise ValueError("a value can be in only one group of a rollup")
+        return typed
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.bounds and self.type not in NUMERIC + TEMPORAL:
+            raise ValueError(f"a {self.type} column takes values, not bounds")
+        if self.bounds and not self.bounds[0] < self.bounds[1]:
+            raise ValueError("bounds are written [low, high], with low below high")
+        if self.bounds and self.type in NUMERIC and max(map(abs, self.bounds)) > 1e50:
+            raise ValueError("bounds must lie within 1e50 of zero")
+        if self.bounds and any(not self.bounds[0] <= value <= self.bounds[1] for value in self.values or ()):
+            raise ValueError("the values must lie within the bounds")
+        if self.category and (self.type not in NUMERIC or self.bounds):
+            raise ValueError("category is for integer and number columns without bounds")
+        if self.rollup and not (self.type == "text" or self.category or self.values):
+            raise ValueError("a rollup is for text, or for a column with values or category = true")
+        if self.format and self.type not in TEMPORAL:
+            raise ValueError("only dates and timestamps take a format")
+        if self.symbol and self.type not in NUMERIC:
+            raise ValueError("only integers and numbers take a symbol")
+        if self.format and "%Z" in self.format:
+            raise ValueError("zone names (%Z) are not read; use an offset (%z)")
+        return self
+
+
+class Rule(Section):
+    """Something that holds in every synthetic row. Exactly one kind is given."""
+
+    order: tuple[str, str] | None = None  # the first is at most the second
+    # Never all of these at once.
+    forbid: dict[str, tuple[Any, ...]] | None = Field(default=None, min_length=1)
+    fixes: tuple[str, str] | None = None  # rows that agree on the first agree on the second
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.order or self.forbid or self.fixes or ())
+
+    def checked(self, columns: Mapping[str, ColumnSpec]) -> "Rule":
+        """The rule with its values in their columns' types."""
+        if [self.order, self.forbid, self.fixes].count(None) != 2 or len(set(self.columns)) < len(
+            self.columns
+        ):
+            raise ValueError("a rule has exactly one of order, forbid and fixes, and names no column twice")
+        if unknown := set(self.columns) - set(columns):
+            raise ValueError(f"a rule names {unknown.pop()!r}, which is not among the columns")
+        types = {columns[name].type for name in self.columns}
+        if self.order and not (types <= set(NUMERIC) or types <= set(TEMPORAL)):
+            raise ValueError("order compares two numbers, or two dates or timestamps")
+        if not self.forbid:
+            return self
+        typed = {
+            name: tuple(_as_type(v, columns[name].type) for v in values)
+            for name, values in self.forbid.items()
+        }
+        return Rule(forbid=typed)

@@ -1,0 +1,18 @@
+"""The synthesis methods. Each selects, measures and rebuilds through a `Task`, and returns a sampler."""
+
+from collections.abc import Callable
+
+from dither._internal.synth.methods import aim, copula, merf, mst, mwem, privbayes, privsyn, projection
+from dither._internal.synth.samplers import Sampler
+from dither._internal.synth.task import Task
+
+METHODS: dict[str, Callable[[Task], Sampler]] = {
+    "aim": aim.learn,
+    "mst": mst.learn,
+    "privbayes": privbayes.learn,
+    "privsyn": privsyn.learn,
+    "copula": copula.learn,
+    "projection": projection.learn,
+    "mwem": mwem.learn,
+    "merf": merf.learn,
+}

@@ -1,0 +1,127 @@
+"""The plan for a synthetic copy of one table.
+
+Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. The
+arguments for its uses are in `units`, `discovery`, `task` and `checking`. Rows come from the saved model alone,
+and their number is a noisy count unless the user gave one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dither._internal.files import Table
+from dither._internal.mechanisms import Meter
+from dither._internal.relational import PrivateData
+from dither._internal.release import Answer, Outcome, Plan, Progress, Release
+from dither._internal.spec import ColumnSpec, ColumnType, Rule
+from dither._internal.synth import checking, describing, discovery
+from dither._internal.synth.decoding import Decoder
+from dither._internal.synth.methods import METHODS
+from dither._internal.synth.preparing import SIZE, prepare
+from dither._internal.synth.samplers import GaussianSampler, Sampler
+from dither._internal.synth.saved import SavedModel, most_rows
+from dither._internal.synth.task import Task
+from dither._internal.synth.units import fixed_columns, measure_units
+
+_COUNT_SHARE, _CHECK_SHARE = 0.01, 0.08
+_ROWS_OF_NOISE = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SynthPlan(Plan):
+    kind = "synth"
+
+    table: str
+    kept: Sequence[str]  # the output's columns
+    columns: Mapping[str, ColumnSpec]  # those that are modelled
+    id_column: tuple[str, ColumnType] | None  # None if each row is a unit
+    rules: Sequence[Rule]
+    method: str
+    target: str | None
+    preserve: Sequence[Sequence[str]]
+    limits: Mapping[int, float]
+    rows: int | None  # an output option, and no part of the request
+
+    def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
+        generator = meter.public_generator()
+        progress("Reading rows", 0)
+        records = data.records(self.table, self.columns)
+        if self.cost.delta:
+            meter.concentrate(keep_delta=not all(map(discovery.is_closed, self.columns.values())))
+        for_check = meter.share(_CHECK_SHARE) * bool(self.limits)
+        units, fixed = None, set[str]()
+        if self.id_column:
+            units = measure_units(records, meter, *self.id_column, len(self.columns))
+            fixed = fixed_columns(records, list(self.columns), meter)
+            records = records.capped(units.cap).with_sizes(SIZE)
+        counted = meter.add_noise(
+            records.sizes().bounded(records.cap, 1), meter.share(_COUNT_SHARE), "count rows"
+        )
+        weight = max(float(counted.values[0]), 1)
+        leaves = discovery.discover(
+            records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress
+        )
+
+        together = [*self.preserve, *(rule.columns for rule in self.rules if 1 < len(rule.columns) <= 3)]
+        task, cells = prepare(
+            records,
+            leaves,
+            units,
+            weight,
+            meter,
+            generator,
+            progress,
+            with_views=self.method == "aim",
+            target=self.target,
+            together=together,
+        )
+        task.budget -= for_check
+        sampler = self._learn(task)
+        real_rows = task.rows * (units.rows.sum() / units.weight.sum() if units else 1)
+        # A count that is itself mostly noise should not decide to write millions of rows.
+        most = most_rows(len(self.kept)) if weight > counted.margin(1e-9)[0] else _ROWS_OF_NOISE
+        model = SavedModel(
+            names=list(self.kept),
+            decoders=[
+                Decoder.of(name, column, cells[name], name in fixed) for name, column in leaves.items()
+            ],
+            sampler=sampler,
+            units=units,
+            rules=list(self.rules),
+            rows=min(max(round(real_rows), 1), most),
+            seed=int(generator.integers(2**53)),
+        )
+        accuracy, notes = describing.describe(model, task, leaves)
+        notes = [*self.notes, *notes]
+        for group in task.too_large:
+            names = ", ".join(list(cells)[column] for column in group)
+            notes.append(
+                f"The model had no room to measure {names} together. Preserve fewer or coarser columns."
+            )
+        if self.limits:
+            passed, verdicts = checking.check(model, task, self.limits)
+            if not passed:
+                return Outcome({}, notes=verdicts, withheld=True)
+            notes += verdicts
+        progress("Writing rows", 1)
+        return Outcome(self._answers(model.sample(self.rows)), accuracy, notes, model=model.model_dump_json())
+
+    def reuse(self, stored: Release) -> Release:
+        """Another number of rows is drawn from the stored model, for free."""
+        if stored._model is None:
+            return stored
+        model = SavedModel.parse(stored._model, f"The model of release {stored.label.release}")
+        if len(stored._table(None, False)) == (self.rows or model.rows):
+            return stored
+        return replace(stored, _answers=self._answers(model.sample(self.rows)))
+
+    def _answers(self, table: Table) -> dict[str, Answer]:
+        return {self.table: Answer(table, table.names)}
+
+    def _learn(self, task: Task) -> Sampler:
+        if len(task.varied) > 1:
+            return METHODS[self.method](task)
+        task.measure_all([(column,) for column in task.varied or [0]])  # there are no links to learn
+        shares = [task.shares((column,)).tolist() for column in range(task.columns)]
+        return GaussianSampler(factor=np.eye(task.columns).tolist(), shares=shares)

@@ -1,0 +1,121 @@
+"""The plan for synthetic trips.
+
+Privacy. The trips reach this plan as an opaque handle that gives one vector for each unit, whatever its number of
+trips. The arguments for its uses are in `measuring` and `ngrams`. Rows come from the saved model alone.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dither._internal.files import Note, Table, column_of
+from dither._internal.mechanisms import Meter
+from dither._internal.relational import PrivateData
+from dither._internal.relational.trips.partitions import WORLD
+from dither._internal.relational.trips.source import TripSource
+from dither._internal.release import Answer, Outcome, Plan, Progress, Release
+from dither._internal.spec import ColumnType
+from dither._internal.trajectory import clock, movement, ngrams
+from dither._internal.trajectory.describing import describe
+from dither._internal.trajectory.grid import find_region
+from dither._internal.trajectory.measuring import Survey
+from dither._internal.trajectory.saved import SavedTrips
+
+_TRIPS_OF_NOISE = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrajectoryPlan(Plan):
+    kind = "trajectory"
+
+    source: TripSource
+    ids: Sequence[str]
+    types: Mapping[str, ColumnType]
+    timing: clock.Timing | None
+    method: str
+    trips: int | None  # an output option, and no part of the request
+
+    def diagnose(self, data: PrivateData) -> Sequence[Note]:
+        return self.source.diagnose(data)
+
+    def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
+        source, columns, notes = self.source, self.source.columns, list(self.notes)
+        progress("Reading trips", 0)
+        trips = source.trips(data)
+        if self.cost.delta:
+            meter.concentrate(keep_delta=not (columns.moving or source.alphabet))
+        weights = (movement.WEIGHTS if columns.moving else ngrams.WEIGHTS) | (
+            clock.WEIGHTS if self.timing else {}
+        )
+        survey = Survey(meter, meter.public_generator(), weights)
+        count, timed = survey.count(trips), None
+        if count is None:
+            notes.append("Noise hid how many trips there are, and so nearly all else.")
+        region = source.region or (find_region(survey, trips) if columns.moving else None)
+        if self.timing:
+            timed, seen = clock.measure_clock(survey, trips, self.timing, columns.packed)
+            notes += [
+                "Noise hid when trips start, so their times mean nothing. Declare bounds on the time."
+            ] * (not seen)
+        body: movement.Movement | ngrams.Grams
+        if columns.moving:
+            notes += ["Noise hid the region, so these trips mean nothing. Declare it with --region."] * (
+                not region
+            )
+            within = trips if source.region else trips.within(region or WORLD)
+            body = movement.measure_movement(
+                survey, within, region or WORLD, self.method == "second-order", progress
+            )
+        else:
+            if source.alphabet:
+                survey.skip(ngrams.ALPHABET)
+            if not (alphabet := list(source.alphabet) or ngrams.find_alphabet(survey, trips)):
+                notes.append(
+                    "No symbol was common enough to show, so there are no rows. Declare them with --alphabet."
+                )
+                return Outcome(self._answers(self._nothing()), notes=notes)
+            progress("Measuring sequences", 0.4)
+            body = ngrams.measure_grams(survey, trips.spelled(alphabet), alphabet)
+        model = SavedTrips(
+            columns=columns,
+            ids=list(self.ids),
+            types=dict(self.types),
+            trips=count or _TRIPS_OF_NOISE,
+            body=body,
+            clock=timed,
+            seed=int(survey.generator.integers(2**53)),
+        )
+        progress("Writing trips", 0.8)
+        accuracy = describe(model, source, survey) if count and (region or not columns.moving) else []
+        if (self.trips or model.trips) > model.most_trips:
+            notes.append(
+                f"At most {model.most_trips:,} trips are written at a time. `dither sample` draws more."
+            )
+        return Outcome(self._answers(self._rows(model)), accuracy, notes, model=model.model_dump_json())
+
+    def reuse(self, stored: Release) -> Release:
+        """Another number of trips is drawn from the stored model, for free."""
+        if stored._model is None:
+            return stored
+        model = SavedTrips.parse(stored._model, f"The model of release {stored.label.release}")
+        rows = stored._table(None, False)
+        trips = len(set(rows[self.ids[0]].tolist())) if self.ids else len(rows)
+        return (
+            stored
+            if trips == self._count(model)
+            else replace(stored, _answers=self._answers(self._rows(model)))
+        )
+
+    def _count(self, model: SavedTrips) -> int:
+        return min(self.trips or model.trips, model.most_trips)
+
+    def _rows(self, model: SavedTrips) -> Table:
+        return model.sample(self._count(model))
+
+    def _nothing(self) -> Table:
+        kinds = tuple(self.types.values())
+        return Table(tuple(self.types), kinds, tuple(column_of(np.zeros(0, int), kind) for kind in kinds))
+
+    def _answers(self, table: Table) -> dict[str, Answer]:
+        return {self.source.table: Answer(table, table.names)}

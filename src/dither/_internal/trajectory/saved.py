@@ -1,0 +1,80 @@
+"""The model of synthetic trips, with the form of their table."""
+
+from dataclasses import replace
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import PositiveInt, model_validator
+
+from dither._internal.errors import InputError
+from dither._internal.files import Table
+from dither._internal.relational.trips.reading import TripColumns
+from dither._internal.relational.trips.tracks import Tracks
+from dither._internal.release.saved import Saved, require
+from dither._internal.spec import ColumnType
+from dither._internal.trajectory.clock import Clock
+from dither._internal.trajectory.movement import Movement
+from dither._internal.trajectory.ngrams import Grams
+from dither._internal.trajectory.rows import as_rows
+
+MAX_TRIPS, MAX_ROWS = 2_000_000, 20_000_000
+_BATCH = 300_000  # points, drawn at once
+
+
+def check_trips(trips: int | None) -> None:
+    whole = isinstance(trips, int | np.integer) and not isinstance(trips, bool)
+    if trips is not None and not (whole and 1 <= trips <= MAX_TRIPS):
+        raise InputError(
+            f"--rows is the number of trips here, a whole number from 1 to {MAX_TRIPS:,}, not {trips}."
+        )
+
+
+class SavedTrips(Saved):
+    kind: Literal["trajectory"] = "trajectory"
+    columns: TripColumns
+    ids: list[str]  # the columns that number the trips
+    types: dict[str, ColumnType]  # of the output's columns, in order
+    trips: PositiveInt  # a noisy count of the real ones
+    body: Movement | Grams
+    clock: Clock | None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        columns = self.columns
+        require(set(self.types) == {*self.ids, *columns.names}, "the names disagree")
+        require(all(self.types[name] in ("integer", "text") for name in self.ids), "unknown type of id")
+        fitting = columns.moving == isinstance(self.body, Movement) and bool(columns.time) == bool(self.clock)
+        require(
+            fitting and all(factor > 0 for _, factor in columns.time), "the model and its columns disagree"
+        )
+        if isinstance(self.body, Grams) and columns.symbol:
+            require(all(map(self._holds, self.body.alphabet)), "a symbol does not fit its column")
+        return self
+
+    def _holds(self, symbol: str) -> bool:
+        return self.types[self.columns.symbol or ""] == "text" or abs(int(symbol)) <= 2**63
+
+    @property
+    def mean_points(self) -> float:
+        return max(float(self.body.points.at(np.linspace(0, 1, 2001)[1::2]).mean()), 1)
+
+    @property
+    def most_trips(self) -> int:
+        return max(min(int(MAX_ROWS / self.mean_points), MAX_TRIPS), 1)
+
+    def tracks(self, count: int, seed: int | None = None) -> Tracks:
+        generator = self.generator(seed)
+        batches = min(1 + int(count * self.mean_points // _BATCH), count)
+        tracks = Tracks.joined([self.body.draw((count + i) // batches, generator) for i in range(batches)])
+        return replace(tracks, time=self.clock.times(tracks, generator)) if self.clock else tracks
+
+    def sample(self, rows: int | None = None, seed: int | None = None) -> Table:
+        """`rows` counts trips."""
+        check_trips(rows)
+        if (rows or 0) > self.most_trips:
+            raise InputError(
+                f"{rows:,} trips would have over {MAX_ROWS:,} points. Ask for at most {self.most_trips:,} at a time."
+            )
+        return as_rows(
+            self.tracks(rows or min(self.trips, self.most_trips), seed), self.columns, self.ids, self.types
+        )

@@ -1,5 +1,0 @@
-"""Scores a synthetic table against the real one. This reads the raw data, so it is for the steward only."""
-
-from dither.evaluate.evaluation import WARNING, Evaluation, evaluate
-
-__all__ = ["WARNING", "Evaluation", "evaluate"]

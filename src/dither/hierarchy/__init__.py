@@ -1,6 +1,0 @@
-"""Turns a request for nested tables that add up into a plan: the TopDown method of the US Census Bureau."""
-
-from dither.hierarchy.plan import HierarchyPlan
-from dither.hierarchy.request import plan_hierarchy
-
-__all__ = ["HierarchyPlan", "plan_hierarchy"]

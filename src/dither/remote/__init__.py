@@ -1,5 +1,0 @@
-"""The service's messages, and the Python client that speaks them."""
-
-from dither.remote.client import RemotePlan, RemoteProject, connect
-
-__all__ = ["RemotePlan", "RemoteProject", "connect"]
