@@ -57,7 +57,7 @@ def _members(path, cls):
     own = [base for base in cls.__mro__ if base.__module__.startswith("dither")]
     names = {name for base in own for name in (*vars(base), *vars(base).get("__annotations__", ()))}
     for name in names:
-        if not name.startswith(("_", "model_")):
+        if not name.startswith(("_", "model_", "set_")):  # the last two are from Pydantic and scikit-learn
             yield f"{path}.{name}"
             if inspect.isroutine(member := getattr(cls, name, None)):
                 yield from _parameters(f"{path}.{name}", member, bound=int(inspect.isfunction(member)))
