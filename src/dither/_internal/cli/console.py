@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import typer
-
 from dither._internal.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,17 +39,20 @@ def _note(message: str, serious: bool) -> None:
     say(f"{'Warning' if serious else 'Note'} (steward only, not private): {message}")
 
 
-def someone_is_watching() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+def confirm(question: str) -> None:
+    """Stop unless whoever is at the terminal agrees. Typer's own prompt writes a space to standard output."""
+    if sys.stdin.isatty() and sys.stderr.isatty():
+        with _without_bars():
+            print(f"{question} [y/N]: ", end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise InputError("Stopped. Nothing was spent.")
 
 
 def tell_steward(message: str, serious: bool) -> None:
     """At a terminal, a serious warning is a chance to stop before the charge."""
     _note(message, serious)
-    if serious and someone_is_watching():
-        with _without_bars():
-            if not typer.confirm("Go on anyway?", err=True):
-                raise InputError("Stopped. Nothing was spent.")
+    if serious:
+        confirm("Go on anyway?")
 
 
 def tell_steward_once() -> Callable[[str, bool], None]:

@@ -3,14 +3,14 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from typer import Argument, Exit, Option, confirm
+from typer import Argument, Exit, Option
 
 import dither
 from dither._internal.cli.console import (
     print_facts,
     print_json,
     progress_bar,
-    someone_is_watching,
+    confirm,
     tell_steward_once,
 )
 from dither._internal.cli.options import HERE, Folder, Json, Plot, option
@@ -80,8 +80,8 @@ def approve(
     opened, shown = dither.open(project), None
     if not revoke and (dry_run or (reason and until and not as_json)):
         shown = _show_planned(opened, name, as_json)
-        if not dry_run and someone_is_watching():
-            confirm("Approve it?", abort=True, err=True)
+        if not dry_run:
+            confirm("Approve it?")
     if dry_run:
         return
     scheduling.approve(opened, name, reason, until, by, revoke, shown)
