@@ -18,6 +18,7 @@ from dither._internal.relational.snapshot import Snapshot, take_snapshot
 from dither._internal.remote import RemoteProject
 from dither._internal.remote.messages import Attribution, Match, Query
 from dither._internal.server.limits import MAX_BODY
+from dither._internal.spec import Days
 
 pytestmark = pytest.mark.xdist_group("service")
 COUNT = "SELECT COUNT(*) AS n FROM orders"
@@ -265,6 +266,18 @@ def test_a_snapshot_answers_as_the_files_do(shop, sql):
     with Snapshot(warehouse.spec, folder, warehouse.work).check(plan._plan.reads) as checked:
         outcome = plan._plan.run(checked.data, ExactMeter(plan.cost), lambda *_: None)
     assert outcome.answers["result"].table(False).rows() == exact.answers["result"].table(False).rows()
+
+
+def test_a_snapshot_knows_each_rows_day_though_the_unit_has_no_period(tmp_path):
+    (file := tmp_path / "t.csv").write_text("u,day\n1,2025-03-01\n2,2025-03-02\n3,2025-03-02\n4,\n")
+    project = dither.init(file, unit="u", time="day", epsilon=1000, project=tmp_path)
+    plan, warehouse = project.query("SELECT COUNT(*) FROM t", epsilon=1), project._gate().warehouse
+    (folder := tmp_path / "snapshot").mkdir()
+    assert not take_snapshot(warehouse, folder)
+    for days, count in ((Days.parse("2025-03-02"), 2), (None, 4)):
+        with Snapshot(warehouse.spec, folder, warehouse.work, days=days).check(plan._plan.reads) as checked:
+            outcome = plan._plan.run(checked.data, ExactMeter(plan.cost), lambda *_: None)
+        assert outcome.answers["result"].table(False).rows() == [(count,)]
 
 
 def test_changed_files_are_loaded_again_and_a_broken_one_changes_nothing_for_analysts(tmp_path):

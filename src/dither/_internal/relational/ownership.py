@@ -100,12 +100,12 @@ class Loader:
         return [title for title in table.columns if title in needed] or [*table.columns][:1]
 
     def _time(self, table: TableSpec) -> str | None:
+        """The time column, if a row needs a value there in order to count."""
         return table.time if self._days or self.spec.unit.period else None
 
     def adopt(self, name: str, typed: str, wanted: Collection[str]) -> Census | None:
         """Make the table from a relation of its `wanted` columns. A public one has no census."""
         table, alike = self.spec.tables[name], self._alike
-        time = self._time(table)
         selected = ", ".join(
             f"{f't.{quote(title)}' if title in wanted else f'CAST(NULL AS {SQL_TYPES[column.type]})'} AS f{i}"
             for i, (title, column) in enumerate(table.columns.items())
@@ -113,7 +113,9 @@ class Loader:
         if table.public:
             self.connection.execute(f"CREATE VIEW {table_sql(name)} AS SELECT {selected} FROM {typed} t")
             return None
-        owner, day, source = self._ownership(table, typed, time)
+        # Rows get their day even if all days are read now, as a snapshot of them is narrowed later.
+        owner, day, source = self._ownership(table, typed, table.time if table.time in wanted else None)
+        needed = "day" if self._time(table) else "*"
         owned = f"{typed}_owned"
         kind = "TABLE" if table.row_unit else "VIEW"  # so that a numbered row has one owner in every scan
         self.connection.execute(
@@ -125,7 +127,7 @@ class Loader:
         self.show(name, owned)
         rows, with_owner, shown, units = self.connection.execute(
             f"""
-            SELECT (SELECT count(*) FROM {typed}), count({"day" if time else "*"}), count(*) FILTER (within),
+            SELECT (SELECT count(*) FROM {typed}), count({needed}), count(*) FILTER (within),
                 coalesce(approx_count_distinct(owner) FILTER (within), 0)
             FROM (SELECT *, {self._within(name, self._days)} AS within FROM {owned})
             """
