@@ -1,6 +1,7 @@
 """The Spark engine, in local mode with one session, against the DuckDB engine on the same files."""
 
 import os
+import traceback
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
@@ -356,6 +357,12 @@ def test_lost_rows_are_never_read_again_and_the_failure_says_nothing_of_them(spa
         plan.release()
     assert caught.value.__suppress_context__
     assert (spent(project), held(spark)) == (1, before)
+
+
+def test_a_refusal_on_a_worker_reaches_the_steward_as_it_was_written():
+    logged = "".join(traceback.format_exception(InputError("Correct the file.")))
+    with pytest.raises(InputError, match=r"^Correct the file\.$"), session.before_charge("read t"):
+        raise RuntimeError(f"Job aborted:\n{logged}\tat org.apache.spark")
 
 
 def test_workers_of_another_version_are_refused():

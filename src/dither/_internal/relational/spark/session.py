@@ -129,7 +129,7 @@ def before_charge(doing: str) -> Iterator[None]:
     except DitherError:
         raise
     except Exception as error:
-        if ours := re.search(r"dither\.errors\.InputError: (.*)", str(error)):
+        if ours := re.search(rf"{InputError.__module__}\.InputError: (.*)", str(error)):
             raise InputError(ours[1]) from None
         reason = _reason(error)
         if "No module named" in reason:
