@@ -138,7 +138,7 @@ def interrupt_the_engine():
     def measure(plan, checked, *_):
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         for _ in range(100):
-            checked._connection.execute("SELECT sum(hash(i)) FROM range(100000000) t(i)").fetchall()
+            checked.connection.execute("SELECT sum(hash(i)) FROM range(100000000) t(i)").fetchall()
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     gate.measure = measure

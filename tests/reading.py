@@ -43,5 +43,5 @@ def contents(project, table=None, notes=None):
             notes(*note)
         columns = ", ".join(f"f{i}" for i in range(len(names)))
         return names, Table.from_sql(
-            checked._connection, f"SELECT {columns} FROM {quote('table ' + table)}"
+            checked.connection, f"SELECT {columns} FROM {quote('table ' + table)}"
         ).rows()

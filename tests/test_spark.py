@@ -118,7 +118,7 @@ def test_every_function_gives_keys_that_survive_the_shuffle(both):
         )._plan.sections
         grouped = here.data.grouped(section.rows.sql, [section.keys[0].sql], 1, [])
         found, weights = grouped.candidates(None, 500, 2)._gathered()
-        ((_, part),) = addressed(here._connection, found, weights, 1)
+        ((_, part),) = addressed(here.connection, found, weights, 1)
         arrived, added = _sift(b"", lambda _, each: (np.arange(each.size), each), (0, [part]))
         assert (repr(arrived.rows()), added.tolist()) == (repr(found.rows()), weights.tolist()), text
 

@@ -67,7 +67,7 @@ def run(design, copy, folder, tape):
             for counter, increments in zip(design.counters, history.totals(keys)[1], strict=True):
                 tape.note(counter, step, increments)
             earlier.append(folder / mkdtemp(dir=folder))
-            saved = checked.data._scratch / "saved"
+            saved = checked.scratch / "saved"
             saved.mkdir()
             history.save(saved)
             saved.replace(earlier[-1])

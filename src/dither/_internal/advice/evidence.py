@@ -31,7 +31,7 @@ def examine(warehouse: Warehouse) -> tuple[int, list[Finding]]:
             for name, table in tables.items()
             for i, title in enumerate(table.columns)
             if title in reads[name]
-            for found in _column(checked._connection, spec, name, title, f"f{i}")
+            for found in _column(checked.connection, spec, name, title, f"f{i}")
         ]
         return checked.units, findings
 

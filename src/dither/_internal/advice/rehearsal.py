@@ -60,7 +60,7 @@ def rehearse(
                 f"Release {copy.label.release} lacks something that the query needs. {error}"
             ) from None
         with stage.check(plans[0].reads) as checked:
-            truths = _exact(checked._connection, spec, plans[0])
+            truths = _exact(checked.connection, spec, plans[0])
             wanted = _VALUES // max(1, min(map(len, truths.values())))
             trials, errors = int(np.clip(min(wanted, _ROWS // max(1, len(rows))), *_TRIALS)), list[Errors]()
             for plan in plans:

@@ -40,7 +40,7 @@ class Copy:
         names = dict.fromkeys(table for name in reads for table in spec.lineage(name))
         with warehouse.check(reads) as checked:
             share = units / max(checked.units, 1)
-            found = {name: checked.data._owned_rows(name, share) for name in names}
+            found = {name: checked.owned_rows(name, share) for name in names}
         owners = {name: owner for name, (owner, _) in found.items() if not spec.tables[name].public}
         return cls(spec, warehouse.work, {name: rows for name, (_, rows) in found.items()}, owners)
 

@@ -43,7 +43,7 @@ class PrivateData:
         return Units.of(owners.tolist(), rows.select(columns))
 
     def _owned_rows(self, table: str, share: float = 1) -> tuple[NDArray[np.int64], Table]:
-        """The owner of each row, and the rows, for that share of the units. Audits copy a table from this."""
+        """The owner of each row, and the rows, for that share of the units."""
         declared = self._spec.tables[table]
         owner, kept = ("0", "true") if declared.public else ("owner", f"hash(owner) / 2 ** 64 <= {share}")
         fields = [f"f{i}" for i in range(len(declared.columns))]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
+import numpy as np
+from numpy.typing import NDArray
 
 from dither._internal.errors import InputError
 from dither._internal.files import (
@@ -44,14 +46,25 @@ class Audience:
 
 @dataclass(frozen=True)
 class Checked:
-    """Files that were read without fault. The notes and the count are for the steward only."""
+    """Files that were read without fault. A plan is lent `data`; all the rest is for the steward only."""
 
     data: PrivateData
     notes: list[Note]
     units: int
-    ownerless: set[str]
-    _connection: Connection
+    ownerless: set[str]  # tables that have rows, and none with a unit
+    connection: Connection  # has the raw rows of each table, as `table_sql` names it
+    scratch: Path  # a private folder, which lasts as long as the data
     narrow: Callable[[Days], None]  # makes `data` hold these days only
+
+    @classmethod
+    def of(cls, data: PrivateData, loader: Loader, narrow: Callable[[Days], None]) -> "Checked":
+        return cls(
+            data, loader.notes, loader.units, loader.ownerless, loader.connection, loader.scratch, narrow
+        )
+
+    def owned_rows(self, table: str, share: float) -> tuple[NDArray[np.int64], Table]:
+        """The owner of each row, and the rows, for that share of the units. Audits copy a table from this."""
+        return self.data._owned_rows(table, share)
 
     def mostly_held_back(self, audience: Audience) -> bool:
         """Whether nine tenths of the rows lie in groups too small to be released. Large data is not checked."""
@@ -66,7 +79,7 @@ class Checked:
             SELECT sum(size) FILTER (weight > {audience.threshold}) / sum(size) FROM groups
         """
         try:
-            (share,) = self._connection.execute(sql).fetchall()[0]
+            (share,) = self.connection.execute(sql).fetchall()[0]
         except (duckdb.Error, MemoryError):  # a failure that the data caused must not be had for free
             return False
         return bool((share or 0) < 0.1)
@@ -123,27 +136,29 @@ class Warehouse:
     def require_one_role_for_each_file(self) -> None:
         """Private rows under a second name, as public or with another unit, would escape the guarantee."""
         readers: dict[object, list[str]] = defaultdict(list)
-        for name, table in self.spec.tables.items():
-            files, frame = self.files(name), self.frames.get(name)
-            places: dict[object, Path | None] = (
-                {**files.ids} if files else {id(frame.rows): None} if frame else {}
-            )
-            if (address := Address.parse(table.path)) and not files:
-                places = {folded(address.name).replace("`", "").rstrip("/"): Path(address.name)}
-            for place, file in places.items():
+        for name in self.spec.tables:
+            for place, file in self._places(name).items():
                 for other in readers[place]:
-                    rival = self.spec.tables[other]
-                    sheets = {folded(each.layout.sheet or "") for each in (table, rival)} - {""}
-                    if self.spec.ownership(other) != self.spec.ownership(name) and not (
-                        file and Files(file).is_workbook and len(sheets) > 1
-                    ):
+                    theirs, ours = self.spec.ownership(other), self.spec.ownership(name)
+                    if theirs != ours and not self._are_two_sheets(file, other, name):
                         raise InputError(
-                            f"{file.name if file else 'One frame'} cannot be both {other} "
-                            f"({self.spec.ownership(other)}) and "
-                            f"{name} ({self.spec.ownership(name)}): "
-                            "the promise holds only if each row has one owner."
+                            f"{file.name if file else 'One frame'} cannot be both {other} ({theirs}) and "
+                            f"{name} ({ours}): the promise holds only if each row has one owner."
                         )
                 readers[place].append(name)
+
+    def _places(self, table: str) -> Mapping[object, Path | None]:
+        """Where a table's rows lie, under keys that are equal for the same rows. A frame has no path."""
+        if files := self.files(table):
+            return files.ids
+        if address := Address.parse(self.spec.tables[table].path):
+            return {folded(address.name).replace("`", "").rstrip("/"): Path(address.name)}
+        frame = self.frames.get(table)
+        return {id(frame.rows): None} if frame else {}
+
+    def _are_two_sheets(self, file: Path | None, *tables: str) -> bool:
+        sheets = {folded(self.spec.tables[table].layout.sheet or "") for table in tables} - {""}
+        return file is not None and Files(file).is_workbook and len(sheets) > 1
 
     def public_rows(self, sql: str, reads: Reads) -> Table:
         """Run SQL that sees the public tables only."""
@@ -169,10 +184,7 @@ class Warehouse:
                 yield checked
             return
         with self._loader(reads) as loader:
-            data = PrivateData(loader.connection, loader.scratch, self.spec)
-            yield Checked(
-                data, loader.notes, loader.units, loader.ownerless, loader.connection, loader.narrow
-            )
+            yield Checked.of(PrivateData(loader.connection, loader.scratch, self.spec), loader, loader.narrow)
 
     @contextmanager
     def _check_on_spark(self, reads: Reads) -> Iterator[Checked]:
@@ -184,9 +196,7 @@ class Warehouse:
         with self._loader({name: reads[name] for name in tables if name not in private}) as loader:
             read = {name: loader.wanted(name, reads.get(name, ())) for name in tables}
             with spark_data(loader, private, read, self.days) as data:
-                yield _CheckedOnSpark(
-                    data, loader.notes, loader.units, loader.ownerless, loader.connection, data.narrow
-                )
+                yield _CheckedOnSpark.of(data, loader, data.narrow)
 
     @contextmanager
     def _loader(self, reads: Reads) -> Iterator[Loader]:

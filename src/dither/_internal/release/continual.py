@@ -236,7 +236,7 @@ class Reservation:
                         f"{past:,} of {rows:,} rows are past their unit's limits, and are left out.", False
                     )
                 answer = stepper.measure(history, meter, step, self.answer(step - 1) if records else None)
-                draft = private_folder(checked.data._scratch / "step")
+                draft = private_folder(checked.scratch / "step")
                 write_table(answer, draft / _ANSWER)
                 if step < stepper.steps:
                     history.save(draft)

@@ -61,10 +61,10 @@ class _Setting:
 
 
 class SparkData(PrivateData):
-    """`public` is a connection in this process, which has the public tables only."""
+    """The loader's connection is in this process, and has the public tables only."""
 
-    def __init__(self, public: Connection, loader: Loader, piles: Piles[Owned], setting: _Setting) -> None:
-        self._public, self._scratch, self._spec = public, loader.scratch, loader.spec
+    def __init__(self, loader: Loader, piles: Piles[Owned], setting: _Setting) -> None:
+        self._public, self._scratch, self._spec = loader.connection, loader.scratch, loader.spec
         self._piles, self._setting = piles, setting
 
     @property
@@ -129,7 +129,7 @@ def spark_data(
         public = {name: _snapshot(connection, spec, name, read[name]) for name in read if name not in origins}
         setting = _Setting(spec, read, cluster.broadcast(public), days)
         cluster.charged = True
-        yield SparkData(connection, loader, piles, setting)
+        yield SparkData(loader, piles, setting)
 
 
 def _snapshot(connection: Connection, spec: ProjectSpec, name: str, titles: Sequence[str]) -> bytes:
