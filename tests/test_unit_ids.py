@@ -21,9 +21,7 @@ def owners(project):
         rows = " UNION ALL ".join(f'SELECT owner FROM "table {name}"' for name in project.schema)
         return sorted(
             n
-            for (n,) in checked.connection.execute(
-                f"SELECT count(*) FROM ({rows}) GROUP BY owner"
-            ).fetchall()
+            for (n,) in checked.connection.execute(f"SELECT count(*) FROM ({rows}) GROUP BY owner").fetchall()
         )
 
 

@@ -12,6 +12,7 @@ from dither._internal.advice.question import Order, Scale
 from dither._internal.advice.spans import YEAR, Span
 from dither._internal.advice.totals import MAX_RELEASES, Composition, Scenario, Total
 from dither._internal.errors import InputError
+from dither._internal.spec import PEOPLE
 from dither._internal.spec.section import Section
 
 Scope = Literal["person", "person-period", "event"]
@@ -24,11 +25,7 @@ _EVENTS = (
     "visit|encounter|admission|claim|prescription|order|invoice|basket|purchase|payment|transaction|trip|ride|"
     "trajectory|flight|booking|call|ticket|contribution|edge"
 )
-_PEOPLE = (
-    "person|people|individual|user|customer|client|patient|member|subscriber|student|pupil|employee|resident|"
-    "citizen|respondent|participant|visitor|driver|rider|editor|victim"
-)
-_HOLDERS = f"{_PEOPLE}|household|housing|account|device|meter|establishment|business|company|organi[sz]ation"
+_HOLDERS = f"{PEOPLE}|household|housing|account|device|meter|establishment|business|company|organi[sz]ation"
 _PERIODS = "minute|(hour|night|week|fortnight|month|quarter|year)(ly)?|day|daily|date|annual|round|period"
 _WHOLE = r"\b(all|entire|whole)\b.*"  # as in "a user with all their records"
 
@@ -54,7 +51,7 @@ def project_scope(kind: str | None, names: Iterable[str]) -> Scope:
 
 
 def is_person_id(column: str) -> bool:
-    return bool(re.fullmatch(f"({_PEOPLE})([ _-]?(id|no|number|key))?", column, re.IGNORECASE))
+    return bool(re.fullmatch(f"({PEOPLE})([ _-]?(id|no|number|key))?", column, re.IGNORECASE))
 
 
 class Deployment(Section):

@@ -13,6 +13,7 @@ from dither._internal.files import (
     Origin,
     Table,
     load_table,
+    on_days,
     quote,
     unguarded,
 )
@@ -112,7 +113,7 @@ def _real_rows(beside: Foreign, origin: Origin, spec: TableSpec, titles: list[st
         if not spec.time:
             raise InputError(f"--during needs a time column, and {origin.name} has none of its own.")
         wanted.append(spec.time)
-        kept.append(f"CAST({quote(spec.time)} AS DATE) BETWEEN '{days.first}' AND '{days.last}'")
+        kept.append(on_days(quote(spec.time), days))
     load_table(beside.connection, origin, spec, list(dict.fromkeys(wanted)), ids, beside.scratch, "real_rows")
     values = (
         f"{unguarded(quote(title)) if spec.columns[title].type == 'text' else quote(title)} AS {quote(title)}"

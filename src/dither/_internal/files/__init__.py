@@ -8,7 +8,10 @@ from dither._internal.files.database import (
     connect,
     literal,
     notepad,
+    on_days,
+    parquet_rows,
     quote,
+    same_keys,
 )
 from dither._internal.files.frames import frame
 from dither._internal.files.geojson import GEOJSON
@@ -61,6 +64,8 @@ __all__ = [
     "load_table",
     "normalised",
     "notepad",
+    "on_days",
+    "parquet_rows",
     "print_csv",
     "private_folder",
     "propose_schema",
@@ -69,6 +74,7 @@ __all__ = [
     "readable",
     "replacing",
     "reserve",
+    "same_keys",
     "scratch_folder",
     "sweep",
     "sync_folder",

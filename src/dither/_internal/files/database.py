@@ -12,7 +12,7 @@ from uuid import uuid4
 import duckdb
 
 from dither._internal.errors import InputError
-from dither._internal.spec import ColumnType, Value
+from dither._internal.spec import ColumnType, Days, Value
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -49,6 +49,21 @@ def literal(value: Value | Path) -> str:
     """A SQL string constant. A NUL would end the statement early, so it is spliced in as a function call."""
     text = "'" + str(value).replace("'", "''") + "'"
     return "(" + text.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else text
+
+
+def same_keys(names: Iterable[str]) -> str:
+    """The condition on which relations `a` and `b` are joined, where NULL is a key like any other."""
+    return " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in names) or "true"
+
+
+def on_days(moment: str, days: Days) -> str:
+    """The condition that a date or timestamp falls on one of these days."""
+    return f"CAST({moment} AS DATE) BETWEEN '{days.first}' AND '{days.last}'"
+
+
+def parquet_rows(*files: Path, partitioned: bool = False) -> str:
+    """A relation of these files. Folders such as `year=2025` stand for columns only if it is `partitioned`."""
+    return f"read_parquet([{', '.join(map(file_literal, files))}], hive_partitioning = {partitioned})"
 
 
 def file_literal(path: Path) -> str:

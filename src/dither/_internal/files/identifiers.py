@@ -4,7 +4,7 @@ import re
 
 from dither._internal.files.cells import parsed
 from dither._internal.files.database import Connection
-from dither._internal.spec import ColumnSpec
+from dither._internal.spec import PEOPLE, ColumnSpec
 
 _AS_IT_IS = (
     r"[1-9]\d*|[\w-]*[g-zG-Z][\w-]*|[0-9a-f]*[a-f][0-9a-f]*"  # the usual ids, which are spared the rest
@@ -12,13 +12,9 @@ _AS_IT_IS = (
 _UUID = r"\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?"
 _CASELESS = r"[^@\s]+@[^@\s]+\.\w+|[0-9a-f]{16,}"  # e-mail addresses and hashes
 
-_PEOPLE = (
-    "user|customer|cust|client|patient|person|people|member|subject|participant|respondent|student|pupil|employee|"
-    "worker|account|household|visitor|subscriber|rider|driver|passenger|player|voter|citizen|resident|donor|"
-    "applicant|device|kunden?|uid|pid|ssn|mrn|e?mail|phone|login"
-)
+_HOLDERS = f"{PEOPLE}|cust|kunden?|subject|household|account|device|uid|pid|ssn|mrn|e?mail|phone|login"
 _PERSONAL = re.compile(
-    rf"(.* )?({_PEOPLE}) ?(id|no|nr|num|number|nummer|key|code|name|address|uuid|hash|ref)?"
+    rf"(.* )?({_HOLDERS}) ?(id|no|nr|num|number|nummer|key|code|name|address|uuid|hash|ref)?"
 )
 _ANY_ID = re.compile(r"(.* )?(id|uuid|guid)|(full ?)?name")
 _CODE = r"[\w-]*(\d[\w-]*[a-zA-Z]|[a-zA-Z][\w-]*\d)[\w-]*|\S+@\S+"

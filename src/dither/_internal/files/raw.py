@@ -15,7 +15,15 @@ import duckdb
 
 from dither._internal.errors import InputError
 from dither._internal.files import cells, decoding, jsonlines
-from dither._internal.files.database import SQL_TYPES, Connection, column_type, file_literal, literal, quote
+from dither._internal.files.database import (
+    SQL_TYPES,
+    Connection,
+    column_type,
+    file_literal,
+    literal,
+    parquet_rows,
+    quote,
+)
 from dither._internal.files.delimited import Delimited, require_few_columns
 from dither._internal.files.frames import load_frame
 from dither._internal.files.layout import title
@@ -196,8 +204,7 @@ def _stored_columns(connection: Connection, relation: str) -> list[tuple[str, Ra
 
 def _parquet(connection: Connection, origin: Files) -> Raw:
     def relation(files: Sequence[Path]) -> str:
-        listed = ", ".join(file_literal(file.resolve()) for file in files)
-        return f"read_parquet([{listed}], hive_partitioning = {origin.partitioned})"
+        return parquet_rows(*map(Path.resolve, files), partitioned=origin.partitioned)
 
     alike = defaultdict(list)
     for file in origin.found:

@@ -35,6 +35,13 @@ class Table:
     columns: tuple[Column, ...]
 
     @classmethod
+    def single(
+        cls, name: str, values: Sequence[Any] | NDArray[Any], kind: ColumnType, missing: Any = False
+    ) -> "Table":
+        """A table of one column."""
+        return cls((name,), (kind,), (column_of(values, kind, missing),))
+
+    @classmethod
     def from_sql(cls, connection: Connection, sql: str) -> "Table":
         result = connection.execute(sql)
         types = tuple(column_type(entry[1]) or "text" for entry in result.description)

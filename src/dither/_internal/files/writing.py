@@ -14,7 +14,7 @@ import duckdb
 from filelock import FileLock
 
 from dither._internal.errors import InputError
-from dither._internal.files.database import Connection, connect, file_literal, literal, quote
+from dither._internal.files.database import Connection, connect, literal, parquet_rows, quote
 from dither._internal.files.table import Table
 
 _OPTIONS = {".csv": "FORMAT csv, HEADER", ".parquet": "FORMAT parquet", ".json": "FORMAT json, ARRAY"}
@@ -139,9 +139,7 @@ def _for_spreadsheets(connection: Connection, table: Table) -> str:
 def read_stored(path: Path) -> Table:
     """A Parquet file that `write_table` wrote."""
     with connect(readable=[path]) as connection:
-        return Table.from_sql(
-            connection, f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)"
-        )
+        return Table.from_sql(connection, f"FROM {parquet_rows(path)}")
 
 
 def unguarded(text: str) -> str:

@@ -23,6 +23,7 @@ from dither._internal.ledger.store import (
     COLUMNS,
     FORMAT,
     RESTORE,
+    ROW_COLUMNS,
     WAIT_SECONDS,
     Pages,
     Row,
@@ -34,7 +35,6 @@ from dither._internal.spec import LedgerSpec
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 _RESTART_SECONDS = 20  # how long a database that was there a moment ago is waited for
-_NAMES = ", ".join(["id", *COLUMNS, "hash"])
 _SCHEMA = f"""
     CREATE TABLE head (format integer NOT NULL, issued bigint NOT NULL);
     CREATE UNIQUE INDEX one_head ON head ((true));
@@ -66,13 +66,15 @@ class _Pages:
         if head is None:
             raise errors.DataCorrupted("its table head is empty")
         require_format(head[0])
-        rows = self.connection.execute(f"SELECT {_NAMES} FROM entries WHERE id >= %s ORDER BY id", [first])
+        rows = self.connection.execute(
+            f"SELECT {ROW_COLUMNS} FROM entries WHERE id >= %s ORDER BY id", [first]
+        )
         return rows.fetchall(), head[1]
 
     def append(self, row: Row) -> None:
         self.connection.execute(
             f"""
-            WITH added AS (INSERT INTO entries ({_NAMES}) VALUES ({", ".join(["%s"] * len(row))}) RETURNING id)
+            WITH added AS (INSERT INTO entries ({ROW_COLUMNS}) VALUES ({", ".join(["%s"] * len(row))}) RETURNING id)
             UPDATE head SET issued = added.id FROM added
             """,
             row,

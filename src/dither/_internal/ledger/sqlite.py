@@ -12,9 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dither._internal.errors import LedgerError
-from dither._internal.ledger.store import COLUMNS, FORMAT, RESTORE, WAIT_SECONDS, Row, Store, require_format
+from dither._internal.ledger.store import (
+    COLUMNS,
+    FORMAT,
+    RESTORE,
+    ROW_COLUMNS,
+    WAIT_SECONDS,
+    Row,
+    Store,
+    require_format,
+)
 
-_NAMES = ", ".join(["id", *COLUMNS, "hash"])
 _SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
     CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, {" TEXT, ".join(COLUMNS)} TEXT, hash TEXT NOT NULL);
@@ -32,13 +40,15 @@ class _Pages:
         require_format(self.database.execute("PRAGMA user_version").fetchone()[0])
         self.database.text_factory = lambda raw: raw.decode(errors="replace")
         rows = self.database.execute(
-            f"SELECT {_NAMES} FROM entries WHERE id >= ? ORDER BY id", [first]
+            f"SELECT {ROW_COLUMNS} FROM entries WHERE id >= ? ORDER BY id", [first]
         ).fetchall()
         (issued,) = self.database.execute("SELECT max(seq) FROM sqlite_sequence").fetchone()
         return rows, issued if isinstance(issued, int) else 0
 
     def append(self, row: Row) -> None:
-        self.database.execute(f"INSERT INTO entries ({_NAMES}) VALUES ({', '.join('?' * len(row))})", row)
+        self.database.execute(
+            f"INSERT INTO entries ({ROW_COLUMNS}) VALUES ({', '.join('?' * len(row))})", row
+        )
 
 
 class FileStore(Store):

@@ -12,6 +12,7 @@ from dither._internal.ledger.entries import Entry
 FORMAT = 1
 WAIT_SECONDS = 60
 COLUMNS = [column.name for column in fields(Entry)]
+ROW_COLUMNS = ", ".join(["id", *COLUMNS, "hash"])
 RESTORE = "Restore the latest copy from a backup. Dither never starts a spent budget again."
 
 Row = tuple[Any, ...]

@@ -3,7 +3,7 @@
 import numpy as np
 from sqlglot import exp
 
-from dither._internal.files import Connection, Table, column_of
+from dither._internal.files import Connection, Table
 from dither._internal.query.aggregates import Aggregate
 from dither._internal.query.estimates import MISS, Ends, Estimate
 from dither._internal.query.measuring import Measured
@@ -17,9 +17,7 @@ from dither._internal.spec import NUMERIC, ColumnType
 def _typed(name: str, values: Floats, kind: ColumnType) -> Table:
     missing = ~(np.abs(values) < (2.0**63 if kind == "integer" else np.inf))
     values = np.where(missing, 0, values) + 0.0
-    return Table(
-        (name,), (kind,), (column_of(np.rint(values) if kind == "integer" else values, kind, missing),)
-    )
+    return Table.single(name, np.rint(values) if kind == "integer" else values, kind, missing)
 
 
 def _as_floats(table: Table, name: str) -> Floats:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dither._internal.files import Table
 from dither._internal.mechanisms import Bounded
 from dither._internal.relational.coded import Coded, tally
-from dither._internal.relational.private import PrivateData, table_sql
+from dither._internal.relational.private import PrivateData, column_sql, table_sql
 from dither._internal.relational.records import Cells, Records
 from dither._internal.relational.vectors import Indices
 
@@ -44,7 +44,7 @@ class Placing:
         return outside, total
 
     def _field(self, data: PrivateData, name: str) -> str:
-        return f"f{list(data._spec.tables[self.table].columns).index(name)}"
+        return column_sql(data._spec.tables[self.table], name)
 
     @contextmanager
     def _joined(self, data: PrivateData) -> Iterator[str]:

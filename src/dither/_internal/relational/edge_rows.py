@@ -15,7 +15,7 @@ from dither._internal.errors import InputError
 from dither._internal.files import Column, Connection, Note, Table, identity
 from dither._internal.relational.adjacency import Adjacency, Places
 from dither._internal.relational.ownership import EDGE_ROWS, Ends
-from dither._internal.relational.private import PrivateData, table_sql
+from dither._internal.relational.private import PrivateData, column_sql, table_sql
 from dither._internal.relational.warehouse import Reads, Warehouse
 from dither._internal.spec import ProjectSpec
 
@@ -37,10 +37,10 @@ class Nodes:
     def read(cls, warehouse: Warehouse) -> "Nodes":
         graph = warehouse.spec.graph
         assert graph is not None
-        titles = list(warehouse.spec.tables[graph.nodes].columns)
+        declared = warehouse.spec.tables[graph.nodes]
+        titles = list(declared.columns)
         names = [graph.id, *(title for title in titles if title != graph.id)]
-        key, *rest = (f"f{titles.index(name)}" for name in names)
-        fields = ", ".join([key, *rest])
+        key, fields = column_sql(declared, graph.id), ", ".join(column_sql(declared, name) for name in names)
         sql = f"""
             SELECT DISTINCT ON (plain) {fields} FROM (SELECT *, {identity(key)} AS plain FROM {table_sql(graph.nodes)})
             WHERE {key} NOTNULL ORDER BY {fields} LIMIT {MAX_NODES + 1}
@@ -62,8 +62,8 @@ class Nodes:
 
     def places(self, connection: Connection, rows: str) -> Sequence[Places]:
         """Of both ends of a relation with the columns a and b; -1 for an end that is missing or not listed."""
-        numbered = Table(("id", "place"), (self.table.types[0], "integer"), (self.ids, _count(len(self))))
-        with numbered.as_sql(connection) as listed:
+        ids = self.table.select(self.table.names[:1]).renamed(["id"])
+        with ids.as_sql(connection, position="place") as listed:
             found = connection.execute(
                 f"""
                 WITH listed AS (SELECT {identity("id")} AS plain, min(place) AS place FROM {listed} GROUP BY 1),
@@ -75,10 +75,6 @@ class Nodes:
                 """
             ).fetchnumpy()
         return [np.asarray(ends, np.int64) for ends in found.values()]
-
-
-def _count(size: int) -> Column:
-    return np.ma.MaskedArray(np.arange(size), np.zeros(size, bool))
 
 
 def listed_ends(data: PrivateData, nodes: Nodes) -> Sequence[Places]:

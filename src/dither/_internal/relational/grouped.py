@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.files import Connection, Table
+from dither._internal.files import Connection, Table, same_keys
 from dither._internal.mechanisms import Bounded, Candidates, Norm
 from dither._internal.relational.blocks import Arrays, Store, run_starts, sorted_piles
 from dither._internal.relational.exact import exact_sums
@@ -77,7 +77,7 @@ def numbered(
         FROM (SELECT DISTINCT {", ".join(names)} FROM {rows}) ORDER BY gid
         """
     )
-    return groups, f"{rows} a JOIN {groups} b ON {_same(names)}"
+    return groups, f"{rows} a JOIN {groups} b ON {same_keys(names)}"
 
 
 def reduced(
@@ -147,9 +147,7 @@ class Grouped:
         unknown = self._places(known, self._private) < 0
 
         def keys_at(chosen: NDArray[np.intp]) -> Table:
-            with Table(("part",), ("integer",), (np.ma.MaskedArray(chosen),)).as_sql(
-                self._connection
-            ) as wanted:
+            with Table.single("part", chosen, "integer").as_sql(self._connection) as wanted:
                 sql = f"SELECT {names} FROM {parts} SEMI JOIN {wanted} USING (part) ORDER BY part"
                 return Table.from_sql(self._connection, sql)
 
@@ -207,7 +205,7 @@ class Grouped:
         places = np.full(self._part.size, -1, np.int32)
         if keys is not None:
             with keys.renamed(names).as_sql(self._connection, position="place") as public:
-                sql = f"SELECT gid, min(place) FROM {public} a JOIN {self._groups} b ON {_same(names)} GROUP BY gid"
+                sql = f"SELECT gid, min(place) FROM {public} a JOIN {self._groups} b ON {same_keys(names)} GROUP BY gid"
                 gid, place = self._connection.execute(sql).fetchnumpy().values()
             places[gid] = place
             self._placed = keys, names, places
@@ -216,7 +214,3 @@ class Grouped:
     def _column(self, sql: str) -> NDArray[Any]:
         (column,) = self._connection.execute(sql).fetchnumpy().values()
         return np.asarray(column)
-
-
-def _same(names: Sequence[str]) -> str:
-    return " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in names)

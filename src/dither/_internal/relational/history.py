@@ -17,11 +17,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.files import SQL_TYPES, Table, column_of, literal
-from dither._internal.files.database import file_literal
+from dither._internal.files import SQL_TYPES, Table, literal, parquet_rows, same_keys
 from dither._internal.mechanisms.continual import Increments, Limits, Numbers
 from dither._internal.relational.exact import clamped
-from dither._internal.relational.private import PrivateData, table_sql
+from dither._internal.relational.private import PrivateData, column_sql, table_sql
 from dither._internal.spec import ColumnSpec
 
 KEYS, USAGE, CELLS = "keys.parquet", "usage.parquet", "cells.parquet"
@@ -47,7 +46,7 @@ def grid(column: ColumnSpec) -> tuple[float, int]:
 
 
 def declared_values(column: ColumnSpec) -> Table:
-    return Table(("value",), (column.type,), (column_of(column.values or (), column.type),))
+    return Table.single("value", column.values or (), column.type)
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,7 @@ class History:
         self._data, self._tally, self._earlier, self._sql = data, tally, earlier, data._connection.execute
         self._keys = {f"k{i}": column for i, column in enumerate(tally.keys.values() or [NO_KEY])}
         self._names, self._sums = ", ".join(self._keys), [f"s{i}" for i in range(len(tally.sums))]
+        self._same = same_keys(self._keys)
         typed = ", ".join(f"{name} {SQL_TYPES[column.type]}" for name, column in self._keys.items())
         amounts = ", ".join(f"{name} BIGINT" for name in ("key", "step", "units", "n", *self._sums))
         self._sql(
@@ -131,10 +131,6 @@ class History:
         for file in (KEYS, USAGE, CELLS):
             self._sql(f"COPY {Path(file).stem} TO {literal(folder / file)} (FORMAT parquet)")
 
-    @property
-    def _same(self) -> str:
-        return " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in self._keys)
-
     def _public(self, keys: Table) -> AbstractContextManager[str]:
         return keys.renamed(list(self._keys)).as_sql(self._data._connection)
 
@@ -146,14 +142,13 @@ class History:
                 link.hardlink_to(folder / file)
             except OSError:
                 shutil.copyfile(folder / file, link)
-        files = ", ".join(map(file_literal, links))
-        return f"UNION ALL FROM read_parquet([{files}], hive_partitioning = false)" if links else ""
+        return f"UNION ALL FROM {parquet_rows(*links)}" if links else ""
 
     def _rows(self) -> str:
         """The batch's rows that have declared keys, where keys are declared. A missing value adds 0 to a sum."""
         tally = self._tally
-        fields = {title: f"f{i}" for i, title in enumerate(self._data._spec.tables[tally.table].columns)}
-        keys = [fields[title] for title in tally.keys] or ["true"]
+        table = self._data._spec.tables[tally.table]
+        keys = [column_sql(table, title) for title in tally.keys] or ["true"]
         selected, tests = ["owner"], ["true"]
         for value, (name, column) in zip(keys, self._keys.items(), strict=True):
             selected.append(f"{value} AS {name}")
@@ -163,7 +158,7 @@ class History:
                 tests.append(f"{value} IN (FROM declared_{name})")
         for name, (title, column) in zip(self._sums, tally.sums.items(), strict=True):
             worth, most = grid(column)
-            value = clamped(f"{fields[title]}::DOUBLE", *ends(column))
+            value = clamped(f"{column_sql(table, title)}::DOUBLE", *ends(column))
             points = f"coalesce(round({value} / {literal(worth)}::DOUBLE)::BIGINT, 0)"
             selected.append(f"greatest({-most}, least({most}, {points})) AS {name}")
         return f"SELECT {', '.join(selected)} FROM {table_sql(tally.table)} WHERE {' AND '.join(tests)}"
@@ -238,7 +233,7 @@ class History:
 
     def _keys_at(self, places: NDArray[np.intp]) -> Table:
         connection = self._data._connection
-        with Table(("place",), ("integer",), (column_of(places, "integer"),)).as_sql(connection) as wanted:
+        with Table.single("place", places, "integer").as_sql(connection) as wanted:
             sql = f"SELECT {self._names} FROM covered SEMI JOIN {wanted} USING (place) ORDER BY place"
             return Table.from_sql(connection, sql)
 

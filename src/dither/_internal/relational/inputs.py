@@ -15,7 +15,7 @@ from dither._internal.files import SQL_TYPES, Table, column_of, literal
 from dither._internal.files.pictures import as_pixels
 from dither._internal.relational.examples import Examples
 from dither._internal.relational.points import Pictures
-from dither._internal.relational.private import PrivateData, measurable, table_sql
+from dither._internal.relational.private import PrivateData, column_sql, measurable, table_sql
 from dither._internal.spec import ColumnSpec, TableSpec, as_number, image_size
 
 Field = tuple[str, ColumnSpec]  # its SQL, and its declaration
@@ -89,10 +89,10 @@ def _encoded(values: Any, column: ColumnSpec) -> NDArray[Any]:
 
 def pictures_of(data: PrivateData, table: str, image: str, label: str) -> Pictures:
     """For a table in which each row is a unit."""
-    columns = data._spec.tables[table].columns
-    x, y = (f"f{list(columns).index(title)}" for title in (image, label))
+    declared = data._spec.tables[table]
+    x, y = column_sql(declared, image), column_sql(declared, label)
     sql = f"SELECT {x} AS x, CAST({y} AS VARCHAR) AS y FROM {table_sql(table)} WHERE {y} NOTNULL"
-    rows, shape = Table.from_sql(data._connection, sql), columns[image].shape or ()
+    rows, shape = Table.from_sql(data._connection, sql), declared.columns[image].shape or ()
     return Pictures(
         as_pixels(rows["x"].tolist(), shape).reshape(len(rows), np.prod(image_size(shape))), rows["y"].data
     )

@@ -14,11 +14,11 @@ from tempfile import mkdtemp
 import duckdb
 import numpy as np
 
-from dither._internal.files import Note, literal
+from dither._internal.files import Note, literal, on_days, same_keys
 from dither._internal.relational.blocks import Arrays, run_starts, sorted_piles
 from dither._internal.relational.credit import Model, Touches
 from dither._internal.relational.exact import LARGEST, clamped
-from dither._internal.relational.private import PrivateData, table_sql
+from dither._internal.relational.private import PrivateData, column_sql, table_sql
 from dither._internal.relational.vectors import totals
 from dither._internal.relational.warehouse import Audience
 from dither._internal.spec import Days, ProjectSpec
@@ -71,13 +71,12 @@ class Journeys:
         connection, spec = data._connection, data._spec
         keys = [f"k{i}" for i in range(len(self.by))]
         ranked = ", ".join(["everyone", *keys])
-        same = " AND ".join(f"t.{key} IS NOT DISTINCT FROM g.{key}" for key in keys) or "true"
         connection.execute(
             f"""
             CREATE TABLE journey_groups AS SELECT *, row_number() OVER (ORDER BY {ranked}) - 1 AS gid
             FROM (SELECT DISTINCT {ranked} FROM (SELECT *, true AS everyone FROM journey_log WHERE moment NOTNULL));
-            CREATE VIEW journey_touches AS SELECT t.*, gid FROM journey_log t
-            JOIN journey_groups g ON {same} WHERE moment NOTNULL;
+            CREATE VIEW journey_touches AS SELECT a.*, gid FROM journey_log a
+            JOIN journey_groups b ON {same_keys(keys)} WHERE moment NOTNULL;
             CREATE VIEW journey_conversions AS FROM journey_sales WHERE moment NOTNULL AND {self._counted};
             CREATE TABLE journey_events AS
             SELECT owner, gid, kind, moment, 0::DOUBLE AS amount
@@ -187,10 +186,7 @@ class Journeys:
 
     @property
     def _counted(self) -> str:
-        if not self.days:
-            return "true"
-        first, last = (f"epoch_us(TIMESTAMP '{day}')" for day in (self.days.first, self.days.last))
-        return f"moment >= {first} AND moment < {last} + {DAY}"
+        return on_days("make_timestamp(moment)", self.days) if self.days else "true"
 
     def _credited(self, pile: Arrays, dated: bool, until_midnight: bool) -> list[Arrays]:
         """Rows of credit by owner and group, for a pile that is sorted by those."""
@@ -223,7 +219,7 @@ class Journeys:
 
 
 def _field(spec: ProjectSpec, log: Log, column: str) -> str:
-    return f"f{list(spec.tables[log.table].columns).index(column)}"
+    return column_sql(spec.tables[log.table], column)
 
 
 def _moment(spec: ProjectSpec, log: Log) -> str:

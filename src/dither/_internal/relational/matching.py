@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dither._internal.files import Table, cells, column_of, connect, identity
+from dither._internal.files import Table, cells, connect, identity
 from dither._internal.mechanisms import Bounded
-from dither._internal.relational.private import PrivateData, table_sql
+from dither._internal.relational.private import PrivateData, column_sql, table_sql
 
 
 def _identities(rows: str, kept: str = "") -> str:
@@ -23,7 +23,7 @@ def distinct_ids(written: Sequence[str]) -> Table:
     """One spelling of each id, in sorted order. Blanks are left out."""
     with (
         connect() as connection,
-        Table(("id",), ("text",), (column_of(written, "text"),)).as_sql(connection) as rows,
+        Table.single("id", written, "text").as_sql(connection) as rows,
     ):
         return Table.from_sql(
             connection, f"SELECT DISTINCT id FROM {_identities(rows)} WHERE id NOTNULL ORDER BY id"
@@ -32,7 +32,7 @@ def distinct_ids(written: Sequence[str]) -> Table:
 
 def matched_units(data: PrivateData, table: str, column: str, ids: Table) -> Bounded:
     """The number of units that have a row whose `column` is among these `distinct_ids`."""
-    field = f"f{list(data._spec.tables[table].columns).index(column)}"
+    field = column_sql(data._spec.tables[table], column)
     ours = _identities(f"(SELECT DISTINCT owner, {field} AS id FROM {table_sql(table)})", "owner, ")
     with ids.as_sql(data._connection) as listed:
         sql = f"SELECT count(DISTINCT owner) FROM {ours} SEMI JOIN {listed} USING (id)"

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dither._internal.errors import InputError
-from dither._internal.files import SQL_TYPES, Connection, Note, Origin, identity, load_table, quote
-from dither._internal.relational.private import table_sql
+from dither._internal.files import SQL_TYPES, Connection, Note, Origin, identity, load_table, on_days, quote
+from dither._internal.relational.private import column_sql, table_sql
 from dither._internal.spec import Days, Link, Period, ProjectSpec, TableSpec
 
 EDGE_ROWS = "edge_rows"  # the relation of a graph's rows, with their ends as a and b
@@ -151,9 +151,7 @@ class Loader:
         )
 
     def _within(self, name: str, days: Days | None) -> str:
-        return (
-            f"day BETWEEN '{days.first}' AND '{days.last}'" if days and self.spec.is_timed(name) else "true"
-        )
+        return on_days("day", days) if days and self.spec.is_timed(name) else "true"
 
     def _ownership(self, table: TableSpec, typed: str, time: str | None) -> tuple[str, str, str]:
         """SQL for a row's owner and its day, and the rows that they come from."""
@@ -223,7 +221,7 @@ class Loader:
         """
         link = child.via
         assert link is not None
-        key = identity(f"f{list(self.spec.tables[link.table].columns).index(link.key)}")
+        key = identity(column_sql(self.spec.tables[link.table], link.key))
         rows = f"SELECT {key} AS key, owner, min(day) AS day FROM {self.owned[link.table]}"
         parents = f"({rows} WHERE key NOTNULL GROUP BY key, owner)"
         if shared := self.connection.execute(

@@ -10,12 +10,17 @@ from dither._internal.files import SQL_TYPES, Connection, Table, literal, quote
 from dither._internal.relational.grouped import Ask, Grouped
 from dither._internal.relational.records import Records
 from dither._internal.relational.units import Units
-from dither._internal.spec import ColumnSpec, ProjectSpec
+from dither._internal.spec import ColumnSpec, ProjectSpec, TableSpec
 
 
 def table_sql(name: str) -> str:
     """The relation of a table: `owner` if it is private, then its columns by position as f0, f1, ..."""
     return quote(f"table {name}")
+
+
+def column_sql(table: TableSpec, title: str) -> str:
+    """A column's name in the relation of its table."""
+    return f"f{list(table.columns).index(title)}"
 
 
 class PrivateData:

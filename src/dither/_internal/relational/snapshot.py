@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dither._internal.files import Note, connect, literal, scratch_folder
-from dither._internal.files.database import file_literal
+from dither._internal.files import Note, connect, literal, parquet_rows, scratch_folder
 from dither._internal.relational.engines import one_machine_only
 from dither._internal.relational.ownership import Loader
 from dither._internal.relational.private import table_sql
@@ -59,7 +58,7 @@ class Snapshot(Warehouse):
         ):
             loader = Loader(self.spec, connection, scratch, self.days)
             for name, file in files.items():
-                rows = f"read_parquet({file_literal(file)}, hive_partitioning = false)"
+                rows = parquet_rows(file)
                 if self.spec.tables[name].public:
                     connection.execute(f"CREATE VIEW {table_sql(name)} AS FROM {rows}")
                 else:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dither._internal.errors import ReleaseError
 from dither._internal.mechanisms import Bounded
-from dither._internal.relational.private import PrivateData, table_sql
+from dither._internal.relational.private import PrivateData, column_sql, table_sql
 from dither._internal.relational.vectors import Vectors, totals
 from dither._internal.spec import ProjectSpec
 
@@ -75,7 +75,7 @@ class Lookup:
 
     def repeats(self, spec: ProjectSpec) -> str:
         """SQL that gives a row if the key is not unique."""
-        fields = [f"f{list(spec.tables[self.table].columns).index(name)}" for name in self.key]
+        fields = [column_sql(spec.tables[self.table], name) for name in self.key]
         return f"""
             SELECT true AS repeated FROM {table_sql(self.table)} WHERE {" AND ".join(f"{f} NOTNULL" for f in fields)}
             GROUP BY {", ".join(fields)} HAVING count(*) > 1 LIMIT 1

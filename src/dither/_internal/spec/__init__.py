@@ -15,6 +15,7 @@ from dither._internal.spec.columns import (
 )
 from dither._internal.spec.engine import EngineSpec
 from dither._internal.spec.ledger import LedgerSpec
+from dither._internal.spec.people import PEOPLE
 from dither._internal.spec.project import FORMAT, BudgetSpec, ProjectSpec, UnitKind, UnitSpec
 from dither._internal.spec.releases import Occurrence, ReleaseSpec
 from dither._internal.spec.section import find_name, folded
@@ -25,6 +26,7 @@ __all__ = [
     "FORMAT",
     "MAX_SIDE",
     "NUMERIC",
+    "PEOPLE",
     "PROJECT_FILE",
     "SERIAL",
     "TEMPORAL",

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.files import Connection, Table, column_of, connect
+from dither._internal.files import Connection, Table, connect
 from dither._internal.mechanisms import Candidates
 from dither._internal.mechanisms.values import Sieve
 from dither._internal.noise import Integers, Source
@@ -32,7 +32,7 @@ Addressed = list[tuple[int, bytes]]
 def addressed(connection: Connection, keys: Table, weights: NDArray[np.int64], width: int) -> Addressed:
     """A pile's weights, on their way to be added. With no keys, it still sends the columns' types."""
     names = [f"k{i}" for i in range(len(keys.names))]
-    weighted = keys.renamed(names).beside(Table(("weight",), ("integer",), (column_of(weights, "integer"),)))
+    weighted = keys.renamed(names).beside(Table.single("weight", weights, "integer"))
     with weighted.as_sql(connection) as rows:
         return dealt(connection, f"FROM {rows}", f"hash({', '.join(names)})", width) or [
             (0, packed(connection, f"FROM {rows}"))
@@ -69,7 +69,7 @@ def _sift(secret: bytes, sieve: Sieve, pile: tuple[int, list[bytes]]) -> tuple[T
         )
         weights = connection.execute("SELECT weight FROM added ORDER BY rowid").fetchnumpy()["weight"]
         passed, noised = sieve(KeyedSource(secret, number), np.asarray(weights))
-        with Table(("place",), ("integer",), (column_of(passed, "integer"),)).as_sql(connection) as wanted:
+        with Table.single("place", passed, "integer").as_sql(connection) as wanted:
             sql = f"SELECT * EXCLUDE (weight) FROM added SEMI JOIN {wanted} ON place = added.rowid ORDER BY rowid"
             return Table.from_sql(connection, sql), noised
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.files import Table, column_of
+from dither._internal.files import Table
 from dither._internal.mechanisms import Bounded, Candidates, Norm
 from dither._internal.relational.coded import Coded
 from dither._internal.relational.records import ROW, Cells, Records
@@ -94,11 +94,9 @@ class ScatteredRecords(Records):
 
         def weigh(records: Records) -> Addressed:
             values, weights = records.candidates(name, known, cap, norm)._gathered()
-            kind = _KINDS[values.dtype.kind]
+            keys = Table.single(name, values, _KINDS[values.dtype.kind])
             with workbench() as (connection, _):
-                return addressed(
-                    connection, Table((name,), (kind,), (column_of(values, kind),)), weights, width
-                )
+                return addressed(connection, keys, weights, width)
 
         return ScatteredCandidates(
             key_shares(cap, norm), norm, self._piles.map(weigh), lambda keys: keys.columns[0].data
