@@ -10,12 +10,17 @@ from dither._internal.files import SQL_TYPES, Connection, Table, literal, quote
 from dither._internal.relational.grouped import Ask, Grouped
 from dither._internal.relational.records import Records
 from dither._internal.relational.units import Units
-from dither._internal.spec import ColumnSpec, ProjectSpec
+from dither._internal.spec import ColumnSpec, ProjectSpec, TableSpec
 
 
 def table_sql(name: str) -> str:
     """The relation of a table: `owner` if it is private, then its columns by position as f0, f1, ..."""
     return quote(f"table {name}")
+
+
+def column_sql(table: TableSpec, title: str) -> str:
+    """A column's name in the relation of its table."""
+    return f"f{list(table.columns).index(title)}"
 
 
 class PrivateData:
@@ -43,7 +48,7 @@ class PrivateData:
         return Units.of(owners.tolist(), rows.select(columns))
 
     def _owned_rows(self, table: str, share: float = 1) -> tuple[NDArray[np.int64], Table]:
-        """The owner of each row, and the rows, for that share of the units. Audits copy a table from this."""
+        """The owner of each row, and the rows, for that share of the units."""
         declared = self._spec.tables[table]
         owner, kept = ("0", "true") if declared.public else ("owner", f"hash(owner) / 2 ** 64 <= {share}")
         fields = [f"f{i}" for i in range(len(declared.columns))]
