@@ -49,7 +49,7 @@ class Case:
 
     def made(self, epsilon: float, seed: int, **options: object) -> Tracks:
         model = SavedTrips.parse(outcome(self.plan(epsilon, **options), seed).model, "")
-        return model.tracks(min(model.trips, model.most_trips))
+        return model.tracks(model.count_for(None), model.generator(None))
 
     def chain(self, epsilon: float, seed: int, cells: int) -> Tracks:
         """One Gaussian measurement of starts, moves and ends. The region, symbols and number of trips are free."""

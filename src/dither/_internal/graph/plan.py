@@ -18,6 +18,7 @@ from dither._internal.relational import PrivateData
 from dither._internal.relational.edge_rows import Nodes, survey
 from dither._internal.relational.edges import Edges, private_graph
 from dither._internal.release import Answer, Outcome, Plan, Progress
+from dither._internal.release.saved import new_seed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,7 @@ class GraphPlan(Plan):
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         generator = meter.public_generator()
-        seed = int(generator.integers(2**53))
+        seed = new_seed(generator)
         progress("Reading edges", 0)
         graph = private_graph(data, self.nodes)
         progress("Measuring the graph", 0.2)

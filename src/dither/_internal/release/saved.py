@@ -58,6 +58,11 @@ class Saved(Stored):
         return np.random.default_rng(self.seed if seed is None else seed)
 
 
+def new_seed(generator: np.random.Generator) -> int:
+    """For a `Saved`. Any reader of JSON holds it exactly."""
+    return int(generator.integers(2**53))
+
+
 def read_model(path: str | PathLike[str]) -> dict[str, Any]:
     """The content of a model's file, for `Saved.of`."""
     try:

@@ -6,14 +6,15 @@ and their number is a noisy count unless the user gave one.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dither._internal.files import Table
 from dither._internal.mechanisms import Meter
 from dither._internal.relational import PrivateData
-from dither._internal.release import Answer, Outcome, Plan, Progress, Release
+from dither._internal.release import Outcome, Progress
+from dither._internal.release.drawing import DrawingPlan
+from dither._internal.release.saved import new_seed
 from dither._internal.spec import ColumnSpec, ColumnType, Rule
 from dither._internal.synth import checking, describing, discovery
 from dither._internal.synth.decoding import Decoder
@@ -29,8 +30,9 @@ _ROWS_OF_NOISE = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class SynthPlan(Plan):
+class SynthPlan(DrawingPlan):
     kind = "synth"
+    model_type = SavedModel
 
     table: str
     kept: Sequence[str]  # the output's columns
@@ -41,7 +43,6 @@ class SynthPlan(Plan):
     target: str | None
     preserve: Sequence[Sequence[str]]
     limits: Mapping[int, float]
-    rows: int | None  # an output option, and no part of the request
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         generator = meter.public_generator()
@@ -90,7 +91,7 @@ class SynthPlan(Plan):
             units=units,
             rules=list(self.rules),
             rows=min(max(round(real_rows), 1), most),
-            seed=int(generator.integers(2**53)),
+            seed=new_seed(generator),
         )
         accuracy, notes = describing.describe(model, task, leaves)
         notes = [*self.notes, *notes]
@@ -105,19 +106,7 @@ class SynthPlan(Plan):
                 return Outcome({}, notes=verdicts, withheld=True)
             notes += verdicts
         progress("Writing rows", 1)
-        return Outcome(self._answers(model.sample(self.rows)), accuracy, notes, model=model.model_dump_json())
-
-    def reuse(self, stored: Release) -> Release:
-        """Another number of rows is drawn from the stored model, for free."""
-        if stored._model is None:
-            return stored
-        model = SavedModel.parse(stored._model, f"The model of release {stored.label.release}")
-        if len(stored._table(None, False)) == (self.rows or model.rows):
-            return stored
-        return replace(stored, _answers=self._answers(model.sample(self.rows)))
-
-    def _answers(self, table: Table) -> dict[str, Answer]:
-        return {self.table: Answer(table, table.names)}
+        return Outcome(self.drawn(model), accuracy, notes, model=model.model_dump_json())
 
     def _learn(self, task: Task) -> Sampler:
         if len(task.varied) > 1:

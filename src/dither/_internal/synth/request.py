@@ -13,7 +13,7 @@ from dither._internal.synth import discovery
 from dither._internal.synth.decoding import OTHER
 from dither._internal.synth.methods import METHODS
 from dither._internal.synth.plan import SynthPlan
-from dither._internal.synth.saved import check_rows
+from dither._internal.synth.saved import SavedModel, most_rows
 
 MAX_COLUMNS = 300
 _WIDE = 150
@@ -46,7 +46,7 @@ def plan_synth(
             f"Synthesis takes 1 to {MAX_COLUMNS} columns besides the unit's, not {len(modelled)}. "
             "Use --column or --drop."
         )
-    check_rows(rows, len(kept))
+    SavedModel.check_rows(rows, most_rows(len(kept)))
     target = target and find_name(target, modelled, "synthesised column")
     groups = sorted(
         {tuple(sorted({find_name(c, modelled, "synthesised column") for c in group})) for group in preserve}

@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from dither._internal.errors import InputError
 from dither._internal.files import Table
 from dither._internal.relational import Indices
-from dither._internal.release.saved import Saved, require
+from dither._internal.release.drawing import Drawable, made_up_ids
+from dither._internal.release.saved import require
 from dither._internal.spec import Rule
 from dither._internal.synth import rules as declared_rules
 from dither._internal.synth.decoding import Decoder
@@ -16,40 +16,30 @@ from dither._internal.synth.drawing import Codes
 from dither._internal.synth.samplers import Sampler
 from dither._internal.synth.units import Units
 
-MAX_ROWS = 20_000_000
-MAX_CELLS = 400_000_000
+_MAX_ROWS = 20_000_000
+_MAX_CELLS = 400_000_000
 
 
 def most_rows(columns: int) -> int:
-    return min(MAX_ROWS, MAX_CELLS // columns)
+    return min(_MAX_ROWS, _MAX_CELLS // columns)
 
 
-def check_rows(rows: int | None, columns: int) -> None:
-    if rows is not None and (
-        isinstance(rows, bool)
-        or not isinstance(rows, int | np.integer)
-        or not 1 <= rows <= most_rows(columns)
-    ):
-        raise InputError(
-            f"The number of rows must be a whole number from 1 to {most_rows(columns):,}, not {rows}."
-        )
-
-
-class SavedModel(Saved):
+class SavedModel(Drawable):
     names: list[str] = Field(min_length=1)  # of the output's columns, in order
     decoders: list[Decoder] = Field(min_length=1)
     sampler: Sampler = Field(discriminator="kind")
     units: Units | None = None
     rules: list[Rule] = Field(default_factory=list)
-    rows: PositiveInt = Field(le=MAX_ROWS)  # a noisy count of the real ones
+    rows: PositiveInt = Field(le=_MAX_ROWS)  # a noisy count of the real ones
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        sizes = [max(decoder.cell) + 1 for decoder in self.decoders] + (
-            [max(self.units.classes) + 1] if self.units else []
-        )
+        sizes = [max(decoder.cell) + 1 for decoder in self.decoders]
+        names = [decoder.name for decoder in self.decoders]
+        if self.units:
+            sizes.append(max(self.units.classes) + 1)
+            names.append(self.units.column)
         require(self.sampler.sizes[: len(sizes)] == sizes, "the sampler and the columns disagree")
-        names = [decoder.name for decoder in self.decoders] + ([self.units.column] if self.units else [])
         require(
             len(set(names)) == len(names) and len(set(self.names) & set(names)) == len(self.names),
             "the names disagree",
@@ -58,28 +48,31 @@ class SavedModel(Saved):
             rule.checked({decoder.name: decoder.declared for decoder in self.decoders})
         return self
 
+    @property
+    def usual(self) -> int:
+        return self.rows
+
+    @property
+    def most(self) -> int:
+        return most_rows(len(self.names))
+
     def codes(self, rows: int, generator: np.random.Generator, balanced: bool = True) -> list[Codes]:
         """Cells for each column, and then the size class if there is one."""
         if not self.units:
             return self.sampler.sample(rows, generator, balanced)[: len(self.decoders)]
-        pool = self.sampler.sample(max(rows, min(3 * rows, 1_000_000), 1000), generator, balanced=False)[
-            : len(self.decoders) + 1
-        ]
+        spare = max(rows, min(3 * rows, 1_000_000), 1000)
+        pool = self.sampler.sample(spare, generator, balanced=False)[: len(self.decoders) + 1]
         chosen = self.units.uncapped(pool[-1], rows, generator)
         return [column[chosen] for column in pool]
 
-    def sample(self, rows: int | None = None, seed: int | None = None) -> Table:
-        check_rows(rows, len(self.names))
-        generator = self.generator(seed)
-        codes = self.codes(rows or min(self.rows, most_rows(len(self.names))), generator)
+    def _draw(self, count: int, generator: np.random.Generator) -> Table:
+        codes = self.codes(count, generator)
         made, finest = {}, list[Indices](codes)
         for i, decoder in enumerate(self.decoders):
             finest[i] = decoder.leaves(codes[i], finest[:i] + finest[i + 1 :], generator).astype(np.int32)
             made[decoder.name] = decoder.values(finest[i], generator)
-        columns, fixed = (
-            {d.name: d.declared for d in self.decoders},
-            {d.name for d in self.decoders if d.fixed},
-        )
+        columns = {d.name: d.declared for d in self.decoders}
+        fixed = {d.name for d in self.decoders if d.fixed}
         rules = [rule.checked(columns) for rule in self.rules]
         types = {name: column.type for name, column in columns.items()}
         if self.units:
@@ -88,7 +81,8 @@ class SavedModel(Saved):
             order, unit = self.units.assemble(codes[-1], sorted(keys, key=np.max), generator)
             first = order[np.searchsorted(unit, unit)]
             made = {name: column[first if name in fixed else order] for name, column in made.items()}
-            made[self.units.column], types[self.units.column] = self.units.ids(unit), self.units.type
+            made[self.units.column] = made_up_ids(unit, self.units.type)
+            types[self.units.column] = self.units.type
         declared_rules.enforce(made, rules, columns, fixed, generator)
         return Table(
             tuple(self.names),

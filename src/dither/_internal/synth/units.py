@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from dither._internal.files import Column, column_of
 from dither._internal.mechanisms import Meter, magnitudes
 from dither._internal.mechanisms.magnitudes import MAGNITUDES
 from dither._internal.relational import Cells, Floats, Indices, Records
@@ -81,13 +80,6 @@ class Units(Stored):
         unit = generator.permutation(unit[-1] + 1)[unit]
         by_unit = np.lexsort([generator.random(unit.size), unit])
         return order[by_unit], unit[by_unit]
-
-    def ids(self, unit: Indices) -> Column:
-        if self.type == "text":
-            return column_of(
-                np.array([f"synthetic-{n + 1}" for n in range(unit.max() + 1)], object)[unit], "text"
-            )
-        return column_of(unit + 1, self.type)
 
 
 def measure_units(records: Records, meter: Meter, column: str, kind: ColumnType, columns: int) -> Units:

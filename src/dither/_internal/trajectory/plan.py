@@ -5,7 +5,7 @@ trips. The arguments for its uses are in `measuring` and `ngrams`. Rows come fro
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from dither._internal.mechanisms import Meter
 from dither._internal.relational import PrivateData
 from dither._internal.relational.trips.partitions import WORLD
 from dither._internal.relational.trips.source import TripSource
-from dither._internal.release import Answer, Outcome, Plan, Progress, Release
+from dither._internal.release import Outcome, Progress
+from dither._internal.release.drawing import DrawingPlan
+from dither._internal.release.saved import new_seed
 from dither._internal.spec import ColumnType
 from dither._internal.trajectory import clock, movement, ngrams
 from dither._internal.trajectory.describing import describe
@@ -26,15 +28,15 @@ _TRIPS_OF_NOISE = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrajectoryPlan(Plan):
+class TrajectoryPlan(DrawingPlan):
     kind = "trajectory"
+    model_type = SavedTrips
 
     source: TripSource
     ids: Sequence[str]
     types: Mapping[str, ColumnType]
     timing: clock.Timing | None
     method: str
-    trips: int | None  # an output option, and no part of the request
 
     def diagnose(self, data: PrivateData) -> Sequence[Note]:
         return self.source.diagnose(data)
@@ -55,14 +57,14 @@ class TrajectoryPlan(Plan):
         region = source.region or (find_region(survey, trips) if columns.moving else None)
         if self.timing:
             timed, seen = clock.measure_clock(survey, trips, self.timing, columns.packed)
-            notes += [
-                "Noise hid when trips start, so their times mean nothing. Declare bounds on the time."
-            ] * (not seen)
+            if not seen:
+                notes.append(
+                    "Noise hid when trips start, so their times mean nothing. Declare bounds on the time."
+                )
         body: movement.Movement | ngrams.Grams
         if columns.moving:
-            notes += ["Noise hid the region, so these trips mean nothing. Declare it with --region."] * (
-                not region
-            )
+            if not region:
+                notes.append("Noise hid the region, so these trips mean nothing. Declare it with --region.")
             within = trips if source.region else trips.within(region or WORLD)
             body = movement.measure_movement(
                 survey, within, region or WORLD, self.method == "second-order", progress
@@ -74,7 +76,7 @@ class TrajectoryPlan(Plan):
                 notes.append(
                     "No symbol was common enough to show, so there are no rows. Declare them with --alphabet."
                 )
-                return Outcome(self._answers(self._nothing()), notes=notes)
+                return Outcome(self.answers(self._nothing()), notes=notes)
             progress("Measuring sequences", 0.4)
             body = ngrams.measure_grams(survey, trips.spelled(alphabet), alphabet)
         model = SavedTrips(
@@ -84,38 +86,14 @@ class TrajectoryPlan(Plan):
             trips=count or _TRIPS_OF_NOISE,
             body=body,
             clock=timed,
-            seed=int(survey.generator.integers(2**53)),
+            seed=new_seed(survey.generator),
         )
         progress("Writing trips", 0.8)
         accuracy = describe(model, source, survey) if count and (region or not columns.moving) else []
-        if (self.trips or model.trips) > model.most_trips:
-            notes.append(
-                f"At most {model.most_trips:,} trips are written at a time. `dither sample` draws more."
-            )
-        return Outcome(self._answers(self._rows(model)), accuracy, notes, model=model.model_dump_json())
-
-    def reuse(self, stored: Release) -> Release:
-        """Another number of trips is drawn from the stored model, for free."""
-        if stored._model is None:
-            return stored
-        model = SavedTrips.parse(stored._model, f"The model of release {stored.label.release}")
-        rows = stored._table(None, False)
-        trips = len(set(rows[self.ids[0]].tolist())) if self.ids else len(rows)
-        return (
-            stored
-            if trips == self._count(model)
-            else replace(stored, _answers=self._answers(self._rows(model)))
-        )
-
-    def _count(self, model: SavedTrips) -> int:
-        return min(self.trips or model.trips, model.most_trips)
-
-    def _rows(self, model: SavedTrips) -> Table:
-        return model.sample(self._count(model))
+        if (self.rows or model.trips) > model.most:
+            notes.append(f"At most {model.most:,} trips are written at a time. `dither sample` draws more.")
+        return Outcome(self.drawn(model), accuracy, notes, model=model.model_dump_json())
 
     def _nothing(self) -> Table:
         kinds = tuple(self.types.values())
         return Table(tuple(self.types), kinds, tuple(column_of(np.zeros(0, int), kind) for kind in kinds))
-
-    def _answers(self, table: Table) -> dict[str, Answer]:
-        return {self.source.table: Answer(table, table.names)}

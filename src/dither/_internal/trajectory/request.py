@@ -22,7 +22,7 @@ from dither._internal.trajectory.columns import Roles, trip_columns
 from dither._internal.trajectory.measuring import TRIPS_SHARE
 from dither._internal.trajectory.ngrams import MAX_SYMBOLS
 from dither._internal.trajectory.plan import TrajectoryPlan
-from dither._internal.trajectory.saved import check_trips
+from dither._internal.trajectory.saved import MAX_TRIPS, SavedTrips
 
 _METHODS = {
     True: ("second-order", "first-order"),
@@ -47,7 +47,7 @@ def plan_trajectories(
     if declared.graph:
         raise InputError(f"{name} is a graph's edge list, and has no trips. Leave out --kind.")
     columns = trip_columns(name, declared, roles)
-    check_trips(trips)
+    SavedTrips.check_rows(trips, MAX_TRIPS)
     methods, timing = _METHODS[columns.moving], _timing(declared, columns)
     method = find_name(
         method, ["auto", *methods], f"method for {'movement' if columns.moving else 'symbols'} called"
@@ -100,7 +100,7 @@ def plan_trajectories(
         types=_types(declared, columns, ids),
         timing=timing,
         method=method,
-        trips=trips,
+        rows=trips,
     )
 
 

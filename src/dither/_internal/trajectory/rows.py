@@ -11,6 +11,7 @@ from dither._internal.files import Column, Table, column_of
 from dither._internal.relational import Floats
 from dither._internal.relational.trips.reading import BETWEEN_SYMBOLS, TripColumns
 from dither._internal.relational.trips.tracks import Tracks
+from dither._internal.release.drawing import made_up_ids
 from dither._internal.spec import ColumnType
 
 _DIGITS = 6  # of a degree, which is a tenth of a metre
@@ -24,13 +25,7 @@ def as_rows(tracks: Tracks, columns: TripColumns, ids: list[str], types: Mapping
     lon, lat = tracks.lon.round(_DIGITS), tracks.lat.round(_DIGITS)
     made: dict[str | None, np.ndarray] = dict(_times(tracks.time[rows], columns, types))
     for name in ids:
-        numbers = np.arange(1, tracks.starts.size + 1)
-        named = (
-            np.array([f"synthetic-{number}" for number in numbers], object)
-            if types[name] == "text"
-            else numbers
-        )
-        made[name] = named[tracks.trip[rows]]
+        made[name] = made_up_ids(tracks.trip[rows], types[name])
     if columns.path:
         made[columns.path] = _paths(
             tracks, lon, lat, wkt=columns.path.lower() in ("wkt", "geom", "geometry", "linestring")

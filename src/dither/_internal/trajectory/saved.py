@@ -6,30 +6,25 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
-from dither._internal.errors import InputError
 from dither._internal.files import Table
 from dither._internal.relational.trips.reading import TripColumns
 from dither._internal.relational.trips.tracks import Tracks
-from dither._internal.release.saved import Saved, require
+from dither._internal.release.drawing import Drawable
+from dither._internal.release.saved import require
 from dither._internal.spec import ColumnType
 from dither._internal.trajectory.clock import Clock
 from dither._internal.trajectory.movement import Movement
 from dither._internal.trajectory.ngrams import Grams
 from dither._internal.trajectory.rows import as_rows
 
-MAX_TRIPS, MAX_ROWS = 2_000_000, 20_000_000
+MAX_TRIPS = 2_000_000
+_MAX_POINTS = 20_000_000
 _BATCH = 300_000  # points, drawn at once
 
 
-def check_trips(trips: int | None) -> None:
-    whole = isinstance(trips, int | np.integer) and not isinstance(trips, bool)
-    if trips is not None and not (whole and 1 <= trips <= MAX_TRIPS):
-        raise InputError(
-            f"--rows is the number of trips here, a whole number from 1 to {MAX_TRIPS:,}, not {trips}."
-        )
+class SavedTrips(Drawable):
+    noun = "trips"
 
-
-class SavedTrips(Saved):
     kind: Literal["trajectory"] = "trajectory"
     columns: TripColumns
     ids: list[str]  # the columns that number the trips
@@ -59,22 +54,20 @@ class SavedTrips(Saved):
         return max(float(self.body.points.at(np.linspace(0, 1, 2001)[1::2]).mean()), 1)
 
     @property
-    def most_trips(self) -> int:
-        return max(min(int(MAX_ROWS / self.mean_points), MAX_TRIPS), 1)
+    def usual(self) -> int:
+        return self.trips
 
-    def tracks(self, count: int, seed: int | None = None) -> Tracks:
-        generator = self.generator(seed)
+    @property
+    def most(self) -> int:
+        return max(min(int(_MAX_POINTS / self.mean_points), MAX_TRIPS), 1)
+
+    def count_in(self, table: Table) -> int:
+        return len(set(table[self.ids[0]].tolist())) if self.ids else len(table)
+
+    def tracks(self, count: int, generator: np.random.Generator) -> Tracks:
         batches = min(1 + int(count * self.mean_points // _BATCH), count)
         tracks = Tracks.joined([self.body.draw((count + i) // batches, generator) for i in range(batches)])
         return replace(tracks, time=self.clock.times(tracks, generator)) if self.clock else tracks
 
-    def sample(self, rows: int | None = None, seed: int | None = None) -> Table:
-        """`rows` counts trips."""
-        check_trips(rows)
-        if (rows or 0) > self.most_trips:
-            raise InputError(
-                f"{rows:,} trips would have over {MAX_ROWS:,} points. Ask for at most {self.most_trips:,} at a time."
-            )
-        return as_rows(
-            self.tracks(rows or min(self.trips, self.most_trips), seed), self.columns, self.ids, self.types
-        )
+    def _draw(self, count: int, generator: np.random.Generator) -> Table:
+        return as_rows(self.tracks(count, generator), self.columns, self.ids, self.types)

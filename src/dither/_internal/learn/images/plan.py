@@ -7,7 +7,7 @@ for its whole schedule first, and all else shares one zCDP allowance. The argume
 
 import json
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -26,7 +26,9 @@ from dither._internal.mechanisms.training import SampledSteps, Sampling, noisy_u
 from dither._internal.relational import Floats, PrivateData
 from dither._internal.relational.inputs import pictures_of
 from dither._internal.relational.points import Pictures, Points
-from dither._internal.release import Answer, Outcome, Plan, Progress, Release, Schedule
+from dither._internal.release import Outcome, Progress, Schedule
+from dither._internal.release.drawing import DrawingPlan
+from dither._internal.release.saved import new_seed
 from dither._internal.spec import ColumnSpec, image_size
 
 MAX_CLASSES = 100
@@ -39,8 +41,9 @@ _MERF_STEPS = 800
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImagePlan(Plan):
+class ImagePlan(DrawingPlan):
     kind = "image"
+    model_type = SavedImages
 
     table: str
     image: str
@@ -50,7 +53,6 @@ class ImagePlan(Plan):
     method: str
     epochs: float
     device: Any
-    rows: int | None  # an output option, and no part of the request
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         progress("Reading images", 0)
@@ -61,7 +63,7 @@ class ImagePlan(Plan):
             empty = Table(("x", "y"), ("text", "text"), (column_of([], "text"),) * 2)
             note = f"No class was common enough to show, so there are no images. Declare the values of {self.label}."
             return Outcome(
-                self._answers(empty), notes=[note], model=json.dumps({"kind": self.kind, "shape": self.shape})
+                self.answers(empty), notes=[note], model=json.dumps({"kind": self.kind, "shape": self.shape})
             )
         pixels = pictures.points(classes)
         noisy = meter.add_noise(pixels.counts(), meter.share(_COUNTS_SHARE), "count each class")
@@ -79,10 +81,10 @@ class ImagePlan(Plan):
             images=min(round(noisy_units(noisy)), most_images(self.shape)),
             space=place,
             body=body,
-            seed=int(generator.integers(2**53)),
+            seed=new_seed(generator),
         )
         progress("Drawing images", 0.95)
-        return Outcome(self._answers(model.sample(self.rows)), self.accuracy, notes, model.model_dump_json())
+        return Outcome(self.drawn(model), self.accuracy, notes, model.model_dump_json())
 
     def _classes(self, pictures: Pictures, meter: Meter) -> list[str]:
         if self.column.values:
@@ -135,21 +137,6 @@ class ImagePlan(Plan):
         return place, neural.trained(
             self.method, setting, steps, count, meter, int(generator.integers(2**53)), progress
         )
-
-    def reuse(self, stored: Release) -> Release:
-        """Another number of images is drawn from the stored model, for free."""
-        drawn = len(stored._table(None, False))
-        if not (drawn and stored._model):
-            return stored
-        model = SavedImages.parse(stored._model, f"The model of release {stored.label.release}")
-        return (
-            stored
-            if drawn == (self.rows or model.images)
-            else replace(stored, _answers=self._answers(model.sample(self.rows)))
-        )
-
-    def _answers(self, table: Table) -> dict[str, Answer]:
-        return {self.table: Answer(table, table.names)}
 
 
 def _mean_waves(survey: Survey, points: Points, counts: Floats, width: int) -> tuple[Floats, Floats]:

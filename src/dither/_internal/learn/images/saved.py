@@ -6,13 +6,13 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import PositiveInt, StrictInt, StrictStr, model_validator
 
-from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of
 from dither._internal.files.pictures import as_cells
 from dither._internal.learn.images.mixture import Mixture
 from dither._internal.learn.images.networks import Network
 from dither._internal.learn.images.space import Space
-from dither._internal.release.saved import Reals, Saved, require
+from dither._internal.release.drawing import Drawable
+from dither._internal.release.saved import Reals, require
 from dither._internal.spec import ColumnType, image_size
 
 MAX_PIXELS = 400_000_000
@@ -23,14 +23,12 @@ def most_images(shape: tuple[int, ...]) -> int:
 
 
 def check_images(rows: int | None, shape: tuple[int, ...]) -> None:
-    whole = isinstance(rows, int | np.integer) and not isinstance(rows, bool)
-    if rows is not None and not (whole and 1 <= rows <= most_images(shape)):
-        raise InputError(
-            f"--rows is the number of images here, from 1 to {most_images(shape):,}, not {rows}."
-        )
+    SavedImages.check_rows(rows, most_images(shape))
 
 
-class SavedImages(Saved):
+class SavedImages(Drawable):
+    noun = "images"
+
     kind: Literal["image"] = "image"
     shape: tuple[int, ...]  # of one image, as declared
     classes: list[StrictInt] | list[StrictStr]
@@ -53,9 +51,15 @@ class SavedImages(Saved):
         )
         return self
 
-    def sample(self, rows: int | None = None, seed: int | None = None) -> Table:
-        check_images(rows, self.shape)
-        generator, count = self.generator(seed), rows or min(self.images, most_images(self.shape))
+    @property
+    def usual(self) -> int:
+        return self.images
+
+    @property
+    def most(self) -> int:
+        return most_images(self.shape)
+
+    def _draw(self, count: int, generator: np.random.Generator) -> Table:
         below = np.cumsum(self.shares)[:-1] / self.shares.sum()
         labels = generator.permutation(np.searchsorted(below, (np.arange(count) + 0.5) / count))
         pixels = self.space.pixels(self.body.draw(labels, generator), labels)
