@@ -207,3 +207,8 @@ def test_predicting_leaves_the_folder_for_temporary_files_as_it_was(project, tmp
     monkeypatch.setattr("tempfile.tempdir", str(shared))
     model.predict(people(2))
     assert shared.stat().st_mode & 0o777 == 0o777 and not list(shared.iterdir())
+
+
+@pytest.mark.parametrize("kind", [LinearRegression, LogisticRegression, NaiveBayes])
+def test_the_arguments_of_fit_are_not_offered_as_metadata(kind):
+    assert not hasattr(kind(), "set_fit_request")

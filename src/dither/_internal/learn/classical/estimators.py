@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from dither._internal.accounting import Amount
@@ -15,11 +16,20 @@ from dither._internal.files.foreign import origin_of
 from dither._internal.learn.classical.predicting import rows_for
 from dither._internal.learn.classical.saved import Family, SavedFit
 from dither._internal.relational import Floats
+from dither._internal.release import Release
 from dither._internal.release.saved import read_model
 
 
 class _Private(BaseEstimator):  # type: ignore[misc]
     _family: ClassVar[Family]
+    # These are not metadata of rows, so scikit-learn is to make no `set_fit_request` for them.
+    __metadata_request__fit: ClassVar = {"columns": UNUSED, "drop": UNUSED}
+
+    coef_: Floats
+    intercept_: Any  # a number for a linear model, and otherwise one for each row of `coef_`
+    terms_: list[str]
+    feature_names_in_: np.ndarray
+    release_: Release  # not set by `load`
 
     def __init__(
         self,
@@ -46,40 +56,51 @@ class _Private(BaseEstimator):  # type: ignore[misc]
         return self._adopt(SavedFit.parse(release._model, "The model"))
 
     def _adopt(self, model: SavedFit) -> Self:
-        self._model, table = model, model.coefficients()
-        weights = table["weight"].data.reshape(-1, model.intercepts.size).T
-        named = zip(*(table[title].data[:: len(weights)] for title in ("column", "value")), strict=True)
-        self.terms_ = [f"{column}: {value}" for column, value in named][1:]
-        self.intercept_, self.coef_ = weights[:, 0], weights[:, 1:]
+        self._model = model
+        described = [
+            (f"{term.name}: {value}", row) for term in model.terms for value, row in term.described()
+        ]
+        self.terms_ = [name for name, _ in described]
+        self.coef_ = np.reshape([row for _, row in described], (-1, model.intercepts.size)).T
+        self.intercept_ = model.intercepts.copy()
         self.feature_names_in_ = np.array([term.name for term in model.terms], object)
-        if model.classes:
-            self.classes_ = model.labels
-        else:
-            self.intercept_, self.coef_ = self.intercept_[0], self.coef_[0]
         return self
 
     def _rows(self, rows: Any) -> Table:
         check_is_fitted(self)
         return rows_for(self._model, origin_of(rows, "rows"))
 
-    def predict(self, X: Any) -> np.ndarray:
-        """For a frame or a file with the model's columns. Predictions are only as private as those rows."""
-        rows = self._rows(X)
-        return (
-            self.classes_[self._model.chances(rows).argmax(axis=1)]
-            if self._model.classes
-            else self._model.scores(rows)[:, 0]
-        )
-
 
 class _Classifier(ClassifierMixin, _Private):  # type: ignore[misc]
+    classes_: np.ndarray
+
+    def _adopt(self, model: SavedFit) -> Self:
+        self.classes_ = model.labels
+        return super()._adopt(model)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """For a frame or a file with the model's columns. Predictions are only as private as those rows."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
     def predict_proba(self, X: Any) -> Floats:
+        """The chance of each of `classes_`, for each row."""
         rows = self._rows(X)
         return self._model.chances(rows)
 
 
 class LinearRegression(RegressorMixin, _Private):  # type: ignore[misc]
     _family = "linear"
+
+    def _adopt(self, model: SavedFit) -> Self:
+        super()._adopt(model)
+        self.intercept_, self.coef_ = self.intercept_[0], self.coef_[0]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """For a frame or a file with the model's columns. Predictions are only as private as those rows."""
+        rows = self._rows(X)
+        return self._model.scores(rows)[:, 0]
 
 
 class LogisticRegression(_Classifier):
@@ -90,7 +111,7 @@ class NaiveBayes(_Classifier):
     _family = "naive-bayes"
 
 
-def load(path: str | os.PathLike[str]) -> _Private:
+def load(path: str | os.PathLike[str]) -> LinearRegression | LogisticRegression | NaiveBayes:
     """A fitted estimator, from a file that `save_model` wrote."""
     model = SavedFit.of(read_model(path), str(path))
     kinds = {kind._family: kind for kind in (LinearRegression, LogisticRegression, NaiveBayes)}
