@@ -232,3 +232,11 @@ def test_plots_beside_a_table_are_not_part_of_it(tmp_path):
     (tmp_path / "data" / "rows.csv").write_text("age\n1\n")
     project = dither.init(tmp_path / "data", row_unit=True, epsilon=1, project=tmp_path)
     assert project.schema == {"data": {"age": "integer"}}
+
+
+def test_a_class_may_be_any_64_bit_integer(tmp_path):
+    x, y = bars(200)
+    ends = np.iinfo(np.int64)
+    project = images_project(tmp_path, x, np.where(y == 3, ends.min, ends.max))
+    _, made = project.synth("bars", epsilon=200, rows=10).release(seed=0).to_arrays()
+    assert set(made) == {ends.min, ends.max}

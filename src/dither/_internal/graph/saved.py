@@ -8,7 +8,7 @@ from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of
 from dither._internal.graph.kronecker import Kronecker
 from dither._internal.graph.shapes import Shape
-from dither._internal.release.saved import Saved, require
+from dither._internal.release.saved import Saved, fits_64_bits, require
 from dither._internal.spec import ColumnType
 
 
@@ -22,7 +22,7 @@ class SavedGraph(Saved):
     def _whole(self) -> Self:
         require(self.shape.nodes == len(self.ids), "the model and its nodes disagree")
         require(self.names[0].lower() != self.names[1].lower() and all(self.names), "the ends need two names")
-        require(all(isinstance(id, str) or -(2**63) <= id < 2**63 for id in self.ids), "an id is too large")
+        require(all(isinstance(id, str) or fits_64_bits(id) for id in self.ids), "an id is too large")
         return self
 
     def sample(self, rows: int | None = None, seed: int | None = None) -> Table:

@@ -27,6 +27,10 @@ def require(condition: object, what: str) -> None:
         raise ValueError(what)
 
 
+def fits_64_bits(number: int) -> bool:
+    return -(2**63) <= number < 2**63
+
+
 def _array(values: Any, kinds: str, dtype: type) -> NDArray[Any]:
     array = np.asarray(values)
     require(array.ndim and (array.dtype.kind in kinds or not array.size), "a list of numbers is malformed")

@@ -10,7 +10,7 @@ from dither._internal.files import Table
 from dither._internal.relational.trips.reading import TripColumns
 from dither._internal.relational.trips.tracks import Tracks
 from dither._internal.release.drawing import Drawable
-from dither._internal.release.saved import require
+from dither._internal.release.saved import fits_64_bits, require
 from dither._internal.spec import ColumnType
 from dither._internal.trajectory.clock import Clock
 from dither._internal.trajectory.movement import Movement
@@ -42,12 +42,12 @@ class SavedTrips(Drawable):
         require(
             fitting and all(factor > 0 for _, factor in columns.time), "the model and its columns disagree"
         )
-        if isinstance(self.body, Grams) and columns.symbol:
-            require(all(map(self._holds, self.body.alphabet)), "a symbol does not fit its column")
+        if isinstance(self.body, Grams) and columns.symbol and self.types[columns.symbol] != "text":
+            require(
+                all(fits_64_bits(int(each)) for each in self.body.alphabet),
+                "a symbol does not fit its column",
+            )
         return self
-
-    def _holds(self, symbol: str) -> bool:
-        return self.types[self.columns.symbol or ""] == "text" or abs(int(symbol)) <= 2**63
 
     @property
     def mean_points(self) -> float:

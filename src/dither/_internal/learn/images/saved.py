@@ -12,7 +12,7 @@ from dither._internal.learn.images.mixture import Mixture
 from dither._internal.learn.images.networks import Network
 from dither._internal.learn.images.space import Space
 from dither._internal.release.drawing import Drawable
-from dither._internal.release.saved import Reals, require
+from dither._internal.release.saved import Reals, fits_64_bits, require
 from dither._internal.spec import ColumnType, image_size
 
 MAX_PIXELS = 400_000_000
@@ -47,7 +47,7 @@ class SavedImages(Drawable):
         )
         require(same and count and (self.shares > 0).all(), "the classes disagree")
         require(
-            all(isinstance(each, str) or abs(each) < 2**63 for each in self.classes), "a class is too large"
+            all(isinstance(each, str) or fits_64_bits(each) for each in self.classes), "a class is too large"
         )
         return self
 
