@@ -34,7 +34,7 @@ def fit(
     during: During = None,
 ) -> Plan:
     """Plan a `linear`, `logistic` or `naive-bayes` model of one column, from the others."""
-    from dither._internal.learn.classical.plan import plan_fit
+    from dither._internal.learn.classical.request import plan_fit
 
     def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
         spec = warehouse.spec

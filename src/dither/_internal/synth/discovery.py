@@ -49,7 +49,19 @@ def is_closed(column: ColumnSpec) -> bool:
     return bool(column.values) or column.type == "boolean"
 
 
-def share_for(signal: float) -> float:
+def needed_cost(columns: Mapping[str, ColumnSpec], offered: Loss) -> Loss:
+    """Rho needs no delta where there are no values to find."""
+    closed = all(map(is_closed, columns.values()))
+    return offered.without_delta() if closed and offered.currency == "rho" else offered
+
+
+def concentrate(meter: Meter, columns: Mapping[str, ColumnSpec]) -> None:
+    """Use Gaussian noise if there is a delta, and keep some of that if there are values to find."""
+    if meter.left.delta:
+        meter.concentrate(keep_delta=not all(map(is_closed, columns.values())))
+
+
+def _share_for(signal: float) -> float:
     """The share of the budget for single columns, given rows over the noise that one column's share would buy.
 
     With little signal, single columns are nearly all that can be learned.
@@ -58,7 +70,7 @@ def share_for(signal: float) -> float:
 
 
 def first_values_share(columns: int, signal: float) -> float:
-    return min(share_for(signal), _MOST_OF_BUDGET / _DEAREST) * _FIRST_VALUES / columns
+    return min(_share_for(signal), _MOST_OF_BUDGET / _DEAREST) * _FIRST_VALUES / columns
 
 
 class _Search:
@@ -118,15 +130,14 @@ class _Search:
         noisy = self.count(Cells(self.cells.listed, edges), _FIRST_BINS)
         likely = magnitudes.occupied(Noisy(noisy.values[:-2], noisy.noise, noisy.step)) > 0
         near = np.convolve(likely, np.ones(5), "full")[2:-2] > 0
-        starts = np.flatnonzero(near | np.append(True, near[:-1]) | bool(self.column.bounds))
+        bounded = bool(self.column.bounds)
+        starts = np.flatnonzero(near | np.append(True, near[:-1]) | bounded)
         self.cells = Cells(self.cells.listed, np.append(edges[starts], edges[-1]))
         self.mass = np.append(np.add.reduceat(noisy.values[:-2], starts), noisy.values[-2:])
         self.variance = (
             np.append(np.diff(starts, append=likely.size), [1, 1]) * max(noisy.deviation[0], 1e-3) ** 2
         )
-        self.doubt = np.select([likely, near | bool(self.column.bounds)], [_OCCUPIED, _BESIDE], _REMOTE)[
-            starts
-        ]
+        self.doubt = np.select([likely, near | bounded], [_OCCUPIED, _BESIDE], _REMOTE)[starts]
 
     @property
     def likely(self) -> NDArray[np.bool_]:
@@ -192,8 +203,11 @@ class _Search:
                 np.convolve(clear, [0, 0, 0, 1, 1], "full")[2:-2] > 0
             )
             mass[self.intervals] = np.where(clear | (inside & self.likely), np.maximum(seen, 0), 0)
-        if is_closed(column) or self.likely.size:  # there is no spelling for an undeclared value
-            mass[-2:] = 0, mass[-2:].sum() if is_closed(column) else mass[-1]
+        # There is no spelling for an undeclared value, or for a number outside every interval.
+        if is_closed(column):
+            mass[-2:] = 0, mass[-2:].sum()
+        elif self.likely.size:
+            mass[-2] = 0
         if not mass.any():  # nothing stands out, but what is declared is still better than nothing
             mass[: self.cells.rest] = is_closed(column) or bool(column.bounds)
         return Leaves(column, self.cells, mass, self.variance, step)
@@ -225,7 +239,7 @@ def discover(
     """`rows` is a noisy count of the records' weight, and `usable` the share of the meter that is not reserved."""
     signal = rows / (meter.multiplier(meter.share(1 / len(columns))) * records.cap)
     dearest = sum(1 if is_closed(column) else _DEAREST for column in columns.values())
-    unit = meter.share(usable * min(share_for(signal) / len(columns), _MOST_OF_BUDGET / dearest))
+    unit = meter.share(usable * min(_share_for(signal) / len(columns), _MOST_OF_BUDGET / dearest))
     delta = meter.left.delta / max(1, sum(not is_closed(column) for column in columns.values()))
     leaves = {}
     for done, (name, column) in enumerate(columns.items()):

@@ -23,9 +23,9 @@ from dither._internal.synth.preparing import SIZE, prepare
 from dither._internal.synth.samplers import GaussianSampler, Sampler
 from dither._internal.synth.saved import SavedModel, most_rows
 from dither._internal.synth.task import Task
-from dither._internal.synth.units import fixed_columns, measure_units
+from dither._internal.synth.units import count_rows, fixed_columns, measure_units
 
-_COUNT_SHARE, _CHECK_SHARE = 0.01, 0.08
+_CHECK_SHARE = 0.08
 _ROWS_OF_NOISE = 1000
 
 
@@ -48,17 +48,14 @@ class SynthPlan(DrawingPlan):
         generator = meter.public_generator()
         progress("Reading rows", 0)
         records = data.records(self.table, self.columns)
-        if self.cost.delta:
-            meter.concentrate(keep_delta=not all(map(discovery.is_closed, self.columns.values())))
-        for_check = meter.share(_CHECK_SHARE) * bool(self.limits)
+        discovery.concentrate(meter, self.columns)
+        for_check = meter.share(_CHECK_SHARE) if self.limits else 0
         units, fixed = None, set[str]()
         if self.id_column:
             units = measure_units(records, meter, *self.id_column, len(self.columns))
             fixed = fixed_columns(records, list(self.columns), meter)
             records = records.capped(units.cap).with_sizes(SIZE)
-        counted = meter.add_noise(
-            records.sizes().bounded(records.cap, 1), meter.share(_COUNT_SHARE), "count rows"
-        )
+        counted = count_rows(records, meter)
         weight = max(float(counted.values[0]), 1)
         leaves = discovery.discover(
             records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress

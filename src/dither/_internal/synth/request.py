@@ -14,6 +14,7 @@ from dither._internal.synth.decoding import OTHER
 from dither._internal.synth.methods import METHODS
 from dither._internal.synth.plan import SynthPlan
 from dither._internal.synth.saved import SavedModel, most_rows
+from dither._internal.synth.units import typed_id
 
 MAX_COLUMNS = 300
 _WIDE = 150
@@ -65,21 +66,12 @@ def plan_synth(
     )
     if any(declared.id_column in rule.columns for rule in declared.rules):
         raise InputError(f"A rule names {declared.id_column}, whose values are made up. Remove that rule.")
-
-    for title, column in modelled.items():
-        for value in [*(column.values or ()), *(column.bounds or ())]:
-            if (column.type == "integer" and abs(value) > 2**53) or getattr(value, "microsecond", 0):
-                raise InputError(
-                    f"{title} declares {value}, but synthesis keeps integers up to 2^53 and whole seconds. "
-                    "Round it, or make the column text."
-                )
+    _require_exact(modelled)
 
     unlisted = discovery.unlisted(modelled, offered)
-    closed = all(map(discovery.is_closed, modelled.values()))
-    cost = offered.without_delta() if closed and offered.currency == "rho" else offered
+    cost = discovery.needed_cost(modelled, offered)
     meter = Meter(cost, Source())
-    if cost.delta:
-        meter.concentrate(keep_delta=not closed)
+    discovery.concentrate(meter, modelled)
     noise = _noise(meter, modelled, spec.unit.population)
     margin = float(f"{2 * noise:.2g}")
     description = f"A count in one column is within about ±{margin:,.0f} units (95%)."
@@ -102,9 +94,7 @@ def plan_synth(
         table=name,
         kept=kept,
         columns=modelled,
-        id_column=(declared.id_column, declared.columns[declared.id_column].type)
-        if declared.id_column
-        else None,
+        id_column=typed_id(declared),
         rules=[rule for rule in declared.rules if set(rule.columns) <= set(modelled)],
         method=method,
         target=target,
@@ -119,6 +109,17 @@ def _kept(name: str, table: TableSpec, columns: Sequence[str], drop: Sequence[st
         {find_name(title, table.columns, "column", name) for title in titles} for titles in (columns, drop)
     )
     return [title for title in table.columns if title not in unwanted and (title in wanted or not wanted)]
+
+
+def _require_exact(columns: Mapping[str, ColumnSpec]) -> None:
+    """Synthesis holds numbers and times as floats."""
+    for title, column in columns.items():
+        for value in [*(column.values or ()), *(column.bounds or ())]:
+            if (column.type == "integer" and abs(value) > 2**53) or getattr(value, "microsecond", 0):
+                raise InputError(
+                    f"{title} declares {value}, but synthesis keeps integers up to 2^53 and whole seconds. "
+                    "Round it, or make the column text."
+                )
 
 
 def _method(asked: str, columns: int, steered: bool) -> tuple[str, str]:

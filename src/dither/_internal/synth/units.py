@@ -1,6 +1,7 @@
 """Tables with many rows for each unit: how many, which columns stay fixed, and putting rows back into units.
 
-Privacy. Both measurements here give each unit one vote. Everything else is post-processing.
+Privacy. In the histogram of sizes and the test of fixed columns, each unit has one vote. In the count of rows, it has
+at most the cap. Everything else is post-processing.
 """
 
 from collections.abc import Sequence
@@ -9,14 +10,14 @@ from typing import Self
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from dither._internal.mechanisms import Meter, magnitudes
+from dither._internal.mechanisms import Meter, Noisy, magnitudes
 from dither._internal.mechanisms.magnitudes import MAGNITUDES
 from dither._internal.relational import Cells, Floats, Indices, Records
 from dither._internal.release.saved import Stored, require
-from dither._internal.spec import ColumnType
+from dither._internal.spec import ColumnType, TableSpec
 from dither._internal.synth.drawing import Codes, allot
 
-_SIZES_SHARE, _FIXED_SHARE = 0.05, 0.04
+_SIZES_SHARE, _FIXED_SHARE, _COUNT_SHARE = 0.05, 0.04, 0.01
 _EDGES = np.unique(np.floor(MAGNITUDES[(MAGNITUDES >= 1) & (MAGNITUDES <= 2**30)]))
 _LOWS = np.concatenate([[0], _EDGES[:-1]]) + 1
 _MIDDLES = (_LOWS + _EDGES) / 2
@@ -80,6 +81,15 @@ class Units(Stored):
         unit = generator.permutation(unit[-1] + 1)[unit]
         by_unit = np.lexsort([generator.random(unit.size), unit])
         return order[by_unit], unit[by_unit]
+
+
+def typed_id(table: TableSpec) -> tuple[str, ColumnType] | None:
+    """The column that leads to the unit, and its type. None if each row is a unit."""
+    return (table.id_column, table.columns[table.id_column].type) if table.id_column else None
+
+
+def count_rows(records: Records, meter: Meter) -> Noisy:
+    return meter.add_noise(records.sizes().bounded(records.cap, 1), meter.share(_COUNT_SHARE), "count rows")
 
 
 def measure_units(records: Records, meter: Meter, column: str, kind: ColumnType, columns: int) -> Units:

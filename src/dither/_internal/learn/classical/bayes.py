@@ -1,6 +1,6 @@
 """Naive Bayes over privately found bins and categories.
 
-Privacy. It measures one marginal of each column with the class.
+Privacy. It measures one marginal of each column with the class, which a unit moves by at most its capped weight.
 """
 
 import math
