@@ -14,8 +14,9 @@ from dither._internal.accounting.training import one_step_multiplier
 from dither._internal.errors import InputError
 from dither._internal.learn.columns import chosen_columns
 from dither._internal.learn.devices import usable_device
+from dither._internal.learn.recipe import Recipe
 from dither._internal.learn.stepping import trainable
-from dither._internal.learn.training import WEIGHTS, Recipe, TrainPlan
+from dither._internal.learn.training import WEIGHTS, TrainPlan
 from dither._internal.mechanisms import banded, training
 from dither._internal.mechanisms.mechanism import whole_number
 from dither._internal.relational.examples import Examples

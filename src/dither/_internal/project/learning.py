@@ -70,8 +70,8 @@ def train(
 ) -> Plan:
     """Plan to train a copy of a PyTorch model by `sgd`, `fedavg` or `ftrl`. The release has it as `to_torch()`."""
     with needing("learn", "Training"):
+        from dither._internal.learn.recipe import Recipe
         from dither._internal.learn.request import METHODS, plan_training
-        from dither._internal.learn.training import Recipe
 
     def plan(warehouse: Warehouse, offered: Loss) -> spine.Plan:
         spec = warehouse.spec

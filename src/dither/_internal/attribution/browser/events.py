@@ -148,7 +148,6 @@ def _options(kind: type[Options], cells: Row) -> Options:
 
 def _seconds(moment: Any) -> float | None:
     if isinstance(moment, date):
-        return (
-            (moment if isinstance(moment, datetime) else datetime.combine(moment, time())) - _UNIX
-        ).total_seconds()
+        instant = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+        return (instant - _UNIX).total_seconds()
     return None if moment is None or abs(moment) > _LAST_SECOND else float(moment)

@@ -1,0 +1,103 @@
+"""The user's settings for training, and the step that they make. `stepping` and `stock` have the privacy arguments."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dither._internal.learn.stepping import (
+    Device,
+    Steps,
+    forgetting,
+    gradient_of,
+    private_mean,
+    private_step,
+    trainable,
+)
+from dither._internal.learn.stock import by_opacus, keeps_examples_apart
+from dither._internal.relational.examples import Examples
+
+Optimiser = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
+Criterion = Callable[[Tensor, Tensor], Tensor]
+
+_MOST_STEPS = 100_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str
+    loss: Criterion | None
+    optimizer: Optimiser | None
+    epochs: float
+    batch: int | None
+    clip: float
+    per_unit: int
+    local_steps: int
+    local_rate: float
+    device: Device
+
+    def schedule(self, units: float) -> tuple[int, int]:
+        """The size of a batch, and the number of steps."""
+        batch = max(round(min(self.batch or 4 * math.sqrt(units), units)), 1)
+        return batch, min(max(round(self.epochs * units / batch), 1), _MOST_STEPS)
+
+    def losses(self, module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        """Cross-entropy for classes, and squared error for numbers, unless the user gave a loss."""
+        output = module(x / 255 if x.dtype == torch.uint8 else x)
+        if self.loss:
+            return self.loss(output, y)
+        if y.is_floating_point():
+            return torch.square(output.reshape(y.shape) - y)
+        known = y.clamp(0, output.shape[-1] - 1)  # on a GPU, any other class would end the process
+        return functional.cross_entropy(output, known, reduction="none") * (known == y)
+
+    def _stateless(self, module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        with forgetting(module, self.loss):
+            return self.losses(module, x, y)
+
+    def stepper(self, module: nn.Module, examples: Examples) -> Callable[[Steps], None]:
+        """A function that takes a schedule's next step, and leaves its noisy mean in each `.grad`."""
+        settings: dict[str, Any] = {"clip": self.clip, "per_unit": self.per_unit, "device": self.device}
+        if self.method != "sgd":
+            return lambda steps: self._federated(module, examples, steps, settings)
+        plain = (
+            not self.loss
+            and self.per_unit == 1
+            and keeps_examples_apart(module, examples.blank(1, 1)[0].ndim - 1)
+        )
+        gradients = by_opacus(module, self.losses) if plain else None
+        return lambda steps: private_step(
+            module, self._stateless, examples, steps, batched=gradients, **settings
+        )
+
+    def _federated(
+        self, module: nn.Module, examples: Examples, steps: Steps, settings: dict[str, Any]
+    ) -> None:
+        """Each unit trains a copy on its own examples. How far that moved it back stands in for a gradient."""
+        weights, loss = trainable(module), self._stateless
+        gradient, start = gradient_of(module, loss), {name: value.detach() for name, value in weights.items()}
+
+        def change(*arrays: Tensor) -> list[Tensor]:
+            own = start
+            for step in range(self.local_steps):
+                batch = (array[step % self.per_unit :: self.local_steps] for array in arrays)
+                own = {
+                    name: own[name] - self.local_rate * slope for name, slope in gradient(own, *batch).items()
+                }
+            return [start[name] - own[name] for name in start]
+
+        means = private_mean(change, [each.shape for each in start.values()], examples, steps, **settings)
+        for parameter, mean in zip(weights.values(), means, strict=True):
+            parameter.grad = mean.to(parameter.dtype)
+
+    def optimiser(self, module: nn.Module) -> torch.optim.Optimizer:
+        weights = trainable(module).values()
+        if self.optimizer:
+            return self.optimizer(weights)
+        if self.method == "sgd":
+            return torch.optim.Adam(weights, 0.01)
+        return torch.optim.SGD(weights, 1, momentum=0.8)
