@@ -91,7 +91,7 @@ def plan_match(spec: ProjectSpec, table: object, ids: object, column: object, of
 
 def _written(ids: object) -> list[str]:
     """The ids as text. An error names an id's place and never the id, as errors get logged."""
-    flat = isinstance(ids, Collection) and getattr(ids, "ndim", 1) == 1
+    flat = getattr(ids, "ndim", 1) == 1
     if not flat or not isinstance(ids, Collection) or isinstance(ids, str | bytes | bytearray | Mapping):
         raise InputError(f"ids must be a list of texts or whole numbers, not {type(ids).__name__}.")
     if len(ids) > MAX_IDS:
@@ -106,13 +106,18 @@ def _written(ids: object) -> list[str]:
             written.append(str(given))
         elif _is_whole(given):
             written.append(str(int(given)))
-        elif not (
-            given is None or type(given).__name__ == "NAType" or (isinstance(given, float) and given != given)
-        ):
+        elif not _is_missing(given):
             raise InputError(
                 f"Id {place:,} of the list is neither text nor a whole number that is held exactly. Give it as text."
             )
     return written
+
+
+def _is_missing(given: object) -> bool:
+    """None, NaN or pandas' NA."""
+    return (
+        given is None or type(given).__name__ == "NAType" or (isinstance(given, float) and math.isnan(given))
+    )
 
 
 def _is_whole(given: object) -> bool:

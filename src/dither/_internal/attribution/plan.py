@@ -31,9 +31,7 @@ class AttributionPlan(Plan):
     kind = "attribution"
 
     journeys: Journeys
-    tables: Mapping[
-        str, str
-    ]  # the table that `report` reads for credit, and for exposure if that is measured
+    tables: Mapping[str, str]  # what `report` reads for credit, and for exposure if that is measured
     report: Plan
     rules: Sequence[str]  # notes that hold before and after the release
 
@@ -113,10 +111,8 @@ def _declared(spec: ProjectSpec, journeys: Journeys, amounts: Mapping[str, str])
     """One of the tables of `Journeys`, with these names for its amounts."""
     touches = spec.tables[journeys.touches.table]
     bounds = journeys.value and spec.tables[journeys.conversions.table].columns[journeys.value].bounds
-    count, real = (
-        ColumnSpec(type="integer", bounds=(0, int(LARGEST))),
-        ColumnSpec(type="number", bounds=(0, LARGEST)),
-    )
+    count = ColumnSpec(type="integer", bounds=(0, int(LARGEST)))
+    real = ColumnSpec(type="number", bounds=(0, LARGEST))
     kinds = {
         # The type decides only how a total is shown: shares of tied touches are added before they are rounded.
         "conversions": count if journeys.model.endswith("touch") else real,

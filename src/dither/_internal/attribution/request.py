@@ -50,7 +50,10 @@ class Request:
             parts.append(
                 f"view lookback {'none' if rules.view_lookback is None else spelled(rules.view_lookback)}"
             )
-        parts += [f"value is {rules.value}"] * bool(rules.value) + [f"during {rules.days}"] * bool(rules.days)
+        if rules.value:
+            parts.append(f"value is {rules.value}")
+        if rules.days:
+            parts.append(f"during {rules.days}")
         return ", ".join(parts)
 
 

@@ -35,9 +35,8 @@ class Labelled(NamedTuple):
 class ImageScores:
     table: str
     distances: dict[str, float]
-    real: dict[
-        str, float
-    ]  # with each classifier's accuracy on held-out real images, when it learns from these
+    # These two have each classifier's accuracy on held-out real images, when it learns from that side.
+    real: dict[str, float]
     synthetic: dict[str, float]
     warning: str = WARNING
 
@@ -74,10 +73,8 @@ def accuracy(name: str, taught: Labelled, tested: Labelled, device: Any = "cpu")
         classes = int(max(taught.labels.max(), tested.labels.max())) + 1
         model = _classifier(name, taught.pixels.shape[1:], classes).to(place)
         order = np.resize(np.random.default_rng(0).permutation(count), min(_SEEN, _MOST_EPOCHS * count))
-        optimiser, batches = (
-            torch.optim.Adam(model.parameters()),
-            np.array_split(order, -(-order.size // _BATCH)),
-        )
+        optimiser = torch.optim.Adam(model.parameters())
+        batches = np.array_split(order, -(-order.size // _BATCH))
         for done, rows in enumerate(batches):
             optimiser.param_groups[0]["lr"] = 3e-3 * (1 - done / len(batches))
             optimiser.zero_grad()

@@ -1,4 +1,7 @@
-"""The methods under edge-level privacy. Each divides the charge between measurements, and returns a model."""
+"""The methods under edge-level privacy. Each divides the charge between measurements, and returns a model.
+
+`measuring` has the privacy argument.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

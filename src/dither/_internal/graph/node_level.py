@@ -31,13 +31,10 @@ def bounded_shape(
     """The degrees are dealt to the nodes at random, as whose they are is just what must stay hidden."""
     caps, amount = [2**power for power in range(nodes.bit_length())], meter.share(_CAP_SHARE)
     penalty = 4 * _RELUCTANCE / float(meter.range_for(amount))
-    cap = caps[
-        meter.choose(
-            graph.fit(caps, [penalty * doublings for doublings in range(len(caps))]), amount, "cap on degrees"
-        )
-    ]
+    scores = graph.fit(caps, [penalty * doublings for doublings in range(len(caps))])
+    cap = caps[meter.choose(scores, amount, "cap on degrees")]
 
-    amount = meter.share(1 - _ALIKE_SHARE * bool(attribute))
+    amount = meter.share(1 - _ALIKE_SHARE if attribute else 1)
     levels = band_levels(min(cap, nodes - 1), nodes, 2 * cap * meter.multiplier(amount))
     bands = meter.add_noise(graph.bands(cap, levels), amount, "degree distribution")
     descending = descending_degrees(bands, levels, nodes)

@@ -33,12 +33,14 @@ class GraphPlan(Plan):
 
     def diagnose(self, data: PrivateData) -> Sequence[Note]:
         seen = survey(data, self.nodes)
-        few = Note(
-            f"The graph has {seen.edges:,} edges, and this release needs about {self.edges_needed:,} to be more "
-            f"than noise. {self.remedy}",
-            serious=True,
-        )
-        return [*seen.notes(), *[few] * (0 < seen.edges < self.edges_needed)]
+        notes = list(seen.notes())
+        if 0 < seen.edges < self.edges_needed:
+            few = (
+                f"The graph has {seen.edges:,} edges, and this release needs about {self.edges_needed:,} to be more "
+                f"than noise. {self.remedy}"
+            )
+            notes.append(Note(few, serious=True))
+        return notes
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         generator = meter.public_generator()
@@ -48,7 +50,8 @@ class GraphPlan(Plan):
         progress("Measuring the graph", 0.2)
         if isinstance(graph, Edges):
             asked = Survey(graph, len(self.nodes), meter, generator)
-            (method, shape), accuracy = measured(self.method, asked, self.attribute, seed), asked.accuracy
+            method, shape = measured(self.method, asked, self.attribute, seed)
+            accuracy = asked.accuracy
         else:
             method = self.method
             shape, accuracy = bounded_shape(graph, len(self.nodes), self.attribute, meter, generator)

@@ -31,7 +31,6 @@ def plan_graph(
     # With so few measurements, zCDP's conversion would cost more than its composition saves.
     meter = Meter(offered.without_delta(), Source())
     needed, accuracy = _expected(method, meter, bool(used))
-    weights = WEIGHTS.get("communities" if method == AUTO else method, {})
     return GraphPlan(
         request=f"synthetic graph of {name}, between {' and '.join(graph.ends)}",
         identity=[name, method, used and used.name],
@@ -39,11 +38,7 @@ def plan_graph(
         reads=graph_reads(warehouse.spec),
         names=[name],
         accuracy=accuracy,
-        mechanisms=[
-            (Gaussian if meter.norm == 2 else Laplace).name,
-            *["exponential mechanism"] * (not weights or "vote" in weights),
-            *["ladder mechanism"] * ("triangles" in weights),
-        ],
+        mechanisms=_mechanisms(method, meter),
         notes=[about(method, used)],
         remedy="Spend more on it.",
         ends=graph.ends,
@@ -65,6 +60,16 @@ def _method(asked: str, node_level: bool) -> str:
     if method == NODE_LEVEL and not node_level:
         raise InputError(f"{NODE_LEVEL} is for a project that was started with --node-unit.")
     return method
+
+
+def _mechanisms(method: str, meter: Meter) -> list[str]:
+    steps = WEIGHTS.get("communities" if method == AUTO else method, {})
+    names = [(Gaussian if meter.norm == 2 else Laplace).name]
+    if method == NODE_LEVEL or "vote" in steps:
+        names.append("exponential mechanism")
+    if "triangles" in steps:
+        names.append("ladder mechanism")
+    return names
 
 
 def _expected(method: str, meter: Meter, attributed: bool) -> tuple[int, list[Accuracy]]:

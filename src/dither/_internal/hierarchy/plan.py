@@ -65,7 +65,6 @@ class HierarchyPlan(Plan):
     placing: Placing
     columns: Mapping[str, ColumnSpec]
     design: Design  # its shape is a guess for columns whose values must be found
-    extras: Sequence[str]  # further tables; an output option, and no part of the request
 
     @property
     def titles(self) -> list[str]:
@@ -78,11 +77,9 @@ class HierarchyPlan(Plan):
         ]
         outside, rows = self.placing.outside(data)
         if outside == rows > 0:
+            first = self.placing.keys.take(slice(1))
             example = ", ".join(
-                f"{name} = {value!r}"
-                for name, value in zip(
-                    self.placing.keys.names, self.placing.keys.take(slice(1)).rows()[0], strict=True
-                )
+                f"{name} = {value!r}" for name, value in zip(first.names, first.rows()[0], strict=True)
             )
             raise InputError(
                 f"No row of {self.placing.table} matches an area of {self.geography.name}, such as {example}. "

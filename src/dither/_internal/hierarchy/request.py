@@ -158,8 +158,9 @@ def _require_public(origin: Origin, warehouse: Warehouse) -> None:
 
 def _best(design: Design, offered: Loss, undeclared: bool, single: bool) -> tuple[Design, Meter, Amounts]:
     """Laplace or Gaussian noise, whichever has the lower error. The meters are asked, and never given data."""
-    designs = [design] * (offered.currency == "epsilon")
-    designs += [replace(design, norm=2)] * bool(offered.currency == "rho" or offered.delta)
+    designs = [design] if offered.currency == "epsilon" else []
+    if offered.currency == "rho" or offered.delta:
+        designs.append(replace(design, norm=2))
     options = []
     for each in designs:
         meter = Meter(offered, Source())

@@ -235,9 +235,7 @@ def _sealed(device: torch.device) -> Iterator[None]:
 def _chunk_for(size: int, expected: float, per_unit: int, device: torch.device) -> int:
     """So that a few chunks, which each fit in memory, hold nearly any sample with little left over."""
     examples, cells = (320, 2**23) if device.type == "cpu" else (2048, 2**29)
-    most, likely = (
-        max(min(max(examples // per_unit, 16), cells // size), 1),
-        expected + 1.5 * math.sqrt(expected),
-    )
+    most = max(min(max(examples // per_unit, 16), cells // size), 1)
+    likely = expected + 1.5 * math.sqrt(expected)
     chunk = math.ceil(likely / math.ceil(likely / most))
     return -(-chunk // 16) * 16 if chunk > 8 else chunk

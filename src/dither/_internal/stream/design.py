@@ -119,9 +119,8 @@ class Design(Versioned):
             )
         declared = spec.tables[self.table].columns
         for title, column in (self.keys | self.sums).items():
-            if title not in declared or declared[title].type not in (
-                (column.type,) if title in self.keys else NUMERIC
-            ):
+            allowed = (column.type,) if title in self.keys else NUMERIC
+            if title not in declared or declared[title].type not in allowed:
                 raise InputError(
                     f"The stream reads {self.table}.{title} as {column.type}. Put that back in dither.toml."
                 )

@@ -123,13 +123,14 @@ def _limits(
     if spec.row_unit:
         return Limits(1, 1, 1)
     unit, keys = spec.unit.name, 1 if declared == 1 else keys
-    missing = [
-        f"--max-keys N, for how many keys one {unit} can count towards" * (keys is None),
-        f"--max-rows N, for how many rows of one {unit} can count towards one total" * (rows is None),
-    ]
     if keys is None or rows is None:
+        options = (
+            (keys, f"--max-keys N, for how many keys one {unit} can count towards"),
+            (rows, f"--max-rows N, for how many rows of one {unit} can count towards one total"),
+        )
+        missing = [words for value, words in options if value is None]
         raise InputError(
             f"The noise must hide all that one {unit} adds over the whole stream, so that needs a limit. "
-            f"Give {', and '.join(filter(None, missing))}. Lower limits mean less noise and more rows left out."
+            f"Give {', and '.join(missing)}. Lower limits mean less noise and more rows left out."
         )
     return Limits(min(keys, declared or keys), rows, min(at_once or rows, rows))

@@ -45,7 +45,9 @@ def check(model: SavedModel, task: Task, limits: Mapping[int, float]) -> tuple[b
             f"{distance:.3f} ± {margin:.3f}, which "
             f"{'meets' if met else 'does not clearly meet'} the limit of {limit:g}."
         )
-    return passed, verdicts + ["A table of fewer rows than were checked is further off."] * passed
+    if passed:
+        verdicts.append("A table of fewer rows than were checked is further off.")
+    return passed, verdicts
 
 
 def _cells(decoder: Decoder, column: Column) -> Indices:

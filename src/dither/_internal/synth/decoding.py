@@ -66,7 +66,8 @@ class Decoder(Stored):
 
     def values(self, leaf: Indices, generator: np.random.Generator) -> Column:
         kind, edges = self.declared.type, np.array(self.edges)
-        missing = leaf >= len(self.cell) - (1 if kind == "text" and not self.declared.values else 2)
+        spells_other = kind == "text" and not self.declared.values  # elsewhere, any other value is left empty
+        missing = leaf >= len(self.cell) - (1 if spells_other else 2)
         if kind == "text":
             return column_of(np.array([*self.listed, OTHER, ""], object)[leaf], kind, missing)
         if kind == "boolean":
@@ -88,8 +89,7 @@ class Decoder(Stored):
                 np.clip(np.rint(values / step), np.ceil(ends[0] / step), np.floor(ends[1] / step)) * step
             )
             values = np.where(high - low > 1, stepped, values)
-        whole = np.clip(values, max(ends[0], -(2.0**63)), min(ends[1], np.nextafter(2.0**63, 0))).astype(
-            np.int64
-        )
+        least, most = max(ends[0], -(2.0**63)), min(ends[1], np.nextafter(2.0**63, 0))
+        whole = np.clip(values, least, most).astype(np.int64)
         unit = {"date": "datetime64[D]", "timestamp": "datetime64[s]"}.get(kind, "int64")
         return column_of(whole.astype(unit), kind, missing)

@@ -26,13 +26,13 @@ def enforce(
     only where a rule has no other column.
     """
     for attempt in range(_ATTEMPTS):
-        if not any(broken(rows, rule, columns).any() for rule in rules):
+        if not any(_broken(rows, rule, columns).any() for rule in rules):
             return
         for rule in rules:
             if rule.fixes:
                 _take_commonest(rows, *rule.fixes)
                 continue
-            bad = broken(rows, rule, columns)
+            bad = _broken(rows, rule, columns)
             free = [name for name in rule.columns if name not in fixed] or list(rule.columns)
             free += [r.fixes[0] for r in rules if r.fixes and r.fixes[1] in free and r.fixes[0] not in fixed]
             if (
@@ -49,9 +49,9 @@ def enforce(
                 for name in [free[attempt % len(free)]] if attempt < _ATTEMPTS // 2 else free:
                     rows[name][bad] = rows[name][donors]
     # Each pass blanks something, so this ends.
-    while any(broken(rows, rule, columns).any() for rule in rules):
+    while any(_broken(rows, rule, columns).any() for rule in rules):
         for rule in rules:
-            rows[rule.columns[-1]][broken(rows, rule, columns)] = np.ma.masked
+            rows[rule.columns[-1]][_broken(rows, rule, columns)] = np.ma.masked
 
 
 def _alike(one: ColumnSpec, other: ColumnSpec) -> bool:
@@ -63,7 +63,7 @@ def _codes(column: Column) -> Indices:
     return np.where(column.mask, 0, np.unique(column.data, return_inverse=True)[1] + 1)
 
 
-def broken(rows: Rows, rule: Rule, columns: Mapping[str, ColumnSpec]) -> NDArray[np.bool_]:
+def _broken(rows: Rows, rule: Rule, columns: Mapping[str, ColumnSpec]) -> NDArray[np.bool_]:
     present = ~np.any([rows[name].mask for name in rule.columns], axis=0)
     result: NDArray[np.bool_]
     if rule.order:

@@ -90,9 +90,8 @@ def smoothed(noisy: Noisy, edges: Floats) -> Curve | None:
         kernel = np.exp(-(((places[:, None] - places) / width) ** 2) / 2)
         kernel /= kernel.sum(axis=0)
         fitted = kernel @ seen
-        return ((fitted - seen) ** 2).sum() + 2 * noisy.deviation[0] ** 2 * kernel.diagonal()[
-            kept
-        ].sum(), fitted
+        freedom = kernel.diagonal()[kept].sum()
+        return ((fitted - seen) ** 2).sum() + 2 * noisy.deviation[0] ** 2 * freedom, fitted
 
     counts = min(map(blur, _BANDWIDTHS), key=lambda pair: pair[0])[1]
     return Curve.of(edges, np.where(counts > 1e-4 * counts.max(), counts, 0))

@@ -48,10 +48,8 @@ class Survey:
         clear = run.start + np.flatnonzero(
             noisy.values[run] >= min(3 * noisy.deviation[0], noisy.values[run].max())
         )
-        counts, caps = (
-            np.maximum(noisy.values, 0)[run.start : clear[-1] + 1],
-            _CAPS[run.start : clear[-1] + 1],
-        )
+        kept = slice(run.start, clear[-1] + 1)
+        counts, caps = np.maximum(noisy.values, 0)[kept], _CAPS[kept]
         self.units = max(float(counts.sum()), 1)
         self.limit = self.typical(counts, caps)
         counted = meter.add_noise(each.bounded(caps[-1], 1), meter.share(TRIPS_SHARE), "count trips")
@@ -117,8 +115,8 @@ class Survey:
             start, stop = (low + width * (turned + end) for end in (run.start - spare, run.stop + spare))
             if circle and stop - start < high - low and not turn:
                 low, high = start, stop
-            else:
-                low, high = (low, high) if turned else (max(low, start), min(high, stop))
+            elif not turned:
+                low, high = max(low, start), min(high, stop)
             found = low, high
             clear = np.maximum(counts - noisy.deviation, 0)[run]
             filled = clear.sum() ** 2 / (clear @ clear)  # bins

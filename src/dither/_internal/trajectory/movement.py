@@ -37,9 +37,8 @@ WEIGHTS: dict[str, float] = {
 _MOST_CELLS = 2048  # of the density, in choosing from the pool
 _SLACK = 1.5  # the factor in diameter that is left to choosing among them, since scaling moves points off their places
 _LAST_SLACK = 1.05  # diameters are measured no more finely
-_ZONE_CLARITY = (
-    3  # deviations of noise that the units would make, if each had one move and they were shared evenly
-)
+# Deviations of noise that the units would make, if each had one move and they were shared evenly.
+_ZONE_CLARITY = 3
 _SAMPLES = 1536  # points that stand for all the zones together
 
 

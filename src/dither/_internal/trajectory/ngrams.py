@@ -97,10 +97,8 @@ class Grams:
             if ending:
                 stay = np.argsort(_reluctance(odds[node], spread(node, generator)))[ending:]
                 going, before, node = going[stay], before[stay], node[stay]
-            ranks, parts = (
-                spread(node, generator),
-                np.array_split(np.arange(node.size), 1 + node.size * end // _BATCH),
-            )
+            ranks = spread(node, generator)
+            parts = np.array_split(np.arange(node.size), 1 + node.size * end // _BATCH)
             following = np.concatenate([pick(self.chances[node[part], :end], ranks[part]) for part in parts])
             before = np.column_stack([following, before[:, :-1]])
             trips.append(going)
@@ -193,15 +191,10 @@ def _chances(first: Noisy, second: Noisy, contexts: Contexts, usual: Floats) -> 
 
 def _gathered(noisy: Noisy, contexts: Contexts) -> tuple[Floats, Floats]:
     """Each context's counts with those of all that extend it, and the deviation of their noise."""
-    seen, parents, depths = (
-        noisy.values.reshape(len(contexts.nodes), -1).copy(),
-        contexts.parents,
-        contexts.depths,
-    )
-    leaves = np.ones(len(seen))
-    seen[parents[parents >= 0]] = leaves[parents[parents >= 0]] = (
-        0  # every event has a longer context than these
-    )
+    seen = noisy.values.reshape(len(contexts.nodes), -1).copy()
+    parents, depths, leaves = contexts.parents, contexts.depths, np.ones(len(seen))
+    extended = parents[parents >= 0]  # every event has a longer context than these
+    seen[extended] = leaves[extended] = 0
     for depth in range(contexts.depth, 1, -1):
         np.add.at(seen, parents[depths == depth], seen[depths == depth])
         np.add.at(leaves, parents[depths == depth], leaves[depths == depth])

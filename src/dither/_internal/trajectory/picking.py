@@ -23,7 +23,6 @@ def spread(groups: Indices, generator: np.random.Generator) -> Floats:
         groups[order], return_index=True, return_inverse=True, return_counts=True
     )
     ranks = np.empty(groups.size)
-    ranks[order] = (np.arange(groups.size) - first[group] + generator.random(first.size)[group]) / sizes[
-        group
-    ]
+    turns = np.arange(groups.size) - first[group]
+    ranks[order] = (turns + generator.random(first.size)[group]) / sizes[group]
     return ranks

@@ -24,10 +24,8 @@ from dither._internal.trajectory.ngrams import MAX_SYMBOLS
 from dither._internal.trajectory.plan import TrajectoryPlan
 from dither._internal.trajectory.saved import MAX_TRIPS, SavedTrips
 
-_METHODS = {
-    True: ("second-order", "first-order"),
-    False: ("ngram",),
-}  # for movement or not; the default first
+# The first of each is the default.
+_MOVEMENT_METHODS, _SYMBOL_METHODS = ("second-order", "first-order"), ("ngram",)
 _SHARE = 0.05  # of the charge, for a typical one of the measurements
 
 
@@ -48,7 +46,8 @@ def plan_trajectories(
         raise InputError(f"{name} is a graph's edge list, and has no trips. Leave out --kind.")
     columns = trip_columns(name, declared, roles)
     SavedTrips.check_rows(trips, MAX_TRIPS)
-    methods, timing = _METHODS[columns.moving], _timing(declared, columns)
+    methods = _MOVEMENT_METHODS if columns.moving else _SYMBOL_METHODS
+    timing = _timing(declared, columns)
     method = find_name(
         method, ["auto", *methods], f"method for {'movement' if columns.moving else 'symbols'} called"
     )
@@ -70,17 +69,15 @@ def plan_trajectories(
     if cost.delta:
         meter.concentrate(keep_delta=searching)
     noise = meter.multiplier(meter.share(_SHARE))
-    margin, ids = (
-        float(f"{2.2 * meter.multiplier(meter.share(TRIPS_SHARE)):.2g}"),
-        list(dict.fromkeys(filter(None, (declared.id_column, columns.trip)))),
-    )
+    margin = float(f"{2.2 * meter.multiplier(meter.share(TRIPS_SHARE)):.2g}")
+    ids = list(dict.fromkeys(filter(None, (declared.id_column, columns.trip))))
     return TrajectoryPlan(
         request=f"synthetic trips of {name}",
         identity=[name, method, astuple(columns), source.region, source.alphabet],
         cost=cost,
         reads={name: list(dict.fromkeys([*ids, *columns.names]))},
         names=[name],
-        suffixes=(*TABLE_SUFFIXES, *[GEOJSON] * columns.moving),
+        suffixes=(*TABLE_SUFFIXES, GEOJSON) if columns.moving else TABLE_SUFFIXES,
         accuracy=[
             Accuracy(
                 column="trips",
@@ -91,7 +88,7 @@ def plan_trajectories(
         mechanisms=[(Gaussian if meter.norm == 2 else Laplace).name, *["PrivTree"] * (not columns.moving)],
         notes=[
             f"The method is {method}. The trips are made up, and each has an id of its own.",
-            _reading(columns, declared),
+            _reading(columns, ids),
         ],
         units_needed=int(float(f"{(6 if source.region or source.alphabet else 12) * noise:.2g}")),
         remedy=f"Declare {'--region' if columns.moving else '--alphabet'}, spend more, or collect more data first.",
@@ -104,12 +101,11 @@ def plan_trajectories(
     )
 
 
-def _reading(columns: TripColumns, table: TableSpec) -> str:
+def _reading(columns: TripColumns, ids: Sequence[str]) -> str:
     if columns.packed:
         return f"A trip is one row, with its points in {columns.path or columns.sequence}."
     places = columns.symbol or f"{columns.lat} and {columns.lon}"
-    key = " and ".join(dict.fromkeys(filter(None, (table.id_column, columns.trip))))
-    return f"A trip is the {places} of one {key}, in order of {' and '.join(columns.ordering)}."
+    return f"A trip is the {places} of one {' and '.join(ids)}, in order of {' and '.join(columns.ordering)}."
 
 
 def _types(table: TableSpec, columns: TripColumns, ids: Sequence[str]) -> dict[str, ColumnType]:

@@ -66,9 +66,8 @@ def shaped(
     sizes = figures.points.ranked(ranks + _LOOSENESS * generator.random(visits.size), generator)
     points = _Runs(np.clip(np.rint(sizes), 1, MAX_POINTS).astype(int))
     if figures.hopping:
-        stop = stops.starts[points.owner] + np.rint(points.progress * (stops.sizes - 1)[points.owner]).astype(
-            int
-        )
+        passed = np.rint(points.progress * (stops.sizes - 1)[points.owner]).astype(int)
+        stop = stops.starts[points.owner] + passed
         forms = _hops(skeleton[stop], plane(*places(zones[stop]), points.owner), generator)
     else:
         forms = _glides(skeleton, stops, points, generator)

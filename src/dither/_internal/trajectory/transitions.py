@@ -50,9 +50,8 @@ def measure_routes(
     noisy = survey.measure(grams, MOVES, part)
     seen, deviation = _rows(noisy, zones)[:zones], float(noisy.deviation[0])
     flows = _flows(seen, deviation, weights, near)
-    busy = np.sort(
-        np.argsort(-flows.T.ravel(), kind="stable")[: min((flows > _CLEAR * deviation).sum(), _MOST_CONTEXTS)]
-    )
+    count = min((flows > _CLEAR * deviation).sum(), _MOST_CONTEXTS)
+    busy = np.sort(np.argsort(-flows.T.ravel(), kind="stable")[:count])
     if not second or flows.T.ravel()[busy].sum() <= _ENOUGH * flows.sum():
         busy = busy[:0]
     if second and not busy.size:

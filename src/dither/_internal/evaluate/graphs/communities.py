@@ -15,7 +15,9 @@ def louvain(graph: Adjacency, generator: np.random.Generator) -> Places:
     from scipy.sparse import coo_array
 
     labels, weights = np.arange(graph.size), graph.matrix.astype(float).tocoo()
-    for _ in range(_LEVELS * bool(len(graph))):
+    if not len(graph):
+        return labels
+    for _ in range(_LEVELS):
         found, moved = np.unique(_settled(weights, generator), return_inverse=True)
         if found.size == moved.size:
             break

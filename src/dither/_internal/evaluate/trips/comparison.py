@@ -79,19 +79,12 @@ def _from_table(warehouse: Warehouse, name: str, columns: TripColumns, origin: O
             columns.lat: "number",
             columns.lon: "number",
         }
-        wanted = {
-            f"f{i}": (
-                twin,
-                file.type_of(twin)
-                if title == columns.order
-                else made_up.get(title, declared.columns[title].type),
-            )
-            for i, (title, twin) in enumerate(twins.items())
-            if twin
-        }
-        fields = {
-            title: (field, kind) for title, (field, (_, kind)) in zip(twins, wanted.items(), strict=True)
-        }
+        wanted, fields = {}, {}
+        for i, (title, twin) in enumerate(twins.items()):
+            assert twin
+            kind = made_up.get(title, declared.columns[title].type)
+            kind = file.type_of(twin) if title == columns.order else kind
+            wanted[f"f{i}"], fields[title] = (twin, kind), (f"f{i}", kind)
         if unit:
             wanted["owner"] = unit, "text"
         rows = file.rows(wanted)

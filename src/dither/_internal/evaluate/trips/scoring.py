@@ -94,15 +94,10 @@ def _range_error(real: Tracks, made: Tracks, placed: list[tuple[Floats, Floats]]
     """The mean relative error in the share of trips that enter a box. Shares under 1% count as 1% in dividing."""
     generator = np.random.default_rng(0)
     boxes = np.hstack([generator.random((_QUERIES, 2)), generator.uniform(0.02, 0.2, (_QUERIES, 2))])
-    truth, found = (
-        np.array(
-            [
-                np.logical_or.reduceat(
-                    (np.abs(across - x) < wide) & (np.abs(up - y) < high), each.starts
-                ).mean()
-                for x, y, wide, high in boxes
-            ]
-        )
-        for each, (across, up) in zip((real, made), placed, strict=True)
-    )
+
+    def entering(tracks: Tracks, across: Floats, up: Floats) -> Floats:
+        inside = ((np.abs(across - x) < wide) & (np.abs(up - y) < high) for x, y, wide, high in boxes)
+        return np.array([np.logical_or.reduceat(points, tracks.starts).mean() for points in inside])
+
+    truth, found = entering(real, *placed[0]), entering(made, *placed[1])
     return float(np.mean(np.abs(found - truth) / np.maximum(truth, 0.01)))

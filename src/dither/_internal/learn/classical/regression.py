@@ -66,10 +66,9 @@ def logistic_weights(
     """A column for each class, or one for two classes. It is the mean of the later steps."""
     tables, steps = _tables([each.table for each in features]), _STEPS[meter.norm]
     products, noise = _products(data, tables, meter, _CURVATURE_SHARE)
-    inverse, wanted = (
-        _inverse(products, noise) / _CURVATURE,
-        np.eye(classes + 2)[:, classes - 1 if classes <= 2 else 0 : classes],
-    )
+    inverse = _inverse(products, noise) / _CURVATURE
+    first_scored = classes - 1 if classes <= 2 else 0
+    wanted = np.eye(classes + 2)[:, first_scored:classes]
     weights, later = np.zeros((len(products), wanted.shape[1])), []
     length = (len(tables) + 1) ** (1 / meter.norm) * (0.7 if classes <= 2 else 1)
     for step in range(steps):
@@ -77,7 +76,8 @@ def logistic_weights(
         gradient = data.residuals(tables, weights, wanted, length, meter.norm)
         noisy = meter.add_noise(gradient, meter.share(1 / (steps - step)), "gradients")
         weights = weights + inverse @ noisy.values.reshape(weights.shape)
-        later += [weights] * (step >= steps // 2)
+        if step >= steps // 2:
+            later.append(weights)
     return np.asarray(np.mean(later, axis=0))
 
 
@@ -94,8 +94,7 @@ def as_terms(
             continue
         slopes = block[0] / each.spread
         intercepts -= slopes * each.centre
-        cells = np.array(
-            [0 * slopes, slopes * each.centre + block[1:].sum(axis=0)]
-        )  # a missing value is typical
+        missing = slopes * each.centre + block[1:].sum(axis=0)  # it is taken to be typical
+        cells = np.array([0 * slopes, missing])
         terms.append(Term(each.name, kind, [], np.zeros(1), cells, each.bounds, slopes))
     return intercepts, terms

@@ -60,9 +60,8 @@ def measure_mixture(
     shades, points = survey.shades(pixels, _SHADES), pixels.mapped(grey, waves)
     progress("Measuring classes", 0.2)
     reach = survey.reach(points, _MEANS / 10, 0.9)
-    overall = survey.means(points.pooled(), counts.sum(keepdims=True), reach, _MEANS / 10, "the mean image")[
-        0
-    ][0]
+    total = counts.sum(keepdims=True)
+    (overall,), _ = survey.means(points.pooled(), total, reach, _MEANS / 10, "the mean image")
     points = points.mapped(overall, np.eye(overall.size))
     reach = survey.reach(points, _MEANS / 10, 0.7)
     means, noise = survey.means(points, counts, reach, _MEANS * 0.7, "each class's mean")
@@ -102,17 +101,13 @@ def _clusters(
 ) -> tuple[Floats, Floats]:
     """Each cluster's share of its class, and its mean. There are as many as should each stand clear of the noise."""
     clarity = float(np.median(counts)) / survey.meter.multiplier(survey.schedule.peek(_CLUSTERS))
-    count, lead = (
-        int(np.clip(math.sqrt(clarity) / 2, 1, _MOST_CLUSTERS)),
-        min(_LEAD, spreads.shape[1]),
-    )
+    count = int(np.clip(math.sqrt(clarity) / 2, 1, _MOST_CLUSTERS))
+    lead = min(_LEAD, spreads.shape[1])
     near = Reach(reach.radius * math.sqrt(spreads[:, :lead].sum() / spreads.sum()), reach.stretch)
     centres = survey.generator.standard_normal((counts.size, count, lead)) * spreads[:, None, :lead]
     centres *= 0.5 / np.sqrt(spreads[:, None, :1])
-    for weight, width, within in (
-        *[(_ROUNDS / _LLOYD, lead, near)] * _LLOYD,
-        (_CLUSTERS, spreads.shape[1], reach),
-    ):
+    rounds = [(_ROUNDS / _LLOYD, lead, near)] * _LLOYD + [(_CLUSTERS, spreads.shape[1], reach)]
+    for weight, width, within in rounds:
         split = points.nearest(centres).first(width)
         sizes = survey.counts(split, weight / 10, "sizes of clusters")
         found, noise = survey.means(split, sizes, within, weight * 0.9, "means of clusters")

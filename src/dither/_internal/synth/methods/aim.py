@@ -45,10 +45,8 @@ def learn(task: Task) -> Sampler:
         batch = min(math.ceil(_MARGINALS_PER_COLUMN * len(task.varied) / _MAX_ROUNDS), int(marginals))
         last = marginals < batch + 1
         each = 1 / (batch if last else marginals)
-        for_choice, for_counts = (
-            task.share(each * _SELECTION_SHARE),
-            task.share(each * (1 - _SELECTION_SHARE)),
-        )
+        for_choice = task.share(each * _SELECTION_SHARE)
+        for_counts = task.share(each * (1 - _SELECTION_SHARE))
         noise, rows = MEAN_ABSOLUTE * task.noise(for_counts), task.rows
         probe = model.sample(_PROBE_ROWS, task.generator)
         guesses = []
@@ -61,7 +59,8 @@ def learn(task: Task) -> Sampler:
             )
         chosen: list[Guess] = []
         for _ in range(batch):
-            chosen.append(task.select(guesses := pool.affordable(guesses, chosen), for_choice))
+            guesses = pool.affordable(guesses, chosen)
+            chosen.append(task.select(guesses, for_choice))
             pool.add(chosen[-1].variables)
             task.measure(chosen[-1].variables, for_counts)
         model = fit(pool.tree, task.measurements, model, _FINAL_STEPS if last else _ROUND_STEPS, ties)
