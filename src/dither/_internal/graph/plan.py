@@ -18,6 +18,7 @@ from dither._internal.relational import PrivateData
 from dither._internal.relational.edge_rows import Nodes, survey
 from dither._internal.relational.edges import Edges, private_graph
 from dither._internal.release import Answer, Outcome, Plan, Progress
+from dither._internal.release.saved import new_seed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,22 +33,25 @@ class GraphPlan(Plan):
 
     def diagnose(self, data: PrivateData) -> Sequence[Note]:
         seen = survey(data, self.nodes)
-        few = Note(
-            f"The graph has {seen.edges:,} edges, and this release needs about {self.edges_needed:,} to be more "
-            f"than noise. {self.remedy}",
-            serious=True,
-        )
-        return [*seen.notes(), *[few] * (0 < seen.edges < self.edges_needed)]
+        notes = list(seen.notes())
+        if 0 < seen.edges < self.edges_needed:
+            few = (
+                f"The graph has {seen.edges:,} edges, and this release needs about {self.edges_needed:,} to be more "
+                f"than noise. {self.remedy}"
+            )
+            notes.append(Note(few, serious=True))
+        return notes
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         generator = meter.public_generator()
-        seed = int(generator.integers(2**53))
+        seed = new_seed(generator)
         progress("Reading edges", 0)
         graph = private_graph(data, self.nodes)
         progress("Measuring the graph", 0.2)
         if isinstance(graph, Edges):
             asked = Survey(graph, len(self.nodes), meter, generator)
-            (method, shape), accuracy = measured(self.method, asked, self.attribute, seed), asked.accuracy
+            method, shape = measured(self.method, asked, self.attribute, seed)
+            accuracy = asked.accuracy
         else:
             method = self.method
             shape, accuracy = bounded_shape(graph, len(self.nodes), self.attribute, meter, generator)

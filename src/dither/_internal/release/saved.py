@@ -27,6 +27,10 @@ def require(condition: object, what: str) -> None:
         raise ValueError(what)
 
 
+def fits_64_bits(number: int) -> bool:
+    return -(2**63) <= number < 2**63
+
+
 def _array(values: Any, kinds: str, dtype: type) -> NDArray[Any]:
     array = np.asarray(values)
     require(array.ndim and (array.dtype.kind in kinds or not array.size), "a list of numbers is malformed")
@@ -56,6 +60,11 @@ class Saved(Stored):
 
     def generator(self, seed: int | None) -> np.random.Generator:
         return np.random.default_rng(self.seed if seed is None else seed)
+
+
+def new_seed(generator: np.random.Generator) -> int:
+    """For a `Saved`. Any reader of JSON holds it exactly."""
+    return int(generator.integers(2**53))
 
 
 def read_model(path: str | PathLike[str]) -> dict[str, Any]:

@@ -6,14 +6,15 @@ and their number is a noisy count unless the user gave one.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dither._internal.files import Table
 from dither._internal.mechanisms import Meter
 from dither._internal.relational import PrivateData
-from dither._internal.release import Answer, Outcome, Plan, Progress, Release
+from dither._internal.release import Outcome, Progress
+from dither._internal.release.drawing import DrawingPlan
+from dither._internal.release.saved import new_seed
 from dither._internal.spec import ColumnSpec, ColumnType, Rule
 from dither._internal.synth import checking, describing, discovery
 from dither._internal.synth.decoding import Decoder
@@ -22,15 +23,16 @@ from dither._internal.synth.preparing import SIZE, prepare
 from dither._internal.synth.samplers import GaussianSampler, Sampler
 from dither._internal.synth.saved import SavedModel, most_rows
 from dither._internal.synth.task import Task
-from dither._internal.synth.units import fixed_columns, measure_units
+from dither._internal.synth.units import count_rows, fixed_columns, measure_units
 
-_COUNT_SHARE, _CHECK_SHARE = 0.01, 0.08
+_CHECK_SHARE = 0.08
 _ROWS_OF_NOISE = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class SynthPlan(Plan):
+class SynthPlan(DrawingPlan):
     kind = "synth"
+    model_type = SavedModel
 
     table: str
     kept: Sequence[str]  # the output's columns
@@ -41,23 +43,19 @@ class SynthPlan(Plan):
     target: str | None
     preserve: Sequence[Sequence[str]]
     limits: Mapping[int, float]
-    rows: int | None  # an output option, and no part of the request
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         generator = meter.public_generator()
         progress("Reading rows", 0)
         records = data.records(self.table, self.columns)
-        if self.cost.delta:
-            meter.concentrate(keep_delta=not all(map(discovery.is_closed, self.columns.values())))
-        for_check = meter.share(_CHECK_SHARE) * bool(self.limits)
+        discovery.concentrate(meter, self.columns)
+        for_check = meter.share(_CHECK_SHARE) if self.limits else 0
         units, fixed = None, set[str]()
         if self.id_column:
             units = measure_units(records, meter, *self.id_column, len(self.columns))
             fixed = fixed_columns(records, list(self.columns), meter)
             records = records.capped(units.cap).with_sizes(SIZE)
-        counted = meter.add_noise(
-            records.sizes().bounded(records.cap, 1), meter.share(_COUNT_SHARE), "count rows"
-        )
+        counted = count_rows(records, meter)
         weight = max(float(counted.values[0]), 1)
         leaves = discovery.discover(
             records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress
@@ -90,7 +88,7 @@ class SynthPlan(Plan):
             units=units,
             rules=list(self.rules),
             rows=min(max(round(real_rows), 1), most),
-            seed=int(generator.integers(2**53)),
+            seed=new_seed(generator),
         )
         accuracy, notes = describing.describe(model, task, leaves)
         notes = [*self.notes, *notes]
@@ -105,19 +103,7 @@ class SynthPlan(Plan):
                 return Outcome({}, notes=verdicts, withheld=True)
             notes += verdicts
         progress("Writing rows", 1)
-        return Outcome(self._answers(model.sample(self.rows)), accuracy, notes, model=model.model_dump_json())
-
-    def reuse(self, stored: Release) -> Release:
-        """Another number of rows is drawn from the stored model, for free."""
-        if stored._model is None:
-            return stored
-        model = SavedModel.parse(stored._model, f"The model of release {stored.label.release}")
-        if len(stored._table(None, False)) == (self.rows or model.rows):
-            return stored
-        return replace(stored, _answers=self._answers(model.sample(self.rows)))
-
-    def _answers(self, table: Table) -> dict[str, Answer]:
-        return {self.table: Answer(table, table.names)}
+        return Outcome(self.drawn(model), accuracy, notes, model=model.model_dump_json())
 
     def _learn(self, task: Task) -> Sampler:
         if len(task.varied) > 1:
