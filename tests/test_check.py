@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import dither
 from dither import InputError
+from dither._internal.advice.findings import FINDING_IDS
 from dither._internal.cli import app
 
 SOUND = {
@@ -106,12 +107,26 @@ def test_the_exit_status_follows_the_chosen_severity(tmp_path):
     assert found(dither.check(path, ignore="total-high")) == []
 
 
+def test_an_id_that_no_finding_has_cannot_be_ignored(tmp_path):
+    path, project = described(tmp_path, {"epsilon": 12}), project_of(tmp_path, {"g": ["a", "b"]})
+    for ignore in ("total-hihg", ["no-reason", "total-hihg"]):
+        for target in (path, project.folder):
+            with pytest.raises(InputError, match=r"no finding 'total-hihg'\. Did you mean 'total-high'"):
+                dither.check(target, ignore=ignore)
+    assert found(dither.check(path, ignore=["Total-High", "seeded-noise"])) == []
+    assert "no-reason" not in dict(found(project.check(ignore="no-reason", data=False)))
+
+
+def test_the_manual_lists_every_finding():
+    assert [id for id in FINDING_IDS if f"`{id}`" not in MANUAL] == []
+
+
 def test_the_manuals_example_gets_remedies_with_figures(tmp_path):
     (tmp_path / "d.toml").write_text(re.findall(r"```toml\n(.*?)```", MANUAL, re.S)[0])
     (high,) = [f for f in dither.check(tmp_path / "d.toml").findings if f.id == "total-in-name-only"]
     _, rho, sampling, shuffling, fewer = high.remedies
     assert ("epsilon 360" in high.reason, "5 of the 180" in fewer) == (True, True)
-    assert str(dither.explain(epsilon=2, releases=180, sample=0.01).guarantee) in sampling
+    assert str(dither.explain(epsilon=2, releases=180, sample=0.01)._guarantee) in sampling
     assert dither.explain(rho=re.search(r"or (\S+) a release", rho)[1], releases=180).epsilon <= 10
     assert float(re.search(r"total epsilon ([\d.]+)", shuffling)[1]) < 20
     many = dither.check(described(tmp_path, {"epsilon": 0.01, "releases": 5000})).findings[0]

@@ -69,7 +69,7 @@ def test_schedules(text, releases):
 def test_totals(options, epsilon, delta):
     found = explain(**options)
     assert (found.epsilon, found.delta) == pytest.approx((epsilon, delta), rel=1e-4, abs=0)
-    assert str(found.guarantee) in explanation_text(found)
+    assert str(found._guarantee) in explanation_text(found)
 
 
 @pytest.mark.parametrize(

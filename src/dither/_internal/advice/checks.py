@@ -1,4 +1,4 @@
-"""The ways in which a deployment promises more than it gives. Each check has a stable id."""
+"""The ways in which a deployment promises more than it gives."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,26 +12,11 @@ from dither._internal.advice.remedies import remedies
 from dither._internal.advice.spans import YEAR
 from dither._internal.advice.totals import MAX_RELEASES, Scenario, method_name
 from dither._internal.advice.verdicts import HIGH, NAME_ONLY
-from dither._internal.release import Facts
-
-Severity = Literal["note", "warning", "serious"]
-SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+from dither._internal.advice.findings import Finding, finding
 
 _NIST = "(NIST SP 800-226)"
 _USUAL_POPULATION = 10_000  # assumed where none is given
 _SCOPES = {"event": "one event", "person-period": "one person for one period", "person": "a whole person"}
-
-
-class Finding(Facts):
-    id: str
-    severity: Severity
-    reason: str
-    fix: str
-    remedies: list[str] = []  # noqa: RUF012
-
-
-def finding(id: str, severity: Severity, reason: str, fix: str) -> Finding:
-    return Finding(id=id, severity=severity, reason=reason, fix=fix)
 
 
 def horizon(d: Deployment) -> tuple[Scenario | None, str]:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from fractions import Fraction
 from typing import Any
 
-from pydantic import Field
+from pydantic import PrivateAttr
 
 from dither._internal.accounting import DEFAULT_DELTA, Attack, Currency, percent, rho_for_epsilon, show
 from dither._internal.accounting.definitions import Approximate, Concentrated, Definition, GaussianDP
@@ -25,18 +25,18 @@ class Method(Facts):
     conversion: str | None
     assumes: str | None
 
-    @classmethod
-    def of(cls, total: Total) -> "Method":
-        return cls(
-            **asdict(total.guarantee),
-            composition=total.composition,
-            conversion=total.conversion,
-            assumes=total.assumes,
-        )
-
     @property
-    def guarantee(self) -> Approximate:
+    def _guarantee(self) -> Approximate:
         return Approximate(self.epsilon, self.delta)
+
+
+def method_of(total: Total) -> Method:
+    return Method(
+        **asdict(total.guarantee),
+        composition=total.composition,
+        conversion=total.conversion,
+        assumes=total.assumes,
+    )
 
 
 class Step(Facts):
@@ -53,25 +53,26 @@ class Meaning(Facts):
     belief_after: float
     belief_exception: float  # the chance that belief passes that bound
 
-    @classmethod
-    def of(cls, attack: Attack, question: Question) -> "Meaning":
-        belief, exception = attack.belief(question.prior)
-        return cls(
-            best_guess=attack.best_guess,
-            advantage=attack.advantage,
-            false_positive_rate=question.fpr,
-            true_positive_rate=attack.true_positive_rate(question.fpr),
-            belief_before=question.prior,
-            belief_after=belief,
-            belief_exception=exception,
-        )
 
-    def within(self, question: Question) -> bool:
-        return (
-            self.best_guess <= (question.max_guess or 1)
-            and self.true_positive_rate <= (question.max_tpr or 1)
-            and self.belief_after <= (question.max_belief or 1)
-        )
+def _meaning(attack: Attack, question: Question) -> Meaning:
+    belief, exception = attack.belief(question.prior)
+    return Meaning(
+        best_guess=attack.best_guess,
+        advantage=attack.advantage,
+        false_positive_rate=question.fpr,
+        true_positive_rate=attack.true_positive_rate(question.fpr),
+        belief_before=question.prior,
+        belief_after=belief,
+        belief_exception=exception,
+    )
+
+
+def _tolerated(risk: Meaning, question: Question) -> bool:
+    return (
+        risk.best_guess <= (question.max_guess or 1)
+        and risk.true_positive_rate <= (question.max_tpr or 1)
+        and risk.belief_after <= (question.max_belief or 1)
+    )
 
 
 class Response(Facts):
@@ -101,7 +102,7 @@ class Explanation(Shown, Method):
     randomized_response: Response
     equivalents: dict[str, float]
     allowance: Allowance | None
-    attack: Attack = Field(exclude=True, repr=False)
+    _attack: Attack = PrivateAttr()  # for the plot
 
 
 def explain(schedule: str | None = None, **options: Any) -> Explanation:
@@ -125,21 +126,22 @@ def explain(schedule: str | None = None, **options: Any) -> Explanation:
             "--total-delta. Raise it, or lower --delta."
         )
     attack = total.best_attack()
-    return Explanation(
-        **Method.of(total).to_dict(),
+    explanation = Explanation(
+        **method_of(total).to_dict(),
         verdict=verdict(total.guarantee),
         given={"definition": given.name} | {k: v for k, v in asdict(given).items() if v < math.inf},
         releases=question.count,
         steps=_steps(question, scenario),
-        methods=list(map(Method.of, totals)),
-        risk=Meaning.of(attack, question),
+        methods=list(map(method_of, totals)),
+        risk=_meaning(attack, question),
         randomized_response=Response(
             choices=question.choices, truth=truth_for_epsilon(total.guarantee.epsilon, question.choices)
         ),
         equivalents=_equivalents(given),
         allowance=allowance,
-        attack=attack,
     )
+    explanation._attack = attack
+    return explanation
 
 
 def _scenario(question: Question) -> Scenario:
@@ -170,7 +172,7 @@ def _largest(question: Question, currency: Currency) -> float | None:
         except InputError:  # delta has grown too large for this composition
             return False
         attack = Attack([(epsilon, min(1.0, delta + slack)) for epsilon, delta in pairs])
-        return Meaning.of(attack, question).within(question)
+        return _tolerated(_meaning(attack, question), question)
 
     least = -6 if currency == "epsilon" else -12
     return amount(boundary(tolerable, least, 2, 20)) if tolerable(least) else None

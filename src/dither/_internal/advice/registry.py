@@ -13,7 +13,7 @@ from dither._internal.accounting import show
 from dither._internal.accounting.risk import rappor_limit
 from dither._internal.advice.deployment import Deployment, Scope, project_scope
 from dither._internal.advice.documents import Epsilon, read_document, validated
-from dither._internal.advice.explaining import Method
+from dither._internal.advice.explaining import method_of
 from dither._internal.advice.totals import Total, method_name
 from dither._internal.errors import InputError, suggest
 from dither._internal.release import Label
@@ -82,7 +82,7 @@ class Record(Deployment):
             "scope": self.covers,
             "sources": [SOURCES[source] for source in self.sources],
             "total_releases": self.count,
-            **{key: total and Method.of(total).to_dict() | unknown for key, total in computed.items()},
+            **{key: total and method_of(total).to_dict() | unknown for key, total in computed.items()},
             "unchanged_value_limit": self.unchanged_value_limit,
         }
 

@@ -53,6 +53,7 @@ def check(
 
     Example: dither check deployment.toml --fail-on warning
     """
+    from dither._internal.advice.reviewing import reaches
     from dither._internal.report.advice import review_text
 
     with progress_bar("Checking"):
@@ -60,7 +61,7 @@ def check(
             target or project / "dither.toml", policy=policy, ignore=ignore or (), data=not no_data
         )
     print(review.to_json() if as_json else review_text(review))
-    if review.reaches(fail_on.value):
+    if reaches(review, fail_on.value):
         raise Exit(1)
 
 

@@ -7,7 +7,7 @@ from dither._internal.advice.loading import read_deployment
 from dither._internal.advice.registry import shipped
 from dither._internal.advice.reviewing import Review, review_deployment
 from dither._internal.errors import InputError
-from dither._internal.project.arguments import PathLike
+from dither._internal.project.arguments import PathLike, listed
 from dither._internal.project.project import open
 from dither._internal.spec import PROJECT_FILE
 
@@ -26,6 +26,6 @@ def check(
                 f'A project names its own policy, as policy = "FILE" under [budget] in {PROJECT_FILE}.'
             )
         return open(path if path.is_dir() else path.parent).check(ignore=ignore, data=data)
-    listed = [] if path.exists() else [record for record in shipped() if record.id == str(target)]
+    records = [] if path.exists() else [record for record in shipped() if record.id == str(target)]
     rules = None if policy is None else Path(policy).expanduser()
-    return review_deployment(listed[0] if listed else read_deployment(path), path.name, rules).without(ignore)
+    return review_deployment(records[0] if records else read_deployment(path), path.name, rules, listed(ignore))

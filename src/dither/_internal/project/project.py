@@ -113,7 +113,7 @@ class Project:
         """Review what this project promises. With `data`, the raw files are read, and the review is not private."""
         from dither._internal.advice.reviewing import review_project
 
-        return review_project(self._gate(), data).without(ignore)
+        return review_project(self._gate(), data, listed(ignore))
 
     synth = synthetic.synth
     evaluate = synthetic.evaluate

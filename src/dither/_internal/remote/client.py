@@ -136,11 +136,13 @@ class RemoteProject:
 class RemotePlan:
     """What a release would cost and how accurate it should be. Making one spends nothing."""
 
+    cost: Loss
+    names: list[str]  # of the tables that the release will have
+
     def __init__(self, project: RemoteProject, request: dict[str, Any]) -> None:
         self._project, self._request = project, request
         planned = self._planned()
-        self.cost: Loss = planned.cost.loss
-        self.names: list[str] = planned.names
+        self.cost, self.names = planned.cost.loss, planned.names
         if request.get("margin") is not None:  # the price that was shown is the one that is paid
             self._request = request | {"margin": None, self.cost.currency: _written(self.cost.amount)}
 

@@ -21,7 +21,7 @@ _EQUIVALENTS = {
 
 def method_text(method: Method, releases: int) -> str:
     name = method_name(method.composition, method.conversion, releases)
-    return f"{method.guarantee} ({name}{f'; only if {method.assumes}' if method.assumes else ''})"
+    return f"{method._guarantee} ({name}{f'; only if {method.assumes}' if method.assumes else ''})"
 
 
 def _at_most(chance: float) -> str:
@@ -71,7 +71,7 @@ def explanation_text(e: Explanation) -> str:
     others = [m for m in e.methods if (m.composition, m.conversion) != (e.composition, e.conversion)]
     rows += [(step.name, step.description) for step in e.steps]
     rows += [
-        ("Total", [method_text(e, e.releases) if computed else str(e.guarantee), e.verdict]),
+        ("Total", [method_text(e, e.releases) if computed else str(e._guarantee), e.verdict]),
         ("Other methods", [method_text(method, e.releases) for method in others]),
     ]
     terms = [

@@ -63,9 +63,9 @@ def explanation_plot(e: Explanation) -> Figure:
     with drawing(9, 4.4) as figure:
         whole, close = figure.subplots(1, 2)
         for axes, log in ((whole, False), (close, True)):
-            _curve(axes, e.attack, e.risk.false_positive_rate, log)
+            _curve(axes, e._attack, e.risk.false_positive_rate, log)
         whole.set(ylabel="Found, of those in the data", title="The whole curve")
-        figure.suptitle(f"Finding one unit, at a total of {e.guarantee}", x=0.01, ha="left")
+        figure.suptitle(f"Finding one unit, at a total of {e._guarantee}", x=0.01, ha="left")
         close.set(title="Close up, where false alarms are rare")
         whole.legend(loc="lower right")
     return figure
