@@ -1,6 +1,7 @@
 """The client: its collection, its cap, what it remembers, and its state under races, kills and damage."""
 
 import base64
+import errno
 import json
 import math
 import signal
@@ -222,3 +223,29 @@ def test_a_collection_is_the_same_once_written_and_read(tmp_path, method):
         collection_of().write(path)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert (read := Collection.read(path)).id == collection.id and read.values == collection.values
+
+
+def test_a_collection_that_cannot_be_written_is_bad_input_and_removes_nothing(tmp_path, monkeypatch):
+    collection, path = collection_of(), tmp_path / "c.toml"
+    collection.write(path)
+    with pytest.raises(InputError, match="Cannot write"):
+        collection.write(path / "inside.toml")
+
+    def no_descriptor(*arguments, **options):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="Too many open files"):
+        patch.setattr(type(path), "open", no_descriptor)
+        collection.write(path)
+    assert Collection.read(path).id == collection.id
+
+
+def test_a_collection_and_its_client_print_in_a_line(tmp_path):
+    collection = collection_of(values=map(str, range(1000)), reports=3)
+    assert str(collection) == repr(collection)
+    assert repr(collection) == (
+        f"<Collection 'test' ({collection.id}): randomized response at epsilon 2 a report, "
+        "and 6 in all for a client that sends 3>"
+    )
+    state = tmp_path / "state"
+    assert repr(Client(collection, state)) == f"<Client of 'test' ({collection.id}), with its state in {state}>"

@@ -6,6 +6,7 @@ import pytest
 from support import project_of, spent
 
 import dither
+from dither.experimental import audit_attacks, audit_mechanism, audit_replay
 
 NASTY = "<script>$x$</script>"
 
@@ -55,3 +56,14 @@ def test_advice_prints_as_its_command_does_and_looking_is_free(project):
     ):
         assert words in repr(shown) and repr(shown) == str(shown) and "=" not in repr(shown).splitlines()[0]
     assert not spent(project)
+
+
+def test_an_audit_prints_its_verdict(tmp_path):
+    project = project_of(tmp_path, {"g": ["a", "b", "c"] * 20, "ill": [True, False] * 30})
+    bound = audit_mechanism(lambda count: count, [0, 1], epsilon=1, runs=400, seed=0)
+    replay = audit_replay(project.query("SELECT COUNT(*) AS n FROM t", epsilon=1), seed=0)
+    attacks = audit_attacks(project, "t", quasi="g", sensitive="ill", epsilon=1, targets=5, seed=0)
+    for shown, start in ((bound, "Violation found"), (replay, "No violation"), (attacks, "Attacks on ill")):
+        assert repr(shown).startswith(start) and repr(shown) == str(shown)
+    assert "Steward only" in repr(replay) and "Steward only" in repr(attacks)
+    assert "Membership: Exact counts of 5 or more +100%" in repr(attacks)

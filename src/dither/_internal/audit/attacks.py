@@ -50,8 +50,10 @@ class Attack:
     attempts: list[Attempt]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Demonstration:
+    """How each attack fared against each way of publishing."""
+
     table: str
     people: int
     known: list[str]
@@ -62,6 +64,13 @@ class Demonstration:
     most_gap: float  # that the guarantee allows any attack, on average
     attacks: list[Attack]
     warning: str = STEWARD_ONLY
+
+    def __repr__(self) -> str:
+        lines = [f"Attacks on {self.secret} in {self.table}, by how much more often they flag a target who is there:"]
+        for attack in self.attacks:
+            gaps = ", ".join(f"{attempt.publisher} {attempt.gap:+.0%}" for attempt in attack.attempts)
+            lines.append(f"{attack.name}: {gaps}")
+        return "\n".join([*lines, f"Each of Dither's releases cost {self.cost}.", self.warning])
 
 
 def _membership(publisher: Publisher, crowds: Sequence[Codes], targets: Codes) -> int:

@@ -36,7 +36,7 @@ class Curve:
     tested: tuple[float, float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Bound:
     """The result of a statistical audit."""
 
@@ -72,7 +72,7 @@ class Bound:
             f"{ceiling} Finding nothing is no proof: other inputs, rarer events or a better attack may leak."
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return " ".join(filter(None, [self.verdict, self.reach, self.warning]))
 
 

@@ -24,7 +24,7 @@ _EXTREMES: dict[ColumnType, tuple[Any, Any]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Replay:
     """The result of a replay audit: a comparison for each neighbour."""
 
@@ -47,7 +47,7 @@ class Replay:
     def findings(self) -> list[str]:
         return [f"{name}: {found.message}" for name, one in self.neighbours.items() for found in one.findings]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join([self.verdict, *self.findings, self.warning])
 
 

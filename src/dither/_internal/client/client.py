@@ -46,7 +46,6 @@ class Client:
         collection = self.collection
         accounts = state.read(self._state, collection).values()
         spent = {(account.sent, len(account.answers)) for account in accounts} or {(0, 0)}
-        cap = collection._loss(collection.reports, collection.remember or 0)
         return {
             "collection": collection.id,
             "sent": max(sent for sent, _ in spent),
@@ -54,5 +53,9 @@ class Client:
             "remembered": max(answers for _, answers in spent),
             "remember": collection.remember,
             "epsilon": float(show(max(collection._loss(*each) for each in spent), digits=12)),
-            "cap": float(show(cap, digits=12)),
+            "cap": float(show(collection._cap, digits=12)),
         }
+
+    def __repr__(self) -> str:
+        """It leaves the state unread, since that is not private and a repr can end up in a log."""
+        return f"<Client of {self.collection.name!r} ({self.collection.id}), with its state in {self._state}>"

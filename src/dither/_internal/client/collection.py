@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, ValidationError, field_validator, model_validator
 
-from dither._internal.accounting import parse_amount
+from dither._internal.accounting import parse_amount, show
 from dither._internal.client.methods import METHODS, Method, Terms
 from dither._internal.client.values import as_text
 from dither._internal.errors import InputError, suggest
@@ -104,16 +104,27 @@ class Collection(Section):
 
     def write(self, path: PathLike) -> None:
         """Never over a file, since reports already sent can be read only with the collection that made them."""
+        target, created = Path(path).expanduser(), False
         try:
-            with Path(path).expanduser().open("x", encoding="utf-8") as file:
+            with target.open("x", encoding="utf-8") as file:
+                created = True
                 file.write(self._toml())
         except FileExistsError:
             raise InputError(
                 f"{path} exists, and reports made with it need it as it is. Choose another name."
             ) from None
         except OSError as error:
-            Path(path).expanduser().unlink(missing_ok=True)
+            if created:
+                target.unlink(missing_ok=True)
             raise InputError(f"Cannot write {path}: {error.strerror}. Write somewhere else.") from None
+
+    def __repr__(self) -> str:
+        return (
+            f"<Collection {self.name!r} ({self.id}): {self._method.title} at epsilon {show(self._method.once)} a "
+            f"report, and {show(self._cap)} in all for a client that sends {self.reports:,}>"
+        )
+
+    __str__ = __repr__
 
     @field_validator("values")
     @classmethod
@@ -181,6 +192,11 @@ class Collection(Section):
             return answers * self._method.forever
         return reports * self._method.once
 
+    @property
+    def _cap(self) -> Fraction:
+        """The most that a client can ever lose, with nobody trusted."""
+        return self._loss(self.reports, self.remember or 0)
+
     @cached_property
     def _digest(self) -> str:
         """SHA-256 of all that bears on reports or on the guarantee, however the file is laid out."""
@@ -200,7 +216,8 @@ class Collection(Section):
 
     def _toml(self) -> str:
         stated = self.model_dump(exclude_none=True)
-        sections = {"": stated, **{f"\n[{name}]\n": stated.pop(name) for name in ("settings", "sharing")}}
+        settings, sharing = stated.pop("settings"), stated.pop("sharing")
+        sections = {"": stated, "\n[settings]\n": settings, "\n[sharing]\n": sharing}
         return _HEADER + "".join(
             heading + "".join(f"{name} = {_written(value)}\n" for name, value in pairs.items())
             for heading, pairs in sections.items()

@@ -49,7 +49,7 @@ def collection_label(
     """A planned label, unless it is told how many reports were `accepted`."""
     method = collection._method
     local = Loss("epsilon", method.once)
-    local_total = Loss("epsilon", collection._loss(collection.reports, collection.remember or 0))
+    local_total = Loss("epsilon", collection._cap)
     one, total = _in_a_crowd(collection, local, 1), _in_a_crowd(collection, local_total, collection.reports)
     facts = Collected(
         id=collection.id,
