@@ -248,4 +248,6 @@ def test_a_collection_and_its_client_print_in_a_line(tmp_path):
         "and 6 in all for a client that sends 3>"
     )
     state = tmp_path / "state"
-    assert repr(Client(collection, state)) == f"<Client of 'test' ({collection.id}), with its state in {state}>"
+    assert (
+        repr(Client(collection, state)) == f"<Client of 'test' ({collection.id}), with its state in {state}>"
+    )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from dither._internal.accounting import Loss, exact
 from dither._internal.accounting.definitions import Approximate, Concentrated, GaussianDP
-from dither._internal.advice.findings import Finding, finding
 from dither._internal.advice.deployment import Deployment
+from dither._internal.advice.findings import Finding, finding
 from dither._internal.advice.policy import Limit, Rules
 from dither._internal.advice.spans import YEAR
 from dither._internal.advice.totals import MAX_RELEASES

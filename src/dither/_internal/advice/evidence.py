@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import Any
 
-from dither._internal.advice.findings import Finding, finding
 from dither._internal.advice.deployment import is_person_id, scope_of
+from dither._internal.advice.findings import Finding, finding
 from dither._internal.files import Connection
 from dither._internal.relational import Warehouse
 from dither._internal.relational.private import table_sql

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dither._internal.advice.findings import Finding, finding
 from dither._internal.advice.deployment import scope_of
+from dither._internal.advice.findings import Finding, finding
 from dither._internal.relational import Warehouse
 from dither._internal.relational.edge_rows import Nodes, graph_reads, survey
 from dither._internal.spec import ProjectSpec

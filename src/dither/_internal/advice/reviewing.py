@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from dither._internal.advice.checks import CHECKS, counted_total, horizon
-from dither._internal.advice.findings import FINDING_IDS, SEVERITIES, Finding, Severity, finding
 from dither._internal.advice.compliance import against_policy, own_policy
 from dither._internal.advice.deployment import Deployment, project_scope, scope_of
 from dither._internal.advice.evidence import examine
+from dither._internal.advice.findings import FINDING_IDS, SEVERITIES, Finding, Severity, finding
 from dither._internal.advice.graphs import examine_graph, graph_findings
 from dither._internal.advice.policy import Rules
 from dither._internal.advice.spans import Span
 from dither._internal.errors import InputError
+from dither._internal.ledger import Account
 from dither._internal.release import Facts, Gate, Guarantee, Shown
 from dither._internal.spec import PROJECT_FILE, ProjectSpec, find_name
-from dither._internal.ledger import Account
 
 _CAP = (
     "A budget cannot be lowered. If nothing is spent yet, start again with a smaller one; otherwise hold the "
@@ -49,7 +49,9 @@ def reaches(review: Review, severity: Severity) -> bool:
     return any(SEVERITIES.index(found.severity) >= SEVERITIES.index(severity) for found in review.findings)
 
 
-def review_deployment(deployment: Deployment, name: str, policy: Path | None, ignore: Iterable[str]) -> Review:
+def review_deployment(
+    deployment: Deployment, name: str, policy: Path | None, ignore: Iterable[str]
+) -> Review:
     ignored, findings = _known_ids(ignore), _checked(deployment)
     if policy:
         findings += against_policy(deployment, Rules.read(policy))

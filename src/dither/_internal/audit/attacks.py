@@ -66,7 +66,9 @@ class Demonstration:
     warning: str = STEWARD_ONLY
 
     def __repr__(self) -> str:
-        lines = [f"Attacks on {self.secret} in {self.table}, by how much more often they flag a target who is there:"]
+        lines = [
+            f"Attacks on {self.secret} in {self.table}, by how much more often they flag a target who is there:"
+        ]
         for attack in self.attacks:
             gaps = ", ".join(f"{attempt.publisher} {attempt.gap:+.0%}" for attempt in attack.attempts)
             lines.append(f"{attack.name}: {gaps}")

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
+from dither._internal.accounting.search import boundary
 from dither._internal.audit.bounds import Bound, Claim, Curve
 from dither._internal.errors import InputError
 from dither._internal.mechanisms.mechanism import whole_number
@@ -66,14 +67,7 @@ def audit_one_run(
 
 def _epsilon(right: int, guesses: int, canaries: int, delta: float, miss: float) -> float:
     """The largest epsilon found that so many right guesses rule out."""
-    low, high = 0.0, 30.0
-    for _ in range(25):
-        middle = (low + high) / 2
-        if chance(right, guesses, canaries, middle, delta) <= miss:
-            low = middle
-        else:
-            high = middle
-    return low
+    return boundary(lambda epsilon: chance(right, guesses, canaries, epsilon, delta) <= miss, 0.0, 30.0, 25)
 
 
 def chance(right: int, guesses: int, canaries: int, epsilon: float, delta: float) -> float:

@@ -18,6 +18,7 @@ from dither._internal.errors import InputError
 from dither._internal.ledger import sparing_budgets
 from dither._internal.mechanisms.mechanism import whole_number
 from dither._internal.project import Plan, Project
+from dither._internal.project.arguments import listed
 from dither._internal.release import Guarantee, Progress
 from dither._internal.spec import ProjectSpec, find_name
 
@@ -148,9 +149,7 @@ def audit_attacks(
     The attacker knows people's `quasi` columns, and wants to learn who has `value` in the `sensitive` one.
     """
     warehouse = project._gate().warehouse
-    name, known, secret = _columns(
-        warehouse.spec, table, [quasi] if isinstance(quasi, str) else quasi, sensitive
-    )
+    name, known, secret = _columns(warehouse.spec, table, listed(quasi), sensitive)
     cost, generator = warehouse.spec.budget.loss.portion(epsilon, rho, delta), _generator(seed)
     copy = Copy.read(warehouse, {name: [*known, secret]}, _PEOPLE)
     return demonstrate(copy, name, known, secret, value, cost, k, targets, generator, progress)

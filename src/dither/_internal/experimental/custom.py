@@ -9,18 +9,17 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from functools import partial
 from typing import Any
 
 from dither._internal import project as front
-from dither._internal.accounting import Amount
+from dither._internal.accounting import Amount, Loss
 from dither._internal.errors import InputError, ReleaseError
 from dither._internal.experimental.results import table_of
 from dither._internal.mechanisms import Meter
 from dither._internal.mechanisms.mechanism import inside_plan
 from dither._internal.noise import SeededSource
-from dither._internal.project.arguments import During
-from dither._internal.relational import PrivateData, Units
+from dither._internal.project.arguments import During, listed
+from dither._internal.relational import PrivateData, Units, Warehouse
 from dither._internal.relational.units import Row
 from dither._internal.release import Accuracy, Answer, Outcome, Plan, Progress
 from dither._internal.spec import ColumnSpec, ProjectSpec, find_name
@@ -129,27 +128,35 @@ def custom_plan(
     """
     if not callable(function):
         raise InputError("A custom plan is a function of two arguments: the tables and the meter.")
-    spec = project._gate(during).warehouse.spec
+    title = getattr(function, "__name__", type(function).__name__)
+
+    def make(warehouse: Warehouse, cost: Loss) -> CustomPlan:
+        plan = CustomPlan(
+            request=f"custom plan {title}",
+            identity=title,
+            reusable=False,
+            cost=cost,
+            reads=_columns_read(warehouse.spec, reads),
+            names=["result"],
+            notes=[TRUSTED],
+            function=function,
+        )
+        return plan.rehearsed(warehouse.spec)
+
+    return project._bind(make, epsilon, rho, delta, during)
+
+
+def _columns_read(spec: ProjectSpec, reads: Mapping[str, Sequence[str]] | None) -> dict[str, list[str]]:
+    """Of each private table, under their declared names. A table with none named is read by its first."""
     private = {name: list(table.columns) for name, table in spec.tables.items() if not table.public}
     wanted = {}
     for table, columns in (private if reads is None else reads).items():
         name = find_name(table, private, "private table")
-        listed = [columns] if isinstance(columns, str) else columns
-        wanted[name] = list(dict.fromkeys(find_name(c, private[name], "column", name) for c in listed))
+        found = (find_name(column, private[name], "column", name) for column in listed(columns))
+        wanted[name] = list(dict.fromkeys(found)) or private[name][:1]
     if not wanted:
         raise InputError("A plan reads at least one private table. Leave `reads` out to read them all.")
-    title = getattr(function, "__name__", type(function).__name__)
-    plan = CustomPlan(
-        request=f"custom plan {title}",
-        identity=title,
-        reusable=False,
-        cost=spec.budget.loss.portion(epsilon, rho, delta),
-        reads={name: columns or private[name][:1] for name, columns in wanted.items()},
-        names=["result"],
-        notes=[TRUSTED],
-        function=function,
-    )
-    return front.Plan(plan.rehearsed(spec), spec, partial(project._gate, during))
+    return wanted
 
 
 def _example(column: ColumnSpec) -> Any:

@@ -7,7 +7,7 @@ left into one zCDP allowance; whatever came before, the rest of the plan is one 
 step, and the two parts add.
 
 Every mechanism gets its randomness from `_draw`, after paying. That one method is where an audit records and
-replays, so it sees every mechanism there is.
+replays. Only a stream's counters are drawn elsewhere: `reserve` pays for them, and `continual` runs them later.
 """
 
 from collections.abc import Callable
@@ -32,9 +32,8 @@ from dither._internal.accounting import (
 from dither._internal.errors import MeterError
 from dither._internal.mechanisms import graphs, splitting
 from dither._internal.mechanisms.mechanism import Mechanism
-from dither._internal.mechanisms.values import Bounded, Candidates, Noisy, Norm, Private, Scores
+from dither._internal.mechanisms.values import FINE, Bounded, Candidates, Keys, Noisy, Norm, Private, Scores
 
-Keys = TypeVar("Keys")
 Output = TypeVar("Output")
 
 
@@ -130,7 +129,7 @@ class Meter:
 
     def multiplier(self, amount: Fraction) -> float:
         """The noise's standard deviation, as a multiple of a finely divided sensitivity."""
-        return self.calibrate(1 << 20, amount).deviation / (1 << 20)
+        return self.calibrate(FINE, amount).deviation / FINE
 
     def run(self, mechanism: Mechanism[Any], private: Private, purpose: str) -> Any:
         """Pay for a mechanism from the toolbox, and return its output. `purpose` appears on the label."""

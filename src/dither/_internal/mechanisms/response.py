@@ -7,15 +7,11 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from dither._internal.accounting import round_down
+from dither._internal.accounting.rounding import odds_down
 from dither._internal.errors import InputError
 from dither._internal.mechanisms.mechanism import Pure
 from dither._internal.mechanisms.values import Answers
-from dither._internal.noise import Source, bernoulli
-
-_MOST_EPSILON = 40  # beyond this no answer would ever be changed in practice, so more buys nothing
+from dither._internal.noise import Source, randomized_response
 
 
 class RandomizedResponse(Pure[Answers]):
@@ -33,7 +29,7 @@ class RandomizedResponse(Pure[Answers]):
 
     @cached_property
     def _odds(self) -> Fraction:
-        return 1 + round_down(Fraction(math.expm1(min(float(self._epsilon), _MOST_EPSILON)) * (1 - 1e-12)))
+        return odds_down(self._epsilon)
 
     def estimate(self, reports: Sequence[Any], categories: Sequence[Any] = (False, True)) -> list[float]:
         """An unbiased count of the true answers in each category. This is post-processing, and is free."""
@@ -50,8 +46,6 @@ class RandomizedResponse(Pure[Answers]):
         return scale * math.sqrt(private._values.size * math.log(2 / miss) / 2)
 
     def _sample(self, source: Source, private: Answers) -> Any:
-        codes, kinds = private._values.ravel(), len(private.categories)
-        kept = bernoulli(source, self._odds / (self._odds + kinds - 1), codes.size)
-        other = (codes + 1 + source.below(kinds - 1, codes.size)) % kinds
-        reports = [private.categories[code] for code in np.where(kept, codes, other)]
+        said = randomized_response(source, self._odds, private._values.ravel(), len(private.categories))
+        reports = [private.categories[code] for code in said]
         return reports if private._values.ndim else reports[0]

@@ -22,7 +22,7 @@ Norm = Literal[1, 2]
 Keys = TypeVar("Keys")
 
 FINE = 1 << 20
-"""The fewest grid points into which the toolbox divides a sensitivity, where values are real."""
+"""The fewest grid points into which a sensitivity is divided, where values are real."""
 
 Sieve = Callable[[Source, Integers], tuple[NDArray[np.intp], Integers]]
 """Adds noise to weights, and gives the places of those that pass a threshold, with their noisy values."""

@@ -24,6 +24,12 @@ def bernoulli(source: Source, probability: Fraction, size: int) -> NDArray[np.bo
     return source.below(probability.denominator, size) < probability.numerator
 
 
+def randomized_response(source: Source, odds: Fraction, truths: Integers, kinds: int) -> Integers:
+    """Each truth, a number below `kinds`, kept with exactly these odds against each of the other numbers."""
+    kept = bernoulli(source, odds / (odds + kinds - 1), truths.size)
+    return np.where(kept, truths, (truths + 1 + source.below(kinds - 1, truths.size)) % kinds)
+
+
 def discrete_laplace(source: Source, scale: Fraction, size: int) -> Integers:
     """Integers with P(x) proportional to exp(-|x| / scale)."""
     if scale <= 0:

@@ -28,4 +28,6 @@ def check(
         return open(path if path.is_dir() else path.parent).check(ignore=ignore, data=data)
     records = [] if path.exists() else [record for record in shipped() if record.id == str(target)]
     rules = None if policy is None else Path(policy).expanduser()
-    return review_deployment(records[0] if records else read_deployment(path), path.name, rules, listed(ignore))
+    return review_deployment(
+        records[0] if records else read_deployment(path), path.name, rules, listed(ignore)
+    )

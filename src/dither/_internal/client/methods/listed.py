@@ -23,17 +23,11 @@ from dither._internal.client.packing import (
     well_filled,
 )
 from dither._internal.client.values import coded
-from dither._internal.noise import Source, bernoulli
+from dither._internal.noise import Source, bernoulli, randomized_response
 
 MAX_UNARY = 65_536  # values
 _NUMBER = 3  # bytes of each integer in a payload
 _MAX_BUCKETS = 1024
-
-
-def respond(source: Source, odds: Fraction, truths: Counts, kinds: int) -> Counts:
-    """Each truth, kept with these odds against each of the other kinds."""
-    kept = bernoulli(source, odds / (odds + kinds - 1), truths.size)
-    return np.where(kept, truths, (truths + 1 + source.below(kinds - 1, truths.size)) % kinds)
 
 
 def list_size(terms: Terms) -> int:
@@ -87,7 +81,7 @@ class RandomizedResponse(Supporting):
         self._supports(self.odds / (self.odds + self.size - 1), 1 / (self.odds + self.size - 1))
 
     def answer(self, source: Source, codes: Codes, setup: Rows) -> Rows:
-        return pack(respond(source, self.odds, codes, self.size), _NUMBER)
+        return pack(randomized_response(source, self.odds, codes, self.size), _NUMBER)
 
     def possible(self, payloads: Rows) -> NDArray[np.bool_]:
         return unpack(payloads) < self.size
@@ -152,7 +146,7 @@ class LocalHashing(Supporting):
     def answer(self, source: Source, codes: Codes, setup: Rows) -> Rows:
         masks = [source.below(self.cells, codes.size) for _ in range(self._masks)]
         bucket = np.sum([parity(mask & codes) << bit for bit, mask in enumerate(masks)], axis=0)
-        said = respond(source, self.odds, bucket, self.buckets)
+        said = randomized_response(source, self.odds, bucket, self.buckets)
         return np.hstack([pack(numbers, _NUMBER) for numbers in (*masks, said)])
 
     def _fields(self, payloads: Rows) -> list[Counts]:
