@@ -135,9 +135,8 @@ def _repeated(one: LossDistribution, step: float, count: int) -> LossDistributio
         spectrum, count, out=np.zeros_like(spectrum), where=np.abs(spectrum) > _TAIL ** (1 / count)
     )
     masses = np.roll(np.fft.irfft(powered, size), -(first % size)).astype(np.float64)
-    growth = count * math.sqrt(np.sum(np.abs(spectrum).astype(np.float64) ** (2 * count - 2))) + math.sqrt(
-        size
-    )
+    norm = math.sqrt(np.sum(np.abs(spectrum).astype(np.float64) ** (2 * count - 2)))
+    growth = count * norm + math.sqrt(size)
     error = 8 * float(np.finfo(np.longdouble).eps) * math.log2(size) * float(growth)
     return LossDistribution(
         (first + np.arange(size)) * step,

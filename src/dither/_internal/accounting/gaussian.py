@@ -1,4 +1,4 @@
-"""Gaussian DP. These are exact for continuous noise, and do not hold for the discrete noise that Dither draws."""
+"""Gaussian DP. These are exact for continuous noise. They hold for discrete noise only as `training` widens it."""
 
 import math
 

@@ -32,8 +32,10 @@ def _within(d: Deployment, limit: Limit) -> Loss | None:
     """The most that one window of the limit can cost, if that has a known bound."""
     ends = None if d.renews else d.horizon
     window = min(filter(None, (limit.per, ends)), key=lambda span: span.minutes, default=None)
-    if (not window) if d.period else (d.renews or (d.covers == "person-period" and not d.releases)):
+    if d.period and not window:  # the releases never end, and the limit is for all time
         return None
+    if not d.period and (d.renews or (d.covers == "person-period" and not d.releases)):
+        return None  # they recur, and nothing says how often
     analysts = (d.analysts or 1) if d.budget_per_analyst else 1
     if not (d.period or d.releases) and d.total_epsilon:  # the count is unknown, but the total is stated
         d = d.model_copy(

@@ -150,13 +150,9 @@ class Deployment(Section):
     @property
     def count(self) -> int | None:
         """Of all releases. It is None if that is unknown, or has no end."""
-        return (
-            self.count_in(self.horizon)
-            if self.horizon
-            else None
-            if self.period or self.renews
-            else self.releases
-        )
+        if self.horizon:
+            return self.count_in(self.horizon)
+        return None if self.period or self.renews else self.releases
 
     def count_in(self, span: Span) -> int:
         return (self.releases or 1) * (span.periods(self.period) if self.period else 1)
@@ -197,13 +193,9 @@ class Deployment(Section):
         if self.renews and not self.period:
             return "repeatedly, with no stated end"
         if not self.period:
-            return (
-                "unknown"
-                if not self.releases
-                else "once"
-                if self.releases == 1
-                else f"{self.releases:,} in all"
-            )
+            if not self.releases:
+                return "unknown"
+            return "once" if self.releases == 1 else f"{self.releases:,} in all"
         end = f" for {self.horizon}" if self.horizon else ", with no stated end"
         again = ", and then again" * bool(self.horizon and self.renews)
         return f"{self.releases or 1:,} {self.period.rate}{end}{again}"

@@ -51,10 +51,9 @@ def _column(
         return
     if column.bounds:
         yield from _bounds(where, column, ((low, at_low), (high, at_high)))
-    listed = column.values and distinct == len(column.values) and rarest <= _FEW
-    if listed and {v for (v,) in connection.execute(f"SELECT v FROM {held}").fetchall()} == set(
-        column.values or ()
-    ):
+    declared = set(column.values or ())
+    suspect = distinct == len(column.values or ()) and rarest <= _FEW
+    if suspect and declared == {v for (v,) in connection.execute(f"SELECT v FROM {held}").fetchall()}:
         yield finding(
             "keys-from-data",
             "serious",

@@ -194,7 +194,8 @@ def _steps(question: Question, scenario: Scenario) -> list[Step]:
     if question.sample < 1:
         steps["Sampled"] = f"each unit takes part with a chance of {percent(question.sample)}, in secret"
         if isinstance(each, Approximate):
-            steps["Sampled"] += f": {(each := each.sampled(question.sample))}"
+            each = each.sampled(question.sample)
+            steps["Sampled"] += f": {each}"
     known = question.sample == 1 or isinstance(each, Approximate)  # otherwise it depends on the method
     if question.group > 1:
         each = each.for_group(question.group)

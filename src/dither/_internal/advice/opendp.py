@@ -115,9 +115,8 @@ def record_yaml(record: Record) -> str:
         parameters = {"epsilon": total.guarantee.epsilon, "delta": delta, "rho": rho}
         definition = "zcdp" if rho else "approximate" if delta else definition
         details = f"These are the total of {count:,} releases. {details}"
-    once = (
-        "One release" if count == 1 else "Many releases" if count or record.period or record.renews else None
-    )
+    recurs = count or record.period or record.renews
+    release_type = "One release" if count == 1 else "Many releases" if recurs else None
     return _yaml(
         record.id,
         basic={
@@ -141,8 +140,8 @@ def record_yaml(record: Record) -> str:
         },
         deployment_model={
             "model_name": _MODELS.get(record.trust or ""),
-            "release_type": once,
-            "release_type_details": once and f"Released {record.timing}.",
+            "release_type": release_type,
+            "release_type_details": release_type and f"Released {record.timing}.",
             "access_type": "Interactive" if record.product == "interactive" else None,
         },
         accounting={"composition": total and f"In all, {record.figure(total, count or 1)}."},
@@ -171,7 +170,7 @@ def label_yaml(label: Label) -> str:
         "privacy_parameters_details": f"These are the total of all releases so far: {total}. "
         f"This release alone: {label.guarantee}. The budget: {label.budget}.",
     }
-    timing = _ONE_BUDGET
+    timing, alone = _ONE_BUDGET, total == label.guarantee and not label.horizon
     if label.horizon:
         timing = f"The budget renews for each period of {label.unit.period}."
         claim["privacy_parameters_details"] = (
@@ -211,9 +210,7 @@ def label_yaml(label: Label) -> str:
         deployment_model={
             "model_name": _MODELS.get(label.trust.model, "Varies"),
             "actors": " ".join([label.trust.description, *(f"{k}: {v}." for k, v in actors.items() if v)]),
-            "release_type": "One release"
-            if total == label.guarantee and not label.horizon
-            else "Many releases",
+            "release_type": "One release" if alone else "Many releases",
             "release_type_details": timing,
             "access_type": "Interactive" if label.interactive else "Non-interactive",
         },

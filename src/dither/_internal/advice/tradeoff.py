@@ -86,10 +86,8 @@ def _expected(plan: QueryPlan) -> Errors:
 
 
 def _cautions(plan: QueryPlan) -> list[str]:
-    scaled, unknown = (
-        plan.scaled,
-        [i for i in plan.accuracy if i.margin is None and i.column not in plan.scaled],
-    )
+    scaled = plan.scaled
+    unknown = [item for item in plan.accuracy if item.margin is None and item.column not in scaled]
     return [
         *(f"The error of {name} is the figure shown, {multiple.of}." for name, multiple in scaled.items()),
         *dict.fromkeys(multiple.hint for multiple in scaled.values() if multiple.hint),

@@ -147,10 +147,8 @@ def demonstrate(
         f"{k}-anonymous rows": anonymous,
         "Dither": dither,
     }
-    holders, alike = (
-        generator.permutation(np.flatnonzero(secret)),
-        np.bincount(people.profile)[people.profile],
-    )
+    holders = generator.permutation(np.flatnonzero(secret))
+    alike = np.bincount(people.profile)[people.profile]
     rarest = holders[np.argsort(alike[holders], kind="stable")]
     fact, columns = f"{sensitive} {value!r}", ", ".join(known)
     games: dict[str, tuple[str, Game]] = {
@@ -208,8 +206,6 @@ def _secret(cells: Sequence[Any], name: str, value: Any, least: int) -> tuple[Ma
 
 
 def _spelling(cell: Any) -> str:
-    return (
-        str(cell).lower()
-        if isinstance(cell, bool)
-        else str(cell).removesuffix(".0" * isinstance(cell, float))
-    )
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

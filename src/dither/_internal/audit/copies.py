@@ -56,14 +56,13 @@ class Copy:
     def with_unit(self, rows: Mapping[str, Table]) -> "Copy":
         """These rows too, as one new unit: every id and foreign key in them is set to a value not yet in use."""
         links = [table.via for table in self.spec.tables.values() if table.via]
-        ids = {(name, self.spec.tables[name].id_column or "") for name in rows} | {
-            (k.table, k.key) for k in links
-        }
+        ids = {(name, self.spec.tables[name].id_column or "") for name in rows}
+        ids |= {(link.table, link.key) for link in links}
         used = {
-            str(v)
-            for name, c in ids
-            if name in rows and c in rows[name].names
-            for v in self.tables[name][c].data
+            str(value)
+            for name, title in ids
+            if name in rows and title in rows[name].names
+            for value in self.tables[name][title].data
         }
         fresh = next(number for number in range(9 * 10**11, 10**12) if str(number) not in used)
         owner = min([0, *(int(known.min(initial=0)) for known in self.owners.values())]) - 1

@@ -80,10 +80,10 @@ class _Replayer(_Recorder):
         moved = private._moved(call.reading, private._reading())
         self.moved = max(self.moved, moved)
         if moved > 1:
-            extent = f"moved by {moved:.3g} times its declared sensitivity"
-            extent = (
-                extent if np.isfinite(moved) else "changed in length, or in a way that no sensitivity covers"
-            )
+            if np.isfinite(moved):
+                extent = f"moved by {moved:.3g} times its declared sensitivity"
+            else:
+                extent = "changed in length, or in a way that no sensitivity covers"
             self.findings.append(Finding("sensitivity", f"{where}: its input {extent}."))
         output: Output = copy.deepcopy(call.output)
         return output

@@ -124,10 +124,8 @@ def _lines(collection: Collection, source: Source, payloads: Iterable[Rows]) -> 
             yield (wire.lines(collection, "report", uniform_rows(source, len(block), wire.ID), block),)
             continue
         for part in _blocks(block, 8 * method.cells):
-            ids, (first, second) = (
-                uniform_rows(source, len(part), wire.ID),
-                shares.split(source, method, part),
-            )
+            ids = uniform_rows(source, len(part), wire.ID)
+            first, second = shares.split(source, method, part)
             yield (
                 wire.lines(collection, "share-a", ids, first),
                 wire.lines(collection, "share-b", ids, second),

@@ -1,6 +1,6 @@
 """What clients have spent and what they remember, in one private file that is replaced whole.
 
-This cannot use `dither._internal.files`, which imports DuckDB.
+This cannot use the package `files`, which imports DuckDB.
 """
 
 import hashlib

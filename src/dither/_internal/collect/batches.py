@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Annotated, Literal
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from dither._internal.client import Collection, shares, wire
 from dither._internal.client.packing import Counts, uniform_rows
@@ -132,9 +132,8 @@ def _batch(
             size = staged.tell()
             staged.seek(0)
             with replacing(output) as draft, draft.open("wb") as file:
-                for start in range(
-                    0, size, _BLOCK
-                ):  # takes the room first, so that a full disk uses nothing up
+                # Take the room first, so that a full disk uses nothing up.
+                for start in range(0, size, _BLOCK):
                     file.write(bytes(min(_BLOCK, size - start)))
                 file.seek(0)
                 used.add(ids for ids, _ in taken.records())
@@ -191,7 +190,7 @@ def _read_sum(collection: Collection, path: Path) -> Sum:
         found = Sum.model_validate(content)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (ValueError, ValidationError, RecursionError):
+    except (ValueError, RecursionError):
         raise InputError(
             f"{path} is not an aggregator's sum. Give the files that `dither collect sum` wrote, and no shares."
         ) from None

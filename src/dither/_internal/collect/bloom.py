@@ -81,9 +81,8 @@ def _least_squares(design: Any, weights: Floats, seen: Floats, noise: float) -> 
     inverse = axes / sizes @ axes.T
     counts = inverse @ (full.T @ seen)
     freedom = max(np.count_nonzero(weights) - counts.size, 1)
-    observed = (
-        float(np.sum((seen - full @ counts) ** 2)) / freedom
-    )  # more than the noise, if much is unlisted
+    # More than the noise, if much is unlisted.
+    observed = float(np.sum((seen - full @ counts) ** 2)) / freedom
     return Guess(counts[:-1], np.diag(inverse)[:-1] * max(noise, observed))
 
 

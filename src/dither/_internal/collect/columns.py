@@ -68,9 +68,9 @@ def read_list(path: Path, notify: Notify) -> list[str]:
         texts = map(str.strip, lines(file, detect_encoding(file)))
     else:
         raise InputError(f"There is no file {file}. Check the path.")
-    found = {}
+    found: dict[str, None] = {}  # a set that keeps its order
     for text in texts:
-        found[text] = True
+        found[text] = None
         if len(found) > MAX_VALUES + 1:
             raise InputError(f"{file} lists over {MAX_VALUES:,} values, which is the limit. List fewer.")
     return [text for text in found if text != ""]

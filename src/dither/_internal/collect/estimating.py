@@ -127,10 +127,11 @@ def guessed(
 ) -> tuple[Sequence[str | None], Guess, list[str]]:
     """The values, their estimates, and what a reader should know of them."""
     method, wanted = collection._method, candidates or []
-    listed = [*(collection.values or ()), *[None] * (collection.other is None)]
-    unlisted = ["The row with no value counts all that are missing or not listed."] * (
-        collection.other is None
-    )
+    listed: list[str | None] = list(collection.values or ())
+    unlisted = []
+    if collection.other is None:
+        listed.append(None)
+        unlisted.append("The row with no value counts all that are missing or not listed.")
     match method:
         case Supporting():
             return listed, estimators.supported(method, tally, reports), unlisted
@@ -149,10 +150,11 @@ def guessed(
             notes = [
                 f"Words are in lower case and cut to {method.length} characters, with ? for unknown ones."
             ]
-            notes += [
-                "Only words that stand out from the noise are found. The rarest of those are overestimated, and "
-                "up to 1 in 40 may be false."
-            ] * (not wanted)
+            if not wanted:
+                notes.append(
+                    "Only words that stand out from the noise are found. The rarest of those are overestimated, "
+                    "and up to 1 in 40 may be false."
+                )
             return words, puzzle.counted(method, tally, reports, words), notes
         case Mean():
             note = "Values beyond the bounds count as the bound, and missing ones as the middle."

@@ -34,9 +34,8 @@ def walsh(values: NDArray[Any]) -> NDArray[Any]:
 def supported(method: Supporting, tally: Counts, reports: int) -> Guess:
     support = walsh(tally)[: method.size] / method.buckets if isinstance(method, LocalHashing) else tally
     counts = (support - reports * method.stray) / method.gap
-    for_own = (
-        1 - method.own - method.stray
-    ) / method.gap  # what a holder of the value adds beyond the others
+    # The variance that a holder of the value adds, beyond what anyone else does.
+    for_own = (1 - method.own - method.stray) / method.gap
     return Guess(counts, reports * method.noise + np.clip(counts, 0, reports) * for_own)
 
 

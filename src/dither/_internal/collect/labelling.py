@@ -118,13 +118,17 @@ def _question(collection: Collection) -> str:
     if collection.bounds:
         return f"A number from {collection.bounds[0]:f} to {collection.bounds[1]:f}"
     if collection._method.domain == "listed":
-        return f"One of {len(collection.values or ()):,} listed values" + ", or anything else" * (
-            collection.other is None
-        )
+        rest = ", or anything else" if collection.other is None else ""
+        return f"One of {len(collection.values or ()):,} listed values{rest}"
     return "Any text"
 
 
+def _reuses_answers(collection: Collection) -> bool:
+    return bool(collection.remember) and collection.reports > 1
+
+
 def _patterned(collection: Collection) -> bool:
+    """Whether reports show when a value changes, as they do if a client remembers several answers."""
     return (collection.remember or 0) > 1
 
 
@@ -161,7 +165,7 @@ def _risk(collection: Collection, total: Guarantee, local: Guarantee) -> Risk:
 
 def _accounting(collection: Collection, amplified: bool) -> str:
     text = f"Each client counts its own reports, and stops after {collection.reports:,}. "
-    if collection.remember and collection.reports > 1:
+    if _reuses_answers(collection):
         return text + (
             f"They are made from at most {collection.remember:,} remembered answer(s), whose epsilons of "
             f"{show(collection._method.forever)} add up."
@@ -177,10 +181,8 @@ def _accounting(collection: Collection, amplified: bool) -> str:
 
 
 def _accuracy(collection: Collection, accepted: int | None, margin: float | None) -> Accuracy:
-    method, reports = (
-        collection._method,
-        accepted or collection.population or collection.min_batch or _POPULATION,
-    )
+    method = collection._method
+    reports = accepted or collection.population or collection.min_batch or _POPULATION
     if margin is None:
         margin = Z95 * math.sqrt(method.noise * reports) / (reports if isinstance(method, Mean) else 1)
     if isinstance(method, Mean):
@@ -194,7 +196,7 @@ def _notes(collection: Collection) -> list[str]:
     notes = ["A dishonest client can skew the estimates, by sending many reports or crafted ones."]
     if collection.trust == "two-aggregator":
         notes.append("Shares carry no proof that they are valid, so one client can spoil a whole batch.")
-    if collection.remember and collection.reports > 1:
+    if _reuses_answers(collection):
         notes.append(
             f"A client that has had {collection.remember:,} different value(s) repeats its latest answer in place "
             "of any new one, so estimates can lag. Intervals hold for one report from each client."
@@ -210,7 +212,7 @@ def _not_protected(collection: Collection, local_total: Loss) -> list[str]:
         "Patterns that hold across many clients: they are the point of the collection.",
         "What the same person reveals in other collections.",
     ]
-    if collection.remember and collection.reports > 1:
+    if _reuses_answers(collection):
         items.insert(
             0, "That two reports came from one client: a remembered answer can act as a fingerprint."
         )

@@ -149,8 +149,6 @@ def collection_for(
         method=method,
         settings=settings,
     )
-    return (
-        made
-        if seed is None
-        else Collection.model_validate(made.model_dump() | {"salt": f"{seed:016x}"[-64:]})
-    )
+    if seed is None:
+        return made
+    return Collection.model_validate(made.model_dump() | {"salt": f"{seed:016x}"[-64:]})

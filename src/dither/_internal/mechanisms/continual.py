@@ -100,10 +100,8 @@ class Selector:
     @property
     def thresholds(self) -> Floats:
         tests = self.counter.limits.keys * self.counter.factors.steps
-        # The last factor covers floating-point error, here and in decoding.
-        return (self.floor + self.counter.deviations * math.sqrt(2 * math.log(tests / self.delta))) * (
-            1 + 1e-6
-        )
+        margins = self.counter.deviations * math.sqrt(2 * math.log(tests / self.delta))
+        return (self.floor + margins) * (1 + 1e-6)  # covers floating-point error, here and in decoding
 
 
 def rho_for_noise(allowance: Loss) -> Loss:

@@ -130,6 +130,7 @@ class Personalised(Mechanism[Budgeted]):
             )
 
     def cost(self, currency: Currency = "epsilon") -> Loss:
+        """Sampling keeps a mechanism pure, but not its bounded range, so it gets no discount in rho."""
         return Pure.cost(self.mechanism, currency)
 
     def accuracy(self, private: Budgeted) -> str:

@@ -104,10 +104,8 @@ class SparseVector(_Selection):
 
     def _noises(self, private: Scores) -> tuple[Laplace, Laplace]:
         """For the threshold and for each score. This split gives their difference the least variance."""
-        first, points = (
-            self._epsilon * Fraction(1000, round(1000 * (1 + (2 * self.hits) ** (2 / 3)))),
-            private.sensitivity * FINE,
-        )
+        first = self._epsilon * Fraction(1000, round(1000 * (1 + (2 * self.hits) ** (2 / 3))))
+        points = private.sensitivity * FINE
         return laplace_for(points, first), laplace_for(2 * self.hits * points, self._epsilon - first)
 
     def _margin(self, private: Scores, miss: float) -> float:

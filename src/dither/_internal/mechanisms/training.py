@@ -71,11 +71,8 @@ def require_delta(cost: Loss) -> None:
 def noisy_units(counts: Noisy) -> float:
     """Their total. One that is mostly noise should not decide to train for hours."""
     total = max(float(counts.values.sum()), 1)
-    return (
-        total
-        if total > counts.margin(1e-4)[0] * math.sqrt(counts.values.size)
-        else min(total, _UNITS_OF_NOISE)
-    )
+    clear = total > counts.margin(1e-4)[0] * math.sqrt(counts.values.size)
+    return total if clear else min(total, _UNITS_OF_NOISE)
 
 
 @dataclass(frozen=True)

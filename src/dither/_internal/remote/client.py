@@ -93,9 +93,8 @@ class RemoteProject:
         while page.more:
             page = self._ask(History, f"/v1/releases?limit=1000&before={releases[-1].release}")
             releases += page.releases
-        return self._ask(Budget, "/v1/budget").to_dict() | {
-            "releases": [past.to_dict() for past in releases[::-1]]
-        }
+        budget = self._ask(Budget, "/v1/budget").to_dict()
+        return budget | {"releases": [past.to_dict() for past in reversed(releases)]}
 
     def label(self, release: int | None = None) -> Label:
         """A release's label (by default your latest), with the project's total as it stands today."""
@@ -170,10 +169,8 @@ def _terms(
     epsilon: Amount | None, rho: Amount | None, delta: Amount | None, during: During
 ) -> dict[str, Any]:
     amounts = {"epsilon": epsilon, "rho": rho, "delta": delta}
-    days = None if during is None else str(Days.parse(during))
-    return {name: _written(amount) for name, amount in amounts.items() if amount is not None} | {
-        "during": days
-    }
+    given = {name: _written(amount) for name, amount in amounts.items() if amount is not None}
+    return given | {"during": None if during is None else str(Days.parse(during))}
 
 
 def _written(amount: Amount) -> str:

@@ -81,9 +81,8 @@ class Transport:
             raise InputError(f"The request cannot be sent: {error}.") from None
         try:
             with closing(kind(self._host, self._port, timeout=self._timeout)) as connection:
-                with suppress(
-                    BrokenPipeError
-                ):  # a request that is too large is answered before it has all gone
+                # A request that is too large is answered before it has all gone.
+                with suppress(BrokenPipeError):
                     connection.request("GET" if body is None else "POST", self._root + path, content, headers)
                 response = connection.getresponse()
                 return response.status, response.headers.get("Retry-After", ""), response.read()

@@ -73,13 +73,13 @@ class Desk(Project):
     ) -> None:
         super().__init__(folder)
         self._work, self._limits, self._measuring = work, limits, measuring
-        self._where: object = None
+        self._ledger_spec: object = None
 
     def do(self, job: Job) -> str:
         self._job, task = job, job.task
-        if job.spec.ledger != self._where:
+        if job.spec.ledger != self._ledger_spec:
             self._ledger.use(job.spec.ledger)
-            self._where = job.spec.ledger
+            self._ledger_spec = job.spec.ledger
         self._require_token(self._gate().account())
         if isinstance(task, Look):
             return self._look(task)
@@ -113,7 +113,13 @@ class Desk(Project):
             policy_of(spec, self.folder)(account, cost)
 
         return _ServedGate(
-            snapshot, self._ledger, self._file.state, policy, each, None, job.analyst, self._measuring
+            snapshot,
+            self._ledger,
+            self._file.state,
+            policy,
+            each,
+            analyst=job.analyst,
+            measuring=self._measuring,
         )
 
     def _plan(self, request: Request) -> Plan:

@@ -80,8 +80,9 @@ class Holdings:
                     self._loaded = self._load()
                 complaint = ""
             except (DitherError, OSError) as error:
-                if complaint != (complaint := f"Warning (steward only, not private): {error}"):
-                    self._say(complaint)
+                if str(error) != complaint:  # a lasting fault is told once
+                    self._say(f"Warning (steward only, not private): {error}")
+                complaint = str(error)
             except Exception as error:
                 log_failure(error)
 

@@ -43,11 +43,9 @@ def schema_view(spec: ProjectSpec) -> Schema:
 
 
 def _cells(values: Iterable[Any] | None) -> list[Any] | None:
-    return (
-        None
-        if values is None
-        else [value.isoformat() if isinstance(value, date) else value for value in values]
-    )
+    if values is None:
+        return None
+    return [value.isoformat() if isinstance(value, date) else value for value in values]
 
 
 def budget_view(account: Account, analyst: str) -> Budget:

@@ -3,6 +3,9 @@
 Privacy. How long measuring takes, and whether it fits, depend on the data, and noise does not cover that. So the
 time is rounded up to a few values before anything is stored or sent, every failure after the charge looks the
 same, and failures are counted against the token.
+
+A worker sends (event, value) pairs: "charged" and then "measured" if it measures, and last "done", "refused" or
+"failed". Any other event is why it must be stopped, in words for the steward's log.
 """
 
 import asyncio

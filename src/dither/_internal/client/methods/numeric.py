@@ -41,9 +41,7 @@ class Numeric(Method):
         self._turn, self.flip = 1 / (odds_down(terms.loss / changed) + 1), terms.chance("flip")
         if self.flip >= Fraction(1, 2):
             raise ValueError("the setting flip must be below 0.5, or reports would say nothing.")
-        wrong = (
-            self._turn + self.flip - 2 * self._turn * self.flip
-        )  # the chance that just one of them happens
+        wrong = self._turn + self.flip - 2 * self._turn * self.flip  # just one of them happens
         self.wrong, self.gap = float(wrong), float(1 - 2 * wrong)
         self.forever, self.once = terms.loss, min(terms.loss, changed * log_up((1 - wrong) / wrong))
 
@@ -125,10 +123,11 @@ class Histogram(Numeric):
 
     def setup(self, source: Source, count: int) -> Rows:
         picked = np.ones((count, self.buckets), np.bool_)
-        step = _SORTED // self.buckets
-        for start in range(0, count * (self.bits < self.buckets), step):
-            part = picked[start : start + step]
-            part[:] = np.argsort(source.below(1 << 62, part.size).reshape(part.shape), axis=1) < self.bits
+        if self.bits < self.buckets:
+            step = _SORTED // self.buckets
+            for start in range(0, count, step):
+                part = picked[start : start + step]
+                part[:] = np.argsort(source.below(1 << 62, part.size).reshape(part.shape), axis=1) < self.bits
         return np.packbits(picked, axis=1)
 
     def answer(self, source: Source, codes: Codes, setup: Rows) -> Rows:
