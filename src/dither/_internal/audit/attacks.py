@@ -50,8 +50,10 @@ class Attack:
     attempts: list[Attempt]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Demonstration:
+    """How each attack fared against each way of publishing."""
+
     table: str
     people: int
     known: list[str]
@@ -62,6 +64,15 @@ class Demonstration:
     most_gap: float  # that the guarantee allows any attack, on average
     attacks: list[Attack]
     warning: str = STEWARD_ONLY
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Attacks on {self.secret} in {self.table}, by how much more often they flag a target who is there:"
+        ]
+        for attack in self.attacks:
+            gaps = ", ".join(f"{attempt.publisher} {attempt.gap:+.0%}" for attempt in attack.attempts)
+            lines.append(f"{attack.name}: {gaps}")
+        return "\n".join([*lines, f"Each of Dither's releases cost {self.cost}.", self.warning])
 
 
 def _membership(publisher: Publisher, crowds: Sequence[Codes], targets: Codes) -> int:
@@ -136,10 +147,8 @@ def demonstrate(
         f"{k}-anonymous rows": anonymous,
         "Dither": dither,
     }
-    holders, alike = (
-        generator.permutation(np.flatnonzero(secret)),
-        np.bincount(people.profile)[people.profile],
-    )
+    holders = generator.permutation(np.flatnonzero(secret))
+    alike = np.bincount(people.profile)[people.profile]
     rarest = holders[np.argsort(alike[holders], kind="stable")]
     fact, columns = f"{sensitive} {value!r}", ", ".join(known)
     games: dict[str, tuple[str, Game]] = {
@@ -197,8 +206,6 @@ def _secret(cells: Sequence[Any], name: str, value: Any, least: int) -> tuple[Ma
 
 
 def _spelling(cell: Any) -> str:
-    return (
-        str(cell).lower()
-        if isinstance(cell, bool)
-        else str(cell).removesuffix(".0" * isinstance(cell, float))
-    )
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
