@@ -7,10 +7,10 @@ from typer import Argument, Exit, Option
 
 import dither
 from dither._internal.cli.console import (
+    confirm,
     print_facts,
     print_json,
     progress_bar,
-    confirm,
     tell_steward_once,
 )
 from dither._internal.cli.options import HERE, Folder, Json, Plot, option
