@@ -37,6 +37,12 @@ def test_every_command_has_an_example_and_every_option_has_help():
         assert all(option.help for option in command.params if option.param_type_name == "option"), path
 
 
+def test_no_summary_is_cut_short_on_a_narrow_terminal():
+    assert [
+        path for path, command in list(commands())[1:] if command.get_short_help_str(63).endswith("...")
+    ] == []
+
+
 def test_every_command_with_a_result_prints_json():
     without = {path for path, command in LEAVES.items() if "--json" not in flags(command)}
     assert without == {

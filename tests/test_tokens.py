@@ -104,7 +104,7 @@ def test_bad_terms_are_refused(project):
         ("A", {"epsilon": 1}, "has a token already"),
         ("b", {"epsilon": 2}, "inside the project's budget"),
         ("b", {"rho": 1}, "budget is in epsilon"),
-        ("b", {}, "either epsilon or rho"),
+        ("b", {}, "how much privacy may be lost"),
         ("b", {"epsilon": 1, "until": "2001-01-01"}, "has passed"),
         ("", {"epsilon": 1}, "name is up to"),
         ("b\x1b[2J", {"epsilon": 1}, "name is up to"),

@@ -63,7 +63,8 @@ class Loss:
             return cls("epsilon", parse_amount("epsilon", epsilon), slack)
         if rho is not None and epsilon is None:
             return cls("rho", parse_amount("rho", rho), slack)
-        raise InputError("Give either epsilon or rho, and not both. If unsure, use epsilon: --epsilon 1.")
+        fault = "Say how much privacy may be lost" if epsilon is None else "Give epsilon or rho, and not both"
+        raise InputError(f"{fault}. If unsure, use epsilon: --epsilon 1.")
 
     def portion(self, epsilon: Amount | None, rho: Amount | None, delta: Amount | None) -> "Loss":
         """A request against this budget. Without a delta, it takes the same share of delta as of the rest."""

@@ -49,7 +49,7 @@ def check(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Review this project, or any deployment, for promises that it does not keep.
+    """Review a project or deployment for promises it does not keep.
 
     Example: dither check deployment.toml --fail-on warning
     """

@@ -58,7 +58,7 @@ def explain(
     as_json: Json = False,
     output: Plot = None,
 ) -> None:
-    """Convert and total a guarantee and say what it means, or find the budget for a risk.
+    """Say what a guarantee means, or find the budget for a risk.
 
     Example: dither explain "epsilon 2, twice a day, 90 days"
     """

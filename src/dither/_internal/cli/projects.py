@@ -85,7 +85,7 @@ def init(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Start a project: name who is protected, and set the budget for all time.
+    """Name who is protected, and set the budget for all time.
 
     Example: dither init orders.csv --unit customer_id --epsilon 3 --delta 1e-7
     """

@@ -91,7 +91,7 @@ def profile(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Buy a table's rough size, keys and ranges, for later queries to reuse free.
+    """Buy a table's rough size, keys and ranges. Later queries reuse them free.
 
     Example: dither profile orders --column country,amount --epsilon 0.2
     """

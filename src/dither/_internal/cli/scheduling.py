@@ -69,7 +69,7 @@ def approve(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Sign off a declared release from its planned label, and reserve its budget.
+    """Sign off a declared release, and reserve its budget.
 
     Example: dither approve daily_views --until 2027-06-30 --reason "Reviewed for the open data portal"
     """

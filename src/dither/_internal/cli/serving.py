@@ -43,7 +43,7 @@ def serve(
     key: Annotated[Path | None, option("--key", "FILE", "The certificate's private key.")] = None,
     project: Folder = HERE,
 ) -> None:
-    """Let analysts query over HTTP and in a browser, without seeing a row.
+    """Let analysts query over HTTP and in a browser. They never see a row.
 
     Example: dither serve --port 8000
     """

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from dither._internal.release import Release
 
 app = typer.Typer(
-    help="""Publish running counts and sums after every batch, under one charge.
+    help="""Publish running totals after every batch, under one charge.
 
     Example: dither stream open sales orders --by country --steps 365 --max-keys 2 --max-rows 20 --epsilon 1
     """,

@@ -64,7 +64,7 @@ def synth(
     project: Folder = HERE,
     **options: Any,
 ) -> None:
-    """Make a synthetic copy of a table, of the trips in one, of a graph or of images.
+    """Make a synthetic copy of a table, trips, a graph or images.
 
     Example: dither synth orders --epsilon 1 -o synthetic.csv
     """

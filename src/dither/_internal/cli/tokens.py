@@ -32,7 +32,7 @@ def add(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Print a new token, with an allowance inside the project's budget.
+    """Print a new token, with an allowance from the budget.
 
     Example: dither token add marketing --epsilon 0.5 --monthly
     """

@@ -5,7 +5,7 @@ import typer
 from dither._internal.cli.collecting import client, server, steward
 
 app = typer.Typer(
-    help="""Collect from clients that add their own noise, so that the server need not be trusted.
+    help="""Collect from clients that add their own noise. The server need not be trusted.
 
     Example: dither collect simulate visits.csv browser --epsilon 2 -o estimates.csv
     """,

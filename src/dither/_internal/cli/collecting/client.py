@@ -35,14 +35,14 @@ def encode(
     sheet: Sheet = None,
     skip: Skip = None,
 ) -> None:
-    """Randomise a value, or a column of them, within each client's cap.
+    """As a client: randomise a value, or a column of them.
 
     Example: dither collect encode browser.toml firefox --state me.state -o reports.txt
     """
     from dither._internal.cli.collecting.encoding import encode_file, encode_value
 
     if (value is None) == (file is None):
-        raise InputError("Give either one VALUE or --file, and not both.")
+        raise InputError("Give exactly one of VALUE and --file.")
     if file is None:
         if column or unit or row_unit:
             raise InputError("--column, --unit and --row-unit go with --file.")

@@ -30,7 +30,7 @@ def shuffle(
     output: Annotated[Path, file_option("The new batch, for the server.")],
     as_json: Json = False,
 ) -> None:
-    """As the shuffler: mix new reports into one batch, without their ids or their order.
+    """As the shuffler: mix new reports into one batch. Their ids and their order are lost.
 
     Example: dither collect shuffle browser.toml inbox --state shuffler.state -o batch-1.txt
     """
@@ -52,7 +52,7 @@ def roster(
     output: Annotated[Path, file_option("The ids, for the other aggregator.")],
     as_json: Json = False,
 ) -> None:
-    """As an aggregator: list the new shares that have arrived, so that both sides add up the same ones.
+    """As an aggregator: list the new shares that have arrived. Both sides then add up the same ones.
 
     Example: dither collect roster browser.toml inbox --side a --state a.state -o a.roster
     """
@@ -101,7 +101,7 @@ def estimate(
     label: Annotated[Path | None, file_option("Write the label as .html, .json or .yaml.", "--label")] = None,
     as_json: Json = False,
 ) -> None:
-    """As the server: estimate from reports, shuffled batches or both aggregators' sums.
+    """As the server: estimate from reports, batches or sums.
 
     Example: dither collect estimate browser.toml reports.txt --intervals -o browsers.csv
     """

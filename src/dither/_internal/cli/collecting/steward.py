@@ -62,7 +62,7 @@ def new(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the label, and write nothing.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Write the public file that clients and the server share, and show its label.
+    """Write the public file that clients and the server share.
 
     Example: dither collect new browser.toml --values firefox,chrome,safari --epsilon 2
     """
@@ -106,7 +106,7 @@ def show_label(
     output: LabelOutput = None,
     as_json: Json = False,
 ) -> None:
-    """Show what a collection promises, for one report and for all that a client may send.
+    """Show what a collection promises, for one report and in all.
 
     Example: dither collect label browser.toml -o label.html
     """
@@ -148,7 +148,7 @@ def simulate(
     sheet: Sheet = None,
     skip: Skip = None,
 ) -> None:
-    """Run a column through a collection, and plot the estimates against the truth. This is not private.
+    """Plot estimates against the truth for a column of your own. This is not private.
 
     Example: dither collect simulate visits.csv browser --epsilon 2 -o estimates.csv
     """
