@@ -353,7 +353,7 @@ def test_simulate_needs_no_project_and_says_that_it_is_not_private(run):
     assert drawn["estimates"][0] == {"value": "=dog()", "estimate": pytest.approx(3563, abs=200)}
     assert "Did you mean 'pet'" in run("simulate t.csv pets --epsilon 2", 2)
     assert "does not hold numbers" in run("simulate t.csv pet --epsilon 2 --bounds 0 1", 2)
-    assert "would be a part of" in run("simulate t.csv pet --epsilon 2 -o t.csv", 2)
+    assert "among this command's inputs" in run("simulate t.csv pet --epsilon 2 -o t.csv", 2)
 
 
 def test_simulate_says_when_noise_hides_every_count(run):

@@ -89,7 +89,7 @@ def test_the_command_after_a_plain_init(tmp_path):
     command += ["--epsilon", 3]
     refused = cli(*command, "-o", "areas.csv", cwd=tmp_path)
     assert (refused.returncode, spent(project)) == (2, 0)
-    assert "a file of their own" in refused.stderr
+    assert "among this command's inputs" in refused.stderr
     assert cli(*command, "-o", "counts.csv", cwd=tmp_path).returncode == 0
     counts = pd.read_csv(tmp_path / "counts.csv", dtype={"state": str, "county": str})
     assert list(counts) == [*KEYS, "count"]
