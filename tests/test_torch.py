@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dither._internal.accounting import Loss
+from dither._internal.learn.seating import Seating
 from dither._internal.mechanisms import Meter
 from dither._internal.mechanisms.training import RADIUS, SampledSteps, Sampling
 from dither._internal.noise import SeededSource
@@ -15,7 +16,7 @@ from dither._internal.relational.examples import Examples
 torch = pytest.importorskip("torch")
 nn, cross_entropy = torch.nn, torch.nn.functional.cross_entropy
 
-from dither._internal.learn.stepping import private_mean, private_step  # noqa: E402
+from dither._internal.learn.stepping import _Grid, private_mean, private_step  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("torch")
 
@@ -81,6 +82,31 @@ def test_one_unit_moves_the_sum_by_at_most_the_radius_and_never_raises(value, la
     x, y = np.insert(x, 5, value, axis=0), np.insert(y, 5, label)
     moved = int(((summed(model, Examples.of([x, y]), noisy_loss) - before) ** 2).sum())
     assert 0.99 * RADIUS**2 < moved <= RADIUS**2 if counts else moved == 0
+
+
+def test_vectors_on_the_grid_are_never_too_long():
+    rows = np.random.default_rng(0).normal(size=(8, 1000)) * np.geomspace(1e-3, 1e20, 8)[:, None]
+    rows[5, 0], rows[6, 0], rows[7] = np.nan, np.inf, 1e30
+    grid, parts = _Grid([1000], 8, 2, torch.device("cpu")), [torch.tensor(rows, dtype=torch.float32)]
+    each = np.array([grid.sum(parts, np.array([row])) for row in range(8)])
+    squares = (each**2).sum(axis=1)
+    assert (squares <= RADIUS**2).all() and (squares[1:5] > 0.999 * RADIUS**2).all() and not each[5:].any()
+    assert each[0] * 2 / RADIUS == pytest.approx(rows[0], abs=3 / RADIUS)
+
+
+@pytest.mark.parametrize("seated", [True, False])
+def test_a_kernel_that_treats_rows_differently_does_not_let_one_unit_move_others(seated, monkeypatch):
+    def uneven(x):
+        return [x[:, 0] * (1 + torch.arange(len(x))[:, None] % 3 / 1000)]
+
+    def total(x):
+        private_mean(None, [(6,)], Examples.of([x]), steps := Exact(), clip=9, batched=uneven)
+        return steps.total
+
+    if not seated:
+        monkeypatch.setattr(Seating, "kinds", property(lambda self: np.zeros(self._rows, np.intp)))
+    x, _ = arrays(48)
+    assert (total(x) == total(np.insert(x, 5, 0, axis=0))).all() == seated
 
 
 def test_a_loss_that_always_fails_is_not_hidden():

@@ -15,7 +15,7 @@ from dither._internal.errors import MeterError
 from dither._internal.mechanisms import Meter
 from dither._internal.mechanisms.training import RADIUS, SampledSteps, Sampling, Summands
 from dither._internal.noise import SeededSource
-from dither._internal.relational.examples import Examples, on_grid
+from dither._internal.relational.examples import Examples
 
 DELTA = Fraction(1, 10**5)
 PLENTY = Loss("rho", Fraction(10**6))
@@ -25,8 +25,17 @@ def steps_of(sampling, cost=PLENTY, **options):
     return SampledSteps(Meter(cost, SeededSource(0)), sampling, "train", **options)
 
 
-def mean_of(x):
-    return x.mean(axis=1)
+def means_of(examples, per_unit=1, change=lambda x: x):
+    """Each unit's mean example, clipped to a length of 1."""
+
+    def total(units, seed):
+        rows = change(examples._arrays[0][examples._draws(units, per_unit, seed)]).mean(axis=1)
+        rows = rows[:, None] if rows.ndim == 1 else rows
+        return (
+            (rows * RADIUS / np.linalg.norm(rows, axis=1, keepdims=True).clip(1)).astype(np.int64).sum(axis=0)
+        )
+
+    return Summands(examples._units, total, 1)
 
 
 def test_the_noise_is_what_another_accountant_asks_for():
@@ -64,7 +73,7 @@ def test_discrete_noise_is_continuous_noise_rounded_at_random():
 
 
 def test_a_schedule_is_paid_once_and_stops_at_its_end():
-    meter, summands = Meter(PLENTY, SeededSource(0)), Examples.of([np.ones((5, 2))]).summands(mean_of, 1)
+    meter, summands = Meter(PLENTY, SeededSource(0)), means_of(Examples.of([np.ones((5, 2))]))
     steps = SampledSteps(meter, Sampling(5, 5, 3), "train", taken=1)
     assert not meter.left.amount
     for _ in range(2):
@@ -102,20 +111,11 @@ def test_no_unit_joins_more_steps_than_the_limit():
     assert joined.max() == 8 > joined.min()
 
 
-def test_vectors_on_the_grid_are_never_too_long():
-    rows = np.random.default_rng(0).normal(size=(8, 1000)) * np.geomspace(1e-3, 1e100, 8)[:, None]
-    rows[5, 0], rows[6, 0], rows[7] = np.nan, np.inf, 1e300
-    grid = on_grid(rows, 2)
-    squares = (grid**2).sum(axis=1)
-    assert (squares <= RADIUS**2).all() and (squares[1:5] > 0.999 * RADIUS**2).all() and not grid[5:].any()
-    assert grid[0] * 2 / RADIUS == pytest.approx(rows[0], abs=2 / RADIUS)
-
-
 def test_a_unit_is_drawn_from_evenly_and_counts_once():
     examples = Examples.of([np.array([1, 10, 2, 3, 4, 20.0])], owners=list("abaaab"))
     assert examples.count()._values.tolist() == [2]
-    (((drawn,), held),) = examples._chunks(np.arange(2), 4, 3, seed=1)
-    assert (drawn.tolist(), held) == ([[1, 2, 3, 4], [10, 10, 20, 20], [0] * 4], 2)
+    (drawn,) = examples._chunk(examples._draws(np.arange(2), 4, seed=1), np.array([0, 2]), 3)
+    assert drawn.tolist() == [[1, 2, 3, 4], [0] * 4, [10, 10, 20, 20]]
     assert "10" not in repr(examples)
 
 
@@ -124,9 +124,7 @@ def test_a_replay_sees_every_step(mixes):
     def run(meter, values, owners):
         steps, examples = SampledSteps(meter, Sampling(50, 10, 3), "train"), Examples.of([values], owners)
         for step in range(3):
-            steps.mean(
-                examples.summands(lambda x, step=step: mean_of(x - x.mean() * mixes * (step == 2)), 1, 2)
-            )
+            steps.mean(means_of(examples, 2, lambda x, step=step: x - x.mean() * mixes * (step == 2)))
 
     values = np.append(np.random.default_rng(0).normal(size=50), [1e9] * 5)
     owners, recorder = np.minimum(np.arange(55), 50), _Recorder(PLENTY, 0)

@@ -4,7 +4,8 @@ Privacy. `torch.func.vmap` runs the caller's function as if on one unit at a tim
 or branch on their values. It must keep nothing from one call to the next, which `forgetting` sees to. Each vector is
 then cut to RADIUS grid points and summed exactly. A unit whose vector is not finite, or whose values make the function
 raise, adds zero, and warnings are dropped. Dropout and other randomness come from a secret seed, and leave PyTorch's
-generators as they were, whose state would otherwise tell the size of the sample.
+generators as they were, whose state would otherwise tell the size of the sample. `seating` keeps a unit's rounding
+apart from who else was sampled.
 """
 
 import copy
@@ -14,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -21,6 +23,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
+from dither._internal.learn.seating import Seating
 from dither._internal.mechanisms.training import RADIUS, Summands
 from dither._internal.relational import Indices
 from dither._internal.relational.examples import Arrays, Examples
@@ -41,6 +44,10 @@ class Steps(Protocol):
     def expected(self) -> float: ...
 
     def mean(self, summands: Summands) -> NDArray[np.float64]: ...
+
+
+_SEATINGS: WeakKeyDictionary[Steps, dict[object, Seating]] = WeakKeyDictionary()
+"""Kept for as long as a schedule lasts, whose steps all run one function."""
 
 
 def private_step(
@@ -93,17 +100,30 @@ def private_mean(
     """Take the schedule's next step on any vector, and return its noisy mean as tensors of these shapes."""
     sizes, place = [math.prod(shape) for shape in shapes], torch.device(device)
     rows = chunk or _chunk_for(sum(sizes), steps.expected, per_unit, place)
+    grid = _Grid(sizes, rows, clip, place)
+    alike, apart = (batched or vmap(vector, randomness=kind) for kind in ("same", "different"))
+
+    def trial(rng: np.random.Generator) -> NDArray[np.float32] | None:
+        try:
+            parts = _call(alike, examples.made_up(rows, per_unit, rng), [int(rng.integers(2**32))], place)
+        except Exception:
+            return None
+        return grid.scaled(parts)[0].cpu().numpy()
 
     def total(units: Indices, seed: int | None) -> NDArray[np.int64]:
-        grid = _Grid(sizes, rows, clip, place)
-        each = batched or vmap(vector, randomness="same" if seed is None else "different")
+        summed, draws = np.zeros(sum(sizes), np.int64), examples._draws(units, per_unit, seed)
         with _sealed(place):
-            for number, (arrays, held) in enumerate(examples._chunks(units, per_unit, rows, seed)):
-                draws = [0] if seed is None else [seed, number + 1]
-                for parts, first, last in _surviving(each, arrays, 0, held, draws, place):
-                    grid.add(parts, first, last)
-        return grid.total()
+            for number, (members, seats) in enumerate(seating.chunks(units.size, seed)):
+                each, secret = (alike, [0]) if seed is None else (apart, [seed, number + 1])
+                arrays = examples._chunk(draws[members], seats, rows)
+                for parts, live in _surviving(each, arrays, seats, secret, place):
+                    summed += grid.sum(parts, live)
+        return summed
 
+    use = (tuple(sizes), rows, per_unit, place)
+    seating = _SEATINGS.setdefault(steps, {}).setdefault(use, Seating(rows))
+    with _sealed(place):
+        seating.review(trial)
     mean = torch.from_numpy(steps.mean(Summands(examples._units, total, clip))).float().to(place)
     return [
         part.view(*shape) if shape else part[0]
@@ -170,46 +190,50 @@ class _Grid:
         self._radius = RADIUS * (1 - (self._block + blocks + 16) * 2**-23)
         self._rows = torch.empty(rows, blocks * self._block, dtype=torch.float32, device=device)
         self._rows[:, sum(sizes) :] = 0
-        self._sum = torch.zeros(blocks * self._block, dtype=torch.int64, device=device)
 
-    def add(self, parts: Sequence[Tensor], first: int, last: int) -> None:
-        """Add the vectors in rows `first` to `last`."""
-        rows = self._rows
-        for target, part in zip(torch.split(rows[:, : sum(self._sizes)], self._sizes, 1), parts, strict=True):
+    def scaled(self, parts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Each row in grid points, clipped but not yet rounded, and whether it is finite."""
+        rows = self._rows[:, : sum(self._sizes)]
+        for target, part in zip(torch.split(rows, self._sizes, 1), parts, strict=True):
             target.view(part.shape).copy_(part.detach())
-        lengths = rows.view(len(rows), -1, self._block).norm(dim=2).norm(dim=1, keepdim=True)[first:last]
-        rows = rows[first:last]
-        rows.mul_(self._radius / lengths.clamp(min=self._clip)).trunc_()
-        rows.index_fill_(0, (~lengths[:, 0].isfinite()).nonzero()[:, 0], 0)
-        for some in torch.split(rows, _EXACT_ROWS):
-            self._sum += some.sum(0).long()
+        lengths = self._rows.view(len(rows), -1, self._block).norm(dim=2).norm(dim=1, keepdim=True)
+        return rows.mul_(self._radius / lengths.clamp(min=self._clip)), lengths[:, 0].isfinite()
 
-    def total(self) -> NDArray[np.int64]:
-        return self._sum[: sum(self._sizes)].cpu().numpy()
+    def sum(self, parts: Sequence[Tensor], live: Indices) -> NDArray[np.int64]:
+        """Of the vectors in these rows."""
+        rows, finite = self.scaled(parts)
+        unused = torch.ones_like(finite).index_fill_(0, torch.as_tensor(live, device=finite.device), False)
+        rows.trunc_().index_fill_(0, (unused | ~finite).nonzero()[:, 0], 0)
+        sums = [some.sum(0).long() for some in torch.split(rows, _EXACT_ROWS)]
+        return torch.stack(sums).sum(0).cpu().numpy()
 
 
 def _surviving(
-    each: UnitVector, arrays: Arrays, first: int, last: int, seed: list[int], device: torch.device
-) -> Iterator[tuple[Sequence[Tensor], int, int]]:
-    """The vectors of units `first` to `last`, less those that raise, which are found by halving.
+    each: UnitVector, arrays: Arrays, live: Indices, seed: list[int], device: torch.device
+) -> Iterator[tuple[Sequence[Tensor], Indices]]:
+    """The vectors of the units in the rows `live`, less those that raise, which are found by halving.
 
     A function that fails on blanks alone fails whatever the data is, so that error is let through.
     """
-    kept = [np.zeros_like(array) for array in arrays]
-    for target, array in zip(kept, arrays, strict=True):
-        target[first:last] = array[first:last]
-    _seed(seed, device)
     try:
-        parts = each(*(torch.from_numpy(array).to(device) for array in kept))
+        parts = _call(each, arrays, seed, device)
     except Exception:
-        if first == last:
+        if not live.size:
             raise
     else:
-        yield parts, first, last
+        yield parts, live
         return
-    middle = (first + last) // 2
-    for start, end in [(first, middle), (middle, last)] if middle > first else [(first, first)]:
-        yield from _surviving(each, arrays, start, end, seed, device)
+    for half in np.array_split(live, 2) if live.size > 1 else [live[:0]]:
+        kept = tuple(np.zeros_like(array) for array in arrays)
+        for target, array in zip(kept, arrays, strict=True):
+            target[half] = array[half]
+        yield from _surviving(each, kept, half, seed, device)
+
+
+def _call(each: UnitVector, arrays: Arrays, seed: list[int], device: torch.device) -> Sequence[Tensor]:
+    """On copies in PyTorch's own memory, which is always aligned alike, and which the function may write to."""
+    _seed(seed, device)
+    return each(*(torch.tensor(array, device=device) for array in arrays))
 
 
 def _seed(seed: list[int], device: torch.device) -> None:

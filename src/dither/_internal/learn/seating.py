@@ -1,0 +1,68 @@
+"""Which row of which chunk each sampled unit is computed in.
+
+Privacy. A kernel may round a row differently by its place in a chunk, as MKL does by alignment on some processors. If
+units filled the rows in order, one more unit would move all that follow it, and so change their vectors a little. So
+rows are sorted into kinds that gave the same bits on made-up inputs. Each unit draws a kind by itself and takes the
+next free row of that kind: others decide which of those it gets, which changes nothing. Trials see no private value.
+They are evidence and not proof: a difference that they miss is one that seldom shows, and then in the last bits.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.relational import Indices
+
+Trial = Callable[[np.random.Generator], NDArray[Any] | None]
+"""Runs one made-up unit in every row, and gives what each row computed, or None if it failed."""
+
+_FIRST_TRIALS, _LATER_TRIALS = 48, 4  # rows that differ in one short sum can agree seven times in eight
+
+
+class Seating:
+    """For one function on chunks of `rows` units."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows, self._steps = rows, 0
+        self._kinds: Indices | None = None
+
+    @property
+    def kinds(self) -> Indices:
+        """Until a trial has shown rows to be alike, each is a kind of its own."""
+        return np.arange(self._rows) if self._kinds is None else self._kinds
+
+    def review(self, trial: Trial) -> None:
+        """Call this before each step. Weights such as zeros can hide a difference, so steps 2, 4, 8... try again."""
+        self._steps += 1
+        if self._steps & (self._steps - 1):
+            return
+        rng = np.random.default_rng(self._steps)
+        for _ in range(_FIRST_TRIALS if self._steps == 1 else _LATER_TRIALS):
+            results = trial(rng)
+            if results is None or not np.isfinite(results).all() or not results.any():
+                continue
+            before = np.zeros(self._rows, np.intp) if self._kinds is None else self._kinds
+            names: dict[tuple[int, bytes], int] = {}
+            keys = zip(before.tolist(), map(np.ndarray.tobytes, results), strict=True)
+            self._kinds = np.array([names.setdefault(key, len(names)) for key in keys], np.intp)
+
+    def chunks(self, units: int, seed: int | None) -> Iterator[tuple[Indices, Indices]]:
+        """For each chunk: which of the units are in it, and their rows, in rising order.
+
+        With no seed, every unit has the kind of the first row.
+        """
+        kinds, first = self.kinds, np.zeros(units, np.intp)
+        drawn = kinds[
+            first if seed is None else np.random.default_rng([seed, 0, 1]).integers(self._rows, size=units)
+        ]
+        seats = np.empty(units, np.intp)
+        for kind in np.unique(drawn):
+            members, rows = np.flatnonzero(drawn == kind), np.flatnonzero(kinds == kind)
+            chunk, place = np.divmod(np.arange(members.size), rows.size)
+            seats[members] = chunk * self._rows + rows[place]
+        order = np.argsort(seats)
+        for members in np.split(order, np.flatnonzero(np.diff(seats[order] // self._rows)) + 1):
+            if members.size:
+                yield members, seats[members] % self._rows
