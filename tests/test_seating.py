@@ -36,6 +36,12 @@ def test_a_trial_that_shows_nothing_leaves_every_row_apart(result):
     assert seating_after(result).kinds.tolist() == list(range(8))
 
 
+def test_a_few_trials_are_not_enough():
+    seating, results = Seating(8), iter([np.ones((8, 1))] * 5)
+    seating.review(lambda _: next(results, None))
+    assert seating.kinds.tolist() == list(range(8))
+
+
 def test_a_difference_that_shows_late_is_kept():
     same = np.ones((8, 1))
     assert seating_after(same, same, same, UNEVEN, *[same] * 5).kinds.tolist() == [0, 1, 0, 1, 0, 1, 0, 2]

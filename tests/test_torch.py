@@ -1,5 +1,6 @@
 """Everything that imports PyTorch, which is slow to import, is tested here and by one worker."""
 
+import random
 import warnings
 from fractions import Fraction
 
@@ -16,7 +17,9 @@ from dither._internal.relational.examples import Examples
 torch = pytest.importorskip("torch")
 nn, cross_entropy = torch.nn, torch.nn.functional.cross_entropy
 
-from dither._internal.learn.stepping import _Grid, private_mean, private_step  # noqa: E402
+from dither._internal.learn.grid import Grid  # noqa: E402
+from dither._internal.learn.randomness import SameDraws  # noqa: E402
+from dither._internal.learn.stepping import private_mean, private_step  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("torch")
 
@@ -87,7 +90,7 @@ def test_one_unit_moves_the_sum_by_at_most_the_radius_and_never_raises(value, la
 def test_vectors_on_the_grid_are_never_too_long():
     rows = np.random.default_rng(0).normal(size=(8, 1000)) * np.geomspace(1e-3, 1e20, 8)[:, None]
     rows[5, 0], rows[6, 0], rows[7] = np.nan, np.inf, 1e30
-    grid, parts = _Grid([1000], 8, 2, torch.device("cpu")), [torch.tensor(rows, dtype=torch.float32)]
+    grid, parts = Grid([1000], 8, 2, torch.device("cpu")), [torch.tensor(rows, dtype=torch.float32)]
     each = np.array([grid.sum(parts, np.array([row])) for row in range(8)])
     squares = (each**2).sum(axis=1)
     assert (squares <= RADIUS**2).all() and (squares[1:5] > 0.999 * RADIUS**2).all() and not each[5:].any()
@@ -107,6 +110,41 @@ def test_a_kernel_that_treats_rows_differently_does_not_let_one_unit_move_others
         monkeypatch.setattr(Seating, "kinds", property(lambda self: np.zeros(self._rows, np.intp)))
     x, _ = arrays(48)
     assert (total(x) == total(np.insert(x, 5, 0, axis=0))).all() == seated
+
+
+def test_real_steps_seat_each_unit_by_its_own_draw():
+    def total(x, seed):
+        uneven = lambda x: [x[:, 0] * (1 + torch.arange(len(x))[:, None] % 2)]  # noqa: E731
+        private_mean(None, [(40,)], Examples.of([x]), steps := Exact(seed), clip=20, chunk=8, batched=uneven)
+        return np.rint(steps.total * 20 / RADIUS)
+
+    x = np.eye(40, dtype=np.float32)
+    factors = [total(x, seed) for seed in range(5)]
+    assert set(np.ravel(factors)) == {1, 2}
+    assert np.mean(np.diff(factors) == 0) == pytest.approx(0.5, abs=0.12)  # 0 if units sat in order
+    assert (total(x[:-1], 0)[:-1] == factors[0][:-1]).all()
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.random], ids=["python", "numpy"])
+def test_a_draw_that_rows_share_is_the_same_in_every_chunk_and_leaves_no_trace(draw):
+    def total(seed):
+        examples = Examples.of([np.eye(12, dtype=np.float32)])
+        private_mean(lambda x: [x[0] * draw()], [(12,)], examples, steps := Exact(seed), chunk=4)
+        return set(steps.total.tolist())
+
+    before = random.getstate(), str(np.random.get_state())
+    one, other = total(1), total(2)
+    assert len(one) == len(other) == 1 and one != other
+    assert before == (random.getstate(), str(np.random.get_state()))
+
+
+def test_trials_give_rows_the_same_draws_by_the_kernels_of_a_real_step():
+    def vector(x):
+        return nn.functional.dropout(x + torch.randn(5) + torch.rand_like(x) + torch.randint(9, ()), 0.5)
+
+    with SameDraws():
+        rows = torch.func.vmap(vector, randomness="different")(torch.ones(4, 5))
+    assert rows.stride(0) and (rows == rows[0]).all()
 
 
 def test_a_loss_that_always_fails_is_not_hidden():

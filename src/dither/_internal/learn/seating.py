@@ -4,7 +4,7 @@ Privacy. A kernel may round a row differently by its place in a chunk, as MKL do
 units filled the rows in order, one more unit would move all that follow it, and so change their vectors a little. So
 rows are sorted into kinds that gave the same bits on made-up inputs. Each unit draws a kind by itself and takes the
 next free row of that kind: others decide which of those it gets, which changes nothing. Trials see no private value.
-They are evidence and not proof: a difference that they miss is one that seldom shows, and then in the last bits.
+They are evidence and not proof, and kernels are trusted to round a row without regard to what other rows hold.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,20 +18,21 @@ from dither._internal.relational import Indices
 Trial = Callable[[np.random.Generator], NDArray[Any] | None]
 """Runs one made-up unit in every row, and gives what each row computed, or None if it failed."""
 
-_FIRST_TRIALS, _LATER_TRIALS = 48, 4  # rows that differ in one short sum can agree seven times in eight
+_EARLY_TRIALS, _LATER_TRIALS = 40, 4  # rows that differ in one short sum can agree seven times in eight
+_ENOUGH = 16
 
 
 class Seating:
     """For one function on chunks of `rows` units."""
 
     def __init__(self, rows: int) -> None:
-        self._rows, self._steps = rows, 0
-        self._kinds: Indices | None = None
+        self._rows, self._steps, self._trials = rows, 0, 0
+        self._kinds: Indices = np.zeros(rows, np.intp)
 
     @property
     def kinds(self) -> Indices:
-        """Until a trial has shown rows to be alike, each is a kind of its own."""
-        return np.arange(self._rows) if self._kinds is None else self._kinds
+        """Until enough trials have shown rows to be alike, each is a kind of its own."""
+        return self._kinds if self._trials >= _ENOUGH else np.arange(self._rows)
 
     def review(self, trial: Trial) -> None:
         """Call this before each step. Weights such as zeros can hide a difference, so steps 2, 4, 8... try again."""
@@ -39,13 +40,13 @@ class Seating:
         if self._steps & (self._steps - 1):
             return
         rng = np.random.default_rng(self._steps)
-        for _ in range(_FIRST_TRIALS if self._steps == 1 else _LATER_TRIALS):
+        for _ in range(_EARLY_TRIALS if self._steps <= 2 else _LATER_TRIALS):
             results = trial(rng)
             if results is None or not np.isfinite(results).all() or not results.any():
                 continue
-            before = np.zeros(self._rows, np.intp) if self._kinds is None else self._kinds
+            self._trials += 1
             names: dict[tuple[int, bytes], int] = {}
-            keys = zip(before.tolist(), map(np.ndarray.tobytes, results), strict=True)
+            keys = zip(self._kinds.tolist(), map(np.ndarray.tobytes, results), strict=True)
             self._kinds = np.array([names.setdefault(key, len(names)) for key in keys], np.intp)
 
     def chunks(self, units: int, seed: int | None) -> Iterator[tuple[Indices, Indices]]:

@@ -49,11 +49,18 @@ class Examples:
         return tuple(np.zeros((units, per_unit, *array.shape[1:]), array.dtype) for array in self._arrays)
 
     def made_up(self, units: int, per_unit: int, rng: np.random.Generator) -> Arrays:
-        """So many copies of one random unit. Values are from 0 to 1, which suits classes, indices and shares alike."""
+        """So many copies of one random unit.
+
+        Values are from 0 to 1, which suits classes, indices and shares alike. In the first array, which holds the
+        inputs, bytes take any value, and numbers have signs half of the time.
+        """
         copies = self.blank(units, per_unit)
         for array in copies:
-            shape = array.shape[1:]
-            array[:] = rng.random(shape) if array.dtype.kind == "f" else rng.integers(2, size=shape)
+            shape, inputs = array.shape[1:], array is copies[0]
+            if array.dtype.kind == "f":
+                array[:] = rng.uniform(-rng.integers(2) if inputs else 0, 1, shape)
+            else:
+                array[:] = rng.integers(256 if inputs and array.dtype == np.uint8 else 2, size=shape)
         return copies
 
     def _draws(self, units: Indices, per_unit: int, seed: int | None) -> Indices:
