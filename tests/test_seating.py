@@ -44,7 +44,7 @@ def test_a_few_trials_are_not_enough():
 
 def test_a_difference_that_shows_late_is_kept():
     same = np.ones((8, 1))
-    assert seating_after(same, same, same, UNEVEN, *[same] * 5).kinds.tolist() == [0, 1, 0, 1, 0, 1, 0, 2]
+    assert seating_after(same, same, same, UNEVEN, *[same] * 5).kinds.tolist() == [0, 1, 0, 1, 0, 1, 0, 7]
 
 
 @pytest.mark.parametrize("units", [1, 2, 9])
@@ -52,5 +52,7 @@ def test_kinds_are_drawn_independently_however_many_units_there_are(units):
     seating = seating_after(UNEVEN)
     kinds = np.array([seating.kinds[rows_of(seating, units, seed)] for seed in range(1500)])
     for place in (0, -1):
-        assert np.bincount(kinds[:, place]) / 1500 == pytest.approx([4 / 8, 3 / 8, 1 / 8], abs=0.04)
+        assert np.bincount(kinds[:, place])[[0, 1, 7]] / 1500 == pytest.approx(
+            [4 / 8, 3 / 8, 1 / 8], abs=0.04
+        )
     assert units == 1 or (kinds[:, 0] == kinds[:, 1]).mean() == pytest.approx(26 / 64, abs=0.04)

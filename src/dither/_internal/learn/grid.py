@@ -40,8 +40,10 @@ class Grid:
 
     def sum(self, parts: Sequence[Tensor], live: Indices) -> NDArray[np.int64]:
         """Of the vectors in these rows."""
-        rows, finite = self.scaled(parts)
+        _, finite = self.scaled(parts)
         unused = torch.ones_like(finite).index_fill_(0, torch.as_tensor(live, device=finite.device), False)
-        rows.trunc_().index_fill_(0, (unused | ~finite).nonzero()[:, 0], 0)
+        rows = self._rows.trunc_().index_fill_(
+            0, (unused | ~finite).nonzero()[:, 0], 0
+        )  # padded, which is quicker
         sums = [some.sum(0).long() for some in torch.split(rows, _EXACT_ROWS)]
-        return torch.stack(sums).sum(0).cpu().numpy()
+        return torch.stack(sums).sum(0)[: sum(self._sizes)].cpu().numpy()

@@ -45,9 +45,14 @@ class Seating:
             if results is None or not np.isfinite(results).all() or not results.any():
                 continue
             self._trials += 1
-            names: dict[tuple[int, bytes], int] = {}
-            keys = zip(self._kinds.tolist(), map(np.ndarray.tobytes, results), strict=True)
-            self._kinds = np.array([names.setdefault(key, len(names)) for key in keys], np.intp)
+            if any((results[row] != results[first]).any() for row, first in enumerate(self._kinds)):
+                self._split(results)
+
+    def _split(self, results: NDArray[Any]) -> None:
+        """A kind is named by its first row."""
+        firsts: dict[tuple[int, bytes], int] = {}
+        keys = zip(self._kinds.tolist(), map(np.ndarray.tobytes, results), strict=True)
+        self._kinds = np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)], np.intp)
 
     def chunks(self, units: int, seed: int | None) -> Iterator[tuple[Indices, Indices]]:
         """For each chunk: which of the units are in it, and their rows, in rising order.

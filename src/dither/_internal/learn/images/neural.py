@@ -42,6 +42,15 @@ def _perceptron(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[1:])
 
 
+def _generator(classes: int, width: int) -> nn.Sequential:
+    """Its first weights keep the spread of the noise. PyTorch's own shrink it, and variety is slow to grow back."""
+    network = _perceptron(_NOISE + classes, 128, 128, width)
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            nn.init.orthogonal_(layer.weight, nn.init.calculate_gain("leaky_relu", LEAK))
+    return network
+
+
 class Method(nn.Module, ABC):
     """`self.made` is the network that is released."""
 
@@ -57,7 +66,7 @@ class Method(nn.Module, ABC):
         self.optimiser = torch.optim.Adam(self.parameters(), self.rate, betas=(0.5, 0.99))
 
     def build(self, width: int, classes: int) -> None:
-        self.made = _perceptron(_NOISE + classes, 128, 128, width)
+        self.made = _generator(classes, width)
 
     @abstractmethod
     def step(self, steps: Any) -> None:
@@ -90,6 +99,8 @@ class Method(nn.Module, ABC):
 
 class Merf(Method):
     """Feature alignment (Harder, Adamczewski and Park, 2021). `steps` is frequencies and their mean waves."""
+
+    rate = 1e-2
 
     def step(self, steps: tuple[Tensor, Tensor]) -> None:
         frequencies, wanted = steps
@@ -124,7 +135,7 @@ class Gan(Method):
     rate = 2e-3
 
     def build(self, width: int, classes: int) -> None:
-        self.made = _perceptron(_NOISE + classes, 128, 128, width)
+        self.made = _generator(classes, width)
         self.critic = _perceptron(width, 128, 64, classes)
 
     def _verdict(self, critic: nn.Module, points: Tensor, labels: Tensor) -> Tensor:
@@ -152,7 +163,7 @@ class Sinkhorn(Method):
     _POINTS, _BLUR = 24, 6.0
 
     def build(self, width: int, classes: int) -> None:
-        self.made = _perceptron(_NOISE + classes, 128, 128, width)
+        self.made = _generator(classes, width)
         self.potential = _perceptron(width + classes, 128, 1)
 
     def _sent(self, points: Tensor, made: Tensor, heights: Tensor) -> Tensor:
