@@ -209,7 +209,7 @@ def _call(each: UnitVector, arrays: Arrays, seed: tuple[int, int], device: torch
 
 def _chunk_for(size: int, expected: float, per_unit: int, device: torch.device) -> int:
     """So that a few chunks, which each fit in memory, hold nearly any sample with little left over."""
-    examples, cells = (320, 2**23) if device.type == "cpu" else (2048, 2**29)
+    examples, cells = (320, 5 * 2**20) if device.type == "cpu" else (2048, 2**29)
     most = max(min(max(examples // per_unit, 16), cells // size), 1)
     likely = expected + 1.5 * math.sqrt(expected)
     chunk = math.ceil(likely / math.ceil(likely / most))
