@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from support import cli, spent
 from test_networks import one_thread  # noqa: F401
@@ -46,6 +47,21 @@ def brief(monkeypatch):
 
 def lying(x):
     return x.mean(axis=2).max(axis=1) > x.mean(axis=1).max(axis=1)
+
+
+@pytest.mark.parametrize("strayed", [True, False])
+def test_transport_draws_back_points_that_have_strayed(strayed, monkeypatch):
+    def gradient(pull):
+        monkeypatch.setattr(neural.Sinkhorn, "_PULL", pull)
+        torch.manual_seed(0)
+        method = neural.Sinkhorn(neural.Setting(4, np.ones(1), None, "cpu"))
+        method.made[-1].bias.data += 50 * strayed
+        method.made[-1].weight.data /= 10
+        method.step(None)
+        return method.made[-1].bias.grad
+
+    monkeypatch.setattr(neural, "private_mean", lambda _, shapes, *__, **___: [torch.zeros(shapes[0])])
+    assert (gradient(neural.Sinkhorn._PULL) > gradient(0)).tolist() == [strayed] * 4
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -55,6 +55,9 @@ class Method(nn.Module, ABC):
     """`self.made` is the network that is released."""
 
     rate: ClassVar[float] = 3e-3
+    steady: ClassVar[float] = (
+        math.inf
+    )  # steps; a longer run has a lower rate, so that noise wanders no farther
     denoises: ClassVar[bool] = False
     made: nn.Sequential
 
@@ -160,7 +163,8 @@ class Sinkhorn(Method):
     part of the gradient can be clipped by itself. The potential is a network, which rises where too little arrives.
     """
 
-    _POINTS, _BLUR = 24, 6.0
+    steady = 2000
+    _POINTS, _BLUR, _PULL = 24, 6.0, 0.05
 
     def build(self, width: int, classes: int) -> None:
         self.made = _generator(classes, width)
@@ -189,7 +193,9 @@ class Sinkhorn(Method):
             own = (own / (own.flatten(2).norm(dim=2) / clip).clamp(min=1)[..., None, None]).mean(1)
             real /= torch.as_tensor(setting.shares, dtype=real.dtype, device=real.device)[:, None, None]
         arrived = real[..., 0] - real[..., 0].mean(1, keepdim=True)
-        ((heights * arrived).sum() + (made * (own - real)[..., 1:]).sum()).backward()
+        # Nothing is sent to a point that has strayed from all images, so only this brings it back.
+        strayed = ((made**2).mean(-1) - 2).relu().sum()
+        ((heights * arrived).sum() + (made * (own - real)[..., 1:]).sum() + self._PULL * strayed).backward()
 
 
 class Diffusion(Method):
@@ -240,9 +246,10 @@ def trained(
         if meter.saved:
             method.load_state_dict(_state(meter.saved)["weights"])
             method.optimiser.load_state_dict(_state(meter.saved)["optimiser"])
+        rate = method.rate * min(1, math.sqrt(method.steady / count))
         for done in range(steps_taken(meter.saved), count):
             progress("Training", done / count)
-            method.optimiser.param_groups[0]["lr"] = method.rate * min(1, 2 * (1 - done / count))
+            method.optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - done / count))
             method.zero_grad()
             method.step(steps)
             method.optimiser.step()
