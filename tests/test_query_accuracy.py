@@ -193,6 +193,8 @@ def test_a_profile_is_bought_once_and_reused(tmp_path):
         "measure means",
     ]
     assert [row["g"] for row in answer(project, grouped, delta=0).to_dicts()] == list("abcd")
+    assert len(answer(project, "SELECT DISTINCT g FROM t", delta=0).to_dicts()) == 4
+    assert answer(project, "SELECT DISTINCT g FROM t WHERE g < 'c'").to_dicts() == [{"g": "a"}, {"g": "b"}]
     edit(project, lambda document: document["tables"]["t"].update(version=2))
     assert project.query(mean, epsilon=1).label.accuracy[0].margin is None
 

@@ -131,7 +131,9 @@ def build_sections(
                 "Those keys are declared or public, so listing them needs no release. Add an aggregate."
             )
         profiled = None
-        if len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
+        # A profile saw the whole table. Among fewer rows a key may be empty, which only an aggregate can show.
+        fits = rows.whole or all(statement.aggregates for statement in members)
+        if fits and len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
             profiled = profiles[origin[0]].keys(origin[1], private[0].facts.type)
         public = _public_keys(members[0], warehouse)
         sections.append(
