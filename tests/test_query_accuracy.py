@@ -152,7 +152,7 @@ def test_the_preview_matches_the_release_and_margin_finds_the_least_budget(tmp_p
     plan = project.query(sql, margin=500)
     assert float(plan.cost.amount) == pytest.approx(100 * np.log(20) / 500, rel=0.003)
     assert plan.release().label.accuracy[0].margin == pytest.approx(plan.label.accuracy[0].margin, rel=0.01)
-    with pytest.raises(InputError, match="population"):
+    with pytest.raises(InputError, match=r"no margin for AVG\(x\)\. Set unit.population"):
         project.query("SELECT AVG(x) FROM t", margin=1)
     edit(project, lambda document: document["unit"].update(population=6000))
     assert project.query("SELECT AVG(x) FROM t", margin=1).label.accuracy[0].margin == pytest.approx(

@@ -21,7 +21,7 @@ from dither._internal.query.aggregates import asks_of
 from dither._internal.query.answers import build_answer
 from dither._internal.query.keys import Selection
 from dither._internal.query.measuring import measure_section
-from dither._internal.query.preview import Scaled, column_title, preview
+from dither._internal.query.preview import DERIVED, Scaled, column_title, preview
 from dither._internal.query.profiles import Profile
 from dither._internal.query.sections import Section, build_sections
 from dither._internal.query.statement import compile_statement
@@ -221,10 +221,12 @@ def plan_for_margin(
         written = show(Fraction(str(amount)), digits=3)
         epsilon, rho = (written, None) if budget.currency == "epsilon" else (None, written)
         plan = compiled.priced(budget.portion(epsilon, rho, delta))
-        direct = [column for column in plan.accuracy if not column.description.startswith("Computed")]
+        direct = [column for column in plan.accuracy if column.description != DERIVED]
         for column in direct:
             if column.margin is None:
-                raise InputError(f"Public facts give no margin for {column.column}. {column.description}")
+                scaled = plan.scaled.get(column.column)
+                hint = (scaled and scaled.hint) or "Give an epsilon or rho instead."
+                raise InputError(f"Public facts give no margin for {column.column}. {hint}")
         if not direct:
             raise InputError("A margin applies to aggregates shown as they are, and the query has none.")
         return plan, all((column.margin or 0) <= margin for column in direct)

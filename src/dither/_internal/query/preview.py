@@ -19,6 +19,8 @@ from dither._internal.relational import GRID, Audience
 from dither._internal.release import Accuracy
 from dither._internal.spec import ProjectSpec
 
+DERIVED = "Computed from noisy aggregates; its interval follows from theirs."
+
 
 @dataclass(frozen=True)
 class Scaled:
@@ -138,7 +140,7 @@ class _Outlook:
     def describe(self, statement: Statement, column: Column) -> tuple[float | None, str | Scaled]:
         aggregate = statement.aggregates.get(column.scalar.sql)
         if aggregate is None:
-            return None, "Computed from noisy aggregates; its interval follows from theirs."
+            return None, DERIVED
         margin, sentence = self._expect(aggregate)
         if margin is None:
             return None, sentence
