@@ -26,6 +26,7 @@ REFUSED = {
     "SELECT COUNT(*) AS n, SUM(amount) AS N FROM orders": "two columns named",
     "SELECT COUNT(*) AS n, SUM(amount) AS n_low FROM orders": "two columns named",
     "SELECT COUNT(contry) FROM orders": "Did you mean 'country'",
+    "SELECT COUNT(*) FROM (SELECT * EXCLUDE (contry) FROM orders)": "EXCLUDE takes only",
     "SELECT COUNT(*) FROM ordres": "Did you mean 'orders'",
     "SELECT COUNT(customer) FROM orders JOIN customers ON orders.customer = customers.customer": "several tables",
     "SELECT COUNT(*) FROM products": "no private table",

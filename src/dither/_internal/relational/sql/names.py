@@ -24,10 +24,16 @@ def column_node(column: str, shown: str) -> exp.Column:
     return node
 
 
+def _visible(bindings: Sequence[Binding], table: str) -> list[Binding]:
+    """The columns of this table, or with no table, those that a bare name can reach."""
+    if table:
+        return [binding for binding in bindings if (binding.table or "").casefold() == table.casefold()]
+    return [binding for binding in bindings if not binding.hidden]
+
+
 def matches(bindings: Sequence[Binding], node: exp.Column) -> list[Binding]:
-    name, table = node.name.casefold(), node.table.casefold()
-    named = [binding for binding in bindings if binding.name.casefold() == name]
-    return [b for b in named if ((b.table or "").casefold() == table if table else not b.hidden)]
+    name = node.name.casefold()
+    return [binding for binding in _visible(bindings, node.table) if binding.name.casefold() == name]
 
 
 def _in_call(node: Node) -> bool:
@@ -75,28 +81,28 @@ def resolve(
     return node.transform(bind)
 
 
+def _starred(item: exp.Star | exp.Column, bindings: Sequence[Binding]) -> list[Binding]:
+    """What `*` or `table.*` stands for, less the columns after EXCLUDE."""
+    star = item if isinstance(item, exp.Star) else item.this
+    only(star, "except_")
+    chosen = _visible(bindings, item.text("table"))
+    if not chosen:
+        refuse(item, "there is no such table in FROM.")
+    left_out: list[Binding] = []
+    for column in star.args.get("except_") or ():
+        found = matches(chosen, column) if isinstance(column, exp.Column) else []
+        if not found:
+            refuse(column, "EXCLUDE takes only columns that the star stands for.")
+        left_out += found
+    return [binding for binding in chosen if binding not in left_out]
+
+
 def select_list(items: Sequence[Node], bindings: Sequence[Binding]) -> list[Output]:
     """The SELECT list, named and resolved, with stars expanded."""
     outputs: list[Output] = []
     for item in items:
-        if (
-            star := item
-            if isinstance(item, exp.Star)
-            else item.this
-            if isinstance(item, exp.Column) and item.is_star
-            else None
-        ):
-            only(star, "except_")
-            table = item.text("table").casefold()
-            left_out = {column.name.casefold() for column in star.args.get("except_") or ()}
-            chosen = [b for b in bindings if ((b.table or "").casefold() == table if table else not b.hidden)]
-            if not chosen:
-                refuse(item, "there is no such table in FROM.")
-            outputs += [
-                Output(b.name, column_node(b.column, b.name))
-                for b in chosen
-                if b.name.casefold() not in left_out
-            ]
+        if isinstance(item, exp.Star | exp.Column) and item.is_star:
+            outputs += [Output(b.name, column_node(b.column, b.name)) for b in _starred(item, bindings)]
             continue
         value = item.this if isinstance(item, exp.Alias) else item
         name = item.alias or written(item)
