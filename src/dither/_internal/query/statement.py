@@ -196,7 +196,8 @@ def _over_result(context: Context, select: exp.Select, definitions: sql.Definiti
     draft = _draft(context, inner.query, inner.visible)
     if draft.limit is not None or draft.offset or draft.distinct:
         refuse(inner.query, "LIMIT and DISTINCT over aggregates belong in the outermost SELECT.")
-    names = list(source.this.alias_column_names or inner.columns)
+    names = list(source.this.alias_column_names)
+    names += inner.columns[len(names) :]
     given = [replace(o, name=names[i]) if i < len(names) else o for i, o in enumerate(draft.outputs)]
     select = select.copy()
     for column in select.find_all(exp.Column):
