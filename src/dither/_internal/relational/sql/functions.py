@@ -47,6 +47,7 @@ _CAST_TYPES = {
 _ALLOWED = _PLAIN | _ON_DATES | set(_CONSTANT_ARGUMENTS) | {exp.Extract}
 _WITH_UNITS = {exp.Extract, exp.Interval, exp.TimestampTrunc, exp.DateTrunc, exp.DateDiff}
 _LENGTHS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
+_ONE_ZONE = "All times are in the project's zone, by default UTC."
 _MAX_PADDING = 1000
 MAX_GROWTH = 100
 
@@ -106,9 +107,9 @@ def _check_details(node: Node) -> None:
     ):
         refuse(node, f"the length must be a whole number up to {_MAX_PADDING}.")
     if isinstance(node, exp.StrToTime) and "%z" in node.text("format").lower():
-        refuse(node, "time zones are not read here. All times are UTC.")
+        refuse(node, f"time zones are not read here. {_ONE_ZONE}")
     if node.args.get("zone") or (isinstance(node, exp.Date) and node.expressions):
-        refuse(node, "time zones are not supported. All times are UTC.")
+        refuse(node, f"time zones are not supported. {_ONE_ZONE}")
 
 
 def growth(node: Node, of_column: Callable[[str], float]) -> float:
