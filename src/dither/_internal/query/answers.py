@@ -5,7 +5,7 @@ from sqlglot import exp
 
 from dither._internal.files import Connection, Table
 from dither._internal.query.aggregates import Aggregate
-from dither._internal.query.estimates import MISS, Ends, Estimate
+from dither._internal.query.estimates import MISS, Ends, Estimate, rough
 from dither._internal.query.measuring import Measured
 from dither._internal.query.statement import Column, Statement
 from dither._internal.relational import Floats
@@ -91,7 +91,7 @@ def _accuracy(column: Column, margins: Floats, estimates: dict[str, Estimate]) -
         "The noise is too large for a useful interval." if margins.size else "No group was released."
     ]
     if np.isfinite(typical):
-        typical = float(f"{typical:.3g}")
+        typical = rough(typical, 3)
         sentences = [f"{'Typically within' if margins.size > 1 else 'Within'} ±{typical:,.12g} (95%)."]
     clipped = at_most = None
     if shares := [estimate.clipped for estimate in used if estimate.clipped]:

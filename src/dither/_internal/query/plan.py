@@ -19,6 +19,7 @@ from dither._internal.mechanisms import Meter
 from dither._internal.query import regime, splitting
 from dither._internal.query.aggregates import asks_of
 from dither._internal.query.answers import build_answer
+from dither._internal.query.estimates import rough
 from dither._internal.query.keys import Selection
 from dither._internal.query.measuring import measure_section
 from dither._internal.query.preview import DERIVED, Scaled, column_title, preview
@@ -101,7 +102,7 @@ def _key_notes(section: Section, selection: Selection | None) -> list[str]:
     if selection:
         note = "Only the groups that the profile found are shown."
         if selection.threshold:
-            note = f"Groups with fewer than about {float(f'{selection.threshold:.2g}'):,.0f} units were held back."
+            note = f"Groups with fewer than about {rough(selection.threshold):,.0f} units were held back."
         if selection.held_back is not None:
             share = f"about {selection.held_back:.0%}" if selection.held_back >= 0.01 else "under 1%"
             note += f" On average, {share} of a unit's rows are in groups not shown."

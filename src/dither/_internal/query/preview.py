@@ -11,7 +11,7 @@ from dither._internal.noise import Source
 from dither._internal.query import regime
 from dither._internal.query.aggregates import Aggregate, Need
 from dither._internal.query.clipping import CENTRE_SHARE, CLIP_SHARE
-from dither._internal.query.estimates import MISS
+from dither._internal.query.estimates import MISS, rough
 from dither._internal.query.keys import key_cap, last_round_share, threshold_in_units
 from dither._internal.query.sections import Section
 from dither._internal.query.statement import Column, Statement
@@ -89,20 +89,16 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
             first = section.statements[0]
             names = ", ".join([first.key_names[column] for column in first.keys][: section.private])
             result.notes.append(
-                f"Groups of {names} with fewer than about {_rough(threshold):,g} units will be held back"
+                f"Groups of {names} with fewer than about {rough(threshold):,g} units will be held back"
                 + ("." if section.rows.single else "; a unit in many groups counts only partly for each.")
             )
-        result.units_needed = max(result.units_needed, int(_rough(needed)))
+        result.units_needed = max(result.units_needed, int(rough(needed)))
         if outlook.units and outlook.units < needed:
             result.notes.append(
                 f"With about {outlook.units:,.0f} units this release will be mostly noise; it needs about "
-                f"{_rough(needed):,.0f}. Use coarser groups or fewer columns, declare keys and bounds, or spend more."
+                f"{rough(needed):,.0f}. Use coarser groups or fewer columns, declare keys and bounds, or spend more."
             )
     return result
-
-
-def _rough(value: float) -> float:
-    return float(f"{value:.2g}")
 
 
 class _Outlook:
@@ -144,7 +140,7 @@ class _Outlook:
         margin, sentence = self._expect(aggregate)
         if margin is None:
             return None, sentence
-        return margin, f"Within about ±{float(f'{margin:.3g}'):,.12g} (95%){sentence}."
+        return margin, f"Within about ±{rough(margin, 3):,.12g} (95%){sentence}."
 
     def _expect(self, aggregate: Aggregate) -> tuple[float | None, str | Scaled]:
         section, function, argument = self._section, aggregate.function, aggregate.argument
@@ -156,7 +152,7 @@ class _Outlook:
         rows = 1 if section.rows.single else self._profile.rows_per_unit if self._profile else None
         seen = section.profiled(argument)
         bounds = argument.bounds or (seen and (seen.low, seen.high))
-        rough = (
+        basis = (
             ""
             if section.rows.single and (argument.bounds or aggregate.is_count)
             else ", going by the profile"
@@ -178,11 +174,11 @@ class _Outlook:
         if function.startswith("quantile"):
             ranks = 3 * self._margin(("quantiles", argument))
             share = f", about {min(ranks / size, 1):.1%} of an average group" if size else ""
-            return None, f"Off by up to about {_rough(ranks):,g} units' worth of ranks{share}."
+            return None, f"Off by up to about {rough(ranks):,g} units' worth of ranks{share}."
         if function == "count":
             margin = self._margin(("count", argument))
             if rows:
-                return margin * rows, rough
+                return margin * rows, basis
             return None, Scaled(margin, f"times the rows one {self._unit} may add", hint)
         if function not in ("sum", "avg"):
             margin = self._margin(("squares", argument))
@@ -202,10 +198,10 @@ class _Outlook:
         reach = bounds and (max(map(abs, bounds)) if function == "sum" else (bounds[1] - bounds[0]) / 2)
         if function == "sum":
             if reach and rows:
-                return margin * reach * rows, rough
+                return margin * reach * rows, basis
             return None, Scaled(margin, f"times the amount one {self._unit} may add", hint)
         if reach and size:
-            return margin * reach / size, f" for a group of {size:,.0f} units{rough}"
+            return margin * reach / size, f" for a group of {size:,.0f} units{basis}"
         if reach:
             return None, Scaled(
                 margin * reach, "divided by the group's units", "Set unit.population for a figure."

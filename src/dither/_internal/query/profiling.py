@@ -9,11 +9,12 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from dither._internal.accounting import Loss
+from dither._internal.accounting import Gaussian, Laplace, Loss
 from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of, connect
 from dither._internal.mechanisms import Meter, magnitudes
 from dither._internal.query.clipping import locate
+from dither._internal.query.estimates import MISS, rough
 from dither._internal.query.keys import PURPOSE
 from dither._internal.query.profiles import COLUMNS
 from dither._internal.relational import Ask, Divisible, PrivateData, Series, clamped
@@ -73,7 +74,7 @@ class ProfilePlan(Plan):
             keys, noisy = meter.select_keys(candidates, schedule.purse(1).take(), delta, PURPOSE)
             for (key,), weight in zip(keys.rows(), noisy.values, strict=True):
                 facts.append((name, "key", None if key is None else str(key), round(weight)))
-        margin = float(f"{units.margin(0.05)[0]:.3g}")
+        margin = rough(units.margin(MISS)[0], 3)
         accuracy = [Accuracy(column="units", margin=margin, description=f"Within ±{margin:,g} (95%).")]
         return Outcome({"profile": Answer(_as_table(facts), COLUMNS)}, accuracy, self.notes)
 
@@ -130,7 +131,7 @@ def plan_profile(spec: ProjectSpec, table: str, columns: Sequence[str], offered:
         cost=offered if keyed else offered.without_delta(),
         reads=Divisible({name: wanted}),
         names=["profile"],
-        mechanisms=["discrete Gaussian" if keyed or offered.currency == "rho" else "discrete Laplace"],
+        mechanisms=[Gaussian.name if keyed or offered.currency == "rho" else Laplace.name],
         notes=[
             "Ranges and keys are those that many units share; rare extremes and rare keys are not seen. "
             "A key's estimate is its weight in units, where a unit with several keys counts partly for each."

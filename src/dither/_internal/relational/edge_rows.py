@@ -13,7 +13,7 @@ import numpy as np
 
 from dither._internal.errors import InputError
 from dither._internal.files import Column, Connection, Note, Table, identity
-from dither._internal.relational.adjacency import Adjacency, Places
+from dither._internal.relational.adjacency import Adjacency, Places, distinct
 from dither._internal.relational.ownership import EDGE_ROWS, Ends
 from dither._internal.relational.private import PrivateData, column_sql, table_sql
 from dither._internal.relational.warehouse import Reads, Warehouse
@@ -97,10 +97,7 @@ class Survey(NamedTuple):
     def of(cls, size: int, a: Places, b: Places) -> "Survey":
         listed, graph = (a >= 0) & (b >= 0), Adjacency.of(size, a, b)
         proper = listed & (a != b)
-        rows, directed = (
-            int(proper.sum()),
-            np.unique(a[proper] * size + b[proper], return_counts=True)[0].size,
-        )
+        rows, directed = int(proper.sum()), distinct(a[proper] * size + b[proper]).size
         return cls(
             rows=a.size,
             unlisted=a.size - int(listed.sum()),

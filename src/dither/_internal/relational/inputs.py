@@ -29,7 +29,6 @@ class Inputs:
 
     @classmethod
     def of(cls, name: str, table: TableSpec, features: list[str], target: str) -> "Inputs":
-        fields = {title: (f"f{i}", column) for i, (title, column) in enumerate(table.columns.items())}
         used = {title: table.columns[title] for title in (*features, target)}
         if unlisted := [
             title
@@ -42,6 +41,7 @@ class Inputs:
             )
         if used[target].shape or (len(features) > 1 and any(column.shape for column in used.values())):
             raise InputError("An image must be a model's only feature.")
+        fields = {title: (column_sql(table, title), column) for title, column in used.items()}
         return cls(name, [fields[title] for title in features], fields[target])
 
     def examples(self, data: PrivateData) -> Examples:

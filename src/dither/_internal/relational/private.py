@@ -36,9 +36,11 @@ class PrivateData:
 
     def records(self, table: str, columns: Collection[str]) -> Records:
         """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds."""
-        declared = self._spec.tables[table].columns.items()
+        declared = self._spec.tables[table]
         expressions = {
-            name: measurable(f"f{i}", column) for i, (name, column) in enumerate(declared) if name in columns
+            name: measurable(column_sql(declared, name), column)
+            for name, column in declared.columns.items()
+            if name in columns
         }
         return Records.load(self._connection, table_sql(table), expressions, self._spec.row_unit)
 
@@ -58,6 +60,7 @@ class PrivateData:
 
 
 def measurable(value: str, column: ColumnSpec) -> str:
+    """SQL for a column's values in the form that `PrivateData.records` describes."""
     if column.bounds:
         low, high = (f"CAST({literal(end)} AS {SQL_TYPES[column.type]})" for end in column.bounds)
         value = f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE {value} END"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import duckdb
 
 from dither._internal.files import Note
-from dither._internal.relational.private import PrivateData, table_sql
+from dither._internal.relational.private import PrivateData, column_sql, table_sql
 from dither._internal.relational.trips.handles import Trips
 from dither._internal.relational.trips.partitions import Region, Span
 from dither._internal.relational.trips.reading import Fields, TripColumns, points_sql, read_tracks
@@ -65,8 +65,8 @@ class TripSource:
         ]
 
     def _fields(self, data: PrivateData) -> Fields:
-        declared = data._spec.tables[self.table].columns
-        return {name: (f"f{i}", column.type) for i, (name, column) in enumerate(declared.items())}
+        table = data._spec.tables[self.table]
+        return {name: (column_sql(table, name), column.type) for name, column in table.columns.items()}
 
     def _faults(self, data: PrivateData) -> dict[str, int]:
         region, alphabet, (first, last) = self.region, self.alphabet, self.span or (0, None)
