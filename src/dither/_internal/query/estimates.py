@@ -109,9 +109,8 @@ def ratio(top: Noisy, count: Noisy, less: float = 0) -> Estimate:
         usable = (b > 0) & (room > 0)
         room = np.where(usable, room, 1)
         reach = np.sqrt((a * count_margin) ** 2 + top_margin**2 * room)
-        return np.where(usable, (a * b - reach) / room, -np.inf), np.where(
-            usable, (a * b + reach) / room, np.inf
-        )
+        low, high = (a * b - reach) / room, (a * b + reach) / room
+        return np.where(usable, low, -np.inf), np.where(usable, high, np.inf)
 
     return Estimate(values, interval)
 

@@ -180,12 +180,8 @@ class _Measurer:
         margin = 3 * purse.meter.multiplier(purse.left)
         if 2 * margin > _RARE * (self._crowd.units or self._crowd.sizes.sum()):
             return False
-        if (
-            purse.meter.add_noise(
-                self._grouped.incomplete(ask), purse.take(), "look for missing values"
-            ).values[0]
-            < margin
-        ):
+        gaps = purse.meter.add_noise(self._grouped.incomplete(ask), purse.take(), "look for missing values")
+        if gaps.values[0] < margin:
             self._imputed.add(argument)
         return argument in self._imputed
 

@@ -94,9 +94,8 @@ def measure_quantiles(
             if single
             else choose_clip(vectors, crowd, own, _BIAS_MATTERS)
         )
-        return meter.add_noise(
-            vectors.bounded(clip.limits, meter.norm), own.take(), "measure quantiles"
-        ), clip
+        bounded = vectors.bounded(clip.limits, meter.norm)
+        return meter.add_noise(bounded, own.take(), "measure quantiles"), clip
 
     def histogram(edges: Floats, share: float) -> None:
         edges = np.sort(np.floor(edges) if integer else edges, axis=1)

@@ -5,6 +5,7 @@ and earlier ones, and by public settings; never by other units, or by which keys
 its own amounts to the cells, within the limits, and changes nothing else.
 
 Units are remembered by 128 bits of a keyed SHA-256. Among a billion units, the chance that any two collide is 2e-21.
+The hash is of the id, so a unit must have no period: such an owner's number would differ from one batch to the next.
 """
 
 import math
@@ -107,9 +108,8 @@ class History:
             UPDATE keys SET units = keys.units + cells.units FROM cells WHERE keys.key = cells.key
             """
         )
-        rows, kept = self._sql("SELECT (SELECT count(*) FROM batch), (SELECT sum(n) FROM cells)").fetchall()[
-            0
-        ]
+        counted = self._sql("SELECT (SELECT count(*) FROM batch), (SELECT sum(n) FROM cells)")
+        rows, kept = counted.fetchall()[0]
         return rows - (kept or 0), rows
 
     def audiences(self, floor: int, shown: Table) -> Increments[Table]:

@@ -43,9 +43,8 @@ class ScatteredVectors(Vectors):
 @dataclass(frozen=True, eq=False)
 class ScatteredSeries(Series):
     _source: Callable[[], Iterable[Entries]] = field(init=False, repr=False)
-    _piles: Piles[tuple[Series, bytes]] = field(
-        repr=False
-    )  # with the value of each pair, if it numbers pairs
+    # Beside each series is the value of each pair, if it numbers pairs.
+    _piles: Piles[tuple[Series, bytes]] = field(repr=False)
 
     def _vectors(self, make: Callable[[Entries], Block], size: int | None = None) -> Vectors:
         piles = self._piles.map(lambda pile: pile[0]._vectors(make, size))

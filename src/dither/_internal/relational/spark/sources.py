@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Scan:
     rows: "DataFrame"
-    recast: dict[str, pa.DataType] = field(
-        default_factory=dict
-    )  # columns that Spark can only read as integers
+    # The true types of columns that Spark can only read as integers.
+    recast: dict[str, pa.DataType] = field(default_factory=dict)
 
 
 def require_readable(origin: Origin | Address) -> None:

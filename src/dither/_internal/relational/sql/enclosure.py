@@ -34,9 +34,8 @@ def enclose(node: Node, leaf: Callable[[Node], Interval | None]) -> Interval:
 def _hull(intervals: list[Interval]) -> Interval:
     if not intervals:
         return _ANYTHING
-    return reduce(np.minimum, (low for low, _ in intervals)), reduce(
-        np.maximum, (high for _, high in intervals)
-    )
+    lows, highs = zip(*intervals, strict=True)
+    return reduce(np.minimum, lows), reduce(np.maximum, highs)
 
 
 def _product(left: Interval, right: Interval) -> Interval:
@@ -122,12 +121,10 @@ def _places(node: Node) -> float | None:
     if isinstance(node, exp.Cast):
         if node.to.is_type("decimal"):
             return int(node.to.expressions[1].name) if len(node.to.expressions) > 1 else 0
-        return (
-            0
-            if node.to.is_type(*exp.DataType.INTEGER_TYPES)
-            else np.inf
-            if node.to.is_type("double", "float")
-            else None
-        )
+        if node.to.is_type(*exp.DataType.INTEGER_TYPES):
+            return 0
+        return np.inf if node.to.is_type("double", "float") else None
     decimals = node.args.get("decimals")
-    return 0 if decimals is None else max(-30, min(30, int(decimals.to_py()))) if decimals.is_int else None
+    if decimals is None:
+        return 0
+    return max(-30, min(30, int(decimals.to_py()))) if decimals.is_int else None
