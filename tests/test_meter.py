@@ -7,8 +7,12 @@ import pytest
 from dither._internal.accounting import Loss, epsilon_for_rho
 from dither._internal.errors import MeterError
 from dither._internal.mechanisms import Bounded, Candidates, Meter, Scores
+from dither._internal.mechanisms.additive import Geometric
+from dither._internal.mechanisms.banded import BandedSteps, Cohorts
+from dither._internal.mechanisms.training import Summands
 from dither._internal.noise import SeededSource
 from dither._internal.relational import key_shares
+from dither._internal.release.resuming import ResumingMeter
 
 ONE, DELTA = Fraction(1), Fraction(1, 10**6)
 
@@ -79,3 +83,21 @@ def test_selection_pays_the_full_factor_of_two(currency, amount):
 
 def test_handles_do_not_print_their_values():
     assert "12345" not in repr(Bounded(np.array([12345]), 1, 1)) + repr(Scores(np.array([12345]), 1))
+
+
+def test_correlated_noise_is_not_sold_as_pure():
+    with pytest.raises(MeterError, match="delta"):
+        BandedSteps(meter(delta=Fraction(0)), Cohorts(10, 5, 4), "training")
+
+
+def test_a_run_that_resumes_refuses_draws_that_its_checkpoint_would_lose(tmp_path):
+    def resuming():
+        return ResumingMeter(Loss("rho", ONE), SeededSource(0), tmp_path / "1.npz")
+
+    with pytest.raises(MeterError, match="resumes"):
+        resuming().run(Geometric(1), zeros(), "count")
+    with pytest.raises(MeterError, match="resumes"):
+        summands = Summands(10, lambda *_: np.zeros(1, np.int64), 1.0)
+        BandedSteps(resuming(), Cohorts(10, 5, 4), "training").mean(summands)
+    allowed = resuming()
+    assert allowed.once(lambda: str(allowed.run(Geometric(1), zeros(), "count")))

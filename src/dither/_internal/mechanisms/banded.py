@@ -23,7 +23,7 @@ from dither._internal import noise
 from dither._internal.accounting.training import one_step_multiplier
 from dither._internal.mechanisms.factorisation import SCALE, Factorisation
 from dither._internal.mechanisms.meter import Meter, Step
-from dither._internal.mechanisms.training import RADIUS, Summands, with_noise
+from dither._internal.mechanisms.training import RADIUS, Summands, require_gaussian, with_noise
 
 NAME = "discrete Gaussian with banded correlation"
 
@@ -60,9 +60,9 @@ class BandedSteps:
 
     def __init__(self, meter: Meter, cohorts: Cohorts, purpose: str) -> None:
         self.cohorts, self._bands, cost = cohorts, cohorts.bands, meter.left
-        self.multiplier = one_step_multiplier(cost) * math.sqrt(
-            cohorts.turns * sum(c * c for c in self._bands)
-        )
+        require_gaussian(cost)
+        sensitivity = math.sqrt(cohorts.turns * sum(c * c for c in self._bands))
+        self.multiplier = one_step_multiplier(cost) * sensitivity
         self._paid = meter.prepay(Step(purpose, NAME, cost, accuracy=repr(cohorts)), cohorts.steps)
         self._cohort: NDArray[np.int64] | None = None
         self._sums: deque[NDArray[np.int64]] = deque(maxlen=len(self._bands))  # exact, the latest first

@@ -68,6 +68,12 @@ def require_delta(cost: Loss) -> None:
         )
 
 
+def require_gaussian(cost: Loss) -> None:
+    """No Gaussian noise is pure, but a search for it would end where the tail underflows to zero."""
+    if cost.currency == "epsilon" and not cost.delta:
+        raise MeterError("Gaussian noise needs some delta")
+
+
 def noisy_units(counts: Noisy) -> float:
     """Their total. One that is mostly noise should not decide to train for hours."""
     total = max(float(counts.values.sum()), 1)
@@ -109,8 +115,7 @@ class SampledSteps:
         self, meter: Meter, sampling: Sampling, purpose: str, *, cost: Loss | None = None, taken: int = 0
     ) -> None:
         cost = cost or meter.left
-        if cost.currency == "epsilon" and not cost.delta:
-            raise MeterError("Gaussian noise needs some delta")
+        require_gaussian(cost)
         if taken and sampling.limit:
             raise MeterError("a schedule with a limit cannot resume, as who has joined is not stored")
         self.sampling, self.cost, self.multiplier = sampling, cost, sampling.multiplier(cost)

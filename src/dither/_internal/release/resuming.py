@@ -21,9 +21,8 @@ from dither._internal.accounting import Distribution, Loss
 from dither._internal.errors import InputError, MeterError
 from dither._internal.files import private_folder, replacing
 from dither._internal.ledger import Account, Charge
-from dither._internal.mechanisms import Bounded, Meter, Private, Step
+from dither._internal.mechanisms import Bounded, Meter, Private, Step, training
 from dither._internal.mechanisms.meter import Output
-from dither._internal.mechanisms.training import Summands
 
 _FORMAT = 1
 
@@ -45,7 +44,7 @@ class Checkpoints:
 
 
 class ResumingMeter(Meter):
-    """Any mechanism other than `add_noise` and a schedule must be called within `once`."""
+    """Any mechanism other than `add_noise` and `SampledSteps` must be called within `once`."""
 
     def __init__(self, charge: Loss, source: noise.Source, file: Path) -> None:
         super().__init__(charge, source)
@@ -74,7 +73,9 @@ class ResumingMeter(Meter):
         return self._journal[self._used - 1]
 
     def _draw(self, step: Step, private: Private, sample: Callable[[noise.Source], Output]) -> Output:
-        if not (self._once or isinstance(private, Bounded | Summands)):
+        # The toolbox takes `Bounded` too, but its noise does not pass through `_noised`, and so is not kept.
+        kept = isinstance(private, Bounded) and step.settings is None
+        if not (self._once or kept or step.mechanism == training.NAME):
             raise MeterError(f"{step.mechanism} cannot be part of a release that resumes")
         return super()._draw(step, private, sample)
 
