@@ -250,3 +250,11 @@ def test_one_odd_object_does_not_respell_other_rows(tmp_path):
 def test_what_is_not_a_table(tmp_path, table):
     with pytest.raises(InputError, match=r"DataFrame|no columns"):
         begin(tmp_path, table)
+
+
+def test_a_copy_is_noticed_among_other_files_of_its_size(tmp_path):
+    (folder := tmp_path / "days").mkdir()
+    for name, value in (("a", 1), ("b", 2), ("copy of a", 1)):
+        (folder / f"{name}.csv").write_text(f"x\n{value}\n")
+    contents(begin(tmp_path, folder), notes=(notes := Notes()))
+    assert "Serious: a.csv and copy of a.csv are identical" in notes

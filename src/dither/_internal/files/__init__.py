@@ -17,7 +17,7 @@ from dither._internal.files.frames import frame
 from dither._internal.files.geojson import GEOJSON
 from dither._internal.files.identifiers import identity
 from dither._internal.files.inference import Proposal, propose_schema
-from dither._internal.files.locating import Address, Files, Frame, Origin, readable
+from dither._internal.files.locating import Address, Files, Frame, Origin, content_digest, readable
 from dither._internal.files.raw import Note
 from dither._internal.files.reading import load_table
 from dither._internal.files.scratch import (
@@ -58,6 +58,7 @@ __all__ = [
     "column_of",
     "column_type",
     "connect",
+    "content_digest",
     "frame",
     "identity",
     "literal",

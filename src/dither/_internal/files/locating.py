@@ -1,5 +1,6 @@
 """Where a table's rows are: in a file, in a folder or pattern of like files, or in memory."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -82,6 +83,11 @@ def _matching(root: Path, pattern: Path) -> Iterator[Path]:
 def _file_id(file: Path) -> object:
     status = file.stat()
     return (status.st_dev, status.st_ino) if status.st_ino else file.resolve()
+
+
+def content_digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
 """A table of any format as relations of raw columns, before their types are applied."""
 
 import errno
-import filecmp
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -27,7 +26,7 @@ from dither._internal.files.database import (
 from dither._internal.files.delimited import Delimited, require_few_columns
 from dither._internal.files.frames import load_frame
 from dither._internal.files.layout import title
-from dither._internal.files.locating import Files, Frame, Origin
+from dither._internal.files.locating import Files, Frame, Origin, content_digest
 from dither._internal.files.pictures import read_pictures
 from dither._internal.files.workbooks import Workbook
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Layout, folded
@@ -282,12 +281,10 @@ def _delimited(
 
 def _twins(files: Sequence[Path]) -> list[Note]:
     """A copy of a file doubles its rows, which halves the protection of anyone who was meant to have one."""
-    previous: dict[int, Path] = {}
-    for file in files:
-        other = previous.get(size := file.stat().st_size)
-        if other and filecmp.cmp(other, file, shallow=False):
-            return [
-                Note(f"{other.name} and {file.name} are identical, so any rows in them count twice.", True)
-            ]
-        previous[size] = file
+    sizes = {file: file.stat().st_size for file in files}
+    alike, first = Counter(sizes.values()), dict[str, Path]()
+    for file, size in sizes.items():
+        if alike[size] > 1 and (other := first.setdefault(content_digest(file), file)) != file:
+            text = f"{other.name} and {file.name} are identical, so any rows in them count twice."
+            return [Note(text, serious=True)]
     return []

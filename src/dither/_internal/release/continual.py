@@ -6,7 +6,6 @@ but not marked is marked on the next use. Steps and marks that disagree in any o
 old copy, from which the stream would repeat a step with new noise, so it is refused.
 """
 
-import hashlib
 import os
 import secrets
 import zipfile
@@ -27,6 +26,7 @@ from dither._internal.files import (
     Frame,
     Origin,
     Table,
+    content_digest,
     private_folder,
     read_stored,
     sync_folder,
@@ -57,14 +57,9 @@ class Batch:
     def digests(self) -> list[str]:
         """Of each file. They serve only to warn the steward, and stay among the stream's secrets."""
         try:
-            return list(map(_digest, self.origin.found)) if isinstance(self.origin, Files) else []
+            return list(map(content_digest, self.origin.found)) if isinstance(self.origin, Files) else []
         except OSError:  # reading the batch says why
             return []
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Versioned(Facts):
@@ -247,9 +242,8 @@ class Reservation:
         """One flipped bit could give a unit its limits anew."""
         for record in records:
             for name, digest in record.saved.items():
-                if (name == CELLS or record is records[-1]) and _digest(
-                    self._folder(record.step) / name
-                ) != digest:
+                needed = name == CELLS or record is records[-1]
+                if needed and content_digest(self._folder(record.step) / name) != digest:
                     raise self._damaged(f"{name} of step {record.step} has changed")
 
     @contextmanager
@@ -267,7 +261,7 @@ class Reservation:
             ) from None
 
     def _commit(self, record: Record, draft: Path) -> None:
-        saved = {path.name: _digest(path) for path in draft.iterdir()}
+        saved = {path.name: content_digest(path) for path in draft.iterdir()}
         (draft / _RECORD).write_text(record.model_copy(update={"saved": saved}).to_json(), encoding="utf-8")
         for path in draft.iterdir():
             path.chmod(0o600)
