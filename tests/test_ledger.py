@@ -325,3 +325,10 @@ def test_no_numerical_warning_escapes_a_plan(project):
 
     release_custom(project, overflow)
     assert project.ledger()["releases"][0]["finished"]
+
+
+def test_an_entry_that_could_not_be_read_back_is_never_written(project):
+    project.query(COUNT, epsilon=0.5).release()
+    with pytest.raises(KeyError):
+        project._ledger.record_stop(1)  # no analyst asked for it
+    assert spent(dither.open(project.folder)) == Fraction(1, 2)

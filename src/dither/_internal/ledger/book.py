@@ -42,13 +42,13 @@ class _Pen:
         loss: Loss | None = None,
         time: str | None = None,
         **columns: Any,
-    ) -> Entry:
-        account = self.account
-        entry = Entry.new(
-            kind, account.relation, loss or account.budget - account.budget, details, time, **columns
-        )
+    ) -> Account:
+        """The account with the entry. That is made first, as an entry that cannot be read can never be removed."""
+        nothing = self.account.budget - self.account.budget
+        entry = Entry.new(kind, self.account.relation, loss or nothing, details, time, **columns)
+        after = self.account.after([entry])
         self.pages.append(self.chain.plus(entry).rows(len(self.chain.hashes))[0])
-        return entry
+        return after
 
 
 class Ledger:
@@ -138,10 +138,9 @@ class Ledger:
             details |= {"each": claim.each, "person": _exact(person)} if account.period else {}
             details |= {"invariants": claim.invariants} if claim.invariants else {}
             periods = str(claim.days) if claim.days else None
-            entry = pen.enter(
+            return pen.enter(
                 "charge", details, cost, periods=periods, analyst=claim.analyst, reservation=claim.occurrence
             )
-            return account.after([entry])
 
     def record_label(self, charge: Charge, label: Mapping[str, Any]) -> None:
         """The entry takes the time of its charge: how long a release ran depends on the data."""
