@@ -1,10 +1,13 @@
 """What is particular to a ledger on PostgreSQL: moving it, sharing it between machines, and losing the database."""
 
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from fractions import Fraction
+from unittest.mock import Mock
 
+import psycopg
 import pytest
 from serving import Service, eventually
 from support import cli, edit, project_of, spent
@@ -12,6 +15,7 @@ from support import cli, edit, project_of, spent
 import dither
 from dither import BudgetError, InputError, LedgerError, ServiceError
 from dither._internal.ledger import moving
+from dither._internal.ledger.postgres import PostgresStore
 from dither._internal.spec import LedgerSpec
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
@@ -205,3 +209,13 @@ def test_only_one_copy_of_the_folder_can_take_the_ledger_back(project, postgres)
     edit(twin, lambda document: document.remove("ledger"))
     with pytest.raises(LedgerError, match="has moved"):
         twin.ledger()
+
+
+def test_a_forked_child_that_cannot_connect_leaves_its_parents_connection_alone(monkeypatch):
+    monkeypatch.setattr("dither._internal.ledger.postgres._RESTART_SECONDS", 0)
+    monkeypatch.setattr(PostgresStore, "_connect", Mock(side_effect=psycopg.OperationalError("full")))
+    store, parents = PostgresStore(LedgerSpec(url="postgresql://")), Mock(closed=False)
+    store._connection, store._process = parents, os.getppid()
+    with pytest.raises(LedgerError, match="full"), store.transaction(write=False):
+        pass
+    assert not parents.method_calls

@@ -148,9 +148,11 @@ class PostgresStore(Store):
 
     def _begun(self, begin: str) -> Connection:
         self._patience = self._patience or time.monotonic() + _RESTART_SECONDS * bool(self._process)
+        if self._process != os.getpid():  # a child's ROLLBACK on its parent's connection could undo a charge
+            self._connection = None
         while True:
             try:
-                if not self._connection or self._connection.closed or self._process != os.getpid():
+                if not self._connection or self._connection.closed:
                     self._connection, self._process = self._connect(), os.getpid()
                 self._connection.execute(begin)
                 self._patience = 0
