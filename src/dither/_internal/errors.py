@@ -71,6 +71,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
 
 
+def require_format(what: object, found: int, known: int, error: type[DitherError] = InputError) -> None:
+    """Refuse something that a later version stored."""
+    if found > known:
+        raise error(f"{what} has format {found}, and this Dither reads up to {known}. Upgrade Dither.")
+
+
 @contextmanager
 def needing(extra: str, purpose: str) -> Iterator[None]:
     """Around the imports of an optional dependency. This Python's pip finds Dither installed, and adds the extra."""

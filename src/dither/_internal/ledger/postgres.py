@@ -18,7 +18,7 @@ from typing import Any
 import psycopg
 from psycopg import errors
 
-from dither._internal.errors import LedgerError
+from dither._internal.errors import LedgerError, require_format
 from dither._internal.ledger.store import (
     COLUMNS,
     FORMAT,
@@ -28,7 +28,6 @@ from dither._internal.ledger.store import (
     Pages,
     Row,
     Store,
-    require_format,
 )
 from dither._internal.spec import LedgerSpec
 
@@ -65,7 +64,7 @@ class _Pages:
         head = self.connection.execute("SELECT format, issued FROM head").fetchone()
         if head is None:
             raise errors.DataCorrupted("its table head is empty")
-        require_format(head[0])
+        require_format("The ledger", head[0], FORMAT, LedgerError)
         rows = self.connection.execute(
             f"SELECT {ROW_COLUMNS} FROM entries WHERE id >= %s ORDER BY id", [first]
         )

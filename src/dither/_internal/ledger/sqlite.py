@@ -11,17 +11,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dither._internal.errors import LedgerError
-from dither._internal.ledger.store import (
-    COLUMNS,
-    FORMAT,
-    RESTORE,
-    ROW_COLUMNS,
-    WAIT_SECONDS,
-    Row,
-    Store,
-    require_format,
-)
+from dither._internal.errors import LedgerError, require_format
+from dither._internal.ledger.store import COLUMNS, FORMAT, RESTORE, ROW_COLUMNS, WAIT_SECONDS, Row, Store
 
 _SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
@@ -37,7 +28,8 @@ class _Pages:
     database: sqlite3.Connection
 
     def read(self, first: int) -> tuple[Sequence[Row], int]:
-        require_format(self.database.execute("PRAGMA user_version").fetchone()[0])
+        (version,) = self.database.execute("PRAGMA user_version").fetchone()
+        require_format("The ledger", version, FORMAT, LedgerError)
         self.database.text_factory = lambda raw: raw.decode(errors="replace")
         rows = self.database.execute(
             f"SELECT {ROW_COLUMNS} FROM entries WHERE id >= ? ORDER BY id", [first]

@@ -55,10 +55,3 @@ class Store(ABC):
 
     def damaged(self, reason: str) -> LedgerError:
         return LedgerError(f"The ledger {self.name} is damaged: {reason}. {RESTORE}")
-
-
-def require_format(version: int) -> None:
-    if version > FORMAT:
-        raise LedgerError(
-            f"The ledger has format {version}; this Dither reads up to {FORMAT}. Upgrade Dither."
-        )

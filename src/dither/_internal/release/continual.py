@@ -20,7 +20,7 @@ import duckdb
 import numpy as np
 from pydantic import Field
 
-from dither._internal.errors import BudgetError, InputError, LedgerError
+from dither._internal.errors import BudgetError, InputError, LedgerError, require_format
 from dither._internal.files import (
     Files,
     Frame,
@@ -69,10 +69,7 @@ class Versioned(Facts):
 
     @classmethod
     def read(cls, text: str | bytes) -> Self:
-        if (version := Versioned.model_validate_json(text).format) > FORMAT:
-            raise InputError(
-                f"This stream has format {version}, and this Dither reads up to {FORMAT}. Upgrade Dither."
-            )
+        require_format("This stream", Versioned.model_validate_json(text).format, FORMAT)
         return cls.model_validate_json(text)
 
 

@@ -19,7 +19,7 @@ from dither._internal.accounting import (
     percent,
     show,
 )
-from dither._internal.errors import InputError
+from dither._internal.errors import require_format
 from dither._internal.release.shown import Shown
 
 FORMAT = 1
@@ -244,6 +244,5 @@ class Label(Shown, Facts):
 
 
 def read_label(stored: dict[str, Any]) -> Label:
-    if stored["format"] > FORMAT:
-        raise InputError(f"This label has format {stored['format']}, newer than {FORMAT}. Upgrade Dither.")
+    require_format("This label", stored["format"], FORMAT)
     return Label.model_validate(stored)

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from dither._internal import noise
 from dither._internal.accounting import Distribution, Loss
-from dither._internal.errors import InputError, MeterError
+from dither._internal.errors import InputError, MeterError, require_format
 from dither._internal.files import private_folder, replacing
 from dither._internal.ledger import Account, Charge
 from dither._internal.mechanisms import Bounded, Meter, Private, Step, training
@@ -93,10 +93,7 @@ class ResumingMeter(Meter):
 def read_checkpoint(file: Path) -> tuple[list[np.ndarray], bytes]:
     try:
         with file.open("rb") as content, np.load(content) as stored:
-            if stored["format"] > _FORMAT:
-                raise InputError(
-                    f"{file} has format {stored['format']}, newer than {_FORMAT}. Upgrade Dither."
-                )
+            require_format(file, stored["format"], _FORMAT)
             return [stored[f"arr_{i}"] for i in range(len(stored.files) - 2)], stored["state"].tobytes()
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         raise InputError(f"The checkpoint {file} is damaged. Pay for a new run with --fresh.") from None

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
 
-from dither._internal.errors import InputError
+from dither._internal.errors import InputError, require_format
 
 FORMAT = 1
 _MAX_BYTES = 200_000_000
@@ -85,8 +85,8 @@ def _content(text: str | bytes, source: str) -> dict[str, Any]:
         raise _not_a_model(source, "it is not JSON") from None
     if not isinstance(content, dict):
         raise _not_a_model(source, "it is not a JSON object")
-    if isinstance(content.get("format"), int) and content["format"] > FORMAT:
-        raise InputError(f"{source} has format {content['format']}, newer than {FORMAT}. Upgrade Dither.")
+    if isinstance(version := content.get("format"), int):
+        require_format(source, version, FORMAT)
     return content
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import duckdb
 
-from dither._internal.errors import InputError
+from dither._internal.errors import InputError, require_format
 from dither._internal.files import private_folder, read_stored, sync_folder, write_table, write_text
 from dither._internal.files.writing import replacing
 from dither._internal.ledger.store import Store
@@ -99,12 +99,7 @@ class AnswerStore:
             ) from None
 
     def _index(self, release: int) -> dict[str, Any]:
-        index: dict[str, Any] = json.loads(
-            (self.folder / str(release) / "index.json").read_text(encoding="utf-8")
-        )
-        if index["format"] > _FORMAT:
-            raise InputError(
-                f"The answer of release {release} has format {index['format']}, and this Dither reads up to "
-                f"{_FORMAT}. Upgrade Dither."
-            )
+        text = (self.folder / str(release) / "index.json").read_text(encoding="utf-8")
+        index: dict[str, Any] = json.loads(text)
+        require_format(f"The answer of release {release}", index["format"], _FORMAT)
         return index

@@ -10,7 +10,7 @@ import tomlkit
 from pydantic import ValidationError
 
 from dither._internal.accounting import Loss, show
-from dither._internal.errors import InputError
+from dither._internal.errors import InputError, require_format
 from dither._internal.spec.engine import EngineSpec
 from dither._internal.spec.project import FORMAT, ProjectSpec
 from dither._internal.spec.tables import TableSpec
@@ -29,10 +29,8 @@ def parse_project(text: str) -> ProjectSpec:
         content = tomllib.loads(text, parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{PROJECT_FILE} is not valid TOML: {error}. Correct that line.") from None
-    if isinstance(version := content.get("format"), int) and version > FORMAT:
-        raise InputError(
-            f"{PROJECT_FILE} has format {version}, and this Dither reads up to {FORMAT}. Upgrade Dither."
-        )
+    if isinstance(version := content.get("format"), int):
+        require_format(PROJECT_FILE, version, FORMAT)
     try:
         return ProjectSpec.model_validate(content)
     except ValidationError as error:
