@@ -11,21 +11,8 @@ NEVER_TEXT = ("", "\\n", "#n/a")  # nobody means these as words
 MISSING = (*NEVER_TEXT, "na", "n/a", "n.a.", "<na>", "null", "(null)", "nan", "nat", "none", "nil")
 MISSING_NUMBER = (
     *MISSING,
-    *(
-        "n",
-        "?",
-        "-",
-        "--",
-        "\u2013",
-        "\u2014",
-        ".",
-        "..",
-        "missing",
-        "unknown",
-        "refused",
-        "declined",
-        "withheld",
-    ),
+    *("n", "?", "-", "--", "\u2013", "\u2014", ".", ".."),
+    *("missing", "unknown", "refused", "declined", "withheld"),
     *("inf", "-inf", "infinity", "-infinity"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )

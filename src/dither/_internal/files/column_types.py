@@ -14,6 +14,7 @@ TEXT = ColumnSpec(type="text")
 _INTEGER = ColumnSpec(type="integer")
 _PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 _MARKS = ("NULL", "N/A", "n/a", "NA", "NaN", "nan", "<NA>", "?")
+_THIRD_ANSWERS = ("unknown", "none", "refused", "declined", "withheld")
 _CODES = 5  # distinct values with letters, which show that the digits beside them are codes too
 _TOLERANCE = 0.98  # the share of filled cells that must fit, so that one odd row does not decide a type
 _ENOUGH = 20  # cells, among which one may always be odd
@@ -43,9 +44,7 @@ class Readings:
     kinds: Sequence[ColumnSpec]
     notes: Sequence[str] = ()
     marks: Sequence[str] = ()  # values of a text column that may be meant as missing
-    shows_convention: bool = (
-        False  # its cells prove which mark is the decimal one, or whether days come first
-    )
+    shows_convention: bool = False  # its cells prove the decimal mark, or whether days come first
 
 
 def readings(connection: Connection, title: str, values: str, is_id: bool) -> Readings:
@@ -123,13 +122,7 @@ def _boolean(title: str, counted: list[tuple[str, int, bool]]) -> Readings | Non
     pair = next(
         ((yes, no) for yes, no in cells.TRUTHS.items() if yes.isalpha() and words[yes] and words[no]), None
     )
-    answers = {cell.lower() for cell, _, _ in counted} & {
-        "unknown",
-        "none",
-        "refused",
-        "declined",
-        "withheld",
-    }
+    answers = any(cell.lower() in _THIRD_ANSWERS for cell, _, _ in counted)
     if not pair or answers or not set(words) <= {*cells.TRUTHS, *cells.TRUTHS.values()}:
         return None
     note = f'{title!r} is read as true and false. To keep "{pair[0]}" and "{pair[1]}" as written, set type = "text".'
@@ -168,10 +161,8 @@ def _fit(connection: Connection, source: str, kinds: Collection[ColumnSpec]) -> 
 
 
 def _any(connection: Connection, test: str, at_least: int = 1) -> bool:
-    return (
-        len(connection.execute(f"SELECT 1 FROM seen WHERE NOT gap AND {test} LIMIT {at_least}").fetchall())
-        == at_least
-    )
+    found = connection.execute(f"SELECT 1 FROM seen WHERE NOT gap AND {test} LIMIT {at_least}").fetchall()
+    return len(found) == at_least
 
 
 def _widened(connection: Connection, kind: ColumnSpec, is_id: bool) -> ColumnSpec:

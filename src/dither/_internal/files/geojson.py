@@ -30,7 +30,8 @@ def write_geojson(table: Table, path: Path, ids: Sequence[str], places: Sequence
                 else {"type": "Point", "coordinates": points[0]}
             )
             feature = {"type": "Feature", "geometry": shape, "properties": properties}
-            file.write(",\n"[not number :] + json.dumps(feature, default=lambda moment: moment.isoformat()))
+            file.write(",\n" if number else "\n")
+            file.write(json.dumps(feature, default=lambda moment: moment.isoformat()))
         file.write("\n]}\n")
 
 

@@ -6,9 +6,8 @@ from dither._internal.files.cells import parsed
 from dither._internal.files.database import Connection
 from dither._internal.spec import PEOPLE, ColumnSpec
 
-_AS_IT_IS = (
-    r"[1-9]\d*|[\w-]*[g-zG-Z][\w-]*|[0-9a-f]*[a-f][0-9a-f]*"  # the usual ids, which are spared the rest
-)
+# The usual ids, which are spared the rest.
+_AS_IT_IS = r"[1-9]\d*|[\w-]*[g-zG-Z][\w-]*|[0-9a-f]*[a-f][0-9a-f]*"
 _UUID = r"\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?"
 _CASELESS = r"[^@\s]+@[^@\s]+\.\w+|[0-9a-f]{16,}"  # e-mail addresses and hashes
 

@@ -223,10 +223,8 @@ def _refuse_headless(header: Row, data: Sequence[Row], figures: Sequence[int], n
         return
 
     def only_in_header(pattern: re.Pattern[str]) -> bool:
-        below = [row[column] for row in data for column in columns]
-        return all(pattern.fullmatch(header[c]) for c in columns) and 2 * sum(
-            bool(pattern.fullmatch(c)) for c in below
-        ) <= len(below)
+        below = [bool(pattern.fullmatch(row[column])) for row in data for column in columns]
+        return all(pattern.fullmatch(header[column]) for column in columns) and 2 * sum(below) <= len(below)
 
     numbered = len(columns) > 1 and all(str(column) == header[column] for column in columns)
     if not (numbered or only_in_header(_YEAR) or only_in_header(re.compile(r"\d+[-/.]\d+[-/.]\d+"))):

@@ -3,11 +3,11 @@
 The column `y` is the class. A cell of `x` is text: HEIGHTxWIDTHxCHANNELS, a colon, and the pixels' bytes in hex.
 """
 
-import math
 import re
 import shutil
 import tempfile
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,12 +40,11 @@ def as_pixels(cells: Sequence[str | None], shape: Sequence[int]) -> Pixels:
     height, width, channels = image_size(shape)
     pixels = np.zeros((len(cells), height, width, channels), np.uint8)
     for target, cell in zip(pixels, cells, strict=True):
+        if not (cell and (head := _HEAD.match(cell))):
+            continue
+        size = tuple(map(int, head.groups()))
         try:
-            head = _HEAD.match(cell or "")
-            size = tuple(map(int, head.groups())) if head else (0,)
-            image = np.frombuffer(bytes.fromhex((cell or "")[head.end() if head else 0 :]), np.uint8).reshape(
-                size
-            )
+            image = np.frombuffer(bytes.fromhex(cell[head.end() :]), np.uint8).reshape(size)
         except ValueError:
             continue
         if image.size:
@@ -56,12 +55,15 @@ def as_pixels(cells: Sequence[str | None], shape: Sequence[int]) -> Pixels:
 def _resampled(image: Pixels, height: int, width: int, channels: int) -> Pixels:
     from PIL import Image
 
-    picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).convert(
-        "L" if channels == 1 else "RGB"
-    )
-    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)).reshape(
-        height, width, channels
-    )
+    picture = _picture(image).convert("L" if channels == 1 else "RGB")
+    resized = picture.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(resized).reshape(height, width, channels)
+
+
+def _picture(image: Pixels) -> Any:
+    from PIL import Image
+
+    return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
 
 
 def in_shape(pixels: Pixels, shape: Sequence[int]) -> Pixels:
@@ -96,7 +98,7 @@ def _from_arrays(file: Path) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...
             x, y = arrays[f"x{ending}"], arrays[f"y{ending}"]
     except KeyError:
         raise InputError(f"{file.name} needs arrays named x and y, or x_train and y_train.") from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zipfile.zlib.error):  # type: ignore[attr-defined]
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
         raise InputError(
             f"{file.name} is not an .npz file of plain arrays. Save it with numpy.savez."
         ) from None
@@ -115,9 +117,8 @@ def _from_arrays(file: Path) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...
         raise InputError(
             f"In {file.name}, pixels must be fractions from 0 to 1, or whole numbers from 0 to 255."
         )
-    pixels = np.clip(np.rint(np.nan_to_num(x * 255.0)) if x.dtype.kind in "fb" else x, 0, 255).astype(
-        np.uint8
-    )
+    levels = np.rint(np.nan_to_num(x * 255.0)) if x.dtype.kind in "fb" else x
+    pixels = np.clip(levels, 0, 255).astype(np.uint8)
     pixels = pixels.transpose(0, 2, 3, 1) if _channels_first(x.shape[1:]) else pixels.reshape(len(x), *size)
     return as_cells(pixels), y, x.shape[1:]
 
@@ -157,22 +158,14 @@ def write_pictures(table: Table, path: Path, shape: Sequence[int]) -> None:
             x, y = as_arrays(table, shape)
             np.savez_compressed(file, x=x, y=y)
         return
-    from PIL import Image
-
-    draft, digits = (
-        Path(tempfile.mkdtemp(prefix=".dither-", dir=path.parent)),
-        int(math.log10(len(table) + 1)) + 1,
-    )
+    images, digits = as_pixels(table["x"].tolist(), shape), len(str(len(table) + 1))
+    draft = Path(tempfile.mkdtemp(prefix=".dither-", dir=path.parent))
     try:
         (draft / "images").mkdir()
-        for number, (image, label) in enumerate(
-            zip(as_pixels(table["x"].tolist(), shape), table["y"].tolist(), strict=True)
-        ):
+        for number, (image, label) in enumerate(zip(images, table["y"].tolist(), strict=True)):
             folder = draft / "images" / (re.sub(r'^[._~]|[\0-\x1f/\\:*?"<>|]', "-", str(label))[:100] or "-")
             folder.mkdir(exist_ok=True)
-            Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(
-                folder / f"{number:0{digits}}.png"
-            )
+            _picture(image).save(folder / f"{number:0{digits}}.png")
         (draft / "images").replace(path)
         sync_folder(path.parent)
     except OSError as error:
@@ -184,7 +177,5 @@ def write_pictures(table: Table, path: Path, shape: Sequence[int]) -> None:
 
 
 def as_arrays(table: Table, shape: Sequence[int]) -> tuple[Pixels, NDArray[Any]]:
-    labels = table["y"].data
-    return in_shape(as_pixels(table["x"].tolist(), shape), shape), labels.astype(
-        str
-    ) if labels.dtype == object else labels
+    pixels, labels = in_shape(as_pixels(table["x"].tolist(), shape), shape), table["y"].data
+    return pixels, labels.astype(str) if labels.dtype == object else labels

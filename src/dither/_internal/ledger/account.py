@@ -234,10 +234,8 @@ class Account:
         for charge in reversed(self.charges):
             if charge.fingerprint != fingerprint or charge.release not in self.labels:
                 continue
-            by_default = charge.cost == charge.budget.share(cost.amount) and cost == self.budget.share(
-                cost.amount
-            )
-            if charge.cost == cost or by_default:
+            by_default = charge.budget.share(cost.amount), self.budget.share(cost.amount)
+            if charge.cost == cost or (charge.cost, cost) == by_default:
                 return charge
         return None
 

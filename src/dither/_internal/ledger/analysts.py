@@ -25,9 +25,7 @@ class Analyst:
     allowance: Loss
     monthly: bool
     until: date | None  # the token's last day
-    stops: int = (
-        0  # of their releases, how many the service has stopped since the steward last set these terms
-    )
+    stops: int = 0  # their releases that the service has stopped since the steward last set these terms
 
     def facts(self) -> dict[str, Any]:
         return {"digest": self.digest, "monthly": self.monthly, "until": self.until and str(self.until)}

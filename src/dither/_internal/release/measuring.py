@@ -63,9 +63,8 @@ def measure(
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Hold Ctrl-C back until the block ends."""
-    if threading.current_thread() is not threading.main_thread() or not callable(
-        signal.getsignal(signal.SIGINT)
-    ):
+    in_main = threading.current_thread() is threading.main_thread()
+    if not (in_main and callable(signal.getsignal(signal.SIGINT))):
         yield
         return
     held: list[int] = []

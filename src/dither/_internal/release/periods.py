@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from dither._internal.files import Table, column_of
+from dither._internal.files import Table
 from dither._internal.release.plan import Outcome, Progress
 from dither._internal.release.result import Answer
 from dither._internal.spec import Days
@@ -37,9 +37,7 @@ def _stacked(periods: Sequence[Days], answers: Sequence[Answer]) -> Answer:
     while title in map(str.casefold, answers[0].with_intervals.names):
         title += "_"
     tables = (
-        Table((title,), ("date",), (column_of([days.first] * len(answer.with_intervals), "date"),)).beside(
-            answer.with_intervals
-        )
+        Table.single(title, [days.first] * len(answer.with_intervals), "date").beside(answer.with_intervals)
         for days, answer in zip(periods, answers, strict=True)
     )
     return Answer(reduce(Table.above, tables), (title, *answers[0].asked))

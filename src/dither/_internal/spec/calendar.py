@@ -44,8 +44,8 @@ class Days:
         """A day, an ISO week, a month or a year, or two of them joined by `..`."""
         text = written.strftime("%Y-%m-%d") if isinstance(written, date) else str(written)
         try:
-            start, _, end = text.partition("..")
-            days = cls(_one(start.strip()).first, _one(end.strip() if _ else start.strip()).last)
+            start, dots, end = text.partition("..")
+            days = cls(_one(start.strip()).first, _one(end.strip() if dots else start.strip()).last)
         except (ValueError, OverflowError):
             raise InputError(
                 f"{text[:40]!r} is not a time. Write 2026-03-14, 2026-W11, 2026-03 or 2026, or a range such as "

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from dither._internal.spec.section import Section
 
+MAX_SIDE = 64  # of an image, in pixels
 _MAX_ROLLUP = 64
 
 ColumnType = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
@@ -47,9 +48,6 @@ def _as_type(value: Any, kind: ColumnType) -> Any:
     raise ValueError(f"{value} does not fit the type {kind}")
 
 
-MAX_SIDE = 64
-
-
 def as_number(value: Any) -> Any:
     """Dates are days, and timestamps are seconds, since 1970."""
     if isinstance(value, datetime):
@@ -58,8 +56,7 @@ def as_number(value: Any) -> Any:
 
 
 def image_size(shape: Sequence[int]) -> tuple[int, int, int]:
-    """Height, width and channels, from the shape of an image that is flat and square, grey, or has its channels
-    last or first."""
+    """Height, width and channels, of an image that is flat and square, or grey, or has channels last or first."""
     match shape:
         case [flat] if flat > 0 and math.isqrt(flat) ** 2 == flat:
             size = math.isqrt(flat), math.isqrt(flat), 1
@@ -89,8 +86,10 @@ class ColumnSpec(Section):
     @field_validator("shape")
     @classmethod
     def _pictured(cls, shape: tuple[int, ...] | None, info: ValidationInfo) -> tuple[int, ...] | None:
-        if shape is not None and (image_size(shape) and info.data.get("type") != "text"):
-            raise ValueError("a column of images has the type text")
+        if shape is not None:
+            image_size(shape)  # refuses a shape that is no image's
+            if info.data.get("type") != "text":
+                raise ValueError("a column of images has the type text")
         return shape
 
     @field_validator("missing", mode="before")
@@ -158,9 +157,8 @@ class Rule(Section):
 
     def checked(self, columns: Mapping[str, ColumnSpec]) -> "Rule":
         """The rule with its values in their columns' types."""
-        if [self.order, self.forbid, self.fixes].count(None) != 2 or len(set(self.columns)) < len(
-            self.columns
-        ):
+        kinds = sum(kind is not None for kind in (self.order, self.forbid, self.fixes))
+        if kinds != 1 or len(set(self.columns)) < len(self.columns):
             raise ValueError("a rule has exactly one of order, forbid and fixes, and names no column twice")
         if unknown := set(self.columns) - set(columns):
             raise ValueError(f"a rule names {unknown.pop()!r}, which is not among the columns")

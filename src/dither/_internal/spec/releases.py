@@ -56,10 +56,7 @@ class ReleaseSpec(Section):
             raise ValueError("a release has exactly one of sql and synth")
         if self.synth and (self.each or self.intervals):
             raise ValueError("each and intervals are for sql")
-        if (
-            not 0 < len(Days(self.start, self.end).numbers(self.every)) <= _MAX_OCCURRENCES
-            or self.end < self.start
-        ):
+        if self.end < self.start or len(Days(self.start, self.end).numbers(self.every)) > _MAX_OCCURRENCES:
             raise ValueError(f"from start to end there must be 1 to {_MAX_OCCURRENCES:,} periods")
         if any(path is not False and _PLACEHOLDER not in path for path in (self.output, self.ready)):
             raise ValueError(f"output and ready need {_PLACEHOLDER} in them, so that each period has its own")
