@@ -1,7 +1,8 @@
 """What goes into a mechanism, and what comes out.
 
-The inputs are opaque. Their underscored fields are private data: `relational` and `declare` write them,
-mechanisms and replays read them, and nothing else may. Their other fields are public.
+The inputs are opaque. Their underscored fields are private data, which only mechanisms and replays may read. Their
+other fields are public. Whoever makes one vouches for its sensitivity: mostly `relational` and `declare`, but also
+`learn.stepping` and the plan in `attribution.browser`.
 """
 
 import math
