@@ -64,6 +64,21 @@ def test_allowances_lie_inside_the_one_budget(project):
     assert [release["analyst"] for release in project.ledger()["releases"]] == ["a", "b"]
 
 
+def test_a_change_keeps_a_delta_that_the_steward_chose(tmp_path):
+    project = project_of(tmp_path, {"u": range(300)}, epsilon=1, delta="1e-6", unit="u")
+
+    def changed(name, **terms):
+        project.change_token(name, **terms)
+        (allowance,) = (each["allowance"] for each in project.ledger()["analysts"] if each["name"] == name)
+        return allowance["epsilon"], allowance["delta"]
+
+    project.add_token("usual", epsilon="0.1")
+    project.add_token("pure", epsilon="0.1", delta=0)
+    assert changed("usual", epsilon="0.2") == (0.2, 2e-7)
+    assert changed("pure", epsilon="0.2") == (0.2, 0)
+    assert changed("pure", delta="1e-8") == changed("pure", monthly=True) == (0.2, 1e-8)
+
+
 def test_a_monthly_allowance_renews_and_the_budget_does_not(project, monkeypatch):
     project.add_token("monthly", epsilon="0.3", monthly=True)
     project.add_token("once", epsilon="0.2")

@@ -51,7 +51,9 @@ def change(
     name: Name,
     epsilon: Epsilon = None,
     rho: Rho = None,
-    delta: Delta = None,
+    delta: Annotated[
+        str | None, option("--delta", "D", "If it was never set, it stays in proportion to epsilon or rho.")
+    ] = None,
     monthly: Annotated[bool | None, Option("--monthly/--once", help=_MONTHLY)] = None,
     until: Until = None,
     as_json: Json = False,

@@ -57,14 +57,16 @@ def change_token(
     monthly: bool | None = None,
     until: str | date | None = None,
 ) -> None:
-    """Change what is given and keep the rest. This also lifts a suspension for stopped releases."""
+    """Change what is given and keep the rest. This also lifts a suspension for stopped releases.
+
+    A delta that is the allowance's share of the budget follows its epsilon or rho. Any other stays.
+    """
 
     def terms(account: Account) -> Analyst:
         old = _holder(account, name)
-        given = (epsilon, rho, delta) != (None, None, None)
         return replace(
             old,
-            allowance=_allowance(account, epsilon, rho, delta) if given else old.allowance,
+            allowance=_changed(account, old.allowance, epsilon, rho, delta),
             monthly=old.monthly if monthly is None else monthly,
             until=_last(account, until) or old.until,
         )
@@ -92,13 +94,25 @@ def _holder(account: Account, name: str) -> Analyst:
     raise InputError(f"{name!r} has no token. {suggest(name, holders) if holders else 'Nobody has one.'}")
 
 
-def _allowance(account: Account, epsilon: Amount | None, rho: Amount | None, delta: Amount | None) -> Loss:
+def _allowance(
+    account: Account, epsilon: Amount | None = None, rho: Amount | None = None, delta: Amount | None = None
+) -> Loss:
     allowance = account.budget.portion(epsilon, rho, delta)
     if not account.budget.covers(allowance):
         raise InputError(
             f"An allowance lies inside the project's budget of {account.budget}, and {allowance} does not. Give less."
         )
     return allowance
+
+
+def _changed(
+    account: Account, old: Loss, epsilon: Amount | None, rho: Amount | None, delta: Amount | None
+) -> Loss:
+    if epsilon is None and rho is None:
+        return old if delta is None else _allowance(account, delta=delta, **{old.currency: old.amount})
+    if delta is None and old != account.budget.share(old.amount):
+        delta = old.delta
+    return _allowance(account, epsilon, rho, delta)
 
 
 def _last(account: Account, until: str | date | None) -> date | None:
