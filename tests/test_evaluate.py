@@ -59,6 +59,12 @@ def test_shuffled_columns_keep_their_shapes_and_lose_their_links(tmp_path):
     assert (scores["subgroups"][0]["value"], scores["subgroups"][0]["distance"]) == ("pilot", None)
 
 
+def test_small_subgroups_are_values_however_they_are_spelled_and_never_bins(tmp_path):
+    real = pd.DataFrame({"blood": ["O+"] * 970 + ["AB+"] * 30, "weight": np.arange(1000.0)})
+    subgroups = score(tmp_path, real, real[:970])["subgroups"]
+    assert [(each["value"], each["distance"]) for each in subgroups] == [("AB+", None)]
+
+
 def test_anonymity_scores(tmp_path):
     real = pd.DataFrame({"zip": list("aaabbbb"), "ill": list("xxyxyzz")})
     made = pd.DataFrame({"zip": list("aaab"), "ill": list("xxxy")})

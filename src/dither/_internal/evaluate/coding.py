@@ -18,6 +18,7 @@ class Pair:
     real: Indices
     made: Indices
     exact: tuple[Indices, Indices]  # a code for each distinct value, in both
+    ranges: frozenset[str]  # the labels of cells that are bins, and not single values
 
     @property
     def size(self) -> int:
@@ -36,7 +37,7 @@ def code(name: str, kind: ColumnType, real: Column, made: Column) -> Pair:
         shown = shown if kind == "text" else np.sort(shown)
         cell = np.full(values.size, shown.size)
         cell[shown] = np.arange(shown.size)
-        labels = [*map(_written, values[shown]), "other"]
+        labels, ranges = [*map(_written, values[shown]), "other"], []
     else:
         spike = counts >= _SPIKE * counts.sum()
         rest = np.where(spike, 0, counts)
@@ -47,6 +48,7 @@ def code(name: str, kind: ColumnType, real: Column, made: Column) -> Pair:
         _, firsts, cell = np.unique(key, return_index=True, return_inverse=True)
         cell, firsts = np.argsort(np.argsort(firsts))[cell], np.sort(firsts)
         labels = [_written(values[i]) + ("" if spike[i] else "+") for i in firsts]
+        ranges = [label for label, i in zip(labels, firsts, strict=True) if not spike[i]]
     used, cells = np.unique(np.append(cell, len(labels))[exact], return_inverse=True)
     return Pair(
         name,
@@ -54,6 +56,7 @@ def code(name: str, kind: ColumnType, real: Column, made: Column) -> Pair:
         cells[:rows],
         cells[rows:],
         (exact[:rows], exact[rows:]),
+        frozenset(ranges),
     )
 
 

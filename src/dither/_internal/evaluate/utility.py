@@ -94,7 +94,7 @@ def links_and_subgroups(pairs: Sequence[Pair]) -> tuple[list[Link], list[Subgrou
         Subgroup(pair.name, label, float(real), float(made), float(distance) if made else None)
         for pair in pairs
         for label, real, made, distance in zip(pair.labels, *_shares([pair]), within[pair.name], strict=True)
-        if _SMALL[0] <= real <= _SMALL[1] and not label.endswith("+")
+        if _SMALL[0] <= real <= _SMALL[1] and label not in pair.ranges
     ]
     return links, sorted(subgroups, key=lambda group: -(1 if group.distance is None else group.distance))
 
