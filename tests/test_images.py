@@ -1,12 +1,13 @@
 """Images in and out, every method, and runs that resume."""
 
+import datetime as dt
 import json
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import cli, spent
+from support import cli, edit, spent
 from test_networks import one_thread  # noqa: F401
 from torch import nn
 
@@ -164,6 +165,15 @@ def test_class_folders_from_the_command_line(tmp_path):
         (tmp_path / "m.json").write_text(json.dumps(model | change))
         with pytest.raises(InputError, match="not a model"):
             dither.sample(tmp_path / "m.json")
+
+
+def test_declared_images_are_written_as_images(tmp_path):
+    project, day = images_project(tmp_path, *bars(200)), dt.date(2026, 1, 1)
+    release = {"synth": "bars", "epsilon": 200, "every": "day", "start": day, "end": day, "ready": False}
+    edit(project, lambda document: document.update(releases={"daily": release | {"output": "{period}.npz"}}))
+    assert [(step.status, step.detail) for step in project.run()] == [("released", "")]
+    with np.load(tmp_path / "2026-01-01.npz") as arrays:
+        assert arrays["x"].shape[1:] == (6, 6)
 
 
 def test_a_network_trains_on_images(project):

@@ -100,10 +100,6 @@ class Delivery:
         }
 
 
-def paths_for(project: Project, plan: Plan, output: Path | None) -> dict[str, Path]:
-    return project._outputs(output, plan.names, plan._plan.suffixes) if output else {}
-
-
 def preview(plan: Plan, fresh: bool, as_json: bool) -> None:
     planned = plan._preview(fresh)
     print(planned.to_json() if as_json else planned.text())
@@ -121,7 +117,7 @@ def run_plan(
     model: Path | None = None,
 ) -> None:
     """Check the outputs, then preview the plan, or release it and hand it over with its `model`."""
-    paths = output if isinstance(output, Mapping) else paths_for(project, plan, output)
+    paths = output if isinstance(output, Mapping) else project._outputs(output, plan)
     require_apart([*paths.values(), model and project._output(model, (".json",))])
     if dry_run:
         return preview(plan, fresh, as_json)

@@ -54,13 +54,7 @@ def export(
     Example: dither export 2 -o answer.parquet
     """
     from dither._internal.cli.delivery import Delivery
-    from dither._internal.files import GEOJSON, TABLE_SUFFIXES
-    from dither._internal.files.pictures import IMAGE_SUFFIXES
 
     opened = dither.open(project)
     found = opened.recall(release)
-    special = {"trajectory": (*TABLE_SUFFIXES, GEOJSON), "image": IMAGE_SUFFIXES}
-    suffixes = special.get(found.label.kind, TABLE_SUFFIXES)
-    Delivery(opened._outputs(output, found.names, suffixes) if output else {}, intervals, as_json).deliver(
-        found
-    )
+    Delivery(opened._outputs(output, found), intervals, as_json).deliver(found)

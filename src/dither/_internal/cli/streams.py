@@ -122,11 +122,12 @@ def add(
     Example: dither stream add sales orders-2025-03-01.csv -o totals.csv
     """
     from dither._internal.cli.delivery import Delivery, require_apart
+    from dither._internal.files import TABLE_SUFFIXES
 
     if (file is None) != empty:
         raise InputError("Give the batch's file, or --empty for a step with no new rows, but not both.")
     opened = dither.open(project)
-    stream, paths = opened.stream(name), opened._outputs(output, ["totals"]) if output else {}
+    stream, paths = opened.stream(name), {"totals": opened._output(output, TABLE_SUFFIXES)} if output else {}
     require_apart([output], [file])
     with progress_bar("Adding the batch"):
         step = stream.add(file, batch=batch, notify=tell_steward)
@@ -159,8 +160,7 @@ def export(
         raise InputError("Give either --step or --all, and not both.")
     opened = dither.open(project)
     totals = opened.stream(name).all_steps() if every else opened.stream(name).step(step)
-    paths = opened._outputs(output, totals.names) if output else {}
-    _deliver(totals, Delivery(paths, intervals, as_json), "dither stream export")
+    _deliver(totals, Delivery(opened._outputs(output, totals), intervals, as_json), "dither stream export")
 
 
 @app.command()

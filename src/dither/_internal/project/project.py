@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from dither._internal import release as spine
 from dither._internal.accounting import Amount, Loss, parse_amount
 from dither._internal.errors import InputError
-from dither._internal.files import TABLE_SUFFIXES, Frame, check_writable, frame, sweep
+from dither._internal.files import GEOJSON, TABLE_SUFFIXES, Frame, check_writable, frame, sweep
+from dither._internal.files.pictures import IMAGE_SUFFIXES
 from dither._internal.ledger import LEDGER_FILE, Ledger, Policy, no_policy
 from dither._internal.project import (
     attributing,
@@ -38,6 +39,8 @@ if TYPE_CHECKING:  # a release has no need of these, so they are imported when t
     from dither._internal.advice.reviewing import Review
     from dither._internal.advice.tradeoff import TradeOff
     from dither._internal.project.streams import Stream
+
+_STORED_SUFFIXES = {"trajectory": (*TABLE_SUFFIXES, GEOJSON), "image": IMAGE_SUFFIXES}  # by a label's kind
 
 
 def open(project: PathLike = ".", *, tables: Mapping[str, Source] | None = None) -> "Project":
@@ -241,10 +244,15 @@ class Project:
             raise InputError(f"{target} is among the project's own files. Write somewhere else.")
         return target
 
-    def _outputs(
-        self, output: Path, names: Sequence[str], suffixes: Collection[str] = TABLE_SUFFIXES
-    ) -> dict[str, Path]:
+    def _outputs(self, output: Path | None, source: Plan | Release) -> dict[str, Path]:
         """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`."""
+        if output is None:
+            return {}
+        names = source.names
+        if isinstance(source, Plan):
+            suffixes = source._plan.suffixes
+        else:
+            suffixes = _STORED_SUFFIXES.get(source.label.kind, TABLE_SUFFIXES)
         paths = {
             name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names
         }

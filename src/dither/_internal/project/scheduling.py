@@ -100,10 +100,10 @@ def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notif
     release: Release
     if paid:
         release = project.recall(paid)
-        paths = project._outputs(output, release.names)
+        paths = project._outputs(output, release)
     else:
         plan = declared.plan(occurrence)
-        paths = project._outputs(output, plan.names)
+        paths = project._outputs(output, plan)
         release = plan.release(fresh=True, notify=notify)  # a stored answer may predate the marker
     for name, path in paths.items():
         release.write(path, name, intervals=declared.spec.intervals)
