@@ -144,6 +144,13 @@ def test_the_html_label_is_self_contained_and_keeps_text_as_text(tmp_path):
         assert words in "".join(texts)
 
 
+def test_exporting_a_seeded_release_says_that_it_is_not_private(tmp_path):
+    plan = project_of(tmp_path, {"x": range(50)}).query("SELECT COUNT(*) FROM t", epsilon=1)
+    plan.release(seed=1), plan.release()
+    assert "NOT PRIVATE" in cli("export", 1, "-o", "seeded.csv", cwd=tmp_path).stderr
+    assert "NOT PRIVATE" not in cli("export", 2, cwd=tmp_path).stderr
+
+
 def test_control_characters_are_shown_and_not_obeyed():
     assert table_text(Table(("k",), ("text",), (column_of(["\x1b[2J"], "text"),))).endswith("\\x1b[2J")
 

@@ -13,6 +13,7 @@ from dither._internal.files import Files, print_csv
 from dither._internal.project import Plan, Project
 from dither._internal.release import Release, Tables
 from dither._internal.report import printable, table_text
+from dither._internal.report.label import NOT_PRIVATE
 from dither._internal.report.text import fields
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class Delivery:
     def deliver(self, tables: Tables, export: str | None = None, **facts: Any) -> None:
         """`export` is the command that writes them again, and `facts` are added to the JSON."""
         again = ""
+        if isinstance(tables, Release) and not tables.label.private:
+            say(NOT_PRIVATE)
         if isinstance(tables, Release) and tables._stored:
             again = f"`{export or f'dither export {tables.label.release}'}` writes it again for free."
         self._write(tables, again)
