@@ -226,5 +226,9 @@ def test_the_commands(tmp_path, monkeypatch):
     for output in ("out", "out/apple-emoji.yaml", "emoji.json"):
         with pytest.raises(InputError, match=r"would replace|is YAML"):
             run("export", "apple-emoji", "--from", "out", "-o", output)
+    assert run("export", "apple-emoji") == (tmp_path / "out" / "apple-emoji.yaml").read_text("utf-8")
+    for arguments in ((), ("-o", "all.yaml")):
+        with pytest.raises(InputError, match="holds one record"):
+            run("export", *arguments)
     with pytest.raises(InputError, match="Did you mean 'apple-emoji'"):
         run("show", "apple-emojis")

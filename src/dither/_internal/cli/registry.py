@@ -178,10 +178,10 @@ def import_records(
 
 @app.command()
 def export(
-    ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="By default, all.")] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="PATH", help="A .yaml file for one, or a folder.")
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="By default, all. Several need -o.")
     ] = None,
+    output: Annotated[Path | None, output_option("A .yaml file for one, or a folder.", "PATH")] = None,
     source: Source = None,
 ) -> None:
     """Write records as YAML for the OpenDP deployments registry. For your own, see `dither label`.
@@ -194,8 +194,12 @@ def export(
     from dither._internal.files import write_text
 
     texts = {record.id: record_yaml(record) for record in _records(source, ids or ())}
+    if len(texts) > 1 and (output is None or output.suffix.lower() in YAML_SUFFIXES):
+        raise InputError(
+            f"A YAML file holds one record, and there are {len(texts)}. Name an id, or a folder with -o."
+        )
     if output is None:
-        print("---\n".join(texts.values()), end="")
+        print(*texts.values(), end="")
         return
     read = {file.resolve() for path in source or () for file in files_in(path)}
     if read & {output.resolve(), *((output / f"{id}.yaml").resolve() for id in texts)}:
@@ -205,10 +209,6 @@ def export(
     if output.suffix.lower() in (".json", ".toml", ".csv"):
         raise InputError("An export is YAML: name a .yaml file or a folder. `list --json` gives JSON.")
     if output.suffix.lower() in YAML_SUFFIXES:
-        if len(texts) > 1:
-            raise InputError(
-                f"A file holds one record, and there are {len(texts)}. Name an id, or write to a folder."
-            )
         write_text(output, *texts.values())
     else:
         try:
