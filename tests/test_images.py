@@ -19,6 +19,7 @@ from dither._internal.learn.images.request import METHODS
 from dither._internal.learn.images.space import measure_space
 from dither._internal.relational.points import Pictures
 from dither._internal.release.resuming import holding
+from dither._internal.report.scores import scores_text
 from dither.experimental import audit_replay
 
 
@@ -158,6 +159,9 @@ def test_class_folders_from_the_command_line(tmp_path):
     assert scores["synthetic"]["cnn_accuracy"] > 0.8 and scores["real"]["images"] == 201
     page = (tmp_path / "e.html").read_text(encoding="utf-8")
     assert page.count("data:image/png") == 4 and "&amp;class 3" in page
+    assert "<td>CNN accuracy</td>" in page and "Mlp" not in page
+    accuracies = [f"{scores[side]['cnn_accuracy']:.3f}" for side in ("real", "synthetic")]
+    assert ["cnn_accuracy", *accuracies] in map(str.split, scores_text(scores).splitlines())
 
     model = json.loads((tmp_path / "m.json").read_text())
     assert dither.sample(tmp_path / "m.json", rows=3).to_arrays()[0].shape == (3, 6, 6)

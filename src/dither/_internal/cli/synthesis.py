@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 import dither
-from dither._internal.cli.console import print_json, progress_bar, say
+from dither._internal.cli.console import print_facts, progress_bar, say
 from dither._internal.cli.kinds import Kind, given, with_options
 from dither._internal.cli.kinds import graph as graphs
 from dither._internal.cli.kinds import image as images
@@ -112,19 +112,12 @@ def evaluate(
 
     Example: dither evaluate orders synthetic.csv --target returned
     """
-
     from dither._internal.cli.delivery import require_apart
+    from dither._internal.report.scores import scores_text
 
     require_apart([output], [synthetic])
     opened = dither.open(project)
     with progress_bar("Comparing"):
         scores = opened.evaluate(table, synthetic, kind=kind, output=output, during=during, **given(options))
-    if as_json:
-        print_json(scores)
-    else:
-        print(
-            "\n".join(
-                f"{name}: {value:.3f}" for name, value in scores["distances"].items() if value is not None
-            )
-        )
+    print_facts(scores, scores_text, as_json)
     say(f"Wrote {output}. {scores['warning']}")

@@ -6,6 +6,7 @@ from dither._internal.accounting import percent, show
 from dither._internal.evaluate import Evaluation
 from dither._internal.release import Label
 from dither._internal.report import label as words
+from dither._internal.report.scores import score_figure, score_title
 
 
 def render(template: str, **values: object) -> str:
@@ -15,7 +16,9 @@ def render(template: str, **values: object) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters.update(amount=show, percent=percent)
+    environment.filters.update(
+        amount=show, percent=percent, score_title=score_title, score_figure=score_figure
+    )
     return environment.get_template(template).render(values)
 
 
