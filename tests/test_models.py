@@ -96,7 +96,7 @@ def test_estimators_are_charged_once_and_act_as_scikit_learns(project):
 
 
 def test_from_the_command_line(project, tmp_path):
-    request = ("fit", "t", "--target", "town", "--column", "amount", "--column", "pay", "--epsilon", 3)
+    request = ("fit", "t", "--target", "town", "--columns", "amount", "--columns", "pay", "--epsilon", 3)
     printed = cli(*request, "--save-model", tmp_path / "m.json", cwd=project.folder).stdout
     assert printed.startswith("column,value,class,weight\n(intercept),,'=a,")
     (tmp_path / "new.csv").write_text("Pay;amount\n50000;400\nunknown;\n50000;-200\n")

@@ -115,7 +115,7 @@ def replay(
     delta: Delta = None,
     kind: Kind = None,
     method: Method = "auto",
-    column: Columns = None,
+    columns: Columns = None,
     units: Units = 20_000,
     seed: Seed = None,
     as_json: Json = False,
@@ -129,8 +129,8 @@ def replay(
 
     if [sql, synth, plan].count(None) != 2:
         raise InputError(f"Say what to replay, with exactly one of SQL, --synth TABLE and --plan {FUNCTION}.")
-    if synth is None and (kind or column or method != "auto"):
-        raise InputError("--kind, --method and --column go with --synth.")
+    if synth is None and (kind or columns or method != "auto"):
+        raise InputError("--kind, --method and --columns go with --synth.")
     if plan is not None and (epsilon, rho, delta) != (None, None, None):
         raise InputError("With --plan, the function sets the cost. Leave out --epsilon, --rho and --delta.")
     opened = dither.open(project)
@@ -139,7 +139,7 @@ def replay(
             with blaming(plan):
                 planned = load(plan)(opened)
         elif synth is not None:
-            options = given({"method": method, "columns": column})
+            options = given({"method": method, "columns": columns})
             planned = opened.synth(synth, kind=kind, epsilon=epsilon, rho=rho, delta=delta, **options)
         else:
             planned = opened.query(sql or "", epsilon=epsilon, rho=rho, delta=delta)
@@ -154,7 +154,7 @@ def synth(
     rho: Rho = None,
     delta: Delta = None,
     method: Method = "auto",
-    column: Columns = None,
+    columns: Columns = None,
     synthesizer: Annotated[
         str | None, Option("--synthesizer", metavar=FUNCTION, help="Audit this function of rows instead.")
     ] = None,
@@ -168,12 +168,12 @@ def synth(
 ) -> None:
     """Plant a canary, and look for it in synthetic rows.
 
-    Example: dither audit synth orders --column country,amount --epsilon 1
+    Example: dither audit synth orders --columns country,amount --epsilon 1
     """
     from dither._internal.experimental.audits import audit_synthesizer
 
     plan = dither.open(project).synth(
-        table, epsilon=epsilon, rho=rho, delta=delta, method=method, columns=column or ()
+        table, epsilon=epsilon, rho=rho, delta=delta, method=method, columns=columns or ()
     )
     with _auditing(output) as progress:
         other = None if synthesizer is None else load(synthesizer)

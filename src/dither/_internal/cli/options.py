@@ -37,7 +37,7 @@ Delta = Annotated[
 During = Annotated[
     str | None, option("--during", "TIME", "Read only 2026-03-14, 2026-W11, 2026-03 or FIRST..LAST.")
 ]
-Columns = Annotated[list[str] | None, names_option("--column", "Only these columns.")]
+Columns = Annotated[list[str] | None, names_option("--columns", "Only these columns.")]
 Drop = Annotated[list[str] | None, names_option("--drop", "All but these columns.")]
 Fresh = Annotated[bool, Option("--fresh", help="Pay for a new answer even if one is stored.")]
 DryRun = Annotated[

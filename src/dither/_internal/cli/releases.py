@@ -93,7 +93,7 @@ def profile(
 ) -> None:
     """Buy a table's rough size, keys and ranges. Later queries reuse them free.
 
-    Example: dither profile orders --column country,amount --epsilon 0.2
+    Example: dither profile orders --columns country,amount --epsilon 0.2
     """
     from dither._internal.cli.delivery import run_plan
 
