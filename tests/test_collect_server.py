@@ -291,6 +291,17 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+def test_text_whose_lines_look_like_rows_is_read_as_the_refusal_advises(run):
+    Path("m.csv").write_text('id,pet,age\n1,"x,y\n2,z,3\n",4\n5,cat,6\n7,dog,8\n')
+    run("new c.toml --values cat,dog --epsilon 2")
+    for line in (
+        "encode c.toml --file m.csv --column pet --row-unit --state s",
+        "simulate m.csv pet --epsilon 2",
+    ):
+        assert "give --multiline" in run(line, 2)
+        run(f"{line} --multiline")
+
+
 def test_from_a_new_collection_to_its_estimates_and_label(run):
     assert "epsilon 30" in run("new c.toml --values cat,=dog() --epsilon 30")
     encode = "encode c.toml --file t.csv --column pet --unit who --state s"

@@ -13,7 +13,7 @@ from dither._internal.cli.collecting.options import (
     file_option,
 )
 from dither._internal.cli.console import print_facts, progress_bar
-from dither._internal.cli.options import Delimiter, Encoding, Json, Sheet, Skip, option
+from dither._internal.cli.options import Delimiter, Encoding, Json, Multiline, Sheet, Skip, option
 from dither._internal.errors import InputError
 
 
@@ -34,6 +34,7 @@ def encode(
     delimiter: Delimiter = None,
     sheet: Sheet = None,
     skip: Skip = None,
+    multiline: Multiline = False,
 ) -> None:
     """As a client: randomise a value, or a column of them.
 
@@ -54,7 +55,7 @@ def encode(
         )
     from dither._internal.project.tables import given_layout
 
-    layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip)
+    layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
     with progress_bar("Encoding") if outputs else nullcontext():  # printed reports would run through it
         encode_file(collection, state, file, column, unit, layout, outputs or [])
 

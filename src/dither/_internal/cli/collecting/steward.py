@@ -24,6 +24,7 @@ from dither._internal.cli.options import (
     Intervals,
     Json,
     LabelOutput,
+    Multiline,
     Sheet,
     Skip,
     option,
@@ -147,6 +148,7 @@ def simulate(
     delimiter: Delimiter = None,
     sheet: Sheet = None,
     skip: Skip = None,
+    multiline: Multiline = False,
 ) -> None:
     """Plot estimates against the truth for a column of your own. This is not private.
 
@@ -170,7 +172,7 @@ def simulate(
     found = read_columns(
         file,
         [column, *weights],
-        given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip),
+        given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline),
         tell_steward_once(),
         numbers=[*[column] * numeric, *weights],
         spelled=bool(opened),
