@@ -80,6 +80,8 @@ def test_a_file_of_queries_previews_and_margins(folder):
     assert "groups.mean" in preview.stdout
     margin = cli("query", "SELECT COUNT(DISTINCT who) FROM t", "--margin", 10, cwd=folder)
     assert margin.stdout.endswith("--epsilon 0.285\n")
+    pure = cli("query", "SELECT COUNT(DISTINCT who) FROM t", "--margin", 10, "--delta", 0, cwd=folder)
+    assert pure.stdout.endswith(" --delta 0\n")
     assert "No releases yet" in cli("ledger", cwd=folder).stdout
     assert cli("query", "-f", "report.sql", "--epsilon", 1, "-o", "r.csv", cwd=folder).returncode == 0
     assert sorted(path.name for path in folder.glob("r_*")) == ["r_groups.csv", "r_query2.csv"]
@@ -92,6 +94,7 @@ def test_a_file_of_queries_previews_and_margins(folder):
         ["query", QUERY, "--epsilon", "-1"],
         ["query", QUERY, "--epsilon", "nan"],
         ["query", QUERY],
+        ["approve", "daily", "--revoke", "--dry-run"],
         ["query", QUERY, "--epsilon", "1", "--delta", "0"],
         ["query", QUERY, "--epsilon", "1", "-o", "nowhere/a.csv"],
         ["query", QUERY, "--epsilon", "1", "-o", "a.xlsx"],

@@ -75,7 +75,8 @@ def query(
     if margin is not None and not as_json:
         from dither._internal.accounting import show
 
-        print(f"For a margin of {margin:g}, run it with --{plan.cost.currency} {show(plan.cost.amount)}")
+        cost = f"--{plan.cost.currency} {show(plan.cost.amount)}" + f" --delta {delta}" * (delta is not None)
+        print(f"For a margin of {margin:g}, run it with {cost}")
 
 
 def profile(

@@ -77,13 +77,15 @@ def approve(
     from dither._internal.report.ledger import approval_text
     from dither._internal.report.text import fields
 
+    if revoke and dry_run:
+        raise InputError("--dry-run shows what would be approved, so it does not go with --revoke.")
     opened, shown = dither.open(project), None
-    if not revoke and (dry_run or (reason and until and not as_json)):
-        shown = _show_planned(opened, name, as_json)
-        if not dry_run:
-            confirm("Approve it?")
     if dry_run:
+        _show_planned(opened, name, as_json)
         return
+    if reason and until and not (revoke or as_json):
+        shown = _show_planned(opened, name, as_json)
+        confirm("Approve it?")
     scheduling.approve(opened, name, reason, until, by, revoke, shown)
     approvals = {each["release"].casefold(): each for each in opened.ledger()["approvals"]}
     print_facts(

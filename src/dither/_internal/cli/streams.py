@@ -160,7 +160,8 @@ def export(
         raise InputError("Give either --step or --all, and not both.")
     opened = dither.open(project)
     totals = opened.stream(name).all_steps() if every else opened.stream(name).step(step)
-    _deliver(totals, Delivery(opened._outputs(output, totals), intervals, as_json), "dither stream export")
+    again = f"dither stream export {name}" + " --all" * every + f" --step {step}" * (step is not None)
+    _deliver(totals, Delivery(opened._outputs(output, totals), intervals, as_json), again)
 
 
 @app.command()
