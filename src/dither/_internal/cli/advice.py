@@ -7,9 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import dither
-from dither._internal.cli.console import (
-    progress_bar,
-)
+from dither._internal.cli.console import progress_bar
 from dither._internal.cli.options import (
     HERE,
     During,

@@ -106,10 +106,10 @@ def match(
     table: Table,
     file: Annotated[Path, Argument(metavar="FILE", help="The list: an id on each line, or a table.")],
     column: Annotated[
-        Text, option("--column", "NAME", "The ids of TABLE; by default its unit column.")
+        Text, option("--column", "COLUMN", "The ids of TABLE; by default its unit column.")
     ] = None,
     list_column: Annotated[
-        Text, option("--list-column", "NAME", "The ids of FILE, if it is a table.")
+        Text, option("--list-column", "COLUMN", "The ids of FILE, if it is a table.")
     ] = None,
     epsilon: Epsilon = None,
     rho: Rho = None,

@@ -11,11 +11,7 @@ import typer
 from typer import Argument, Option
 
 import dither
-from dither._internal.cli.console import (
-    print_facts,
-    progress_bar,
-    say,
-)
+from dither._internal.cli.console import print_facts, progress_bar, say
 from dither._internal.cli.kinds import Kind, given
 from dither._internal.cli.options import (
     HERE,

@@ -1,6 +1,7 @@
 """Results go to standard output; progress and notes go to standard error."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,8 +36,15 @@ def print_facts(facts: Facts, text: Callable[[Facts], str], as_json: bool) -> No
         print(text(facts), flush=True)
 
 
+def abandon_output() -> None:
+    """After printing has failed. Otherwise Python flushes again as it exits, and fails again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _note(message: str, serious: bool) -> None:
-    say(f"{'Warning' if serious else 'Note'} (steward only, not private): {message}")
+    from dither._internal.report.text import steward_note
+
+    say(steward_note(message, serious))
 
 
 def confirm(question: str) -> None:

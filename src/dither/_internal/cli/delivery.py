@@ -1,13 +1,12 @@
 """Running a plan and handing over what it released. Import this late: it brings in the engine."""
 
-import os
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dither._internal.cli.console import print_json, progress_bar, say, tell_steward
+from dither._internal.cli.console import abandon_output, print_json, progress_bar, say, tell_steward
 from dither._internal.errors import InputError
 from dither._internal.files import Files, print_csv
 from dither._internal.project import Plan, Project
@@ -58,9 +57,7 @@ class Delivery:
         except BrokenPipeError:
             raise
         except OSError as error:
-            os.dup2(
-                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-            )  # or Python flushes again as it exits
+            abandon_output()
             raise InputError(f"Cannot print the result: {error.strerror}. {again}".strip()) from None
 
     def _write(self, tables: Tables, again: str) -> None:

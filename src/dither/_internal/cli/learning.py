@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 import dither
-from dither._internal.cli.console import (
-    progress_bar,
-)
+from dither._internal.cli.console import progress_bar
 from dither._internal.cli.options import (
     HERE,
     Columns,

@@ -65,7 +65,6 @@ def move(
 
     Example: dither ledger move postgresql://dither@localhost/privacy
     """
-
     if back == (url is not None):
         raise InputError("Give the database's URL, or --back, but not both.")
     place = _project(context, project).move_ledger(url, schema=schema)

@@ -89,7 +89,6 @@ def init(
 
     Example: dither init orders.csv --unit customer_id --epsilon 3 --delta 1e-7
     """
-
     from dither._internal.report.ledger import promise_text
     from dither._internal.report.schema import schema_text
 
@@ -163,7 +162,6 @@ def add(
 
     Example: dither add items.csv --via order_id=orders.id
     """
-
     from dither._internal.report.schema import schema_text
 
     opened = dither.open(project)
@@ -202,7 +200,6 @@ def budget(
 
     Example: dither budget --epsilon 4 --delta 2e-7 --reason "Approved for the annual report"
     """
-
     from dither._internal.report.ledger import promise_text
 
     opened = dither.Project(project.expanduser().absolute())

@@ -153,7 +153,6 @@ def export(
 
     Example: dither stream export sales --all -o history.parquet
     """
-
     from dither._internal.cli.delivery import Delivery
 
     if every and step is not None:
@@ -170,7 +169,6 @@ def close(name: Name, as_json: Json = False, project: Folder = HERE) -> None:
 
     Example: dither stream close sales
     """
-
     stream = dither.open(project).stream(name)
     stream.close()
     if as_json:

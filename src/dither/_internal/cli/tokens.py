@@ -36,7 +36,6 @@ def add(
 
     Example: dither token add marketing --epsilon 0.5 --monthly
     """
-
     token = dither.open(project).add_token(
         name, epsilon=epsilon, rho=rho, delta=delta, monthly=monthly, until=until
     )

@@ -93,7 +93,7 @@ def raise_budget(
     lifetime: Amount | None = None,
     lifetime_delta: Amount | None = None,
 ) -> None:
-    """Weaken the promise, on the record. What is not given stays as it is."""
+    """Weaken the promise, on the record. What is not given stays, except that a cap's delta grows with it."""
     project._file.spec()
     with project._file.editing():
         account = project._ledger.account()

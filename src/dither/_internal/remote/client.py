@@ -16,6 +16,7 @@ from dither._internal.project.labels import LABEL_FORMS, save_label
 from dither._internal.release import Facts, Label, Release
 from dither._internal.remote.messages import Budget, History, Released, Schema
 from dither._internal.remote.transport import Transport
+from dither._internal.report.ledger import loss_of
 from dither._internal.report.preview import Planned
 from dither._internal.spec import Days
 
@@ -112,7 +113,7 @@ class RemoteProject:
 
     def __repr__(self) -> str:
         analyst = self._ask(Budget, "/v1/budget").analyst
-        left = Loss(analyst.left.currency, *map(Fraction, analyst.left.exact))
+        left = loss_of(analyst.left.to_dict())
         return f"<Project at {self._transport.url}: {analyst.name} has {left.describe(down=True)} left>"
 
     def _number(self, release: int | None) -> int:

@@ -19,16 +19,11 @@ from dither._internal.advice.tradeoff import TradeOff
 from dither._internal.errors import InputError
 from dither._internal.release import Label
 from dither._internal.report.figures import COLOURS, drawing
-from dither._internal.report.text import one_line
+from dither._internal.report.text import short_line
 
 _OWN, _MARK, _GREY = COLOURS[0], COLOURS[1], COLOURS[5]
 _MAX_PANELS = 12
 _MAX_NAMES = 120
-
-
-def _short(text: str, most: int) -> str:
-    text = one_line(text)
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def _plain_ticks(axis: Axis, low: float, high: float) -> None:
@@ -73,9 +68,8 @@ def explanation_plot(e: Explanation) -> Figure:
 
 def tradeoff_plot(view: TradeOff) -> Figure:
     first = view.points[0]
-    columns = [name for name in first.margins if any(point.margins.get(name) for point in view.points)][
-        :_MAX_PANELS
-    ]
+    known = [name for name in first.margins if any(point.margins.get(name) for point in view.points)]
+    columns = known[:_MAX_PANELS]
     panels = len(columns) + 1 + (first.groups_shown is not None)
     across = panels if panels <= 3 else 2 if panels == 4 else 3
     down = math.ceil(panels / across)
@@ -96,7 +90,7 @@ def tradeoff_plot(view: TradeOff) -> Figure:
 
         for name in columns:
             margins = [point.margins.get(name) or None for point in view.points]
-            axes = panel(_short(name, 30), margins, _OWN)
+            axes = panel(short_line(name, 30), margins, _OWN)
             axes.set(
                 yscale="log",
                 ylabel=textwrap.fill(f"95% of errors are within this {view.scales.get(name, '')}", 28),
@@ -116,7 +110,7 @@ def tradeoff_plot(view: TradeOff) -> Figure:
 
 def peers_plot(label: Label) -> Figure:
     """Names stand beside their dots, so that the plot stays legible at the width of a phone."""
-    rows = [(epsilon, _short(f"{r.organization}: {r.name}", 58), _GREY) for r, epsilon in peers(label)]
+    rows = [(epsilon, short_line(f"{r.organization}: {r.name}", 58), _GREY) for r, epsilon in peers(label)]
     rows += [
         (label.total.epsilon, "All this project's releases so far", _OWN),
         (label.budget.epsilon, "This project's whole budget", _MARK),
@@ -154,7 +148,7 @@ def registry_plot(records: Sequence[Record], by: str) -> Figure:
     groups: dict[str, list[tuple[Record, float]]] = defaultdict(list)
     for record, epsilon in sorted(known, key=lambda pair: pair[1]):
         value = getattr(record, {"unit": "covers", "name": "id"}.get(by, by))
-        groups[_short(str(value or "unknown"), 45)].append((record, epsilon))
+        groups[short_line(str(value or "unknown"), 45)].append((record, epsilon))
     names = list(groups) if by == "name" else sorted(groups)
     colours = dict(zip(("central", "local", "shuffle", "federated"), COLOURS, strict=False))
     with drawing(8.5, min(30, 1.9 + 0.17 * len(names) + 0.07 * len(known))) as figure:

@@ -79,7 +79,6 @@ def forecast_text(forecast: Forecast) -> str:
 
 
 def forecast_plot(forecast: Forecast) -> "Figure":
-
     from dither._internal.report.figures import COLOURS, drawing
 
     unit, currency = one_line(forecast.unit)[:40], forecast.budget.currency
@@ -91,10 +90,8 @@ def forecast_plot(forecast: Forecast) -> "Figure":
     else:
         lines[0] = (*lines[0][:2], forecast.budget, "budget")
     with drawing(8, 2 + 2 * len(lines)) as figure:
-        panels = figure.subplots(len(lines), squeeze=False, sharex=True, height_ratios=[2, 1][: len(lines)])[
-            :, 0
-        ]
-        for axes, (losses, whose, limit, name) in zip(panels, lines, strict=True):
+        panels = figure.subplots(len(lines), squeeze=False, sharex=True, height_ratios=[2, 1][: len(lines)])
+        for axes, (losses, whose, limit, name) in zip(panels.flat, lines, strict=True):
             axes.step(days, losses, where="post", color=COLOURS[0], linewidth=2)
             if limit:
                 axes.axhline(float(limit.loss.amount), color=COLOURS[5], linestyle="--", label=name)

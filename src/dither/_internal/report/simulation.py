@@ -9,7 +9,7 @@ from dither._internal.accounting import show
 from dither._internal.client.values import as_text
 from dither._internal.collect.simulating import Simulation
 from dither._internal.report.figures import COLOURS, drawing
-from dither._internal.report.text import one_line
+from dither._internal.report.text import short_line
 
 _OWN, _MARK, _GREY, _TRUE = COLOURS[0], COLOURS[1], COLOURS[5], "#c9d3de"
 _NAMED = 20
@@ -63,8 +63,8 @@ def _named(axes: Axes, simulation: Simulation, in_order: bool) -> None:
     )
     if not found.all():
         axes.plot(truth[shown[~found]], np.flatnonzero(~found), "x", color=_MARK, label="not estimated")
-    texts = [one_line(as_text(names[i])) or "(anything else)" for i in shown]
-    axes.set_yticks(np.arange(shown.size), [text if len(text) <= 26 else text[:25] + "…" for text in texts])
+    texts = [short_line(as_text(names[i]), 26) or "(anything else)" for i in shown]
+    axes.set_yticks(np.arange(shown.size), texts)
     axes.set(title="" if truth.size == 1 else "Each value" if few else f"The {_NAMED} most frequent values")
     axes.set(ylim=(shown.size - 0.4, -0.6), xlabel="" if truth.size == 1 else "Clients")
     axes.grid(False, axis="y")

@@ -24,6 +24,15 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def short_line(text: str, most: int) -> str:
+    text = one_line(text)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def steward_note(message: str, serious: bool) -> str:
+    return f"{'Warning' if serious else 'Note'} (steward only, not private): {message}"
+
+
 def fields(pairs: Iterable[tuple[str, str | Sequence[str]]]) -> str:
     """Headings down the left, and wrapped paragraphs beside them."""
     width = max(60, min(shutil.get_terminal_size((110, 24)).columns, 110))

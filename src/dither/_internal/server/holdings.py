@@ -18,6 +18,7 @@ from dither._internal.project.projectfile import ProjectFile
 from dither._internal.relational import Warehouse
 from dither._internal.relational.snapshot import take_snapshot
 from dither._internal.release.agreement import require_agreement
+from dither._internal.report.text import steward_note
 from dither._internal.server.refusals import Refusal, log_failure, stewards_business
 from dither._internal.spec import ProjectSpec
 
@@ -81,7 +82,7 @@ class Holdings:
                 complaint = ""
             except (DitherError, OSError) as error:
                 if str(error) != complaint:  # a lasting fault is told once
-                    self._say(f"Warning (steward only, not private): {error}")
+                    self._say(steward_note(str(error), serious=True))
                 complaint = str(error)
             except Exception as error:
                 log_failure(error)
@@ -104,6 +105,6 @@ class Holdings:
         for text, serious in take_snapshot(
             Warehouse(spec, self._file.folder, self._file.work), loaded.folder
         ):
-            self._say(f"{'Warning' if serious else 'Note'} (steward only, not private): {text}")
+            self._say(steward_note(text, serious))
         self._say(f"Loaded {', '.join(spec.tables)}.")
         return loaded

@@ -7,11 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dither._internal.cli.collecting.options import (
-    Spec,
-    State,
-    file_option,
-)
+from dither._internal.cli.collecting.options import Spec, State, file_option
 from dither._internal.cli.console import print_facts, progress_bar
 from dither._internal.cli.options import Delimiter, Encoding, Json, Multiline, Sheet, Skip, option
 from dither._internal.errors import InputError

@@ -1,14 +1,13 @@
 """Encoding from the command line. One value needs only the light client, so the rest is imported late."""
 
 import os
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from dither._internal.cli.console import say, tell_steward
+from dither._internal.cli.console import abandon_output, say, tell_steward
 from dither._internal.client import Collection, wire
 from dither._internal.client.sending import Sent, send
 from dither._internal.client.state import files_of
@@ -102,8 +101,8 @@ def _deliver(charge: Callable[[], Sent], targets: Sequence[Path]) -> Sent:
                     file.write(lines)
                     file.flush()
     except OSError as error:
-        if not targets:  # otherwise Python tries to flush again as it exits
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not targets:
+            abandon_output()
         raise ReleaseError(
             f"Cannot write the reports: {error.strerror}. They were charged, and that stays."
         ) from None

@@ -12,15 +12,8 @@ from dither._internal.cli.collecting.options import (
     file_option,
     read_collection,
 )
-from dither._internal.cli.console import (
-    progress_bar,
-    tell_steward_once,
-)
-from dither._internal.cli.options import (
-    Intervals,
-    Json,
-    Output,
-)
+from dither._internal.cli.console import progress_bar, tell_steward_once
+from dither._internal.cli.options import Intervals, Json, Output
 
 
 def shuffle(

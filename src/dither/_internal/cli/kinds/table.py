@@ -17,14 +17,10 @@ class Synth(NamedTuple):
     max_1way: Annotated[
         float | None, option("--max-1way", "X", "Withhold it if columns are further off.")
     ] = None
-    max_2way: Annotated[float | None, option("--max-2way", "X", "Withhold it if pairs are further off.")] = (
-        None
-    )
+    max_2way: Annotated[float | None, option("--max-2way", "X", "The same, for pairs of columns.")] = None
 
 
 class Evaluate(NamedTuple):
     target: Target = None
-    quasi: Annotated[list[str] | None, names_option("--quasi", "Columns that help to identify someone.")] = (
-        None
-    )
+    quasi: Annotated[list[str] | None, names_option("--quasi", "Columns that an attacker knows.")] = None
     sensitive: Annotated[str | None, option("--sensitive", "COLUMN", "A column to keep secret.")] = None

@@ -18,9 +18,7 @@ class Columns(NamedTuple):
     path: Annotated[str | None, _option("--path", "A whole trip's coordinates, as JSON or WKT.")] = None
     symbol: Annotated[str | None, _option("--symbol", "A place, page or event in each row.")] = None
     sequence: Annotated[str | None, _option("--sequence", "A whole trip's symbols.")] = None
-    separator: Annotated[str | None, _option("--separator", "Between the symbols of a sequence.", "TEXT")] = (
-        None
-    )
+    separator: Annotated[str | None, _option("--separator", "Between a sequence's symbols.", "TEXT")] = None
 
 
 class Synth(NamedTuple):
