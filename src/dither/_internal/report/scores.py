@@ -30,6 +30,10 @@ def scores_text(scores: Mapping[str, Any]) -> str:
         target = learned.get("target") or scores.get("attribute") or "the next place"
         rows = [[teacher, f"{learned[key]:.1%}"] for key, teacher in _TEACHERS.items()]
         parts.append(grid([f"predicting {target}, learned from", "accuracy"], rows, [False, True]))
-    rows = [[name, f"{value:.3f}"] for name, value in scores["distances"].items() if value is not None]
+    rows = [
+        [name + " (a baseline)" * (name == "two_way_shuffled"), f"{value:.3f}"]
+        for name, value in scores["distances"].items()
+        if value is not None
+    ]
     parts.append(grid(["distance", "0 is best"], rows, [False, True]))
     return "\n\n".join(parts)
