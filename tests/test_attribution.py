@@ -302,6 +302,16 @@ def test_declared_groups_all_appear_and_need_no_delta(tmp_path):
     assert "in both" not in release.label.to_json()
 
 
+@pytest.mark.parametrize(("bid", "most"), [(1.5, 5), (1, 10**6)])
+def test_bounds_that_list_no_groups_leave_them_to_be_found(tmp_path, bid, most):
+    ads, sales = logs()
+    project = project_with(tmp_path, ads.assign(bid=bid), sales)
+    declare(project, "ads", "bid", bounds=[0, most])
+    with pytest.raises(InputError, match="values of 'bid'"):
+        project.attribute("ads", "sales", by="bid", epsilon=1, delta=0)
+    assert project.attribute("ads", "sales", by="bid", epsilon=1)._plan.audiences
+
+
 ODD = [[["campaign"]], {"a": 1}, 7.5, True, "x" * 2000, "\ud800", "\0", "'\"; --"]
 OPTIONS = ["by", "model", "lookback", "measures", "value", "click", "view_lookback", "half_life"]
 

@@ -19,6 +19,7 @@ from dither._internal.mechanisms import Meter
 from dither._internal.relational import PrivateData, Warehouse
 from dither._internal.relational.exact import LARGEST
 from dither._internal.relational.journeys import CREDIT, EXPOSURE, Journeys
+from dither._internal.relational.sql import domains
 from dither._internal.release import Accuracy, Answer, Outcome, Plan, Progress
 from dither._internal.spec import ColumnSpec, ProjectSpec, TableSpec
 
@@ -55,7 +56,7 @@ def plan_attribution(
     suit the one would cut much of the other."""
     spec, journeys = warehouse.spec, request.journeys
     columns = spec.tables[journeys.touches.table].columns
-    unlisted = [name for name in journeys.by if not (columns[name].values or columns[name].bounds)]
+    unlisted = [name for name in journeys.by if not _is_listed(columns[name])]
     if unlisted and not offered.delta:
         raise InputError(
             f"Finding the values of {unlisted[0]!r} in the data needs a delta above 0. Declare them instead, as "
@@ -105,6 +106,12 @@ def plan_attribution(
         report=report,
         rules=rules,
     )
+
+
+def _is_listed(column: ColumnSpec) -> bool:
+    """Whether its declaration lists every value, by the rules for queries. Not all bounds make a list."""
+    known = domains.declared("value", column)
+    return known is not None and known.exhaustive
 
 
 def _declared(spec: ProjectSpec, journeys: Journeys, amounts: Mapping[str, str]) -> TableSpec:
