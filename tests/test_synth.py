@@ -211,6 +211,12 @@ def test_every_method_survives_noise_alone(tmp_path, method):
     assert all(list(plan.release(seed=seed).to_pandas()) == list("abcd") for seed in range(3))
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_preview_names_the_mechanisms_that_are_used(tmp_path, method):
+    plan = project_of(tmp_path, linked(2000), LEVELS).synth("t", epsilon=5, method=method, columns=["a", "b"])
+    assert {used.name for used in plan.release(seed=0).label.mechanisms} == set(plan._plan.mechanisms)
+
+
 def test_money_hours_and_codes_keep_their_form(tmp_path):
     rng = np.random.default_rng(0)
     n = 30_000

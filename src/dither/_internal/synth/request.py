@@ -11,7 +11,7 @@ from dither._internal.release import Accuracy
 from dither._internal.spec import ColumnSpec, ProjectSpec, TableSpec, find_name
 from dither._internal.synth import discovery
 from dither._internal.synth.decoding import OTHER
-from dither._internal.synth.methods import METHODS
+from dither._internal.synth.methods import METHODS, SELECTING
 from dither._internal.synth.plan import SynthPlan
 from dither._internal.synth.saved import SavedModel, most_rows
 from dither._internal.synth.units import typed_id
@@ -86,7 +86,10 @@ def plan_synth(
         reads=Divisible({name: kept}),
         names=[name],
         accuracy=[Accuracy(column="each column", margin=margin, description=description)],
-        mechanisms=[Gaussian.name if meter.norm == 2 else Laplace.name, "exponential mechanism"],
+        mechanisms=[
+            (Gaussian if meter.norm == 2 else Laplace).name,
+            *["exponential mechanism"] * (method in SELECTING),
+        ],
         notes=[f"The method is {method}{why}. Its rows are made up, and are no one's."],
         # Units of many rows count for less each, as most have fewer rows than the cap.
         units_needed=int(float(f"{(100 if declared.id_column else 25) * noise:.2g}")),

@@ -16,3 +16,4 @@ METHODS: dict[str, Callable[[Task], Sampler]] = {
     "mwem": mwem.learn,
     "merf": merf.learn,
 }
+SELECTING = ("aim", "mst", "privbayes", "mwem")  # those that use the exponential mechanism
