@@ -16,8 +16,7 @@ from dither._internal.hierarchy.plan import MAX_COUNTS, WHOLE, Amounts, Hierarch
 from dither._internal.mechanisms import Meter
 from dither._internal.noise import Source
 from dither._internal.relational import Warehouse
-from dither._internal.spec import ColumnSpec, TableSpec, find_name
-from dither._internal.spec.section import folded
+from dither._internal.spec import ColumnSpec, TableSpec, find_name, folded
 
 MAX_LEVELS, MAX_COLUMNS = 10, 8
 _TYPICAL_VALUES = 5  # assumed for a column until its values are found

@@ -14,8 +14,7 @@ from dither._internal.mechanisms.factorisation import Factorisation
 from dither._internal.relational.history import NO_KEY, History, Tally, declared_values, ends, grid
 from dither._internal.release import Facts
 from dither._internal.release.continual import Versioned
-from dither._internal.spec import NUMERIC, ColumnSpec, ColumnType, ProjectSpec
-from dither._internal.spec.section import folded
+from dither._internal.spec import NUMERIC, ColumnSpec, ColumnType, ProjectSpec, folded
 
 _Z = NormalDist().inv_cdf(0.975)
 

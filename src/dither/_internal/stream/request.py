@@ -10,8 +10,7 @@ from dither._internal.mechanisms.continual import Limits, rho_for_noise
 from dither._internal.mechanisms.factorisation import best_factorisation
 from dither._internal.mechanisms.mechanism import whole_number
 from dither._internal.noise import Source
-from dither._internal.spec import NUMERIC, ColumnSpec, ProjectSpec, find_name
-from dither._internal.spec.section import folded
+from dither._internal.spec import NUMERIC, ColumnSpec, ProjectSpec, find_name, folded
 from dither._internal.stream.design import Design, id_mark, with_ends
 
 MAX_STEPS = 10_000

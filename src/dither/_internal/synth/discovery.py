@@ -17,6 +17,7 @@ from dither._internal.mechanisms import Meter, Noisy, magnitudes
 from dither._internal.relational import Cells, Floats, Records
 from dither._internal.release import Progress
 from dither._internal.spec import ColumnSpec, as_number
+from dither._internal.synth.fitting import deviation_of
 from dither._internal.synth.leaves import STEPS, Leaves, is_categorical, smoothed
 
 # What each step costs, where a declared column costs 1 in all. Most columns skip some of them.
@@ -99,7 +100,7 @@ class _Search:
         parent = np.concatenate(
             [old.place(cells.listed)[:-1], old.listed.size + intervals, [old.rest, old.rest + 1]]
         )
-        noise = max(float(noisy.deviation[0]), 1e-3) ** 2
+        noise = deviation_of(noisy) ** 2
         gain = noise / (np.bincount(parent) * noise + self.variance)
         self.mass = noisy.values + (gain * (self.mass - np.bincount(parent, noisy.values)))[parent]
         self.cells, self.variance, self.doubt = cells, noise * (1 - gain[parent]), self.doubt[intervals]
@@ -119,7 +120,7 @@ class _Search:
         if found.size or np.isinf(self.variance[0]):
             self.refine(cells, _RECOUNT)
         if single and found.size and cells.listed.size:  # the weights that passed are counts as well
-            place, noise = cells.place(found)[:-1], max(float(noisy.deviation[0]), 1e-3) ** 2
+            place, noise = cells.place(found)[:-1], deviation_of(noisy) ** 2
             gain = self.variance[place] / (self.variance[place] + noise)
             self.mass[place] += gain * (noisy.values - self.mass[place])
             self.variance[place] *= 1 - gain
@@ -134,9 +135,7 @@ class _Search:
         starts = np.flatnonzero(near | np.append(True, near[:-1]) | bounded)
         self.cells = Cells(self.cells.listed, np.append(edges[starts], edges[-1]))
         self.mass = np.append(np.add.reduceat(noisy.values[:-2], starts), noisy.values[-2:])
-        self.variance = (
-            np.append(np.diff(starts, append=likely.size), [1, 1]) * max(noisy.deviation[0], 1e-3) ** 2
-        )
+        self.variance = np.append(np.diff(starts, append=likely.size), [1, 1]) * deviation_of(noisy) ** 2
         self.doubt = np.select([likely, near | bounded], [_OCCUPIED, _BESIDE], _REMOTE)[starts]
 
     @property

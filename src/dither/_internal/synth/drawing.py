@@ -42,6 +42,11 @@ def allot(
     return cells
 
 
+def deal(weights: Floats, rows: int, generator: np.random.Generator) -> NDArray[np.intp]:
+    """As `allot`, for so many rows that all have the same weights."""
+    return allot(weights[None], np.zeros(rows, np.intp), generator)
+
+
 def _balance(
     cells: NDArray[np.intp],
     weights: Floats,

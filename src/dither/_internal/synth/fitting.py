@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dither._internal.mechanisms import Noisy
 from dither._internal.relational import Floats
 from dither._internal.synth.junction import Clique, JunctionTree
 from dither._internal.synth.model import Layout, Model
@@ -23,6 +24,11 @@ class Measurement:
         return Measurement(
             (ours * self.counts + theirs * other.counts) / (ours + theirs), (ours + theirs) ** -0.5
         )
+
+
+def deviation_of(noisy: Noisy) -> float:
+    """Never zero, since measurements are weighted by its inverse."""
+    return max(float(noisy.deviation[0]), 1e-3)
 
 
 def estimate_rows(measurements: Mapping[Clique, Measurement]) -> float:

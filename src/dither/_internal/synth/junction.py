@@ -52,7 +52,7 @@ class JunctionTree:
 
     @cached_property
     def cells(self) -> int:
-        return sum(math.prod(self.shape(clique)) for clique in self.cliques)
+        return _cells(self.sizes, self.cliques)
 
     @cached_property
     def _later(self) -> dict[int, frozenset[int]]:
@@ -82,7 +82,7 @@ class JunctionTree:
         return cells
 
 
-def _cells(sizes: Sequence[int], cliques: Iterable[set[int]]) -> int:
+def _cells(sizes: Sequence[int], cliques: Iterable[Iterable[int]]) -> int:
     return sum(math.prod(sizes[column] for column in clique) for clique in cliques)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from dither._internal.mechanisms import Meter
 from dither._internal.relational import Coded, Floats, Guess, tally
 from dither._internal.release import Progress
-from dither._internal.synth.fitting import Measurement, estimate_rows
+from dither._internal.synth.fitting import Measurement, deviation_of, estimate_rows
 from dither._internal.synth.junction import Clique
 
 MEAN_ABSOLUTE = math.sqrt(2 / math.pi)  # of noise, as a share of its deviation
@@ -113,7 +113,7 @@ class Task:
         purpose = "measure columns together" if len(variables) > 1 else "measure single columns"
         noisy = self.meter.add_noise(self.data.marginal(variables), self.pay(amount), purpose)
         counts = noisy.values.reshape([self.sizes[variable] for variable in variables])
-        new = Measurement(counts, max(float(noisy.deviation[0]), 1e-3))
+        new = Measurement(counts, deviation_of(noisy))
         self.measurements[variables] = new.pooled(self.measurements.get(variables))
 
     def measure_all(self, cliques: Sequence[Clique], fraction: float = 1) -> None:

@@ -15,7 +15,7 @@ from dither._internal.mechanisms.magnitudes import MAGNITUDES
 from dither._internal.relational import Cells, Floats, Indices, Records
 from dither._internal.release.saved import Stored, require
 from dither._internal.spec import ColumnType, TableSpec
-from dither._internal.synth.drawing import Codes, allot
+from dither._internal.synth.drawing import Codes, deal
 
 _SIZES_SHARE, _FIXED_SHARE, _COUNT_SHARE = 0.05, 0.04, 0.01
 _EDGES = np.unique(np.floor(MAGNITUDES[(MAGNITUDES >= 1) & (MAGNITUDES <= 2**30)]))
@@ -61,7 +61,7 @@ class Units(Stored):
     def uncapped(self, size_class: Codes, rows: int, generator: np.random.Generator) -> Indices:
         """A choice of model rows in which each class has its real share again, which undoes the cap."""
         weights = (self.rows / np.maximum(np.bincount(size_class, minlength=self.rows.size), 1))[size_class]
-        return allot(weights[None], np.zeros(rows, np.intp), generator)
+        return deal(weights, rows, generator)
 
     def assemble(
         self, size_class: Codes, fixed: Sequence[Codes], generator: np.random.Generator
@@ -72,7 +72,7 @@ class Units(Stored):
         done = 0
         for number, rows in enumerate(np.bincount(size_class)):
             weights = np.where(np.equal(self.classes, number), self.counts, 0)
-            bins = allot(weights[None], np.zeros(rows, np.intp), generator)
+            bins = deal(weights, rows, generator)
             lengths = generator.integers(_LOWS[bins], _EDGES[bins], endpoint=True)
             ends = np.cumsum(lengths)
             starts[done + np.append(0, ends[ends < rows])] = True

@@ -13,11 +13,12 @@ from dither._internal.relational.trips.tracks import Tracks
 from dither._internal.trajectory.curves import Curve, octaves, smoothed
 from dither._internal.trajectory.measuring import Survey
 
+DAY = 86_400  # seconds
+
 DEPARTURES, HOURS, PACES = "when trips start", "time of day", "time between points"
 WEIGHTS: dict[str, float] = {DEPARTURES: 2, HOURS: 2, PACES: 2}
 
 _ZOOM_SHARE = 0.025
-_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Clock:
         count = tracks.starts.size
         starts = self.span.times(self.departures.draw(count, generator))
         if self.hours:
-            starts += self.hours.draw(count, generator) - starts % _DAY
+            starts += self.hours.draw(count, generator) - starts % DAY
         paces = self.paces.draw(count, generator) if self.paces else np.zeros(count)
         turn = np.arange(tracks.trip.size) - tracks.starts[tracks.trip]
         if self.span.last is not None:  # a trip that would run past the end is hurried
@@ -57,8 +58,8 @@ def measure_clock(survey: Survey, trips: Trips, timing: Timing, packed: bool) ->
     edges = np.linspace(low, high, int(np.clip(survey.clarity(DEPARTURES) / 3, 4, 200)) + 1)
     departures = smoothed(survey.measure(tally(edges), DEPARTURES), edges) or Curve.between(low, high)
     hours = paces = None
-    if timing.daily and np.ptp(span.times(departures.at(np.array([0.1, 0.9])))) > 4 * _DAY:
-        edges = np.linspace(0, _DAY, 25 if survey.clarity(HOURS) > 50 else 9)
+    if timing.daily and np.ptp(span.times(departures.at(np.array([0.1, 0.9])))) > 4 * DAY:
+        edges = np.linspace(0, DAY, 25 if survey.clarity(HOURS) > 50 else 9)
         noisy = survey.measure(trips.hours(edges), HOURS)
         hours = Curve.of(
             edges, shrunk(noisy.values, scaled_to(noisy.values, np.diff(edges)), noisy.deviation)

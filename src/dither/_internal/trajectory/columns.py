@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dither._internal.errors import InputError
 from dither._internal.relational.trips.reading import TripColumns
 from dither._internal.spec import NUMERIC, TEMPORAL, TableSpec, find_name
+from dither._internal.trajectory.clock import DAY
 
 _TYPES: dict[str, Collection[str]] = {
     "lat": NUMERIC,
@@ -26,7 +27,7 @@ _NAMES = {
     "time": r"t|ts|seconds|epoch|(\w+_)?(time|timestamp|datetime)(_\w+)?",
     "order": r"(point_?)?(order|step|seq|position|pos|index|idx|turn|rank)(_?(id|no|number))?|point(_?(id|no))?",
 }
-_PARTS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+_PARTS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 
 
 class Roles(NamedTuple):

@@ -16,8 +16,8 @@ from dither._internal.relational.trips.partitions import CENTURIES, Region, Span
 from dither._internal.relational.trips.reading import TripColumns
 from dither._internal.relational.trips.source import TripSource
 from dither._internal.release import Accuracy
-from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType, ProjectSpec, TableSpec, as_number, find_name
-from dither._internal.trajectory.clock import Timing
+from dither._internal.spec import TEMPORAL, ColumnType, ProjectSpec, TableSpec, as_number, find_name
+from dither._internal.trajectory.clock import DAY, Timing
 from dither._internal.trajectory.columns import Roles, trip_columns
 from dither._internal.trajectory.measuring import TRIPS_SHARE
 from dither._internal.trajectory.ngrams import MAX_SYMBOLS
@@ -168,11 +168,7 @@ def _timing(table: TableSpec, columns: TripColumns) -> Timing | None:
     daily = column.type == "timestamp" or bool(finer)
     if not column.bounds:
         return Timing(CENTURIES if column.type in TEMPORAL else Span(0, None), False, daily)
-    if column.type in NUMERIC:
-        first, last = (float(end) * factor for end in column.bounds)
-    else:
-        first, last = (
-            float(as_number(end)) * (86_400 if column.type == "date" else 1) for end in column.bounds
-        )
-    whole = (86_400 if column.type == "date" else factor) - 1  # the last day or hour counts to its end
-    return Timing(Span(first, max(last + whole, first + 1e-3)), True, daily)
+    seconds = DAY if column.type == "date" else factor
+    first, last = (float(as_number(end)) * seconds for end in column.bounds)
+    last += seconds - 1  # the last day or hour counts to its end
+    return Timing(Span(first, max(last, first + 1e-3)), True, daily)

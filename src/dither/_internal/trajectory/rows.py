@@ -13,9 +13,9 @@ from dither._internal.relational.trips.reading import BETWEEN_SYMBOLS, TripColum
 from dither._internal.relational.trips.tracks import Tracks
 from dither._internal.release.drawing import made_up_ids
 from dither._internal.spec import ColumnType
+from dither._internal.trajectory.clock import DAY
 
 _DIGITS = 6  # of a degree, which is a tenth of a metre
-_DAY = 86_400
 _YEARS = (-62_135_596_800, 253_402_300_799)  # 1 to 9999, in seconds since 1970
 
 
@@ -67,7 +67,7 @@ def _times(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each column takes what it can hold of the time that is left."""
     for place, (name, factor) in enumerate(columns.time, start=1):
-        kind, step = types[name], _DAY if types[name] == "date" else factor
+        kind, step = types[name], DAY if types[name] == "date" else factor
         whole, rest = np.divmod(np.clip(seconds, *_YEARS) if kind in ("date", "timestamp") else seconds, step)
         if kind == "number" and place == len(columns.time):
             yield name, (seconds / step).round(3)

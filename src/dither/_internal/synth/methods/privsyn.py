@@ -6,7 +6,7 @@ There is no model whose size could limit which pairs are kept, which suits wide 
 import numpy as np
 
 from dither._internal.relational import Floats, tally
-from dither._internal.synth.drawing import Codes, allot
+from dither._internal.synth.drawing import Codes, deal
 from dither._internal.synth.junction import Clique
 from dither._internal.synth.samplers import RowSampler, Sampler
 from dither._internal.synth.task import MEAN_ABSOLUTE, Task
@@ -26,9 +26,7 @@ def learn(task: Task) -> Sampler:
 
     rows = int(np.clip(task.rows, 1000, _MAX_ROWS))
     singles = [task.shares((column,)) for column in range(task.columns)]
-    table = np.array(
-        [allot(single[None], np.zeros(rows, np.intp), task.generator) for single in singles], np.int32
-    )
+    table = np.array([deal(single, rows, task.generator) for single in singles], np.int32)
     wanted = {pair: _consistent(task.shares(pair), *(singles[column] for column in pair)) for pair in chosen}
     wanted.update(((column,), single) for column, single in enumerate(singles))
     for done in range(_PASSES):
@@ -73,7 +71,7 @@ def _update(
     )
     if not leaving.size:
         return
-    arrival = allot(np.maximum(gap, 0)[None], np.zeros(leaving.size, np.intp), generator)
+    arrival = deal(np.maximum(gap, 0), leaving.size, generator)
     copied = (counts[arrival] > 0) & (generator.random(leaving.size) < 0.5)
     by_cell = np.argsort(cell.astype(np.min_scalar_type(shares.size)), kind="stable")
     there = arrival[copied]
