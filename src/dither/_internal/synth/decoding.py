@@ -30,7 +30,7 @@ class Decoder(Stored):
     fixed: bool = False  # whether all rows of a unit share one value
 
     @classmethod
-    def of(cls, name: str, leaves: Leaves, cell: Indices, fixed: bool) -> "Decoder":
+    def of(cls, name: str, leaves: Leaves, cell: Indices, fixed: bool) -> Self:
         return cls(
             name=name,
             declared=leaves.column,

@@ -2,7 +2,7 @@
 
 Privacy. An undeclared value is listed only if it passes the meter's key selection, so a value that one unit holds
 alone appears with probability at most delta. Intervals start from a fixed logarithmic grid, or from declared
-bounds, and are split according to noisy counts. Every count is a marginal of the weighted records.
+bounds, and are split according to noisy counts. Every other count is a marginal of the weighted records.
 """
 
 from collections.abc import Mapping

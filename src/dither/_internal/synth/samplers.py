@@ -4,13 +4,7 @@ import math
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from dither._internal.release.saved import Stored, require
 from dither._internal.synth.drawing import Codes

@@ -1,7 +1,8 @@
 """Dividing a charge between measurements of trips, and the measurements that all methods share.
 
-Privacy. Each is one mechanism on the meter, on a sum of per-unit vectors that `Vectors.bounded` clips. Bins, limits
-and shares of the charge come from public facts and from earlier noisy results.
+Privacy. Each is one mechanism on the meter, on a sum of per-unit vectors that `Vectors.bounded` clips, or on a
+histogram in which each unit has one vote. Bins, limits and shares of the charge come from public facts and from
+earlier noisy results.
 """
 
 from collections.abc import Callable, Mapping

@@ -35,7 +35,8 @@ WEIGHTS: dict[str, float] = {
     transitions.MOVES: 24,
 }
 _MOST_CELLS = 2048  # of the density, in choosing from the pool
-_SLACK = 1.5  # the factor in diameter that is left to choosing among them, since scaling moves points off their places
+# The factor in diameter that is left to choosing from the pool, since scaling moves points off their places.
+_SLACK = 1.5
 _LAST_SLACK = 1.05  # diameters are measured no more finely
 # Deviations of noise that the units would make, if each had one move and they were shared evenly.
 _ZONE_CLARITY = 3

@@ -4,7 +4,7 @@ Contexts that reach back to the start of a sequence make a prefix tree, and the 
 
 Privacy. The alphabet comes from key selection, unless it is declared. The tree's shape comes from PrivTree, whose
 argument is in `mechanisms.splitting`. Each event is then counted once, at its longest context, so the counts of the
-whole tree are one bounded vector for each unit, and one measurement.
+whole tree are one bounded vector for each unit, and one measurement. `measuring` has the argument for the others.
 """
 
 from dataclasses import dataclass

@@ -14,10 +14,8 @@ from dither._internal.synth.samplers import RowSampler, Sampler
 from dither._internal.synth.task import Task
 
 _WAYS, _PER_SET = 3, 12  # the columns in a feature, and the features on each such set
-_CLARITY = {
-    1: 1000,
-    2: 10,
-}  # by norm: rows over noise, for each set. Laplace noise grows faster with their number.
+# By norm: rows over noise, for each set. Laplace noise grows faster with their number.
+_CLARITY = {1: 1000, 2: 10}
 _FEWEST_SETS, _MOST_SETS = 4, 300
 _COMPONENTS, _STEPS, _RATE = 64, 250, 0.1
 _MAX_ROWS = 50_000
