@@ -254,6 +254,12 @@ def test_a_budget_for_each_day_is_reviewed_for_the_whole_person(tmp_path, lifeti
         ('unit = "user"\nepsilon = 1\nbudget_per_analyst = true\nanalysts = 30', 'per = "6 months"', True),
         ('unit = "user"\nepsilon = 0.01\nperiod = "day"\nhorizon = "90 days"', "", False),
         ('unit = "user"\nepsilon = 0.01\nperiod = "day"\nhorizon = "90 days"\nrenews = true', "", True),
+        ('unit = "user"\nepsilon = 1\nbudget_per_analyst = true', "", True),
+        ('unit = "user"\nepsilon = 8\ntotal_epsilon = 1', "", True),
+        ('unit = "user"\nrho = 1e-6\ndelta = 1e-9\nreleases = 100\nperiod = "minute"', 'per = "hour"', False),
+        ('unit = "user"\nrho = 1e-8\ndelta = 1e-9\nreleases = 100\nperiod = "minute"', 'per = "year"', True),
+        ('unit = "user"\nrho = 0.01\ncomposition = "zcdp"\ntotal_epsilon = 3', "", False),
+        ('unit = "user"\nepsilon = 0.1\nalpha = 20\ncomposition = "renyi"\ntotal_epsilon = 3', "", False),
     ],
 )
 def test_a_policy_counts_all_that_a_deployment_can_spend(tmp_path, facts, limit, exceeded):
@@ -261,3 +267,8 @@ def test_a_policy_counts_all_that_a_deployment_can_spend(tmp_path, facts, limit,
     (tmp_path / "p.toml").write_text(f"[[limits]]\nepsilon = 4\n{limit}")
     review = dither.check(tmp_path / "d.toml", policy=tmp_path / "p.toml")
     assert ("policy-exceeded" in [finding.id for finding in review.findings]) == exceeded
+
+
+def test_a_review_that_cannot_count_a_whole_year_says_how_far_it_got(tmp_path):
+    (tmp_path / "d.toml").write_text('unit = "user"\nepsilon = 1e-6\nreleases = 100\nperiod = "minute"')
+    assert dither.check(tmp_path / "d.toml").summary.endswith("after 10,000,000 releases.")

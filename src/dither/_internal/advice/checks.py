@@ -22,7 +22,9 @@ def horizon(d: Deployment) -> tuple[Scenario | None, str]:
     """The releases that a review counts, and a phrase for them. With no end, it counts the first year."""
     if d.period and not d.horizon:
         span = d.period if d.period.minutes > YEAR.minutes else YEAR
-        return d.scenario(min(d.count_in(span), MAX_RELEASES)), f"after {span}"
+        if d.count_in(span) > MAX_RELEASES:
+            return d.scenario(MAX_RELEASES), f"after {MAX_RELEASES:,} releases"
+        return d.scenario(d.count_in(span)), f"after {span}"
     when = f"over {d.horizon}" if d.horizon else "each time" if d.renews else "in all"
     return d.scenario(d.count or 1), when
 

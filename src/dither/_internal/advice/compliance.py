@@ -5,11 +5,11 @@ from pathlib import Path
 
 from dither._internal.accounting import Loss, exact
 from dither._internal.accounting.definitions import Approximate, Concentrated, GaussianDP
+from dither._internal.advice.checks import counted_total
 from dither._internal.advice.deployment import Deployment
 from dither._internal.advice.findings import Finding, finding
 from dither._internal.advice.policy import Limit, Rules
 from dither._internal.advice.spans import YEAR
-from dither._internal.advice.totals import MAX_RELEASES
 from dither._internal.errors import InputError
 from dither._internal.spec import ProjectSpec
 
@@ -36,18 +36,13 @@ def _within(d: Deployment, limit: Limit) -> Loss | None:
         return None
     if not d.period and (d.renews or (d.covers == "person-period" and not d.releases)):
         return None  # they recur, and nothing says how often
-    analysts = (d.analysts or 1) if d.budget_per_analyst else 1
-    if not (d.period or d.releases) and d.total_epsilon:  # the count is unknown, but the total is stated
-        d = d.model_copy(
-            update={
-                "epsilon": d.total_epsilon,
-                "delta": d.total_delta,
-                "rho": None,
-                "mu": None,
-                "alpha": None,
-            }
-        )
-    return _used(d, min(analysts * d.count_in(window or YEAR), MAX_RELEASES), limit)
+    analysts = d.analysts if d.budget_per_analyst else 1
+    if analysts is None:  # each has a budget, and nothing says how many they are
+        return None
+    stated = None if d.period or d.releases else counted_total(d)
+    if stated and stated.epsilon == d.total_epsilon:  # the count is unknown, so the total is one release
+        d = Deployment.model_construct(epsilon=stated.epsilon, delta=max(stated.delta, d.total_delta or 0))
+    return _used(d, analysts * d.count_in(window or YEAR), limit)
 
 
 def _used(d: Deployment, count: int, limit: Limit) -> Loss | None:

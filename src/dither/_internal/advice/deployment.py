@@ -155,7 +155,8 @@ class Deployment(Section):
         return (self.releases or 1) * (span.periods(self.period) if self.period else 1)
 
     def scenario(self, count: int) -> Scenario | None:
-        each = self.each
+        """Past MAX_RELEASES the parameters simply add up, as a tighter method could take too long."""
+        each, composition = self.each, self.composition if count <= MAX_RELEASES else None
         if isinstance(each, Approximate):
             # Only the sum of the deltas enters a total, so it may be spread evenly.
             share = self.releases_with_delta / (self.releases or 1) if self.releases_with_delta else 1
@@ -163,11 +164,11 @@ class Deployment(Section):
             added = each.repeated(count).delta
             stated = self.total_delta if (self.total_delta or 0) > added else None
             # The tighter methods need a further delta, and there is no room for one near 1.
-            return Scenario(each, count, stated, composition=self.composition if added < 0.99 else None)
+            return Scenario(each, count, stated, composition=composition if added < 0.99 else None)
         delta = self.delta or self.total_delta
-        if self.composition != "plain":  # the sum is converted, and not each release
+        if composition != "plain":  # the sum is converted, and not each release
             delta = self.total_delta or delta
-        return Scenario(each, count, delta, composition=self.composition) if each else None
+        return Scenario(each, count, delta, composition=composition) if each else None
 
     @property
     def base(self) -> Total | None:
@@ -182,7 +183,7 @@ class Deployment(Section):
 
     @property
     def yearly(self) -> Total | None:
-        scenario = self.scenario(min(self.count_in(YEAR), MAX_RELEASES)) if self.period else None
+        scenario = self.scenario(self.count_in(YEAR)) if self.period else None
         return scenario.total() if scenario else None
 
     @property
