@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import dither
 from dither import InputError
 from dither._internal.advice.loading import read_records
-from dither._internal.advice.opendp import record_yaml
+from dither._internal.advice.opendp import label_yaml, record_yaml
 from dither._internal.advice.registry import Record, find, registry_text, select, shipped
 from dither._internal.cli import app
 from dither._internal.report.figures import inline_svg
@@ -194,6 +194,13 @@ def test_an_exported_label_claims_no_more_and_no_less_than_it_has(tmp_path, vali
     project.write_label(path, 1)
     validate(text := path.read_text("utf-8"))
     assert ("NOT PRIVATE" in text, read_records([path])[0].each) == (True, None)
+
+
+def test_a_model_is_exported_as_one(tmp_path):
+    label = project_of(tmp_path, {"x": range(99)}).query("SELECT COUNT(*) FROM t", epsilon=1).release().label
+    products = {"query": "Summary statistics", "synth": "Synthetic data", "fit": "Machine learning model"}
+    for kind, product in products.items():
+        assert f"data_product_type: {product}" in label_yaml(label.model_copy(update={"kind": kind}))
 
 
 def test_a_daily_label_exports_what_a_whole_person_loses(tmp_path, validate):

@@ -28,6 +28,10 @@ _PRODUCTS = {
     "training": "Machine learning model",
     "interactive": "Interactive API",
 }
+_PRODUCT_OF_KIND = {
+    **dict.fromkeys(("synth", "trajectory", "graph", "image"), "synthetic"),
+    **dict.fromkeys(("fit", "train"), "training"),
+}
 _MODELS = {name.lower(): name for name in ("Central", "Local", "Shuffle", "Federated")}
 _SECTORS = {
     name.lower(): name
@@ -162,8 +166,7 @@ def label_yaml(label: Label) -> str:
     slug = "-".join(re.findall(r"[a-z0-9]+", f"{name} {sharing.sender or ''}".lower()))[:150]
     rho = None if total.loss.delta else total.rho  # the schema has no approximate zCDP
     variant = "zcdp" if rho else "approximate" if total.delta else "pure"
-    made_up = label.kind in ("synth", "trajectory", "graph", "image")
-    product = "interactive" if label.interactive else "synthetic" if made_up else "report"
+    product = "interactive" if label.interactive else _PRODUCT_OF_KIND.get(label.kind, "report")
     actors = {"Data about": sharing.subjects, "Recipients": sharing.recipients, "Terms": sharing.terms}
     claim = {
         "privacy_parameters": {"epsilon": total.epsilon, "delta": total.delta, "rho": rho},
