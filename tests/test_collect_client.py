@@ -10,6 +10,8 @@ import sys
 from datetime import date
 from functools import partial
 
+import numpy as np
+import pandas as pd
 import pytest
 from hardship import Running, command, limit_files, signal_at
 
@@ -62,6 +64,12 @@ def test_any_value_gives_a_report_like_any_other(tmp_path, method):
 def test_spellings_of_a_listed_value():
     method = collection_of(values=["é", 3, "true"])._method
     assert method.codes([" e\u0301 ", 3.0, "3.0", True, "É"]).tolist() == [0, 1, 1, 2, 3]
+
+
+def test_numpy_and_pandas_values_are_spelled_as_plain_ones():
+    method = collection_of("sketch")._method
+    theirs = [np.float32(3), np.float32("nan"), pd.NA, pd.NaT]
+    assert method.codes(theirs).tolist() == method.codes([3, None, None, None]).tolist()
 
 
 def test_the_cap_holds_across_restarts(tmp_path):
@@ -223,6 +231,11 @@ def test_a_collection_is_the_same_once_written_and_read(tmp_path, method):
         collection_of().write(path)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert (read := Collection.read(path)).id == collection.id and read.values == collection.values
+
+
+def test_a_reason_typed_in_another_encoding_can_be_written(tmp_path):
+    collection_of(reason="caf\udce9").write(tmp_path / "c.toml")
+    assert Collection.read(tmp_path / "c.toml").reason == "caf?"
 
 
 def test_a_collection_that_cannot_be_written_is_bad_input_and_removes_nothing(tmp_path, monkeypatch):

@@ -70,7 +70,7 @@ def new_collection(
         "delta": None if delta is None else show(parse_amount("delta", delta), down=True, digits=17),
         "salt": salt,
         "population": population,
-        "reason": reason,
+        "reason": reason and as_text(reason),
         "bounds": None if bounds is None else tuple(map(str, bounds)),
         "other": terms.other,
         "values": listed,

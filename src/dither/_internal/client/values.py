@@ -19,9 +19,9 @@ def as_text(value: object) -> str:
     try:
         if isinstance(value, bool | np.bool_):
             return str(value).lower()
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        if value is None or value != value:  # NaN and NaT; for pandas' NA this raises, to the same end
             return ""
-        if isinstance(value, float) and value.is_integer():
+        if isinstance(value, float | np.floating) and value.is_integer():
             return str(int(value))
         text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     except Exception:  # an error would be a silence that depends on the value
