@@ -1,6 +1,7 @@
 """Training a user's network by DP-SGD, DP-FedAvg and DP-FTRL."""
 
 import copy
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -158,6 +159,7 @@ def test_ftrl_noise_covers_the_worst_unit_and_cancels_in_the_running_sum():
         (lambda: nn.Linear(3, 2), {}, "inputs of shape"),
         (lambda: nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)), {}, "ModuleValidator"),
         (lambda: "model", {}, "torch.nn.Module"),
+        (lambda: Remembering(n for n in ()), {}, "deepcopy fails"),
         (network, {"delta": 0}, "needs a delta"),
         (network, {"device": "nowhere"}, "cannot use the device"),
         (network, {"epochs": 0}, "epochs must be"),
@@ -176,9 +178,9 @@ def test_a_network_cannot_take_its_size_from_the_data(tmp_path):
 
 
 class Remembering(nn.Module):
-    def __init__(self):
+    def __init__(self, extra=None):
         super().__init__()
-        self.layer, self.seen = nn.Linear(2, 2), []
+        self.layer, self.seen, self.extra = nn.Linear(2, 2), [], extra
         self.register_buffer("mean", torch.zeros(2))
         self.register_buffer("calls", torch.zeros(1))
 
@@ -194,3 +196,12 @@ def test_a_model_cannot_carry_one_unit_into_the_next_or_into_its_buffers(tmp_pat
     assert not audit_replay(plan, seed=0).findings
     weights = plan.release().to_torch()
     assert not weights["calls"].any() and not weights["mean"].any()
+
+
+def test_the_figure_against_the_server_covers_two_contents_of_one_unit(tmp_path):
+    project = project_of(tmp_path, ring(400), DECLARED, unit="person")
+    plan = project.train("t", "side", network(), method="ftrl", epsilon=1, delta=1e-6, epochs=1, batch=50)
+    stated = float(
+        re.search(r"by epsilon (\S+) at delta 1e-06", " ".join(plan.release(seed=0).label.notes))[1]
+    )
+    assert 2 < stated < 2.3  # twice the distance, at a little under epsilon 1

@@ -13,6 +13,7 @@ from dither._internal.accounting.loss import (
     Loss,
     parse_amount,
     percent,
+    rough,
     show,
 )
 from dither._internal.accounting.risk import Attack, max_advantage, max_true_positive_rate
@@ -36,6 +37,7 @@ __all__ = [
     "parse_amount",
     "percent",
     "rho_for_epsilon",
+    "rough",
     "round_down",
     "round_up",
     "show",

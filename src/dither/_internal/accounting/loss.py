@@ -39,6 +39,11 @@ def show(value: Fraction | float, *, down: bool = False, digits: int = 6) -> str
     return f"{number:e}" if 0 < number < Decimal("0.0001") or number >= 10**12 else f"{number:f}"
 
 
+def rough(value: float, digits: int = 2) -> float:
+    """To the nearest number of so many significant digits. For a loss, use `show`."""
+    return float(f"{value:.{digits}g}")
+
+
 def percent(chance: float) -> str:
     """A bound on a chance, rounded up. The margin that covers rounding error does not turn 75% into 75.1%."""
     return f"{show(float(f'{100 * chance:.11g}'), digits=3)}%"

@@ -42,8 +42,7 @@ class Grid:
         """Of the vectors in these rows."""
         _, finite = self.scaled(parts)
         unused = torch.ones_like(finite).index_fill_(0, torch.as_tensor(live, device=finite.device), False)
-        rows = self._rows.trunc_().index_fill_(
-            0, (unused | ~finite).nonzero()[:, 0], 0
-        )  # padded, which is quicker
+        rows = self._rows.trunc_()  # with the padding, which is quicker
+        rows.index_fill_(0, (unused | ~finite).nonzero()[:, 0], 0)
         sums = [some.sum(0).long() for some in torch.split(rows, _EXACT_ROWS)]
         return torch.stack(sums).sum(0)[: sum(self._sizes)].cpu().numpy()

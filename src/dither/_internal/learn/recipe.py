@@ -1,23 +1,19 @@
-"""The user's settings for training, and the step that they make. `stepping` and `stock` have the privacy arguments."""
+"""The user's settings for training, and the step that they make.
+
+The privacy arguments are in `stepping`, `isolation` and `stock`.
+"""
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dither._internal.learn.stepping import (
-    Device,
-    Steps,
-    forgetting,
-    gradient_of,
-    private_mean,
-    private_step,
-    trainable,
-)
+from dither._internal.learn.isolation import isolated
+from dither._internal.learn.stepping import Device, Steps, detached, gradient_of, private_gradient, trainable
 from dither._internal.learn.stock import by_opacus, keeps_examples_apart
 from dither._internal.relational.examples import Examples
 
@@ -55,44 +51,26 @@ class Recipe:
         known = y.clamp(0, output.shape[-1] - 1)  # on a GPU, any other class would end the process
         return functional.cross_entropy(output, known, reduction="none") * (known == y)
 
-    def _stateless(self, module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
-        with forgetting(module, self.loss):
-            return self.losses(module, x, y)
-
     def stepper(self, module: nn.Module, examples: Examples) -> Callable[[Steps], None]:
         """A function that takes a schedule's next step, and leaves its noisy mean in each `.grad`."""
         settings: dict[str, Any] = {"clip": self.clip, "per_unit": self.per_unit, "device": self.device}
-        if self.method != "sgd":
-            return lambda steps: self._federated(module, examples, steps, settings)
-        plain = (
-            not self.loss
-            and self.per_unit == 1
-            and keeps_examples_apart(module, examples.blank(1, 1)[0].ndim - 1)
-        )
-        gradients = by_opacus(module, self.losses) if plain else None
-        return lambda steps: private_step(
-            module, self._stateless, examples, steps, batched=gradients, **settings
-        )
+        plain = self.method == "sgd" and not self.loss and self.per_unit == 1
+        if plain and keeps_examples_apart(module, examples.blank(1, 1)[0].ndim - 1):
+            settings["batched"] = by_opacus(module, self.losses)
+        vector = isolated((module, self.loss), self._vector)
+        return lambda steps: private_gradient(module, vector, examples, steps, **settings)
 
-    def _federated(
-        self, module: nn.Module, examples: Examples, steps: Steps, settings: dict[str, Any]
-    ) -> None:
-        """Each unit trains a copy on its own examples. How far that moved it back stands in for a gradient."""
-        weights, loss = trainable(module), self._stateless
-        gradient, start = gradient_of(module, loss), {name: value.detach() for name, value in weights.items()}
-
-        def change(*arrays: Tensor) -> list[Tensor]:
-            own = start
-            for step in range(self.local_steps):
-                batch = (array[step % self.per_unit :: self.local_steps] for array in arrays)
-                own = {
-                    name: own[name] - self.local_rate * slope for name, slope in gradient(own, *batch).items()
-                }
-            return [start[name] - own[name] for name in start]
-
-        means = private_mean(change, [each.shape for each in start.values()], examples, steps, **settings)
-        for parameter, mean in zip(weights.values(), means, strict=True):
-            parameter.grad = mean.to(parameter.dtype)
+    def _vector(self, held: tuple[nn.Module, Criterion | None], *arrays: Tensor) -> list[Tensor]:
+        """One unit's gradient. If federated, it trains on its own examples, and the way back stands in for that."""
+        module, loss = held
+        gradient, start = gradient_of(module, replace(self, loss=loss).losses), detached(module)
+        if self.method == "sgd":
+            return list(gradient(start, *arrays).values())
+        own = start
+        for step in range(self.local_steps):
+            slopes = gradient(own, *(array[step % self.per_unit :: self.local_steps] for array in arrays))
+            own = {name: own[name] - self.local_rate * slope for name, slope in slopes.items()}
+        return [start[name] - own[name] for name in start]
 
     def optimiser(self, module: nn.Module) -> torch.optim.Optimizer:
         weights = trainable(module).values()

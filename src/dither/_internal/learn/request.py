@@ -9,7 +9,7 @@ import torch
 from opacus.validators import ModuleValidator
 from torch import nn
 
-from dither._internal.accounting import Loss
+from dither._internal.accounting import Loss, rough
 from dither._internal.accounting.training import one_step_multiplier
 from dither._internal.errors import InputError
 from dither._internal.learn.columns import chosen_columns
@@ -52,7 +52,7 @@ def plan_training(
     training.require_delta(offered)
     _check_recipe(recipe)
     _check_module(module)
-    module = copy.deepcopy(module)
+    module = _copied(module)
     _rehearse(module, inputs, recipe)
     population, expected = spec.unit.population, []
     if population and recipe.method != "ftrl":
@@ -71,7 +71,7 @@ def plan_training(
         notes=[
             "The model's design, first weights and settings are not protected, so they must not come from the rows."
         ],
-        units_needed=int(float(f"{50 * one_step_multiplier(offered):.1g}")),
+        units_needed=int(rough(50 * one_step_multiplier(offered), 1)),
         module=module,
         inputs=inputs,
         recipe=recipe,
@@ -103,6 +103,19 @@ def _check_module(module: nn.Module) -> None:
         raise InputError(f"{faults[0]} opacus.validators.ModuleValidator.fix(model) replaces such layers.")
 
 
+def _copied(module: nn.Module) -> nn.Module:
+    try:
+        return copy.deepcopy(module)
+    except Exception as error:
+        raise InputError(
+            f"A copy of the model is trained, and copy.deepcopy fails on it: {_first_line(error)}"
+        ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def _rehearse(module: nn.Module, inputs: Inputs, recipe: Recipe) -> None:
     """One step on blanks, so that a model that does not fit its inputs costs nothing."""
     blanks = inputs.blanks()
@@ -114,5 +127,5 @@ def _rehearse(module: nn.Module, inputs: Inputs, recipe: Recipe) -> None:
     except Exception as error:
         raise InputError(
             f"The model cannot be trained on inputs of shape {blanks[0].shape[1:]} and {blanks[1].dtype} targets: "
-            f"{str(error).splitlines()[0] if str(error) else type(error).__name__}"
+            f"{_first_line(error)}"
         ) from error

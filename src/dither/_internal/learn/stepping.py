@@ -1,17 +1,15 @@
 """One private step in PyTorch: a vector for each sampled unit, clipped, put on a grid, summed and noised.
 
 Privacy. `torch.func.vmap` runs the caller's function as if on one unit at a time, so no layer and no loss can mix units
-or branch on their values. It must keep nothing from one call to the next, which `forgetting` sees to. Each vector is
-then cut to RADIUS grid points and summed exactly. A unit whose vector is not finite, or whose values make the function
-raise, adds zero, and warnings are dropped. `randomness` seeds dropout and the like in secret, and `seating` keeps a
-unit's rounding apart from who else was sampled.
+or branch on their values. The function must keep nothing from one call to the next, and its indices in range, which
+`isolation` sees to for users' code. Each vector is then cut to RADIUS grid points and summed exactly. A unit whose
+vector is not finite, or whose values make the function raise, adds zero, and warnings are dropped. `randomness` seeds
+dropout and the like in secret, and `seating` keeps a unit's rounding apart from who else was sampled.
 """
 
-import copy
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
@@ -45,41 +43,24 @@ class Steps(Protocol):
 
 
 _SEATINGS: WeakKeyDictionary[Steps, dict[object, Seating]] = WeakKeyDictionary()
-"""Kept for as long as a schedule lasts, whose steps all run one function."""
+"""Kept for as long as a schedule lasts, whose steps must all run one function."""
 
 
-def private_step(
-    module: nn.Module,
-    loss: UnitLoss,
-    examples: Examples,
-    steps: Steps,
-    *,
-    clip: float = 1,
-    per_unit: int = 1,
-    device: Device = "cpu",
-    chunk: int | None = None,
-    batched: UnitVector | None = None,
-) -> None:
-    """Take the schedule's next step, and leave the noisy mean gradient in `.grad` of each trainable parameter.
-
-    The module must be on `device` already. A unit's gradient is that of `per_unit` draws of its examples; where it
-    has one example, those are copies, which helps if the loss is random. `chunk` is how many units to hold at once.
-    `batched` gives the gradients of many units in place of `vmap`, and is trusted to keep them apart.
-    """
-    weights = trainable(module)
-    gradient, fixed = gradient_of(module, loss), {name: value.detach() for name, value in weights.items()}
-    means = private_mean(
-        lambda *batch: list(gradient(fixed, *batch).values()),
-        [value.shape for value in weights.values()],
-        examples,
-        steps,
-        clip=clip,
-        per_unit=per_unit,
-        device=device,
-        chunk=chunk,
-        batched=batched,
+def private_step(module: nn.Module, loss: UnitLoss, examples: Examples, steps: Steps, **options: Any) -> None:
+    """`private_gradient`, for a loss and a module that are trusted to keep no state and to index nothing."""
+    gradient, weights = gradient_of(module, loss), detached(module)
+    private_gradient(
+        module, lambda *batch: list(gradient(weights, *batch).values()), examples, steps, **options
     )
-    for parameter, mean in zip(weights.values(), means, strict=True):
+
+
+def private_gradient(
+    module: nn.Module, vector: UnitVector, examples: Examples, steps: Steps, **options: Any
+) -> None:
+    """`private_mean` of a tensor for each trainable parameter, which is left in its `.grad`."""
+    weights = trainable(module).values()
+    means = private_mean(vector, [each.shape for each in weights], examples, steps, **options)
+    for parameter, mean in zip(weights, means, strict=True):
         parameter.grad = mean.to(parameter.dtype)
 
 
@@ -95,7 +76,12 @@ def private_mean(
     chunk: int | None = None,
     batched: UnitVector | None = None,
 ) -> list[Tensor]:
-    """Take the schedule's next step on any vector, and return its noisy mean as tensors of these shapes."""
+    """Take the schedule's next step on any vector, and return its noisy mean as tensors of these shapes.
+
+    A unit's vector comes from `per_unit` draws of its examples; where it has one example, those are copies, which
+    helps if the function is random. `chunk` is how many units to hold at once. `batched` gives the vectors of many
+    units in place of `vmap`, and is trusted to keep them apart.
+    """
     sizes, place = [math.prod(shape) for shape in shapes], torch.device(device)
     rows = chunk or _chunk_for(sum(sizes), steps.expected, per_unit, place)
     grid = Grid(sizes, rows, clip, place)
@@ -122,12 +108,11 @@ def private_mean(
                     summed += grid.sum(parts, live)
         return summed
 
-    use = (tuple(sizes), rows, per_unit, place)
+    use = (tuple(sizes), rows, per_unit, place, torch.get_num_threads())
     seating = _SEATINGS.setdefault(steps, {}).setdefault(use, Seating(rows))
     with sealed(place):
-        _call(
-            apart, examples.blank(1, per_unit), (0, 0), place
-        )  # an error on blanks must not wait for a sample
+        # An error on blanks must not wait for a sample.
+        _call(apart, examples.blank(1, per_unit), (0, 0), place)
         seating.review(trial)
     mean = torch.from_numpy(steps.mean(Summands(examples._units, total, clip))).float().to(place)
     return [
@@ -136,25 +121,12 @@ def private_mean(
     ]
 
 
-@contextmanager
-def forgetting(*modules: object) -> Iterator[None]:
-    """Undo whatever is stored on these modules meanwhile. A running mean would carry one unit into the next."""
-    owners = [vars(part) for module in modules if isinstance(module, nn.Module) for part in module.modules()]
-    held = [
-        *owners,
-        *(each for owner in owners for each in owner.values() if isinstance(each, dict | list | set | deque)),
-    ]
-    copies = [copy.copy(each) for each in held]
-    try:
-        yield
-    finally:
-        for each, before in zip(held, copies, strict=True):
-            each.clear()
-            (each.extend if isinstance(each, list | deque) else each.update)(before)
-
-
 def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
     return {name: value for name, value in module.named_parameters() if value.requires_grad}
+
+
+def detached(module: nn.Module) -> dict[str, Tensor]:
+    return {name: value.detach() for name, value in trainable(module).items()}
 
 
 def gradient_of(module: nn.Module, loss: UnitLoss) -> Callable[..., dict[str, Tensor]]:

@@ -68,16 +68,14 @@ class TrainPlan(Plan):
     def _server_notes(self, steps: BandedSteps | SampledSteps) -> list[str]:
         if self.recipe.method == "sgd":
             return []
-        if isinstance(steps, BandedSteps):
-            loss = "this label's figures, since none of them rests on sampling"
-        else:
-            turns = min(steps.sampling.limit or 0, steps.sampling.steps)
-            delta = float(self.cost.delta or DEFAULT_DELTA)
-            epsilon = math.ceil(10 * epsilon_for_mu(math.sqrt(turns) / steps.multiplier, delta)) / 10
-            loss = f"epsilon {epsilon:g} at delta {delta:.3g} for the training, as no unit joins over {turns:,} rounds"
+        # That server compares two contents of a unit that is present, whose updates can be two clips apart.
+        delta = float(self.cost.delta or DEFAULT_DELTA)
+        epsilon = math.ceil(10 * epsilon_for_mu(2 * steps.sensitivity / steps.multiplier, delta)) / 10
+        loss = f"epsilon {epsilon:g} at delta {delta:.3g} for the training"
         return [
             "The guarantee on this label is against outsiders, who see any of the models. Against the server there is "
             "none: here it holds the rows, and sees each update before the noise. A server that saw only who took part "
             "and the noisy sums, as behind secure aggregation with the noise added inside it, would know of each "
-            f"unit's presence. What a unit's rows hold would be protected from it by {loss}."
+            f"unit's presence. What a unit's rows hold would be protected from it by {loss}, as no unit joins over "
+            f"{steps.turns:,} rounds."
         ]

@@ -61,8 +61,9 @@ class BandedSteps:
     def __init__(self, meter: Meter, cohorts: Cohorts, purpose: str) -> None:
         self.cohorts, self._bands, cost = cohorts, cohorts.bands, meter.left
         require_gaussian(cost)
-        sensitivity = math.sqrt(cohorts.turns * sum(c * c for c in self._bands))
-        self.multiplier = one_step_multiplier(cost) * sensitivity
+        self.turns = cohorts.turns
+        self.sensitivity = math.sqrt(self.turns * sum(c * c for c in self._bands))  # in clips, over all steps
+        self.multiplier = one_step_multiplier(cost) * self.sensitivity
         self._paid = meter.prepay(Step(purpose, NAME, cost, accuracy=repr(cohorts)), cohorts.steps)
         self._cohort: NDArray[np.int64] | None = None
         self._sums: deque[NDArray[np.int64]] = deque(maxlen=len(self._bands))  # exact, the latest first

@@ -5,8 +5,9 @@ unit joins each step by its own exact coin, and neither the sample nor its size 
 discrete Gaussian; `accounting.training` says why the accounts for continuous noise cover it. Vectors may depend on
 earlier outputs, but the rate, the noise and the number of steps are fixed when the schedule is paid for.
 
-A limit on the steps that one unit joins takes nothing from those accounts. Given the outputs so far, a unit is still
-eligible with some probability p, so the next step samples it at p times the rate, which is no worse.
+A limit on the steps that one unit joins takes nothing from those accounts. Fix the other units' coins, which is
+to tell the attacker more. Given the outputs so far, this unit is still eligible with some probability p, so the next
+step samples it at p times the rate, which is no worse.
 """
 
 import math
@@ -129,6 +130,16 @@ class SampledSteps:
     @property
     def expected(self) -> float:
         return self.sampling.expected
+
+    @property
+    def turns(self) -> int:
+        """The most steps that one unit joins."""
+        return min(self.sampling.limit or self.sampling.steps, self.sampling.steps)
+
+    @property
+    def sensitivity(self) -> float:
+        """In clips, over all steps, for someone who knows the samples."""
+        return math.sqrt(self.turns)
 
     def mean(self, summands: Summands) -> NDArray[np.float64]:
         """Take the next step: a sample's noisy sum, over the expected size of a sample."""
