@@ -15,7 +15,7 @@ PUBLISHED = {  # DP-MERF, by MLP and CNN
     "MNIST": {10: (80.4, 83.2), 1: (81.8, 83.9), 0.2: (75.6, 79.1)},
     "Fashion-MNIST": {10: (73.5, 71.7), 1: (72.6, 72.4), 0.2: (70.1, 69.7)},
 }
-LONG = {"diffusion": 55, "sinkhorn": 170, "vae": 90, "gan": 80}  # epochs that fit in 15 CPU minutes
+LONG = {"diffusion": 55, "sinkhorn": 130, "vae": 70, "gan": 70}  # epochs that fit in 15 CPU minutes
 HEADER = ["Data", "Method", "Epsilon", "MLP", "CNN", "Published DP-MERF", "CPU s", "Peak GB"]
 
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -246,11 +247,14 @@ def test_a_stopped_run_goes_on_under_its_one_charge(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="damaged"):
         plan.release()
     checkpoint.write_bytes(kept)
+    with monkeypatch.context() as later, pytest.raises(InputError, match="shared out the budget otherwise"):
+        later.setattr("dither._internal.learn.images.plan._TRAINING_SHARE", Fraction(19, 20))
+        plan.release()
 
     release = plan.release(progress=watch)
     assert (release.label.release, spent(project), checkpoint.exists()) == (1, 9000, False)
     assert seen[4] == seen[5] and len(set(seen)) == len(seen) - 1 == round(1 / seen[1])
-    assert np.array_equal(spaces[0][0].basis, spaces[1][0].basis)  # no noise was drawn twice
+    assert np.array_equal(spaces[0][0].basis, spaces[-1][0].basis)  # no noise was drawn twice
     checkpoint.write_bytes(kept)
     assert plan.release().reused  # a copy of the checkpoint buys no second output
 
@@ -270,3 +274,14 @@ def test_a_class_may_be_any_64_bit_integer(tmp_path):
     project = images_project(tmp_path, x, np.where(y == 3, ends.min, ends.max))
     _, made = project.synth("bars", epsilon=200, rows=10).release(seed=0).to_arrays()
     assert set(made) == {ends.min, ends.max}
+
+
+def test_the_label_says_when_training_diverged(tmp_path, monkeypatch):
+    project = images_project(tmp_path, *bars(400))
+    plan = project.synth("bars", method="vae", epsilon=9, epochs=0.2, rows=5)
+    assert "diverged" not in " ".join(plan.release().label.notes)
+    monkeypatch.setattr(neural.Vae, "rate", 1e37)
+    monkeypatch.setattr(
+        neural.Vae, "step", lambda self, _: (self.generated(self.each_class(2)) ** 2).sum().backward()
+    )
+    assert "diverged" in " ".join(plan.release(fresh=True).label.notes)

@@ -2,8 +2,9 @@
 
 Privacy. A checkpoint holds noised values only: every noisy vector so far, and the plan's own state, which is computed
 from those and from a count of the steps that it has taken. A resumed run is given those vectors again in place of new
-draws, and pays for them as before. Steps since the checkpoint are drawn anew, which is sound as nothing of their first
-draw has left the process. Once a release has a label it never resumes, so a charge gives one output.
+draws, and must pay for them and for the schedule as before. Steps since the checkpoint are drawn anew, which is sound
+as nothing of their first draw has left the process. Once a release has a label it never resumes, so a charge gives one
+output.
 """
 
 import io
@@ -49,11 +50,24 @@ class ResumingMeter(Meter):
     def __init__(self, charge: Loss, source: noise.Source, file: Path) -> None:
         super().__init__(charge, source)
         self._file, self._used, self._once = file, 0, False
-        self._journal, self.saved = read_checkpoint(file) if file.exists() else ([], None)
+        self._journal, self._paid, self.saved = read_checkpoint(file) if file.exists() else ([], [], None)
+
+    def reserve(self, step: Step) -> None:
+        terms = f"{step.cost} {step.accuracy * (step.mechanism == training.NAME)}".strip()
+        if len(self.steps) == len(self._paid):
+            self._paid.append(terms)
+        elif self._paid[len(self.steps)] != terms:
+            raise InputError(
+                f"The checkpoint {self._file} is from a version of Dither that shared out the budget otherwise. "
+                "Finish the run with that version, or pay for a new one with --fresh."
+            )
+        super().reserve(step)
 
     def save(self, state: bytes) -> None:
         content = io.BytesIO()
-        np.savez(content, *self._journal, format=_FORMAT, state=np.frombuffer(state, np.uint8))
+        np.savez(
+            content, *self._journal, format=_FORMAT, paid=self._paid, state=np.frombuffer(state, np.uint8)
+        )
         with suppress(InputError), replacing(self._file) as draft:  # a full disk must not end the run
             draft.touch(0o600)
             draft.write_bytes(content.getvalue())
@@ -90,11 +104,13 @@ class ResumingMeter(Meter):
         return kept
 
 
-def read_checkpoint(file: Path) -> tuple[list[np.ndarray], bytes]:
+def read_checkpoint(file: Path) -> tuple[list[np.ndarray], list[str], bytes]:
+    """The noisy vectors, what each mechanism was paid and on which schedule, and the plan's state."""
     try:
         with file.open("rb") as content, np.load(content) as stored:
             require_format(file, stored["format"], _FORMAT)
-            return [stored[f"arr_{i}"] for i in range(len(stored.files) - 2)], stored["state"].tobytes()
+            vectors = [stored[f"arr_{i}"] for i in range(len(stored.files) - 3)]
+            return vectors, stored["paid"].tolist(), stored["state"].tobytes()
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         raise InputError(f"The checkpoint {file} is damaged. Pay for a new run with --fresh.") from None
 

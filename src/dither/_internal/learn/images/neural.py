@@ -55,9 +55,8 @@ class Method(nn.Module, ABC):
     """`self.made` is the network that is released."""
 
     rate: ClassVar[float] = 3e-3
-    steady: ClassVar[float] = (
-        math.inf
-    )  # steps; a longer run has a lower rate, so that noise wanders no farther
+    # A run of more steps than this has a lower rate, so that noise wanders no farther.
+    steady: ClassVar[float] = math.inf
     denoises: ClassVar[bool] = False
     made: nn.Sequential
 
@@ -66,10 +65,14 @@ class Method(nn.Module, ABC):
         self.setting, self.classes = setting, setting.shares.size
         self.build(setting.width, self.classes)
         self.to(setting.device)
-        self.optimiser = torch.optim.Adam(self.parameters(), self.rate, betas=(0.5, 0.99))
+        self.optimiser = torch.optim.AdamW(self.groups(), self.rate, betas=(0.5, 0.99), weight_decay=0)
 
     def build(self, width: int, classes: int) -> None:
         self.made = _generator(classes, width)
+
+    def groups(self) -> list[dict[str, Any]]:
+        """The weights, with any settings of their own for the optimiser."""
+        return [{"params": self.parameters()}]
 
     @abstractmethod
     def step(self, steps: Any) -> None:
@@ -90,6 +93,9 @@ class Method(nn.Module, ABC):
 
     def private(self, module: nn.Module, loss: UnitLoss, steps: Steps, **options: Any) -> None:
         private_step(module, loss, self.setting.examples, steps, device=self.setting.device, **options)
+
+    def diverged(self) -> bool:
+        return not all(each.isfinite().all() for each in self.made.parameters())
 
     def network(self) -> Network:
         layers = [layer for layer in self.made if isinstance(layer, nn.Linear)]
@@ -133,16 +139,26 @@ class Vae(Method):
 
 
 class Gan(Method):
-    """A conditional GAN. Only the critic meets real images, each beside a made-up one, under DP-SGD."""
+    """A conditional GAN. Only the critic meets real images, each beside a made-up one, under DP-SGD.
 
-    rate = 2e-3
+    A generator that outruns its noisy critic collapses to a few points. So the critic learns faster, forgets old
+    noise through weight decay, and sees all points blurred, which keeps it smooth.
+    """
+
+    rate, steady = 1e-3, 2000
+    _BLUR = 0.7
 
     def build(self, width: int, classes: int) -> None:
-        self.made = _generator(classes, width)
+        super().build(width, classes)
         self.critic = _perceptron(width, 128, 64, classes)
 
+    def groups(self) -> list[dict[str, Any]]:
+        critic = {"params": self.critic.parameters(), "lr": 10 * self.rate, "weight_decay": 0.5}
+        return [group | {"betas": (0.0, 0.99)} for group in ({"params": self.made.parameters()}, critic)]
+
     def _verdict(self, critic: nn.Module, points: Tensor, labels: Tensor) -> Tensor:
-        return (critic(points) * self.given(points[..., :0], labels)).sum(-1)  # type: ignore[no-any-return]
+        blurred = points + self._BLUR * torch.randn_like(points)
+        return (critic(blurred) * self.given(points[..., :0], labels)).sum(-1)  # type: ignore[no-any-return]
 
     def step(self, steps: Steps) -> None:
         def loss(critic: nn.Module, points: Tensor, labels: Tensor) -> Tensor:
@@ -167,7 +183,7 @@ class Sinkhorn(Method):
     _POINTS, _BLUR, _PULL = 24, 6.0, 0.05
 
     def build(self, width: int, classes: int) -> None:
-        self.made = _generator(classes, width)
+        super().build(width, classes)
         self.potential = _perceptron(width + classes, 128, 1)
 
     def _sent(self, points: Tensor, made: Tensor, heights: Tensor) -> Tensor:
@@ -237,19 +253,22 @@ def _state(saved: bytes) -> Any:
 
 def trained(
     name: str, setting: Setting, steps: Any, count: int, meter: Meter, seed: int, progress: Progress
-) -> Network:
+) -> Method:
     """Take what remains of `count` steps, from the meter's checkpoint if it has one."""
     device = torch.device(setting.device)
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
         torch.manual_seed(seed)
         method, saved = METHODS[name](setting), time.monotonic()
+        rates = [
+            group["lr"] * min(1, math.sqrt(method.steady / count)) for group in method.optimiser.param_groups
+        ]
         if meter.saved:
             method.load_state_dict(_state(meter.saved)["weights"])
             method.optimiser.load_state_dict(_state(meter.saved)["optimiser"])
-        rate = method.rate * min(1, math.sqrt(method.steady / count))
         for done in range(steps_taken(meter.saved), count):
             progress("Training", done / count)
-            method.optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - done / count))
+            for group, rate in zip(method.optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * min(1, 2 * (1 - done / count))
             method.zero_grad()
             method.step(steps)
             method.optimiser.step()
@@ -262,7 +281,7 @@ def trained(
                 torch.save(state, content := io.BytesIO())
                 meter.save(content.getvalue())
                 saved = time.monotonic()
-    return method.network()
+    return method
 
 
 def as_tensors(device: Device, *arrays: np.ndarray) -> tuple[Tensor, ...]:

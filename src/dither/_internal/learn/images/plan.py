@@ -134,9 +134,14 @@ class ImagePlan(DrawingPlan):
         setting = neural.Setting(len(place.basis), counts / total, points.examples(), self.device)
         if not steps:
             steps = neural.as_tensors(self.device, *_mean_waves(survey, points, counts, setting.width))
-        return place, neural.trained(
+        method = neural.trained(
             self.method, setting, steps, count, meter, int(generator.integers(2**53)), progress
         )
+        if method.diverged():
+            notes.append(
+                "Training diverged, so these images are of no use. The method mixture cannot diverge."
+            )
+        return place, method.network()
 
 
 def _mean_waves(survey: Survey, points: Points, counts: Floats, width: int) -> tuple[Floats, Floats]:

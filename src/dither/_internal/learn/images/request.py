@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dither._internal.accounting import Gaussian, Loss
+from dither._internal.accounting import Gaussian, Loss, rough
 from dither._internal.accounting.training import one_step_multiplier
 from dither._internal.errors import InputError, needing
 from dither._internal.files.pictures import IMAGE_SUFFIXES
@@ -59,7 +59,7 @@ def plan_images(
     if needs_delta and not offered.delta:
         raise InputError("Synthetic images need a delta above 0, for Gaussian noise and to find the classes.")
     cost = offered if needs_delta else offered.without_delta()
-    needed = int(float(f"{100 * one_step_multiplier(cost):.1g}"))
+    needed = int(rough(100 * one_step_multiplier(cost), 1))
     return ImagePlan(
         request=f"synthetic images of {name}",
         identity=[name, method, float(epochs or _EPOCHS)],
