@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ExactMeter, Shop, declare, run
+from support import ExactMeter, Shop, declare, project_of, run
 
 from dither._internal.relational import blocks
 
@@ -173,3 +174,12 @@ def test_a_file_of_queries_gives_each_its_own_answer(same_shop):
     assert list(answers) == ["by_country", "query2", "query3"]
     for answer, sql in zip(answers.values(), (QUERIES[2], QUERIES[0], QUERIES[15]), strict=True):
         assert_same(answer.table(False).rows(), same_shop.truth(sql))
+
+
+def test_bounds_do_not_make_timestamps_whole_hours(tmp_path):
+    rows = pd.DataFrame({"person": range(1000), "at": pd.Timestamp("2025-03-01 09:30")})
+    project = project_of(tmp_path, rows, {"at": {"bounds": ["2025-03-01", "2025-03-02"]}}, unit="person")
+    (row,) = (
+        project.query('SELECT "at", COUNT(*) AS n FROM t GROUP BY 1', epsilon=50).release(seed=0).to_dicts()
+    )
+    assert (row["at"].minute, row["n"]) == (30, 1000)

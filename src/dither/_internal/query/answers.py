@@ -3,9 +3,10 @@
 import numpy as np
 from sqlglot import exp
 
+from dither._internal.accounting import rough
 from dither._internal.files import Connection, Table
 from dither._internal.query.aggregates import Aggregate
-from dither._internal.query.estimates import MISS, Ends, Estimate, rough
+from dither._internal.query.estimates import MISS, Ends, Estimate
 from dither._internal.query.measuring import Measured
 from dither._internal.query.statement import Column, Statement
 from dither._internal.relational import Floats

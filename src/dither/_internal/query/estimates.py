@@ -48,11 +48,6 @@ class Estimate:
         return replace(self, interval=lambda _: (-far, far), note=note)
 
 
-def rough(value: float, digits: int = 2) -> float:
-    """To so many significant digits."""
-    return float(f"{value:.{digits}g}")
-
-
 def multiplier(noisy: Noisy, miss: float) -> float:
     """Standard deviations that a weighted sum of such noises exceeds with probability about `miss` at most.
 

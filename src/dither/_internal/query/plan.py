@@ -12,14 +12,13 @@ from fractions import Fraction
 
 from sqlglot.errors import SqlglotError
 
-from dither._internal.accounting import Loss, show
+from dither._internal.accounting import Loss, rough, show
 from dither._internal.errors import InputError
 from dither._internal.files import notepad
 from dither._internal.mechanisms import Meter
 from dither._internal.query import regime, splitting
 from dither._internal.query.aggregates import asks_of
 from dither._internal.query.answers import build_answer
-from dither._internal.query.estimates import rough
 from dither._internal.query.keys import Selection
 from dither._internal.query.measuring import measure_section
 from dither._internal.query.preview import DERIVED, Scaled, column_title, preview

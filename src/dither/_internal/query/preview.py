@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from dither._internal.accounting import Gaussian, Laplace, Loss
+from dither._internal.accounting import Gaussian, Laplace, Loss, rough
 from dither._internal.mechanisms import Meter
 from dither._internal.noise import Source
 from dither._internal.query import regime
 from dither._internal.query.aggregates import Aggregate, Need
 from dither._internal.query.clipping import CENTRE_SHARE, CLIP_SHARE
-from dither._internal.query.estimates import MISS, rough
+from dither._internal.query.estimates import MISS
 from dither._internal.query.keys import key_cap, last_round_share, threshold_in_units
 from dither._internal.query.sections import Section
 from dither._internal.query.statement import Column, Statement

@@ -9,12 +9,12 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from dither._internal.accounting import Gaussian, Laplace, Loss
+from dither._internal.accounting import Gaussian, Laplace, Loss, rough
 from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of, connect
 from dither._internal.mechanisms import Meter, magnitudes
 from dither._internal.query.clipping import locate
-from dither._internal.query.estimates import MISS, rough
+from dither._internal.query.estimates import MISS
 from dither._internal.query.keys import PURPOSE
 from dither._internal.query.profiles import COLUMNS
 from dither._internal.relational import Ask, Divisible, PrivateData, Series, clamped

@@ -80,7 +80,7 @@ def compile_statement(spec: ProjectSpec, connection: Connection, name: str, tree
             "The query reads no private table, so there is nothing to protect. Use any SQL tool."
         )
     context.rehearse(draft.rows)
-    keys = [compile_scalar(context, key) for key in draft.grouping.keys]
+    keys = [_key(context, node) for node in draft.grouping.keys]
     for node, key in zip(draft.grouping.keys, keys, strict=True):
         if key.facts.ids:
             refuse(
@@ -181,6 +181,14 @@ def _draft(context: Context, query: Node, outer: sql.Definitions) -> _Draft:
         _count(query, "offset") or 0,
         bool(distinct) and sql.is_aggregated(query),
     )
+
+
+def _key(context: Context, node: Node) -> Scalar:
+    """The hours that stand for a range of timestamps are not all its values, so those must be found."""
+    key = compile_scalar(context, node)
+    if key.facts.known and not key.facts.known.exhaustive:
+        return replace(key, facts=replace(key.facts, known=None))
+    return key
 
 
 def _over_result(context: Context, select: exp.Select, definitions: sql.Definitions) -> _Draft:
