@@ -203,6 +203,8 @@ REFUSED = [
     ({"other": "z"}, "names one of the values"),
     ({"reports": 0}, "greater than or equal to 1"),
     ({"bounds": (0, 1)}, "takes no bounds"),
+    ({"method": "mean", "bounds": 5}, "two numbers"),
+    ({"method": "rappor", "reports": "3"}, "valid integer"),
     ({"trust": "shuffle"}, "needs a min_batch"),
     ({"min_batch": 100}, "go with a trust of"),
     ({"trust": "shuffle", "min_batch": 100, "reports": 2, "remember": 1}, "can be linked"),
@@ -264,3 +266,9 @@ def test_a_collection_and_its_client_print_in_a_line(tmp_path):
     assert (
         repr(Client(collection, state)) == f"<Client of 'test' ({collection.id}), with its state in {state}>"
     )
+
+
+def test_a_changed_copy_of_a_collection_has_its_own_noise_and_id():
+    first = collection_of(epsilon=8)
+    copy = first.model_copy(update={"epsilon": 1})
+    assert (first._method.once, copy._method.once) == (8, 1) and copy.id != first.id == first.model_copy().id

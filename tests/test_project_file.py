@@ -1,5 +1,7 @@
+import pandas as pd
 import pytest
 from reading import start
+from support import project_of
 
 from dither import InputError
 from dither._internal.spec import parse_project
@@ -25,3 +27,10 @@ def test_mistakes_in_the_project_file_are_named(tmp_path, old, new, message):
     start(tmp_path, "a\n1\n")
     with pytest.raises(InputError, match=message):
         parse_project((tmp_path / "dither.toml").read_text().replace(old, new))
+
+
+def test_a_password_that_could_not_be_hidden_is_refused_without_being_quoted(tmp_path):
+    project = project_of(tmp_path, pd.DataFrame({"person": [1]}), unit="person")
+    with pytest.raises(InputError, match="%2F") as refusal:
+        project.move_ledger("postgresql://me:hun/ter2@localhost/privacy")
+    assert "ter2" not in str(refusal.value)

@@ -30,6 +30,8 @@ def against_policy(d: Deployment, rules: Rules) -> Iterator[Finding]:
 
 def _within(d: Deployment, limit: Limit) -> Loss | None:
     """The most that one window of the limit can cost, if that has a known bound."""
+    if d.delta_unknown and limit.delta is not None:
+        return None
     ends = None if d.renews else d.horizon
     window = min(filter(None, (limit.per, ends)), key=lambda span: span.minutes, default=None)
     if d.period and not window:  # the releases never end, and the limit is for all time

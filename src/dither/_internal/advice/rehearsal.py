@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 
-from dither._internal.accounting import Loss
+from dither._internal.accounting import Loss, rough
 from dither._internal.errors import InputError
 from dither._internal.files import Connection, quote
 from dither._internal.mechanisms import Meter
@@ -145,4 +145,4 @@ def _by_key(rows: Rows, noised: Sequence[int]) -> dict[tuple[Any, ...], Sequence
 
 def _quantile(values: Sequence[float], share: float) -> float | None:
     finite = [value for value in values if np.isfinite(value)]
-    return float(f"{np.quantile(finite, share):.3g}") if finite else None
+    return rough(np.quantile(finite, share), 3) if finite else None

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from dither._internal.accounting import rough
 from dither._internal.advice.checks import CHECKS, counted_total, horizon
 from dither._internal.advice.compliance import against_policy, own_policy
 from dither._internal.advice.deployment import Deployment, project_scope, scope_of
@@ -128,7 +129,7 @@ def _as_deployment(spec: ProjectSpec, account: Account, units: int) -> Deploymen
         scope=project_scope(spec.unit.kind, columns),
         period=Span(1, renewal) if renewal else None,
         advertised_scope="person" if not spec.unit.kind and scope_of(spec.unit.name) == "person" else None,
-        population=spec.unit.population or int(float(f"{units:.2g}")) or None,
+        population=spec.unit.population or int(rough(units)) or None,
         epsilon=budget.epsilon,
         delta=budget.delta,
         reason=(spec.budget.reason or "").strip(),

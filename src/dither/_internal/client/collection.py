@@ -17,7 +17,7 @@ from pydantic import BeforeValidator, Field, StrictInt, ValidationError, field_v
 from dither._internal.accounting import parse_amount, show
 from dither._internal.client.methods import METHODS, Method, Terms
 from dither._internal.client.values import as_text
-from dither._internal.errors import InputError, suggest
+from dither._internal.errors import InputError, require_format, suggest
 from dither._internal.spec.section import Section
 from dither._internal.spec.toml import problems
 
@@ -90,8 +90,8 @@ class Collection(Section):
             raise InputError(
                 f"{file} is not valid TOML: {str(error)[:200]}. Correct that, or name a collection's file."
             ) from None
-        if isinstance(version := content.get("format"), int) and version > FORMAT:
-            raise InputError(f"{file} has format {version}, newer than {FORMAT}. Upgrade Dither.")
+        if isinstance(version := content.get("format"), int):
+            require_format(file, version, FORMAT)
         return cls._checked(content, f"{file} is not a valid collection:")
 
     @classmethod
@@ -117,6 +117,10 @@ class Collection(Section):
             if created:
                 target.unlink(missing_ok=True)
             raise InputError(f"Cannot write {path}: {error.strerror}. Write somewhere else.") from None
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Checked anew. Pydantic's copy would keep the old noise and id under the new settings."""
+        return self.model_validate(self.model_dump() | dict(update or {}))
 
     def __repr__(self) -> str:
         return (

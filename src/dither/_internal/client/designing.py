@@ -43,6 +43,8 @@ def new_collection(
     """
     if isinstance(values, str):
         raise InputError("Give the values as a list, such as ['yes', 'no'], and not as one text.")
+    if isinstance(bounds, str) or not isinstance(bounds, Iterable | None):
+        raise InputError("Give the bounds as two numbers, such as (0, 100).")
     listed = None if values is None else tuple(map(as_text, values))
     loss = None if epsilon is None else parse_amount("epsilon", epsilon)
     given = {key: _setting(key, value) for key, value in (settings or {}).items()}
@@ -53,7 +55,7 @@ def new_collection(
         given = method_named(method).defaults(terms) | given
     except ValueError as error:
         raise InputError(f"{_HEADING} {error}") from None
-    if method == "rappor" and trust == "local" and remember is None and reports > 1:
+    if method == "rappor" and trust == "local" and remember is None and reports != 1:
         remember = _REMEMBERED
     if delta is None and trust != "local":
         delta = DEFAULT_DELTA

@@ -15,7 +15,7 @@ from typing import Any, Literal
 from filelock import FileLock
 
 from dither._internal.client.collection import Collection
-from dither._internal.errors import InputError, LedgerError
+from dither._internal.errors import InputError, LedgerError, require_format
 
 FORMAT = 1
 
@@ -39,8 +39,8 @@ def read(path: Path, collection: Collection, holder: Holder | None = None) -> di
     """No file is a client that has sent nothing. A file that is not exactly as it was written is refused."""
     try:
         stored = json.loads(path.read_bytes())
-        if type(version := stored["format"]) is int and version > FORMAT:
-            raise LedgerError(f"{path} has format {version}, newer than {FORMAT}. Upgrade Dither.")
+        if type(version := stored["format"]) is int:
+            require_format(path, version, FORMAT, LedgerError)
         if stored.pop("check") != _check(stored):
             raise ValueError
         accounts = {name: Account(**account) for name, account in stored["clients"].items()}

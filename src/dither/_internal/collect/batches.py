@@ -21,7 +21,7 @@ from dither._internal.client import Collection, shares, wire
 from dither._internal.client.packing import Counts, uniform_rows
 from dither._internal.collect.intake import Intake, intake, rejections
 from dither._internal.collect.used import holding
-from dither._internal.errors import BudgetError, InputError
+from dither._internal.errors import BudgetError, InputError, require_format
 from dither._internal.files import replacing
 from dither._internal.noise import Source
 from dither._internal.spec.section import Section
@@ -185,8 +185,8 @@ def _read_sum(collection: Collection, path: Path) -> Sum:
     try:
         with path.open("rb") as file:
             content = json.loads(file.read(_MAX_SUM))
-        if isinstance(content, dict) and type(version := content.get("format")) is int and version > 1:
-            raise InputError(f"{path} has format {version}, newer than 1. Upgrade Dither.")
+        if isinstance(content, dict) and type(version := content.get("format")) is int:
+            require_format(path, version, 1)
         found = Sum.model_validate(content)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None

@@ -10,6 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from dither._internal.accounting import rough
 from dither._internal.graph.attribute import MAX_LABELS
 from dither._internal.graph.degrees import assigned, band_levels, descending_degrees, end_moments
 from dither._internal.graph.mixing import denoised
@@ -26,7 +27,7 @@ _TURNS = 400
 
 def edge_count_accuracy(bands: Noisy, degrees: Places, levels: Places) -> Accuracy:
     used = max(int(np.searchsorted(levels, degrees.max())), 1)
-    margin = float(f"{math.sqrt(used) * bands.deviation[0]:.2g}")
+    margin = rough(math.sqrt(used) * bands.deviation[0])
     return Accuracy(
         column="edges", margin=margin, description=f"Their number has noise of about ±{margin:,.0f}."
     )

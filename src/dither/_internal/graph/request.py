@@ -1,6 +1,6 @@
 """Checking a request for a synthetic graph, and turning it into a plan from public facts."""
 
-from dither._internal.accounting import Gaussian, Laplace, Loss
+from dither._internal.accounting import Gaussian, Laplace, Loss, rough
 from dither._internal.errors import InputError
 from dither._internal.graph.attribute import Attribute
 from dither._internal.graph.methods import AUTO, KEEPS, NODE_LEVEL, WEIGHTS, about, amounts
@@ -75,18 +75,18 @@ def _mechanisms(method: str, meter: Meter) -> list[str]:
 def _expected(method: str, meter: Meter, attributed: bool) -> tuple[int, list[Accuracy]]:
     """The edges that the method needs, and its accuracy."""
     if method == NODE_LEVEL:
-        noise = float(f"{4 * meter.multiplier(meter.share(0.5)):.2g}")
+        noise = rough(4 * meter.multiplier(meter.share(0.5)))
         words = (
             f"Their number has noise of about ±{noise:,g} times a cap on degrees, which is chosen privately."
         )
         return int(50 * noise), [Accuracy(column="edges", margin=None, description=words)]
     spend = amounts(method, meter, attributed)
-    noise = float(f"{8 * meter.multiplier(spend['distribution']):.2g}")
+    noise = rough(8 * meter.multiplier(spend["distribution"]))
     accuracy = [
         Accuracy(column="edges", margin=noise, description=f"Their number is within about ±{noise:,g}.")
     ]
     if "degrees" in spend:
-        margin = float(f"{2.1 * 2 ** (1 / meter.norm) * meter.multiplier(spend['degrees']):.2g}")
+        margin = rough(2.1 * 2 ** (1 / meter.norm) * meter.multiplier(spend["degrees"]))
         words = f"A node's own is measured to within about ±{margin:,g} (95%)."
         accuracy.append(Accuracy(column="degree", margin=margin, description=words))
     return int(2 * noise), accuracy

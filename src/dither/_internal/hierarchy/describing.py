@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dither._internal.accounting import rough
 from dither._internal.hierarchy.design import Design
 from dither._internal.hierarchy.discovery import Limit
 from dither._internal.release import Accuracy
@@ -14,7 +15,7 @@ def accuracy(titles: Sequence[str], design: Design, noise: float, limit: Limit |
     margins = design.errors * noise * _DEVIATIONS[design.norm] * (limit.rows if limit else 1)
     result = []
     for level, title in enumerate(titles):
-        total, _, cell = (float(f"{margin:.2g}") for margin in margins[level])
+        total, _, cell = (rough(margin) for margin in margins[level])
         sentence = f"A count is typically within ±{cell:,.12g} (95%)"
         if level < design.exact:
             sentence = f"{sentence}, and the total is exact" if design.shape else "Counts are exact"
@@ -40,7 +41,7 @@ def notes(geography: str, columns: Sequence[str], unknown: Sequence[str], thresh
     ]
     if unknown:
         result.append(
-            f"Values of {', '.join(unknown)} that fewer than about {float(f'{threshold:.2g}'):,.0f} units have "
+            f"Values of {', '.join(unknown)} that fewer than about {rough(threshold):,.0f} units have "
             "are not named. Declare them in dither.toml to keep them all, and to save budget."
         )
     if columns:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from dither._internal.accounting import Amount, Gaussian, Laplace, Loss
+from dither._internal.accounting import Amount, Gaussian, Laplace, Loss, rough
 from dither._internal.errors import InputError, suggest
 from dither._internal.files import Files, Origin
 from dither._internal.hierarchy import describing, discovery, tables
@@ -87,7 +87,7 @@ def plan_hierarchy(
         mechanisms=[Gaussian.name if design.norm == 2 else Laplace.name],
         notes=notes,
         invariants=invariants,
-        units_needed=int(float(f"{max(3 * threshold, 2 * noise * design.errors[0, 2] * cells):.2g}")),
+        units_needed=int(rough(max(3 * threshold, 2 * noise * design.errors[0, 2] * cells))),
         remedy="Use fewer levels or columns, declare values in dither.toml, or spend more.",
         geography=geography,
         placing=placing(geography, name, declared),

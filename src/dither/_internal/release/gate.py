@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import duckdb
+
 from dither._internal.errors import BudgetError, InputError, LedgerError, WithheldError
 from dither._internal.files import private_folder, reserve, scratch_folder, take_turn, writing_in
 from dither._internal.ledger import Account, Charge, Claim, Ledger, Policy, no_policy
@@ -233,8 +235,8 @@ class Gate:
         try:
             self._answers.save(label.to_dict(), outcome.answers, outcome.model, scratch)
             stored = True
-        except (InputError, OSError):
-            _log.warning("The disk has no room to store release %d, so keep this copy of it.", charge.release)
+        except (InputError, OSError, MemoryError, duckdb.OutOfMemoryException):
+            _log.warning("There is no room to store release %d, so keep this copy of it.", charge.release)
             stored = False
             shutil.rmtree(scratch / "answer", ignore_errors=True)
         self._publish(charge, label.to_dict())

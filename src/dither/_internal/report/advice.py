@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from dither._internal.accounting import percent, show
+from dither._internal.accounting import percent, rough, show
 from dither._internal.advice.explaining import Explanation, Method
 from dither._internal.advice.reviewing import Review
 from dither._internal.advice.totals import method_name
@@ -113,9 +113,7 @@ def _error(point: Point, column: str) -> str:
     margin, share = point.margins.get(column), point.relative.get(column)
     if margin is None:
         return "-"
-    return f"±{float(f'{margin:.3g}'):,.12g}" + (
-        f" ({float(f'{100 * share:.2g}'):g}%)" if share is not None else ""
-    )
+    return f"±{rough(margin, 3):,.12g}" + (f" ({rough(100 * share):g}%)" if share is not None else "")
 
 
 def tradeoff_text(view: TradeOff) -> str:

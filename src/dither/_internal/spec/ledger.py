@@ -19,6 +19,8 @@ class LedgerSpec(Section):
     def _postgresql(cls, url: str | None) -> str | None:
         if url is not None and not re.fullmatch(r"postgres(ql)?://[!-~]*", url):
             raise ValueError("write the URL as postgresql://USER@HOST/DATABASE, without spaces")
+        if url and re.match(r"[^/]*//[^/@]*:[^/@]*/[^?]*@", url):  # messages would not know to hide it
+            raise ValueError("write a / in the password as %2F, and an @ in the database's name as %40")
         return url
 
     @field_validator("schema_name")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from dither._internal.accounting import Gaussian, Laplace, Loss
+from dither._internal.accounting import Gaussian, Laplace, Loss, rough
 from dither._internal.errors import InputError
 from dither._internal.mechanisms import Meter
 from dither._internal.noise import Source
@@ -45,7 +45,7 @@ def plan_synth(
     if not 0 < len(modelled) <= MAX_COLUMNS:
         raise InputError(
             f"Synthesis takes 1 to {MAX_COLUMNS} columns besides the unit's, not {len(modelled)}. "
-            "Use --column or --drop."
+            "Use --columns or --drop."
         )
     SavedModel.check_rows(rows, most_rows(len(kept)))
     target = target and find_name(target, modelled, "synthesised column")
@@ -73,11 +73,11 @@ def plan_synth(
     meter = Meter(cost, Source())
     discovery.concentrate(meter, modelled)
     noise = _noise(meter, modelled, spec.unit.population)
-    margin = float(f"{2 * noise:.2g}")
+    margin = rough(2 * noise)
     description = f"A count in one column is within about ±{margin:,.0f} units (95%)."
     if unlisted:
         description += (
-            f" Categories with fewer than about {float(f'{5 * noise:.1g}'):,.0f} units may become {OTHER}."
+            f" Categories with fewer than about {rough(5 * noise, 1):,.0f} units may become {OTHER}."
         )
     return SynthPlan(
         request=f"synthetic copy of {name}" + (f" ({', '.join(kept)})" if columns or drop else ""),
@@ -92,7 +92,7 @@ def plan_synth(
         ],
         notes=[f"The method is {method}{why}. Its rows are made up, and are no one's."],
         # Units of many rows count for less each, as most have fewer rows than the cap.
-        units_needed=int(float(f"{(100 if declared.id_column else 25) * noise:.2g}")),
+        units_needed=int(rough((100 if declared.id_column else 25) * noise)),
         remedy="Leave columns out with --drop, declare values and bounds in dither.toml, or spend more.",
         table=name,
         kept=kept,

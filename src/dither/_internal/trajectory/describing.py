@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from dither._internal.accounting import rough
 from dither._internal.relational import Floats
 from dither._internal.relational.trips.source import TripSource
 from dither._internal.release import Accuracy
@@ -30,7 +31,7 @@ def _movement(body: Movement, source: TripSource) -> dict[str, str]:
         areas, shares = np.diff(edges), np.diff(body.density.below(edges))
         order = np.argsort(areas)
         area = pieces * areas[order][np.searchsorted(np.cumsum(shares[order]), shares.sum() / 2)]
-        return f"{float(f'{math.sqrt(area * math.prod(body.region.km)):.2g}'):,g} km"
+        return f"{rough(math.sqrt(area * math.prod(body.region.km))):,g} km"
 
     contexts, known = body.routes.contexts.size, "as declared" if source.region else "found privately"
     second = f", and after {contexts:,} busy moves by the one before too" * bool(contexts)

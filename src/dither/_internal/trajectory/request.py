@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dither._internal.accounting import Gaussian, Laplace, Loss
+from dither._internal.accounting import Gaussian, Laplace, Loss, rough
 from dither._internal.errors import InputError
 from dither._internal.files import GEOJSON, TABLE_SUFFIXES
 from dither._internal.mechanisms import Meter
@@ -69,7 +69,7 @@ def plan_trajectories(
     if cost.delta:
         meter.concentrate(keep_delta=searching)
     noise = meter.multiplier(meter.share(_SHARE))
-    margin = float(f"{2.2 * meter.multiplier(meter.share(TRIPS_SHARE)):.2g}")
+    margin = rough(2.2 * meter.multiplier(meter.share(TRIPS_SHARE)))
     ids = list(dict.fromkeys(filter(None, (declared.id_column, columns.trip))))
     return TrajectoryPlan(
         request=f"synthetic trips of {name}",
@@ -90,7 +90,7 @@ def plan_trajectories(
             f"The method is {method}. The trips are made up, and each has an id of its own.",
             _reading(columns, ids),
         ],
-        units_needed=int(float(f"{(6 if source.region or source.alphabet else 12) * noise:.2g}")),
+        units_needed=int(rough((6 if source.region or source.alphabet else 12) * noise)),
         remedy=f"Declare {'--region' if columns.moving else '--alphabet'}, spend more, or collect more data first.",
         source=source,
         ids=ids,

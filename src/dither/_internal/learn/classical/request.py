@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import cast, get_args
 
-from dither._internal.accounting import Gaussian, Laplace, Loss
+from dither._internal.accounting import Gaussian, Laplace, Loss, rough
 from dither._internal.errors import InputError
 from dither._internal.learn.classical.plan import ANSWER, FitPlan
 from dither._internal.learn.classical.saved import Family
@@ -32,7 +32,7 @@ def plan_fit(
     declared = spec.tables[name]
     if len(features) > MAX_COLUMNS or any(declared.columns[title].shape for title in features):
         raise InputError(
-            f"These models take up to {MAX_COLUMNS} columns, and no images. Use --column or --drop."
+            f"These models take up to {MAX_COLUMNS} columns, and no images. Use --columns or --drop."
         )
     family = _family(model, target, declared.columns[target])
     used = {title: declared.columns[title] for title in (*features, target)}
@@ -42,7 +42,7 @@ def plan_fit(
     cost = discovery.needed_cost(used, offered)
     meter = Meter(cost, Source())
     discovery.concentrate(meter, used)
-    needed = int(float(f"{30 * meter.multiplier(meter.share(0.3 / len(used))):.2g}"))
+    needed = int(rough(30 * meter.multiplier(meter.share(0.3 / len(used)))))
     return FitPlan(
         request=f"{family} model of {target} in {name}, from {', '.join(features)}",
         identity=[name, family, target, features],
