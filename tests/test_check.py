@@ -255,7 +255,7 @@ def test_a_budget_for_each_day_is_reviewed_for_the_whole_person(tmp_path, lifeti
         ('unit = "user"\nepsilon = 0.01\nperiod = "day"\nhorizon = "90 days"', "", False),
         ('unit = "user"\nepsilon = 0.01\nperiod = "day"\nhorizon = "90 days"\nrenews = true', "", True),
         ('unit = "user"\nepsilon = 1\nbudget_per_analyst = true', "", True),
-        ('unit = "user"\nepsilon = 1', "delta = 1e-6", True),
+        ('unit = "user"\nepsilon = 1\ndefinition = "approximate"', "delta = 1e-6", True),
         ('unit = "user"\nepsilon = 1\ndelta = 0', "delta = 1e-6", False),
         ('unit = "user"\nepsilon = 8\ntotal_epsilon = 1', "", True),
         ('unit = "user"\nrho = 1e-6\ndelta = 1e-9\nreleases = 100\nperiod = "minute"', 'per = "hour"', False),

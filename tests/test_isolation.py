@@ -23,9 +23,10 @@ SHIFTED = {
     "embedding as an operator": lambda table, at: torch.ops.aten.embedding.default(table, at),
     "index_fill": lambda table, at: table.index_fill(0, at, 9),
     "index_fill by name": lambda table, at: torch.index_fill(input=table.T, dim=-1, index=at, value=9),
+    "index_fill_": lambda table, at: table.clone().index_fill_(0, at, 9) + 1,
 }
 CHECKED = {
-    "index_fill_": lambda table, at: table.clone().index_fill_(0, at, table[0, 0]),
+    "index_fill_ from a tensor": lambda table, at: table.clone().index_fill_(0, at, table[0, 0]),
     "index": lambda table, at: table[at],
     "index_select": lambda table, at: table.index_select(0, at),
     "index_add": lambda table, at: table.index_add(0, at, table[:2]),
@@ -122,3 +123,17 @@ def test_a_model_cannot_count_the_chunks():
     each = summed(model, "sgd", np.ones((1, 1)), np.ones(1))
     assert each.any() and np.array_equal(summed(model, "sgd", np.ones((70, 1)), np.ones(70)), 70 * each)
     assert all(map(torch.equal, before, model.buffers())) and not model.deep["warm-up"].calls.any()
+
+
+@pytest.mark.parametrize("padding", ["border", "reflection"])
+def test_a_place_that_is_not_a_number_does_not_crash(padding):
+    def slope(image, grid):
+        return grad(
+            lambda at: functional.grid_sample(image, at, padding_mode=padding, align_corners=True).sum()
+        )(grid)
+
+    image, grids = (
+        torch.arange(9.0).view(1, 1, 3, 3),
+        torch.tensor([torch.nan, 0.25]).view(2, 1, 1, 1, 1).expand(-1, -1, -1, -1, 2),
+    )
+    assert vmap(guarded(slope), (None, 0))(image, grids).flatten().tolist() == [0, 0, 1, 3]

@@ -3,6 +3,7 @@
 import copy
 import re
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -160,6 +161,7 @@ def test_ftrl_noise_covers_the_worst_unit_and_cancels_in_the_running_sum():
         (lambda: nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)), {}, "ModuleValidator"),
         (lambda: "model", {}, "torch.nn.Module"),
         (lambda: Remembering(n for n in ()), {}, "deepcopy fails"),
+        (lambda: nn.GRU(2, 2), {}, "one unit at a time"),
         (network, {"delta": 0}, "needs a delta"),
         (network, {"device": "nowhere"}, "cannot use the device"),
         (network, {"epochs": 0}, "epochs must be"),
@@ -202,6 +204,41 @@ def test_the_figure_against_the_server_covers_two_contents_of_one_unit(tmp_path)
     project = project_of(tmp_path, ring(400), DECLARED, unit="person")
     plan = project.train("t", "side", network(), method="ftrl", epsilon=1, delta=1e-6, epochs=1, batch=50)
     stated = float(
-        re.search(r"by epsilon (\S+) at delta 1e-06", " ".join(plan.release(seed=0).label.notes))[1]
+        re.search(r"by epsilon (\S+) at delta 1e-6", " ".join(plan.release(seed=0).label.notes))[1]
     )
     assert 2 < stated < 2.3  # twice the distance, at a little under epsilon 1
+
+
+def test_opacus_gets_no_model_with_a_hook_of_any_kind():
+    model = network()
+    for register in (
+        model[0].register_forward_pre_hook,
+        model[0].register_full_backward_pre_hook,
+        nn.modules.module.register_module_forward_hook,
+        nn.modules.module.register_module_full_backward_pre_hook,
+    ):
+        with register(lambda *_: None):
+            assert not keeps_examples_apart(model, 2)
+        assert keeps_examples_apart(model, 2)
+
+
+class Tempered(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 2)
+        self.heat = nn.Parameter(torch.ones(()))
+
+    def loss(self, output, y):
+        return nn.functional.cross_entropy(output * self.heat, y)
+
+
+def test_a_loss_may_be_part_of_the_model_but_a_closure_may_not_reach_the_original(tmp_path):
+    project, model = project_of(tmp_path, ring(400), DECLARED, unit="person"), Tempered()
+    train = partial(project.train, "t", "side", model, epsilon=400, epochs=1, batch=100)
+    still = {"optimizer": lambda weights: torch.optim.SGD(weights, 1)}
+    assert abs(train(loss=model.loss, **still).release(seed=0).to_torch()["heat"] - 1) > 0.005
+    for options in (
+        {"loss": lambda output, y: model.loss(output, y)},
+        {"optimizer": lambda _: torch.optim.SGD(model.parameters(), 1)},
+    ):
+        with pytest.raises(InputError, match="closure"):
+            train(**options)

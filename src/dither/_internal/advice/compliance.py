@@ -30,7 +30,7 @@ def against_policy(d: Deployment, rules: Rules) -> Iterator[Finding]:
 
 def _within(d: Deployment, limit: Limit) -> Loss | None:
     """The most that one window of the limit can cost, if that has a known bound."""
-    if d.delta_unknown and limit.delta is not None:
+    if d.definition and d.delta_unknown and limit.delta is not None:  # a bare epsilon counts as pure
         return None
     ends = None if d.renews else d.horizon
     window = min(filter(None, (limit.per, ends)), key=lambda span: span.minutes, default=None)

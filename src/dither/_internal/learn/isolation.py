@@ -4,20 +4,25 @@ Privacy. `vmap` keeps the units of a chunk apart, except that for `embedding` an
 to end and shifts each unit's indices, unchecked. An index out of range would then reach a neighbour's tensor, so those
 are brought into range first. Across chunks, a model could remember a unit, or count its calls and so the size of the
 sample. So each chunk gets a new copy of the model and the loss, and the originals never run.
+
+A place that is not a number crashes the process in `grid_sample`, which would show that some unit had one. So those
+places are brought into range too.
 """
 
 import copy
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
-from dither._internal.learn.stepping import UnitVector
+from dither._internal.learn.stepping import UnitVector, trainable
 
 Held = TypeVar("Held")
+
+_FAR = 1e4  # in half-widths of an image
 
 
 def isolated(held: Held, vector: Callable[..., Sequence[Tensor]]) -> UnitVector:
@@ -39,16 +44,35 @@ class _IndicesInRange(TorchFunctionMode):
         def given(place: int, *names: str) -> Any:
             return args[place] if place < len(args) else next(kwargs[n] for n in names if n in kwargs)
 
-        def change(place: int, keyword: str, size: int, wraps: bool = False) -> None:
-            index = given(place, keyword)
-            index = torch.where(index < 0, index + size, index) if wraps else index
-            where: Any = args if place < len(args) else kwargs
-            where[place if where is args else keyword] = index.clamp(0, size - 1)
+        def change(place: int, keyword: str, safe: Callable[[Tensor], Tensor]) -> None:
+            if place < len(args):
+                args[place] = safe(args[place])
+            else:
+                kwargs[keyword] = safe(kwargs[keyword])
 
         if func is functional.embedding:
-            change(0, "input", len(given(1, "weight")))
+            change(0, "input", lambda index: index.clamp(0, len(given(1, "weight")) - 1))
         elif name == "embedding":
-            change(1, "indices", len(given(0, "weight")))
-        elif name == "index_fill":
-            change(2, "index", (given(0, "input", "self").shape or (1,))[given(1, "dim")], wraps=True)
+            change(1, "indices", lambda index: index.clamp(0, len(given(0, "weight")) - 1))
+        elif name in ("index_fill", "index_fill_"):  # in place, it is the backward pass that shifts
+            size = (given(0, "input", "self").shape or (1,))[given(1, "dim")]
+            change(2, "index", lambda index: index.clamp(-size, size - 1) % size)
+        elif name in ("grid_sample", "grid_sampler", "grid_sampler_2d", "grid_sampler_3d"):
+            change(1, "grid", lambda grid: grid.nan_to_num(0).clamp(-_FAR, _FAR))
         return func(*args, **kwargs)
+
+
+class Untouched(TorchFunctionMode):
+    """Raises if the weights of the user's own model are used. A copy of a closure still leads to those."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self._weights = {id(each) for each in trainable(module).values()}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not self._weights.isdisjoint(map(id, tree_leaves((args, kwargs)))):
+            raise ValueError(
+                "a copy is trained, but a lambda or other closure uses the original's weights. Use a method of the "
+                "model, and in `optimizer` the parameters that it is given."
+            )
+        return func(*args, **(kwargs or {}))

@@ -3,6 +3,7 @@
 The privacy arguments are in `stepping`, `isolation` and `stock`.
 """
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -50,6 +51,11 @@ class Recipe:
             return torch.square(output.reshape(y.shape) - y)
         known = y.clamp(0, output.shape[-1] - 1)  # on a GPU, any other class would end the process
         return functional.cross_entropy(output, known, reduction="none") * (known == y)
+
+    def copied(self, module: nn.Module) -> tuple["Recipe", nn.Module]:
+        """Both at once, so that a loss that is part of the model stays part of its copy."""
+        loss, module = copy.deepcopy((self.loss, module))
+        return replace(self, loss=loss), module
 
     def stepper(self, module: nn.Module, examples: Examples) -> Callable[[Steps], None]:
         """A function that takes a schedule's next step, and leaves its noisy mean in each `.grad`."""

@@ -14,6 +14,7 @@ from dither._internal.accounting.training import one_step_multiplier
 from dither._internal.errors import InputError
 from dither._internal.learn.columns import chosen_columns
 from dither._internal.learn.devices import usable_device
+from dither._internal.learn.isolation import Untouched
 from dither._internal.learn.recipe import Recipe
 from dither._internal.learn.stepping import trainable
 from dither._internal.learn.training import WEIGHTS, TrainPlan
@@ -52,8 +53,9 @@ def plan_training(
     training.require_delta(offered)
     _check_recipe(recipe)
     _check_module(module)
-    module = _copied(module)
-    _rehearse(module, inputs, recipe)
+    original, (recipe, module) = module, _copied(recipe, module)
+    with Untouched(original):
+        _rehearse(module, inputs, recipe)
     population, expected = spec.unit.population, []
     if population and recipe.method != "ftrl":
         sampling = training.Sampling(population, *recipe.schedule(population))
@@ -96,6 +98,10 @@ def _check_module(module: nn.Module) -> None:
         raise InputError(f"A model needs 1 to {MAX_WEIGHTS:,} trainable weights.")
     if any(each.dtype == torch.bfloat16 for each in module.state_dict().values()):
         raise InputError("Give the model in float32.")
+    if any(isinstance(each, nn.RNNBase) for each in module.modules()):
+        raise InputError(
+            "nn.RNN, nn.GRU and nn.LSTM cannot run on one unit at a time. Use a loop over linear layers."
+        )
     mixing = [each for each in module.modules() if isinstance(each, nn.modules.batchnorm._NormBase)]
     if faults := [
         fault for each in mixing for fault in ModuleValidator.validate(copy.deepcopy(each).train())
@@ -103,12 +109,12 @@ def _check_module(module: nn.Module) -> None:
         raise InputError(f"{faults[0]} opacus.validators.ModuleValidator.fix(model) replaces such layers.")
 
 
-def _copied(module: nn.Module) -> nn.Module:
+def _copied(recipe: Recipe, module: nn.Module) -> tuple[Recipe, nn.Module]:
     try:
-        return copy.deepcopy(module)
+        return recipe.copied(module)
     except Exception as error:
         raise InputError(
-            f"A copy of the model is trained, and copy.deepcopy fails on it: {_first_line(error)}"
+            f"The model and its loss are copied, and copy.deepcopy fails: {_first_line(error)}"
         ) from error
 
 
@@ -120,8 +126,8 @@ def _rehearse(module: nn.Module, inputs: Inputs, recipe: Recipe) -> None:
     """One step on blanks, so that a model that does not fit its inputs costs nothing."""
     blanks = inputs.blanks()
     try:
-        trial = copy.deepcopy(module).to(recipe.device).train()
-        optimiser = recipe.optimiser(trial)
+        recipe, trial = recipe.copied(module)
+        optimiser = recipe.optimiser(trial.to(recipe.device).train())
         recipe.stepper(trial, Examples.of(blanks))(_Rehearsal())
         optimiser.step()
     except Exception as error:

@@ -5,6 +5,7 @@ no layer mixes examples, which it cannot check. So it gets only plain sequences 
 loss. Every other model goes through `vmap`, which keeps them apart.
 """
 
+import re
 from collections.abc import Callable
 
 import torch
@@ -15,6 +16,12 @@ _SEPARATE = (
     *(nn.Sequential, nn.Linear, nn.Conv2d, nn.GroupNorm, nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d),
     *(nn.Identity, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Flatten),
 )
+_HOOKS = re.compile(r"(_global)?_(forward|backward)(_pre)?_hooks")
+
+
+def _has_hooks(owner: object) -> bool:
+    """A hook sees the whole batch. PyTorch keeps those for all layers in the globals of `nn.modules.module`."""
+    return any(hooks for name, hooks in vars(owner).items() if _HOOKS.fullmatch(name))
 
 
 def keeps_examples_apart(module: nn.Module, rank: int) -> bool:
@@ -25,9 +32,7 @@ def keeps_examples_apart(module: nn.Module, rank: int) -> bool:
         rank in (2, 4)
         and not shared
         and all(type(layer) in _SEPARATE and "forward" not in vars(layer) for layer in layers)
-        and not any(
-            layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks for layer in layers
-        )
+        and not any(map(_has_hooks, [*layers, nn.modules.module]))
         and not any(getattr(layer, "inplace", False) for layer in layers)
         and all(
             (layer.start_dim, layer.end_dim) == (1, -1) for layer in layers if isinstance(layer, nn.Flatten)

@@ -5,14 +5,13 @@ on vectors that `stepping` computes and clips for each unit alone. The optimiser
 accuracy on the private rows is ever computed.
 """
 
-import copy
 import math
 from dataclasses import dataclass
 
 import torch
 from torch import nn
 
-from dither._internal.accounting import DEFAULT_DELTA
+from dither._internal.accounting import DEFAULT_DELTA, show
 from dither._internal.accounting.gaussian import epsilon_for_mu
 from dither._internal.files.weights import weights_table
 from dither._internal.learn.recipe import Recipe
@@ -37,7 +36,7 @@ class TrainPlan(Plan):
     population: int | None
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
-        recipe, examples = self.recipe, self.inputs.examples(data)
+        (recipe, module), examples = self.recipe.copied(self.module), self.inputs.examples(data)
         units = float(
             self.population
             or noisy_units(meter.add_noise(examples.count(), meter.share(_COUNT_SHARE), "count units"))
@@ -51,7 +50,7 @@ class TrainPlan(Plan):
                 None if recipe.method == "sgd" else math.ceil(recipe.epochs + 3 * math.sqrt(recipe.epochs))
             )
             steps = SampledSteps(meter, Sampling(units, batch, count, limit), "training")
-        module = copy.deepcopy(self.module).to(recipe.device).train()
+        module.to(recipe.device).train()
         step, optimiser = recipe.stepper(module, examples), recipe.optimiser(module)
         slowing = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min(1, 2 * (1 - done / count)))
         for done in range(count):
@@ -69,9 +68,9 @@ class TrainPlan(Plan):
         if self.recipe.method == "sgd":
             return []
         # That server compares two contents of a unit that is present, whose updates can be two clips apart.
-        delta = float(self.cost.delta or DEFAULT_DELTA)
-        epsilon = math.ceil(10 * epsilon_for_mu(2 * steps.sensitivity / steps.multiplier, delta)) / 10
-        loss = f"epsilon {epsilon:g} at delta {delta:.3g} for the training"
+        delta = self.cost.delta or DEFAULT_DELTA
+        epsilon = math.ceil(10 * epsilon_for_mu(2 * steps.sensitivity / steps.multiplier, float(delta))) / 10
+        loss = f"epsilon {epsilon:g} at delta {show(delta, digits=3)} for the training"
         return [
             "The guarantee on this label is against outsiders, who see any of the models. Against the server there is "
             "none: here it holds the rows, and sees each update before the noise. A server that saw only who took part "
