@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than the cores, since tests often wait for a server or another process.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
 
 .PHONY: demo test lint benchmark
 
@@ -9,7 +11,7 @@ demo: .venv/installed
 # Tests start hundreds of processes, which would each compile the source where bytecode is not written.
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q src
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -28,8 +30,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
 	touch $@
 
+# pip compiles on one core. Like pip, this ignores the few files that are written for another Python.
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -qq -j0 .venv/lib || true
 	touch $@ .venv/installed
 
 benchmarks/work/%-peers/installed: benchmarks/peers/%-requirements.txt
