@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from dither._internal.accounting.conversions import epsilon_for_renyi, epsilon_for_rho
+from dither._internal.accounting.groups import delta_growth
 from dither._internal.accounting.loss import show
 from dither._internal.accounting.rounding import exact, sum_up, times
 from dither._internal.errors import InputError
@@ -27,10 +28,8 @@ class Approximate:
         return Approximate(times(self.epsilon, count), min(1.0, times(self.delta, count)))
 
     def for_group(self, size: int) -> "Approximate":
-        """Going from neighbour to neighbour gives delta (1 + exp(epsilon) + ... + exp((size - 1) epsilon))."""
-        epsilon = times(self.epsilon, size)
-        growth = math.expm1(min(epsilon, 700)) / math.expm1(min(self.epsilon, 350)) if epsilon else size
-        return Approximate(epsilon, min(1.0, sum_up(self.delta * growth)))
+        delta = self.delta and min(1.0, sum_up(self.delta * delta_growth(self.epsilon, size)))
+        return Approximate(times(self.epsilon, size), delta)
 
     def sampled(self, rate: float) -> "Approximate":
         """Run on a secret Poisson sample: ln(1 + rate (exp(epsilon) - 1)). Rate times epsilon is not a bound."""

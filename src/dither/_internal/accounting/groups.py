@@ -27,8 +27,15 @@ def group_loss(loss: Loss, units: int) -> Loss:
     return Loss("rho", rho, _group_delta(epsilon, 2 * loss.delta, units))
 
 
+def delta_growth(epsilon: float, units: int) -> float:
+    """1 + e^epsilon + ... + e^((units - 1) epsilon), which is infinite where a float cannot hold it."""
+    if units == 1 or not epsilon:
+        return units
+    return math.inf if units * epsilon > 700 else math.expm1(units * epsilon) / math.expm1(epsilon)
+
+
 def _group_delta(epsilon: float, delta: Fraction, units: int) -> Fraction:
-    if not delta or units * epsilon > 700:
+    growth = delta_growth(epsilon, units)
+    if not delta or math.isinf(growth):
         return Fraction(bool(delta))
-    growth = math.expm1(units * epsilon) / math.expm1(epsilon) if epsilon else units
     return min(Fraction(1), round_up(delta * Fraction(growth * (1 + 1e-9))))
