@@ -21,17 +21,13 @@ from dither._internal.spec import ColumnSpec
 
 Values = NDArray[Any]
 
-_WIDEST_RANGE = 1000
 _EDGES = np.unique(np.floor(np.clip(magnitudes.MAGNITUDES, 1, 2**24)))
 _MIDDLES = (np.append(0, _EDGES[:-1]) + 1 + _EDGES) / 2
 
 
 def declared_values(column: ColumnSpec) -> Values | None:
     """The categories that are public, in order."""
-    values: Any = column.values or ((False, True) if column.type == "boolean" else None)
-    if not values and column.type == "integer" and column.bounds:
-        low, high = column.bounds
-        values = range(low, high + 1) if high - low < _WIDEST_RANGE else None
+    values = column.listed or column.spanned
     return column_of(values, column.type).data if values else None
 
 

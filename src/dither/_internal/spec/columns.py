@@ -12,6 +12,7 @@ from dither._internal.spec.section import Section
 
 MAX_SIDE = 64  # of an image, in pixels
 _MAX_ROLLUP = 64
+_MAX_INTEGERS = 1000  # a wider declared range is a limit on size, not a list of groups
 
 ColumnType = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
 NUMERIC = ("integer", "number")
@@ -82,6 +83,18 @@ class ColumnSpec(Section):
     category: bool = False  # numbers that are codes, so that nothing between two of them is made up
     rollup: dict[str, tuple[Any, ...]] | None = None  # public coarser groups of the values
     shape: tuple[int, ...] | None = None  # of the image that each cell holds
+
+    @property
+    def listed(self) -> tuple[Any, ...] | None:
+        """The values that are public: those declared, or both of a boolean."""
+        return self.values or ((False, True) if self.type == "boolean" else None)
+
+    @property
+    def spanned(self) -> range | None:
+        """The whole numbers within the bounds, if they are few enough to be groups."""
+        if self.type == "integer" and self.bounds and self.bounds[1] - self.bounds[0] < _MAX_INTEGERS:
+            return range(self.bounds[0], self.bounds[1] + 1)
+        return None
 
     @field_validator("shape")
     @classmethod

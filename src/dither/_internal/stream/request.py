@@ -96,9 +96,7 @@ def _columns(spec: ProjectSpec, table: str, names: Sequence[str]) -> dict[str, C
 
 
 def _key(column: ColumnSpec) -> ColumnSpec:
-    return ColumnSpec(
-        type=column.type, values=column.values or ((False, True) if column.type == "boolean" else None)
-    )
+    return ColumnSpec(type=column.type, values=column.listed)
 
 
 def _summed(table: str, title: str, column: ColumnSpec) -> ColumnSpec:

@@ -47,7 +47,7 @@ def unlisted(columns: Mapping[str, ColumnSpec], offered: Loss) -> list[str]:
 
 
 def is_closed(column: ColumnSpec) -> bool:
-    return bool(column.values) or column.type == "boolean"
+    return bool(column.listed)
 
 
 def needed_cost(columns: Mapping[str, ColumnSpec], offered: Loss) -> Loss:
@@ -80,7 +80,7 @@ class _Search:
     def __init__(self, records: Records, name: str, column: ColumnSpec, meter: Meter, unit: Fraction) -> None:
         self.records, self.name, self.column, self.meter, self.unit = records, name, column, meter, unit
         self.whole = column.type != "number"
-        declared = column.values or ((False, True) if column.type == "boolean" else ())
+        declared = column.listed or ()
         dtype = {"text": object, "boolean": bool}.get(column.type, float)
         self.cells = Cells(np.array([as_number(value) for value in declared], dtype))
         self.mass, self.variance = np.zeros(self.cells.size), np.full(self.cells.size, np.inf)

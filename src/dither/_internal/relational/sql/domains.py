@@ -11,7 +11,6 @@ from dither._internal.relational.sql.context import Context, Known, Root
 from dither._internal.relational.sql.syntax import Node, bare
 from dither._internal.spec import ColumnSpec, ColumnType
 
-_MAX_INTEGERS = 1000  # a wider declared range is a limit on size, not a list of groups
 _MAX_DAYS = 40_000
 
 
@@ -26,12 +25,13 @@ def listed(column: str, values: Sequence[str], kind: ColumnType) -> Known:
 
 
 def declared(column: str, spec: ColumnSpec) -> Known | None:
+    """A boolean's values are not taken as declared, since that would hide the group where it is missing."""
     if spec.values:
         return listed(column, [literal(value) for value in spec.values], spec.type)
     if not spec.bounds:
         return None
     low, high = spec.bounds
-    if spec.type == "integer" and high - low < _MAX_INTEGERS:
+    if spec.spanned:
         return _root(column, f"generate_series({low}, {high})")
     if spec.type == "date" and (high - low).days < _MAX_DAYS:
         return _root(column, f"generate_series(DATE '{low}', DATE '{high}', INTERVAL 1 DAY)::DATE[]")
