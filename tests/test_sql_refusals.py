@@ -62,6 +62,7 @@ REFUSED = {
     "SELECT COUNT(*) FROM orders WHERE amount > (SELECT AVG(amount) FROM orders)": "depend on another's",
     "SELECT COUNT(*) FROM orders WHERE items IN (SELECT age FROM customers)": "change another's",
     "SELECT COUNT(*) FROM orders WHERE EXISTS (SELECT 1 FROM customers WHERE age > 80)": "change another's",
+    "SELECT COUNT(*) FROM orders WHERE EXISTS (SELECT pirce FROM products)": "pirce",
     "SELECT COUNT(*) FROM products WHERE product IN (SELECT product FROM items)": "every unit",
     "SELECT SUM(r) FROM (SELECT row_number() OVER () AS r FROM orders)": "window",
     "SELECT COUNT(*) / SUM(COUNT(*)) OVER () FROM orders GROUP BY paid": "window",

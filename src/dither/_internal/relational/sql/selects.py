@@ -202,8 +202,9 @@ def _in(context: Context, rows: Relation, node: exp.In, definitions: Definitions
     inner = _query(context, node.args["query"], definitions)
     if len(inner.bindings) != 1:
         refuse(node, "the subquery after IN must select one column.")
+    rows, sought = _lift(context, rows, node.this, definitions)
     ours, theirs = (
-        resolve(node.this, rows.bindings),
+        resolve(sought, rows.bindings),
         column_node(inner.bindings[0].column, inner.bindings[0].name),
     )
     equality = Equality(compile_scalar(context, ours), compile_scalar(context, theirs))
@@ -226,12 +227,11 @@ def _exists(context: Context, rows: Relation, node: exp.Exists, outer: Definitio
     inner = _from(context, select, definitions)
 
     def is_inner(part: Node) -> bool:
-        columns = (
-            c for c in part.walk(prune=lambda n: isinstance(n, exp.Query)) if isinstance(c, exp.Column)
-        )
-        return all(
-            matches(inner.bindings, column) or not matches(rows.bindings, column) for column in columns
-        )
+        return all(matches(inner.bindings, c) or not matches(rows.bindings, c) for c in _own_columns(part))
+
+    # What it selects is never computed, but a misspelt name is still a mistake.
+    for column in (c for item in select.expressions for c in _own_columns(item) if not c.is_star):
+        resolve(column, inner.bindings if is_inner(column) else rows.bindings)
 
     equalities, where = [], select.args.get("where")
     for test in conjuncts(where and where.this):
@@ -244,3 +244,8 @@ def _exists(context: Context, rows: Relation, node: exp.Exists, outer: Definitio
         else:
             refuse(test, "EXISTS can refer to the outer row only by equalities. Use a join for other tests.")
     return mark(context, rows, inner, equalities, node)
+
+
+def _own_columns(node: Node) -> list[exp.Column]:
+    """Those outside its subqueries."""
+    return [c for c in node.walk(prune=lambda n: isinstance(n, exp.Query)) if isinstance(c, exp.Column)]
