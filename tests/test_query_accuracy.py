@@ -195,6 +195,14 @@ def test_a_profile_is_bought_once_and_reused(tmp_path):
     assert [row["g"] for row in answer(project, grouped, delta=0).to_dicts()] == list("abcd")
     assert len(answer(project, "SELECT DISTINCT g FROM t", delta=0).to_dicts()) == 4
     assert answer(project, "SELECT DISTINCT g FROM t WHERE g < 'c'").to_dicts() == [{"g": "a"}, {"g": "b"}]
+    for test, keys in {
+        "g <> 'b' AND x > 0": "acd",
+        "upper(g) < 'C'": "ab",
+        "g = 'a' OR x > 0": "abcd",
+    }.items():
+        narrowed = answer(project, grouped.replace("GROUP", f"WHERE {test} GROUP"), delta=0)
+        assert [row["g"] for row in narrowed.to_dicts()] == list(keys)
+    assert answer(project, grouped.replace("GROUP", "WHERE g > 'z' GROUP")).to_dicts() == []
     edit(project, lambda document: document["tables"]["t"].update(version=2))
     assert project.query(mean, epsilon=1).label.accuracy[0].margin is None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dither._internal.files import SQL_TYPES, Table, column_of, connect
 from dither._internal.relational import Floats
-from dither._internal.spec import ColumnType
+from dither._internal.relational.sql import Scalar
 
 COLUMNS = ("column", "fact", "value", "estimate")
 
@@ -47,7 +47,8 @@ class Profile:
         for column, seen in facts.items():
             self.ranges[column or ""] = Range(seen["low"], seen["centre"], seen["high"], seen["noise"])
 
-    def keys(self, column: str, kind: ColumnType) -> tuple[Table, Floats] | None:
+    def keys(self, column: str, key: Scalar) -> tuple[Table, Floats] | None:
+        """The keys found in this column that the query's tests of it let through, and their weights."""
         if column not in self.found:
             return None
         texts = list(self.found[column])
@@ -59,6 +60,10 @@ class Profile:
         ):
             typed = Table.from_sql(
                 connection,
-                f"SELECT TRY_CAST(t AS {SQL_TYPES[kind]}) AS k0, max(w) AS w FROM {rows} GROUP BY ALL ORDER BY k0",
+                f"""
+                SELECT {key.sql} AS k0, max(w) AS w
+                FROM (SELECT TRY_CAST(t AS {SQL_TYPES[key.facts.type]}) AS {key.sql}, w FROM {rows})
+                WHERE ({") AND (".join(key.facts.tests) or "true"}) GROUP BY ALL ORDER BY k0
+                """,
             )
-        return typed.select(["k0"]), np.asarray(typed["w"].data)
+        return (typed.select(["k0"]), np.asarray(typed["w"].data)) if len(typed) else None

@@ -134,7 +134,7 @@ def build_sections(
         # A profile saw the whole table. Among fewer rows a key may be empty, which only an aggregate can show.
         fits = rows.whole or all(statement.aggregates for statement in members)
         if fits and len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
-            profiled = profiles[origin[0]].keys(origin[1], private[0].facts.type)
+            profiled = profiles[origin[0]].keys(origin[1], private[0])
         public = _public_keys(members[0], warehouse)
         sections.append(
             Section(tuple(members), rows, keys, len(private), public, profiled, profiles, units, needs)

@@ -45,6 +45,7 @@ class Facts:
     bounds: tuple[float, float] | None = None
     known: Known | None = None
     origin: tuple[str, str] | None = None  # the table and column, if the values are unchanged
+    tests: tuple[str, ...] = ()  # the conditions in WHERE that read this column alone
     growth: float = 1  # how many times longer than a cell of a file its text can be
     null: bool = False  # a bare NULL, which has no type of its own
 

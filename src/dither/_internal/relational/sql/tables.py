@@ -51,6 +51,9 @@ def filtered(context: Context, relation: Relation, condition: Node) -> Relation:
     for part in conjuncts(condition):
         test = compile_scalar(context, part, condition=True)
         tests.append(f"({test.sql})")
+        if len(read := {column.name for column in part.find_all(exp.Column)}) == 1:
+            (name,) = read
+            context.facts[name] = replace(context.facts[name], tests=(*context.facts[name].tests, test.sql))
         if test.facts.known:
             conditions += (test.facts.known,)
         elif isinstance(part, exp.In | exp.EQ) and isinstance(column := bare(part.this), exp.Column):
