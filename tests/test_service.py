@@ -34,7 +34,7 @@ def served(tmp_path_factory, shop_tables):
     shop_tables["orders"][["customer", "day", "paid"]].to_parquet(shop.folder / "ads.parquet")
     shop.project.add(shop.folder / "ads.parquet", unit="customer")
     declare(shop.project, "orders", "country", values=["DE", "FR", "=1+1"])
-    with Service(shop.folder, "--workers", 1, "--pace", 0, "--max-rows", 50) as service:
+    with Service(shop.folder, "--workers", 1, "--pace", 0, "--max-answer", 50) as service:
         service.project = shop.project
         yield service
 

@@ -23,7 +23,7 @@ from dither.experimental import (
     Gaussian,
     Geometric,
     Laplace,
-    Personalised,
+    Personalized,
     ProposeTestRelease,
     RandomizedResponse,
     ReportNoisyMax,
@@ -62,7 +62,7 @@ TOOLBOX = [
     (SampleAndAggregate(1, blocks=20), lambda orders: orders.estimator(median_amount, (0, 60))),
     (ProposeTestRelease(1, "1e-6"), lambda orders: orders.mean("amount", (0, 100), at_least=80)),
     (ProposeTestRelease(1, "1e-6"), lambda orders: orders.mode("paid")),
-    (Personalised(Geometric(1)), lambda orders: orders.budgeted("items", Units.count)),
+    (Personalized(Geometric(1)), lambda orders: orders.budgeted("items", Units.count)),
 ]
 
 
@@ -251,7 +251,7 @@ def test_personal_budgets_set_the_chance_of_being_sampled():
     own = [None, -1, 0.5, 1.5, 2, math.inf]
     table = units(epsilon=own * 3000, group=list(range(6)) * 3000)
     private = table.budgeted("epsilon", lambda sample: sample.histogram("group", range(6)))
-    mechanism = Personalised(Geometric(2))
+    mechanism = Personalized(Geometric(2))
     chances = [0, 0, math.expm1(0.5) / math.expm1(2), math.expm1(1.5) / math.expm1(2), 1, 1]
     assert np.array(repeat(mechanism, private, 1)[0]) / 3000 == pytest.approx(chances, abs=0.025)
     assert mechanism.cost() == Loss("epsilon", Fraction(2))
@@ -286,7 +286,7 @@ def test_costs_in_each_currency():
         lambda: SparseVector(1, 5, hits=0),
         lambda: AboveThreshold(1, math.nan),
         lambda: SampleAndAggregate(1, blocks=0),
-        lambda: Personalised(Gaussian(rho=1)),
+        lambda: Personalized(Gaussian(rho=1)),
         lambda: Laplace(1).apply(3),
         lambda: Laplace(1).apply(declare.reals([1, 2], 1, norm=2)),
         lambda: Laplace(1).apply(declare.scores([1, 2])),

@@ -10,7 +10,7 @@ from dither._internal.experimental.audits import (
 from dither._internal.experimental.custom import custom_plan
 from dither._internal.mechanisms import declare
 from dither._internal.mechanisms.additive import DiscreteGaussian, Gaussian, Geometric, Laplace
-from dither._internal.mechanisms.frameworks import Personalised, ProposeTestRelease, SampleAndAggregate
+from dither._internal.mechanisms.frameworks import Personalized, ProposeTestRelease, SampleAndAggregate
 from dither._internal.mechanisms.response import RandomizedResponse
 from dither._internal.mechanisms.selection import AboveThreshold, Exponential, ReportNoisyMax, SparseVector
 from dither._internal.noise import SeededSource
@@ -22,7 +22,7 @@ __all__ = [
     "Gaussian",
     "Geometric",
     "Laplace",
-    "Personalised",
+    "Personalized",
     "ProposeTestRelease",
     "RandomizedResponse",
     "ReportNoisyMax",

@@ -23,7 +23,9 @@ def serve(
     ] = 60,
     memory: Annotated[float, option("--memory", "GB", "The most that one query may use.")] = 4,
     disk: Annotated[float, option("--disk", "GB", "The most that one query may spill.")] = 20,
-    max_rows: Annotated[int, Option("--max-rows", metavar="N", min=1, help="Of one answer.")] = 100_000,
+    max_answer: Annotated[
+        int, Option("--max-answer", metavar="N", min=1, help="The most rows that are sent.")
+    ] = 100_000,
     rate: Annotated[
         int, Option("--rate", metavar="N", min=1, help="Requests a minute for each token.")
     ] = 1200,
@@ -55,5 +57,5 @@ def serve(
     least = None if min_cost is None else parse_amount(opened.ledger()["left"]["currency"], min_cost)
     if key and not certificate:
         raise InputError("--key goes with --certificate. Give both.")
-    limits = Limits(workers, time_limit, memory, disk, max_rows, rate, pace, least, max_stops)
+    limits = Limits(workers, time_limit, memory, disk, max_answer, rate, pace, least, max_stops)
     run_service(opened.folder, limits, host, port, certificate, key, say)

@@ -105,7 +105,7 @@ class ProposeTestRelease(Mechanism[Proposal]):
 
 
 @dataclass(frozen=True)
-class Personalised(Mechanism[Budgeted]):
+class Personalized(Mechanism[Budgeted]):
     """A pure mechanism on a secret sample, in which a unit that allows less than its epsilon is seldom included.
 
     Privacy (Jorgensen, Yu and Cormode, 2015). The mechanism's epsilon t is the public cap, and is what is charged.
@@ -114,7 +114,7 @@ class Personalised(Mechanism[Budgeted]):
     e as well. Each use draws a new sample, and costs each unit its e again.
     """
 
-    name = "personalised sampling"
+    name = "personalized sampling"
     takes = (Budgeted,)
     _accuracy = (
         "That is for the sample, which leaves out many of the units that allow less than the cap. "
@@ -126,7 +126,7 @@ class Personalised(Mechanism[Budgeted]):
     def __post_init__(self) -> None:
         if not isinstance(self.mechanism, Pure):
             raise InputError(
-                "Personalised budgets need a mechanism with no delta, such as Laplace(epsilon=1)."
+                "Personalized budgets need a mechanism with no delta, such as Laplace(epsilon=1)."
             )
 
     def cost(self, currency: Currency = "epsilon") -> Loss:
