@@ -43,7 +43,8 @@ def _classical_rows() -> Iterator[list[object]]:
                 saved = SavedFit.parse(outcome(plan, seed).model, "")
                 right.append(
                     np.mean(
-                        saved.predictions(rows_for(saved, frame("test", test)))[TARGET].data == test[TARGET]
+                        saved.predictions(rows_for(saved, frame("test", test), lambda *_: None))[TARGET].data
+                        == test[TARGET]
                     )
                 )
             return f"{np.mean(right):.1%}"

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from support import cli, project_of, spent
@@ -93,6 +93,19 @@ def test_estimators_are_charged_once_and_act_as_scikit_learns(project):
         LinearRegression(project, epsilon=1).fit(people(5), people(5).amount)
     with pytest.raises(InputError, match="lacks pay"):
         model.predict(pd.DataFrame({"town": ["b"]}))
+
+
+@pytest.mark.parametrize(("target", "model"), [("buys", "logistic"), ("amount", "linear")])
+def test_a_value_that_was_never_seen_counts_as_average_and_is_reported(project, tmp_path, target, model):
+    weights = fitted(project, tmp_path, target, model)
+    assert any(term.startswith("day: each ") and ", from 202" in term for term in weights.terms_)
+    rows = pd.DataFrame({"town": ["=a", "b", "c", "B", None], "pay": ["50000"] * 5, "day": "2025-06-01"})
+    rows["rate"], said = "soon", []
+    dither.predict(tmp_path / "m.json", rows, notify=lambda message, _: said.append(message))
+    assert len(said) == 2 and "5 of 5 cells of 'rate' do not fit" in said[0]
+    assert "1 of 5 cells of 'town'" in said[1] and "'B'" in said[1]
+    scores = weights.predict(rows) if model == "linear" else logit(weights.predict_proba(rows)[:, 1])
+    assert scores[3:] == pytest.approx(scores[:3].mean(), abs=0.03 * np.ptp(scores))
 
 
 def test_from_the_command_line(project, tmp_path):

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 import dither
-from dither._internal.cli.console import progress_bar
+from dither._internal.cli.console import progress_bar, tell_steward
 from dither._internal.cli.options import (
     HERE,
     Columns,
@@ -78,5 +78,5 @@ def predict(
 
     require_apart([output], [model, rows])
     with progress_bar("Predicting"):
-        found = dither.predict(model, rows)
+        found = dither.predict(model, rows, notify=tell_steward)
     Delivery({found.names[0]: output} if output else {}, as_json=as_json).deliver(found)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from dither._internal.files.database import Connection, connect, quote
 from dither._internal.files.frames import frame
 from dither._internal.files.inference import Proposal, propose_schema
 from dither._internal.files.locating import Files, Origin, readable
-from dither._internal.files.reading import load_table
+from dither._internal.files.reading import cell_notes, type_table
 from dither._internal.files.scratch import scratch_folder
 from dither._internal.files.writing import unguarded
 from dither._internal.spec import ColumnType, TableSpec, folded
@@ -23,6 +23,7 @@ class Foreign:
     scratch: Path
     _origin: Origin
     _proposal: Proposal
+    misfits: dict[str, int] = field(default_factory=dict)  # by column, the cells that `rows` read as missing
 
     @property
     def titles(self) -> list[str]:
@@ -41,9 +42,11 @@ class Foreign:
         proposed = self._proposal.columns
         columns = {own: proposed[own].model_copy(update={"type": kind}) for own, kind in wanted.values()}
         spec = TableSpec(public=True, layout=self._proposal.layout, columns=columns)
-        load_table(
+        _, surveys = type_table(
             self.connection, self._origin, spec, list(columns), [*columns] * ids, self.scratch, "made_rows"
         )
+        cell_notes(self._origin.name, spec, columns, surveys)  # which refuses a cell that is too long
+        self.misfits.update((own, survey.misfits) for own, survey in zip(columns, surveys, strict=True))
         values = (
             f"{unguarded(quote(own)) if kind == 'text' else quote(own)} AS {quote(name)}"
             for name, (own, kind) in wanted.items()

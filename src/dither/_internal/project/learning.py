@@ -93,11 +93,11 @@ def train(
     return project._bind(plan, epsilon, rho, delta, during)
 
 
-def predict(model: PathLike, rows: Source) -> Tables:
+def predict(model: PathLike, rows: Source, *, notify: spine.Notify = spine.log_diagnostic) -> Tables:
     """A saved model's prediction for each row, in order. Those are only as private as the rows."""
     from dither._internal.learn.classical.predicting import rows_for
     from dither._internal.learn.classical.saved import SavedFit
 
     saved = SavedFit.of(read_model(model), str(model))
-    table = saved.predictions(rows_for(saved, origin_of(rows, "rows")))
+    table = saved.predictions(rows_for(saved, origin_of(rows, "rows"), notify))
     return Tables({"predictions": Answer(table, table.names)})

@@ -12,6 +12,7 @@ from dither._internal.synth.leaves import Leaves, is_categorical
 _STEPS = 512  # into which a number's range is cut while fitting
 _LARGEST = 1e20  # numbers are clamped to this, so that no weight overflows
 _SPARED = 0.002  # of the rows on each side, which are clamped
+_TAUGHT = 0.01  # of the rows, which rare values need between them to keep the weight that they were fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Feature:
     bounds: tuple[float, float] | None = None  # of a number, whose first feature is (value - centre) / spread
     centre: float = 0
     spread: float = 1
+    shares: Floats | None = None  # of a category's rows in each cell; 0 where too few taught it a weight
 
     @classmethod
     def of(cls, name: str, leaves: Leaves, most: int) -> "Feature":
@@ -42,7 +44,10 @@ def _category(name: str, leaves: Leaves, most: int) -> Feature:
     """One feature for each common value, and one for missing ones if there are any. Rare values have none."""
     kept = commonest(leaves, most)
     used = np.append(np.arange(kept.size), [kept.size + 1] * bool(leaves.mass[-1])).astype(int)
-    return Feature(name, Cells(leaves.cells.listed[kept]), np.eye(kept.size + 2)[:, used])
+    shares = np.append(leaves.mass[kept], [leaves.mass[:-1].sum() - leaves.mass[kept].sum(), leaves.mass[-1]])
+    shares = shares / max(leaves.mass.sum(), 1e-9)
+    shares[-2] *= shares[-2] >= _TAUGHT
+    return Feature(name, Cells(leaves.cells.listed[kept]), np.eye(kept.size + 2)[:, used], shares=shares)
 
 
 def _number(name: str, leaves: Leaves) -> Feature:

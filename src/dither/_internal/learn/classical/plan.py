@@ -53,11 +53,7 @@ class FitPlan(Plan):
             return Outcome({ANSWER: Answer(empty, empty.names)}, notes=[note])
         model = self._fitted(records, leaves, target, meter, progress)
         clamped = [
-            Accuracy(
-                column=term.name,
-                margin=None,
-                description="It is clamped from {:.6g} to {:.6g}.".format(*term.bounds),
-            )
+            Accuracy(column=term.name, margin=None, description=f"It is clamped {term.span}.")
             for term in model.terms
             if term.bounds
         ]

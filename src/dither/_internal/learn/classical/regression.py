@@ -84,13 +84,21 @@ def logistic_weights(
 def as_terms(
     features: Sequence[Feature], types: Sequence[ColumnType], weights: Floats
 ) -> tuple[Floats, list[Term]]:
-    """The intercepts, and each column's term in the column's own units."""
+    """The intercepts, and each column's term in the column's own units.
+
+    Adding a constant to all of a category's weights and taking it from the intercept fits as well, so noise leaves
+    that constant anywhere. They are moved to average 0, which is what a cell gets that no rows taught.
+    """
     weights = np.nan_to_num(weights)
     intercepts, terms = weights[0].copy(), []
     blocks = np.split(weights[1:], np.cumsum([each.table.shape[1] for each in features])[:-1])
     for each, kind, block in zip(features, types, blocks, strict=True):
-        if not each.bounds:
-            terms.append(Term(each.name, kind, each.cells.listed.tolist(), np.zeros(1), each.table @ block))
+        if each.shares is not None:
+            cells = each.table @ block
+            typical = each.shares @ cells / (each.shares.sum() or 1)
+            intercepts += typical
+            cells = (cells - typical) * (each.shares > 0)[:, None]
+            terms.append(Term(each.name, kind, each.cells.listed.tolist(), np.zeros(1), cells))
             continue
         slopes = block[0] / each.spread
         intercepts -= slopes * each.centre

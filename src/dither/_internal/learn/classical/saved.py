@@ -1,7 +1,9 @@
 """A fitted model as plain data. Every one scores a row by adding up a term for each column."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,6 +16,8 @@ from dither._internal.spec import ColumnType
 
 Values = list[StrictStr] | list[StrictBool] | list[StrictFloat]
 Family = Literal["logistic", "linear", "naive-bayes"]
+
+_TICKS = {"date": ("day", "datetime64[D]"), "timestamp": ("second", "datetime64[s]")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +61,27 @@ class Term:
             scores[known] += np.outer(values.clip(*self.bounds), self.slopes)
         return scores
 
+    def unlisted(self, column: Column) -> list[Any]:
+        """The cells of a category that have no weight of their own."""
+        values, cells = _measurable(column.compressed(), self.type), self.cells
+        return [] if self.bounds else list(values[cells.place(values)[:-1] == cells.rest].tolist())
+
+    def spelled(self, value: float, digits: int = 6) -> str:
+        if self.type not in _TICKS:
+            return f"{value:.{digits}g}"
+        ticks = math.floor(np.clip(value, -1e12, 1e12))
+        return str(np.array(ticks, _TICKS[self.type][1])).replace("T", " ")
+
+    @property
+    def span(self) -> str | None:
+        return self.bounds and "from {} to {}".format(*map(self.spelled, self.bounds))
+
     def described(self) -> Iterator[tuple[str, Floats]]:
-        if self.bounds and self.slopes is not None:
-            yield f"each 1, from {self.bounds[0]:.6g} to {self.bounds[1]:.6g}", self.slopes
-        spans = (
-            f"over {low:.6g}, up to {high:.6g}" for low, high in zip(self.edges, self.edges[1:], strict=False)
-        )
+        if self.slopes is not None and self.bounds:
+            yield f"each {_TICKS[self.type][0] if self.type in _TICKS else 1}, {self.span}", self.slopes
+        spans = (f"over {low}, up to {high}" for low, high in pairwise(map(self.spelled, self.edges)))
         names = [
-            *(f"{v:.15g}" if isinstance(v, float) else str(v) for v in self.listed),
+            *(self.spelled(v, 15) if isinstance(v, float) else str(v) for v in self.listed),
             *spans,
             "(other)",
             "(missing)",
@@ -73,8 +90,8 @@ class Term:
 
 
 def _measurable(values: np.ndarray, kind: ColumnType) -> np.ndarray:
-    if kind in ("date", "timestamp"):
-        values = values.astype("datetime64[D]" if kind == "date" else "datetime64[s]").astype(np.int64)
+    if kind in _TICKS:
+        values = values.astype(_TICKS[kind][1]).astype(np.int64)
     return values if kind in ("text", "boolean") else values.astype(float)
 
 
