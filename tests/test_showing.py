@@ -48,6 +48,7 @@ def test_advice_prints_as_its_command_does_and_looking_is_free(project):
     plan = project.query("SELECT COUNT(*) AS n FROM t", epsilon=1)
     for shown, words in (
         (project, "epsilon 1000"),
+        (project.ledger(), "Budget  "),
         (plan, "It would cost epsilon 1"),
         (plan.label, "In plain words"),
         (dither.explain(epsilon=1), "73.2%"),

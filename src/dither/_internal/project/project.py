@@ -30,7 +30,7 @@ from dither._internal.project.verifying import verification
 from dither._internal.query import plan_for_margin, plan_profile, plan_query
 from dither._internal.relational import Warehouse
 from dither._internal.release import Gate, Label, Notify, Progress, Release, completed, log_diagnostic
-from dither._internal.report import ledger_facts
+from dither._internal.report import LedgerFacts, ledger_facts
 from dither._internal.report.showing import project_html
 from dither._internal.spec import Days, ProjectSpec, find_name
 
@@ -180,7 +180,7 @@ class Project:
 
     def ledger(self) -> dict[str, Any]:
         """The budget, what is spent and left, and every charge, as `dither ledger --json` prints them."""
-        return ledger_facts(self._gate().account())
+        return LedgerFacts(ledger_facts(self._gate().account()))
 
     move_ledger = relocating.move_ledger
 

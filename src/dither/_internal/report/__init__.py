@@ -2,10 +2,11 @@
 
 from dither._internal.report.html import evaluation_html, label_html
 from dither._internal.report.label import label_text
-from dither._internal.report.ledger import ledger_facts, ledger_text
+from dither._internal.report.ledger import LedgerFacts, ledger_facts, ledger_text
 from dither._internal.report.text import printable, table_text
 
 __all__ = [
+    "LedgerFacts",
     "evaluation_html",
     "label_html",
     "label_text",

@@ -168,6 +168,13 @@ def approval_text(approval: dict[str, Any]) -> str:
     return f"{approval['release']}{who}, until {approval['until']}; {held}: {approval['reason']}"
 
 
+class LedgerFacts(dict[str, Any]):
+    """What `ledger_facts` gives, which at a prompt looks as `dither ledger` does."""
+
+    def __repr__(self) -> str:
+        return ledger_text(self)
+
+
 def ledger_text(facts: dict[str, Any]) -> str:
     left, period = loss_of(facts["left"]), facts["period"]
     thresholds = ", ".join(f"{column} {most:,.12g}" for column, most in (facts["split"] or {}).items())
