@@ -147,6 +147,22 @@ def test_trials_give_rows_the_same_draws_by_the_kernels_of_a_real_step():
     assert rows.stride(0) and (rows == rows[0]).all()
 
 
+def test_a_blank_that_fails_by_its_draws_neither_stops_a_step_nor_drops_a_unit():
+    def total(x, seed, fragile):
+        def vector(x):
+            draw = torch.rand(())
+            fails = (x.sum() == 0) & (draw < 0.3) | (x.sum() > 0) & (draw > 0.8)
+            return [x[0] * draw * torch.ones(1).gather(0, (fails & fragile).long()[None]) * ~fails]
+
+        private_mean(vector, [(5,)], Examples.of([x]), steps := Exact(seed), chunk=8)
+        return steps.total
+
+    x = np.eye(5, dtype=np.float32)
+    found = np.array([total(x, seed, True) for seed in range(6)])
+    assert np.array_equal(found, [total(x, seed, False) for seed in range(6)])
+    assert 0.6 < (found > 0).mean() < 1
+
+
 def test_a_loss_that_always_fails_is_not_hidden():
     with pytest.raises(RuntimeError, match="shapes"):
         summed(nn.Linear(5, 3), Examples.of(arrays(20)))

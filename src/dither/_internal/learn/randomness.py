@@ -48,10 +48,14 @@ def sealed(device: torch.device) -> Iterator[None]:
 
 
 class SameDraws(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    """Gives all rows the first one's draws, while the kernels stay those of a real step, unlike with `vmap`'s "same".
+    """Gives all rows the draws of one, while the kernels stay those of a real step, unlike with `vmap`'s "same".
 
-    Draws that follow from a row's values are left alone. Rows then differ, which is slower and never unsafe.
+    Draws that follow from a row's values are left alone, so rows then differ.
     """
+
+    def __init__(self, row: int = 0) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._row = row
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
@@ -64,5 +68,5 @@ class SameDraws(TorchDispatchMode):  # type: ignore[no-untyped-call]
             only_shape = name in _FILLS or name.endswith("_like") or func is torch.ops.aten.bernoulli.p
             given = args[1:] if only_shape else args
             if not any(isinstance(each, torch.Tensor) for each in given):
-                result[1:] = result[:1]
+                result[:] = result[self._row].clone()
         return result

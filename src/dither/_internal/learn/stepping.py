@@ -31,6 +31,10 @@ UnitLoss = Callable[..., Tensor]
 """Called as loss(module, *tensors) with one unit's examples as a batch, and returns their mean loss."""
 UnitVector = Callable[..., Sequence[Tensor]]
 """Called with one unit's examples as a batch. The tensors that it returns are clipped together, as one vector."""
+_Drawing = Callable[[int | None], UnitVector]
+"""Gives the function of a chunk in which all rows have the draws of this one, or with None each has its own."""
+
+_BLANK_TRIES = 8  # a function that fails on blanks with so many seeds is taken to fail on everything
 
 
 class Steps(Protocol):
@@ -87,32 +91,38 @@ def private_mean(
     grid = Grid(sizes, rows, clip, place)
     apart = batched or vmap(vector, randomness="different")
 
-    def alike(*batch: Tensor) -> Sequence[Tensor]:
-        with nullcontext() if batched else SameDraws():  # type: ignore[no-untyped-call]
-            return apart(*batch)
+    def drawing(row: int | None) -> UnitVector:
+        def run(*batch: Tensor) -> Sequence[Tensor]:
+            with nullcontext() if batched or row is None else SameDraws(row):
+                return apart(*batch)
+
+        return run
+
+    alike = drawing(0)
 
     def trial(rng: np.random.Generator) -> NDArray[np.float32] | None:
-        try:
-            parts = _call(alike, examples.made_up(rows, per_unit, rng), (int(rng.integers(2**32)), 0), place)
-        except Exception:
-            return None
-        return grid.scaled(parts)[0].cpu().numpy()
+        parts = _attempt(alike, examples.made_up(rows, per_unit, rng), (int(rng.integers(2**32)), 0), place)
+        return None if parts is None else grid.scaled(parts)[0].cpu().numpy()
 
     def total(units: Indices, seed: int | None) -> NDArray[np.int64]:
         summed, draws = np.zeros(sum(sizes), np.int64), examples._draws(units, per_unit, seed)
         with sealed(place):
             for number, (members, seats) in enumerate(seating.chunks(units.size, seed)):
-                each, secret = (alike, (0, 0)) if seed is None else (apart, (seed, number))
+                each, secret = (lambda _: alike, (0, 0)) if seed is None else (drawing, (seed, number))
                 arrays = examples._chunk(draws[members], seats, rows)
                 for parts, live in _surviving(each, arrays, seats, secret, place):
                     summed += grid.sum(parts, live)
         return summed
 
     use = (tuple(sizes), rows, per_unit, place, torch.get_num_threads())
-    seating = _SEATINGS.setdefault(steps, {}).setdefault(use, Seating(rows))
+    seatings = _SEATINGS.setdefault(steps, {})
     with sealed(place):
-        # An error on blanks must not wait for a sample.
-        _call(apart, examples.blank(1, per_unit), (0, 0), place)
+        if use not in seatings:
+            # No error leaves a real step, so one that has nothing to do with the data must show here.
+            blanks = examples.blank(rows, per_unit)
+            if all(_attempt(alike, blanks, (tried, 0), place) is None for tried in range(_BLANK_TRIES)):
+                _call(alike, blanks, (0, 0), place)
+        seating = seatings.setdefault(use, Seating(rows))
         seating.review(trial)
     mean = torch.from_numpy(steps.mean(Summands(examples._units, total, clip))).float().to(place)
     return [
@@ -152,25 +162,34 @@ class _WithLoss(nn.Module):
 
 
 def _surviving(
-    each: UnitVector, arrays: Arrays, live: Indices, seed: tuple[int, int], device: torch.device
+    drawing: _Drawing, arrays: Arrays, live: Indices, seed: tuple[int, int], device: torch.device
 ) -> Iterator[tuple[Sequence[Tensor], Indices]]:
     """The vectors of the units in the rows `live`, less those that raise, which are found by halving.
 
-    An error on blanks alone is let through, since those fill every chunk and no unit is to blame.
+    A blank may raise too, by its draws, and who else was sampled decides which rows are blank. So a unit is dropped
+    only if it raises with its own values and its own draws in every row.
     """
-    try:
-        parts = _call(each, arrays, seed, device)
-    except Exception:
-        if not live.size:
-            raise
-    else:
+    parts = _attempt(drawing(None), arrays, seed, device)
+    if parts is None and live.size == 1:
+        copies = tuple(np.repeat(array[live], len(array), axis=0) for array in arrays)
+        parts = _attempt(drawing(int(live[0])), copies, seed, device)
+    if parts is not None:
         yield parts, live
-        return
-    for half in np.array_split(live, 2) if live.size > 1 else [live[:0]]:
-        kept = tuple(np.zeros_like(array) for array in arrays)
-        for target, array in zip(kept, arrays, strict=True):
-            target[half] = array[half]
-        yield from _surviving(each, kept, half, seed, device)
+    elif live.size > 1:
+        for half in np.array_split(live, 2):
+            kept = tuple(np.zeros_like(array) for array in arrays)
+            for target, array in zip(kept, arrays, strict=True):
+                target[half] = array[half]
+            yield from _surviving(drawing, kept, half, seed, device)
+
+
+def _attempt(
+    each: UnitVector, arrays: Arrays, seed: tuple[int, int], device: torch.device
+) -> Sequence[Tensor] | None:
+    try:
+        return _call(each, arrays, seed, device)
+    except Exception:
+        return None
 
 
 def _call(each: UnitVector, arrays: Arrays, seed: tuple[int, int], device: torch.device) -> Sequence[Tensor]:
