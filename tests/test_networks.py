@@ -90,10 +90,14 @@ def test_every_method_replays_on_hostile_neighbours(tmp_path, method, per_unit):
     assert result.neighbours["the largest removed"].steps > 2
 
 
-def test_opacus_gives_each_examples_own_gradient_also_after_one_raised():
-    model = nn.Sequential(
-        nn.Conv2d(1, 2, 3), nn.GroupNorm(1, 2), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2, 3)
-    )
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"padding": "same"}, {"padding": 2, "dilation": 2, "groups": 2}], ids=str
+)
+def test_opacus_gives_each_examples_own_gradient_also_after_one_raised(layout, options):
+    convolutions = nn.Conv2d(1, 2, 3), nn.Conv2d(2, 4, 3, **options)
+    model = nn.Sequential(*convolutions, nn.GroupNorm(1, 4), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(4, 3))
+    model.to(memory_format=layout)
     plain, x, y = copy.deepcopy(model), torch.randn(4, 1, 1, 4, 4), torch.tensor([[0], [1], [2], [1]])
     gradients = by_opacus(
         model, lambda module, x, y: nn.functional.cross_entropy(module(x), y, reduction="none")
@@ -123,6 +127,7 @@ def test_opacus_gets_no_model_that_could_mix_examples():
         nn.Sequential(twice, twice),
     ):
         assert not keeps_examples_apart(model, 2)
+    assert not keeps_examples_apart(nn.Conv2d(1, 1, 3, padding=1, padding_mode="reflect"), 4)
 
 
 def banded(cohorts, seed=0):
@@ -162,6 +167,12 @@ def test_ftrl_noise_covers_the_worst_unit_and_cancels_in_the_running_sum():
         (lambda: "model", {}, "torch.nn.Module"),
         (lambda: Remembering(n for n in ()), {}, "deepcopy fails"),
         (lambda: nn.GRU(2, 2), {}, "one unit at a time"),
+        (lambda: nn.LazyLinear(2), {}, "Lazy layers"),
+        (lambda: holding(torch.eye(2).to_sparse()), {}, "sparse tensor"),
+        (lambda: nn.Linear(2, 1), {}, "classes 0 to 1.*there is 1"),
+        (lambda: nn.Linear(2, 1), {"loss": lambda output, y: (output - y) ** 2}, "every target"),
+        (lambda: nn.Linear(2, 1), {"loss": lambda o, y: nn.functional.l1_loss(o, y.float())}, "every target"),
+        (lambda: Listing(), {}, "closure or a list"),
         (network, {"delta": 0}, "needs a delta"),
         (network, {"device": "nowhere"}, "cannot use the device"),
         (network, {"epochs": 0}, "epochs must be"),
@@ -172,6 +183,45 @@ def test_ftrl_noise_covers_the_worst_unit_and_cancels_in_the_running_sum():
 def test_bad_requests_are_refused_while_planning(project, model, options, message):
     with pytest.raises(InputError, match=message):
         project.train("t", "side", model(), epsilon=1, **options)
+
+
+def holding(buffer):
+    model = network()
+    model.register_buffer("held", buffer)
+    return model
+
+
+class Listing(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 2)
+        self.listed = [self.weight]
+
+    def forward(self, x):
+        return x @ self.listed[0] + self.bias
+
+
+def test_every_declared_class_needs_an_output(tmp_path):
+    project = project_of(tmp_path, ring(8).assign(side=3), {"side": {"bounds": [1, 5]}}, unit="person")
+    with pytest.raises(InputError, match="classes 1 to 5"):
+        project.train("t", "side", nn.Linear(2, 5), epsilon=1)
+    assert project.train("t", "side", nn.Linear(2, 6), epsilon=1).cost.amount == 1
+
+
+def test_stock_losses_do_what_they_would_on_a_whole_batch(tmp_path):
+    rows = ring(2000).assign(amount=lambda rows: 0.8 * (rows.a / 50 - 1), high=lambda rows: rows.b > 75)
+    project = project_of(tmp_path, rows, DECLARED, unit="person")
+
+    def weights(target, outputs, loss, **options):
+        settings = {"epochs": 6, "clip": 10, "optimizer": lambda weights: torch.optim.Adam(weights, 0.1)}
+        model = nn.Linear(1, outputs)
+        plan = project.train("t", target, model, columns=["a"], loss=loss, epsilon=100, **settings, **options)
+        return plan.release(seed=0).to_torch()
+
+    assert weights("amount", 1, nn.MSELoss())["weight"].item() == pytest.approx(0.8, abs=0.1)
+    assert weights("high", 1, nn.BCEWithLogitsLoss())["bias"].item() == pytest.approx(-np.log(3), abs=0.3)
+    balanced = nn.CrossEntropyLoss(torch.tensor([1.0, 3]))
+    assert weights("high", 2, balanced, per_unit=1)["bias"].diff().item() == pytest.approx(0, abs=0.4)
+    assert balanced.reduction == "mean"
 
 
 def test_a_network_cannot_take_its_size_from_the_data(tmp_path):
@@ -242,3 +292,4 @@ def test_a_loss_may_be_part_of_the_model_but_a_closure_may_not_reach_the_origina
     ):
         with pytest.raises(InputError, match="closure"):
             train(**options)
+    assert train(loss=lambda output, y: nn.functional.cross_entropy(output, y.to(model.weight.device))).names

@@ -18,6 +18,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from dither._internal.errors import InputError
 from dither._internal.learn.stepping import UnitVector, trainable
 
 Held = TypeVar("Held")
@@ -63,16 +64,17 @@ class _IndicesInRange(TorchFunctionMode):
 
 
 class Untouched(TorchFunctionMode):
-    """Raises if the weights of the user's own model are used. A copy of a closure still leads to those."""
+    """Raises if this module's own weights are used, where only those that stand in for them get a gradient."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self._weights = {id(each) for each in trainable(module).values()}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not self._weights.isdisjoint(map(id, tree_leaves((args, kwargs)))):
-            raise ValueError(
-                "a copy is trained, but a lambda or other closure uses the original's weights. Use a method of the "
-                "model, and in `optimizer` the parameters that it is given."
+        looked_up = getattr(getattr(func, "__self__", None), "__name__", "") in ("device", "dtype", "shape")
+        if not (looked_up or self._weights.isdisjoint(map(id, tree_leaves((args, kwargs))))):
+            raise InputError(
+                "a copy is trained, but a closure or a list leads to other weights. Reach them as attributes of the "
+                "model, from one of its methods, and in `optimizer` use the parameters that it is given."
             )
         return func(*args, **(kwargs or {}))

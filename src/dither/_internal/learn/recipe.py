@@ -22,6 +22,15 @@ Optimiser = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
 Criterion = Callable[[Tensor, Tensor], Tensor]
 
 _MOST_STEPS = 100_000
+_ELEMENTWISE = (
+    *(nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss),
+    *(nn.BCELoss, nn.BCEWithLogitsLoss, nn.PoissonNLLLoss),
+)
+
+
+def as_input(x: Tensor) -> Tensor:
+    """Pixels are held as bytes, and run from 0 to 1."""
+    return x / 255 if x.dtype == torch.uint8 else x
 
 
 @dataclass(frozen=True)
@@ -42,9 +51,11 @@ class Recipe:
         batch = max(round(min(self.batch or 4 * math.sqrt(units), units)), 1)
         return batch, min(max(round(self.epochs * units / batch), 1), _MOST_STEPS)
 
-    def losses(self, module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+    def losses(self, module: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
         """Cross-entropy for classes, and squared error for numbers, unless the user gave a loss."""
-        output = module(x / 255 if x.dtype == torch.uint8 else x)
+        output = module(as_input(x))
+        if type(self.loss) in _ELEMENTWISE:  # which would set every output against every target
+            y = y.reshape(output.shape).to(output.dtype)
         if self.loss:
             return self.loss(output, y)
         if y.is_floating_point():
@@ -55,6 +66,14 @@ class Recipe:
     def copied(self, module: nn.Module) -> tuple["Recipe", nn.Module]:
         """Both at once, so that a loss that is part of the model stays part of its copy."""
         loss, module = copy.deepcopy((self.loss, module))
+        if (
+            isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss)
+            and loss.weight is not None
+            and loss.reduction == "mean"
+        ):
+            loss.reduction = (
+                "none"  # a weighted mean over one unit's examples would cancel their class's weight
+            )
         return replace(self, loss=loss), module
 
     def stepper(self, module: nn.Module, examples: Examples) -> Callable[[Steps], None]:

@@ -34,6 +34,7 @@ def keeps_examples_apart(module: nn.Module, rank: int) -> bool:
         and all(type(layer) in _SEPARATE and "forward" not in vars(layer) for layer in layers)
         and not any(map(_has_hooks, [*layers, nn.modules.module]))
         and not any(getattr(layer, "inplace", False) for layer in layers)
+        and all(getattr(layer, "padding_mode", "zeros") == "zeros" for layer in layers)  # as Opacus assumes
         and all(
             (layer.start_dim, layer.end_dim) == (1, -1) for layer in layers if isinstance(layer, nn.Flatten)
         )
@@ -69,7 +70,9 @@ def by_opacus(module: nn.Module, losses: Callable[..., Tensor]) -> Callable[...,
             slopes = torch.autograd.grad(total, [output for *_, output in seen])
         found: dict[Tensor, Tensor] = {}
         for (layer, given, _), slope in zip(seen, slopes, strict=True):
-            found |= GradSampleModule.GRAD_SAMPLERS[type(layer)](layer, [given], slope.contiguous())
+            found |= GradSampleModule.GRAD_SAMPLERS[type(layer)](
+                layer, [given.contiguous()], slope.contiguous()
+            )
         return [found[each] for each in weights]
 
     return gradients

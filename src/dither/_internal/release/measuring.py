@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from dither._internal.errors import ReleaseError
+from dither._internal.errors import InputError, ReleaseError
 from dither._internal.ledger import Charge
 from dither._internal.mechanisms import Meter
 from dither._internal.noise import Source
@@ -53,8 +53,8 @@ def measure(
             f"Release {charge.release} failed while measuring ({type(error).__name__}), and its charge "
             "stays. Free some disk space, or allow more memory with DITHER_MEMORY=8GB."
         ) from None
-    except BaseException:
-        resumable = checkpoint and checkpoint.exists()
+    except BaseException as error:
+        resumable = checkpoint and checkpoint.exists() and not isinstance(error, InputError)
         again = " The same request goes on from its checkpoint, at no further cost." if resumable else ""
         _log.warning("Release %d was stopped, and its charge stays.%s", charge.release, again)
         raise

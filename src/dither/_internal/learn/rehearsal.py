@@ -1,0 +1,127 @@
+"""Trying a user's model on blanks, so that one that would fail, or learn the wrong thing, costs nothing."""
+
+import copy
+import math
+import warnings
+
+import numpy as np
+import torch
+from opacus.validators import ModuleValidator
+from torch import Tensor, nn
+
+from dither._internal.errors import InputError
+from dither._internal.learn.isolation import Untouched
+from dither._internal.learn.randomness import sealed
+from dither._internal.learn.recipe import Recipe, as_input
+from dither._internal.learn.stepping import detached, gradient_of, trainable
+from dither._internal.mechanisms import training
+from dither._internal.relational.examples import Examples
+from dither._internal.relational.inputs import Inputs
+from dither._internal.spec import ColumnSpec
+
+MAX_WEIGHTS = 50_000_000
+
+
+class _Rehearsal:
+    """A schedule with no noise, for blank examples."""
+
+    expected = 1.0
+
+    def mean(self, summands: training.Summands) -> np.ndarray:
+        return summands._sum(np.arange(summands._units), 0) * 0.0
+
+
+def rehearsed(module: nn.Module, inputs: Inputs, recipe: Recipe) -> tuple[Recipe, nn.Module]:
+    """Copies of the two, which have passed every check."""
+    _check_module(module)
+    try:
+        original, (recipe, module) = module, recipe.copied(module)
+    except Exception as error:
+        raise InputError(
+            f"The model and its loss are copied, and copy.deepcopy fails: {_first_line(error)}"
+        ) from error
+    blanks = inputs.blanks()
+    try:
+        with Untouched(original):
+            _step(*recipe.copied(module), Examples.of(blanks))
+            _one_unit(*recipe.copied(module), Examples.of(blanks), inputs.target[1])
+    except Exception as error:
+        raise InputError(
+            f"The model cannot be trained on inputs of shape {blanks[0].shape[1:]} and {blanks[1].dtype} targets: "
+            f"{_first_line(error)}"
+        ) from error
+    return recipe, module
+
+
+def _check_module(module: nn.Module) -> None:
+    if not isinstance(module, nn.Module):
+        raise InputError(f"Give a torch.nn.Module, not {type(module).__name__}.")
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise InputError("Lazy layers have no weights yet. Call the model once, on zeros.")
+    if not 0 < sum(math.prod(each.shape) for each in trainable(module).values()) <= MAX_WEIGHTS:
+        raise InputError(f"A model needs 1 to {MAX_WEIGHTS:,} trainable weights.")
+    if any(each.dtype == torch.bfloat16 for each in module.state_dict().values()):
+        raise InputError("Give the model in float32.")
+    if any(each.layout != torch.strided for each in module.state_dict().values()):
+        raise InputError(
+            "A sparse tensor cannot be released. Make it dense, or a buffer with persistent=False."
+        )
+    if any(isinstance(each, nn.RNNBase | nn.GRUCell | nn.LSTMCell) for each in module.modules()):
+        raise InputError(
+            "PyTorch's recurrent layers cannot run on one unit at a time. Use a loop over linear layers."
+        )
+    mixing = [each for each in module.modules() if isinstance(each, nn.modules.batchnorm._NormBase)]
+    if faults := [
+        fault for each in mixing for fault in ModuleValidator.validate(copy.deepcopy(each).train())
+    ]:
+        raise InputError(f"{faults[0]} opacus.validators.ModuleValidator.fix(model) replaces such layers.")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def _step(recipe: Recipe, module: nn.Module, blanks: Examples) -> None:
+    optimiser = recipe.optimiser(module.to(recipe.device).train())
+    recipe.stepper(module, blanks)(_Rehearsal())
+    optimiser.step()
+
+
+def _one_unit(recipe: Recipe, module: nn.Module, blanks: Examples, target: ColumnSpec) -> None:
+    """Look for the mistakes that raise nothing. A step has passed, so any other error is one of chance."""
+
+    def losses(module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        with untouched, warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always")
+            output = module(as_input(x))
+            found = recipe.losses(lambda _: output, x, y)
+        if not (recipe.loss or y.is_floating_point()):
+            _check_classes(output.shape[-1], target)
+        crossed = found.shape == (len(y), len(y)) or any("target size" in str(each.message) for each in said)
+        if crossed and len(y) > 1 and output.shape == (len(y), 1):
+            raise InputError(
+                "the loss sets every output against every target. Targets have the shape (n,), so squeeze the output."
+            )
+        return found
+
+    device = torch.device(recipe.device)
+    weights, untouched = detached(module.to(device).train()), Untouched(module)
+    batch = [torch.tensor(array[0], device=device) for array in blanks.blank(1, recipe.per_unit)]
+    try:
+        with sealed(device):
+            gradient_of(module, losses)(weights, *batch)
+    except InputError:
+        raise
+    except Exception:
+        return
+
+
+def _check_classes(outputs: int, target: ColumnSpec) -> None:
+    """A class with no output adds nothing to the default loss."""
+    low, high = (0, len(target.values) - 1) if target.values else target.bounds or (0, 1)
+    if low < 0 or outputs <= max(high, 1):
+        raise InputError(
+            f"the target is taken as the classes {low} to {max(high, 1)}, which need an output each from 0, and there "
+            f"{'is' if outputs == 1 else 'are'} {outputs}. For one logit give loss=nn.BCEWithLogitsLoss(), and for an "
+            "amount nn.MSELoss()."
+        )
