@@ -169,8 +169,8 @@ def test_ftrl_noise_covers_the_worst_unit_and_cancels_in_the_running_sum():
         (lambda: nn.GRU(2, 2), {}, "one unit at a time"),
         (lambda: nn.LazyLinear(2), {}, "Lazy layers"),
         (lambda: holding(torch.eye(2).to_sparse()), {}, "sparse tensor"),
-        (lambda: nn.Linear(2, 1), {}, "classes 0 to 1.*there is 1"),
-        (lambda: nn.Linear(2, 1), {"loss": lambda output, y: (output - y) ** 2}, "every target"),
+        (lambda: nn.Linear(2, 1), {}, "classes 0 to 1.*the model has 1"),
+        (lambda: nn.Linear(2, 1), {"loss": lambda output, y: ((output - y) ** 2).mean()}, "every target"),
         (lambda: nn.Linear(2, 1), {"loss": lambda o, y: nn.functional.l1_loss(o, y.float())}, "every target"),
         (lambda: Listing(), {}, "closure or a list"),
         (network, {"delta": 0}, "needs a delta"),
@@ -202,9 +202,22 @@ class Listing(nn.Linear):
 
 def test_every_declared_class_needs_an_output(tmp_path):
     project = project_of(tmp_path, ring(8).assign(side=3), {"side": {"bounds": [1, 5]}}, unit="person")
-    with pytest.raises(InputError, match="classes 1 to 5"):
-        project.train("t", "side", nn.Linear(2, 5), epsilon=1)
+    for outputs, loss in ((5, None), (5, nn.CrossEntropyLoss()), (1, nn.BCEWithLogitsLoss())):
+        with pytest.raises(InputError, match="classes 1 to 5"):
+            project.train("t", "side", nn.Linear(2, outputs), loss=loss, epsilon=1)
     assert project.train("t", "side", nn.Linear(2, 6), epsilon=1).cost.amount == 1
+
+
+class Recurrent(nn.GRUCell):
+    def forward(self, x):
+        return super().forward(x, x.new_zeros(len(x), self.hidden_size))
+
+
+def test_a_cell_and_a_loss_over_pairs_are_accepted(project):
+    def ranking(output, y):
+        return torch.relu(1 - (output - output.T) * (y[:, None] - y))
+
+    assert project.train("t", "side", Recurrent(2, 1), loss=ranking, epsilon=1).cost.amount == 1
 
 
 def test_stock_losses_do_what_they_would_on_a_whole_batch(tmp_path):

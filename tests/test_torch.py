@@ -163,6 +163,33 @@ def test_a_blank_that_fails_by_its_draws_neither_stops_a_step_nor_drops_a_unit()
     assert 0.6 < (found > 0).mean() < 1
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: torch.randperm(8)[0] / 8,
+        lambda: torch.distributions.Normal(0.5, 0.3).sample(),
+        lambda: torch.zeros(()).add(torch.rand(())).log_normal_() / 3,
+    ],
+    ids=["randperm", "distribution", "fill"],
+)
+def test_no_draw_lets_a_blank_decide_who_is_dropped(draw):
+    def total(x, seed, fragile):
+        def vector(x):
+            drawn = draw()
+            fails = (x.sum() == 0) & (drawn < 0.1) | (x.sum() > 0) & (drawn > 0.7)
+            return [x[0] * drawn * torch.ones(1).gather(0, (fails & fragile).long()[None]) * ~fails]
+
+        try:
+            private_mean(vector, [(5,)], Examples.of([x]), steps := Exact(seed), chunk=8)
+        except RuntimeError:
+            return None
+        return steps.total
+
+    x = np.eye(5, dtype=np.float32)
+    found = {seed: summed for seed in range(8) if (summed := total(x, seed, True)) is not None}
+    assert found and all(np.array_equal(summed, total(x, seed, False)) for seed, summed in found.items())
+
+
 def test_a_loss_that_always_fails_is_not_hidden():
     with pytest.raises(RuntimeError, match="shapes"):
         summed(nn.Linear(5, 3), Examples.of(arrays(20)))

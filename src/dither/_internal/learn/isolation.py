@@ -24,6 +24,7 @@ from dither._internal.learn.stepping import UnitVector, trainable
 Held = TypeVar("Held")
 
 _FAR = 1e4  # in half-widths of an image
+_LOOKUPS = ("device", "dtype", "shape", "requires_grad")
 
 
 def isolated(held: Held, vector: Callable[..., Sequence[Tensor]]) -> UnitVector:
@@ -71,7 +72,7 @@ class Untouched(TorchFunctionMode):
         self._weights = {id(each) for each in trainable(module).values()}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        looked_up = getattr(getattr(func, "__self__", None), "__name__", "") in ("device", "dtype", "shape")
+        looked_up = getattr(getattr(func, "__self__", None), "__name__", "") in _LOOKUPS
         if not (looked_up or self._weights.isdisjoint(map(id, tree_leaves((args, kwargs))))):
             raise InputError(
                 "a copy is trained, but a closure or a list leads to other weights. Reach them as attributes of the "

@@ -16,7 +16,11 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-_FILLS = {"bernoulli_", "exponential_", "normal_", "random_", "uniform_"}
+_NEW = {"rand", "randn", "randint", "normal"}
+_FILLS = {
+    *("bernoulli_", "cauchy_", "exponential_", "geometric_", "log_normal_", "normal_", "random_", "uniform_"),
+    *("rand_like", "randn_like", "randint_like"),
+}
 
 
 def seed_all(step: int, chunk: int, device: torch.device) -> None:
@@ -47,26 +51,30 @@ def sealed(device: torch.device) -> Iterator[None]:
             np.random.set_state(numpy)
 
 
+class UncopiedDrawError(Exception):
+    """A draw that `SameDraws` cannot give to every row."""
+
+
 class SameDraws(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Gives all rows the draws of one, while the kernels stay those of a real step, unlike with `vmap`'s "same".
 
-    Draws that follow from a row's values are left alone, so rows then differ.
+    Only draws that are known to have a row each, and to follow from no tensor, are copied. Any other raises if
+    `strict`, and is otherwise left alone, so that rows differ.
     """
 
-    def __init__(self, row: int = 0) -> None:
+    def __init__(self, row: int = 0, strict: bool = False) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._row = row
+        self._row, self._strict = row, strict
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if (
-            torch.Tag.nondeterministic_seeded in func.tags
-            and isinstance(result, torch.Tensor)
-            and result.ndim
-        ):
-            name = func.overloadpacket.__name__
-            only_shape = name in _FILLS or name.endswith("_like") or func is torch.ops.aten.bernoulli.p
-            given = args[1:] if only_shape else args
-            if not any(isinstance(each, torch.Tensor) for each in given):
-                result[:] = result[self._row].clone()
+        if torch.Tag.nondeterministic_seeded not in func.tags:
+            return result
+        name = func.overloadpacket.__name__
+        only_shape = name in _FILLS or func is torch.ops.aten.bernoulli.p
+        given = (*args[only_shape:], *(kwargs or {}).values())
+        if (only_shape or name in _NEW) and not any(map(torch.is_tensor, given)) and result.ndim:
+            result[:] = result[self._row].clone()
+        elif self._strict:
+            raise UncopiedDrawError(name)
         return result

@@ -2,12 +2,13 @@
 
 import copy
 import math
-import warnings
+from typing import Any
 
 import numpy as np
 import torch
 from opacus.validators import ModuleValidator
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from dither._internal.errors import InputError
 from dither._internal.learn.isolation import Untouched
@@ -66,9 +67,9 @@ def _check_module(module: nn.Module) -> None:
         raise InputError(
             "A sparse tensor cannot be released. Make it dense, or a buffer with persistent=False."
         )
-    if any(isinstance(each, nn.RNNBase | nn.GRUCell | nn.LSTMCell) for each in module.modules()):
+    if any(isinstance(each, nn.RNNBase) for each in module.modules()):
         raise InputError(
-            "PyTorch's recurrent layers cannot run on one unit at a time. Use a loop over linear layers."
+            "nn.RNN, nn.GRU and nn.LSTM cannot run on one unit at a time. Loop over a cell, from x.new_zeros(...)."
         )
     mixing = [each for each in module.modules() if isinstance(each, nn.modules.batchnorm._NormBase)]
     if faults := [
@@ -91,18 +92,12 @@ def _one_unit(recipe: Recipe, module: nn.Module, blanks: Examples, target: Colum
     """Look for the mistakes that raise nothing. A step has passed, so any other error is one of chance."""
 
     def losses(module: nn.Module, x: Tensor, y: Tensor) -> Tensor:
-        with untouched, warnings.catch_warnings(record=True) as said:
-            warnings.simplefilter("always")
+        with untouched:
             output = module(as_input(x))
-            found = recipe.losses(lambda _: output, x, y)
-        if not (recipe.loss or y.is_floating_point()):
-            _check_classes(output.shape[-1], target)
-        crossed = found.shape == (len(y), len(y)) or any("target size" in str(each.message) for each in said)
-        if crossed and len(y) > 1 and output.shape == (len(y), 1):
-            raise InputError(
-                "the loss sets every output against every target. Targets have the shape (n,), so squeeze the output."
-            )
-        return found
+            if not y.is_floating_point():
+                _check_classes(recipe.loss, output, target)
+            with _Uncrossed(len(y)):
+                return recipe.losses(lambda _: output, x, y)
 
     device = torch.device(recipe.device)
     weights, untouched = detached(module.to(device).train()), Untouched(module)
@@ -116,12 +111,37 @@ def _one_unit(recipe: Recipe, module: nn.Module, blanks: Examples, target: Colum
         return
 
 
-def _check_classes(outputs: int, target: ColumnSpec) -> None:
-    """A class with no output adds nothing to the default loss."""
+def _check_classes(loss: object, output: Tensor, target: ColumnSpec) -> None:
+    """A unit whose class has no output would add nothing."""
     low, high = (0, len(target.values) - 1) if target.values else target.bounds or (0, 1)
-    if low < 0 or outputs <= max(high, 1):
+    taken = f"the target is taken as the classes {low} to {max(high, 1)}"
+    if isinstance(loss, nn.BCELoss | nn.BCEWithLogitsLoss) and (low < 0 or high > 1):
+        raise InputError(f"{taken}, and this loss is for 0 and 1. Use the default, with an output for each.")
+    by_class = loss is None or (
+        isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss) and loss.ignore_index == -100
+    )
+    if by_class and (low < 0 or output.shape[-1] <= max(high, 1)):
         raise InputError(
-            f"the target is taken as the classes {low} to {max(high, 1)}, which need an output each from 0, and there "
-            f"{'is' if outputs == 1 else 'are'} {outputs}. For one logit give loss=nn.BCEWithLogitsLoss(), and for an "
-            "amount nn.MSELoss()."
+            f"{taken}, which need an output each from 0, and the model has {output.shape[-1]}. For one logit of two "
+            "classes give loss=nn.BCEWithLogitsLoss(), and for an amount nn.MSELoss()."
         )
+
+
+class _Uncrossed(TorchFunctionMode):
+    """Raises if a column of so many outputs is broadcast against a row of targets."""
+
+    def __init__(self, rows: int) -> None:
+        super().__init__()
+        self._rows = rows
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, rows = func(*args, **(kwargs or {})), self._rows
+        given = {(each.shape, each.requires_grad) for each in args if isinstance(each, Tensor)}
+        if rows > 1 and given >= {((rows, 1), True), ((rows,), False)}:
+            name = getattr(func, "__name__", "")
+            if name.endswith("_loss") or getattr(result, "shape", ()) == (rows, rows):
+                raise InputError(
+                    "the loss sets every output against every target. Targets have the shape (n,), so squeeze the "
+                    "output."
+                )
+        return result

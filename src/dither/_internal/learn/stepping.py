@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from dither._internal.learn.grid import Grid
-from dither._internal.learn.randomness import SameDraws, sealed, seed_all
+from dither._internal.learn.randomness import SameDraws, UncopiedDrawError, sealed, seed_all
 from dither._internal.learn.seating import Seating
 from dither._internal.mechanisms.training import Summands
 from dither._internal.relational import Indices
@@ -91,14 +91,14 @@ def private_mean(
     grid = Grid(sizes, rows, clip, place)
     apart = batched or vmap(vector, randomness="different")
 
-    def drawing(row: int | None) -> UnitVector:
+    def drawing(row: int | None, strict: bool = True) -> UnitVector:
         def run(*batch: Tensor) -> Sequence[Tensor]:
-            with nullcontext() if batched or row is None else SameDraws(row):
+            with nullcontext() if batched or row is None else SameDraws(row, strict):
                 return apart(*batch)
 
         return run
 
-    alike = drawing(0)
+    alike = drawing(0, strict=False)
 
     def trial(rng: np.random.Generator) -> NDArray[np.float32] | None:
         parts = _attempt(alike, examples.made_up(rows, per_unit, rng), (int(rng.integers(2**32)), 0), place)
@@ -118,7 +118,7 @@ def private_mean(
     seatings = _SEATINGS.setdefault(steps, {})
     with sealed(place):
         if use not in seatings:
-            # No error leaves a real step, so one that has nothing to do with the data must show here.
+            # Real steps drop whoever raises, so an error that has nothing to do with the data must show here.
             blanks = examples.blank(rows, per_unit)
             if all(_attempt(alike, blanks, (tried, 0), place) is None for tried in range(_BLANK_TRIES)):
                 _call(alike, blanks, (0, 0), place)
@@ -167,12 +167,16 @@ def _surviving(
     """The vectors of the units in the rows `live`, less those that raise, which are found by halving.
 
     A blank may raise too, by its draws, and who else was sampled decides which rows are blank. So a unit is dropped
-    only if it raises with its own values and its own draws in every row.
+    only if it raises with its own values and its own draws in every row. Where those cannot be copied, it is dropped
+    if blanks alone pass, and their error is let through if not, as docs/models.md warns.
     """
     parts = _attempt(drawing(None), arrays, seed, device)
     if parts is None and live.size == 1:
         copies = tuple(np.repeat(array[live], len(array), axis=0) for array in arrays)
-        parts = _attempt(drawing(int(live[0])), copies, seed, device)
+        try:
+            parts = _attempt(drawing(int(live[0])), copies, seed, device)
+        except UncopiedDrawError:
+            _call(drawing(None), tuple(map(np.zeros_like, arrays)), seed, device)
     if parts is not None:
         yield parts, live
     elif live.size > 1:
@@ -188,6 +192,8 @@ def _attempt(
 ) -> Sequence[Tensor] | None:
     try:
         return _call(each, arrays, seed, device)
+    except UncopiedDrawError:
+        raise
     except Exception:
         return None
 
