@@ -147,6 +147,21 @@ def test_trials_give_rows_the_same_draws_by_the_kernels_of_a_real_step():
     assert rows.stride(0) and (rows == rows[0]).all()
 
 
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("dropout", [0, 0.5])
+def test_the_draws_of_attention_can_be_copied(dropout):
+    attend = torch.func.vmap(
+        lambda x: nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=dropout),
+        randomness="different",
+    )
+    x = torch.randn(1, 2, 4, 8).repeat(3, 1, 1, 1, 1)
+    torch.manual_seed(0)
+    own = attend(x)[2]
+    torch.manual_seed(0)
+    with SameDraws(2, strict=True):
+        assert torch.allclose(attend(x), own)
+
+
 def test_a_blank_that_fails_by_its_draws_neither_stops_a_step_nor_drops_a_unit():
     def total(x, seed, fragile):
         def vector(x):
@@ -193,6 +208,15 @@ def test_no_draw_lets_a_blank_decide_who_is_dropped(draw):
 def test_a_loss_that_always_fails_is_not_hidden():
     with pytest.raises(RuntimeError, match="shapes"):
         summed(nn.Linear(5, 3), Examples.of(arrays(20)))
+
+
+def test_weights_that_come_to_fail_on_everything_end_the_training():
+    weight, steps, examples = torch.ones(1, 1), Exact(0), Examples.of([np.ones(2, np.float32)])
+    private_mean(vector := lambda x: [x * torch.linalg.cholesky(weight)], [(1,)], examples, steps)
+    weight.neg_()
+    with pytest.raises(RuntimeError, match="positive-definite"):
+        for _ in range(20):
+            private_mean(vector, [(1,)], examples, steps)
 
 
 def test_randomness_is_each_units_own_and_leaves_no_trace():

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+_NO_DRAW = "_scaled_dot_product_flash_attention_for_cpu"  # which is tagged as random, but refuses dropout
 _NEW = {"rand", "randn", "randint", "normal"}
 _FILLS = {
     *("bernoulli_", "cauchy_", "exponential_", "geometric_", "log_normal_", "normal_", "random_", "uniform_"),
@@ -68,9 +69,9 @@ class SameDraws(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if torch.Tag.nondeterministic_seeded not in func.tags:
-            return result
         name = func.overloadpacket.__name__
+        if torch.Tag.nondeterministic_seeded not in func.tags or name == _NO_DRAW:
+            return result
         only_shape = name in _FILLS or func is torch.ops.aten.bernoulli.p
         given = (*args[only_shape:], *(kwargs or {}).values())
         if (only_shape or name in _NEW) and not any(map(torch.is_tensor, given)) and result.ndim:

@@ -26,7 +26,7 @@ class Seating:
     """For one function on chunks of `rows` units."""
 
     def __init__(self, rows: int) -> None:
-        self._rows, self._steps, self._trials = rows, 0, 0
+        self._rows, self.steps, self._trials = rows, 0, 0
         self._kinds: Indices = np.zeros(rows, np.intp)
 
     @property
@@ -36,11 +36,11 @@ class Seating:
 
     def review(self, trial: Trial) -> None:
         """Call this before each step. Weights such as zeros can hide a difference, so steps 2, 4, 8... try again."""
-        self._steps += 1
-        if self._steps & (self._steps - 1):
+        self.steps += 1
+        if self.steps & (self.steps - 1):
             return
-        rng = np.random.default_rng(self._steps)
-        for _ in range(_EARLY_TRIALS if self._steps <= 2 else _LATER_TRIALS):
+        rng = np.random.default_rng(self.steps)
+        for _ in range(_EARLY_TRIALS if self.steps <= 2 else _LATER_TRIALS):
             results = trial(rng)
             if results is None or not np.isfinite(results).all() or not results.any():
                 continue

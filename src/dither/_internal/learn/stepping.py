@@ -35,6 +35,7 @@ _Drawing = Callable[[int | None], UnitVector]
 """Gives the function of a chunk in which all rows have the draws of this one, or with None each has its own."""
 
 _BLANK_TRIES = 8  # a function that fails on blanks with so many seeds is taken to fail on everything
+_BLANK_EVERY = 16  # steps, since weights that overflow can make it so
 
 
 class Steps(Protocol):
@@ -115,14 +116,13 @@ def private_mean(
         return summed
 
     use = (tuple(sizes), rows, per_unit, place, torch.get_num_threads())
-    seatings = _SEATINGS.setdefault(steps, {})
     with sealed(place):
-        if use not in seatings:
+        seating = _SEATINGS.setdefault(steps, {}).setdefault(use, Seating(rows))
+        if seating.steps % _BLANK_EVERY == 0:
             # Real steps drop whoever raises, so an error that has nothing to do with the data must show here.
-            blanks = examples.blank(rows, per_unit)
+            blanks = examples.blank(1 if seating.steps else rows, per_unit)
             if all(_attempt(alike, blanks, (tried, 0), place) is None for tried in range(_BLANK_TRIES)):
                 _call(alike, blanks, (0, 0), place)
-        seating = seatings.setdefault(use, Seating(rows))
         seating.review(trial)
     mean = torch.from_numpy(steps.mean(Summands(examples._units, total, clip))).float().to(place)
     return [
