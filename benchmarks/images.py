@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ PUBLISHED = {  # DP-MERF, by MLP and CNN
     "MNIST": {10: (80.4, 83.2), 1: (81.8, 83.9), 0.2: (75.6, 79.1)},
     "Fashion-MNIST": {10: (73.5, 71.7), 1: (72.6, 72.4), 0.2: (70.1, 69.7)},
 }
-LONG = {"diffusion": 55, "sinkhorn": 130, "vae": 70, "gan": 70}  # epochs that fit in 15 CPU minutes
+LONG = {"diffusion": 50, "sinkhorn": 130, "vae": 70, "gan": 70}  # epochs that fit in 15 CPU minutes
 HEADER = ["Data", "Method", "Epsilon", "MLP", "CNN", "Published DP-MERF", "CPU s", "Peak GB"]
 
 
@@ -82,6 +83,6 @@ def _long(method: str) -> list[object]:
 
 
 def long() -> None:
-    """Each run has one thread, so two go side by side."""
-    with ProcessPoolExecutor(2) as pool:
+    """Each run has one thread, so two go side by side. A fork would hang if PyTorch had started its threads."""
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         table([*HEADER, "Epochs"], pool.map(_long, LONG))
