@@ -52,8 +52,10 @@ class Recipe:
         return batch, min(max(round(self.epochs * units / batch), 1), _MOST_STEPS)
 
     def losses(self, module: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+        return self.compare(module(as_input(x)), y)
+
+    def compare(self, output: Tensor, y: Tensor) -> Tensor:
         """Cross-entropy for classes, and squared error for numbers, unless the user gave a loss."""
-        output = module(as_input(x))
         if type(self.loss) in _ELEMENTWISE:  # which would set every output against every target
             y = y.reshape(output.shape).to(output.dtype)
         if self.loss:
@@ -71,9 +73,8 @@ class Recipe:
             and loss.weight is not None
             and loss.reduction == "mean"
         ):
-            loss.reduction = (
-                "none"  # a weighted mean over one unit's examples would cancel their class's weight
-            )
+            # A weighted mean over one unit's examples would cancel their class's weight.
+            loss.reduction = "none"
         return replace(self, loss=loss), module
 
     def stepper(self, module: nn.Module, examples: Examples) -> Callable[[Steps], None]:

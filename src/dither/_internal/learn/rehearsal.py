@@ -97,7 +97,7 @@ def _one_unit(recipe: Recipe, module: nn.Module, blanks: Examples, target: Colum
             if not y.is_floating_point():
                 _check_classes(recipe.loss, output, target)
             with _Uncrossed(len(y)):
-                return recipe.losses(lambda _: output, x, y)
+                return recipe.compare(output, y)
 
     device = torch.device(recipe.device)
     weights, untouched = detached(module.to(device).train()), Untouched(module)

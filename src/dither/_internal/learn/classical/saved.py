@@ -63,8 +63,10 @@ class Term:
 
     def unlisted(self, column: Column) -> list[Any]:
         """The cells of a category that have no weight of their own."""
+        if self.bounds:
+            return []
         values, cells = _measurable(column.compressed(), self.type), self.cells
-        return [] if self.bounds else list(values[cells.place(values)[:-1] == cells.rest].tolist())
+        return list(values[cells.place(values)[:-1] == cells.rest].tolist())
 
     def spelled(self, value: float, digits: int = 6) -> str:
         if self.type not in _TICKS:
