@@ -32,6 +32,10 @@ _FAMILIES: dict[ColumnType, str] = {
     "date": r"DATE",
     "timestamp": r"TIMESTAMP[A-Z_ ]*",
 }
+# The only optimisers that run, so that a new DuckDB cannot add one unseen. These drop columns that nothing reads,
+# and choose which side of a join is hashed. Others rewrite or skip expressions by the statistics of everybody's
+# rows, which lets one unit change what another's rows give.
+OPTIMISERS = ("unused_columns", "column_lifetime", "build_side_probe_side")
 _MEMORY_SETTING = "DITHER_MEMORY"
 _unused: list[Connection] = []  # databases that have been started, and have run nothing
 
@@ -120,7 +124,12 @@ def start_ahead(count: int) -> None:
 
 
 def _start() -> Connection:
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    known = connection.execute("SELECT name FROM duckdb_optimizers()").fetchall()
+    others = ",".join(name for (name,) in known if name not in OPTIMISERS)
+    return connection.execute(f"SET disabled_optimizers = {literal(others)}")
 
 
 def _open(

@@ -14,6 +14,7 @@ from dither._internal.relational.sql.names import Output, resolve
 from dither._internal.relational.sql.scalars import Scalar, compile_scalar
 from dither._internal.relational.sql.selects import Definitions, defined, derived_table, select_rows
 from dither._internal.relational.sql.syntax import Node, canonical, only, parse, refuse, shape, written
+from dither._internal.relational.sql.workload import Workload
 
 __all__ = [
     "Binding",
@@ -29,6 +30,7 @@ __all__ = [
     "Relation",
     "Root",
     "Scalar",
+    "Workload",
     "canonical",
     "compile_scalar",
     "defined",

@@ -1,8 +1,8 @@
 """What the compiler knows about columns and relations. All of it is public."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import duckdb
 from sqlglot import exp
@@ -11,6 +11,7 @@ from dither._internal.errors import EngineError, InputError
 from dither._internal.files import SQL_TYPES, Connection
 from dither._internal.relational.private import table_sql
 from dither._internal.relational.sql.syntax import Node, written
+from dither._internal.relational.sql.workload import Workload
 from dither._internal.spec import ColumnType, ProjectSpec
 
 UNIT = "unit"
@@ -81,6 +82,7 @@ class Context:
 
     spec: ProjectSpec
     connection: Connection
+    workload: Workload | None = None  # if the work that one unit can cause must be bounded
     facts: dict[str, Facts] = field(default_factory=dict)
     tables: list[str] = field(default_factory=list)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
@@ -90,8 +92,20 @@ class Context:
         self.facts[name] = facts
         return name
 
+    def texts(self, columns: Iterable[str]) -> list[str]:
+        return [column for column in columns if self.facts[column].type == "text"]
+
+    def by_owner(self, rows: Relation) -> Relation:
+        """Under a workload, a unit's rows are kept together, so that they slow few of the engine's vectors."""
+        if not (self.workload and rows.private):
+            return rows
+        self.workload.carry(1)
+        return replace(rows, sql=f"FROM ({rows.sql}) ORDER BY owner")
+
     def scanned(self, table: str) -> None:
         self.tables.append(table)
+        if self.workload and not self.spec.tables[table].public:
+            self.workload.scan()
         columns = [
             f"f{i} {SQL_TYPES[c.type]}" for i, c in enumerate(self.spec.tables[table].columns.values())
         ]

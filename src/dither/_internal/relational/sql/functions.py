@@ -50,6 +50,7 @@ _LENGTHS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second
 _ONE_ZONE = "All times are in the project's zone, by default UTC."
 _MAX_PADDING = 1000
 MAX_GROWTH = 100
+TEXT_BYTES = 200  # of an ordinary cell, against which a constant's length counts
 
 
 def respelled(node: Node) -> Node:
@@ -119,7 +120,11 @@ def growth(node: Node, of_column: Callable[[str], float]) -> float:
     """
     if isinstance(node, exp.Column):
         return of_column(node.name)
+    if node.is_string:
+        return len(node.name.encode()) / TEXT_BYTES
     parts = [growth(part, of_column) for part in node.iter_expressions()] or [0]
+    if isinstance(node, exp.Pad):
+        return max(*parts, 4 * int(node.expression.name) / TEXT_BYTES)  # a character has up to four bytes
     if isinstance(node, exp.Replace):
         return max(1, *parts) * max(1, len(node.text("replacement")) / max(1, len(node.text("expression"))))
     if isinstance(node, exp.RegexpReplace):

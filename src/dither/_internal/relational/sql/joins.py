@@ -9,6 +9,7 @@ from dither._internal.relational.sql.context import UNIT, Binding, Context, Fact
 from dither._internal.relational.sql.names import column_node, resolve
 from dither._internal.relational.sql.scalars import Scalar, compile_scalar
 from dither._internal.relational.sql.syntax import Node, conjuncts, only, refuse
+from dither._internal.relational.sql.workload import Side
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType
 
 
@@ -77,13 +78,18 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     on = clause.args.get("on")
     tests: list[Node] = [exp.EQ(this=a, expression=b) for a, b in shared]
     tests += conjuncts(on and resolve(on, bindings))
-    equalities, sqls = [], []
+    equalities, others = [], []
     for test in tests:
         if equality := _across(context, test, left, right):
             equalities.append(equality)
-            sqls.append("({}) = ({})".format(*equality.sides))
         else:
-            sqls.append(compile_scalar(context, test, condition=True).sql)
+            others.append(test)
+    prefix, ours, theirs = _inputs(context, left, right, equalities)
+    sqls = [
+        f"a.key{i} = b.key{i}" if prefix else "({}) = ({})".format(*equality.sides)
+        for i, equality in enumerate(equalities)
+    ]
+    sqls += [compile_scalar(context, test, condition=True).sql for test in others]
     owner = left.owner if left.private else right.owner
     if left.private and right.private:
         require_same_owner(context, clause, equalities)
@@ -111,14 +117,26 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
         else:
             conditions += relation.conditions
     selected = ", ".join([*owner, *left.columns, *right.columns, *merged])
-    sql = (
-        f"SELECT {selected} FROM ({left.sql}) a {side} JOIN ({right.sql}) b ON {' AND '.join(sqls) or 'true'}"
-    )
+    sql = f"{prefix} SELECT {selected} FROM ({ours}) a {side} JOIN ({theirs}) b ON {' AND '.join(sqls) or 'true'}"
     single = left.single and right.single and any(UNIT in equality.ids for equality in equalities)
     # A full join keeps both of a unit's rows apart if an id is NULL or another part of the condition fails.
     optional = any(part.facts.optional for equality in equalities for part in (equality.left, equality.right))
     single = single and (side != "FULL" or (len(tests) == 1 and not optional))
-    return Relation(sql, columns, bindings, left.private or right.private, single, None, conditions)
+    private = left.private or right.private
+    return context.by_owner(Relation(sql, columns, bindings, private, single, None, conditions))
+
+
+def _inputs(
+    context: Context, left: Relation, right: Relation, equalities: Sequence[Equality]
+) -> tuple[str, str, str]:
+    """A WITH clause and the SQL of both sides. If there is a clause, each side has its keys as key0, key1, ..."""
+    if not (context.workload and (left.private or right.private)):
+        return "", left.sql, right.sql
+    ours, theirs = (
+        Side(rows.sql, rows.private, context.texts(rows.columns), [each.sides[i] for each in equalities])
+        for i, rows in enumerate((left, right))
+    )
+    return context.workload.join(ours, theirs)
 
 
 def _across(context: Context, test: Node, left: Relation, right: Relation) -> Equality | None:
@@ -178,4 +196,5 @@ def mark(
         LEFT JOIN (SELECT DISTINCT {", ".join([*inner.owner, *theirs, "true AS found"])} FROM ({inner.sql})) b
         ON {" AND ".join(tests) or "true"}
     """
-    return replace(outer, sql=sql, columns=(*outer.columns, marker)), column_node(marker, "(subquery)")
+    marked = replace(outer, sql=sql, columns=(*outer.columns, marker))
+    return context.by_owner(marked), column_node(marker, "(subquery)")

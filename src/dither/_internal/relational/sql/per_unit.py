@@ -49,7 +49,9 @@ def aggregate(
     single = rows.single or (
         rows.private and all(UNIT in key.facts.ids and not key.facts.optional for key in keys)
     )
-    result = Relation(sql, tuple(selected), (), rows.private, single, None, rows.conditions)
+    if context.workload:
+        context.workload.carry(len(selected))
+    result = context.by_owner(Relation(sql, tuple(selected), (), rows.private, single, None, rows.conditions))
     return (filtered(context, result, having) if having else result), rewritten
 
 
@@ -96,8 +98,8 @@ def _exact(context: Context, call: Call) -> tuple[str, Facts]:
     return normalised(f"TRY_CAST({sql} AS {SQL_TYPES[result]})", result), Facts(result, bounds=bounds)
 
 
-def unnested(context: Context, node: Node) -> Scalar | None:
-    """SQL for `unnest(string_split(text, separator))`, which gives several rows to the same owner."""
+def pieces(context: Context, node: Node) -> Scalar | None:
+    """SQL for the list in `unnest(string_split(text, separator))`, which gives several rows to the same owner."""
     if not isinstance(node, exp.Explode):
         return None
     split = node.this
@@ -111,5 +113,5 @@ def unnested(context: Context, node: Node) -> Scalar | None:
     text, separator = (compile_scalar(context, argument) for argument in arguments)
     function = "string_split_regex" if by_pattern else "string_split"
     context.types_of([], [f"{function}('a', {separator.sql})"], node)
-    sql = f"unnest(TRY({function}({text.cast('text')}, {separator.sql})))"
+    sql = f"TRY({function}({text.cast('text')}, {separator.sql}))"
     return Scalar(sql, Facts("text", growth=text.facts.growth))

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
 from dither._internal.files import SQL_TYPES, column_type, normalised
-from dither._internal.relational.sql import domains, functions
+from dither._internal.relational.sql import domains, functions, guards, raising
 from dither._internal.relational.sql.context import Context, Facts, Known, Root
 from dither._internal.relational.sql.enclosure import Interval, enclose
 from dither._internal.relational.sql.syntax import MAX_LENGTH, Node, bare, refuse
@@ -32,7 +32,12 @@ def generate(node: Node) -> str:
 
 def _guarded(sql: str, kind: ColumnType) -> str:
     """A failure gives NULL. The cast keeps to six types, so that no later step casts implicitly."""
-    return normalised(f"TRY(CAST(({sql}) AS {SQL_TYPES[kind]}))", kind)
+    return normalised(f"TRY(TRY_CAST(({sql}) AS {SQL_TYPES[kind]}))", kind)
+
+
+def _total(node: Node, kind: ColumnType) -> str:
+    """SQL that has a value for every row, and the same one whatever other rows are evaluated with it."""
+    return _guarded(generate(guards.guarded(node)), kind)
 
 
 def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> Scalar:
@@ -42,8 +47,7 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> 
         return Scalar(node.name, context.facts[node.name])
     node = node.transform(functions.respelled)
     dates = functions.check(node)
-    sql = generate(node)
-    found, *argument_types = context.types_of([node], [sql, *map(generate, dates)], node)
+    found, *argument_types = context.types_of([node], list(map(generate, [node, *dates])), node)
     for date, argument_type in zip(dates, argument_types, strict=True):
         if column_type(argument_type) not in TEMPORAL:
             refuse(date.parent or date, "it needs a date or timestamp. For a length of time, use date_diff.")
@@ -65,7 +69,35 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> 
         growth=max(growth, 1) if kind == "text" else 1,
         null=isinstance(node, exp.Null),
     )
-    return Scalar(_guarded(sql, kind), facts)
+    return Scalar(_total(_accounted(context, node), kind), facts)
+
+
+def _accounted(context: Context, node: Node) -> Node:
+    """Add the expression to the workload, if there is one, and give it in the form that was costed."""
+    if not context.workload:
+        return node
+    node = node.copy()
+    values = [part for part in node.walk() if _is_value(part)]  # running each refuses any constant that fails
+    for part, found in zip(values, context.types_of([node], list(map(generate, values)), node), strict=True):
+        part.meta["type"] = found
+
+    def length(part: Node) -> float:
+        is_text = raising.type_of(part) == "VARCHAR" and not part.is_string
+        return (
+            functions.TEXT_BYTES * functions.growth(part, lambda name: context.facts[name].growth)
+            if is_text
+            else 0
+        )
+
+    node = raising.without_overflows(node)
+    context.workload.evaluate(guards.guarded(node), length)
+    return node
+
+
+def _is_value(part: Node) -> bool:
+    """Whether this part of an expression is one that could be selected by itself."""
+    is_syntax = isinstance(part, exp.Identifier | exp.Var) or part.find_ancestor(exp.DataType)
+    return not (is_syntax or isinstance(part, exp.DataType) or part.arg_key == "ifs")
 
 
 def _bounds(context: Context, node: Node, kind: ColumnType) -> tuple[float, float] | None:
@@ -81,11 +113,11 @@ def _bounds(context: Context, node: Node, kind: ColumnType) -> tuple[float, floa
 def _known(context: Context, node: Node, kind: ColumnType, condition: bool) -> Known | None:
     if not condition and (values := domains.branch_values(node)):
         column = context.column(Facts(kind))
-        rows = (f"SELECT {_guarded(generate(value), kind)} AS {column}, false AS phantom" for value in values)
+        rows = (f"SELECT {_total(value, kind)} AS {column}, false AS phantom" for value in values)
         return Known(Root(" UNION ALL ".join(dict.fromkeys(rows))), column)
     if found := domains.over_root(context, node, condition=condition):
         root, forms = found
-        sql = " OR ".join(_guarded(generate(form), kind) for form in forms)
+        sql = " OR ".join(_total(form, kind) for form in forms)
         if len(sql) < MAX_LENGTH:
             return Known(root, sql)
     return None

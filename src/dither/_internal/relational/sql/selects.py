@@ -166,19 +166,30 @@ def _distinct(context: Context, node: Node, rows: Relation) -> Relation:
 
 
 def _project(context: Context, rows: Relation, outputs: Sequence[Output]) -> Relation:
-    selected, bindings = {}, []
+    selected, lists, bindings = {}, [], []
     for output in outputs:
-        if scalar := per_unit.unnested(context, output.node):
-            rows = replace(rows, single=False, whole=None)
-        scalar = scalar or compile_scalar(context, output.node)
+        pieces = per_unit.pieces(context, output.node)
+        scalar = pieces or compile_scalar(context, output.node)
         column = scalar.sql if scalar.sql in rows.columns else context.column(scalar.facts)
         selected[column] = scalar.sql
         bindings.append(Binding(output.name, None, column))
+        if pieces:
+            lists.append(column)
     if not selected:
         raise InputError("A subquery selects no columns. Name at least one.")
     items = [*rows.owner, *(f"{sql} AS {column}" for column, sql in selected.items())]
     sql = f"SELECT {', '.join(items)} FROM ({rows.sql})"
-    return replace(rows, sql=sql, columns=tuple(selected), bindings=tuple(bindings))
+    rows = replace(rows, sql=sql, columns=tuple(selected), bindings=tuple(bindings))
+    return _unnested(context, rows, lists) if lists else rows
+
+
+def _unnested(context: Context, rows: Relation, lists: Sequence[str]) -> Relation:
+    sql = rows.sql
+    if context.workload and rows.private:
+        others = context.texts(column for column in rows.columns if column not in lists)
+        sql = context.workload.unnest(sql, lists, others, max(context.facts[name].growth for name in lists))
+    opened = ", ".join(f"unnest({name}) AS {name}" for name in lists)
+    return replace(rows, sql=f"SELECT * REPLACE ({opened}) FROM ({sql})", single=False, whole=None)
 
 
 def _lift(context: Context, rows: Relation, node: Node, definitions: Definitions) -> tuple[Relation, Node]:
