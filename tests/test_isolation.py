@@ -1,108 +1,251 @@
 """A user's model cannot reach from one unit to another."""
 
+import random
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.func import grad, vmap
-from torch.nn import functional
+from torch.func import vmap
+from torch.nn import functional as F
 
-from dither._internal.learn.isolation import isolated
+from dither import InputError
+from dither._internal.learn import separable
 from dither._internal.learn.recipe import Recipe
+from dither._internal.learn.stepping import detached
+from dither._internal.learn.tracing import trace
 from dither._internal.mechanisms.training import RADIUS
 from dither._internal.relational.examples import Examples
 
-pytestmark = pytest.mark.xdist_group("torch")
+pytestmark = [
+    pytest.mark.xdist_group("torch"),
+    pytest.mark.filterwarnings("ignore:There is a performance drop"),
+]
 
-# Each takes a unit's own table of 5 by 2, and two of its indices.
-SHIFTED = {
-    "embedding": lambda table, at: functional.embedding(at, table),
-    "embedding by name": lambda table, at: torch.embedding(indices=at, weight=table),
-    "embedding as an operator": lambda table, at: torch.ops.aten.embedding.default(table, at),
-    "index_fill": lambda table, at: table.index_fill(0, at, 9),
-    "index_fill by name": lambda table, at: torch.index_fill(input=table.T, dim=-1, index=at, value=9),
-    "index_fill_": lambda table, at: table.clone().index_fill_(0, at, 9) + 1,
+
+class Model(nn.Module):
+    """`function` gets the features mixed by a layer, the features, and the other layers. Its results are summed."""
+
+    def __init__(self, function, *layers):
+        torch.manual_seed(0)
+        super().__init__()
+        self.function, self.first, self.layers = function, nn.Linear(4, 4), nn.ModuleList(layers)
+
+    def forward(self, x):
+        results = self.function(self.first(x), x, *self.layers)
+        return torch.stack([(each.float() ** 2).mean() for each in results]).sum().expand(len(x))
+
+
+def recipe(method="sgd", per_unit=2):
+    return Recipe(method, None, None, 1, None, 1.0, per_unit, 4, 0.1, "cpu")
+
+
+def traced(model):
+    examples = Examples.of([np.zeros((1, 4), np.float32), np.zeros(1, np.float32)])
+    return trace(partial(recipe()._vector, model), list(detached(model).values()), examples, 2)
+
+
+def assigned(h):
+    made = h.clone()
+    made[0], made[:, 1:3] = h[1], h[:, :2]
+    return [made, h.clone().fill_(2) * h, h.clone().zero_() + h]
+
+
+def image(h):
+    return h.view(2, 1, 2, 2)
+
+
+def at(x):
+    return x[:, 0].long()
+
+
+# fmt: off
+BATCHED = {
+    "shapes": lambda: Model(lambda h, x: [
+        h.T @ h, h.flip(0) * h, h.roll(1, 1) * h, torch.cat([h, x]), *h.split(2, 1), *h.split([1, 3], 1), *h.unbind(),
+        F.pad(h, (1, 1)), h.repeat(2, 1), h.tril(), h.triu(), h[None].transpose(0, 2).squeeze(), h[0] @ h[1],
+        h @ h[0], h[None] @ h.T[None], torch.baddbmm(h[None, :, :2], h[None], h.T[None]), *assigned(h),
+    ]),
+    "constants": lambda: Model(lambda h, x: [
+        h * torch.arange(4), h + torch.full((4,), 2.0), h * torch.full_like(h, 2), h + h.new_full((4,), 2),
+        h + h.new_ones(4), h + h.new_zeros(4), h + torch.ones(4), h + torch.zeros(4), h * torch.tensor([2.0]),
+    ]),
+    "arithmetic": lambda: Model(lambda h, x: [
+        h.abs().sqrt(), 1 - h, h.reciprocal(), h.exp().rsqrt(), h.expm1(), h.exp().log(), h.abs().log1p(), h.sin(),
+        h.erf(), h.sign() * h, h.clamp(0, 1), h.clamp_min(0), h.clamp_max(0), h.maximum(x), h.minimum(x),
+        h.nan_to_num(), h * ((h >= 0) & ~(h == 1) | (h != 2) & (h <= 0)), h * h.isinf().logical_or(h < 0),
+        h.var(1), h.std(1), h.amax(1), h.amin(1), h.max(), h.min(), h[:, 0] * h.argmax(1), h.cumsum(1),
+        h.logsumexp(1), h.norm(dim=1),
+    ]),
+    "activations": lambda: Model(lambda h, x, prelu: [
+        F.elu(h), F.gelu(h), F.hardtanh(h), F.leaky_relu(h), F.relu(h), h.sigmoid(), F.silu(h), F.softplus(h),
+        h.tanh(), F.logsigmoid(h), h.softmax(1), F.hardswish(h), F.mish(h), prelu(h),
+    ], nn.PReLU()),
+    "images": lambda: Model(lambda h, x, conv, norm: [
+        F.max_pool2d(norm(conv(image(h))), 2), F.avg_pool2d(image(h), 2), F.adaptive_avg_pool2d(image(h), (2, 1)),
+    ], nn.Conv2d(1, 4, 3, padding=1), nn.GroupNorm(2, 4)),
+    "sequences": lambda: Model(lambda h, x, cell, attention: [
+        cell(h, h), attention(h[None]), F.scaled_dot_product_attention(h, h, h),
+    ], nn.GRUCell(4, 4), nn.TransformerEncoderLayer(4, 2, 8, dropout=0, batch_first=True)),
+    "losses": lambda: Model(lambda h, x: [
+        F.binary_cross_entropy_with_logits(h, x), F.huber_loss(h, x), F.mse_loss(h, x), F.smooth_l1_loss(h, x),
+    ]),
+    "embedding": lambda: Model(lambda h, x, table: [table(at(x)) * h], nn.Embedding(5, 4)),
+    "gather": lambda: Model(lambda h, x: [h.gather(1, at(x)[:, None])]),
+    "scatter": lambda: Model(lambda h, x: [h.scatter(1, at(x)[:, None], h[:, :1] * 2)]),
+    "index": lambda: Model(lambda h, x: [h.T[at(x)]]),
+    "index_select": lambda: Model(lambda h, x: [h.index_select(1, at(x))]),
+    "cross_entropy": lambda: Model(lambda h, x: [F.cross_entropy(h, at(x))]),
+    "binary": lambda: Model(lambda h, x: [F.binary_cross_entropy(h.sigmoid(), x / 4)]),
 }
-CHECKED = {
-    "index_fill_ from a tensor": lambda table, at: table.clone().index_fill_(0, at, table[0, 0]),
-    "index": lambda table, at: table[at],
-    "index_select": lambda table, at: table.index_select(0, at),
-    "index_add": lambda table, at: table.index_add(0, at, table[:2]),
-    "index_copy": lambda table, at: table.index_copy(0, at, table[:2]),
-    "index_put": lambda table, at: table.index_put((at,), table[:2], accumulate=True),
-    "gather": lambda table, at: table.gather(0, at[None]),
-    "scatter": lambda table, at: table.scatter(0, at[None], table[:1]),
-    "scatter_add": lambda table, at: table.scatter_add(0, at[None], table[:1]),
-    "scatter_reduce": lambda table, at: table.scatter_reduce(0, at[None], table[:1], "sum"),
-    "take_along_dim": lambda table, at: table.take_along_dim(at[None], 0),
-    "cross_entropy": lambda table, at: functional.cross_entropy(table.T, at),
-    "embedding_bag": lambda table, at: functional.embedding_bag(at[None], table),
-    "grid_sample": lambda table, at: functional.grid_sample(
-        table[None, None], at.float().view(1, 1, 1, 2), align_corners=True
-    ),
+ALONE = {
+    "index_fill": lambda h, x: [h.index_fill(1, at(x), 0.0)],
+    "sort": lambda h, x: [h.sort(1).values * x],
+    "a drawn index": lambda h, x: [h.gather(1, (3 * torch.rand(2, 1) + x[:, :1]).long())],
+    "randperm": lambda h, x: [h[:, torch.randperm(4)] * x],
+    "grid_sample": lambda h, x: [F.grid_sample(image(h), x[:, :2].view(2, 1, 1, 2), "bilinear", "border", True)],
+    "Python's draws": lambda h, x: [h * random.random()],
 }
+# fmt: on
+HOSTILE = [-6, -1, 4, 5, 7, 17, 1e30, np.nan, np.inf]
 
 
-def reaches_others(operation, wrap):
-    """Whether an index of the middle unit changes the gradient of a neighbour. An error drops that unit alone."""
-    tables, at = torch.arange(30.0).view(3, 5, 2) / 30, torch.tensor([[0, 1], [2, 3], [0, 1]])
-    gradients = vmap(wrap(grad(lambda table, at: (operation(table, at) ** 2).sum())))
-    before = gradients(tables, at)
-    for stray in (-6, -1, 5, 7):
-        at[1, 0] = stray
+@pytest.fixture(scope="module")
+def programs():
+    models = {name: make() for name, make in BATCHED.items()}
+    return {name: (traced(model), list(detached(model).values())) for name, model in models.items()}
+
+
+def test_every_listed_operation_is_tried(programs):
+    used = {separable.operation(node) for program, _ in programs.values() for node in program.run.graph.nodes}
+    assert (separable.TOTAL | separable.CHECKED | separable.IN_RANGE) - used == set()
+
+
+@pytest.mark.parametrize("name", BATCHED)
+def test_among_hostile_units_each_gets_what_it_would_alone(programs, name):
+    program, weights = programs[name]
+    assert program.batches
+    x, y = 3.9 * torch.rand(3, 2, 4, generator=torch.Generator().manual_seed(0)), torch.zeros(3, 2)
+    alone = [program.run(weights, [x[i], y[i]]) for i in (0, 2)]
+    for value in [1, *HOSTILE]:
+        x[1] = value
         try:
-            after = gradients(tables, at)
+            together = vmap(program.run, in_dims=(None, 0))(weights, [x, y])
         except (IndexError, RuntimeError):
+            with pytest.raises((IndexError, RuntimeError)):  # so halving drops that unit, and no other
+                program.run(weights, [x[1], y[1]])
             continue
-        if not torch.equal(before[::2], after[::2]):
-            return True
-    return False
+        for i, own in zip((0, 2), alone, strict=True):
+            assert all(
+                torch.allclose(a[i], b, rtol=1e-3, atol=1e-4) for a, b in zip(together, own, strict=True)
+            )
 
 
-def guarded(function):
-    return isolated(None, lambda _, *batch: function(*batch))
-
-
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
-@pytest.mark.parametrize("name", [*SHIFTED, *CHECKED])
-def test_an_index_out_of_range_stays_within_its_unit(name):
-    operation = (SHIFTED | CHECKED)[name]
-    assert not reaches_others(operation, guarded)
-    assert reaches_others(operation, lambda function: function) == (name in SHIFTED)
-
-
-@pytest.mark.parametrize("name", SHIFTED)
-def test_indices_in_range_mean_what_they_did(name):
-    table, at = torch.arange(10.0).view(5, 2), torch.tensor([4, -2 if "fill" in name else 0])
-    assert torch.equal(guarded(SHIFTED[name])(table, at), SHIFTED[name](table, at))
-
-
-def summed(model, method, x, y, owners=None):
+def summed(model, x, method="sgd", owners=None, seed=None):
     found = []
 
     def mean(summands):
-        found.append(summands._sum(np.arange(summands._units), None))
+        found.append(summands._sum(np.arange(summands._units), seed))
         return found[0] * 0.0
 
-    recipe = Recipe(method, None, None, 1, None, 1.0, 1 if owners is None else 4, 4, 0.1, "cpu")
-    examples = Examples.of([np.float32(x), np.float32(y)], owners)
-    recipe.stepper(model, examples)(type("Steps", (), {"expected": 12.0, "mean": staticmethod(mean)})())
+    examples = Examples.of([np.float32(x), np.full(len(x), -50, np.float32)], owners)
+    steps = type("Steps", (), {"expected": 12.0, "mean": staticmethod(mean)})()
+    recipe(method, 2 if owners is None else 4).stepper(model, examples)(steps)
     return found[0]
 
 
-class Lookup(nn.Embedding):
-    def forward(self, x):
-        return super().forward(x[:, 0].long())
+def moved(model, value, **options):
+    """By a unit that comes before all the others, in clips."""
+    x = np.random.default_rng(0).random((40, 4))
+    before = summed(model, x, **options)
+    assert before.any()
+    return np.linalg.norm(summed(model, np.insert(x, 0, value, axis=0), **options) - before) / RADIUS
+
+
+@pytest.mark.parametrize("name", ALONE)
+def test_any_other_program_runs_on_one_unit_at_a_time(name):
+    model = Model(ALONE[name])
+    assert not traced(model).batches
+    assert 0.9 < max(moved(model, value) for value in (0.5, 17, np.nan)) <= 1
+
+
+class Filling(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(h, i):
+        return h.index_fill(0, i, 0.0)
+
+    @staticmethod
+    def setup_context(context, inputs, output):
+        pass
+
+    @staticmethod
+    def backward(context, slope):
+        return slope, None
+
+
+def filling():
+    return Model(lambda h, x: [Filling.apply(h[0, :2], at(x)[:1])])
+
+
+def test_an_index_inside_a_function_of_the_users_own_stays_within_its_unit():
+    assert max(moved(filling(), value) for value in (1, 2, 3, 9, 17)) <= 1
+
+
+def test_that_index_would_reach_other_units_if_it_were_batched(monkeypatch):
+    monkeypatch.setattr(separable, "TOTAL", separable.TOTAL | {"index_fill"})
+    assert max(moved(filling(), value) for value in (2, 3, 9, 17)) > 1
+
+
+def reseeding(h, x):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return [h + torch.randn(())]
+
+
+def counting(h, x, calls=[]):  # noqa: B006
+    calls.append(1)
+    return [h + len(calls)]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (reseeding, "setting a seed"),
+        (counting, "in a global"),
+        (lambda h, x: [h * torch.tensor(x.tolist())], "through NumPy"),
+        (lambda h, x: [h + torch.randn(4, generator=torch.Generator())], "generator of its own"),
+        (lambda h, x: [h if x.sum() >= 0 else -h], "depend on the rows' values"),
+        (lambda h, x: [h[x >= 0]], "depend on the rows' values"),
+    ],
+)
+def test_code_that_its_operations_do_not_describe_is_refused(function, message):
+    with pytest.raises(InputError, match=message):
+        traced(Model(function))
+
+
+def test_a_seed_that_goes_unnoticed_still_leaves_each_unit_its_own_draws(monkeypatch):
+    monkeypatch.setattr("dither._internal.learn.tracing._TRIALS", 0)
+    model, x = Model(reseeding), np.ones((1, 4))
+    assert len({summed(model, x, seed=seed).tobytes() for seed in range(3)}) == 3
+    assert moved(model, 0.5) <= 1
+
+
+@pytest.mark.parametrize("function", [lambda h, x: [F.dropout(h + torch.randn_like(h))], ALONE["randperm"]])
+def test_units_have_draws_of_their_own(function):
+    model, x = Model(function), np.tile([0.1, 0.9, 0.4, 0.7], (30, 1))
+    assert np.linalg.norm(summed(model, x, seed=1)) < 0.99 * 30 * RADIUS
+    assert np.linalg.norm(summed(model, x, seed=None)) > 0.99 * 30 * RADIUS
 
 
 def test_a_unit_cannot_train_the_copies_of_others():
-    torch.manual_seed(0)
-    model, owners = Lookup(5, 1), np.arange(44) // 4
-    x, y = np.r_[1, 6, 11, 16, np.ones(40)][:, None], np.r_[np.full(4, -1000), np.full(40, 3)]
-    moved = summed(model, "fedavg", x, y, owners) - summed(model, "fedavg", x[4:], y[4:], owners[4:])
-    assert 0.9 * RADIUS < np.linalg.norm(moved) <= RADIUS
+    model, owners = BATCHED["embedding"](), np.arange(44) // 4
+    x = np.r_[1, 6, 11, 16, np.ones(40)][:, None].repeat(4, axis=1)
+    change = summed(model, x, "fedavg", owners) - summed(model, x[4:], "fedavg", owners[4:])
+    assert 0.9 * RADIUS < np.linalg.norm(change) <= RADIUS
 
 
 class Counting(nn.Linear):
@@ -120,20 +263,22 @@ class Counting(nn.Linear):
 def test_a_model_cannot_count_the_chunks():
     model = Counting()
     before = [each.clone() for each in model.buffers()]
-    each = summed(model, "sgd", np.ones((1, 1)), np.ones(1))
-    assert each.any() and np.array_equal(summed(model, "sgd", np.ones((70, 1)), np.ones(70)), 70 * each)
+    each = summed(model, np.ones((1, 1)))
+    assert each.any() and np.array_equal(summed(model, np.ones((70, 1))), 70 * each)
     assert all(map(torch.equal, before, model.buffers())) and not model.deep["warm-up"].calls.any()
 
 
-@pytest.mark.parametrize("padding", ["border", "reflection"])
-def test_a_place_that_is_not_a_number_does_not_crash(padding):
-    def slope(image, grid):
-        return grad(
-            lambda at: functional.grid_sample(image, at, padding_mode=padding, align_corners=True).sum()
-        )(grid)
+def test_the_users_code_never_sees_a_row():
+    seen = []
 
-    image, grids = (
-        torch.arange(9.0).view(1, 1, 3, 3),
-        torch.tensor([torch.nan, 0.25]).view(2, 1, 1, 1, 1).expand(-1, -1, -1, -1, 2),
-    )
-    assert vmap(guarded(slope), (None, 0))(image, grids).flatten().tolist() == [0, 0, 1, 3]
+    def watching(h, x):
+        seen.append(x.max().tolist())
+        return [h]
+
+    summed(Model(watching), np.full((5, 4), 1234.0))
+    assert seen and max(seen) <= 1
+
+
+def test_memory_that_was_not_cleared_reads_as_zeros():
+    program = traced(Model(lambda h, x: [h + 0 * torch.empty(2, 4).nan_to_num(0, 0, 0)]))
+    assert not any("empty" in str(node.target) for node in program.run.graph.nodes)

@@ -103,7 +103,7 @@ def test_a_kernel_that_treats_rows_differently_does_not_let_one_unit_move_others
         return [x[:, 0] * (1 + torch.arange(len(x))[:, None] % 3 / 1000)]
 
     def total(x):
-        private_mean(None, [(6,)], Examples.of([x]), steps := Exact(), clip=9, batched=uneven)
+        private_mean(uneven, [(6,)], Examples.of([x]), steps := Exact(), clip=9, batched=True)
         return steps.total
 
     if not seated:
@@ -115,7 +115,7 @@ def test_a_kernel_that_treats_rows_differently_does_not_let_one_unit_move_others
 def test_real_steps_seat_each_unit_by_its_own_draw():
     def total(x, seed):
         uneven = lambda x: [x[:, 0] * (1 + torch.arange(len(x))[:, None] % 2)]  # noqa: E731
-        private_mean(None, [(40,)], Examples.of([x]), steps := Exact(seed), clip=20, chunk=8, batched=uneven)
+        private_mean(uneven, [(40,)], Examples.of([x]), steps := Exact(seed), clip=20, chunk=8, batched=True)
         return np.rint(steps.total * 20 / RADIUS)
 
     x = np.eye(40, dtype=np.float32)
@@ -147,62 +147,19 @@ def test_trials_give_rows_the_same_draws_by_the_kernels_of_a_real_step():
     assert rows.stride(0) and (rows == rows[0]).all()
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
-@pytest.mark.parametrize("dropout", [0, 0.5])
-def test_the_draws_of_attention_can_be_copied(dropout):
-    attend = torch.func.vmap(
-        lambda x: nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=dropout),
-        randomness="different",
-    )
-    x = torch.randn(1, 2, 4, 8).repeat(3, 1, 1, 1, 1)
-    torch.manual_seed(0)
-    own = attend(x)[2]
-    torch.manual_seed(0)
-    with SameDraws(2, strict=True):
-        assert torch.allclose(attend(x), own)
+def test_a_spare_row_that_would_fail_drops_nobody():
+    def vector(x):
+        fails = (x.sum() == 0) | (x[0, 2] == 1)
+        return [x[0] * torch.ones(1).gather(0, (fails & real).long()[None])]
 
+    class Steps(Exact):
+        def mean(self, summands):
+            real.fill_(True)
+            return super().mean(summands)
 
-def test_a_blank_that_fails_by_its_draws_neither_stops_a_step_nor_drops_a_unit():
-    def total(x, seed, fragile):
-        def vector(x):
-            draw = torch.rand(())
-            fails = (x.sum() == 0) & (draw < 0.3) | (x.sum() > 0) & (draw > 0.8)
-            return [x[0] * draw * torch.ones(1).gather(0, (fails & fragile).long()[None]) * ~fails]
-
-        private_mean(vector, [(5,)], Examples.of([x]), steps := Exact(seed), chunk=8)
-        return steps.total
-
-    x = np.eye(5, dtype=np.float32)
-    found = np.array([total(x, seed, True) for seed in range(6)])
-    assert np.array_equal(found, [total(x, seed, False) for seed in range(6)])
-    assert 0.6 < (found > 0).mean() < 1
-
-
-@pytest.mark.parametrize(
-    "draw",
-    [
-        lambda: torch.randperm(8)[0] / 8,
-        lambda: torch.distributions.Normal(0.5, 0.3).sample(),
-        lambda: torch.zeros(()).add(torch.rand(())).log_normal_() / 3,
-    ],
-    ids=["randperm", "distribution", "fill"],
-)
-def test_no_draw_lets_a_blank_decide_who_is_dropped(draw):
-    def total(x, seed, fragile):
-        def vector(x):
-            drawn = draw()
-            fails = (x.sum() == 0) & (drawn < 0.1) | (x.sum() > 0) & (drawn > 0.7)
-            return [x[0] * drawn * torch.ones(1).gather(0, (fails & fragile).long()[None]) * ~fails]
-
-        try:
-            private_mean(vector, [(5,)], Examples.of([x]), steps := Exact(seed), chunk=8)
-        except RuntimeError:
-            return None
-        return steps.total
-
-    x = np.eye(5, dtype=np.float32)
-    found = {seed: summed for seed in range(8) if (summed := total(x, seed, True)) is not None}
-    assert found and all(np.array_equal(summed, total(x, seed, False)) for seed, summed in found.items())
+    real = torch.tensor(False)
+    private_mean(vector, [(5,)], Examples.of([np.eye(5, dtype=np.float32)]), steps := Steps(0), chunk=8)
+    assert np.rint(steps.total / RADIUS).tolist() == [1, 1, 0, 1, 1]
 
 
 def test_a_loss_that_always_fails_is_not_hidden():

@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-_NO_DRAW = "_scaled_dot_product_flash_attention_for_cpu"  # which is tagged as random, but refuses dropout
 _NEW = {"rand", "randn", "randint", "normal"}
 _FILLS = {
     *("bernoulli_", "cauchy_", "exponential_", "geometric_", "log_normal_", "normal_", "random_", "uniform_"),
@@ -52,30 +51,17 @@ def sealed(device: torch.device) -> Iterator[None]:
             np.random.set_state(numpy)
 
 
-class UncopiedDrawError(Exception):
-    """A draw that `SameDraws` cannot give to every row."""
-
-
 class SameDraws(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    """Gives all rows the draws of one, while the kernels stay those of a real step, unlike with `vmap`'s "same".
+    """Gives all rows the draws of the first, while the kernels stay those of a real step, unlike `vmap`'s "same".
 
-    Only draws that are known to have a row each, and to follow from no tensor, are copied. Any other raises if
-    `strict`, and is otherwise left alone, so that rows differ.
+    Only draws that are known to have a row each, and to follow from no tensor, are copied.
     """
-
-    def __init__(self, row: int = 0, strict: bool = False) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._row, self._strict = row, strict
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__
-        if torch.Tag.nondeterministic_seeded not in func.tags or name == _NO_DRAW:
-            return result
         only_shape = name in _FILLS or func is torch.ops.aten.bernoulli.p
         given = (*args[only_shape:], *(kwargs or {}).values())
         if (only_shape or name in _NEW) and not any(map(torch.is_tensor, given)) and result.ndim:
-            result[:] = result[self._row].clone()
-        elif self._strict:
-            raise UncopiedDrawError(name)
+            result[:] = result[0].clone()
         return result

@@ -1,21 +1,24 @@
 """The user's settings for training, and the step that they make.
 
-The privacy arguments are in `stepping`, `isolation` and `stock`.
+The privacy arguments are in `stepping`, `tracing`, `separable` and `stock`.
 """
 
 import copy
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.nn import functional
 
-from dither._internal.learn.isolation import isolated
 from dither._internal.learn.stepping import Device, Steps, detached, gradient_of, private_gradient, trainable
 from dither._internal.learn.stock import by_opacus, keeps_examples_apart
+from dither._internal.learn.tracing import Program, trace
 from dither._internal.relational.examples import Examples
 
 Optimiser = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
@@ -82,14 +85,40 @@ class Recipe:
         settings: dict[str, Any] = {"clip": self.clip, "per_unit": self.per_unit, "device": self.device}
         plain = self.method == "sgd" and not self.loss and self.per_unit == 1
         if plain and keeps_examples_apart(module, examples.blank(1, 1)[0].ndim - 1):
-            settings["batched"] = by_opacus(module, self.losses)
-        vector = isolated((module, self.loss), self._vector)
-        return lambda steps: private_gradient(module, vector, examples, steps, **settings)
+            gradients = by_opacus(module, self.losses)
+            return lambda steps: private_gradient(
+                module, gradients, examples, steps, batched=True, **settings
+            )
+        code, numbers = partial(self._vector, module), itertools.count()
+        program: Program | None = None
 
-    def _vector(self, held: tuple[nn.Module, Criterion | None], *arrays: Tensor) -> list[Tensor]:
+        def step(steps: Steps) -> None:
+            nonlocal program
+            weights, number = list(detached(module).values()), next(numbers)
+            if program is None or program.varies:
+                program = trace(code, weights, examples, self.per_unit, number)
+            run = program.run
+            if program.batches:
+                private_gradient(
+                    module, lambda *batch: run(weights, list(batch)), examples, steps, **settings
+                )
+            else:
+
+                def alone(*batch: Tensor) -> list[Tensor]:
+                    return [part[None] for part in run(weights, [each[0] for each in batch])]
+
+                private_gradient(module, alone, examples, steps, batched=True, chunk=1, **settings)
+
+        return step
+
+    def _vector(
+        self, original: nn.Module, weights: Sequence[Tensor], arrays: Sequence[Tensor]
+    ) -> list[Tensor]:
         """One unit's gradient. If federated, it trains on its own examples, and the way back stands in for that."""
-        module, loss = held
-        gradient, start = gradient_of(module, replace(self, loss=loss).losses), detached(module)
+        with disable_proxy_modes_tracing():
+            module, loss = copy.deepcopy((original, self.loss))
+        gradient = gradient_of(module, replace(self, loss=loss).losses)
+        start = dict(zip(trainable(module), weights, strict=True))
         if self.method == "sgd":
             return list(gradient(start, *arrays).values())
         own = start

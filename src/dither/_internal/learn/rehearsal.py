@@ -9,9 +9,9 @@ import torch
 from opacus.validators import ModuleValidator
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from dither._internal.errors import InputError
-from dither._internal.learn.isolation import Untouched
 from dither._internal.learn.randomness import sealed
 from dither._internal.learn.recipe import Recipe, as_input
 from dither._internal.learn.stepping import detached, gradient_of, trainable
@@ -21,6 +21,7 @@ from dither._internal.relational.inputs import Inputs
 from dither._internal.spec import ColumnSpec
 
 MAX_WEIGHTS = 50_000_000
+_LOOKUPS = ("device", "dtype", "shape", "requires_grad")
 
 
 class _Rehearsal:
@@ -43,7 +44,7 @@ def rehearsed(module: nn.Module, inputs: Inputs, recipe: Recipe) -> tuple[Recipe
         ) from error
     blanks = inputs.blanks()
     try:
-        with Untouched(original):
+        with _Untouched(original):
             _step(*recipe.copied(module), Examples.of(blanks))
             _one_unit(*recipe.copied(module), Examples.of(blanks), inputs.target[1])
     except Exception as error:
@@ -100,7 +101,7 @@ def _one_unit(recipe: Recipe, module: nn.Module, blanks: Examples, target: Colum
                 return recipe.compare(output, y)
 
     device = torch.device(recipe.device)
-    weights, untouched = detached(module.to(device).train()), Untouched(module)
+    weights, untouched = detached(module.to(device).train()), _Untouched(module)
     batch = [torch.tensor(array[0], device=device) for array in blanks.blank(1, recipe.per_unit)]
     try:
         with sealed(device):
@@ -145,3 +146,20 @@ class _Uncrossed(TorchFunctionMode):
                     "output."
                 )
         return result
+
+
+class _Untouched(TorchFunctionMode):
+    """Raises if this module's own weights are used, where only those that stand in for them get a gradient."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self._weights = {id(each) for each in trainable(module).values()}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        looked_up = getattr(getattr(func, "__self__", None), "__name__", "") in _LOOKUPS
+        if not (looked_up or self._weights.isdisjoint(map(id, tree_leaves((args, kwargs))))):
+            raise InputError(
+                "a copy is trained, but a closure or a list leads to other weights. Reach them as attributes of the "
+                "model, from one of its methods, and in `optimizer` use the parameters that it is given."
+            )
+        return func(*args, **(kwargs or {}))

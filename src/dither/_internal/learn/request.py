@@ -45,6 +45,7 @@ def plan_training(
         request=f"{METHODS[recipe.method]} model of {target} in {name}, from {', '.join(features)}",
         identity=None,
         reusable=False,
+        restarts=True,
         cost=offered,
         reads={name: [*features, target]},
         names=[WEIGHTS],

@@ -1,10 +1,10 @@
 """One private step in PyTorch: a vector for each sampled unit, clipped, put on a grid, summed and noised.
 
-Privacy. `torch.func.vmap` runs the caller's function as if on one unit at a time, so no layer and no loss can mix units
-or branch on their values. The function must keep nothing from one call to the next, and its indices in range, which
-`isolation` sees to for users' code. Each vector is then cut to RADIUS grid points and summed exactly. A unit whose
-vector is not finite, or whose values make the function raise, adds zero, and warnings are dropped. `randomness` seeds
-dropout and the like in secret, and `seating` keeps a unit's rounding apart from who else was sampled.
+Privacy. The function of a unit is Dither's own, or a program from `tracing`, and keeps nothing from one call to the
+next. `torch.func.vmap` runs it as if on one unit at a time. Each vector is then cut to RADIUS grid points and summed
+exactly. A unit whose vector is not finite, or whose values make the function raise, adds zero, and warnings are
+dropped. `randomness` seeds dropout and the like in secret, and `seating` keeps a unit's rounding apart from who else
+was sampled.
 """
 
 import math
@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from dither._internal.learn.grid import Grid
-from dither._internal.learn.randomness import SameDraws, UncopiedDrawError, sealed, seed_all
+from dither._internal.learn.randomness import SameDraws, sealed, seed_all
 from dither._internal.learn.seating import Seating
 from dither._internal.mechanisms.training import Summands
 from dither._internal.relational import Indices
@@ -31,8 +31,6 @@ UnitLoss = Callable[..., Tensor]
 """Called as loss(module, *tensors) with one unit's examples as a batch, and returns their mean loss."""
 UnitVector = Callable[..., Sequence[Tensor]]
 """Called with one unit's examples as a batch. The tensors that it returns are clipped together, as one vector."""
-_Drawing = Callable[[int | None], UnitVector]
-"""Gives the function of a chunk in which all rows have the draws of this one, or with None each has its own."""
 
 _BLANK_TRIES = 8  # a function that fails on blanks with so many seeds is taken to fail on everything
 _BLANK_EVERY = 16  # steps, since weights that overflow can make it so
@@ -79,27 +77,23 @@ def private_mean(
     per_unit: int = 1,
     device: Device = "cpu",
     chunk: int | None = None,
-    batched: UnitVector | None = None,
+    batched: bool = False,
 ) -> list[Tensor]:
     """Take the schedule's next step on any vector, and return its noisy mean as tensors of these shapes.
 
     A unit's vector comes from `per_unit` draws of its examples; where it has one example, those are copies, which
-    helps if the function is random. `chunk` is how many units to hold at once. `batched` gives the vectors of many
-    units in place of `vmap`, and is trusted to keep them apart.
+    helps if the function is random. `chunk` is how many units to hold at once. A `batched` function takes a whole
+    chunk in place of `vmap`, and is trusted to keep its units apart.
     """
     sizes, place = [math.prod(shape) for shape in shapes], torch.device(device)
     rows = chunk or _chunk_for(sum(sizes), steps.expected, per_unit, place)
     grid = Grid(sizes, rows, clip, place)
-    apart = batched or vmap(vector, randomness="different")
+    apart = vector if batched else vmap(vector, randomness="different")
 
-    def drawing(row: int | None, strict: bool = True) -> UnitVector:
-        def run(*batch: Tensor) -> Sequence[Tensor]:
-            with nullcontext() if batched or row is None else SameDraws(row, strict):
-                return apart(*batch)
-
-        return run
-
-    alike = drawing(0, strict=False)
+    def alike(*batch: Tensor) -> Sequence[Tensor]:
+        """All rows get the same draws."""
+        with nullcontext() if batched else SameDraws():  # type: ignore[no-untyped-call]
+            return apart(*batch)
 
     def trial(rng: np.random.Generator) -> NDArray[np.float32] | None:
         parts = _attempt(alike, examples.made_up(rows, per_unit, rng), (int(rng.integers(2**32)), 0), place)
@@ -109,7 +103,7 @@ def private_mean(
         summed, draws = np.zeros(sum(sizes), np.int64), examples._draws(units, per_unit, seed)
         with sealed(place):
             for number, (members, seats) in enumerate(seating.chunks(units.size, seed)):
-                each, secret = (lambda _: alike, (0, 0)) if seed is None else (drawing, (seed, number))
+                each, secret = (alike, (0, 0)) if seed is None else (apart, (seed, number))
                 arrays = examples._chunk(draws[members], seats, rows)
                 for parts, live in _surviving(each, arrays, seats, secret, place):
                     summed += grid.sum(parts, live)
@@ -162,29 +156,21 @@ class _WithLoss(nn.Module):
 
 
 def _surviving(
-    drawing: _Drawing, arrays: Arrays, live: Indices, seed: tuple[int, int], device: torch.device
+    each: UnitVector, arrays: Arrays, live: Indices, seed: tuple[int, int], device: torch.device
 ) -> Iterator[tuple[Sequence[Tensor], Indices]]:
     """The vectors of the units in the rows `live`, less those that raise, which are found by halving.
 
-    A blank may raise too, by its draws, and who else was sampled decides which rows are blank. So a unit is dropped
-    only if it raises with its own values and its own draws in every row. Where those cannot be copied, it is dropped
-    if blanks alone pass, and their error is let through if not, as docs/models.md warns.
+    Spare rows hold a copy of a live one. Where rows are batched, no draw decides whether one raises. So a chunk raises
+    exactly if one of its units would by itself.
     """
-    parts = _attempt(drawing(None), arrays, seed, device)
-    if parts is None and live.size == 1:
-        copies = tuple(np.repeat(array[live], len(array), axis=0) for array in arrays)
-        try:
-            parts = _attempt(drawing(int(live[0])), copies, seed, device)
-        except UncopiedDrawError:
-            _call(drawing(None), tuple(map(np.zeros_like, arrays)), seed, device)
+    sources = np.full(len(arrays[0]), live[0])
+    sources[live] = live
+    parts = _attempt(each, tuple(array[sources] for array in arrays), seed, device)
     if parts is not None:
         yield parts, live
     elif live.size > 1:
         for half in np.array_split(live, 2):
-            kept = tuple(np.zeros_like(array) for array in arrays)
-            for target, array in zip(kept, arrays, strict=True):
-                target[half] = array[half]
-            yield from _surviving(drawing, kept, half, seed, device)
+            yield from _surviving(each, arrays, half, seed, device)
 
 
 def _attempt(
@@ -192,8 +178,6 @@ def _attempt(
 ) -> Sequence[Tensor] | None:
     try:
         return _call(each, arrays, seed, device)
-    except UncopiedDrawError:
-        raise
     except Exception:
         return None
 

@@ -2,7 +2,7 @@
 
 Privacy. The model runs on a whole batch, and Opacus gives each example's gradient. Those are that example's own only if
 no layer mixes examples, which it cannot check. So it gets only plain sequences of the stock layers below, under a stock
-loss. Every other model goes through `vmap`, which keeps them apart.
+loss. Every other model goes through `tracing`.
 """
 
 import re
@@ -31,6 +31,7 @@ def keeps_examples_apart(module: nn.Module, rank: int) -> bool:
     return (
         rank in (2, 4)
         and not shared
+        and all(type(weight) is nn.Parameter for weight in module.parameters())
         and all(type(layer) in _SEPARATE and "forward" not in vars(layer) for layer in layers)
         and not any(map(_has_hooks, [*layers, nn.modules.module]))
         and not any(getattr(layer, "inplace", False) for layer in layers)
