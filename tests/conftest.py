@@ -18,6 +18,23 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_witness_in_the_real_home(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(autouse=True)
+def new_user(tmp_path_factory, monkeypatch):
+    """Each test starts as a user who has seen no ledger. Calling this makes another such user."""
+
+    def become():
+        monkeypatch.setenv("XDG_STATE_HOME", str(home := tmp_path_factory.mktemp("state")))
+        return home
+
+    become()
+    return become
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail every test that would be skipped.")
 

@@ -41,7 +41,7 @@ class Running:
     def __init__(self, folder, arguments, hardship=None):
         self._results, writer = FORKS.Pipe(duplex=False)
         self._process = FORKS.Process(
-            target=_child, args=(folder, list(map(str, arguments)), hardship, writer)
+            target=_child, args=(folder, list(map(str, arguments)), hardship, writer, dict(os.environ))
         )
         self._process.start()
         writer.close()
@@ -70,9 +70,10 @@ class _Stream:
         self.encoding = "utf-8"
 
 
-def _child(folder, arguments, hardship, pipe):
+def _child(folder, arguments, hardship, pipe, environment):
     from dither._internal.cli import main
 
+    os.environ.update(environment)
     os.chdir(folder)
     tempfile.tempdir = str(folder)
     sys.argv, sys.stdout, sys.stderr = (

@@ -1,4 +1,4 @@
-"""The commands that read, verify and move the ledger."""
+"""The commands that read, verify, move and recover the ledger."""
 
 from pathlib import Path
 from typing import Annotated
@@ -71,6 +71,24 @@ def move(
     say(f"The ledger is now in {place}.")
     if as_json or context.obj[0]:
         print_json({"ledger": place})
+
+
+@app.command()
+def recover(
+    context: typer.Context,
+    reason: Annotated[str, option("--reason", "TEXT", "What happened; it is kept in the ledger.")],
+    as_json: Json = False,
+    project: Folder = HERE,
+) -> None:
+    """Go on from an old copy of the project, counting all that was spent since.
+
+    Example: dither ledger recover --reason "Restored from Monday's backup"
+    """
+    from dither._internal.report import ledger_text
+
+    opened = _project(context, project)
+    opened.recover_ledger(reason=reason)
+    print_facts(opened.ledger(), ledger_text, as_json or context.obj[0])
 
 
 def _project(context: typer.Context, folder: Path) -> "dither.Project":

@@ -5,6 +5,7 @@ from dither._internal.ledger.analysts import Analyst, token_digest
 from dither._internal.ledger.balance import Balance, Claim
 from dither._internal.ledger.book import LEDGER_FILE, Ledger
 from dither._internal.ledger.sparing import sparing_budgets
+from dither._internal.ledger.witness import Witness
 
 __all__ = [
     "LEDGER_FILE",
@@ -16,6 +17,7 @@ __all__ = [
     "Claim",
     "Ledger",
     "Policy",
+    "Witness",
     "no_policy",
     "sparing_budgets",
     "token_digest",

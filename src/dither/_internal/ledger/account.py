@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import date, datetime
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from dither._internal.accounting import Loss
@@ -28,6 +28,7 @@ class Charge:
     fingerprint: str | None  # None if the answer is never to be reused
     seeded: bool
     budget: Loss  # as it stood then
+    ticket: str | None  # random, and names this charge in any copy of the ledger; format 1 began without it
 
     @property
     def cost(self) -> Loss:
@@ -81,6 +82,8 @@ class Account:
     analysts: dict[str, Analyst] = field(default_factory=dict)
     shared: set[tuple[str, int]] = field(default_factory=set)  # releases that an analyst was given for free
     stopped: set[int] = field(default_factory=set)  # releases that went past a limit of the service
+    recoveries: list[Entry] = field(default_factory=list)
+    instance: str | None = None  # the database that holds the ledger, as against a copy of it
     # Running sums of everyone's charges, of each analyst's, and of each analyst's in each month.
     _sums: dict[tuple[str, ...], Balance] = field(default_factory=dict)
     _own: set[tuple[str, ...]] = field(default_factory=set)  # the sums that no earlier copy shares
@@ -105,6 +108,8 @@ class Account:
 
     def _enter(self, entry: Entry) -> None:
         facts = entry.facts
+        if entry.kind in ("move", "recover") or (entry.kind == "charge" and facts.get("instance")):
+            self.instance = facts.get("instance")
         match entry.kind:
             case "raise":
                 self.budget, self.lifetime = entry.loss, _loss(entry, "lifetime")
@@ -127,6 +132,8 @@ class Account:
                 analyst = self.analysts[str(entry.analyst)]
                 self.analysts[analyst.name] = replace(analyst, stops=analyst.stops + 1)
                 self.stopped.add(facts["release"])
+            case "recover":
+                self.recoveries.append(entry)
             case "move":
                 pass
             case _:
@@ -149,6 +156,7 @@ class Account:
                 facts["fingerprint"],
                 facts["seeded"],
                 self.budget,
+                facts.get("ticket"),
             )
         )
         keys: list[tuple[str, ...]] = [()]
@@ -216,6 +224,10 @@ class Account:
     def invariants(self) -> list[str]:
         return list(dict.fromkeys(item for charge in self.charges for item in charge.claim.invariants))
 
+    def recovered(self, what: Literal["releases", "ended"]) -> set[int]:
+        """The releases that only another copy of the project made, or the streams that it took further."""
+        return {release for entry in self.recoveries for release in entry.facts[what]}
+
     def reserved(self) -> dict[str, list[Claim]]:
         """What each approval that is in force still holds."""
         done, today = self.occurrences, self.today
@@ -226,18 +238,10 @@ class Account:
             and (claims := [c for c in approval.claims if c.occurrence not in done])
         }
 
-    def answered(self, fingerprint: str, cost: Loss) -> Charge | None:
-        """The latest finished release of this request at this cost.
-
-        A raise changes the delta that goes with an amount by default, but does not make the request a new one.
-        """
-        for charge in reversed(self.charges):
-            if charge.fingerprint != fingerprint or charge.release not in self.labels:
-                continue
-            by_default = charge.budget.share(cost.amount), self.budget.share(cost.amount)
-            if charge.cost == cost or (charge.cost, cost) == by_default:
-                return charge
-        return None
+    def is_same_cost(self, charge: Charge, cost: Loss) -> bool:
+        """A raise changes the delta that goes with an amount by default, but does not make the request a new one."""
+        by_default = charge.budget.share(cost.amount), self.budget.share(cost.amount)
+        return charge.cost == cost or (charge.cost, cost) == by_default
 
     def require(self, claim: Claim) -> None:
         """Refuse a claim that does not fit beside what is spent and what is reserved for others."""

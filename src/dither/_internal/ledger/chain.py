@@ -22,13 +22,13 @@ class Chain:
             return Chain(
                 problems=[f"entry {len(self.hashes)} was there a moment ago, and is gone or changed"]
             )
-        chain = self._with(rows[bool(self.hashes) :])
+        chain = self.with_rows(rows[bool(self.hashes) :])
         last = rows[-1][0] if rows else 0
         if last < max(issued, 1):
             chain.problems.append(_removed(last + 1, max(issued, 1)))
         return chain
 
-    def _with(self, rows: Iterable[Row]) -> "Chain":
+    def with_rows(self, rows: Iterable[Row]) -> "Chain":
         chain, expected = Chain([*self.entries], [*self.hashes]), len(self.hashes) + 1
         for row in rows:
             number, (entry, intact) = row[0], _link(chain.head, row)
@@ -49,6 +49,17 @@ class Chain:
 
     def rows(self, after: int = 0) -> list[Row]:
         return [(i + 1, *astuple(self.entries[i]), self.hashes[i]) for i in range(after, len(self.hashes))]
+
+    @property
+    def name(self) -> str:
+        """The same for every copy of a ledger, however long ago it was taken."""
+        return self.hashes[0][:32]
+
+    def accounts_for(self, count: int, head: str) -> bool:
+        """Whether it has all of the chain that ends so, or has made up for what it lacks of that."""
+        return self.hashes[count - 1 : count] == [head] or any(
+            head in entry.facts["replaces"] for entry in self.entries if entry.kind == "recover"
+        )
 
     @property
     def head(self) -> str:

@@ -12,7 +12,18 @@ from typing import Any, Literal
 from dither._internal.accounting import Currency, Loss
 
 Kind = Literal[
-    "open", "raise", "table", "charge", "label", "approval", "step", "analyst", "share", "stop", "move"
+    "open",
+    "raise",
+    "table",
+    "charge",
+    "label",
+    "approval",
+    "step",
+    "analyst",
+    "share",
+    "stop",
+    "move",
+    "recover",
 ]
 
 

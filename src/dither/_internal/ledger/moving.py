@@ -7,7 +7,7 @@ database that was emptied later cannot be filled again from the old file. The en
 may take it, so another machine's copy of the file cannot.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from dither._internal.errors import InputError, LedgerError
 from dither._internal.ledger.chain import Chain
@@ -35,13 +35,15 @@ def require_home(store: Store, move: dict[str, str]) -> None:
     )
 
 
-def move(source: Store, target: Store) -> None:
+def move(source: Store, target: Store, require_latest: Callable[[Chain, Pages], None]) -> None:
     target.prepare()
     with source.transaction(write=True) as pages:
         chain = _whole(source, pages)
         if (last := last_move(chain.entries))["to"] == source.kind:
-            _copy(chain, target, least=0)
-            opening, details = chain.entries[0], {"to": target.kind, "place": target.place(anew=True)}
+            require_latest(chain, pages)
+            instance = _copy(chain, target, least=0)
+            opening = chain.entries[0]
+            details = {"to": target.kind, "place": target.place(anew=True), "instance": instance}
             chain = chain.plus(Entry.new("move", opening.relation, opening.loss - opening.loss, details))
             pages.append(chain.rows(len(chain.hashes) - 1)[0])
         elif last.get("place") != target.place():
@@ -59,8 +61,8 @@ def _whole(store: Store, pages: Pages) -> Chain:
     return chain
 
 
-def _copy(chain: Chain, target: Store, least: int) -> None:
-    """Give the target what it lacks of the chain. It must have `least` of the entries already."""
+def _copy(chain: Chain, target: Store, least: int) -> str | None:
+    """Give the target what it lacks of the chain, of which it must have `least` entries. Returns its instance."""
     with target.transaction(write=True) as pages:
         rows, issued = pages.read(0)
         held = _whole(target, pages).hashes if rows or issued else []
@@ -75,3 +77,4 @@ def _copy(chain: Chain, target: Store, least: int) -> None:
             raise LedgerError(f"The ledger moved to {target.name}, and is no longer there. {RESTORE}")
         for row in chain.rows(len(held)):
             pages.append(row)
+        return pages.instance()

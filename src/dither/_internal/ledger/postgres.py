@@ -3,6 +3,9 @@
 A write locks the one row of `head` before it reads anything, and under READ COMMITTED it then sees every earlier
 write. Its commit is synchronous. Only the opening of a transaction is ever retried: if the connection is lost
 later, the caller gets an error and measures nothing, so a charge whose fate is unknown errs towards being spent.
+
+Behind a pooler such as PgBouncer, each transaction may run in a session that others have used. So every transaction
+makes its own settings, and nothing is prepared or locked beyond its end.
 """
 
 import hashlib
@@ -11,7 +14,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,15 +48,14 @@ _SCHEMA = f"""
     CREATE TRIGGER no_delete BEFORE DELETE OR TRUNCATE ON entries EXECUTE FUNCTION refuse();
 """
 # A frozen client must not hold the lock for ever. Stronger settings of synchronous_commit are left as they are.
-_SESSION = f"""
-    SET lock_timeout = '{WAIT_SECONDS}s';
-    SET idle_in_transaction_session_timeout = '{WAIT_SECONDS // 2}s';
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') IN ('off', 'local')
+_SETTINGS = f"""
+    SET LOCAL lock_timeout = '{WAIT_SECONDS}s';
+    SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS // 2}s';
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') IN ('off', 'local')
 """
-_BEGIN = {
-    True: "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM head FOR UPDATE",
-    False: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-}
+# A dump's tables get new numbers when they are restored. A physical replica keeps all of these.
+_INSTANCE = "SELECT system_identifier, current_database(), 'entries'::regclass::oid FROM pg_control_system()"
+_WRITING, _READING = "READ COMMITTED", "REPEATABLE READ READ ONLY"
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,9 @@ class _Pages:
             row,
         )
 
+    def instance(self) -> str:
+        return hashlib.sha256(repr(self.connection.execute(_INSTANCE).fetchone()).encode()).hexdigest()[:32]
+
 
 class PostgresStore(Store):
     kind = "postgresql"
@@ -92,7 +97,9 @@ class PostgresStore(Store):
 
     def prepare(self) -> None:
         schema = self._where.schema_name
-        with self._within(f"BEGIN; SELECT pg_advisory_xact_lock({self._lock_number('')})") as connection:
+        lock = int.from_bytes(hashlib.sha256(f"{schema} ".encode()).digest()[:7])
+        with self._within(_WRITING) as connection:
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [lock])
             if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [schema]).fetchone():
                 connection.execute(f'CREATE SCHEMA "{schema}"')
             if not connection.execute("SELECT 1 WHERE to_regclass('head') NOTNULL").fetchone():
@@ -100,43 +107,33 @@ class PostgresStore(Store):
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Pages]:
-        with self._within(_BEGIN[write]) as connection:
+        with self._within(_WRITING if write else _READING) as connection:
+            if write and connection.execute(
+                "SELECT current_setting('fsync') FROM head FOR UPDATE"
+            ).fetchone() == ("off",):
+                raise LedgerError(
+                    f"The database of the ledger {self.name} runs with fsync off, so a power cut could make it "
+                    "forget a charge. Turn fsync on."
+                )
             yield _Pages(connection)
 
-    @contextmanager
-    def turn(self, key: str) -> Iterator[None]:
-        """It ends with the connection. That can cost a second charge for one request, and never any privacy."""
-        number = self._lock_number(key)
-        while not self._ask("SELECT 1 WHERE pg_try_advisory_lock(%s)", number):
-            time.sleep(0.05)
-        try:
-            yield
-        finally:
-            with suppress(LedgerError):
-                self._ask("SELECT pg_advisory_unlock(%s)", number)
-
     def keep_answer(self, release: int, files: Mapping[str, bytes]) -> None:
-        with self._within("BEGIN ISOLATION LEVEL READ COMMITTED") as connection:
+        with self._within(_WRITING) as connection:
             for name, content in files.items():
                 connection.execute(
                     "INSERT INTO answers VALUES (%s, %s, %b) ON CONFLICT DO NOTHING", [release, name, content]
                 )
 
     def fetch_answer(self, release: int) -> dict[str, bytes]:
-        return dict(self._ask("SELECT name, content FROM answers WHERE release = %s", release))
-
-    def _lock_number(self, key: str) -> int:
-        return int.from_bytes(hashlib.sha256(f"{self._where.schema_name} {key}".encode()).digest()[:7])
-
-    def _ask(self, sql: str, number: int) -> list[Any]:
-        with self._within("BEGIN") as connection:
-            return connection.execute(sql, [number]).fetchall()
+        with self._within(_READING) as connection:
+            return dict(connection.execute("SELECT name, content FROM answers WHERE release = %s", [release]))
 
     @contextmanager
-    def _within(self, begin: str) -> Iterator[Connection]:
+    def _within(self, isolation: str) -> Iterator[Connection]:
+        path = f'SET LOCAL search_path = "{self._where.schema_name}", pg_temp'
         with self._in_use:
             try:
-                connection = self._begun(begin)
+                connection = self._begun(f"BEGIN ISOLATION LEVEL {isolation}; {path}; {_SETTINGS}")
                 yield connection
                 connection.execute("COMMIT")
             except BaseException as error:
@@ -168,18 +165,8 @@ class PostgresStore(Store):
             "application_name": "dither",
         }
         settings |= psycopg.conninfo.conninfo_to_dict(str(self._where.url)) | {"client_encoding": "utf8"}
-        connection = psycopg.connect(autocommit=True, **settings)
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
         weakref.finalize(self, _close, connection, os.getpid())
-        try:
-            connection.execute(f'SET search_path = "{self._where.schema_name}"; {_SESSION}')
-            if connection.execute("SHOW fsync").fetchone() != ("on",):
-                raise LedgerError(
-                    f"The database of the ledger {self.name} runs with fsync off, so a power cut could make it "
-                    "forget a charge. Turn fsync on."
-                )
-        except BaseException:
-            connection.close()
-            raise
         return connection
 
     def _abandon(self) -> None:

@@ -36,6 +36,10 @@ def note_created(ledger: Path) -> None:
         disposable.add(ledger.resolve())
 
 
+def is_disposable(ledger: Path) -> bool:
+    return (disposable := _disposable.get()) is not None and ledger.resolve() in disposable
+
+
 def require_spendable(ledger: Path) -> None:
     if (disposable := _disposable.get()) is not None and ledger.resolve() not in disposable:
         raise _Spared(ledger.parent)

@@ -12,7 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dither._internal.errors import LedgerError, require_format
-from dither._internal.ledger.store import COLUMNS, FORMAT, RESTORE, ROW_COLUMNS, WAIT_SECONDS, Row, Store
+from dither._internal.ledger.store import (
+    COLUMNS,
+    FORMAT,
+    RECOVER,
+    RESTORE,
+    ROW_COLUMNS,
+    WAIT_SECONDS,
+    Row,
+    Store,
+)
 
 _SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
@@ -41,6 +50,9 @@ class _Pages:
         self.database.execute(
             f"INSERT INTO entries ({ROW_COLUMNS}) VALUES ({', '.join('?' * len(row))})", row
         )
+
+    def instance(self) -> None:
+        """A file may be moved, and nothing tells that from being copied."""
 
 
 class FileStore(Store):
@@ -72,7 +84,10 @@ class FileStore(Store):
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[_Pages]:
         if not self.path.is_file():
-            raise LedgerError(f"The ledger {self.path} is missing, so what was spent is unknown. {RESTORE}")
+            raise LedgerError(
+                f"The ledger {self.path} is missing, so what was spent is unknown. {RESTORE} "
+                f"If you last used it on this machine, {RECOVER}."
+            )
         try:
             uri = f"{self.path.resolve().as_uri()}?mode=rw"
             with closing(
@@ -83,6 +98,10 @@ class FileStore(Store):
                 yield _Pages(database)
                 database.execute("COMMIT")
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
+                raise LedgerError(
+                    f"Cannot use the ledger {self.path}: the disk is full. Nothing was changed. Free some space."
+                ) from None
             if any(word in getattr(error, "sqlite_errorname", "") for word in _PASSING):
                 raise LedgerError(
                     f"Cannot use the ledger {self.path}: {error}. Nothing was changed. "

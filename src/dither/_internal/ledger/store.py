@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -14,6 +14,7 @@ WAIT_SECONDS = 60
 COLUMNS = [column.name for column in fields(Entry)]
 ROW_COLUMNS = ", ".join(["id", *COLUMNS, "hash"])
 RESTORE = "Restore the latest copy from a backup. Dither never starts a spent budget again."
+RECOVER = 'run `dither ledger recover --reason "..."`'
 
 Row = tuple[Any, ...]
 """An entry's number, its fields and its hash."""
@@ -26,6 +27,9 @@ class Pages(Protocol):
         """The rows from this number on, and the last number that was ever given out."""
 
     def append(self, row: Row) -> None: ...
+
+    def instance(self) -> str | None:
+        """What tells this store from a copy of it, where anything can."""
 
 
 class Store(ABC):
@@ -42,10 +46,6 @@ class Store(ABC):
     def place(self, *, anew: bool = False) -> str:
         """What tells this store from every other. Where copies can exist, `anew` makes this one differ from them."""
         return self.name
-
-    def turn(self, key: str) -> AbstractContextManager[object]:
-        """A lock among machines. Those that share a file share their project's folder and its locks too."""
-        return nullcontext()
 
     def keep_answer(self, release: int, files: Mapping[str, bytes]) -> None:  # noqa: B027
         """Hold a copy for other machines, if there can be any."""

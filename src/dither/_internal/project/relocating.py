@@ -1,4 +1,4 @@
-"""Moving a project's ledger, with its stored answers, and writing in `dither.toml` where it now is."""
+"""Moving a project's ledger with its stored answers, or recovering it, and keeping `dither.toml` in step."""
 
 import logging
 from typing import TYPE_CHECKING, Any
@@ -26,11 +26,11 @@ def move_ledger(project: "Project", url: str | None, *, schema: str | None = Non
         before = project._file.answers
         ledger.move(to)
         after = project._file.answers
-        for release in ledger.account().labels:
+        for charge in ledger.account().charges:
             if to.url:
-                after.share(release)
+                after.share(charge)
             else:
-                before.fetch(release)
+                before.fetch(charge)
         if to.url:
             document.setdefault("ledger", tomlkit.table()).update(url=to.public_url, schema=to.schema_name)
         else:
@@ -41,3 +41,10 @@ def move_ledger(project: "Project", url: str | None, *, schema: str | None = Non
             "dither.toml is public, so the password was left out of it. Put it in PGPASSWORD or ~/.pgpass."
         )
     return ledger.store.name
+
+
+def recover_ledger(project: "Project", *, reason: str) -> None:
+    """Bring an old or copied ledger up to everything that this user has seen of it, on the record."""
+    project._file.spec()
+    with project._file.editing():
+        project._file.recover(reason)

@@ -9,8 +9,7 @@ from dither._internal.ledger import Ledger
 from dither._internal.release import Gate
 
 _REWRITTEN = (
-    "Entries rewritten with new hashes, the last ones cut off with their "
-    "counter and answers, or the whole folder restored from a backup"
+    "An old or rewritten copy of the project, on a machine or account that has not seen the later one"
 )
 _ELSEWHERE = "A second project on the same data, or anything published without Dither."
 

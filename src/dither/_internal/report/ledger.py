@@ -7,9 +7,10 @@ from itertools import groupby
 from typing import Any
 
 from dither._internal.accounting import Loss, show
+from dither._internal.files import printable
 from dither._internal.ledger import Account, Balance, Charge
 from dither._internal.release import Guarantee
-from dither._internal.report.text import fields, grid, one_line, printable
+from dither._internal.report.text import fields, grid, one_line
 from dither._internal.spec import Days
 
 _RUNS = 12  # of periods, the latest of which are listed
@@ -118,7 +119,16 @@ def ledger_facts(account: Account) -> dict[str, Any]:
             {"date": entry.time, "budget": _spent(entry.loss), "reason": entry.facts["reason"]}
             for entry in account.budgets[1:]
         ],
+        "recoveries": [
+            {"date": entry.time, "releases": entry.facts["releases"], "reason": entry.facts["reason"]}
+            for entry in account.recoveries
+        ],
     }
+
+
+def _recovery_text(recovery: dict[str, Any]) -> str:
+    numbers = ", ".join(map(str, recovery["releases"]))
+    return f"{recovery['date'][:10]}{f', with releases {numbers}' if numbers else ''}: {recovery['reason']}"
 
 
 def _periods(balance: Balance) -> list[dict[str, Any]]:
@@ -206,6 +216,7 @@ def ledger_text(facts: dict[str, Any]) -> str:
                     for r in facts["raises"]
                 ],
             ),
+            ("Recovered", [_recovery_text(each) for each in facts["recoveries"]]),
         ]
     )
     header = ["release", "date", left.currency, "delta", "request"]
