@@ -1,10 +1,11 @@
-"""What a guarantee allows an attacker who wants to know whether one unit is in the data."""
+"""What a guarantee allows an attacker who wants to know whether one unit is in the data, or what its record holds."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
+from dither._internal.accounting.groups import delta_growth
 from dither._internal.accounting.rounding import sum_up
 
 BELIEF_EXCEPTION = 0.001  # where delta is above 0, the chance that a bound on belief is allowed to miss
@@ -52,6 +53,15 @@ class Attack:
     def best_guess(self) -> float:
         """The chance of guessing right, from even odds."""
         return (1 + self.advantage) / 2
+
+    @property
+    def on_record(self) -> "Attack":
+        """The attack on a unit that is known to be there. Changing its record is a removal and an addition."""
+        pairs = [
+            (2 * epsilon, min(1.0, delta * delta_growth(epsilon, 2)) if delta else 0.0)
+            for epsilon, delta in self.pairs
+        ]
+        return Attack(pairs, None if self.mu is None else 2 * self.mu)
 
     def belief(self, prior: float) -> tuple[float, float]:
         """The most that belief in a unit who is there can rise to, and the chance that it passes that.

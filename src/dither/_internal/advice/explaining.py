@@ -46,6 +46,7 @@ class Step(Facts):
 
 class Meaning(Facts):
     best_guess: float
+    record_guess: float  # of what is in the record of a unit that is known to be there
     advantage: float
     false_positive_rate: float
     true_positive_rate: float
@@ -54,10 +55,16 @@ class Meaning(Facts):
     belief_exception: float  # the chance that belief passes that bound
 
 
+def _on_record(attack: Attack, question: Question) -> Attack:
+    """A shuffled guarantee is for one report that is replaced, and so about a record already."""
+    return attack if question.shuffle else attack.on_record
+
+
 def _meaning(attack: Attack, question: Question) -> Meaning:
     belief, exception = attack.belief(question.prior)
     return Meaning(
         best_guess=attack.best_guess,
+        record_guess=_on_record(attack, question).best_guess,
         advantage=attack.advantage,
         false_positive_rate=question.fpr,
         true_positive_rate=attack.true_positive_rate(question.fpr),
@@ -87,6 +94,7 @@ class Allowance(Facts):
 
     epsilon: float
     rho: float | None
+    record_epsilon: float | None  # at which the same risk holds for what is in a known unit's record
 
 
 class Explanation(Shown, Method):
@@ -115,7 +123,11 @@ def explain(schedule: str | None = None, **options: Any) -> Explanation:
                 "No epsilon keeps the risk that low. Tolerate more, or lower delta or the releases."
             )
         in_rho = not question.shuffle and question.sample == 1 and not (question.delta and question.group > 1)
-        allowance = Allowance(epsilon=epsilon, rho=_largest(question, "rho") if in_rho else None)
+        allowance = Allowance(
+            epsilon=epsilon,
+            rho=_largest(question, "rho") if in_rho else None,
+            record_epsilon=_largest(question, "epsilon", record=True),
+        )
         question = question.model_copy(update={"epsilon": epsilon})
     scenario, given = _scenario(question), question.definition
     totals = list(scenario.totals())
@@ -157,7 +169,7 @@ def _scenario(question: Question) -> Scenario:
     return Scenario(each, question.count, delta, question.group, question.sample, question.composition)
 
 
-def _largest(question: Question, currency: Currency) -> float | None:
+def _largest(question: Question, currency: Currency, record: bool = False) -> float | None:
     """The largest amount for each release, to four digits, whose total stays within the tolerated risk."""
     plain = {"composition": None, "delta": None} if currency == "rho" else {}
     slack = (question.delta or 0) * question.count if currency == "rho" else 0  # as in a project's rho budget
@@ -172,7 +184,7 @@ def _largest(question: Question, currency: Currency) -> float | None:
         except InputError:  # delta has grown too large for this composition
             return False
         attack = Attack([(epsilon, min(1.0, delta + slack)) for epsilon, delta in pairs])
-        return _tolerated(_meaning(attack, question), question)
+        return _tolerated(_meaning(_on_record(attack, question) if record else attack, question), question)
 
     least = -6 if currency == "epsilon" else -12
     return amount(boundary(tolerable, least, 2, 20)) if tolerable(least) else None

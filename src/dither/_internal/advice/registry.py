@@ -1,5 +1,6 @@
 """Real deployments, with every figure that can be computed worked out by our own accountant."""
 
+import re
 import statistics
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -14,6 +15,7 @@ from dither._internal.accounting.risk import rappor_limit
 from dither._internal.advice.deployment import Deployment, Scope, project_scope
 from dither._internal.advice.documents import Epsilon, read_document, validated
 from dither._internal.advice.explaining import method_of
+from dither._internal.advice.spans import Span
 from dither._internal.advice.totals import Total, method_name
 from dither._internal.errors import InputError, suggest
 from dither._internal.release import Label
@@ -61,8 +63,27 @@ class Record(Deployment):
         )
 
     @property
+    def unit_period(self) -> Span | None:
+        """How long a unit lasts, where it is a person for a period and that is known."""
+        if self.covers != "person-period":
+            return None
+        named = re.search(r"-(day|week|month)\b", self.unit or "")
+        return Span(1, named[1]) if named else self.period
+
+    @property
+    def span(self) -> str | None:
+        """The time that the figure for one release is about. Only those with the same can be ranked together."""
+        if period := self.unit_period or self.period:
+            return f"for {period}"
+        return "for all time" if self.count and not self.renews else None
+
+    @property
     def for_one_unit(self) -> Total | None:
-        return self.total if self.unit_spans_all else self.base
+        """All that one unit ever loses. None if the figures are for some other span of time, or an unknown one."""
+        if (span := self.unit_period) and self.period == span:
+            scenario = self.scenario(self.count_in(span))
+            return scenario.total() if scenario else None
+        return None if self.period or self.renews else self.total
 
     def figure(self, total: Total, releases: int = 1) -> str:
         """A computed figure, with its method unless it is as published."""
@@ -154,25 +175,42 @@ def label_scope(label: Label) -> Scope:
 
 
 def peers(label: Label) -> list[tuple[Record, float]]:
-    """Deployments whose unit is comparable with the label's, with what one unit loses there, least first."""
+    """Deployments whose unit is like the label's and lasts as long, with what one unit loses there, least first."""
+    return _alike(label_scope(label), Span.parse(label.unit.period) if label.unit.period else None)
+
+
+def _alike(scope: Scope, period: Span | None) -> list[tuple[Record, float]]:
     alike = [
         (record, record.for_one_unit)
         for record in shipped()
-        if record.covers == label_scope(label) and not record.part_of
+        if (record.covers, record.unit_period) == (scope, period) and not record.part_of
     ]
     return sorted(((r, total.guarantee.epsilon) for r, total in alike if total), key=lambda pair: pair[1])
 
 
 def placing(label: Label) -> str:
-    figures = [epsilon for _, epsilon in peers(label)]
+    period = label.unit.period and label.unit.period.removeprefix("1 ")
+    whole = "a whole person, household or business for all time"
     protect = {
-        "person": "a whole person, household or business",
-        "person-period": "a person for one period",
-        "event": "a single event",
+        "person": whole,
+        "person-period": f"a person for one {period}",
+        "event": "a single event for all time",
     }
+    own = f"the most that this project has spent on one {period}" if period else "this project's total so far"
+    sentences = [_ranked(peers(label), protect[label_scope(label)], label.total.epsilon, own)]
+    if label.horizon:
+        own = "what a whole person has lost here so far"
+        sentences.append(_ranked(_alike("person", None), whole, label.horizon.total.epsilon, own))
+    return f"{' '.join(sentences)} Deltas and data differ, so this is a rough guide, and common does not mean safe."
+
+
+def _ranked(others: list[tuple[Record, float]], protect: str, epsilon: float, own: str) -> str:
+    figures = [figure for _, figure in others]
+    if len(figures) == 1:
+        return (
+            f"The one published deployment that protects {protect} has epsilon {show(figures[0], digits=3)}."
+        )
     return (
-        f"Of {len(figures)} published deployments that protect {protect[label_scope(label)]}, "
-        f"{sum(epsilon > label.total.epsilon for epsilon in figures)} have a larger epsilon than this project's "
-        f"total so far. Their median is {show(statistics.median(figures), digits=3)}. Deltas and data differ, so "
-        "this is a rough guide, and common does not mean safe."
+        f"Of {len(figures)} published deployments that protect {protect}, {sum(each > epsilon for each in figures)} "
+        f"have a larger epsilon than {own}. Their median is {show(statistics.median(figures), digits=3)}."
     )

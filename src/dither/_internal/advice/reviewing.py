@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from dither._internal.accounting import rough
+from dither._internal.accounting import Attack, rough
 from dither._internal.advice.checks import CHECKS, counted_total, horizon
 from dither._internal.advice.compliance import against_policy, own_policy
 from dither._internal.advice.deployment import Deployment, project_scope, scope_of
@@ -15,6 +15,7 @@ from dither._internal.advice.spans import Span
 from dither._internal.errors import InputError
 from dither._internal.ledger import Account
 from dither._internal.release import Facts, Gate, Guarantee, Shown
+from dither._internal.release.label import how_often, record_sentence
 from dither._internal.spec import PROJECT_FILE, ProjectSpec, find_name
 
 _CAP = (
@@ -41,6 +42,7 @@ class Review(Shown, Facts):
     format: int = 1
     subject: str
     summary: str
+    risk: str = ""  # what that total allows an attacker, in plain words
     steward_only: bool  # true if the raw data was read
     findings: list[Finding]
 
@@ -60,6 +62,7 @@ def review_deployment(
     return Review(
         subject=deployment.name or name,
         summary=f"It comes to {total} {when}." if total else "Its total is not known.",
+        risk=_risk(deployment, Attack([(total.epsilon, total.delta)]), "that total") if total else "",
         steward_only=False,
         findings=_reported(findings, ignored),
     )
@@ -86,9 +89,27 @@ def review_project(gate: Gate, read_data: bool, ignore: Iterable[str]) -> Review
     return Review(
         subject=f"The project of {', '.join(spec.tables)}",
         summary=_standing(account),
+        risk=_risk(deployment, _promise(account)[0].attack, _spent_whole(account)),
         steward_only=read_data,
         findings=_reported([*general, *seen, *own_policy(spec, gate.warehouse.folder)], ignored),
     )
+
+
+def _risk(deployment: Deployment, attack: Attack, spent: str) -> str:
+    if deployment.seeded or deployment.invariants:
+        return ""  # no such figure holds, and a finding says why
+    guess = f"At {spent}, an attacker who knows everything else and starts at 50:50 guesses"
+    if deployment.trust in ("local", "shuffle"):
+        return f"{guess} which of two values one unit sent right {how_often(attack.best_guess)}."
+    return (
+        f"{guess} whether one unit is in the data right {how_often(attack.best_guess)}. "
+        + record_sentence(attack, "unit")
+    )
+
+
+def _spent_whole(account: Account) -> str:
+    renewal = _promise(account)[1]
+    return f"the whole budget of one {renewal}" if renewal else "the whole budget"
 
 
 def _known_ids(ids: Iterable[str]) -> set[str]:

@@ -18,6 +18,7 @@ class Point(Facts):
     cost: Guarantee
     allowed: bool  # by the budget and the policy, today
     best_guess: float  # against the project's total, were this released
+    record_guess: float
     margins: dict[str, float | None]  # that 95% of a column's values are within
     relative: dict[str, float | None]  # a typical error as a share of the value; from a rehearsal only
     groups_shown: float | None
@@ -121,10 +122,12 @@ def _synthetic_releases(account: Account, tables: list[str]) -> dict[int, set[st
 
 def _point(gate: Gate, account: Account, plan: QueryPlan, errors: Errors) -> Point:
     private, claim = not account.seeded, gate.claim(plan)
+    risk = Risk.of(Guarantee.of(account.balance(claim).person), account.unit, private)
     return Point(
         cost=Guarantee.of(plan.cost),
         allowed=_allowed(gate, claim),
-        best_guess=Risk.of(Guarantee.of(account.balance(claim).person), account.unit, private).best_guess,
+        best_guess=risk.best_guess,
+        record_guess=risk.record_guess or 1,
         **errors._asdict(),
     )
 

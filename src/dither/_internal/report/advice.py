@@ -62,12 +62,13 @@ def explanation_text(e: Explanation) -> str:
     if allowed := e.allowance:
         in_rho = f", or --rho {show(allowed.rho)}" if allowed.rho else ""
         each = " on each release" if e.releases > 1 else " in all"
-        rows.append(
-            (
-                "Budget",
-                f"To stay within that risk, spend at most --epsilon {show(allowed.epsilon)}{in_rho}{each}.",
+        advice = f"To stay within that risk, spend at most --epsilon {show(allowed.epsilon)}{in_rho}{each}."
+        if allowed.record_epsilon and allowed.record_epsilon < allowed.epsilon:
+            advice += (
+                " That is for whether someone is in the data. To hold the same risk for what is in a known "
+                f"person's record, spend at most --epsilon {show(allowed.record_epsilon)}."
             )
-        )
+        rows.append(("Budget", advice))
     others = [m for m in e.methods if (m.composition, m.conversion) != (e.composition, e.conversion)]
     rows += [(step.name, step.description) for step in e.steps]
     rows += [
@@ -81,9 +82,18 @@ def explanation_text(e: Explanation) -> str:
     sections = [
         fields(rows),
         f"Against an attacker who knows everything else, and asks {_question(e)}:\n" + fields(_meaning(e)),
+        _record_text(e),
         fields([("One release", terms)]),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def _record_text(e: Explanation) -> str:
+    if any(step.name == "Shuffled" for step in e.steps):
+        return ""
+    guess = f"From 50:50, the attacker guesses right {_at_most(e.risk.record_guess)} of the time."
+    asks = "Against one who knows that they are, and asks what is in their record, such as a yes/no answer:"
+    return f"{asks}\n{fields([('Guessing', guess)])}"
 
 
 def _question(e: Explanation) -> str:
@@ -93,7 +103,7 @@ def _question(e: Explanation) -> str:
 
 
 def review_text(review: Review) -> str:
-    sections = [fields([("Reviewed", review.subject), ("Total", review.summary)])]
+    sections = [fields([("Reviewed", review.subject), ("Total", review.summary), ("Risk", review.risk)])]
     for found in review.findings:
         body = fields([("  Why", found.reason), ("  Fix", found.fix), ("  Remedies", found.remedies)])
         sections.append(f"{found.severity.upper()}  {found.id}\n{body}")
@@ -124,6 +134,7 @@ def tradeoff_text(view: TradeOff) -> str:
         *(name + " (see notes)" * (name in view.scales) for name in columns),
         *["groups shown"] * grouped,
         "best guess",
+        "of a record",
         "",
     ]
     rows = [
@@ -132,6 +143,7 @@ def tradeoff_text(view: TradeOff) -> str:
             *(_error(point, column) for column in columns),
             *[f"{point.groups_shown or 0:.0%}"] * grouped,
             percent(point.best_guess),
+            percent(point.record_guess),
             "" if point.allowed else "would be refused",
         ]
         for point in view.points
@@ -140,7 +152,7 @@ def tradeoff_text(view: TradeOff) -> str:
         "95% of errors are within the ± shown."
         + " In brackets is a typical error as a share of the value." * bool(first.relative),
         "Best guess is how often an attacker, from 50:50, could tell whether one unit is in the data, after this "
-        "release and all earlier ones.",
+        "release and all earlier ones. Beside it is the same for what is in a known unit's record.",
     ]
     table = grid(header, rows, [True] * (len(header) - 1) + [False])
     return f"{table}\n\n" + fields(

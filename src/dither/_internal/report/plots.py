@@ -129,7 +129,8 @@ def peers_plot(label: Label) -> Figure:
                 low, i - 0.22, f"{show(epsilon, digits=3)}  {name}", color=colour, size=8.5, weight=weight
             )
         axes.set(xscale="log", xlim=(low, high), ylim=(len(rows) - 0.4, -0.9), yticks=[])
-        axes.set_xlabel("Epsilon for one unit; smaller is more private", size=9)
+        span = f"for {label.unit.period}" if label.unit.period else "for all time"
+        axes.set_xlabel(f"Epsilon for one unit, {span}; smaller is more private", size=9)
         axes.spines["left"].set_visible(False)
         axes.tick_params(labelsize=8)
         _plain_ticks(axes.xaxis, low, high)
@@ -146,9 +147,10 @@ def registry_plot(records: Sequence[Record], by: str) -> Figure:
             f"At most {_MAX_NAMES} deployments can be plotted by name. Filter them, or choose another --by."
         )
     groups: dict[str, list[tuple[Record, float]]] = defaultdict(list)
-    for record, epsilon in sorted(known, key=lambda pair: pair[1]):
+    for record, epsilon in sorted(known, key=lambda pair: (pair[0].span or "", pair[1])):
         value = getattr(record, {"unit": "covers", "name": "id"}.get(by, by))
-        groups[short_line(str(value or "unknown"), 45)].append((record, epsilon))
+        name = short_line(str(value or "unknown"), 45)
+        groups[f"{name}, {record.span or 'span unknown'}"].append((record, epsilon))
     names = list(groups) if by == "name" else sorted(groups)
     colours = dict(zip(("central", "local", "shuffle", "federated"), COLOURS, strict=False))
     with drawing(8.5, min(30, 1.9 + 0.17 * len(names) + 0.07 * len(known))) as figure:

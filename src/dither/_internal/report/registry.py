@@ -120,6 +120,7 @@ def comparison_text(records: Sequence[Record]) -> str:
         rows += [[cell[i] if i < len(cell) else "" for cell in cells] for i in range(max(map(len, cells)))]
     differing: dict[str, set[object]] = {
         "units": {record.covers for record in records},
+        "spans of time": {record.span for record in records},
         "trust models": {record.trust for record in records},
         "deltas": {
             base.guarantee.delta if (base := r.base) and not r.delta_unknown else None for r in records
