@@ -19,7 +19,18 @@ from dither import InputError
 from dither._internal.server import Limits
 from dither._internal.server.limits import Rate
 
-LIMITS = Limits(workers=1, seconds=60, memory=4, disk=20, rows=10, rate=60, pace=0.1, least=None, stops=3)
+LIMITS = Limits(
+    workers=1,
+    seconds=60,
+    memory=4,
+    disk=20,
+    rows=10,
+    rate=60,
+    pace=0.1,
+    least=None,
+    stops=3,
+    unit_rows=20_000,
+)
 COUNT = {"sql": "SELECT COUNT(*) AS n FROM t", "epsilon": 1}
 ENDLESS = {
     "sql": "SELECT MEDIAN(a.x * b.x + c.x) FROM t a JOIN t b USING (u) JOIN t c USING (u)",

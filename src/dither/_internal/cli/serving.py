@@ -35,12 +35,20 @@ def serve(
     ] = 0.1,
     min_cost: Annotated[
         str | None,
-        option("--min-cost", "X", "The least epsilon or rho that a query may ask for."),
+        option(
+            "--min-cost",
+            "X",
+            "The least epsilon or rho of a query; by default a hundredth of the allowance, up to epsilon 0.01.",
+        ),
     ] = None,
     max_stops: Annotated[
         int,
         Option("--max-stops", metavar="N", min=1, help="Suspend a token after this many stopped queries."),
     ] = 3,
+    unit_rows: Annotated[
+        int,
+        Option("--unit-rows", metavar="N", min=100, help="The most rows of one unit that a table serves."),
+    ] = 20_000,
     certificate: Annotated[Path | None, option("--certificate", "FILE", "For HTTPS, in PEM.")] = None,
     key: Annotated[Path | None, option("--key", "FILE", "The certificate's private key.")] = None,
     project: Folder = HERE,
@@ -57,5 +65,5 @@ def serve(
     least = None if min_cost is None else parse_amount(opened.ledger()["left"]["currency"], min_cost)
     if key and not certificate:
         raise InputError("--key goes with --certificate. Give both.")
-    limits = Limits(workers, time_limit, memory, disk, max_answer, rate, pace, least, max_stops)
+    limits = Limits(workers, time_limit, memory, disk, max_answer, rate, pace, least, max_stops, unit_rows)
     run_service(opened.folder, limits, host, port, certificate, key, say)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from dither._internal.accounting import Loss, show
-from dither._internal.errors import BudgetError, EngineError, InputError
+from dither._internal.errors import BudgetError, EngineError, InputError, StaleError
 from dither._internal.files import print_csv
 from dither._internal.ledger import Account, Charge, Claim
 from dither._internal.project import Plan, Project
@@ -22,10 +22,11 @@ from dither._internal.relational import sql
 from dither._internal.relational.snapshot import Snapshot
 from dither._internal.release import Gate, Guarantee, Label, Release
 from dither._internal.release.periods import MAX_RUNS
+from dither._internal.release.standing import Standing
 from dither._internal.remote.messages import Released, Request
 from dither._internal.report import label_html
 from dither._internal.report.ledger import left_facts, loss_of
-from dither._internal.report.preview import Planned, already_answered
+from dither._internal.report.preview import Planned, already_paid
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import BAD_TOKEN, Refusal, for_analyst, stewards_business
 from dither._internal.spec import Days, ProjectSpec, calendar
@@ -69,11 +70,12 @@ class Desk(Project):
         folder: Path,
         work: Path,
         limits: Limits,
-        measuring: Callable[[Charge], AbstractContextManager[object]],
+        measuring: Callable[[Charge, float], AbstractContextManager[object]],
     ) -> None:
         super().__init__(folder)
         self._work, self._limits, self._measuring = work, limits, measuring
         self._ledger_spec: object = None
+        self._unit_seconds = 0.0  # of the plan in hand
 
     def do(self, job: Job) -> str:
         self._job, task = job, job.task
@@ -86,12 +88,15 @@ class Desk(Project):
         plan = self._plan(task.request)
         if task.dry_run:
             return self._preview(plan, task.request.fresh).to_json()
+        self._unit_seconds = plan._plan.unit_seconds
         try:
-            if task.request.fresh or not plan._gate.stored(plan._plan):
+            if not plan._gate.standing(plan._plan, fresh=task.request.fresh).paid:
                 self._require_least(plan)
-            release = plan.release(fresh=task.request.fresh)
+            release = plan.release(fresh=task.request.fresh, notify=lambda *_: None)
         except BudgetError as error:
             raise Refusal("budget", for_analyst(str(error))) from None
+        except StaleError as error:
+            raise Refusal("input", for_analyst(str(error))) from None
         assert release.label.release is not None
         if release.reused:
             self._ledger.record_share(job.analyst, release.label.release)
@@ -100,7 +105,7 @@ class Desk(Project):
     def _gate(self, during: During = None, each: bool = False) -> Gate:
         job, days = self._job, None if during is None else Days.parse(during)
         spec = job.spec.during(days) if days and not each else job.spec
-        snapshot = Snapshot(spec, job.snapshot, self._work, days=days)
+        snapshot = Snapshot(spec, job.snapshot, self._work, days=days, unit_rows=self._limits.unit_rows)
 
         def policy(account: Account, cost: Loss) -> None:
             """The gate calls this under the ledger's lock."""
@@ -119,13 +124,14 @@ class Desk(Project):
             policy,
             each,
             analyst=job.analyst,
-            measuring=self._measuring,
+            measuring=lambda charge: self._measuring(charge, self._limits.shortest(self._unit_seconds)),
         )
 
     def _plan(self, request: Request) -> Plan:
         try:
             plan: Plan = getattr(self, request.method)(**request.arguments())
             _require_plausible(plan._gate.claim(plan._plan), self._job.spec)
+            self._limits.require_bounded(plan._plan.unit_seconds)
         except InputError as error:
             raise Refusal("input", for_analyst(_without_engine(error))) from None
         return plan
@@ -135,19 +141,23 @@ class Desk(Project):
             raise Refusal("token", BAD_TOKEN)
 
     def _require_least(self, plan: Plan) -> None:
-        cost, least = plan.cost, self._limits.least
-        if least and cost.amount < least:
+        allowance = self._ledger.account().analysts[self._job.analyst].allowance
+        cost, least = plan.cost, self._limits.least_for(allowance)
+        if cost.amount < least:
             raise BudgetError(
                 f"Here a query costs at least {cost.currency} {show(least)}. Nothing was spent."
             )
 
     def _preview(self, plan: Plan, fresh: bool) -> Planned:
         gate, refusal = plan._gate, None
-        claim, stored = gate.claim(plan._plan), None if fresh else gate.stored(plan._plan)
-        if stored not in gate.account().releases_of(self._job.analyst):
-            stored = None  # or guesses at what others have asked could be tried without a trace
-        if stored:
-            verdict = already_answered(stored)
+        claim, standing = gate.claim(plan._plan), gate.standing(plan._plan, fresh=fresh)
+        if standing.paid and standing.paid not in gate.account().releases_of(self._job.analyst):
+            standing = Standing()  # or guesses at what others have asked could be tried without a trace
+        if standing.paid:
+            verdict = already_paid(standing)
+        elif standing.outdated:
+            refusal = for_analyst(standing.obstacle).replace(" Nothing was spent.", "")
+            verdict = f"It would be refused. {refusal}"
         else:
             left = loss_of(left_facts(gate.account().allowance(self._job.analyst).add(claim).left(claim)))
             verdict = f"It would cost {plan.cost}, and leave you {left.describe(down=True)}."
@@ -157,14 +167,14 @@ class Desk(Project):
             except BudgetError as error:
                 refusal = for_analyst(str(error)).replace(" Nothing was spent.", "")
                 verdict = f"It would be refused. {refusal}"
-        label = gate.preview(plan._plan, fresh=not stored)
+        label = gate.preview(plan._plan, paid=bool(standing.paid))
         accuracy = [
             item.model_copy(update={"description": for_analyst(item.description)}) for item in label.accuracy
         ]
         return Planned(
             cost=Guarantee.of(plan.cost),
             names=plan.names,
-            stored=stored.release if stored else None,
+            stored=standing.answered.release if standing.answered else None,
             refusal=refusal,
             verdict=verdict,
             label=label.model_copy(update={"accuracy": accuracy}),

@@ -39,7 +39,8 @@ def _tables(spec: ProjectSpec) -> object:
 
 
 class Holdings:
-    def __init__(self, folder: Path, scratch: Path, say: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, scratch: Path, unit_rows: int, say: Callable[[str], None]) -> None:
+        self._unit_rows = unit_rows
         self.ledger = Ledger(folder / LEDGER_FILE)
         self._file, self._scratch, self._say = ProjectFile(folder, self.ledger), scratch, say
         self._stated = self._file.text(), self._file.spec()
@@ -102,9 +103,8 @@ class Holdings:
             raise InputError(f"The table {held[0]} came from memory. To serve it, save it and set its path.")
         loaded = Loaded(Path(tempfile.mkdtemp(prefix="tables-", dir=self._scratch)), spec)
         weakref.finalize(loaded, shutil.rmtree, loaded.folder, ignore_errors=True)
-        for text, serious in take_snapshot(
-            Warehouse(spec, self._file.folder, self._file.work), loaded.folder
-        ):
-            self._say(steward_note(text, serious))
+        warehouse = Warehouse(spec, self._file.folder, self._file.work, unit_rows=self._unit_rows)
+        for note in take_snapshot(warehouse, loaded.folder):
+            self._say(steward_note(note.text, note.serious))
         self._say(f"Loaded {', '.join(spec.tables)}.")
         return loaded

@@ -24,6 +24,8 @@ _STEWARDS_WORDS = {
     r"(?<![\w-])--(epsilon|rho|delta|during|each|fresh)\b": r"\1",
     r"Declare bounds or run `dither profile` for": "With bounds or a profile from the steward, there would be",
     r"Run `dither profile` for": "With a profile from the steward, there would be",
+    r"with `dither export \d+`": "from your history",
+    r"Restore it from a backup, or pay": "Pay",
     r"use `dither synth`": "ask the steward for synthetic ones",
     r"in dither\.toml": "in the steward's project file",
 }

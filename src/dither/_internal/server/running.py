@@ -43,7 +43,7 @@ def run_service(
     with suppress(KeyboardInterrupt), ExitStack() as running:
         listener = running.enter_context(_listen(host, port))
         scratch = running.enter_context(scratch_folder(folder / STATE_FOLDER / "work"))
-        holdings = Holdings(folder, scratch, say)
+        holdings = Holdings(folder, scratch, limits.unit_rows, say)
         pool = running.enter_context(closing(Pool(folder, scratch, limits, holdings.ledger.record_stop)))
         done = threading.Event()
         watcher = threading.Thread(target=holdings.watch, args=(done,))

@@ -61,16 +61,16 @@ def _work(pipe: "Connection[Any, Any]", folder: Path, work: Path, limits: Limits
     _confine(limits.memory)
 
     @contextmanager
-    def measuring(charge: Charge) -> Iterator[None]:
+    def measuring(charge: Charge, shortest: float) -> Iterator[None]:
         start = time.monotonic()
-        pipe.send(("charged", charge.release))
+        pipe.send(("charged", (charge.release, shortest)))
         try:
             yield
         except BaseException as error:
             pipe.send((f"--memory, or a fault: {type(error).__name__}", None))
             threading.Event().wait()  # to be killed; until then it holds its locks, whose release would show
         pipe.send(("measured", None))
-        limits.keep_pace(start)
+        limits.keep_pace(start, shortest)
 
     desk = Desk(folder, work, limits, measuring)
     with suppress(EOFError, ConnectionError):
@@ -123,9 +123,9 @@ class _Worker:
         patience = max(self._limits.seconds, _UNMEASURED_SECONDS)
         event, value = self._next(patience)
         if event == "charged":
-            release, start = value, time.monotonic()
+            (release, shortest), start = value, time.monotonic()
             if (event := self._next(self._limits.seconds)[0]) != "measured":
-                raise self._stop(release, start, event, record_stop)
+                raise self._stop(release, start, shortest, event, record_stop)
             event, value = self._next(self._limits.seconds + patience)
         if event == "done":
             return str(value)
@@ -139,11 +139,13 @@ class _Worker:
             )
         raise Refusal("unavailable", f"{UNAVAILABLE} Your history shows any charge.")
 
-    def _stop(self, release: int, start: float, cause: str, record_stop: Callable[[int], None]) -> Refusal:
+    def _stop(
+        self, release: int, start: float, shortest: float, cause: str, record_stop: Callable[[int], None]
+    ) -> Refusal:
         if sys.platform != "win32" and self._process.is_alive():
             with suppress(ProcessLookupError):
                 os.kill(self._process.pid, signal.SIGSTOP)
-        self._limits.keep_pace(start)
+        self._limits.keep_pace(start, shortest)
         log_failure(ReleaseError(f"Release {release} was stopped ({cause}), and its charge stays."))
         try:
             record_stop(release)
