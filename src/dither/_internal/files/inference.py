@@ -2,17 +2,17 @@
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from dither._internal.errors import InputError
+from dither._internal.files.cells import canonical_id
 from dither._internal.files.column_types import TEXT, Readings, readings, setting
 from dither._internal.files.database import Connection, connect
 from dither._internal.files.decoding import detect_encoding
 from dither._internal.files.delimited import sample
-from dither._internal.files.identifiers import looks_like_repeating_person
+from dither._internal.files.identifiers import identity, looks_like_repeating_person
 from dither._internal.files.layout import (
     detect_delimiter,
     detect_header,
@@ -20,12 +20,13 @@ from dither._internal.files.layout import (
     without_backslashes,
 )
 from dither._internal.files.locating import IMAGES, Files, Frame, Origin, readable
+from dither._internal.files.pictures import usual_shape
 from dither._internal.files.raw import Note, Raw, RawColumn, lines, open_raw, reading
 from dither._internal.files.reading import require_columns
+from dither._internal.files.support import Owners, units_needed
 from dither._internal.files.workbooks import Workbook
 from dither._internal.spec import NUMERIC, ColumnSpec, Layout, folded
 
-_FEW_ROWS = 10
 _BINARY = re.compile("[\0-\x08]")
 
 
@@ -41,42 +42,59 @@ def propose_schema(
     scratch: Path,
     given: Layout | None = None,
     id_column: str | None = None,
-    owner: Literal["row", "id"] | None = None,
+    owners: Owners | None = None,
 ) -> Proposal:
     """A layout that agrees with what is `given`, and every column's type.
 
-    `id_column` gets a type that every cell fits, so that no unit is lost. If each row is to be its own
-    `owner`, or its id never repeats, the steward is warned of any column that looks like the real unit.
+    A table with `owners` is private. Then nothing is proposed that only a few units show, and the steward must
+    answer any doubt about its header or its unit.
     """
     notes: list[Note] = []
     with reading(origin), connect(scratch, readable(origin)) as connection:
         if isinstance(origin, Files) and origin.format in IMAGES:
-            raw = open_raw(connection, origin, Layout(), scratch, "images")
-            kind = raw.parts[0]["y"].stored_as or "text"
-            return Proposal(
-                Layout(),
-                {"x": ColumnSpec(type="text", shape=raw.shape), "y": ColumnSpec(type=kind)},
-                raw.notes,
-            )
+            return _images(open_raw(connection, origin, Layout(), scratch, "images"))
         layout = _layout(origin, given or Layout(), id_column, notes)
-        layout, raw = _opened(connection, origin, layout, scratch, notes)
+
+        def opened(layout: Layout) -> Raw:
+            return open_raw(connection, origin, layout, scratch, "raw", None, owners, id_column)
+
+        layout, raw = _with_totals(opened, layout, notes)
         columns = _gathered(connection, raw)
         key = next((title for title in columns if id_column and folded(title) == folded(id_column)), None)
+        needed = _weigh(connection, columns, key, owners)
+        rare = [title for title, column in columns.items() if _is_stray(connection, column, needed)]
+        columns = {title: column for title, column in columns.items() if title not in rare}
         found = {
-            title: _readings(connection, title, column, title == key) for title, column in columns.items()
+            title: _readings(connection, title, column, needed, title == key)
+            for title, column in columns.items()
         }
         kinds = {title: _settled(title, each, found.values(), layout, notes) for title, each in found.items()}
         if key:
             kinds[key] = kinds[key] if kinds[key].type == "integer" else TEXT
             notes += _rounded_ids(connection, key, columns[key])
-        if owner == "row" or (owner and key and _never_repeats(connection, columns[key])):
+        if owners and owners.kind == "id" and key and kinds[key] == TEXT:
+            notes += _alike_ids(connection, key, columns[key])
+        if owners and (
+            owners.kind == "row" or (owners.kind == "id" and key and _never_repeats(connection, columns[key]))
+        ):
             notes += _likelier_units(connection, columns, kinds)
-        notes += _rare_keys(connection, columns) + _possibly_missing(found)
+        notes += _left_out([*raw.rare, *rare], needed) + _possibly_missing(found)
     if isinstance(origin, Files) and origin.format != "json":
         layout = layout.model_copy(update={"width": raw.parts[0].width})
-    return Proposal(
-        layout, kinds, [*raw.notes, *(Note(f"{origin.name}: {text}", serious) for text, serious in notes)]
+    notes = [*raw.notes, *(note._replace(text=f"{origin.name}: {note.text}") for note in notes)]
+    return Proposal(layout, kinds, notes if owners else [note._replace(stops="") for note in notes])
+
+
+def _images(raw: Raw) -> Proposal:
+    shape = usual_shape(raw.shapes)
+    columns = {
+        "x": ColumnSpec(type="text", shape=shape),
+        "y": ColumnSpec(type=raw.parts[0]["y"].stored_as or "text"),
+    }
+    note = Note(
+        f"Images of other sizes are resampled to {list(shape)}. To choose another, set shape in dither.toml."
     )
+    return Proposal(Layout(), columns, raw.notes + [note] * (set(raw.shapes) != {shape}))
 
 
 def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[Note]) -> Layout:
@@ -114,14 +132,14 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
     if origin.format == "text" and uses_backslashes(head, settings["delimiter"]):
         settings["backslashes"], head = True, list(map(without_backslashes, head))
     layout, doubtful = detect_header(head, Layout(**settings), id_column, first.name)
-    if doubtful or ("skip" not in settings and any(line.strip() for line in head[: layout.skip])):
-        caution = " Names are public, so check that it is not someone's row." * doubtful
-        notes.append(
-            Note(
-                f"line {layout.skip + 1} is taken as the header.{caution} If it is another, give --skip.",
-                doubtful,
-            )
+    if doubtful:
+        text = (
+            f"line {layout.skip + 1} is taken as the header, but it could be someone's row, and names are public. "
+            f"If it is the header, give --skip {layout.skip}. If not, add one, or give the --skip of the right line."
         )
+        notes.append(Note(text, serious=True, stops=f"{first.name} may have no header"))
+    elif "skip" not in settings and any(line.strip() for line in head[: layout.skip]):
+        notes.append(Note(f"line {layout.skip + 1} is taken as the header. If it is another, give --skip."))
     if layout.units:
         notes.append(
             Note(f"{layout.units} row(s) below the header hold no figures, and are left out as units.")
@@ -129,12 +147,10 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
     return layout
 
 
-def _opened(
-    connection: Connection, origin: Origin, layout: Layout, scratch: Path, notes: list[Note]
-) -> tuple[Layout, Raw]:
+def _with_totals(opened: Callable[[Layout], Raw], layout: Layout, notes: list[Note]) -> tuple[Layout, Raw]:
     """Rows called Total are totals if a file ends in one, and a value like any other if it also comes earlier."""
     summed = layout.model_copy(update={"totals": True})
-    raw = open_raw(connection, origin, summed, scratch, "raw")
+    raw = opened(summed)
     if not raw.totals:
         return layout, raw
     if set(raw.total_labels) == {1}:
@@ -146,7 +162,7 @@ def _opened(
             True,
         )
     )
-    return layout, open_raw(connection, origin, layout, scratch, "raw")
+    return layout, opened(layout)
 
 
 def _gathered(connection: Connection, raw: Raw) -> dict[str, RawColumn]:
@@ -170,14 +186,49 @@ def _gathered(connection: Connection, raw: Raw) -> dict[str, RawColumn]:
     for i, title in enumerate(titles):
         stored = {part[title].stored_as for part in raw.parts}
         common = stored.pop() if len(stored) == 1 else "number" if stored == set(NUMERIC) else None
-        columns[title] = RawColumn(f"c{i}", common, rows=first[title].rows)
+        columns[title] = RawColumn(f"c{i}", common, first[title].named)
     return columns
 
 
-def _readings(connection: Connection, title: str, column: RawColumn, is_id: bool) -> Readings:
+def _weigh(
+    connection: Connection, columns: dict[str, RawColumn], key: str | None, owners: Owners | None
+) -> int:
+    """Create the relation `weighed`, which adds each row's `unit` and `weight`. Returns the units that must agree."""
+    if all(column.stored_as and column.named for column in columns.values()):
+        return 1  # the file states its own schema
+    if owners and owners.kind == "edge":
+        key = next(iter(columns))  # one node has many edges
+    if not (owners and key):
+        connection.execute(
+            "CREATE VIEW weighed AS SELECT *, row_number() OVER () AS unit, 1.0::DOUBLE AS weight FROM gathered"
+        )
+        sql = "SELECT count(*) FROM gathered"
+    else:
+        numbered = owners.numbered(connection, "gathered", columns[key].sql)
+        connection.execute(
+            f"""
+            CREATE TABLE weights AS SELECT unit, 1 / count(*) AS weight FROM {numbered} GROUP BY unit;
+            CREATE TABLE weighed AS FROM {numbered} JOIN weights USING (unit)
+            """
+        )
+        sql = "SELECT count(*) FROM weights"
+    return units_needed(connection.execute(sql).fetchall()[0][0]) if owners else 1
+
+
+def _is_stray(connection: Connection, column: RawColumn, needed: int) -> bool:
+    """Whether a column has no name, and is there only because a few units have a cell in it."""
+    if column.named:
+        return False
+    sql = f"SELECT count(DISTINCT unit) < {needed} FROM weighed WHERE {column.sql} NOTNULL"
+    return bool(connection.execute(sql).fetchall()[0][0])
+
+
+def _readings(connection: Connection, title: str, column: RawColumn, needed: int, is_id: bool) -> Readings:
     if column.stored_as:
         return Readings([ColumnSpec(type=column.stored_as)])
-    return readings(connection, title, f"SELECT {column.text} FROM gathered", is_id)
+    return readings(
+        connection, title, f"SELECT {column.text} AS cell, unit, weight FROM weighed", needed, is_id
+    )
 
 
 def _convention(kind: ColumnSpec) -> str:
@@ -217,7 +268,7 @@ def _rounded_ids(connection: Connection, title: str, column: RawColumn) -> list[
     text = (
         f"a spreadsheet has rounded {count or 0:,} ids in {title!r}, as in 1.23457E+11. Export them as text."
     )
-    return [Note(text, serious=True)] if count else []
+    return [Note(text, serious=True, stops="a spreadsheet has rounded the ids")] if count else []
 
 
 def _never_repeats(connection: Connection, column: RawColumn) -> bool:
@@ -232,7 +283,7 @@ def _likelier_units(
         "If it names people, each has several rows and would be protected far less than the label says. Use"
     )
     return [
-        Note(f"{why}. {advice} --unit {shlex.quote(title)} instead.", serious=True)
+        Note(f"{why}. {advice} --unit {shlex.quote(title)} instead.", True, f"{title!r} may be the real unit")
         for title, column in columns.items()
         if kinds[title].type in ("text", *NUMERIC)
         and (
@@ -243,15 +294,25 @@ def _likelier_units(
     ]
 
 
-def _rare_keys(connection: Connection, columns: dict[str, RawColumn]) -> list[Note]:
-    (rows,) = connection.execute("SELECT count(*) FROM gathered").fetchall()[0]
-    rare = [
-        repr(title)
-        for title, c in columns.items()
-        if c.rows is not None and c.rows < min(_FEW_ROWS, rows / 2)
-    ]
-    text = f"very few rows have the key {', '.join(rare[:10])}. Names are public: remove any that tells of one person."
-    return [Note(text)] if rare else []
+def _alike_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
+    ids = f"(SELECT {canonical_id('cell')} AS id FROM (SELECT DISTINCT {column.text} AS cell FROM gathered))"
+    plain = f"(SELECT {identity('id')} AS plain FROM {ids})"
+    sql = f"SELECT count(DISTINCT plain) - count(DISTINCT lower(plain)) FROM {plain}"
+    ((alike,),) = connection.execute(sql).fetchall()
+    text = (
+        f"{alike:,} ids in {title!r} differ from another only in letter case, and count as different units. If they "
+        "are the same person, each is protected less than the label says: spell them alike first."
+    )
+    return [Note(text, serious=True, stops="some ids differ only in letter case")] if alike else []
+
+
+def _left_out(titles: list[str], needed: int) -> list[Note]:
+    named = ", ".join(repr(title[:80]) for title in titles[:10]) + (" and more" if len(titles) > 10 else "")
+    text = (
+        f"fewer than {needed} units have {named}. Names are public, so such a column is left out. If its name tells "
+        'nothing of anyone, add it to the table\'s columns in dither.toml, as "NAME" = { type = "text" }.'
+    )
+    return [Note(text)] if titles else []
 
 
 def _possibly_missing(found: dict[str, Readings]) -> list[Note]:

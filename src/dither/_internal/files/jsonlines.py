@@ -2,8 +2,8 @@
 
 import json
 from bisect import insort
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import duckdb
@@ -16,6 +16,9 @@ from dither._internal.files.layout import title
 from dither._internal.spec import folded
 
 _MAX_DEPTH = 4
+_NAMED = 10  # rare keys that are followed down, so as to name them in full
+
+Keys = tuple[str, ...]
 
 
 def load_objects(
@@ -61,26 +64,79 @@ def _first_invalid(copy: Path, is_array: bool) -> str:
     return "it"
 
 
-def keys(
-    connection: Connection, name: str, source: str, declared: Collection[str] | None
-) -> tuple[dict[str, list[str]], Counter[str]]:
-    """Each column's JSON pointers, and how many rows have it.
+def declared_keys(connection: Connection, name: str, declared: Collection[str]) -> dict[str, list[str]]:
+    """The JSON pointers of each of these columns that some row has.
 
     A name can be reached by several paths, such as `a.b` and `A: {b}`. They are tried in a fixed order, so
     that one row's spelling cannot change what is read from another.
     """
-    wanted = None if declared is None else set(map(folded, declared))
+    wanted = set(map(folded, declared))
+
+    def paths(parent: Keys) -> Iterator[Keys]:
+        for (key,) in connection.execute(
+            f"SELECT DISTINCT unnest(json_keys({_at(parent)})) FROM {name}"
+        ).fetchall():
+            column = folded(_name((*parent, key)))
+            if column in wanted:
+                yield (*parent, key)
+            if any(each.startswith(column + ".") for each in wanted):
+                yield from paths((*parent, key))
+
+    return _by_column(sorted(paths(())))
+
+
+def common_keys(
+    connection: Connection, rows: str, needed: int, source: str
+) -> tuple[dict[str, list[str]], list[str]]:
+    """For a new table: the pointers of the keys that so many units have, and the names of some others.
+
+    `rows` has the columns `json` and `unit`. A key that mostly holds objects gives their keys in its place.
+    """
+    rare: list[str] = []
+
+    def paths(parent: Keys) -> Iterator[Keys]:
+        found = connection.execute(
+            f"""
+            SELECT key, count(*) >= {needed} AS common, count_if(has_object) > count_if(has_value),
+                median(place) AS usual
+            FROM (
+                SELECT key, min(place) AS place, bool_or(kind = 'OBJECT') AS has_object,
+                    bool_or(kind NOT IN ('OBJECT', 'NULL')) AS has_value
+                FROM (
+                    SELECT unit, unnest(names) AS key, unnest(range(len(names))) AS place,
+                        unnest(json_type(object, '$.*')) AS kind
+                    FROM (SELECT unit, {_at(parent)} AS object, json_keys(object) AS names FROM {rows})
+                ) GROUP BY key, unit
+            ) GROUP BY key ORDER BY common DESC, usual, key LIMIT {MAX_COLUMNS + 1}
+            """
+        ).fetchall()
+        for key, common, nested, _ in found:
+            path = (*parent, key)
+            if nested and len(path) < _MAX_DEPTH and (common or len(rare) < _NAMED):
+                yield from paths(path)
+            elif common:
+                yield path
+            else:
+                rare.append(_name(path))
+
+    kept = list(islice(paths(()), MAX_COLUMNS + 1))
+    require_few_columns(len(kept), source)
+    columns = _by_column(kept)
+    return columns, [name for name in rare if folded(name) not in map(folded, columns)]
+
+
+def _by_column(paths: Iterable[Keys]) -> dict[str, list[str]]:
     pointers: dict[str, list[str]] = {}
     titles: dict[str, str] = {}
-    counts: Counter[str] = Counter()
-    for path, count in _paths(connection, name, (), source, wanted):
+    for path in paths:
         column = titles.setdefault(folded(_name(path)), _name(path))
         insort(pointers.setdefault(column, []), _pointer(path))
-        counts[column] += count
-        require_few_columns(len(pointers), source)
-    if not connection.execute(f"FROM {name} LIMIT 1").fetchone() or (not pointers and not wanted):
-        raise InputError(f"{source} is empty. It needs at least one row with a key.")
-    return pointers, counts
+    return pointers
+
+
+def cell(pointers: Sequence[str]) -> str:
+    """SQL for a column's text."""
+    return f"coalesce({', '.join(f'json_extract_string(json, {literal(pointer)})' for pointer in pointers)})"
 
 
 def refuse_single_document(connection: Connection, name: str, source: str) -> None:
@@ -93,40 +149,13 @@ def refuse_single_document(connection: Connection, name: str, source: str) -> No
         )
 
 
-def _name(path: tuple[str, ...]) -> str:
+def _name(path: Keys) -> str:
     return title(".".join(path)) or "column"
 
 
-def _pointer(path: tuple[str, ...]) -> str:
+def _pointer(path: Keys) -> str:
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)
 
 
-def _paths(
-    connection: Connection, name: str, parent: tuple[str, ...], source: str, wanted: set[str] | None
-) -> Iterator[tuple[tuple[str, ...], int]]:
-    """Those that lead to a `wanted` name; or for a new table, to anything that is not mostly an object."""
-    inner = f"json_extract(json, {literal(_pointer(parent))})" if parent else "json"
-    found = connection.execute(
-        f"""
-        SELECT key, count(*), count_if(kind = 'OBJECT') > count_if(kind NOT IN ('OBJECT', 'NULL'))
-        FROM (
-            SELECT row, unnest(names) AS key, unnest(range(len(names))) AS place,
-                unnest(json_type(object, '$.*')) AS kind
-            FROM (SELECT rowid AS row, {inner} AS object, json_keys(object) AS names FROM {name})
-        )
-        GROUP BY key ORDER BY min((row, place)) {"" if wanted else f"LIMIT {MAX_COLUMNS + 1}"}
-        """
-    ).fetchall()
-    for key, count, nested in found:
-        path = (*parent, key)
-        descend = nested and len(path) < _MAX_DEPTH
-        keep = not descend
-        if wanted:
-            keep, descend = (
-                folded(_name(path)) in wanted,
-                any(w.startswith(folded(_name(path)) + ".") for w in wanted),
-            )
-        if keep:
-            yield path, count
-        if descend:
-            yield from _paths(connection, name, path, source, wanted)
+def _at(path: Keys) -> str:
+    return f"json_extract(json, {literal(_pointer(path))})" if path else "json"

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from dither._internal.errors import InputError
@@ -20,6 +21,12 @@ _MAX_PREAMBLE, _MAX_UNITS = 30, 3  # rows
 _YEAR = re.compile(r"(19|20)\d\d")
 _FIGURE = re.compile(r"\W{0,3}\d")
 _DATUM = re.compile(r"[-+]?\d+([.,]\d+)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?")
+_UNLIKELY = 0.05
+_USUAL_NAME = re.compile(
+    r"^([a-z]+[ _])?(id|name|code|type|date|label|text|class|group|category|status|value|sex|gender|city|"
+    r"country|region|e-?mail|source|target|from|to|answer|diagnosis)$",
+    re.IGNORECASE,
+)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|\W+|[kmc]?[gml]|km|lbs?|m?s|min|h|days|years|pcs|units?|eur|usd|gbp|[ymd/.-]{8,10}|"
     r"int(eger)?|float|number|numeric|text|string|bool(ean)?",
@@ -152,10 +159,41 @@ def detect_header(
     if not stated and folded(id_column or "\0") not in map(folded, header.cells):
         _refuse_headless(header, data, figures, name)
         passed_over = [row for row in everything if row.above < header.above]
-        doubtful = any(row.names >= header.names for row in passed_over) or (
-            not figures and (any(row.names > 1 for row in passed_over) or _recurs(header, data))
+        doubtful = (
+            any(row.names >= header.names for row in passed_over)
+            or (not figures and any(row.names > 1 for row in passed_over))
+            or not _reads_as_names(header, data[units:], figures)
         )
     return given.model_copy(update={"skip": header.above, "units": units}), doubtful
+
+
+def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) -> bool:
+    """Whether the evidence says that this is not a row like those below it."""
+    data = [row for row in data if row.cells != header.cells]
+    like = unlike = absent = 0
+    named = [column for column, cell in enumerate(header.cells) if cell]
+    for column in named:
+        cell, values = header[column], Counter(row[column] for row in data if row[column])
+        forms = Counter(map(_form, values.elements()))
+        if column in figures:
+            unlike += is_word(cell) or _form(cell) not in forms or bool(_YEAR.fullmatch(cell))
+        elif cell in values or (2 * forms[_form(cell)] > forms.total() and not _form(cell).isalpha()):
+            like += 1
+        elif _form(cell) not in forms:
+            unlike += 1
+        else:  # the chance that a row has a value that no other has is about the share of those that do
+            absent += sum(count == 1 for count in values.values()) + 1 < _UNLIKELY * values.total()
+    usual = sum(bool(_USUAL_NAME.search(header[column])) for column in named)
+    over_figures = [is_word(header[column]) for column in figures if header[column]]
+    if usual > like or 2 * unlike > len(named) or unlike + absent == len(named):
+        return True
+    return bool(over_figures) and sum(over_figures) > like
+
+
+def _form(cell: str) -> str:
+    """A cell's pattern of capitals, small letters, digits and marks, such as Aa Aa for Ann Smith."""
+    kinds = ("9" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in cell)
+    return "".join(kind for kind, _ in groupby(kinds))
 
 
 def _recurs(row: Row, data: Sequence[Row]) -> bool:

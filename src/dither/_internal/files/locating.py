@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -16,6 +17,7 @@ from dither._internal.errors import InputError
 
 Format = Literal["text", "json", "workbook", "parquet", "arrays", "pictures"]
 MAX_FILES = 100_000
+_MARKED_BYTES = 1 << 20
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "text"),
@@ -159,6 +161,15 @@ class Files:
             return {_file_id(file): file for file in self.found}
         except InputError:
             return {}
+
+    def marks(self) -> list[str]:
+        """Hashes, of which one stays the same if the table grows, and another if it is copied or moved."""
+        marks = [hashlib.sha256(os.fsencode(self.path.resolve())).hexdigest()]
+        for file in {*self.found[:3], *self.found[-3:]}:
+            with suppress(OSError), file.open("rb") as content:
+                start = f"{file.stat().st_size} ".encode() + content.read(_MARKED_BYTES)
+                marks.append(hashlib.sha256(start).hexdigest())
+        return marks
 
     @property
     def format(self) -> Format:

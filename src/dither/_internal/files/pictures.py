@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from dither._internal.errors import InputError
 from dither._internal.files.locating import Files
+from dither._internal.files.support import units_needed
 from dither._internal.files.table import Table, column_of
 from dither._internal.files.writing import check_writable, replacing, sync_folder
 from dither._internal.spec import MAX_SIDE, ColumnType, image_size
@@ -26,6 +27,7 @@ Pixels = NDArray[np.uint8]
 """By image, row, column and channel."""
 
 IMAGE_SUFFIXES = (".npz", "")  # a name with no suffix is a folder
+_STANDARD_SIZE = (32, 32)
 _MAX_BYTES = 2_000_000_000
 _HEAD = re.compile(r"(\d\d?)x(\d\d?)x([13]):")
 
@@ -75,17 +77,26 @@ def _channels_first(shape: Sequence[int]) -> bool:
     return len(shape) == 3 and tuple(shape) != image_size(shape)
 
 
-def read_pictures(origin: Files) -> tuple[Table, tuple[int, ...]]:
-    """The table, and the shape that its images have, or most of them."""
+def read_pictures(origin: Files) -> tuple[Table, Counter[tuple[int, ...]]]:
+    """The table, and how many of its images have each shape."""
     if origin.format == "arrays":
         parts = [_from_arrays(file) for file in origin.found]
         cells, labels = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
-        shape = parts[0][2]
+        shapes = sum((Counter({part[2]: len(part[1])}) for part in parts), Counter[tuple[int, ...]]())
     else:
-        cells, labels, shape = _from_folder(origin)
+        cells, labels, shapes = _from_folder(origin)
     kind: ColumnType = "integer" if labels.dtype.kind in "iub" else "text"
     labels = labels if kind == "integer" else labels.astype(str)
-    return Table(("x", "y"), ("text", kind), (column_of(cells, "text"), column_of(labels, kind))), shape
+    return Table(("x", "y"), ("text", kind), (column_of(cells, "text"), column_of(labels, kind))), shapes
+
+
+def usual_shape(shapes: Counter[tuple[int, ...]]) -> tuple[int, ...]:
+    """The shape of most of the images. If they have none in common it is a standard one, as a shape is public."""
+    total = shapes.total()
+    if common := [shape for shape, count in shapes.items() if 2 * count > total]:
+        return common[0]
+    coloured = sum(count for shape, count in shapes.items() if image_size(shape)[2] == 3)
+    return (*_STANDARD_SIZE, 3) if coloured >= units_needed(total) else _STANDARD_SIZE
 
 
 def _from_arrays(file: Path) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...]]:
@@ -123,7 +134,7 @@ def _from_arrays(file: Path) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...
     return as_cells(pixels), y, x.shape[1:]
 
 
-def _from_folder(origin: Files) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...]]:
+def _from_folder(origin: Files) -> tuple[NDArray[Any], NDArray[Any], Counter[tuple[int, ...]]]:
     from PIL import Image, ImageOps
 
     cells, labels, shapes = [], [], Counter[tuple[int, ...]]()
@@ -147,7 +158,7 @@ def _from_folder(origin: Files) -> tuple[NDArray[Any], NDArray[Any], tuple[int, 
         cells.append(as_cells(image.reshape(1, *image.shape[:2], -1))[0])
         labels.append(inside[0])
         shapes[image.shape] += 1
-    return np.array(cells, object), np.array(labels), shapes.most_common(1)[0][0]
+    return np.array(cells, object), np.array(labels), shapes
 
 
 def write_pictures(table: Table, path: Path, shape: Sequence[int]) -> None:

@@ -1,6 +1,5 @@
 """A table of any format as relations of raw columns, before their types are applied."""
 
-import errno
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -28,6 +27,8 @@ from dither._internal.files.frames import load_frame
 from dither._internal.files.layout import title
 from dither._internal.files.locating import Files, Frame, Origin, content_digest
 from dither._internal.files.pictures import read_pictures
+from dither._internal.files.scratch import is_disk_full
+from dither._internal.files.support import Owners, units_needed
 from dither._internal.files.workbooks import Workbook
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Layout, folded
 
@@ -37,6 +38,7 @@ class Note(NamedTuple):
 
     text: str
     serious: bool = False
+    stops: str = ""  # if work must not go on without the steward's word: why, with no figure from the data
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,6 @@ class RawColumn:
     sql: str
     stored_as: ColumnType | None = None  # None for a trimmed cell of text, which may spell any type
     named: bool = True
-    rows: int | None = None  # how many rows have it, where some may not
 
     @property
     def text(self) -> str:
@@ -100,28 +101,31 @@ class Raw:
     notes: list[Note] = field(default_factory=list)
     total_labels: list[int] = field(default_factory=list)  # how often each file has its last row's "Total"
     totals: int = 0  # rows that look like totals
-    shape: tuple[int, ...] | None = None  # of the images in the column x
+    shapes: Counter[tuple[int, ...]] = field(default_factory=Counter)  # of the images in the column x
+    rare: list[str] = field(default_factory=list)  # keys of a new table that too few units have
 
 
 @contextmanager
 def reading(origin: Origin) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise InputError(
-                f"Cannot write a working copy of {origin.name} in the project's folder: {error.strerror}. "
-                "Nothing was spent. Free some space."
-            ) from None
-        raise InputError(f"Cannot read {error.filename or origin.name}: {error.strerror or error}.") from None
     except UnicodeError:
         raise InputError(f"{origin.name} holds characters that are not valid Unicode. Remove them.") from None
-    except duckdb.OutOfMemoryException:
-        raise InputError(
-            f"Reading {origin.name} needs more memory or disk space. Allow more with DITHER_MEMORY=8GB."
-        ) from None
-    except duckdb.Error as error:
-        raise InputError(f"Cannot read {origin.name}: {str(error).splitlines()[0]}") from None
+    except (OSError, duckdb.Error) as error:
+        raise InputError(_failure(origin, error)) from None
+
+
+def _failure(origin: Origin, error: Exception) -> str:
+    if is_disk_full(error):
+        return (
+            f"Cannot write a working copy of {origin.name} in the project's folder: the disk is full. "
+            "Nothing was spent. Free some space."
+        )
+    if isinstance(error, OSError):
+        return f"Cannot read {error.filename or origin.name}: {error.strerror or error}."
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return f"Reading {origin.name} needs more memory or disk space. Allow more with DITHER_MEMORY=8GB."
+    return f"Cannot read {origin.name}: {str(error).splitlines()[0]}"
 
 
 def lines(file: Path, origin: Files, layout: Layout) -> Iterator[str]:
@@ -137,10 +141,13 @@ def open_raw(
     scratch: Path,
     name: str,
     declared: Mapping[str, ColumnSpec] | None = None,
+    owners: Owners | None = None,
+    id_column: str | None = None,
 ) -> Raw:
     """Check the table's files. Whatever is created in the database or in `scratch` has `name` in its own.
 
-    Once columns are `declared`, how a row is read depends on nothing in the other rows.
+    Once columns are `declared`, how a row is read depends on nothing in the other rows. Until then, `owners` and
+    `id_column` say whose the rows are, if they are private.
     """
     if isinstance(origin, Frame):
         titles, written = load_frame(connection, origin, name)
@@ -156,7 +163,11 @@ def open_raw(
         case "arrays" | "pictures":
             raw = _pictures(connection, origin, name)
         case "json":
-            raw = _json(connection, origin, layout, scratch, name, declared)
+            jsonlines.load_objects(connection, origin.found, layout.encoding, scratch, name)
+            if declared is None:
+                raw = _new_json(connection, origin, name, owners, id_column)
+            else:
+                raw = _json(connection, origin, name, jsonlines.declared_keys(connection, name, declared))
         case _:
             figures = declared and [
                 key for key, column in declared.items() if column.type in NUMERIC + TEMPORAL
@@ -220,30 +231,37 @@ def _parquet(connection: Connection, origin: Files) -> Raw:
 
 
 def _pictures(connection: Connection, origin: Files, name: str) -> Raw:
-    table, shape = read_pictures(origin)
+    table, shapes = read_pictures(origin)
     with table.as_sql(connection) as rows:
         connection.execute(f"CREATE TABLE {name} AS FROM {rows}")
-    return Raw([part_of(origin.name, name, _stored_columns(connection, name))], shape=shape)
+    return Raw([part_of(origin.name, name, _stored_columns(connection, name))], shapes=shapes)
 
 
-def _json(
-    connection: Connection,
-    origin: Files,
-    layout: Layout,
-    scratch: Path,
-    name: str,
-    declared: Collection[str] | None,
+def _json(connection: Connection, origin: Files, name: str, pointers: dict[str, list[str]]) -> Raw:
+    if not (pointers and connection.execute(f"FROM {name} LIMIT 1").fetchone()):
+        raise InputError(f"{origin.name} is empty. It needs rows that have the table's keys.")
+    values = ", ".join(
+        f"{jsonlines.cell(spellings)} AS f{i}" for i, spellings in enumerate(pointers.values())
+    )
+    columns = {key: RawColumn(cells.cleaned(f"f{i}")) for i, key in enumerate(pointers)}
+    return Raw([Part(origin.name, None, f"(SELECT {values} FROM {name})", columns)])
+
+
+def _new_json(
+    connection: Connection, origin: Files, name: str, owners: Owners | None, id_column: str | None
 ) -> Raw:
-    jsonlines.load_objects(connection, origin.found, layout.encoding, scratch, name)
-    if declared is None:
-        jsonlines.refuse_single_document(connection, name, origin.name)
-    pointers, counts = jsonlines.keys(connection, name, origin.name, declared)
-    columns, values = {}, []
-    for i, (key, spellings) in enumerate(pointers.items()):
-        found = ", ".join(f"json_extract_string(json, {literal(pointer)})" for pointer in spellings)
-        values.append(f"coalesce({found}) AS f{i}")
-        columns[key] = RawColumn(cells.cleaned(f"f{i}"), rows=counts[key])
-    return Raw([Part(origin.name, None, f"(SELECT {', '.join(values)} FROM {name})", columns)])
+    jsonlines.refuse_single_document(connection, name, origin.name)
+    ids = jsonlines.declared_keys(connection, name, [id_column] if id_column else [])
+    id_cell = next(map(jsonlines.cell, ids.values()), None)
+    numbered = (owners or Owners("row")).numbered(connection, name, id_cell)
+    connection.execute(f"CREATE TABLE {name}_units AS FROM {numbered}")
+    ((units,),) = connection.execute(f"SELECT count(DISTINCT unit) FROM {name}_units").fetchall()
+    pointers, rare = jsonlines.common_keys(
+        connection, f"{name}_units", units_needed(units) if owners else 1, origin.name
+    )
+    raw = _json(connection, origin, name, pointers)
+    raw.rare = rare
+    return raw
 
 
 def _delimited(
@@ -286,5 +304,5 @@ def _twins(files: Sequence[Path]) -> list[Note]:
     for file, size in sizes.items():
         if alike[size] > 1 and (other := first.setdefault(content_digest(file), file)) != file:
             text = f"{other.name} and {file.name} are identical, so any rows in them count twice."
-            return [Note(text, serious=True)]
+            return [Note(text, serious=True, stops="two of the table's files are identical")]
     return []

@@ -1,5 +1,6 @@
 """Folders that only the steward can read, for working copies of private data."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -26,6 +27,11 @@ def take_turn(state: Path, *within: str) -> AbstractContextManager[object]:
     for name in within[:-1]:
         folder = private_folder(folder / name)
     return FileLock(folder / within[-1], mode=0o600).acquire()
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """DuckDB gives the system's reason in words only."""
+    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 
 
 @contextmanager
@@ -62,6 +68,14 @@ def sweep(parent: Path) -> None:
                 with FileLock(stale / "in-use.lock", timeout=0):
                     pass
                 shutil.rmtree(stale, ignore_errors=True)
+
+
+def require_room(folder: Path, size: int) -> None:
+    if size and (free := shutil.disk_usage(folder).free) < size:
+        raise InputError(
+            f"The disk of {folder} has {free / 1e6:,.0f} MB free, and the answer needs at least {size / 1e6:,.0f} MB. "
+            "Nothing was spent. Free some space, or ask for fewer rows."
+        )
 
 
 def reserve(file: Path, size: int) -> None:

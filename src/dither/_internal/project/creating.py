@@ -9,14 +9,17 @@ from pathlib import Path
 from dither._internal.accounting import Amount, Loss
 from dither._internal.errors import InputError, LedgerError
 from dither._internal.files import Frame, scratch_folder, writing_in
+from dither._internal.files.support import Owners
 from dither._internal.ledger import LEDGER_FILE, Ledger
 from dither._internal.project.arguments import PathLike, Source
 from dither._internal.project.graphs import Level, describe_graph, graph_origins, introduce_graph
+from dither._internal.project.ignoring import ignore_secrets
 from dither._internal.project.project import Project
 from dither._internal.project.projectfile import ProjectFile
+from dither._internal.project.siblings import other_projects
 from dither._internal.project.tables import describe_table, given_engine, given_layout, named_origins
 from dither._internal.relational import Warehouse
-from dither._internal.release import Notify, log_diagnostic
+from dither._internal.release import Notify, answering, log_diagnostic, tell
 from dither._internal.spec import PROJECT_FILE, TableSpec, find_name, new_project_text, parse_project
 
 
@@ -48,6 +51,7 @@ def init(
     multiline: bool = False,
     engine: str | None = None,
     master: str | None = None,
+    yes: bool = False,
     notify: Notify = log_diagnostic,
 ) -> Project:
     """Write `dither.toml` and a new ledger in the folder `project`.
@@ -59,7 +63,9 @@ def init(
     The budget is the most that all releases together may ever cost. With a `time` column and a
     `period`, it is that for each day, week or month, and `lifetime` caps a whole person's total.
     `engine="spark"` processes the private tables on Spark, started at `master` unless it is running.
+    `yes` accepts a header or a unit that is in doubt, which otherwise stops the start.
     """
+    notify = answering(notify, yes)
     budget = Loss.parse(epsilon, rho, delta)
     if lifetime is None and lifetime_delta is not None:
         raise InputError("--lifetime-delta goes with --lifetime.")
@@ -101,6 +107,7 @@ def init(
                 unit=unit if owned else None,
                 row_unit=row_unit and owned,
                 time=time if owned else None,
+                owners=Owners("row" if row_unit else "id") if owned else None,
             )
             tables[name] = table
             if isinstance(origin, Frame):
@@ -121,8 +128,12 @@ def init(
         warehouse.require_one_role_for_each_file()
         if level:
             introduce_graph(warehouse, notify)
+        for name, table in spec.tables.items():
+            if not table.public and (found := warehouse.files(name)):
+                tell(other_projects(found, folder), notify)
         with scratch_folder(file.work) as scratch, writing_in(folder):
             file.ledger.create(spec, scratch)
+        ignore_secrets(folder, spec)
         file.write(text)
     return Project(folder, {name: origin.rows for name, origin in frames.items()})
 

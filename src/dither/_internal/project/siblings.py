@@ -1,0 +1,22 @@
+"""Other projects of the same user that have spent budget on a file."""
+
+from pathlib import Path
+
+from dither._internal.files import Files, Note
+from dither._internal.ledger import Account, Witness
+from dither._internal.spec import PROJECT_FILE
+
+
+def other_projects(files: Files, folder: Path) -> list[Note]:
+    """`folder` may once have held such a project too. The one that it holds now is not another."""
+    marks, notes = files.marks(), []
+    for witness in Witness.every():
+        place = witness.folder() if witness.has_spent_on(marks) else None
+        if place and not (place == folder.resolve() and (folder / PROJECT_FILE).exists()):
+            spent = Account.of(witness.chain().entries).balance().person
+            text = (
+                f"A project in {place} has already spent {spent} on {files.name}. People lose the sum over all "
+                "projects, and no label will show that. Use that project if you can, and raise its budget if need be."
+            )
+            notes.append(Note(text, serious=True))
+    return notes
