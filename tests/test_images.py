@@ -19,7 +19,6 @@ from dither._internal.learn.images.measuring import above_noise, cosines
 from dither._internal.learn.images.request import METHODS
 from dither._internal.learn.images.space import measure_space
 from dither._internal.relational.points import Pictures
-from dither._internal.release.resuming import holding
 from dither._internal.report.scores import scores_text
 from dither.experimental import audit_replay
 

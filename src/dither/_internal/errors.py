@@ -17,6 +17,10 @@ class InputError(DitherError):
     """The request, a file or the project file is at fault. Nothing was spent."""
 
 
+class StaleError(InputError):
+    """The request was paid for before, and that answer cannot be given as current. Nothing was spent."""
+
+
 class EngineError(InputError):
     """The engine rejected the SQL, on tables without rows. `plain` says so without quoting it."""
 

@@ -105,7 +105,7 @@ def scratch_release(plan: Plan, written: Warehouse, generator: np.random.Generat
     spec = on_this_machine(written.spec).model_copy(update={"budget": budget})
     with TemporaryDirectory(dir=written.folder) as name:
         state = Path(name)
-        ledger = Ledger(state / LEDGER_FILE)
+        ledger = Ledger(state / LEDGER_FILE, witnessed=False)
         ledger.create(spec, written.folder)
         gate = Gate(replace(written, spec=spec), ledger, state)
-        return gate.release(plan, seed=int(generator.integers(2**63)), notify=lambda *_: None)
+        return gate.release(plan, seed=int(generator.integers(2**63)), notify=lambda *_: True)

@@ -19,6 +19,7 @@ from dither._internal.cli.options import (
     Output,
     Rho,
     Table,
+    Yes,
     option,
 )
 from dither._internal.errors import InputError
@@ -59,6 +60,7 @@ def attribute(
     output: Output = None,
     intervals: Intervals = False,
     fresh: Fresh = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     project: Folder = HERE,
@@ -118,6 +120,7 @@ def match(
     output: Output = None,
     intervals: Intervals = False,
     fresh: Fresh = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     project: Folder = HERE,

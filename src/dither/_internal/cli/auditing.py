@@ -267,7 +267,7 @@ def attacks(
     if page:
         from dither._internal.report.audit_figures import attacks_html
 
-        write_text(page, attacks_html(shown))
+        write_text(page, attacks_html(shown), private=True)
         say(f"Wrote {page}.")
 
 
@@ -295,7 +295,7 @@ def _report(result: "Bound | Replay", plot: Path | None, as_json: bool) -> None:
         from dither._internal.cli.delivery import write_plot
         from dither._internal.report.audit_figures import trade_off
 
-        write_plot(trade_off(result), plot)
+        write_plot(trade_off(result), plot, private=True)
     if result.violated:
         raise typer.Exit(1)
 

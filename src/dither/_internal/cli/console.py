@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,10 +17,17 @@ if TYPE_CHECKING:
 Facts = TypeVar("Facts")
 
 _bars: list["rich.progress.Progress"] = []  # on the screen now
+said_yes = ContextVar("said_yes", default=False)  # whether the command was given --yes
+
+
+def say_yes(given: bool) -> bool:
+    """Typer calls this with the option --yes, so a command has only to list it."""
+    said_yes.set(given)
+    return given
 
 
 def say(text: str) -> None:
-    from dither._internal.report.text import printable
+    from dither._internal.files import printable
 
     with _without_bars():
         print(printable(text), file=sys.stderr)
@@ -47,25 +55,36 @@ def _note(message: str, serious: bool) -> None:
     say(steward_note(message, serious))
 
 
-def confirm(question: str) -> None:
-    """Stop unless whoever is at the terminal agrees. Typer's own prompt writes a space to standard output."""
-    if sys.stdin.isatty() and sys.stderr.isatty():
-        with _without_bars():
-            print(f"{question} [y/N]: ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise InputError("Stopped. Nothing was spent.")
+def confirm(question: str) -> bool:
+    """Stop unless whoever is at the terminal agrees. False if there is nobody to ask, and no --yes.
+
+    Typer's own prompt writes a space to standard output.
+    """
+    if said_yes.get():
+        return True
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    with _without_bars():
+        print(f"{question} [y/N]: ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise InputError("Stopped. Nothing was spent.")
+    return True
 
 
-def tell_steward(message: str, serious: bool) -> None:
+def tell_steward(message: str, serious: bool) -> bool:
     """At a terminal, a serious warning is a chance to stop before the charge."""
     _note(message, serious)
-    if serious:
-        confirm("Go on anyway?")
+    return serious and confirm("Go on anyway?")
 
 
-def tell_steward_once() -> Callable[[str, bool], None]:
+def tell_steward_once() -> Callable[[str, bool], bool]:
     """For a run of many releases, which may be unattended: nothing is asked, and nothing is said twice."""
-    return cache(_note)
+
+    def tell(message: str, serious: bool) -> bool:
+        _note(message, serious)
+        return said_yes.get()
+
+    return cache(tell)
 
 
 @contextmanager
@@ -77,7 +96,7 @@ def progress_bar(doing: str = "Reading the files") -> Iterator[Callable[[str, fl
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from dither._internal.report.text import printable
+    from dither._internal.files import printable
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:

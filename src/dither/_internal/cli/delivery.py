@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dither._internal.cli.console import abandon_output, print_json, progress_bar, say, tell_steward
 from dither._internal.errors import InputError
-from dither._internal.files import Files, print_csv
+from dither._internal.files import Files, print_csv, require_room
 from dither._internal.project import Plan, Project
 from dither._internal.release import Release, Tables
 from dither._internal.report import printable, table_text
@@ -121,19 +122,26 @@ def run_plan(
     require_apart([*paths.values(), model and project._output(model, (".json",))])
     if dry_run:
         return preview(plan, fresh, as_json)
-    with progress_bar() as progress:
-        release = plan.release(fresh=fresh, notify=tell_steward, progress=progress)
-    Delivery(paths, intervals, as_json).deliver(release)
-    summarise(release)
-    if model:
-        release.save_model(model)
-        say(f"Wrote the model to {model}.")
+    for path in paths.values():
+        require_room(path.parent, plan._plan.size)
+    with ExitStack() as undelivered:
+        with progress_bar() as progress:
+            release = undelivered.enter_context(
+                plan._releasing(fresh=fresh, notify=tell_steward, progress=progress)
+            )
+        Delivery(paths, intervals, as_json).deliver(release)
+        summarise(release)
+        if model:
+            release.save_model(model)
+            say(f"Wrote the model to {model}.")
 
 
 def summarise(release: Release) -> None:
     label = release.label
     if release.reused:
         cost = f"nothing: this is the stored answer of {label.date!s:.10} (--fresh buys a new one)"
+    elif release._resumed:
+        cost = f"nothing more: it was paid for on {label.date!s:.10}, and is now finished"
     else:
         cost = (
             f"{label.guarantee.loss} for {label.unit.period}" if label.horizon else str(label.guarantee.loss)
@@ -148,8 +156,8 @@ def summarise(release: Release) -> None:
     say("\n" + fields([paid, ("Accuracy", accuracy), ("Notes", label.notes)]))
 
 
-def write_plot(figure: "Figure", output: Path) -> None:
+def write_plot(figure: "Figure", output: Path, *, private: bool = False) -> None:
     from dither._internal.report.figures import save
 
-    save(figure, output.expanduser())
+    save(figure, output.expanduser(), private=private)
     say(f"Wrote {output}.")

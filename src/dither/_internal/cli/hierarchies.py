@@ -16,6 +16,7 @@ from dither._internal.cli.options import (
     Output,
     Rho,
     Table,
+    Yes,
     names_option,
     option,
 )
@@ -51,6 +52,7 @@ def hierarchy(
     ] = None,
     during: During = None,
     fresh: Fresh = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     project: Folder = HERE,

@@ -22,6 +22,7 @@ from dither._internal.cli.options import (
     Rho,
     SaveModel,
     Table,
+    Yes,
     option,
 )
 
@@ -39,6 +40,7 @@ def fit(
     save_model: SaveModel = None,
     during: During = None,
     fresh: Fresh = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     project: Folder = HERE,

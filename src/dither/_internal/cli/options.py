@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from dither._internal.cli.console import say_yes
+
 
 def option(flag: str, metavar: str, meaning: str) -> Any:
     return Option(flag, metavar=metavar, help=meaning)
@@ -40,9 +42,11 @@ During = Annotated[
 Columns = Annotated[list[str] | None, names_option("--columns", "Only these columns.")]
 Drop = Annotated[list[str] | None, names_option("--drop", "All but these columns.")]
 Fresh = Annotated[bool, Option("--fresh", help="Pay for a new answer even if one is stored.")]
-DryRun = Annotated[
-    bool, Option("--dry-run", help="Show cost, accuracy and label. Reads no rows, spends nothing.")
+Yes = Annotated[
+    bool,
+    Option("--yes", callback=say_yes, help="Go on without asking, also where there is no one to ask."),
 ]
+DryRun = Annotated[bool, Option("--dry-run", help="Show cost, accuracy and label. It spends nothing.")]
 
 # Where results go
 Output = Annotated[Path | None, output_option("Write .csv, .parquet or .json.")]

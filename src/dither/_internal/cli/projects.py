@@ -17,6 +17,7 @@ from dither._internal.cli.options import (
     Rho,
     Sheet,
     Skip,
+    Yes,
     option,
 )
 from dither._internal.errors import InputError
@@ -82,6 +83,7 @@ def init(
     master: Annotated[
         str | None, option("--master", "URL", "Where Spark runs; by default on this machine.")
     ] = None,
+    yes: Yes = False,
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
@@ -155,6 +157,7 @@ def add(
     delimiter: Delimiter = None,
     skip: Skip = None,
     multiline: Multiline = False,
+    yes: Yes = False,
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:

@@ -58,3 +58,4 @@ def export(
     opened = dither.open(project)
     found = opened.recall(release)
     Delivery(opened._outputs(output, found), intervals, as_json).deliver(found)
+    opened._gate().delivered(found)

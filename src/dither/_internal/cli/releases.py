@@ -22,6 +22,7 @@ from dither._internal.cli.options import (
     Sql,
     SqlFile,
     Table,
+    Yes,
     option,
 )
 from dither._internal.errors import InputError
@@ -49,6 +50,7 @@ def query(
     output: Output = None,
     intervals: Intervals = False,
     fresh: Fresh = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     project: Folder = HERE,
@@ -88,6 +90,7 @@ def profile(
     during: During = None,
     output: Output = None,
     fresh: Fresh = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     project: Folder = HERE,

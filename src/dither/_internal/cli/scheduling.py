@@ -13,7 +13,7 @@ from dither._internal.cli.console import (
     progress_bar,
     tell_steward_once,
 )
-from dither._internal.cli.options import HERE, Folder, Json, Plot, option
+from dither._internal.cli.options import HERE, Folder, Json, Plot, Yes, option
 from dither._internal.errors import BudgetError, InputError
 
 _EXIT = {"unapproved": 1, "failed": InputError.exit_status, "refused": BudgetError.exit_status}
@@ -27,8 +27,9 @@ def run(
         bool, Option("--retry", help="Pay again for those that were charged and did not finish.")
     ] = False,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Look ahead to the horizon. Reads no rows, spends nothing.")
+        bool, Option("--dry-run", help="Look ahead to the horizon. It spends nothing.")
     ] = False,
+    yes: Yes = False,
     output: Plot = None,
     as_json: Json = False,
     project: Folder = HERE,

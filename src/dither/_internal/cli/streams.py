@@ -20,6 +20,7 @@ from dither._internal.cli.options import (
     Output,
     Rho,
     Table,
+    Yes,
     names_option,
     option,
 )
@@ -112,6 +113,7 @@ def add(
     ] = None,
     batch: Annotated[str | None, option("--batch", "NAME", "Names the batch; by default its path.")] = None,
     empty: Annotated[bool, Option("--empty", help="Take a step with no new rows.")] = False,
+    yes: Yes = False,
     output: Output = None,
     intervals: Intervals = False,
     as_json: Json = False,

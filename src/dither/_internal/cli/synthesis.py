@@ -25,6 +25,7 @@ from dither._internal.cli.options import (
     Rho,
     SaveModel,
     Table,
+    Yes,
     option,
     output_option,
 )
@@ -59,6 +60,7 @@ def synth(
     save_model: SaveModel = None,
     during: During = None,
     fresh: Fresh = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     project: Folder = HERE,

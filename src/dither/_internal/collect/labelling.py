@@ -20,6 +20,7 @@ from dither._internal.release.label import (
     Sharing,
     Trust,
     Unit,
+    how_often,
 )
 
 Z95 = 1.959964
@@ -147,8 +148,7 @@ def _unit(collection: Collection) -> Unit:
 
 def _risk(collection: Collection, total: Guarantee, local: Guarantee) -> Risk:
     def chance(guarantee: Guarantee) -> str:
-        best = guarantee.attack.best_guess
-        return "almost every time" if best > 0.999 else f"at most {percent(best)} of the time"
+        return how_often(guarantee.attack.best_guess)
 
     sentence = (
         "An attacker who starts at 50:50 between two possibilities for one client's values can, from everything "
@@ -160,7 +160,12 @@ def _risk(collection: Collection, total: Guarantee, local: Guarantee) -> Risk:
         )
     if _patterned(collection):
         sentence += " That is for values that change alike. Whether and when they change is not hidden."
-    return Risk.of(total, "client", private=True).model_copy(update={"sentence": sentence})
+    sentence += " Whether a client takes part is not hidden."
+    changes = {
+        "sentence": sentence,
+        "record_guess": total.attack.best_guess,
+    }  # these neighbours differ in a record
+    return Risk.of(total, "client", private=True).model_copy(update=changes)
 
 
 def _accounting(collection: Collection, amplified: bool) -> str:

@@ -1,15 +1,20 @@
 """The changes to a project that its ledger records: another table, and a larger budget."""
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dither._internal.accounting import Amount, Loss
 from dither._internal.errors import InputError
-from dither._internal.files import Frame
+from dither._internal.files import Files, Frame, Table, identity
+from dither._internal.files.support import Owners
 from dither._internal.project.arguments import Source
+from dither._internal.project.ignoring import ignore_secrets
+from dither._internal.project.siblings import other_projects
 from dither._internal.project.tables import describe_table, given_layout, table_origin
 from dither._internal.relational import Warehouse
-from dither._internal.release import Notify, log_diagnostic
+from dither._internal.relational.private import column_sql, table_sql
+from dither._internal.release import Notify, answering, log_diagnostic, tell
 from dither._internal.spec import Link, ProjectSpec, find_name, parse_project, with_table
 
 if TYPE_CHECKING:
@@ -30,13 +35,15 @@ def add(
     sheet: str | None = None,
     skip: int | None = None,
     multiline: bool = False,
+    yes: bool = False,
     notify: Notify = log_diagnostic,
 ) -> str:
     """Put another table under the same budget, and return its name.
 
     Its unit column defaults to the one the project already uses. `via="order_id=orders.id"` is for a table
-    that reaches its unit through a foreign key.
+    that reaches its unit through a foreign key. `yes` accepts a header or a unit that is in doubt.
     """
+    notify = answering(notify, yes)
     layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
     origin = table_origin(file, name)
     project._gate()
@@ -72,11 +79,15 @@ def add(
             unit=unit,
             via=link,
             time=time,
+            owners=None if public else Owners("key", _key_owners(project, link)) if link else Owners("id"),
         )
+        if isinstance(origin, Files) and not public:
+            tell(other_projects(origin, project.folder), notify)
         text = with_table(project._file.text(), name, table)
         frames = project._frames | ({name: origin} if isinstance(origin, Frame) else {})
         spec = parse_project(text)
         Warehouse(spec, project.folder, project._file.work, frames).require_one_role_for_each_file()
+        ignore_secrets(project.folder, spec)
         project._ledger.record_table(name, spec.ownership(name))
         project._file.write(text)
         project._frames = frames
@@ -108,6 +119,23 @@ def raise_budget(
                 raise InputError("This project has no lifetime cap to raise. A policy file can set one.")
             cap = cap.scaled_to(cap.amount if lifetime is None else lifetime, lifetime_delta)
         project._file.raise_budget(asked, cap, reason)
+
+
+def _key_owners(project: "Project", link: Link) -> Table | None:
+    """The owner of each key, where the parent table is at hand. Otherwise each key has to pass for a unit."""
+    warehouse = project._gate().warehouse
+    lineage = warehouse.spec.lineage(link.table)
+    if warehouse.on_spark or not all(warehouse.files(name) or name in warehouse.frames for name in lineage):
+        return None
+    key = identity(column_sql(warehouse.spec.tables[link.table], link.key))
+    # A person is one unit here, however many periods they have rows in.
+    whole = warehouse.spec.model_copy(
+        update={"unit": warehouse.spec.unit.model_copy(update={"period": None})}
+    )
+    with replace(warehouse, spec=whole).check({link.table: [link.key]}) as checked:
+        return Table.from_sql(
+            checked.connection, f"SELECT DISTINCT {key} AS key, owner FROM {table_sql(link.table)}"
+        )
 
 
 def _link(text: str, spec: ProjectSpec) -> Link:

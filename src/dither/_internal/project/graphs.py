@@ -9,12 +9,13 @@ from typing import Literal
 from dither._internal.errors import InputError
 from dither._internal.files import Address, Frame, Origin
 from dither._internal.files.networks import is_network
+from dither._internal.files.support import Owners
 from dither._internal.project.arguments import Source
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.project.tables import describe_table, table_origin
 from dither._internal.relational import Warehouse
 from dither._internal.relational.edge_rows import Nodes, graph_reads, survey
-from dither._internal.release import Notify
+from dither._internal.release import Notify, tell
 from dither._internal.spec import EngineSpec, Layout, TableSpec, folded
 from dither._internal.spec.tables import GraphSpec
 
@@ -61,7 +62,7 @@ def describe_graph(
         raise InputError("A graph is processed on one machine, and not on Spark. Give its edges as a file.")
     (name, edge_origin), (listing, node_origin) = origins
     describe = partial(describe_table, project=project, engine=engine)
-    name, edges = describe(edge_origin, name, taken=(), layout=layout, notify=notify)
+    name, edges = describe(edge_origin, name, taken=(), layout=layout, notify=notify, owners=Owners("edge"))
     if len(edges.columns) < 2:
         raise InputError(
             f"{edge_origin.name} has one column, and an edge list needs two, for the ends. "
@@ -107,5 +108,4 @@ def introduce_graph(warehouse: Warehouse, notify: Notify) -> None:
             "Put a header above it, such as source,target."
         )
     with warehouse.check(graph_reads(warehouse.spec)) as checked:
-        for note in survey(checked.data, nodes).notes():
-            notify(*note)
+        tell(survey(checked.data, nodes).notes(), notify)

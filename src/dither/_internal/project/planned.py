@@ -1,20 +1,29 @@
 """A plan bound to its project: look at it for free, or release it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from dither._internal import release as spine
 from dither._internal.accounting import Loss
 from dither._internal.errors import BudgetError, InputError
-from dither._internal.report.preview import Planned, already_answered
+from dither._internal.project.profiles import Profiles
+from dither._internal.report.preview import Planned, already_paid
 from dither._internal.spec import ProjectSpec
 
 
 class Plan:
-    """What a release would cost and how accurate it should be. Making one reads no rows and spends nothing."""
+    """What a release would cost and how accurate it should be. Making one spends nothing."""
 
-    def __init__(self, plan: spine.Plan, spec: ProjectSpec, gate: Callable[[], spine.Gate]) -> None:
-        self._plan, self._spec, self._current_gate = plan, spec, gate
+    def __init__(
+        self,
+        plan: spine.Plan,
+        spec: ProjectSpec,
+        gate: Callable[[], spine.Gate],
+        profiles: Profiles | None = None,
+    ) -> None:
+        self._plan, self._spec, self._current_gate, self._profiles = plan, spec, gate, profiles
 
     @property
     def _gate(self) -> spine.Gate:
@@ -28,7 +37,12 @@ class Plan:
 
     def _as(self, occurrence: str) -> "Plan":
         """The same, as one period of a declared release."""
-        return Plan(self._plan, self._spec, lambda: replace(self._current_gate(), occurrence=occurrence))
+        return Plan(
+            self._plan,
+            self._spec,
+            lambda: replace(self._current_gate(), occurrence=occurrence),
+            self._profiles,
+        )
 
     @property
     def cost(self) -> Loss:
@@ -43,22 +57,35 @@ class Plan:
     @property
     def label(self) -> spine.Label:
         """The label that the release would have, with expected accuracy."""
-        return self._gate.preview(self._plan)
+        gate = self._gate
+        return gate.preview(self._plan, paid=bool(gate.standing(self._plan).paid))
 
     def release(
         self,
         *,
         fresh: bool = False,
+        yes: bool = False,
         seed: int | None = None,
         notify: spine.Notify = spine.log_diagnostic,
         progress: spine.Progress | None = None,
     ) -> spine.Release:
-        """Charge the ledger and measure. The same request again is answered from the store, unless `fresh`.
+        """Charge the ledger and measure. The same request on the same data is answered from the store, unless `fresh`.
 
+        `yes` goes on where there are no rows, or a column no longer fits its type.
         A `seed` is for tests: it is charged as usual, and the label says that the release is not private.
         """
-        release = self._gate.release(self._plan, fresh=fresh, seed=seed, notify=notify, progress=progress)
-        return self._plan.with_extras(release)
+        notify = spine.answering(notify, yes)
+        with self._releasing(fresh=fresh, seed=seed, notify=notify, progress=progress) as release:
+            return release
+
+    @contextmanager
+    def _releasing(self, **options: Any) -> Iterator[spine.Release]:
+        """For a caller that writes the release out. If the block fails, the same request gives it again."""
+        gate = self._gate
+        if self._profiles is not None:
+            self._profiles.confirm(options["notify"])
+        with gate.releasing(self._plan, **options) as release:
+            yield self._plan.with_extras(release)
 
     def describe(self, *, fresh: bool = False) -> str:
         """The planned label, and what releasing would do to the ledger."""
@@ -66,13 +93,12 @@ class Plan:
 
     def _preview(self, fresh: bool) -> Planned:
         gate, plan, refusal = self._gate, self._plan, None
-        claim, stored = gate.claim(plan), None if fresh else gate.stored(plan)
-        if stored:
-            verdict = already_answered(stored)
-        elif paused := None if fresh else gate.paused(plan):
-            verdict = (
-                f"Release {paused.release} has paid for this, and would go on from its checkpoint for free."
-            )
+        claim, standing = gate.claim(plan), gate.standing(plan, fresh=fresh)
+        if standing.paid:
+            verdict = already_paid(standing)
+        elif standing.outdated:
+            refusal = standing.obstacle.replace(" Nothing was spent.", "")
+            verdict = f"It would be refused. {refusal}"
         else:
             left = gate.account().balance(claim).left(claim)
             verdict = f"It would cost {plan.cost}, and leave {left.describe(down=True)}."
@@ -85,10 +111,10 @@ class Plan:
         return Planned(
             cost=spine.Guarantee.of(plan.cost),
             names=self.names,
-            stored=stored.release if stored else None,
+            stored=standing.answered.release if standing.answered else None,
             refusal=refusal,
             verdict=verdict,
-            label=gate.preview(plan, fresh=fresh),
+            label=gate.preview(plan, paid=bool(standing.paid)),
         )
 
     def __repr__(self) -> str:

@@ -24,7 +24,7 @@ from dither._internal.project import (
 from dither._internal.project.arguments import During, Names, PathLike, Source, column_names, listed
 from dither._internal.project.labels import LABEL_FORMS, save_label
 from dither._internal.project.planned import Plan
-from dither._internal.project.profiles import known_profiles
+from dither._internal.project.profiles import Profiles
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.project.verifying import verification
 from dither._internal.query import plan_for_margin, plan_profile, plan_query
@@ -84,16 +84,16 @@ class Project:
     ) -> Plan:
         """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
         gates = partial(self._gate, during, each)
-        warehouse, profiles = (gate := gates()).warehouse, known_profiles(gate)
+        warehouse, profiles = (gate := gates()).warehouse, Profiles(gate)
         if margin is None:
             offered = warehouse.spec.budget.loss.portion(epsilon, rho, delta)
-            return Plan(plan_query(sql, warehouse, offered, profiles, min_audience), warehouse.spec, gates)
+            plan = plan_query(sql, warehouse, offered, profiles, min_audience)
+            return Plan(plan, warehouse.spec, gates, profiles)
         if epsilon is not None or rho is not None:
             raise InputError("A margin decides the cost, so give it instead of epsilon or rho.")
         slack = None if delta is None else parse_amount("delta", delta)
-        return Plan(
-            plan_for_margin(sql, warehouse, margin, slack, profiles, min_audience), warehouse.spec, gates
-        )
+        plan = plan_for_margin(sql, warehouse, margin, slack, profiles, min_audience)
+        return Plan(plan, warehouse.spec, gates, profiles)
 
     def tradeoff(
         self,
@@ -110,7 +110,7 @@ class Project:
 
         gate = self._gate(during)
         offers = offers_for(gate.account(), listed(epsilon), listed(rho))
-        return trade_off(gate, known_profiles(gate), sql, offers, release, progress or (lambda *_: None))
+        return trade_off(gate, Profiles(gate), sql, offers, release, progress or (lambda *_: None))
 
     def check(self, *, ignore: Sequence[str] = (), data: bool = True) -> "Review":
         """Review what this project promises. With `data`, the raw files are read, and the review is not private."""
@@ -156,13 +156,14 @@ class Project:
         self,
         *names: str,
         retry: bool = False,
+        yes: bool = False,
         notify: Notify = log_diagnostic,
         progress: Progress | None = None,
     ) -> list["Step"]:
         """Make the declared releases that are due, and say how every period of them stands."""
         from dither._internal.project.scheduling import run
 
-        return run(self, list(names), retry, notify, progress or (lambda *_: None))
+        return run(self, list(names), retry, spine.answering(notify, yes), progress or (lambda *_: None))
 
     def forecast(self, *names: str) -> "Forecast":
         """What the declared releases will have cost by their horizon. It is free."""
@@ -183,6 +184,7 @@ class Project:
         return LedgerFacts(ledger_facts(self._gate().account()))
 
     move_ledger = relocating.move_ledger
+    recover_ledger = relocating.recover_ledger
 
     add_token = tokens.add_token
     change_token = tokens.change_token

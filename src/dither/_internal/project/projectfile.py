@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dither._internal.accounting import Loss
 from dither._internal.errors import InputError
-from dither._internal.files import take_turn, write_text, writing_in
+from dither._internal.files import scratch_folder, take_turn, write_text, writing_in
 from dither._internal.ledger import Ledger
 from dither._internal.release.store import AnswerStore
 from dither._internal.spec import PROJECT_FILE, ProjectSpec, parse_project, with_budget
@@ -94,6 +94,14 @@ class ProjectFile:
                 self.ledger.raise_budget(raised.loss, raised.cap, reason)
         finally:
             self._catch_up()
+
+    def recover(self, reason: str) -> None:
+        """Call this while `editing`. The entries that come back may raise the budget."""
+        with scratch_folder(self.work) as scratch:
+            self.ledger.recover(reason, scratch)
+        with writing_in(self.folder):
+            self._raising.touch(0o600)
+        self._catch_up()
 
     def _caught_up(self) -> str:
         self._stated()

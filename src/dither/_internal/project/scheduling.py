@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from dither._internal.advice.forecast import Forecast, Status, Step, forecast
 from dither._internal.errors import BudgetError, DitherError, InputError
-from dither._internal.files import private_folder, take_turn, writing_in
+from dither._internal.files import Note, private_folder, take_turn, writing_in
 from dither._internal.ledger import Account, Approval
 from dither._internal.project.declared import Declared
-from dither._internal.release import Notify, Progress, Release
+from dither._internal.project.planned import Plan
+from dither._internal.relational.census import is_empty
+from dither._internal.release import Notify, Progress, Release, tell
 from dither._internal.spec import Days, Occurrence
 
 if TYPE_CHECKING:
@@ -35,12 +37,16 @@ def _standing(declared: Declared, occurrence: Occurrence, account: Account, retr
     charge, ready = account.occurrences.get(occurrence.key), declared.spec.ready
     if charge and charge.release in account.labels and _receipt(declared, occurrence).exists():
         return replace(step, status="done", number=charge.release)
-    if charge and declared.project._file.answers.label(charge.release):
+    if charge and declared.project._file.answers.label(charge):
         step = replace(step, number=charge.release)  # it has only to be written
     elif charge and charge.release in account.labels and declared.output(occurrence).exists():
         return replace(step, status="done", number=charge.release)
-    elif charge and not retry:  # or a fault that recurs would be paid for each time that cron comes round
-        detail = f"Release {charge.release} was charged, and has no stored answer. `dither run --retry` pays again."
+    elif charge and not retry and not _can_finish(declared, occurrence):
+        # Otherwise a fault that recurs would be paid for each time that cron comes round.
+        detail = (
+            f"Release {charge.release} was charged, and has no stored answer. It cannot be finished, as its data, "
+            "its plan or Dither has changed, or it was begun elsewhere. `dither run --retry` pays again."
+        )
         return replace(step, status="failed", detail=detail)
     if account.today < occurrence.due:
         return replace(step, status="later")
@@ -50,6 +56,11 @@ def _standing(declared: Declared, occurrence: Occurrence, account: Account, retr
     if marker and not step.number and not marker.exists():
         return replace(step, status="waiting", detail=f"Create {ready} once the period's data is complete.")
     return step
+
+
+def _can_finish(declared: Declared, occurrence: Occurrence) -> bool:
+    plan = declared.plan(occurrence)
+    return bool(plan._gate.standing(plan._plan, fresh=True).unfinished)
 
 
 def run(project: "Project", names: list[str], retry: bool, notify: Notify, progress: Progress) -> list[Step]:
@@ -100,10 +111,12 @@ def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notif
     release: Release
     if paid:
         release = project.recall(paid)
+        project._gate().delivered(release)
         paths = project._outputs(output, release)
     else:
         plan = declared.plan(occurrence)
         paths = project._outputs(output, plan)
+        _require_arrived(plan, occurrence, notify)
         release = plan.release(fresh=True, notify=notify)  # a stored answer may predate the marker
     for name, path in paths.items():
         release.write(path, name, intervals=declared.spec.intervals)
@@ -112,6 +125,17 @@ def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notif
         private_folder(receipt.parent)
         receipt.touch(0o600)
     return release.label.release
+
+
+def _require_arrived(plan: Plan, occurrence: Occurrence, notify: Notify) -> None:
+    """A window has the rows of its earlier periods even if those of its own are missing."""
+    gate = plan._gate
+    if gate.warehouse.days and occurrence.covers != occurrence.period:
+        latest = replace(gate, warehouse=replace(gate.warehouse, days=occurrence.period))
+        timed = [name for name in plan._plan.reads if gate.warehouse.spec.is_timed(name)]
+        empty = [name for name, contents in latest.contents(timed).items() if is_empty(contents)]
+        causes = [f"{name} has no rows for {occurrence.period}" for name in empty]
+        tell([Note(f"{cause}. Has its data arrived?", True, stops=cause) for cause in causes], notify)
 
 
 def look_ahead(project: "Project", names: list[str]) -> Forecast:

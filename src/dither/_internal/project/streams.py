@@ -1,6 +1,8 @@
 """A project's streams: open one, add batches to it, and read its steps back."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -12,7 +14,7 @@ from dither._internal.files.foreign import origin_of
 from dither._internal.ledger import Account, Charge
 from dither._internal.project.arguments import Names, Source, column_names
 from dither._internal.project.planned import Plan
-from dither._internal.release import Answer, Label, Notify, Progress, Release, log_diagnostic
+from dither._internal.release import Answer, Label, Notify, Release, answering, log_diagnostic
 from dither._internal.release.continual import Batch, Record, Reservation
 from dither._internal.report.preview import Planned
 from dither._internal.spec import ProjectSpec
@@ -86,12 +88,14 @@ class Stream:
         rows: Source | None,
         *,
         batch: str | None = None,
+        yes: bool = False,
         seed: int | None = None,
         notify: Notify = log_diagnostic,
     ) -> Step:
-        """Take the next step with these rows, or with None. A `batch` that was added before gives its step again.
+        """Take the next step with these rows, or with None. A batch that was added before gives its step again.
 
-        A file is named after its path unless `batch` is given. A `seed` is for tests.
+        A file is named after its path unless `batch` is given. `yes` counts rows that look like an earlier batch's.
+        A `seed` is for tests.
         """
         origin = None if rows is None else origin_of(rows, batch)
         name = batch
@@ -106,7 +110,8 @@ class Stream:
         name = name.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
         reservation, design = self._opened()
         design.require_fit(reservation.gate.warehouse.spec)
-        record, reused = reservation.take(design, Batch(name, origin, batch is not None), seed, notify)
+        added = Batch(name, origin, batch is not None)
+        record, reused = reservation.take(design, added, seed, answering(notify, yes))
         return self._step(reservation, design, record, reused)
 
     def close(self) -> None:
@@ -211,21 +216,18 @@ class _Opening(Plan):
         super().__init__(plan, spec, stream._project._gate)
         self._stream = stream
 
-    def release(
-        self,
-        *,
-        fresh: bool = False,
-        seed: int | None = None,
-        notify: Notify = log_diagnostic,
-        progress: Progress | None = None,
-    ) -> Release:
+    @contextmanager
+    def _releasing(self, **options: Any) -> Iterator[Release]:
         gate = self._gate
         with writing_in(gate.state):
             turn = take_turn(gate.state, "streams", "opening.lock")
         with turn:
-            if not fresh and (earlier := self._earlier(seeded=seed is not None)):
-                return gate.recall(earlier.release)
-            return super().release(fresh=True, seed=seed, notify=notify, progress=progress)
+            if not options["fresh"] and (earlier := self._earlier(seeded=options.get("seed") is not None)):
+                yield (release := gate.recall(earlier.release))
+                gate.delivered(release)
+            else:
+                with super()._releasing(**options | {"fresh": True}) as release:
+                    yield release
 
     def _preview(self, fresh: bool) -> Planned:
         return super()._preview(fresh or not self._earlier(seeded=False))

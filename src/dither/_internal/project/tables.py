@@ -8,10 +8,11 @@ from pydantic import ValidationError
 from dither._internal.errors import InputError
 from dither._internal.files import Address, Files, Frame, Origin, propose_schema, scratch_folder
 from dither._internal.files.foreign import origin_of
+from dither._internal.files.support import Owners
 from dither._internal.project.arguments import Source
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.relational.engines import fetched, needs_spark
-from dither._internal.release import Notify
+from dither._internal.release import Notify, tell
 from dither._internal.spec import TEMPORAL, EngineSpec, Layout, Link, TableSpec, find_name, folded
 from dither._internal.spec.toml import problems
 
@@ -62,8 +63,9 @@ def describe_table(
     row_unit: bool = False,
     via: Link | None = None,
     time: str | None = None,
+    owners: Owners | None = None,
 ) -> tuple[str, TableSpec]:
-    """With no unit, row unit or foreign key, the table is public."""
+    """With no unit, row unit or foreign key, the table is public. `owners` is given for rows that are private."""
     name = name or (origin.name if isinstance(origin, Frame) else origin.table_name)
     if folded(name) in map(folded, taken):
         raise InputError(
@@ -78,13 +80,10 @@ def describe_table(
     else:
         rows = origin
     with scratch_folder(project.work) as scratch:
-        proposal = propose_schema(
-            rows, scratch, layout, id_column, owner="row" if row_unit else "id" if unit else None
-        )
+        proposal = propose_schema(rows, scratch, layout, id_column, owners)
     if id_column is not None:
         id_column = find_name(id_column, proposal.columns, "column", origin.name)
-    for note in proposal.notes:
-        notify(*note)
+    tell(proposal.notes, notify)
     if time is not None:
         time = find_name(time, proposal.columns, "column", origin.name)
         if proposal.columns[time].type not in TEMPORAL:

@@ -83,7 +83,7 @@ class QueryPlan(Plan):
             notes += [prefix + note for note in _key_notes(section, measured.selection)]
         if self.min_audience:
             notes.append(f"Groups that may have fewer than {self.min_audience:,} units are held back.")
-        notes += _split_notes(sections)
+        notes += _split_notes(sections) + _workload_notes(sections)
         notes += [_INTERVALS] * bool(accuracy) + [_CLIPPING] * any(
             column.clipped is not None for column in accuracy
         )
@@ -92,6 +92,20 @@ class QueryPlan(Plan):
 
 def _split_notes(sections: Sequence[Section]) -> list[str]:
     return [splitting.NOTE] * any(argument.threshold for section in sections for _, argument in section.needs)
+
+
+def _workloads(sections: Sequence[Section]) -> list[sql.Workload]:
+    return [
+        statement.workload for section in sections for statement in section.statements if statement.workload
+    ]
+
+
+def _workload_notes(sections: Sequence[Section]) -> list[str]:
+    if most := max((each.most_joined for each in _workloads(sections)), default=0):
+        return [
+            f"A unit is left out of a join or unnest that would give it over about {most:,.0f} short rows."
+        ]
+    return []
 
 
 def _key_notes(section: Section, selection: Selection | None) -> list[str]:
@@ -145,7 +159,8 @@ class _Compiled:
             reads=Divisible(reads),
             accuracy=expected.accuracy,
             mechanisms=expected.mechanisms,
-            notes=[*expected.notes, *_split_notes(sections)],
+            notes=[*expected.notes, *_split_notes(sections), *_workload_notes(sections)],
+            unit_seconds=sum(each.seconds for each in _workloads(sections)),
             units_needed=expected.units_needed,
             audiences=expected.audiences,
             remedy="Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more.",
@@ -173,7 +188,7 @@ def _compile(
     with notepad() as connection:
         for name, (_, tree) in zip(names, trees, strict=True):
             try:
-                statements.append(compile_statement(warehouse.spec, connection, name, tree))
+                statements.append(compile_statement(warehouse, connection, name, tree))
                 for lookup in statements[-1].lookups:
                     splitting.require_unique(lookup, warehouse, statements[-1].reads)
             except RecursionError:

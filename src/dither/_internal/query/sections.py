@@ -136,8 +136,9 @@ def build_sections(
         if fits and len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
             profiled = profiles[origin[0]].keys(origin[1], private[0])
         public = _public_keys(members[0], warehouse)
+        read = {name: profiles[name] for statement in members for name in statement.reads if name in profiles}
         sections.append(
-            Section(tuple(members), rows, keys, len(private), public, profiled, profiles, units, needs)
+            Section(tuple(members), rows, keys, len(private), public, profiled, read, units, needs)
         )
     return tuple(sections)
 

@@ -9,7 +9,7 @@ from dither._internal.errors import InputError
 from dither._internal.files import Connection
 from dither._internal.query import splitting
 from dither._internal.query.aggregates import Aggregate, read_aggregate
-from dither._internal.relational import Reads, sql
+from dither._internal.relational import Reads, Warehouse, sql
 from dither._internal.relational.splitting import Lookup
 from dither._internal.relational.sql import (
     Context,
@@ -54,6 +54,7 @@ class Statement:
     ranked_by: Aggregate | None  # the aggregate whose largest values a LIMIT keeps
     reads: Reads
     lookups: tuple[Lookup, ...]  # the joins whose keys must be unique, for the sake of a split sum
+    workload: sql.Workload | None  # if the work that one unit can cause is bounded
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,16 @@ class _Draft:
     distinct: bool
 
 
-def compile_statement(spec: ProjectSpec, connection: Connection, name: str, tree: exp.Query) -> Statement:
+def compile_statement(warehouse: Warehouse, connection: Connection, name: str, tree: exp.Query) -> Statement:
+    spec = warehouse.spec
     context = Context(spec, connection)
+
+    def public_value(query: str) -> float:
+        ((value,),) = warehouse.public_rows(query, _reads(spec, context.tables, tree)).rows()
+        return float(value or 0)
+
+    if warehouse.unit_rows:
+        context.workload = sql.Workload(warehouse.unit_rows, public_value)
     draft = _draft(context, tree, {})
     if not draft.rows.private:
         raise InputError(
@@ -117,6 +126,8 @@ def compile_statement(spec: ProjectSpec, connection: Connection, name: str, tree
         rows = replace(rows, single=spec.row_unit)
         for node, key in zip(draft.grouping.keys, keys, strict=True):
             splitting.require_public(node, key)
+    if context.workload:
+        context.workload.carry(1 + len(keys) + len(aggregates))
     return Statement(
         name=name,
         rows=rows,
@@ -137,6 +148,7 @@ def compile_statement(spec: ProjectSpec, connection: Connection, name: str, tree
         ranked_by=aggregates.get(order[0][0]) if ranked else None,
         reads=_reads(spec, context.tables, tree),
         lookups=lookups,
+        workload=context.workload,
     )
 
 

@@ -8,14 +8,20 @@ other plans read: `relational.edges` alone reads them.
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from dither._internal.errors import InputError
-from dither._internal.files import SQL_TYPES, Connection, Note, Origin, identity, load_table, on_days, quote
+from dither._internal.files import SQL_TYPES, Connection, Note, Origin, identity, on_days, quote
+from dither._internal.files.raw import reading
+from dither._internal.files.reading import FIRST_MISFIT, ROW_DIGEST, cell_notes, misfit_note, type_table
+from dither._internal.relational.census import Census, Contents
 from dither._internal.relational.private import column_sql, table_sql
 from dither._internal.spec import Days, Link, Period, ProjectSpec, TableSpec
 
 EDGE_ROWS = "edge_rows"  # the relation of a graph's rows, with their ends as a and b
+
+CONTENTS = "count(*), coalesce(sum(digest), 0)"  # the fields of `Contents`, over marked rows
 
 _PERIODS = 2**22  # more than there are days up to the year 9999
 _NUMBER: dict[Period, str] = {
@@ -23,16 +29,6 @@ _NUMBER: dict[Period, str] = {
     "week": "(({0} - DATE '0001-01-01') // 7)",
     "month": "(12 * year({0}) + month({0}))",
 }
-
-
-class Census(NamedTuple):
-    """Of a private table, for the steward only. Each figure adds up over sets of whole units."""
-
-    rows: int
-    owned: int
-    shown: int  # on the days that are read
-    units: int
-    alike: int  # ids that differ from another only in letter case
 
 
 class Ends(tuple[str, ...]):
@@ -75,6 +71,8 @@ class Loader:
         self.ownerless: set[str] = set()  # tables that have rows, and none with a unit
         self._alike = 0  # ids that differ only in letter case
         self.owned: dict[str, str] = {}  # for each private table, its rows of all days
+        self.marked: dict[str, str] = {}  # for each table, the `digest` and `day` of those rows
+        self.contents: dict[str, Contents] = {}  # of each table, on the days that are read
         self._loaded = 0
         units = [table.columns[table.unit].type for table in spec.tables.values() if table.unit]
         self._integer_ids = set(units) == {"integer"} and not spec.unit.period
@@ -86,12 +84,33 @@ class Loader:
             require_graph_plan(self.spec, {name: columns})
         typed, self._loaded = f"typed_{self._loaded}", self._loaded + 1
         ids = id_columns(self.spec, name)
-        self.notes += load_table(self.connection, origin, table, wanted, ids, self.scratch, typed)
+        notes, surveys = type_table(self.connection, origin, table, wanted, ids, self.scratch, typed)
+        self.notes += notes + cell_notes(
+            origin.name, table, wanted, surveys, self.judged_by_day(name, wanted)
+        )
+        if table.graph or table.public:
+            self.marked[name] = f"(SELECT {ROW_DIGEST} AS digest, NULL::DATE AS day FROM {typed}_marked)"
+            with reading(origin):
+                figures = self.connection.execute(f"SELECT {CONTENTS} FROM {self.marked[name]}").fetchall()
+            self.contents[name] = Contents(*figures[0])
         if table.graph:
             a, b = map(quote, table.graph.ends)
             self.connection.execute(f"CREATE VIEW {EDGE_ROWS} AS SELECT {a} AS a, {b} AS b FROM {typed}")
-        elif census := self.adopt(name, typed, wanted):
-            self.report(name, origin.name, census)
+            return
+        with reading(origin):
+            census = self.adopt(name, f"{typed}_marked", wanted)
+        if census:
+            self.report(name, origin.name, census, wanted)
+
+    def judged_by_day(self, name: str, wanted: Collection[str]) -> list[str]:
+        """The columns whose misfits count on the days that are read, and not in the whole table."""
+        if self._within(name, self._days) == "true":
+            return []
+        placing = {
+            *id_columns(self.spec, name),
+            self.spec.tables[name].time,
+        }  # without which a row has no day
+        return [title for title in wanted if title not in placing]
 
     def wanted(self, name: str, columns: Collection[str]) -> list[str]:
         """These columns, and those that say whose a row is."""
@@ -104,7 +123,7 @@ class Loader:
         return table.time if self._days or self.spec.unit.period else None
 
     def adopt(self, name: str, typed: str, wanted: Collection[str]) -> Census | None:
-        """Make the table from a relation of its `wanted` columns. A public one has no census."""
+        """Make the table from a marked relation of its `wanted` columns. A public one has no census."""
         table, alike = self.spec.tables[name], self._alike
         selected = ", ".join(
             f"{f't.{quote(title)}' if title in wanted else f'CAST(NULL AS {SQL_TYPES[column.type]})'} AS f{i}"
@@ -116,23 +135,37 @@ class Loader:
         # Rows get their day even if all days are read now, as a snapshot of them is narrowed later.
         owner, day, source = self._ownership(table, typed, table.time if table.time in wanted else None)
         needed = "day" if self._time(table) else "*"
-        owned = f"{typed}_owned"
+        marked = self.marked[name] = f"{typed}_owned"
         kind = "TABLE" if table.row_unit else "VIEW"  # so that a numbered row has one owner in every scan
+        marks = f"t.{ROW_DIGEST} AS digest, t.{FIRST_MISFIT} AS misfit"
         self.connection.execute(
             f"""
-            CREATE {kind} {owned} AS
-            FROM (SELECT {owner} AS owner, {day} AS day, {selected} FROM {source}) WHERE owner NOTNULL
+            CREATE {kind} {marked} AS
+            FROM (SELECT {owner} AS owner, {day} AS day, {selected}, {marks} FROM {source}) WHERE owner NOTNULL
             """
         )
-        self.show(name, owned)
-        rows, with_owner, shown, units = self.connection.execute(
+        self.show(name, f"(SELECT * EXCLUDE (digest, misfit) FROM {marked})")
+        cells = [
+            f"[count(*) FILTER (misfit = {i} AND within), count({column_sql(table, title)}) FILTER (within)]"
+            for i, title in enumerate(wanted if self.judged_by_day(name, wanted) else ())
+        ]
+        rows, with_owner, shown, digest, units, by_column = self.connection.execute(
             f"""
             SELECT (SELECT count(*) FROM {typed}), count({needed}), count(*) FILTER (within),
-                coalesce(approx_count_distinct(owner) FILTER (within), 0)
-            FROM (SELECT *, {self._within(name, self._days)} AS within FROM {owned})
+                coalesce(sum(digest) FILTER (within), 0), coalesce(approx_count_distinct(owner) FILTER (within), 0),
+                [{", ".join(cells)}]
+            FROM (SELECT *, {self._within(name, self._days)} AS within FROM {marked})
             """
         ).fetchall()[0]
-        return Census(rows, with_owner, shown, shown if table.row_unit else units, self._alike - alike)
+        units = shown if table.row_unit else units
+        return Census(
+            rows,
+            with_owner,
+            Contents(shown, digest),
+            units,
+            self._alike - alike,
+            np.array(by_column, np.int64),
+        )
 
     def show(self, name: str, owned: str) -> None:
         """Make a private table from a relation of its rows of all days, such as `owned` lists."""
@@ -171,14 +204,19 @@ class Loader:
         period = self.spec.unit.period
         return f"n.number * {_PERIODS} + {_NUMBER[period].format(day)}" if period else "n.number", day, source
 
-    def report(self, name: str, source: str, census: Census) -> None:
-        table, (rows, owned, shown, units, alike) = self.spec.tables[name], census
-        self.units = max(self.units, units)
-        if alike:
+    def report(self, name: str, source: str, census: Census, wanted: Collection[str]) -> None:
+        table, rows, owned = self.spec.tables[name], census.rows, census.owned
+        self.units, self.contents[name] = max(self.units, census.units), census.shown
+        judged = self.judged_by_day(name, wanted)
+        for title, (misfits, filled) in zip(wanted, census.cells.tolist(), strict=False):
+            if misfits and title in judged:
+                kind = table.columns[title].type
+                self.notes.append(misfit_note(f"{source}, for {self._days}", title, kind, misfits, filled))
+        if census.alike:
             self.notes.append(
                 Note(
-                    f"{alike:,} ids in {table.unit!r} differ from another only in letter case, and count as different "
-                    f"units. If they are the same {self.spec.unit.name}, spell them alike first.",
+                    f"{census.alike:,} ids in {table.unit!r} differ from another only in letter case, and count as "
+                    f"different units. If they are the same {self.spec.unit.name}, spell them alike first.",
                     serious=True,
                 )
             )
@@ -193,10 +231,10 @@ class Loader:
             )
         if rows and not owned:
             self.ownerless.add(name)
-        if owned and not shown:
-            self.notes.append(
-                Note(f"{source} has no rows for {self._days}. Has its data arrived?", serious=True)
-            )
+        if not census.shown.rows:
+            when = f" for {self._days}" if self._days and self.spec.is_timed(name) else ""
+            text = f"{source} has no rows{when}. Has its data arrived?"
+            self.notes.append(Note(text, serious=True, stops=f"{name} has no rows to read{when}"))
 
     def _numbered(self, typed: str, column: str) -> str:
         """A table of each id's owner. Ids are numbered rather than hashed, as a collision would merge two units."""

@@ -1,5 +1,6 @@
 """Finding and checking a project's tables, and lending them out as opaque handles."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ from dither._internal.files import (
     scratch_folder,
 )
 from dither._internal.relational.engines import Divisible, fetched, needs_spark, one_machine_only
-from dither._internal.relational.ownership import Loader, parents_first
+from dither._internal.relational.ownership import Ends, Loader, parents_first
 from dither._internal.relational.private import PrivateData
 from dither._internal.relational.spark.session import require_installed
 from dither._internal.spec import Days, ProjectSpec, folded
@@ -52,15 +53,17 @@ class Checked:
     notes: list[Note]
     units: int
     ownerless: set[str]  # tables that have rows, and none with a unit
+    contents: dict[str, str]  # of each table that was read
+    marked: dict[str, str]  # for each table, a relation with a `digest` of each row
     connection: Connection  # has the raw rows of each table, as `table_sql` names it
     scratch: Path  # a private folder, which lasts as long as the data
     narrow: Callable[[Days], None]  # makes `data` hold these days only
 
     @classmethod
     def of(cls, data: PrivateData, loader: Loader, narrow: Callable[[Days], None]) -> "Checked":
-        return cls(
-            data, loader.notes, loader.units, loader.ownerless, loader.connection, loader.scratch, narrow
-        )
+        contents = {name: str(each) for name, each in loader.contents.items()}
+        found = loader.notes, loader.units, loader.ownerless, contents, loader.marked
+        return cls(data, *found, loader.connection, loader.scratch, narrow)
 
     def owned_rows(self, table: str, share: float) -> tuple[NDArray[np.int64], Table]:
         """The owner of each row, and the rows, for that share of the units. Audits copy a table from this."""
@@ -99,6 +102,7 @@ class Warehouse:
     work: Path
     frames: Mapping[str, Frame] = field(default_factory=dict)  # the tables that have no path
     days: Days | None = None  # of tables with a time column, only these are read
+    unit_rows: int | None = None  # if set, no unit has more in a table, and a query must bound its work too
 
     def files(self, table: str) -> Files | None:
         path = self.spec.tables[table].path
@@ -128,10 +132,26 @@ class Warehouse:
             )
         return origin
 
-    def in_memory(self, reads: Reads) -> bool:
-        return any(
-            self.spec.tables[table].path is None for name in reads for table in self.spec.lineage(name)
-        )
+    def contents(self, tables: Collection[str]) -> dict[str, str]:
+        """What tells the rows of these tables, and of their parents, from any others. It reads them all."""
+        graph = self.spec.graph
+        reads = {name: Ends(graph.ends) if graph and self.spec.tables[name].graph else () for name in tables}
+        with self.check(Divisible(reads)) as checked:
+            return checked.contents
+
+    def file_marks(self, tables: Collection[str]) -> list[str]:
+        """By which another project can tell that it has the same private files."""
+        private = (self.files(name) for name in tables if not self.spec.tables[name].public)
+        return [mark for files in private if files for mark in files.marks()]
+
+    def file_states(self, table: str) -> list[tuple[str, os.stat_result]] | None:
+        """The files that a table's rows and owners come from, or None if any rows are elsewhere."""
+        sources = [self.files(name) for name in self.spec.lineage(table)]
+        try:
+            found = [(str(path), path.stat()) for files in sources if files for path in files.found]
+        except OSError:
+            return None
+        return found if found and all(sources) else None
 
     def require_one_role_for_each_file(self) -> None:
         """Private rows under a second name, as public or with another unit, would escape the guarantee."""

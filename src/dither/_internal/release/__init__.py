@@ -7,7 +7,7 @@ from dither._internal.release.plan import Outcome, Plan, Progress
 from dither._internal.release.result import Answer, Release, Tables
 from dither._internal.release.schedule import Purse, Schedule
 from dither._internal.release.shown import Shown
-from dither._internal.release.steward import Notify, log_diagnostic
+from dither._internal.release.steward import Notify, answering, log_diagnostic, tell
 
 __all__ = [
     "Accuracy",
@@ -26,6 +26,8 @@ __all__ = [
     "Schedule",
     "Shown",
     "Tables",
+    "answering",
     "completed",
     "log_diagnostic",
+    "tell",
 ]

@@ -24,6 +24,7 @@ from dither._internal.errors import BudgetError, InputError, LedgerError, requir
 from dither._internal.files import (
     Files,
     Frame,
+    Note,
     Origin,
     Table,
     content_digest,
@@ -39,10 +40,12 @@ from dither._internal.ledger import Charge
 from dither._internal.mechanisms.continual import ResumedMeter
 from dither._internal.noise import SeededSource, Source
 from dither._internal.relational import Warehouse
+from dither._internal.relational.census import is_empty
 from dither._internal.relational.history import CELLS, KEYS, USAGE, History, Tally
+from dither._internal.relational.overlap import SAMPLE, BatchRows
 from dither._internal.release.gate import Gate
 from dither._internal.release.label import Facts
-from dither._internal.release.steward import Notify
+from dither._internal.release.steward import Notify, tell
 
 FORMAT = 1
 _RECORD, _ANSWER, _NOISE, _CLOSED = "step.json", "answer.parquet", "noise.npz", "closed"
@@ -55,7 +58,7 @@ class Batch:
     named: bool  # by the steward, and not after its path
 
     def digests(self) -> list[str]:
-        """Of each file. They serve only to warn the steward, and stay among the stream's secrets."""
+        """Of each file. They stay among the stream's secrets."""
         try:
             return list(map(content_digest, self.origin.found)) if isinstance(self.origin, Files) else []
         except OSError:  # reading the batch says why
@@ -81,6 +84,7 @@ class Record(Versioned):
     date: str
     mark: str  # random, and so says nothing about the batch
     digests: list[str]
+    contents: str | None = None  # of its rows, however they were saved
     secret: str
     saved: dict[str, str] = Field(default_factory=dict)  # the digest of each file that it left
 
@@ -106,7 +110,10 @@ class Reservation:
 
     @property
     def closed(self) -> bool:
-        return (self._home / _CLOSED).exists()
+        """It may also have gone on in another copy of the project."""
+        return (self._home / _CLOSED).exists() or self.charge.release in self.gate.ledger.account().recovered(
+            "ended"
+        )
 
     def records(self) -> list[Record]:
         """The steps that the ledger has marked, which are the only ones that may be shown."""
@@ -136,14 +143,8 @@ class Reservation:
                 digests=batch.digests(),
                 secret=records[0].secret if records else secrets.token_hex(16),
             )
-            earlier = next((other for other in records if other.batch == batch.name), None)
-            if earlier and record.digests not in ([], earlier.digests):
-                notify(
-                    f"{batch.name} is not what it was at step {earlier.step}, and is not counted again. "
-                    "Put only the new rows in a file of their own, and add that; with --batch if it has this path.",
-                    True,
-                )
-            elif not earlier:
+            earlier = self._same_batch(stepper.tally.table, batch, record, records)
+            if not earlier:
                 if len(records) >= stepper.steps or self.closed:
                     raise BudgetError(
                         f"The stream has ended, after {len(records):,} of its {stepper.steps:,} steps. Nothing was "
@@ -154,6 +155,25 @@ class Reservation:
                 records.append(record)
             self._forget(len(records), ended=len(records) >= stepper.steps)
             return earlier or record, earlier is not None
+
+    def _same_batch(
+        self, table: str, batch: Batch, record: Record, records: Sequence[Record]
+    ) -> Record | None:
+        """The step that took this batch before. New rows at an old path are a new batch."""
+        namesakes = [other for other in reversed(records) if other.batch == batch.name]
+        if not namesakes or not (record.digests or isinstance(batch.origin, Frame)):
+            return namesakes[0] if namesakes else None  # there are no rows, or the file has been cleared away
+        if same := [other for other in namesakes if record.digests and other.digests == record.digests]:
+            return same[0]
+        contents = _with_batch(self.gate.warehouse, table, batch.origin).contents([table])[table]
+        if same := [other for other in namesakes if other.contents == contents]:
+            return same[0]
+        if batch.named:
+            raise InputError(
+                f"Step {namesakes[0].step} took a batch named {batch.name}, and these may be other rows. No step was "
+                "taken. Give new rows a name of their own, or get that step with `dither stream export`."
+            )
+        return None
 
     def close(self) -> None:
         """This works on damaged state too, as its secrets should not be left behind."""
@@ -209,20 +229,25 @@ class Reservation:
         tally, step = stepper.tally, record.step
         reads = {tally.table: [*tally.keys, *tally.sums]} if batch.origin else {}
         with _with_batch(self.gate.warehouse, tally.table, batch.origin).check(reads) as checked:
-            for note in checked.notes:
-                notify(*note)
             if tally.table in checked.ownerless:
                 raise InputError(
                     f"No row of {batch.name} has a unit, so no step was taken. Check its ids, and that the rows "
                     "it refers to have arrived. For a step with no rows, give --empty."
                 )
+            is_quiet = not batch.origin or is_empty(
+                checked.contents[tally.table]
+            )  # which is a step like any other
+            tell([note._replace(stops="") if is_quiet else note for note in checked.notes], notify)
             with self._attempt(step):
                 self._require_intact(records)
                 history = History(checked.data, tally, [self._folder(earlier.step) for earlier in records])
                 meter = ResumedMeter(source, self._folder(step - 1) / _NOISE if records else None)
                 past, rows = history.add_batch(record.secret) if batch.origin else (0, 0)
+                seen = None
                 if rows:
-                    _check_new(record, records, batch.named, notify)
+                    declared = self.gate.warehouse.spec.tables[tally.table]
+                    seen = BatchRows.of(checked.connection, checked.marked[tally.table], declared)
+                    self._require_new(seen, record, records, batch.named, notify)
                 if past:
                     notify(
                         f"{past:,} of {rows:,} rows are past their unit's limits, and are left out.", False
@@ -233,13 +258,34 @@ class Reservation:
                 if step < stepper.steps:
                     history.save(draft)
                     meter.save(draft / _NOISE)
-                self._commit(record, draft)
+                    if seen:
+                        seen.save(draft)
+                self._commit(record.model_copy(update={"contents": checked.contents.get(tally.table)}), draft)
+
+    def _require_new(
+        self, rows: BatchRows, record: Record, records: Sequence[Record], named: bool, notify: Notify
+    ) -> None:
+        """An exact copy of a batch is counted again if it has a name of its own."""
+        counted = {digest: earlier for earlier in records for digest in earlier.digests}
+        repeated = [counted[digest] for digest in record.digests if digest in counted]
+        if repeated and len(repeated) == len(record.digests):
+            if named:
+                return
+            raise InputError(
+                f"{record.batch} is a copy of {repeated[0].batch}, which step {repeated[0].step} counted. If its rows "
+                "really happened again, give it a name with --batch."
+            )
+        repeated += [earlier for earlier in records if rows.repeats(self._folder(earlier.step))]
+        if repeated:
+            cause = f"{record.batch} has rows that step {repeated[0].step} counted"
+            advice = "They would count twice. If it is a cumulative export, add only the new rows."
+            tell([Note(f"{cause}. {advice}", serious=True, stops=cause)], notify)
 
     def _require_intact(self, records: Sequence[Record]) -> None:
         """One flipped bit could give a unit its limits anew."""
         for record in records:
             for name, digest in record.saved.items():
-                needed = name == CELLS or record is records[-1]
+                needed = name in (CELLS, SAMPLE) or record is records[-1]
                 if needed and content_digest(self._folder(record.step) / name) != digest:
                     raise self._damaged(f"{name} of step {record.step} has changed")
 
@@ -274,7 +320,7 @@ class Reservation:
         """Remove the secrets that no later step needs."""
         for path in self._home.glob("*/*"):
             outdated = ended or path.parent.name != str(taken)
-            if (outdated and path.name in (KEYS, USAGE, _NOISE)) or (ended and path.name == CELLS):
+            if (outdated and path.name in (KEYS, USAGE, _NOISE)) or (ended and path.name in (CELLS, SAMPLE)):
                 with suppress(OSError):
                     path.unlink()
 
@@ -293,18 +339,3 @@ def _with_batch(warehouse: Warehouse, table: str, origin: Origin | None) -> Ware
     replaced = replace(warehouse, spec=spec.model_copy(update={"tables": tables}), frames=frames)
     replaced.require_one_role_for_each_file()
     return replaced
-
-
-def _check_new(record: Record, records: Sequence[Record], named: bool, notify: Notify) -> None:
-    counted = {digest: earlier for earlier in records for digest in earlier.digests}
-    repeated = [counted[digest] for digest in record.digests if digest in counted]
-    if repeated and len(repeated) < len(record.digests):
-        notify(
-            f"Some files of {record.batch} were counted at step {repeated[0].step}, and will count twice.",
-            True,
-        )
-    elif repeated and not named:
-        raise InputError(
-            f"{record.batch} is a copy of {repeated[0].batch}, which step {repeated[0].step} counted. If its rows "
-            "really happened again, give it a name with --batch."
-        )

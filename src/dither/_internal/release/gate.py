@@ -2,21 +2,39 @@
 
 import logging
 import shutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from dither._internal.errors import BudgetError, InputError, LedgerError, WithheldError
-from dither._internal.files import private_folder, reserve, scratch_folder, take_turn, writing_in
+from dither._internal.errors import (
+    BudgetError,
+    InputError,
+    LedgerError,
+    ReleaseError,
+    StaleError,
+    WithheldError,
+)
+from dither._internal.files import (
+    private_folder,
+    require_room,
+    reserve,
+    scratch_folder,
+    take_turn,
+    writing_in,
+)
 from dither._internal.ledger import Account, Charge, Claim, Ledger, Policy, no_policy
-from dither._internal.noise import SeededSource, Source
+from dither._internal.noise import SeededSource
 from dither._internal.relational import Warehouse
 from dither._internal.relational.ownership import require_graph_plan
+from dither._internal.relational.warehouse import Checked
 from dither._internal.release.agreement import require_agreement
+from dither._internal.release.contents import Contents, ContentsCache, difference
 from dither._internal.release.label import Label, read_label
 from dither._internal.release.labelling import planned_label, released_label, up_to_date
 from dither._internal.release.measuring import measure, uninterrupted
@@ -24,12 +42,19 @@ from dither._internal.release.naming import declarations, digest
 from dither._internal.release.periods import MAX_RUNS
 from dither._internal.release.plan import Outcome, Plan, Progress
 from dither._internal.release.result import Release
-from dither._internal.release.resuming import Checkpoints, holding, read_checkpoint
+from dither._internal.release.resuming import read_checkpoint
+from dither._internal.release.standing import Records, Request, Standing
 from dither._internal.release.steward import Notify, log_diagnostic, tell_steward
 from dither._internal.release.store import AnswerStore
+from dither._internal.release.tickets import Ticket, Tickets, outcome_digest
 
 _RESERVE = 2_000_000  # bytes of disk that are held for the answer while it is measured
+_TWIN_SECONDS = 15  # for which the same request from another machine is waited for
 _log = logging.getLogger("dither")
+
+
+class _Overtaken(Exception):
+    """Another process has charged or finished the same request meanwhile, so it must be looked at again."""
 
 
 def _require_accepted(label: Label) -> None:
@@ -38,6 +63,17 @@ def _require_accepted(label: Label) -> None:
             f"Release {label.release} is withheld, and its charge stays. {' '.join(label.notes)} "
             "Another try is a new charge: spend more on it, leave columns out, or relax the limit."
         )
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One call of `Gate.releasing`."""
+
+    request: Request
+    fresh: bool
+    seed: int | None
+    notify: Notify
+    progress: Progress
 
 
 @dataclass(frozen=True)
@@ -52,16 +88,22 @@ class Gate:
     measuring: Callable[[Charge], AbstractContextManager[object]] = nullcontext  # held while the data is lent
 
     @property
-    def _answers(self) -> AnswerStore:
-        return AnswerStore(self.state / "answers", self.ledger.store)
+    def records(self) -> Records:
+        answers = AnswerStore(self.state / "answers", self.ledger.store)
+        return Records(answers, Tickets(self.state / "tickets"), self.state / "checkpoints")
 
     @property
-    def _checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.state / "checkpoints")
+    def _cache(self) -> ContentsCache:
+        return ContentsCache(self.warehouse, self.state / "contents")
+
+    def contents(self, tables: Collection[str]) -> Contents:
+        """What tells these tables' rows, on the warehouse's days, from any others."""
+        return self._cache.current(tables)
 
     def account(self) -> Account:
         """The ledger's account, once it is seen to agree with the project file."""
-        newest = self._answers.newest()
+        answers = self.records.answers
+        newest = answers.newest()
         account, spec = self.ledger.account(), self.warehouse.spec
         if newest > len(account.charges):
             raise LedgerError(
@@ -71,35 +113,29 @@ class Gate:
         require_agreement(spec, account)
         self.warehouse.require_one_role_for_each_file()
         for charge in account.charges:  # a process may have died between storing an answer and saying so
-            if charge.release not in account.labels and (label := self._answers.label(charge.release)):
+            if charge.release not in account.labels and (label := answers.label(charge)):
                 account.labels[charge.release] = label
                 self._publish(charge, label)
         return account
 
     def _publish(self, charge: Charge, label: dict[str, Any]) -> None:
         with suppress(LedgerError):  # `account` takes the label from the store, and tries again
-            self._answers.share(charge.release)
+            self.records.answers.share(charge)
             self.ledger.record_label(charge, label)
 
     def lost_answers(self) -> list[int]:
-        """The finished releases whose stored answers cannot be read."""
-        lost = []
-        for release in self.account().labels:
+        """The finished releases whose stored answers cannot be read, other than those that a recovery listed."""
+        lost, account = [], self.account()
+        for release in sorted(account.labels.keys() - account.recovered("releases")):
             try:
-                self._answers.load(release)
+                self.records.answers.load(account.charges[release - 1])
             except InputError:
                 lost.append(release)
         return lost
 
-    def stored(self, plan: Plan) -> Charge | None:
-        """The earlier release that answers this plan for free, if there is one."""
-        fingerprint = self._fingerprint(plan)
-        return self.account().answered(fingerprint, plan.cost) if fingerprint else None
-
-    def paused(self, plan: Plan) -> Charge | None:
-        """The unfinished release of this plan that has a checkpoint to go on from, if there is one."""
-        fingerprint = self._fingerprint(plan) if plan.resumes else None
-        return self._checkpoints.unfinished(self.account(), fingerprint, plan.cost) if fingerprint else None
+    def standing(self, plan: Plan, *, fresh: bool = False) -> Standing:
+        """If the plan was charged before, this may take a pass over its tables."""
+        return self.records.standing(self._request(plan), self.account(), fresh)
 
     def claim(self, plan: Plan) -> Claim:
         spec, days = self.warehouse.spec, self.warehouse.days
@@ -126,14 +162,8 @@ class Gate:
             )
         self.policy(account, account.person_cost(claim))
 
-    def preview(self, plan: Plan, *, fresh: bool = False) -> Label:
-        return planned_label(
-            plan,
-            self.warehouse.spec,
-            self.account(),
-            self.claim(plan),
-            fresh or not (self.stored(plan) or self.paused(plan)),
-        )
+    def preview(self, plan: Plan, *, paid: bool) -> Label:
+        return planned_label(plan, self.warehouse.spec, self.account(), self.claim(plan), not paid)
 
     def label(self, release: int | None = None) -> Label:
         account = self.account()
@@ -147,13 +177,30 @@ class Gate:
         return up_to_date(read_label(account.labels[release]), account)
 
     def recall(self, release: int | None = None) -> Release:
+        found = self._stored(release)
+        _require_accepted(found.label)
+        return found
+
+    def _stored(self, release: int | None) -> Release:
         label = self.label(release)
-        assert label.release is not None
-        _require_accepted(label)
-        answers, model = self._answers.load(label.release)
+        answers, model = self.records.answers.load(self._charge_of(label))
         return Release(answers, label, True, model)
 
-    def release(
+    def _charge_of(self, label: Label) -> Charge:
+        assert label.release is not None
+        return self.ledger.account().charges[label.release - 1]
+
+    def delivered(self, release: Release) -> None:
+        """Its answer has been handed over, so the same request with --fresh is a new one from now on."""
+        if release._stored:
+            self.records.tickets.remove(self._charge_of(release.label).ticket)
+
+    def release(self, plan: Plan, **options: Any) -> Release:
+        with self.releasing(plan, **options) as release:
+            return release
+
+    @contextmanager
+    def releasing(
         self,
         plan: Plan,
         *,
@@ -161,66 +208,94 @@ class Gate:
         seed: int | None = None,
         notify: Notify = log_diagnostic,
         progress: Progress | None = None,
-    ) -> Release:
-        claim, fingerprint = self.claim(plan), None if seed is not None else self._fingerprint(plan)
-        reuse = fingerprint and not fresh
-        with ExitStack() as turn:
-            if reuse and not self.stored(plan):
-                # Identical requests queue here, so that the later ones find the first one's answer.
-                with writing_in(self.state):
-                    turn.enter_context(take_turn(self.state, "locks", f"{fingerprint!s:.3}.lock"))
-                turn.enter_context(self.ledger.store.turn(str(fingerprint)))
-            if reuse and (earlier := self.stored(plan)):
-                return plan.reuse(self.recall(earlier.release))
-            if paused := self.paused(plan) if reuse else None:
-                turn.enter_context(holding(self._checkpoints.file(paused)))
-                if self.paused(plan) != paused:  # the process that held it has just finished
-                    return plan.reuse(self.recall(paused.release))
-                read_checkpoint(self._checkpoints.file(paused))
-            else:
-                self.admit(claim)
-            release = self._run(plan, claim, fingerprint, seed, notify, progress or (lambda *_: None), paused)
-        _require_accepted(release.label)
-        return release
+    ) -> Iterator[Release]:
+        """The release counts as delivered if the block ends without an error. Until then it can be had again."""
+        request = self._request(plan, seeded=seed is not None)
+        run = _Run(request, fresh, seed, notify, progress or (lambda *_: None))
+        deadline = time.monotonic() + _TWIN_SECONDS
+        while True:
+            with ExitStack() as held:
+                try:
+                    release, charge = self._obtain(run, held, deadline)
+                except _Overtaken:
+                    continue
+                if release.label.status != "withheld":
+                    yield release
+                if release._stored:
+                    self.records.tickets.remove(charge.ticket)
+            return _require_accepted(release.label)
 
-    def _run(
-        self,
-        plan: Plan,
-        claim: Claim,
-        fingerprint: str | None,
-        seed: int | None,
-        notify: Notify,
-        progress: Progress,
-        paused: Charge | None,
-    ) -> Release:
-        spec = self.warehouse.spec
+    def _obtain(self, run: _Run, held: ExitStack, deadline: float) -> tuple[Release, Charge]:
+        request, records = run.request, self.records
+
+        def look() -> tuple[Account, Standing]:
+            account = self.account()
+            return account, Standing() if run.seed is not None else records.standing(
+                request, account, run.fresh
+            )
+
+        account, standing = look()
+        if request.fingerprint and not (run.fresh or standing.answered):
+            # Identical requests queue here, so that the later ones find the first one's answer.
+            with writing_in(self.state):
+                held.enter_context(take_turn(self.state, "locks", f"{request.fingerprint:.3}.lock"))
+            account, standing = look()
+            if not standing.paid and time.monotonic() < deadline and self._runs_elsewhere(request, account):
+                time.sleep(0.1)
+                raise _Overtaken
+        if standing.outdated:
+            raise StaleError(standing.obstacle)
+        if (charge := standing.unfinished) and charge.ticket:
+            with writing_in(self.state):
+                held.enter_context(records.tickets.holding(charge.ticket))
+            if not records.tickets.read(charge.ticket) or charge not in request.earlier(self.account()):
+                raise _Overtaken
+        if (charge := standing.paid) and records.answers.label(charge):
+            return request.plan.reuse(self._stored(charge.release)), charge
+        if not charge:
+            self.admit(request.claim)
+        return self._run(run, charge, len(account.charges), held)
+
+    def _runs_elsewhere(self, request: Request, account: Account) -> bool:
+        newest = next(iter(request.earlier(account)), None)
+        if (
+            self.ledger.store.kind == "file"
+            or not (newest and newest.ticket)
+            or newest.release in account.labels
+        ):
+            return False
+        return not self.records.tickets.read(newest.ticket)
+
+    def _run(self, run: _Run, paid: Charge | None, seen: int, held: ExitStack) -> tuple[Release, Charge]:
+        plan, spec = run.request.plan, self.warehouse.spec
         with ExitStack() as storing:
             scratch = storing.enter_context(scratch_folder(self.warehouse.work))
             with writing_in(self.state):
-                private_folder(self._answers.folder)
+                private_folder(self.records.answers.folder)
                 reserve(scratch / "reserve", _RESERVE)
-            with ExitStack() as lent, self.warehouse.check(plan.reads) as checked:
-                if not self.analyst:
-                    tell_steward(plan, checked, notify)
-                if paused:
-                    account = self.account()
+                require_room(scratch, plan.size)
+            with ExitStack() as lent, self._cache.checking(plan.reads) as checked:
+                contents = checked.contents if plan.measures else {}
+                if paid:
+                    account, charge, ticket = self.account(), paid, self._ticket_of(paid, contents)
                 else:
-                    seeded = seed is not None
-                    account = self.ledger.charge(
-                        claim, spec.relation, plan.kind, plan.request, fingerprint, seeded, self.policy
-                    )
-                charge = paused or account.charges[-1]
-                resumes = plan.resumes and fingerprint and not claim.each
-                checkpoint = self._checkpoints.file(charge) if resumes else None
-                if checkpoint and not paused:
-                    storing.enter_context(holding(checkpoint))
-                    checkpoint.unlink(missing_ok=True)
+                    ticket = Ticket.new(contents, repeats=bool(run.request.fingerprint) and not plan.resumes)
+                    account = self._charge(run, checked, ticket, seen, held)
+                    charge = account.charges[-1]
+                checkpoint = self._checkpoint(run.request, charge, is_new=not paid)
                 lent.enter_context(self.measuring(charge))
-                source = Source() if seed is None else SeededSource(seed)
+                source = ticket.source() if run.seed is None else SeededSource(run.seed)
+                can_finish = bool(self.records.tickets.read(ticket.name))
                 outcome, meter = measure(
-                    plan, checked, charge, spec.unit.period, source, progress, checkpoint
+                    plan, checked, charge, spec.unit.period, source, run.progress, checkpoint, can_finish
                 )
                 storing.enter_context(uninterrupted())
+            if ticket.shown and ticket.shown != outcome_digest(outcome):
+                self.records.tickets.remove(ticket.name)
+                raise ReleaseError(
+                    f"Release {charge.release} did not come out as it did before, and a charge gives one answer. "
+                    "Use the copy that was written or printed then, or pay for a new one with --fresh."
+                )
             with suppress(OSError):
                 (scratch / "reserve").unlink()
             with suppress(LedgerError):  # a paid answer is not lost for want of the latest total
@@ -228,27 +303,90 @@ class Gate:
             label = released_label(plan, spec, account, charge, meter, outcome)
             if checkpoint:  # before any output, so that no crash can leave both
                 checkpoint.unlink(missing_ok=True)
-            stored = self._store(charge, label, outcome, scratch)
-            return Release(outcome.answers, label, False, outcome.model, stored)
+            stored = self._store(charge, ticket, label, outcome, scratch)
+            return Release(outcome.answers, label, False, outcome.model, stored, bool(paid)), charge
 
-    def _store(self, charge: Charge, label: Label, outcome: Outcome, scratch: Path) -> bool:
+    def _charge(self, run: _Run, checked: Checked, ticket: Ticket, seen: int, held: ExitStack) -> Account:
+        """`seen` is how many charges there were when the request was found to be new."""
+        request, tickets, plan = run.request, self.records.tickets, run.request.plan
+        if not self.analyst:
+            tell_steward(plan, checked, run.notify)
+
+        def require_first(account: Account) -> None:
+            twins = [] if run.fresh or not request.fingerprint else request.earlier(account)
+            if twins and twins[0].release > seen:
+                raise _Overtaken
+
+        if run.seed is None and (request.fingerprint or plan.restarts):
+            with writing_in(self.state):
+                held.enter_context(tickets.holding(ticket.name))
+            tickets.write(ticket)
         try:
-            self._answers.save(label.to_dict(), outcome.answers, outcome.model, scratch)
-            stored = True
-        except (InputError, OSError, MemoryError, duckdb.OutOfMemoryException):
-            _log.warning("There is no room to store release %d, so keep this copy of it.", charge.release)
+            return self.ledger.charge(
+                request.claim,
+                self.warehouse.spec.relation,
+                plan.kind,
+                plan.request,
+                request.fingerprint,
+                run.seed is not None,
+                self.policy,
+                ticket.name,
+                self.warehouse.file_marks(plan.reads),
+                require_first,
+            )
+        except (BudgetError, _Overtaken):  # after any other error the charge may stand
+            tickets.remove(ticket.name)
+            raise
+
+    def _ticket_of(self, charge: Charge, contents: dict[str, str]) -> Ticket:
+        ticket = self.records.tickets.read(charge.ticket) or Ticket.new(contents, repeats=False)
+        if changed := difference(ticket.contents, contents):
+            raise StaleError(f"Release {charge.release} cannot be finished, as {changed}. Nothing was spent.")
+        return ticket
+
+    def _checkpoint(self, request: Request, charge: Charge, is_new: bool) -> Path | None:
+        if not (request.plan.resumes and request.fingerprint) or self.each:
+            return None
+        file = self.records.checkpoint(charge)
+        private_folder(file.parent)
+        if is_new:
+            file.unlink(missing_ok=True)
+        elif file.exists():
+            read_checkpoint(file)
+        return file
+
+    def _store(self, charge: Charge, ticket: Ticket, label: Label, outcome: Outcome, scratch: Path) -> bool:
+        stored = True
+        try:
+            self.records.answers.save(charge, label.to_dict(), outcome, ticket.contents, scratch)
+        except (InputError, OSError, MemoryError, duckdb.Error):
             stored = False
             shutil.rmtree(scratch / "answer", ignore_errors=True)
+            again = (
+                " With room, the same request makes it again for free." if self._kept(ticket, outcome) else ""
+            )
+            _log.warning(
+                "There is no room to store release %d, so keep this copy of it.%s", charge.release, again
+            )
         self._publish(charge, label.to_dict())
         return stored
 
-    def _fingerprint(self, plan: Plan) -> str | None:
-        """Names a request by its meaning and declarations, and never by what is in a file.
+    def _kept(self, ticket: Ticket, outcome: Outcome) -> bool:
+        """Before an answer leaves unstored: tie its ticket to that very answer, or else give the ticket up."""
+        with suppress(InputError, OSError, MemoryError):
+            if ticket.secret:
+                self.records.tickets.write(ticket.model_copy(update={"shown": outcome_digest(outcome)}))
+                return True
+        self.records.tickets.remove(ticket.name)
+        return False
 
-        Code and tables in memory have no name that says whether they have changed, so they get none.
-        """
-        if not plan.reusable or self.warehouse.in_memory(plan.reads):
-            return None
-        spec, days = self.warehouse.spec, self.warehouse.days
-        tables = declarations(spec, plan.reads, without={"path"})
-        return digest([plan.kind, plan.identity, tables, days and str(days), self.each, spec.unit.timezone])
+    def _request(self, plan: Plan, seeded: bool = False) -> Request:
+        """Its fingerprint names it by its meaning and declarations, and never by what is in a file."""
+        spec, days, fingerprint = self.warehouse.spec, self.warehouse.days, None
+        if plan.reusable and not seeded:
+            tables = declarations(spec, plan.reads, without={"path"})
+            fingerprint = digest(
+                [plan.kind, plan.identity, tables, days and str(days), self.each, spec.unit.timezone]
+            )
+        contents = cache(lambda: self.contents(plan.reads if plan.measures else ()))
+        return Request(plan, self.claim(plan), fingerprint, contents)

@@ -94,6 +94,10 @@ class Risk(Facts):
     best_guess: float = Field(
         description="The chance of guessing whether a unit is in the data, from even odds."
     )
+    record_guess: float | None = Field(
+        default=None,
+        description="The chance of guessing which of two records a unit that is known to be there has, from even odds.",
+    )
     false_positive_rate: float
     true_positive_rate: float = Field(
         description="Of the best test for one unit, at that false-positive rate."
@@ -113,15 +117,27 @@ class Risk(Facts):
             sentence = (
                 f"An attacker who knows everything else and starts at 50:50 on whether one {unit} is in the data "
                 f"can, from all this project's releases so far, guess right at most "
-                f"{percent(attack.best_guess)} of the time."
+                f"{percent(attack.best_guess)} of the time. {record_sentence(attack, unit)}"
             )
         return cls(
             holds=private,
             best_guess=attack.best_guess,
+            record_guess=attack.on_record.best_guess,
             false_positive_rate=false_alarms,
             true_positive_rate=attack.true_positive_rate(false_alarms),
             sentence=sentence,
         )
+
+
+def how_often(chance: float) -> str:
+    return f"at most {percent(chance)} of the time" if chance <= 0.999 else "almost every time"
+
+
+def record_sentence(attack: Attack, unit: str) -> str:
+    return (
+        f"One who knows that the {unit} is there, and starts at 50:50 on something in its record, such as a yes/no "
+        f"answer, can guess that right {how_often(attack.on_record.best_guess)}."
+    )
 
 
 class Unit(Facts):

@@ -143,7 +143,9 @@ def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
             f"{account.unit} is in the data. What else is true of one is still protected, though less than the "
             "figures here say if there are other releases."
         )
-        risk = risk.model_copy(update={"best_guess": 1, "true_positive_rate": 1, "sentence": sentence})
+        risk = risk.model_copy(
+            update={"best_guess": 1, "record_guess": None, "true_positive_rate": 1, "sentence": sentence}
+        )
     horizon = None
     if account.period:
         read = [each.days for each in (claim, *(charge.claim for charge in account.charges)) if each.days]

@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 
 from dither._internal.errors import InputError, ReleaseError
+from dither._internal.files.scratch import is_disk_full
 from dither._internal.ledger import Charge
 from dither._internal.mechanisms import Meter
 from dither._internal.noise import Source
@@ -31,8 +32,10 @@ def measure(
     source: Source,
     progress: Progress,
     checkpoint: Path | None,
+    can_finish: bool,
 ) -> tuple[Outcome, Meter]:
     meters = []
+    again = " The same request finishes it, at no further cost." if can_finish else ""
 
     def run(days: Days | None, progress: Progress) -> Outcome:
         if days:
@@ -49,13 +52,17 @@ def measure(
             return run(None, progress), meters[-1]
     except (duckdb.Error, MemoryError, OSError) as error:
         # The engine's own message can quote a private value.
+        cause = "the disk is full" if is_disk_full(error) else type(error).__name__
+        advice = "Free some disk space" + (
+            "" if is_disk_full(error) else ", or allow more memory with DITHER_MEMORY=8GB"
+        )
         raise ReleaseError(
-            f"Release {charge.release} failed while measuring ({type(error).__name__}), and its charge "
-            "stays. Free some disk space, or allow more memory with DITHER_MEMORY=8GB."
+            f"Release {charge.release} failed while measuring ({cause}), and its charge stays. {advice}.{again}"
         ) from None
     except BaseException as error:
-        resumable = checkpoint and checkpoint.exists() and not isinstance(error, InputError)
-        again = " The same request goes on from its checkpoint, at no further cost." if resumable else ""
+        if checkpoint and checkpoint.exists():
+            again = " The same request goes on from its checkpoint, at no further cost."
+        again = "" if isinstance(error, InputError) else again
         _log.warning("Release %d was stopped, and its charge stays.%s", charge.release, again)
         raise
 

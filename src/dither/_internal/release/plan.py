@@ -47,8 +47,14 @@ class Plan(ABC):
     units_needed: int = 0  # with fewer units than this, the result is mostly noise
     audiences: Sequence[Audience] = ()
     remedy: str = "Spend more on it, or collect more data first."
+    size: int = 0  # bytes that its answer is sure to need on disk
+    unit_seconds: float = 0  # the most time that one unit's rows can add, where the warehouse limits them
     resumes: bool = False  # it keeps checkpoints through `Meter.save`
     reusable: bool = True  # false if `identity` cannot name the request, as with a callable
+    restarts: bool = (
+        False  # it is not reusable, but shows nothing until it ends, so a killed run may begin again
+    )
+    measures: bool = True  # false if it reads no rows, and only pays for later steps
 
     @abstractmethod
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:

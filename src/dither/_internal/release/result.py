@@ -110,6 +110,7 @@ class Release(Tables):
     reused: bool  # true if this is a stored answer, which cost nothing this time
     _model: str | None = None
     _stored: bool = True  # false if the disk refused it, so that this is the only copy
+    _resumed: bool = False  # true if an earlier run had paid for it
 
     def save_model(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as .json. It is as private as the rows, and gives more of them for free."""

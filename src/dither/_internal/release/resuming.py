@@ -9,39 +9,20 @@ output.
 
 import io
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from dither._internal import noise
 from dither._internal.accounting import Distribution, Loss
 from dither._internal.errors import InputError, MeterError, require_format
-from dither._internal.files import private_folder, replacing
-from dither._internal.ledger import Account, Charge
+from dither._internal.files import replacing
 from dither._internal.mechanisms import Bounded, Meter, Private, Step, training
 from dither._internal.mechanisms.meter import Output
 
 _FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Checkpoints:
-    folder: Path
-
-    def file(self, charge: Charge) -> Path:
-        return self.folder / f"{charge.release}.npz"
-
-    def unfinished(self, account: Account, fingerprint: str, cost: Loss) -> Charge | None:
-        """The latest charge for this request that has a checkpoint, and no label."""
-        for charge in reversed(account.charges):
-            same = (charge.fingerprint, charge.cost) == (fingerprint, cost)
-            if same and charge.release not in account.labels and self.file(charge).exists():
-                return charge
-        return None
 
 
 class ResumingMeter(Meter):
@@ -68,8 +49,10 @@ class ResumingMeter(Meter):
         np.savez(
             content, *self._journal, format=_FORMAT, paid=self._paid, state=np.frombuffer(state, np.uint8)
         )
-        with suppress(InputError), replacing(self._file) as draft:  # a full disk must not end the run
-            draft.touch(0o600)
+        with (
+            suppress(InputError),
+            replacing(self._file, private=True) as draft,
+        ):  # a full disk must not end the run
             draft.write_bytes(content.getvalue())
 
     def once(self, measure: Callable[[], str]) -> str:
@@ -113,17 +96,3 @@ def read_checkpoint(file: Path) -> tuple[list[np.ndarray], list[str], bytes]:
             return vectors, stored["paid"].tolist(), stored["state"].tobytes()
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         raise InputError(f"The checkpoint {file} is damaged. Pay for a new run with --fresh.") from None
-
-
-@contextmanager
-def holding(file: Path) -> Iterator[None]:
-    """So that two processes never go on from one checkpoint."""
-    lock = FileLock(private_folder(file.parent) / f"{file.stem}.lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Release {file.stem} is still running in another process. Wait for it.") from None
-    try:
-        yield
-    finally:
-        lock.release()

@@ -64,9 +64,9 @@ def plain_log(axes: Axes, which: str) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path, *, private: bool = False) -> None:
     check_writable(path, PLOT_SUFFIXES)
-    with _styled(), replacing(path) as draft:
+    with _styled(), replacing(path, private=private) as draft:
         figure.savefig(draft, format=path.suffix.lower()[1:])
 
 

@@ -5,6 +5,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from dither._internal.accounting import percent, show
 from dither._internal.evaluate import Evaluation
 from dither._internal.release import Label
+from dither._internal.release.label import how_often
 from dither._internal.report import label as words
 from dither._internal.report.scores import score_figure, score_title
 
@@ -17,7 +18,7 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
     )
     environment.filters.update(
-        amount=show, percent=percent, score_title=score_title, score_figure=score_figure
+        amount=show, how_often=how_often, percent=percent, score_title=score_title, score_figure=score_figure
     )
     return environment.get_template(template).render(values)
 

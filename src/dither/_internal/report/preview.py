@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from dither._internal.ledger import Charge
+from dither._internal.files import printable
 from dither._internal.release import Facts, Guarantee, Label
+from dither._internal.release.standing import Standing
 from dither._internal.report.label import label_text
-from dither._internal.report.text import printable
 
 
 class Planned(Facts):
@@ -22,5 +22,10 @@ class Planned(Facts):
         )
 
 
-def already_answered(stored: Charge) -> str:
-    return f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
+def already_paid(standing: Standing) -> str:
+    if stored := standing.answered:
+        return (
+            f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
+        )
+    assert standing.unfinished
+    return f"Release {standing.unfinished.release} has paid for this, and would be finished for free."

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dither._internal.files import printable
 from dither._internal.release import Guarantee, Label, Release, Shown, Tables
 from dither._internal.report.html import label_html, render
 from dither._internal.report.label import NOT_PRIVATE, label_text
 from dither._internal.report.ledger import loss_of, promise_text
-from dither._internal.report.text import printable, table_cells, table_text
+from dither._internal.report.text import table_cells, table_text
 from dither._internal.spec import NUMERIC
 
 _ROWS = 20  # of each table

@@ -1,7 +1,6 @@
 """Plain text for the terminal."""
 
 import math
-import re
 import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -9,15 +8,10 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from dither._internal.files import Table
+from dither._internal.files import Table, printable
 from dither._internal.spec import NUMERIC
 
 _MARGIN = 15
-
-
-def printable(text: str) -> str:
-    """Text from files, with control characters shown rather than obeyed."""
-    return re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda m: repr(m[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

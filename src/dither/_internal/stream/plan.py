@@ -53,6 +53,7 @@ def plan_stream(spec: ProjectSpec, name: str, design: Design, cost: Loss) -> Str
         identity=[name, design.model_dump(mode="json", exclude={"rho", "delta"})],
         cost=cost,
         reads={design.table: [*design.keys, *design.sums]},
+        measures=False,
         names=[_TABLE],
         accuracy=[
             Accuracy(

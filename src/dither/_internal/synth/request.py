@@ -104,6 +104,7 @@ def plan_synth(
         preserve=groups,
         limits=limits,
         rows=rows,
+        size=(rows or 0) * len(kept) // 2,  # half a byte a cell, which few columns go below
     )
 
 

@@ -55,9 +55,9 @@ def write_label(label: Label, path: Path) -> None:
     say(f"Wrote {path}.")
 
 
-def _show(table: Table, path: Path | None, facts: dict[str, object] | None) -> None:
+def _show(table: Table, path: Path | None, facts: dict[str, object] | None, private: bool = False) -> None:
     if path:
-        write_table(table, path)
+        write_table(table, path, private=private)
         say(f"Wrote {len(table):,} rows to {path}.")
     if facts is not None:
         rows = [dict(zip(table.names, row, strict=True)) for row in table.rows()]
@@ -86,11 +86,16 @@ def deliver_simulation(
     label, table = result.label, result.table
     facts = {"private": False, "clients": result.clients, "request": label.request, "error": result.error}
     facts |= {"margin": label.accuracy[0].margin, "covered": result.covered}
-    _show(table if intervals else table.select(["value", "estimate"]), path, dict(facts) if as_json else None)
+    _show(
+        table if intervals else table.select(["value", "estimate"]),
+        path,
+        dict(facts) if as_json else None,
+        private=True,
+    )
     if plot:
         from dither._internal.report.simulation import simulation_plot
 
-        write_plot(simulation_plot(result, in_order), plot)
+        write_plot(simulation_plot(result, in_order), plot, private=True)
     outcome = "Nothing stood out from the noise. Try more clients or a larger epsilon."
     if result.error is not None:
         outcome = (

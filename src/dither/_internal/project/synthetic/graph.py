@@ -28,5 +28,5 @@ def evaluate(
     if page:
         from dither._internal.report.graphs import graph_html
 
-        write_text(page, graph_html(comparison))
+        write_text(page, graph_html(comparison), private=True)
     return asdict(comparison.scores)

@@ -37,5 +37,5 @@ def evaluate(
     if page:
         from dither._internal.report.images import images_html
 
-        write_text(page, images_html(comparison))
+        write_text(page, images_html(comparison), private=True)
     return asdict(comparison.scores)

@@ -58,5 +58,5 @@ def evaluate(
     made, known = origin_of(synthetic, "synthetic"), column_names(quasi, gate.warehouse.spec)
     scores = scoring.evaluate(gate.warehouse, table, made, target, known, sensitive)
     if page:
-        write_text(page, evaluation_html(scores))
+        write_text(page, evaluation_html(scores), private=True)
     return asdict(scores)

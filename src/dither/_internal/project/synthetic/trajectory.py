@@ -71,5 +71,5 @@ def evaluate(
     if page:
         from dither._internal.report.trips import trips_html
 
-        write_text(page, trips_html(comparison))
+        write_text(page, trips_html(comparison), private=True)
     return asdict(comparison.scores)

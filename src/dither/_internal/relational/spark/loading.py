@@ -1,16 +1,17 @@
 """From a project's tables to fixed piles of owned rows, with the steward's checks, all before the charge."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from dither._internal.files import Address, Files, Origin, quote
 from dither._internal.files.raw import file_notes
-from dither._internal.files.reading import Survey, cell_notes
-from dither._internal.relational.ownership import Census, Loader
+from dither._internal.files.reading import FIRST_MISFIT, ROW_DIGEST, Survey, cell_notes
+from dither._internal.relational.census import Census
+from dither._internal.relational.ownership import Loader
 from dither._internal.relational.spark.dealing import Parcel, receive, whole_units
 from dither._internal.relational.spark.piles import Cluster, Piles
 from dither._internal.relational.spark.scanning import Wanted, chunks
@@ -49,7 +50,8 @@ def load(
             scanned[wanted.name] = found = found.fixed() if wanted.table.row_unit else found.kept()
             surveys = _joined(found.map(lambda chunk: chunk[0]).collect(), blank)
             loader.notes += file_notes(origin) if isinstance(origin, Files) else []
-        loader.notes += cell_notes(source, wanted.table, wanted.titles, surveys)
+        deferred = loader.judged_by_day(wanted.name, wanted.titles)
+        loader.notes += cell_notes(source, wanted.table, wanted.titles, surveys, deferred)
         counts[wanted.name] = surveys[0].rows
     rows = sum(counts.values())
     cluster.width = max(
@@ -59,10 +61,10 @@ def load(
         tables, {name: found.map(lambda chunk: chunk[1]) for name, found in scanned.items()}
     )
     piles = (parcels if rows else cluster.one([])).map(partial(_owned, tables, days)).fixed()
-    censuses = piles.map(lambda pile: np.array(pile[0], np.int64)).reduce(np.add).tolist()
+    censuses = piles.map(lambda pile: pile[0]).reduce(lambda one, other: list(map(operator.add, one, other)))
     for wanted, census in zip(tables, censuses, strict=True):
-        whole = Census(*census)._replace(rows=counts[wanted.name])
-        loader.report(wanted.name, origins[wanted.name].name, whole)
+        whole = replace(census, rows=counts[wanted.name])
+        loader.report(wanted.name, origins[wanted.name].name, whole, wanted.titles)
     for found in scanned.values():
         found.discard()
     return piles.map(lambda pile: pile[1])
@@ -74,9 +76,7 @@ def _joined(parts: Sequence[list[Survey]], surveys: list[Survey]) -> list[Survey
     return surveys
 
 
-def _owned(
-    tables: Sequence[Wanted], days: Days | None, parcels: list[Parcel]
-) -> tuple[list[Census | None], Owned]:
+def _owned(tables: Sequence[Wanted], days: Days | None, parcels: list[Parcel]) -> tuple[list[Census], Owned]:
     """Owners are found as on one machine, and stored, so a row has the same one in every later pass."""
     spec, censuses, owned = tables[0].spec, [], {}
     with workbench(spec.unit.timezone) as (connection, scratch):
@@ -84,8 +84,11 @@ def _owned(
         for i, wanted in enumerate(tables):
             receive(connection, f"rows_{i}", parcels, wanted.name, wanted.nothing)
             titled = ", ".join(f"t.{wanted.column(title)} AS {quote(title)}" for title in wanted.titles)
-            connection.execute(f"CREATE VIEW typed_{i} AS SELECT {titled} FROM rows_{i} t")
-            censuses.append(loader.adopt(wanted.name, f"typed_{i}", wanted.titles))
+            marks = f"t.digest AS {ROW_DIGEST}, t.misfit AS {FIRST_MISFIT}"
+            connection.execute(f"CREATE VIEW typed_{i} AS SELECT {titled}, {marks} FROM rows_{i} t")
+            census = loader.adopt(wanted.name, f"typed_{i}", wanted.titles)
+            assert census is not None
+            censuses.append(census)
             fields = (f"f{j}" for j, title in enumerate(wanted.table.columns) if title in wanted.titles)
             sql = f"SELECT owner, day, {', '.join(fields)} FROM {loader.owned[wanted.name]}"
             owned[wanted.name] = packed(connection, sql)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dither._internal.files import SQL_TYPES, Frame, identity, quote
 from dither._internal.files.raw import RawColumn, part_of
-from dither._internal.files.reading import Survey, require_columns, type_table
+from dither._internal.files.reading import FIRST_MISFIT, ROW_DIGEST, Survey, require_columns, type_table
 from dither._internal.relational.ownership import id_columns
 from dither._internal.relational.spark.piles import Cluster, Piles, on_worker
 from dither._internal.relational.spark.sources import Scan, recast
@@ -23,7 +23,7 @@ _CHUNK_BYTES = 1 << 27
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns that are read of one table. In a chunk they are c0, c1, ..., and `deal` comes last."""
+    """The columns that are read of one table. In a chunk they are c0, c1, ..., then its marks and `deal`."""
 
     spec: ProjectSpec
     name: str
@@ -41,7 +41,7 @@ class Wanted:
         """SQL for a chunk with no rows."""
         kinds = [SQL_TYPES[self.table.columns[title].type] for title in self.titles]
         columns = ", ".join(f"NULL::{kind} AS c{i}" for i, kind in enumerate(kinds))
-        return f"SELECT {columns}, NULL::UBIGINT AS deal WHERE false"
+        return f"SELECT {columns}, 0::UBIGINT AS digest, 0 AS misfit, NULL::UBIGINT AS deal WHERE false"
 
 
 def chunks(cluster: Cluster, found: Scan, source: str, wanted: Wanted) -> Piles[tuple[list[Survey], bytes]]:
@@ -49,7 +49,7 @@ def chunks(cluster: Cluster, found: Scan, source: str, wanted: Wanted) -> Piles[
     written, places = found.rows.columns, [f"c{i}" for i in range(len(found.rows.columns))]
     part = part_of(source, "", list(zip(written, map(RawColumn, places), strict=True)))
     require_columns(part, wanted.table.columns, wanted.table.layout.width, "dither.toml")
-    chosen = [part[title].sql for title in wanted.titles]
+    chosen = [part[title].sql for title in wanted.table.columns]  # a row's digest covers them all
     types = {
         place: found.recast[name] for name, place in zip(written, places, strict=True) if name in found.recast
     }
@@ -85,10 +85,8 @@ def _typed(
     """
     spec, table, titles = wanted.spec, wanted.table, wanted.titles
     rows.validate(full=True)
-    frame = Frame(source, recast(rows, types).rename_columns(titles))
-    read = table.model_copy(
-        update={"columns": {title: table.columns[title] for title in titles}, "layout": Layout()}
-    )
+    frame = Frame(source, recast(rows, types).rename_columns(list(table.columns)))
+    read = table.model_copy(update={"layout": Layout()})
     needed = filter(None, (table.id_column, spec.unit.period and table.time))
     kept = " AND ".join(f"{quote(title)} NOTNULL" for title in needed) or "true"
     deal = f"hash(lower({identity(quote(table.unit))}))" if table.unit else "0::UBIGINT"
@@ -97,4 +95,6 @@ def _typed(
         _, surveys = type_table(
             connection, frame, read, titles, id_columns(spec, wanted.name), scratch, "typed"
         )
-        return surveys, packed(connection, f"SELECT {columns}, {deal} AS deal FROM typed t WHERE {kept}")
+        marks = f"{ROW_DIGEST} AS digest, {FIRST_MISFIT} AS misfit"
+        sql = f"SELECT {columns}, {marks}, {deal} AS deal FROM typed_marked t WHERE {kept}"
+        return surveys, packed(connection, sql)
