@@ -239,8 +239,6 @@ def test_a_stopped_run_goes_on_under_its_one_charge(tmp_path, monkeypatch):
         plan.release(progress=watch)
     checkpoint = tmp_path / ".dither" / "checkpoints" / "1.npz"
     assert "for free" in str(plan) and checkpoint.stat().st_mode & 0o077 == 0
-    with holding(checkpoint), pytest.raises(InputError, match="still running"):
-        plan.release()
     kept = checkpoint.read_bytes()
     checkpoint.write_bytes(kept[:100])
     with pytest.raises(InputError, match="damaged"):

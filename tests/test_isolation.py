@@ -39,7 +39,7 @@ class Model(nn.Module):
 
 
 def recipe(method="sgd", per_unit=2):
-    return Recipe(method, None, None, 1, None, 1.0, per_unit, 4, 0.1, "cpu")
+    return Recipe(method, None, None, 1, None, 1e-3, per_unit, 4, 1e-4, "cpu")
 
 
 def traced(model):
@@ -50,7 +50,7 @@ def traced(model):
 def assigned(h):
     made = h.clone()
     made[0], made[:, 1:3] = h[1], h[:, :2]
-    return [made, h.clone().fill_(2) * h, h.clone().zero_() + h]
+    return [made]
 
 
 def image(h):
@@ -66,7 +66,8 @@ BATCHED = {
     "shapes": lambda: Model(lambda h, x: [
         h.T @ h, h.flip(0) * h, h.roll(1, 1) * h, torch.cat([h, x]), *h.split(2, 1), *h.split([1, 3], 1), *h.unbind(),
         F.pad(h, (1, 1)), h.repeat(2, 1), h.tril(), h.triu(), h[None].transpose(0, 2).squeeze(), h[0] @ h[1],
-        h @ h[0], h[None] @ h.T[None], torch.baddbmm(h[None, :, :2], h[None], h.T[None]), *assigned(h),
+        h @ h[0], h[None] @ h.T[None], torch.baddbmm(h[None, :, :2], h[None], h.T[None]),
+        h.clone().fill_(2) * h, h.clone().zero_() + h, h.detach() * h[...],
     ]),
     "constants": lambda: Model(lambda h, x: [
         h * torch.arange(4), h + torch.full((4,), 2.0), h * torch.full_like(h, 2), h + h.new_full((4,), 2),
@@ -102,6 +103,7 @@ BATCHED = {
 }
 ALONE = {
     "index_fill": lambda h, x: [h.index_fill(1, at(x), 0.0)],
+    "assignment": lambda h, x: assigned(h),
     "sort": lambda h, x: [h.sort(1).values * x],
     "a drawn index": lambda h, x: [h.gather(1, (3 * torch.rand(2, 1) + x[:, :1]).long())],
     "randperm": lambda h, x: [h[:, torch.randperm(4)] * x],
@@ -243,7 +245,7 @@ def test_units_have_draws_of_their_own(function):
 
 def test_a_unit_cannot_train_the_copies_of_others():
     model, owners = BATCHED["embedding"](), np.arange(44) // 4
-    x = np.r_[1, 6, 11, 16, np.ones(40)][:, None].repeat(4, axis=1)
+    x = np.pad(np.r_[1, 6, 11, 16, np.ones(40)][:, None], [(0, 0), (0, 3)])
     change = summed(model, x, "fedavg", owners) - summed(model, x[4:], "fedavg", owners[4:])
     assert 0.9 * RADIUS < np.linalg.norm(change) <= RADIUS
 

@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 from contextlib import ExitStack
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +17,7 @@ import dither
 from dither._internal.audit import hostile
 from dither._internal.audit.copies import Copy
 from dither._internal.audit.replay import Recording
+from dither._internal.files import database
 from dither._internal.mechanisms import Meter
 from dither._internal.mechanisms.mechanism import Mechanism
 from dither._internal.project.attributing import on_device
@@ -54,7 +56,7 @@ PLANS = {
         impression_time="placed",
         epsilon=20,
     ),
-    "MatchPlan": lambda project: project.match("orders", [*range(300), 9 * 10**11], epsilon=20),
+    "MatchPlan": lambda project: project.match("orders", [*range(300), 9 * 10**11, -9 * 10**11], epsilon=20),
     "BrowserPlan": lambda project: on_device(
         project, "events", project.folder / "browsers.toml", epsilon=0.5
     ),
@@ -124,7 +126,7 @@ def test_every_kind_of_plan_on_hostile_neighbours(project, kind):
     assert type(plan._plan).__name__ == kind
     result = audit_replay(plan, seed=0)
     assert not result.findings
-    assert len(result.neighbours) == 7
+    assert len(result.neighbours) == 8
     if kind in ("HierarchyPlan", "AttributionPlan"):  # rows with no area, or no time, are left out
         assert result.neighbours.pop("one added, with NULL, NaN and infinity").moved == 0
     if kind == "BrowserPlan":  # a browser rejects every event with such values
@@ -159,6 +161,16 @@ def test_a_fault_in_the_products_own_bounding_is_caught(project, monkeypatch):
         project.folder / "rows", {"a": [1, 2] * 50, "u": range(100)}, {"a": {"values": [1, 2]}}, unit="u"
     )
     assert "declared sensitivity" in str(audit_replay(rows.synth("t", epsilon=5, rows=5), seed=0))
+
+
+def test_a_short_cut_that_the_engine_takes_only_in_its_own_tables_is_caught(tmp_path, monkeypatch):
+    pd.DataFrame({"u": range(300), "name": "kim"}).to_csv(tmp_path / "t.csv", index=False)
+    project = dither.init(tmp_path / "t.csv", unit="u", epsilon=10, project=tmp_path)
+    plan = project.query("SELECT COUNT(*) FROM t WHERE name ILIKE '\u212aim%'", epsilon=5)
+    assert not audit_replay(plan, seed=0).findings
+    everything = [name for (name,) in duckdb.sql("FROM duckdb_optimizers()").fetchall()]
+    monkeypatch.setattr(database, "OPTIMISERS", everything)
+    assert "values that no one else has" in str(audit_replay(plan, seed=0).findings)
 
 
 def values(tables):

@@ -112,7 +112,7 @@ def test_all_steps_on_hostile_neighbours(shop, tmp_path):
             replay = Tape(recording)
             assert run(design, neighbour, tmp_path, replay) == answers, name
             worst.append(moved(recording, replay))
-    assert len(worst) == 7
+    assert len(worst) == 8
     assert np.max(worst, axis=0).tolist() == [
         1,
         1,

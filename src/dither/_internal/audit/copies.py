@@ -1,6 +1,7 @@
 """A copy of a project's rows that an audit may change and release from, with no way to the real ledger."""
 
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,6 +20,8 @@ from dither._internal.spec.tables import Layout
 
 Owners = NDArray[np.int64]
 
+_FAR_ID = 9 * 10**11
+
 
 @dataclass(frozen=True)
 class Copy:
@@ -26,6 +29,8 @@ class Copy:
     work: Path  # the project's folder for working copies, which only the steward can read
     tables: Mapping[str, Table] = field(repr=False)
     owners: Mapping[str, Owners] = field(repr=False)  # of each row of the private tables
+    # The engine takes other short cuts in tables of its own than in Parquet, so a copy is held as its source was.
+    copied: Collection[str] = ()
 
     @classmethod
     def read(cls, warehouse: Warehouse, reads: Reads, units: int) -> "Copy":
@@ -42,7 +47,8 @@ class Copy:
             share = units / max(checked.units, 1)
             found = {name: checked.owned_rows(name, share) for name in names}
         owners = {name: owner for name, (owner, _) in found.items() if not spec.tables[name].public}
-        return cls(spec, warehouse.work, {name: rows for name, (_, rows) in found.items()}, owners)
+        copied = [name for name in names if not ((files := warehouse.files(name)) and files.in_place)]
+        return cls(spec, warehouse.work, {name: rows for name, (_, rows) in found.items()}, owners, copied)
 
     def select(self, rows: Callable[[Owners], NDArray[np.bool_] | NDArray[np.intp]]) -> "Copy":
         """The rows of each private table that a function of their owners picks."""
@@ -53,7 +59,7 @@ class Copy:
             owners={name: self.owners[name][at] for name, at in picked.items()},
         )
 
-    def with_unit(self, rows: Mapping[str, Table]) -> "Copy":
+    def with_unit(self, rows: Mapping[str, Table], lowest_id: bool = False) -> "Copy":
         """These rows too, as one new unit: every id and foreign key in them is set to a value not yet in use."""
         links = [table.via for table in self.spec.tables.values() if table.via]
         ids = {(name, self.spec.tables[name].id_column or "") for name in rows}
@@ -64,7 +70,8 @@ class Copy:
             if name in rows and title in rows[name].names
             for value in self.tables[name][title].data
         }
-        fresh = next(number for number in range(9 * 10**11, 10**12) if str(number) not in used)
+        numbers = itertools.count(-_FAR_ID, -1) if lowest_id else itertools.count(_FAR_ID)
+        fresh = next(number for number in numbers if str(number) not in used)
         owner = min([0, *(int(known.min(initial=0)) for known in self.owners.values())]) - 1
 
         def column(name: str, title: str) -> Column:
@@ -96,7 +103,8 @@ class Copy:
             }
             for name, rows in self.tables.items():
                 write_table(rows, folder / files[name])
-            yield Warehouse(self.spec.model_copy(update={"tables": tables}), folder, folder / "work")
+            spec = self.spec.model_copy(update={"tables": tables})
+            yield Warehouse(spec, folder, folder / "work", copied=self.copied)
 
 
 def scratch_release(plan: Plan, written: Warehouse, generator: np.random.Generator) -> Release:

@@ -109,6 +109,8 @@ def unit_neighbours(copy: Copy, generator: np.random.Generator) -> Iterator[tupl
         f"one added, with {title}": copy.with_unit(made_up_unit(copy, change, _ROWS, generator))
         for title, change in _CHANGES.items()
     }
+    ordinary = made_up_unit(copy, _CHANGES["ordinary values"], _ROWS, generator)
+    added["one added, with the lowest id"] = copy.with_unit(ordinary, lowest_id=True)
     owners, rows = np.unique(np.concatenate(list(copy.owners.values())), return_counts=True)
     if owners.size:
         added["the largest removed"] = copy.select(lambda owner: owner != owners[np.argmax(rows)])
@@ -135,7 +137,7 @@ def replay_on_hostile(
         with data.written() as warehouse:
             recording = Recording.of(plan, warehouse, int(generator.integers(2**63)))
         for title, neighbour in neighbours.items():
-            progress(f"Replaying: {title}", len(comparisons) / (len(_CHANGES) + 2))
+            progress(f"Replaying: {title}", len(comparisons) / (len(_CHANGES) + 3))
             with neighbour.written() as warehouse:
                 comparisons[title] = recording.replay(warehouse)
     return Replay(plan.request, comparisons)

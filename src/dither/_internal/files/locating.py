@@ -95,6 +95,7 @@ def content_digest(file: Path) -> str:
 @dataclass(frozen=True)
 class Files:
     path: Path  # absolute
+    copied: bool = False  # into the engine, as all other formats are, even if it is Parquet
     on_spark: ClassVar[bool] = False
 
     @property
@@ -108,6 +109,11 @@ class Files:
         if self._search and not self.path.is_dir():
             stem = _WILDCARD.split(stem)[0].strip("_- ") or self._search[0].name
         return re.sub(r"\W", "_", stem.lower())
+
+    @property
+    def in_place(self) -> bool:
+        """Parquet is read where it lies. Everything else is parsed once and kept."""
+        return self.format == "parquet" and not self.copied
 
     @cached_property
     def _search(self) -> tuple[Path, Path] | None:

@@ -84,8 +84,7 @@ def type_table(
         for part in raw.parts:
             require_columns(part, table.columns, table.layout.width, "dither.toml")
         rows = " UNION ALL ".join(_typed(part, table, wanted, ids) for part in raw.parts)
-        # Parquet is read where it lies. Everything else is parsed once and kept.
-        in_place = isinstance(origin, Files) and origin.format == "parquet"
+        in_place = isinstance(origin, Files) and origin.in_place
         connection.execute(f"CREATE {'VIEW' if in_place else 'TABLE'} {name}_typed AS {rows}")
         connection.execute(f"DROP TABLE IF EXISTS {name}_raw")
         for copy in scratch.glob(f"{name}_raw-*"):

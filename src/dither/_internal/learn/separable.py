@@ -17,25 +17,25 @@ def _names(text: str) -> frozenset[str]:
 
 # These take any value without raising.
 TOTAL = _names("""
-    alias clone copy detach _to_copy lift_fresh_copy expand permute reshape squeeze unsqueeze t transpose flip roll
-    cat stack split unsafe_split split_with_sizes unbind select select_backward select_scatter slice slice_backward slice_scatter
+    clone _to_copy lift_fresh_copy expand permute reshape squeeze unsqueeze t transpose flip roll
+    cat stack split unsafe_split split_with_sizes unbind select select_backward slice slice_backward
     constant_pad_nd repeat tril triu
     arange full full_like fill zero new_full new_ones new_zeros ones ones_like scalar_tensor zeros zeros_like
     abs add sub rsub mul div neg reciprocal pow sqrt rsqrt exp expm1 log log1p sin cos erf sgn sign
     clamp clamp_min clamp_max maximum minimum nan_to_num where masked_fill
-    eq ne ge gt le lt isnan isinf logical_and logical_not logical_or bitwise_and bitwise_not bitwise_or
+    eq ne ge gt le lt isnan isinf logical_and logical_or bitwise_and bitwise_not bitwise_or
     sum mean var std amax amin max min argmax cumsum logsumexp linalg_vector_norm
     addmm baddbmm bmm dot mm mv
     elu elu_backward gelu gelu_backward hardtanh hardtanh_backward leaky_relu leaky_relu_backward relu
     hardswish hardswish_backward mish _prelu_kernel _prelu_kernel_backward
-    threshold_backward sigmoid sigmoid_backward silu silu_backward softplus softplus_backward tanh tanh_backward
+    threshold_backward sigmoid sigmoid_backward silu softplus softplus_backward tanh tanh_backward
     log_sigmoid_forward log_sigmoid_backward _softmax _softmax_backward_data _safe_softmax
     _log_softmax _log_softmax_backward_data
     convolution convolution_backward avg_pool2d avg_pool2d_backward _adaptive_avg_pool2d _adaptive_avg_pool2d_backward
     max_pool2d_with_indices max_pool2d_with_indices_backward
-    native_group_norm native_group_norm_backward native_layer_norm native_layer_norm_backward
+    native_group_norm native_layer_norm native_layer_norm_backward
     _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward
-    binary_cross_entropy_with_logits huber_loss huber_loss_backward mse_loss mse_loss_backward
+    huber_loss huber_loss_backward mse_loss mse_loss_backward
     smooth_l1_loss smooth_l1_loss_backward
 """)
 IN_RANGE = _names("embedding embedding_dense_backward")  # `tracing` clamps their indices
@@ -73,10 +73,10 @@ def is_separable(graph: Graph) -> bool:
         name = operation(node)
         if name is None or name in IN_RANGE:
             continue
-        if name not in TOTAL | CHECKED | DRAWS or node.kwargs.get(
-            "rounding_mode"
-        ):  # whole numbers divided by 0
+        if name not in TOTAL | CHECKED | DRAWS:
             return False
+        if node.kwargs.get("rounding_mode"):
+            return False  # whole numbers may be divided by 0
         if node.target in (torch.ops.aten.bernoulli.default, torch.ops.aten.bernoulli.Tensor):
             return False  # its chances are values, which may be out of range
         checked = [each for each in node.all_input_nodes if _is_index(each) or name == "binary_cross_entropy"]

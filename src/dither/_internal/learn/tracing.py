@@ -45,9 +45,7 @@ _REPLACEMENTS = {
 class Program:
     run: GraphModule  # which is `Code`
     batches: bool  # whether it may run on many units at once
-    varies: (
-        bool  # with the weights, or by draws from outside PyTorch, so that each step needs a trace of its own
-    )
+    varies: bool  # with the weights or by draws from outside PyTorch, so that each step is traced anew
 
 
 def trace(code: Code, weights: Sequence[Tensor], examples: Examples, per_unit: int, step: int = 0) -> Program:
@@ -166,6 +164,8 @@ def _harden(program: GraphModule) -> None:
             node.target = _REPLACEMENTS[node.target]
             if node.target is aten.zeros.default:
                 node.kwargs = {key: value for key, value in node.kwargs.items() if key != "memory_format"}
+        elif node.target is aten.new_empty_strided.default:
+            node.target, node.args = aten.new_zeros.default, node.args[:2]
         elif "empty" in name or name.startswith(("resize", "_unsafe_index")):
             raise InputError(f"{name} can give memory that another unit has used. Use torch.zeros.")
         elif name == "embedding":

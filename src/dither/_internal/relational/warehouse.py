@@ -103,12 +103,15 @@ class Warehouse:
     frames: Mapping[str, Frame] = field(default_factory=dict)  # the tables that have no path
     days: Days | None = None  # of tables with a time column, only these are read
     unit_rows: int | None = None  # if set, no unit has more in a table, and a query must bound its work too
+    copied: Collection[str] = ()  # Parquet tables that stand in for other formats, and are held as those are
 
     def files(self, table: str) -> Files | None:
         path = self.spec.tables[table].path
         if address := Address.parse(path):
             return address.files
-        return None if path is None else Files(self.folder.absolute() / Path(path).expanduser())
+        if path is None:
+            return None
+        return Files(self.folder.absolute() / Path(path).expanduser(), copied=table in self.copied)
 
     @property
     def on_spark(self) -> bool:
