@@ -167,7 +167,7 @@ def test_every_method_replays_on_hostile_neighbours(tmp_path, frame, options):
         trips_project(tmp_path, frame()).synth("t", kind="trajectory", rows=3, **options), seed=0
     )
     assert not result.findings
-    assert len(result.neighbours) == 7
+    assert len(result.neighbours) == 8
     assert all(one.steps > 1 and one.moved <= 1 for one in result.neighbours.values())
     assert result.neighbours["the largest removed"].moved > 0.9
 

@@ -6,6 +6,7 @@ This cannot use the package `files`, which imports DuckDB.
 import hashlib
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from typing import Any, Literal
 from filelock import FileLock
 
 from dither._internal.client.collection import Collection
+from dither._internal.client.witness import Witness
 from dither._internal.errors import InputError, LedgerError, require_format
 
 FORMAT = 1
@@ -36,7 +38,22 @@ class Account:
 
 
 def read(path: Path, collection: Collection, holder: Holder | None = None) -> dict[str, Account]:
-    """No file is a client that has sent nothing. A file that is not exactly as it was written is refused."""
+    """No file is a client that has sent nothing. A file that is not as it was last written is refused."""
+    return _latest(path, collection, holder)[1]
+
+
+def _latest(path: Path, collection: Collection, holder: Holder | None) -> tuple[str, dict[str, Account]]:
+    state_id, accounts = _parse(path, collection, holder)
+    Witness(path, collection._digest, state_id).require(_sent(accounts), "would spend that budget again")
+    return state_id, accounts
+
+
+def _sent(accounts: dict[str, Account]) -> int:
+    return sum(account.sent for account in accounts.values())
+
+
+def _parse(path: Path, collection: Collection, holder: Holder | None) -> tuple[str, dict[str, Account]]:
+    """The state's id, if it has one yet, and its accounts."""
     try:
         stored = json.loads(path.read_bytes())
         if type(version := stored["format"]) is int:
@@ -48,7 +65,7 @@ def read(path: Path, collection: Collection, holder: Holder | None = None) -> di
     except FileNotFoundError:
         if path.is_symlink():
             raise LedgerError(f"{path} is a link to a state that is missing. Put that back.") from None
-        return {}
+        return "", {}
     except OSError as error:
         raise LedgerError(f"Cannot read the state {path}: {error.strerror}. Nothing was sent.") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -67,7 +84,7 @@ def read(path: Path, collection: Collection, holder: Holder | None = None) -> di
             f"{path} keeps the budget of {held}, so it cannot tell what {_HOLDERS[holder]} spent. "
             "Nothing was sent. Encode in the same way as before."
         )
-    return accounts
+    return stored.get("id", ""), accounts
 
 
 def files_of(path: Path) -> tuple[Path, Path, Path]:
@@ -88,16 +105,19 @@ def changing(path: Path, collection: Collection, holder: Holder) -> Iterator[dic
                 f"The folder {target.parent} does not exist. Create it, or keep the state elsewhere."
             )
         with FileLock(lock, mode=0o600):
-            accounts = read(path, collection, holder)
+            state_id, accounts = _latest(path, collection, holder)
+            state_id = state_id or secrets.token_hex(16)
             yield accounts
             stored = {
                 "format": FORMAT,
+                "id": state_id,
                 "collection": collection._digest,
                 "name": collection.name,
                 "holder": holder,
             }
             stored["clients"] = {name: vars(account) for name, account in accounts.items()}
             _replace(target, draft, json.dumps(stored | {"check": _check(stored)}).encode() + b"\n")
+            Witness(path, collection._digest, state_id).keep(_sent(accounts))
     except OSError as error:
         raise InputError(
             f"Cannot write the state {path}: {error.strerror}. Nothing was sent. "

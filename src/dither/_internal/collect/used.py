@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from dither._internal.client import Collection, wire
 from dither._internal.client.packing import Rows
+from dither._internal.client.witness import Witness
 from dither._internal.errors import InputError, LedgerError
 from dither._internal.files import replacing
 
@@ -26,11 +27,25 @@ _BLOCK = 1 << 20
 
 class Used:
     def __init__(self, path: Path, collection: Collection, kind: wire.Kind) -> None:
-        self._path = path
+        self._path, self._digest = path, collection._digest
         self._head = f"dither-used format={FORMAT} {kind} {collection._digest}\n".encode()
 
     def ids(self) -> Iterator[Rows]:
-        """Raises at the end, at the latest, if the file is not as it was written."""
+        """Raises at the end, at the latest, if the file is not as it was last written."""
+        yield from self._read()
+        witness, count = self._witness()
+        witness.require(count, "could put a report in two batches")
+
+    def _witness(self) -> tuple[Witness, int]:
+        """With the number of ids. The first id names the state, since ids are random and only ever added."""
+        if not self._path.exists():
+            return Witness(self._path, self._digest, ""), 0
+        with self._path.open("rb") as file:
+            first = file.read(len(self._head) + wire.ID)
+        count = (self._path.stat().st_size - len(self._head) - _CHECK) // wire.ID
+        return Witness(self._path, self._digest, first.hex()), count
+
+    def _read(self) -> Iterator[Rows]:
         if not os.path.lexists(self._path):
             return
         damaged = LedgerError(
@@ -72,6 +87,8 @@ class Used:
                     check.update(block)
                     file.write(block)
                 file.write(check.digest())
+        witness, count = self._witness()
+        witness.keep(count)
 
 
 @contextmanager

@@ -1,0 +1,72 @@
+"""How far each state of a collection has got, kept in the user's state folder.
+
+A state that was deleted, restored or copied looks whole, and would give budget back. So a count that only grows is
+kept under the state's path and under its id, and a state that is behind either is refused. Nothing private is kept.
+"""
+
+import hashlib
+import logging
+import os
+import sqlite3
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from dither._internal.errors import LedgerError
+
+_FAULTS = (OSError, RuntimeError, sqlite3.Error)  # RuntimeError if the user has no home at all
+
+
+@dataclass(frozen=True)
+class Witness:
+    path: Path
+    collection: str  # its digest
+    id: str  # which every copy of the state shares; empty until it is first written
+
+    def require(self, count: int, harm: str) -> None:
+        seen = 0
+        with (
+            suppress(*_FAULTS),
+            closing(sqlite3.connect(f"{_file().as_uri()}?mode=rw", uri=True)) as database,
+        ):
+            for key in self._keys():
+                for (found,) in database.execute("SELECT count FROM states WHERE key = ?", [key]):
+                    seen = max(seen, found)
+        if count < seen:
+            how = "is an older copy" if self.path.exists() else "is missing"
+            raise LedgerError(
+                f"The state {self.path} {how}: it has been used for {seen:,} report(s), and shows {count:,}. Going "
+                f"on {harm}. Nothing was done. Put the latest state back. For a start that is really new, name a "
+                "path that has not been used."
+            )
+
+    def keep(self, count: int) -> None:
+        """Call this once the state is on disk, and before anything leaves."""
+        try:
+            _file().parent.mkdir(0o700, parents=True, exist_ok=True)
+            _file().touch(0o600)
+            with closing(sqlite3.connect(_file(), timeout=30)) as database, database:
+                database.execute("CREATE TABLE IF NOT EXISTS states (key TEXT PRIMARY KEY, count INTEGER)")
+                database.executemany("REPLACE INTO states VALUES (?, ?)", [(k, count) for k in self._keys()])
+        except _FAULTS as error:
+            _warn(str(error))
+
+    def _keys(self) -> list[str]:
+        names = [os.fsencode(os.path.realpath(self.path)), self.id.encode()]
+        return [hashlib.sha256(self.collection.encode() + name).hexdigest() for name in names if name]
+
+
+def _file() -> Path:
+    return user_state_path("dither", appauthor=False).absolute() / "collections.sqlite"
+
+
+@cache
+def _warn(reason: str) -> None:
+    logging.getLogger("dither").warning(
+        "Cannot note how far the state has got (%s), so an older copy of it would go unnoticed. Set "
+        "XDG_STATE_HOME to a folder that lasts.",
+        reason,
+    )
