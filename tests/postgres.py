@@ -5,7 +5,11 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
+
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 
 
 def programs():
@@ -46,6 +50,31 @@ class Postgres:
     def close(self):
         self.crash()
         shutil.rmtree(self.folder)
+
+    def dump(self, schema):
+        """The schema as SQL that replaces it."""
+        command = [programs() / "pg_dump", self.url, "--schema", schema, "--clean", "--if-exists"]
+        return subprocess.run(command, check=True, capture_output=True).stdout
+
+    def restore(self, dump, url=None):
+        command = [programs() / "psql", url or self.url, "--set", "ON_ERROR_STOP=1"]
+        subprocess.run(command, input=dump, check=True, capture_output=True)
+
+    @contextmanager
+    def behind_pgbouncer(self):
+        """The URL of a pooler in transaction mode, whose clients all share one session."""
+        settings, socket = self.folder / "pgbouncer.ini", self.folder / ".s.PGSQL.6432"
+        settings.write_text(
+            f"[databases]\npostgres = host={self.folder} user=dither\n[pgbouncer]\nunix_socket_dir = {self.folder}\n"
+            "listen_port = 6432\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        with subprocess.Popen([PGBOUNCER, "--quiet", settings], user=self._user) as pooler:
+            try:
+                while not socket.exists() and pooler.poll() is None:
+                    time.sleep(0.02)
+                yield f"{self.url}&port=6432"
+            finally:
+                pooler.terminate()
 
     def new_schema(self):
         return f"ledger_{next(self._schemas)}"

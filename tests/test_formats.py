@@ -8,9 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from support import cli
 
 import dither
-from dither import BudgetError, DitherError
+from dither import BudgetError, DitherError, StaleError
 from dither._internal.release.label import read_label
 from dither._internal.spec import FORMAT
 
@@ -29,9 +30,10 @@ def test_there_is_a_fixture_of_todays_format():
 def test_a_project_with_its_answers_and_its_stream(home):
     project = dither.open(home / "whole")
     assert (project.ledger()["spent"]["epsilon"], project.verify()["problems"]) == (20, [])
-    again = project.query("SELECT ward, COUNT(*) AS n FROM visits GROUP BY 1", epsilon=5).release()
-    again.write(home / "again.csv")
-    assert again.reused and (home / "again.csv").read_text() == (home / "answer.csv").read_text()
+    with pytest.raises(StaleError, match=r"cannot tell.*dither export 1"):
+        project.query("SELECT ward, COUNT(*) AS n FROM visits GROUP BY 1", epsilon=5).release()
+    assert cli("export", 1, "-o", home / "again.csv", cwd=project.folder).returncode == 0
+    assert (home / "again.csv").read_text() == (home / "answer.csv").read_text()
     assert [analyst["name"] for analyst in project.ledger()["analysts"]] == ["gone", "analyst"]
     assert len(project.recall(2).to_dicts()) == 20
     assert project.stream("running").add(None, batch="next").number == 2
@@ -49,7 +51,11 @@ def test_a_project_with_periods_and_an_approval(home):
 
 def test_a_label_and_a_model(home):
     label = read_label(json.loads((home / "label.json").read_text(encoding="utf-8")))
-    assert label == dither.open(home / "whole").label(1)
+    today = dither.open(home / "whole").label(1)  # whose risk is worked out anew
+    assert (label.risk.best_guess, label.model_copy(update={"risk": today.risk})) == (
+        today.risk.best_guess,
+        today,
+    )
     assert [list(row) for row in dither.sample(home / "model.json", rows=2).to_dicts()] == [
         ["who", "day", "ward", "cost"]
     ] * 2
@@ -65,7 +71,7 @@ def test_models_of_other_kinds(home):
     }.items():
         assert list(dither.sample(home / f"{name}.json").to_dicts()[0]) == columns
     assert dither.predict(home / "fit.json", home / "whole" / "visits.csv").to_dicts()[0]["ward"] in "ab"
-    assert dither.open(home / "graph").synth("ties", epsilon=20, method="kronecker").release().reused
+    assert dither.open(home / "graph").recall(1).to_dicts()
 
 
 def test_a_checkpoint(home):

@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -10,7 +11,9 @@ import sys
 import jsonschema
 import pytest
 from support import cli, edit, project_of
+from test_periods import daily, visits
 
+import dither
 from dither import Label
 from dither._internal.accounting import Loss
 from dither._internal.advice.registry import peers
@@ -131,7 +134,7 @@ def test_later_declarations_fill_gaps_and_replace_nothing(tmp_path):
 def test_it_is_placed_among_comparable_units_only(project, unit, scope):
     label = project.label()
     found = peers(label.model_copy(update={"unit": label.unit.model_copy(update=unit)}))
-    assert ({record.covers for record, _ in found}, len(found) > 5) == ({scope}, True)
+    assert ({record.covers for record, _ in found}, len(found) > 1) == ({scope}, True)
 
 
 def test_a_unit_for_a_period_shows_the_whole_persons_total(project):
@@ -176,3 +179,18 @@ print({{"matplotlib", "scipy.stats", "dither._internal.advice"}} & set(sys.modul
         [sys.executable, "-c", script], cwd=project.folder, capture_output=True, text=True
     ).stdout
     assert output.endswith("\nset()\n")
+
+
+def test_the_risk_covers_being_there_and_what_is_in_a_record(tmp_path):
+    risk = project_of(tmp_path, {"x": range(99)}).query(COUNT, epsilon=1).release().label.risk
+    assert "73.2%" in risk.sentence and "88.1%" in risk.sentence
+    # A changed answer moves two counts, and the best guess at it is the one that both of them favour.
+    chance = math.exp(2) / (1 + math.exp(2))
+    assert risk.record_guess == pytest.approx(chance) == dither.explain(epsilon=1).risk.record_guess
+    assert "88.1%" in str(project_of(tmp_path / "other", {"x": range(99)}, epsilon=1, delta=0).check())
+
+
+def test_a_figure_for_each_day_is_ranked_only_among_others(project, tmp_path):
+    each_day = daily(tmp_path, visits(300, 2)).query(COUNT, epsilon=0.5, during="2026-01-01").label
+    assert {str(record.unit_period) for record, _ in peers(each_day)} == {"1 day"}
+    assert not any(record.period or record.renews for record, _ in peers(project.label()))

@@ -9,6 +9,7 @@ from unittest.mock import Mock
 
 import psycopg
 import pytest
+from postgres import PGBOUNCER
 from serving import Service, eventually
 from support import cli, edit, project_of, spent
 
@@ -145,7 +146,7 @@ def test_a_database_that_could_forget_a_commit_is_refused(project, postgres):
     postgres.start("-c fsync=off")
     try:
         with pytest.raises(LedgerError, match="fsync off"):
-            project.ledger()
+            project.query(COUNT, epsilon="0.5").release()
     finally:
         postgres.crash()
         postgres.start()
@@ -219,3 +220,69 @@ def test_a_forked_child_that_cannot_connect_leaves_its_parents_connection_alone(
     with pytest.raises(LedgerError, match="full"), store.transaction(write=False):
         pass
     assert not parents.method_calls
+
+
+@pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")
+def test_projects_that_share_a_pooled_session_keep_their_own_ledgers(tmp_path, postgres):
+    projects = [project_of(tmp_path / name, {"u": range(300)}, epsilon=100, unit="u") for name in "ab"]
+    with postgres.behind_pgbouncer() as url:
+        for project in projects:
+            project.move_ledger(url, schema=postgres.new_schema())
+        for _ in range(7):  # more than psycopg runs a statement before it prepares it
+            for project, epsilon in zip(projects, (1, 2), strict=True):
+                project.query(COUNT, epsilon=epsilon).release(fresh=True)
+        assert [(spent(each), each.verify()["problems"]) for each in projects] == [(7, []), (14, [])]
+
+
+def test_a_restored_dump_is_refused_by_every_machine_until_it_is_recovered(
+    project, postgres, new_user, monkeypatch
+):
+    home = os.environ["XDG_STATE_HOME"]
+    dump = postgres.dump(postgres.take(project))
+    other = second_machine(project)
+    project.query(COUNT, epsilon="0.75").release()
+    new_user()
+    assert spent(other) == 1
+    postgres.restore(dump)
+    for machine in (other, project):
+        with pytest.raises(LedgerError, match="dither ledger recover"):
+            machine.query(COUNT, epsilon="0.5").release()
+        new_user()  # who has seen nothing, and is refused all the same
+    monkeypatch.setenv("XDG_STATE_HOME", home)
+    project.recover_ledger(reason="Restored from the dump")
+    assert (spent(project), spent(other)) == (1, 1)
+
+
+def test_an_answer_belongs_to_its_charge_and_not_to_its_number(project, postgres, new_user):
+    dump = postgres.dump(postgres.take(project))
+    other = second_machine(project)
+    project.query("SELECT COUNT(*) AS mine FROM t", epsilon="0.5").release()
+    postgres.restore(dump)
+    new_user()
+    other.recover_ledger(reason="The first machine is away")
+    theirs = other.query("SELECT COUNT(*) AS theirs FROM t WHERE u < 9", epsilon="0.5").release()
+    assert theirs.label.release == 2
+    assert dither.open(project.folder).recall(2).to_dicts() == theirs.to_dicts()
+
+
+def test_a_copy_in_another_database_is_refused(project, postgres, new_user):
+    dump = postgres.dump(schema := postgres.take(project))
+    postgres.execute(schema, f"CREATE DATABASE copy_of_{schema}")
+    postgres.restore(dump, url := postgres.url.replace("/postgres?", f"/copy_of_{schema}?"))
+    other = second_machine(project)
+    edit(other, lambda document: document["ledger"].update(url=url))
+    new_user()
+    with pytest.raises(LedgerError, match="holds a copy"):
+        other.query(COUNT, epsilon="0.5").release()
+    assert cli("verify", cwd=other.folder).returncode != 0
+    assert project.query(COUNT, epsilon="0.5").release().label.release == 2
+
+
+def test_a_charge_outlives_a_crash_though_the_session_was_made_asynchronous(project, postgres):
+    postgres.take(project)
+    assert spent(project) == Fraction(1, 4)
+    project._ledger.store._connection.execute("SET synchronous_commit = off")
+    project.query(COUNT, epsilon="0.5").release()
+    postgres.crash()
+    postgres.start()
+    assert spent(dither.open(project.folder)) == Fraction(3, 4)

@@ -41,8 +41,8 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process
 
 @pytest.fixture
 def project(tmp_path):
-    """One unit has so many rows that joining them to themselves never ends."""
-    return project_of(tmp_path, {"u": [0] * 5000 + list(range(100)), "x": np.arange(5100.0)}, unit="u")
+    """No unit is too large, but joining each one's rows to themselves twice takes very long in all."""
+    return project_of(tmp_path, {"u": np.arange(350_000) // 35, "x": np.arange(350_000.0)}, unit="u")
 
 
 def test_a_duration_is_seen_as_one_of_few_values_and_never_as_shorter():

@@ -19,6 +19,7 @@ from support import ExactMeter, Shop, edit, make_shop, project_of, spent
 from test_engines import moved_to_spark
 from test_query_privacy import EVERY_FUNCTION, EXTRA, add_hostile_unit
 from test_sql_semantics import QUERIES
+from test_unit_alone import SHORT_CUTS, staff
 
 import dither
 from dither import InputError, ReleaseError
@@ -128,6 +129,16 @@ def test_without_noise_answers_are_equal_to_the_bit(both, number):
     project, here, there = both
     plan = project.query(FIXTURES[number], epsilon=1)
     assert outcome(plan, there.data) == outcome(plan, here.data)
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_one_more_person_does_not_change_a_count_of_two_thousand(spark, tmp_path, extra):
+    project = project_of(tmp_path, staff(extra), unit="id")
+    with on_spark(project._gate().warehouse).check(Divisible(project.schema)) as checked:
+        for test in SHORT_CUTS[:2]:
+            plan = project.query(f"SELECT COUNT(*) FROM t WHERE {test}", epsilon=1)
+            answer = plan._plan.run(checked.data, ExactMeter(plan.cost), lambda *_: None).answers["result"]
+            assert answer.table(False).rows()[0][0] == pytest.approx(2000, abs=1)
 
 
 def test_every_statistic_of_groups_is_equal(both):

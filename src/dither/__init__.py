@@ -10,6 +10,7 @@ from dither._internal.errors import (
     LedgerError,
     ReleaseError,
     ServiceError,
+    StaleError,
     WithheldError,
 )
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from dither._internal.release import Label, Release
     from dither._internal.remote import connect
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BudgetError",
     "DitherError",
@@ -34,6 +35,7 @@ __all__ = [
     "Release",
     "ReleaseError",
     "ServiceError",
+    "StaleError",
     "WithheldError",
     "check",
     "connect",
