@@ -17,7 +17,7 @@ ROWS = [
 class Notes(list):
     """Collects what the steward is told."""
 
-    def __call__(self, message, serious):
+    def __call__(self, message, serious, stops=""):
         self.append(("Serious: " if serious else "") + message)
 
     def __contains__(self, words):

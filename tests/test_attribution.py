@@ -296,7 +296,7 @@ def test_declared_groups_all_appear_and_need_no_delta(tmp_path):
     write(tmp_path, logs()[0][:0], logs()[1])
     told = []
     plan = project.attribute("ads", "sales", by="campaign", measures="reach", epsilon=1, delta=0)
-    release = plan.release(notify=lambda text, serious: told.append(text))
+    release = plan.release(notify=lambda text, serious: told.append(text), yes=True)
     assert [row["campaign"] for row in release.to_dicts()] == ["a", "unused"]
     assert any("No user is in both" in text for text in told)
     assert "in both" not in release.label.to_json()

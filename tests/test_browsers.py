@@ -77,7 +77,8 @@ def test_every_case_of_the_draft(cases):
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv"])
-def test_the_cases_as_one_shuffled_log(cases, tmp_path, suffix):
+def test_the_cases_as_one_shuffled_log(cases, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("dither._internal.files.support.MANY", 1)  # some options are in one case only
     limits, logs = cases
     rows = [{"browser": name, **event} for name, events in logs.items() for event in events]
     rows = [{key: value for key, value in row.items() if not key.startswith("expected")} for row in rows]

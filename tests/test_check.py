@@ -203,7 +203,7 @@ def test_declarations_copied_from_the_data_are_found_and_never_quoted(visits):
 
 
 def test_rows_sold_as_people_are_found(visits):
-    project = visits()
+    project = visits(yes=True)
     assert found(project.check()) == [("unit-oversold", "serious")]
     edit(project, lambda document: document["unit"].update(kind="event"))
     assert found(project.check()) == found(project.check(data=False)) == [("event-level-unit", "warning")]

@@ -122,6 +122,7 @@ def test_bad_input_gets_one_message_and_leaves_nothing(project, arguments):
         "dither.toml",
         "dither.ledger",
         ".dither",
+        ".gitignore",
     }
     assert spent(project) == 0
 

@@ -123,7 +123,9 @@ def test_risk_is_that_of_the_matching_randomized_response():
 )
 @pytest.mark.parametrize("options", [{}, {"releases": 12, "group": 2}], ids=str)
 def test_backwards_finds_the_largest_budget_within_the_risk(limit, figure, options):
-    for currency, amount in explain(**{limit: 0.7}, **options).allowance.to_dict().items():
+    allowance = explain(**{limit: 0.7}, **options).allowance.to_dict()
+    assert allowance.pop("record_epsilon") == pytest.approx(allowance["epsilon"] / 2, rel=0.003)
+    for currency, amount in allowance.items():
         within, beyond = (
             getattr(explain(**{currency: amount * f}, **options).risk, figure) for f in (1, 1.003)
         )

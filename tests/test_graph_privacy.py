@@ -191,7 +191,7 @@ def test_every_method_replays_on_hostile_neighbours(projects, unit, method):
     plan = projects[unit].synth("edges", method=method, **{"rho" if unit == "rho" else "epsilon": 8})
     result = audit_replay(plan, seed=0)
     assert not result.findings
-    assert len(result.neighbours) == 8
+    assert len(result.neighbours) == 7
     assert all(one.steps > 1 and 0 < one.moved <= 1 for one in result.neighbours.values())
 
 

@@ -191,5 +191,5 @@ def test_a_graph_needs_a_node_list_a_header_and_its_ends_first(tmp_path, text, m
         dither.init(tmp_path / "e.csv", edge_unit=True, epsilon=1, project=tmp_path)
     nodes = pd.DataFrame({"id": ["ann", "bob", "cy"]})
     with pytest.raises(InputError, match=message):
-        dither.init(tmp_path / "e.csv", edge_unit=True, nodes=nodes, epsilon=1, project=tmp_path)
+        dither.init(tmp_path / "e.csv", edge_unit=True, nodes=nodes, epsilon=1, project=tmp_path, yes=True)
     assert not (tmp_path / "dither.toml").exists()

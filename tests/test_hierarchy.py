@@ -38,7 +38,7 @@ def planned(project, **options):
 
 def released(project, seed=0, **options):
     told = []
-    release = planned(project, **options).release(seed=seed, notify=lambda *note: told.append(note))
+    release = planned(project, **options).release(seed=seed, yes=True, notify=lambda *note: told.append(note))
     return release, told
 
 
@@ -97,7 +97,6 @@ def test_the_command_after_a_plain_init(tmp_path):
     assert set(counts.county.dropna()) == set(AREAS.county)
     assert_adds_up(counts)
 
-    (tmp_path / "people.csv").unlink()
     again = cli(*command, "-o", "again.csv", "--microdata", "m.csv", "--measurements", "n.json", cwd=tmp_path)
     assert "stored answer" in again.stderr
     assert (tmp_path / "again.csv").read_text() == (tmp_path / "counts.csv").read_text()
@@ -215,7 +214,7 @@ def test_the_geographys_contents_name_the_request(project):
     untidy = pd.concat([AREAS[::-1], AREAS]).assign(name="x")
     assert planned(project, geography=untidy, shares=[1, 1, 1], microdata=True).release().reused
     for change in ({"geography": AREAS[:5]}, {"shares": "1,1,2"}, {"invariant": "total"}, {"by": "sex"}):
-        assert not project._gate().stored(planned(project, **{"shares": "1,1,1"} | change)._plan)
+        assert not project._gate().standing(planned(project, **{"shares": "1,1,1"} | change)._plan).paid
 
 
 @pytest.mark.parametrize(

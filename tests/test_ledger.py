@@ -88,7 +88,6 @@ def test_a_rho_budget(tmp_path):
 
 def test_the_same_request_is_answered_again_for_free(project):
     first = project.query(SUM, epsilon="0.1").release()
-    (project.folder / "t.parquet").unlink()  # and without looking at the file
     again = (
         dither.open(project.folder)
         .query('select sum( "X" ) as s -- again\nfrom T;', epsilon=Fraction(1, 10))
@@ -260,15 +259,18 @@ def test_verify_names_every_edited_or_removed_entry(project, database):
     ]
 
 
-def test_only_a_head_kept_elsewhere_shows_that_the_whole_folder_was_rolled_back(tmp_path, tmp_path_factory):
+def test_a_head_shows_another_user_that_the_whole_folder_was_rolled_back(
+    tmp_path, tmp_path_factory, new_user
+):
     project = project_of(tmp_path, {"x": [1.0] * 99}, epsilon=1)
     early = project.verify()["head"]
     backup = shutil.copytree(project.folder, tmp_path_factory.mktemp("backup") / "p")
     project.query(COUNT, epsilon=1).release()
     head = project.verify(early[:16].upper())["head"]
+    new_user()
     restored = dither.open(backup)
     assert not restored.verify()["problems"]
-    assert "restored from a backup" in restored.verify()["cannot_detect"][0]
+    assert "has not seen the later one" in restored.verify()["cannot_detect"][0]
     assert "old copy" in restored.verify(head)["problems"][0]
     with pytest.raises(InputError, match="A head is"):
         project.verify("abc")

@@ -34,7 +34,8 @@ def gigabyte(path, start, piece):
 
 FILES = {
     "wide.csv": (lambda p: p.write_text(",".join(f"c{i}" for i in range(100_000)) + "\n"), "limit is 2,000"),
-    "wide.jsonl": (lambda p: p.write_text("\n".join(json.dumps({f"c{i}": 1}) for i in range(50_000))), "limit is 2,000"),
+    "wide.jsonl": (lambda p: p.write_text("\n".join(json.dumps({f"c{i}": 1}) for i in range(50_000))), "no key that many rows share"),
+    "wider.jsonl": (lambda p: p.write_text((json.dumps({f"c{i}": 1 for i in range(5000)}) + "\n") * 30), "limit is 2,000"),
     "wide.parquet": (lambda p: pd.DataFrame([range(2001)]).rename(columns=str).to_parquet(p), "limit is 2,000"),
     "line.csv.gz": (lambda p: gigabyte(p, b"a,b\n1,", b"x"), "line 2 is longer than the limit"),
     "quote.csv.gz": (lambda p: gigabyte(p, b'a,b\n1,"', b"2,x\n"), "line 2 has a quote that is not closed within"),

@@ -111,7 +111,8 @@ def test_a_late_row_is_charged_to_its_own_day(tmp_path):
     assert first.release().to_dicts() == [{"n": 300}]
     pd.concat([visits(), visits(1, 1).assign(who=999)]).to_parquet(tmp_path / "t.parquet")
     assert exact(project, during="2026-01-02") == [{"n": 300}]
-    assert first.release().reused
+    with pytest.raises(dither.StaleError):
+        first.release()
     assert first.release(fresh=True).to_dicts() == [{"n": 301}]
     assert losses(project) == ({"2026-01-01": "2000", "2026-01-02": "1000"}, "3000")
     with pytest.raises(BudgetError):
@@ -235,7 +236,7 @@ def test_a_time_column_alone_leaves_the_whole_person_as_the_unit(tmp_path):
     assert exact(project, "SELECT COUNT(DISTINCT who) AS who, COUNT(*) AS n FROM t", during="2026-01") == [
         {"who": 300, "n": 9300}
     ]
-    project.query(COUNT, epsilon=1, during="2025").release(notify=(notes := Notes()))
+    project.query(COUNT, epsilon=1, during="2025").release(notify=(notes := Notes()), yes=True)
     assert "Serious: t.parquet has no rows for 2025-01..2025-12" in notes
     assert project.ledger()["spent"]["epsilon"] == 1001 and project.label().horizon is None
 

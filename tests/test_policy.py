@@ -85,7 +85,7 @@ def allowed(limit, earlier, asked, today="2026-07-15", currency="epsilon"):
 
     account = Account("person", {}, "add-remove-unit", loss(100), None)
     account.charges = [
-        Charge(0, f"{day}T12:00:00+00:00", "", "", Claim(loss(x)), loss(x), None, False, loss(100))
+        Charge(0, f"{day}T12:00:00+00:00", "", "", Claim(loss(x)), loss(x), None, False, loss(100), None)
         for day, x in earlier
     ]
     now = datetime.fromisoformat(today).replace(hour=12, tzinfo=UTC)

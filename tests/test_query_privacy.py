@@ -211,7 +211,7 @@ def test_no_rows_gives_a_noisy_answer(tmp_path, unit):
     plan = project.query(
         "SELECT COUNT(*) AS n, SUM(x) AS s, AVG(x) AS a, MEDIAN(x) AS m, STDDEV(x) AS d FROM t", epsilon=0.1
     )
-    rows = [plan.release(seed=seed).to_dicts()[0] for seed in range(6)]
+    rows = [plan.release(seed=seed, yes=True).to_dicts()[0] for seed in range(6)]
     assert all(value is not None for row in rows for value in row.values())
     assert len({row["s"] for row in rows}) == 6
     assert len({row["n"] for row in rows}) > 1

@@ -128,7 +128,8 @@ def test_filters():
 def test_plots_group_by_each_fact(by):
     chosen = select(shipped(), year="2019")
     (axes,) = registry_plot(chosen, by).axes
-    names = {str(getattr(r, "covers" if by == "unit" else by) or "unknown") for r in chosen if r.base}
+    fact = "covers" if by == "unit" else by
+    names = {f"{getattr(r, fact) or 'unknown'}, {r.span or 'span unknown'}" for r in chosen if r.base}
     assert [label.get_text() for label in axes.get_yticklabels()] == sorted(names)
 
 

@@ -170,7 +170,7 @@ def test_a_short_cut_that_the_engine_takes_only_in_its_own_tables_is_caught(tmp_
     assert not audit_replay(plan, seed=0).findings
     everything = [name for (name,) in duckdb.sql("FROM duckdb_optimizers()").fetchall()]
     monkeypatch.setattr(database, "OPTIMISERS", everything)
-    assert "values that no one else has" in str(audit_replay(plan, seed=0).findings)
+    assert "moved by 300 times" in str(audit_replay(plan, seed=0).findings)
 
 
 def values(tables):

@@ -96,6 +96,7 @@ def test_a_failure_after_the_charge_is_paid_again_only_on_request(tmp_path, toda
     with monkeypatch.context() as patch:
         patch.setattr("dither._internal.query.plan.QueryPlan.run", exhausted)
         assert statuses(project, 1) == ["failed"]
+    visits(301, 12).to_parquet(tmp_path / "t.parquet")  # on the same rows, the next run would finish it
     assert "--retry" in project.run()[0].detail
     assert (statuses(project, 1, retry=True), losses(project)[1]) == (["released"], "1")
 
@@ -139,7 +140,7 @@ def test_a_monthly_report_over_three_months_and_a_snapshot(tmp_path, today):
     today("2026-05-01")
     monthly = {"every": "month", "start": dt.date(2026, 3, 15), "end": dt.date(2026, 4, 1), "ready": False}
     project = scheduled(tmp_path / "a", monthly | {"window": 3}, period="month")
-    project.run()
+    project.run(yes=True)
     assert losses(project) == ({"2026-01": "1/2", "2026-02..2026-03": "1", "2026-04": "1/2"}, "3")
     project = scheduled(tmp_path / "b", monthly, period=None)
     edit(project, lambda document: document["tables"]["t"].pop("time"))
@@ -251,7 +252,7 @@ def test_no_period_takes_more_delta_than_was_reserved_and_a_raise_keeps_the_appr
     project.approve("views", reason="Fine", until="2026-03")
     reserved = project.ledger()["approvals"][0]["reserved"]["delta"]
     project.raise_budget(epsilon=2, reason="More")
-    assert statuses(project) == ["released"] * 2
+    assert statuses(project, yes=True) == ["released"] * 2
     assert 0 < project.ledger()["person"]["delta"] <= reserved
 
 

@@ -4,6 +4,7 @@ import inspect
 import json
 import socket
 import time
+from dataclasses import replace
 from fractions import Fraction
 
 import jsonschema
@@ -214,7 +215,7 @@ def test_what_the_steward_is_told_stays_in_the_log(served, token):
     assert "7 of" in served.log and "have no customer" in served.log
     told = served.log.count("steward only")
     hopeless = served.call(
-        token, "/v1/releases", {"sql": "SELECT note FROM orders GROUP BY 1", "epsilon": 0.001}
+        token, "/v1/releases", {"sql": "SELECT note FROM orders GROUP BY 1", "epsilon": 0.01}
     )
     assert hopeless.status_code == 200 and "steward only" not in hopeless.text
     assert served.log.count("steward only") == told
@@ -260,7 +261,7 @@ def test_a_snapshot_answers_as_the_files_do(shop, sql):
     plan = shop.project.query(sql, epsilon=500)
     warehouse, exact = plan._gate.warehouse, run(plan, ExactMeter(plan.cost))
     (folder := shop.folder / "snapshot").mkdir()
-    take_snapshot(warehouse, folder)
+    take_snapshot(replace(warehouse, unit_rows=1000), folder)
     for file in shop.folder.glob("*.parquet"):
         file.unlink()
     with Snapshot(warehouse.spec, folder, warehouse.work).check(plan._plan.reads) as checked:
@@ -273,7 +274,7 @@ def test_a_snapshot_knows_each_rows_day_though_the_unit_has_no_period(tmp_path):
     project = dither.init(file, unit="u", time="day", epsilon=1000, project=tmp_path)
     plan, warehouse = project.query("SELECT COUNT(*) FROM t", epsilon=1), project._gate().warehouse
     (folder := tmp_path / "snapshot").mkdir()
-    assert not take_snapshot(warehouse, folder)
+    assert not take_snapshot(replace(warehouse, unit_rows=1000), folder)
     for days, count in ((Days.parse("2025-03-02"), 2), (None, 4)):
         with Snapshot(warehouse.spec, folder, warehouse.work, days=days).check(plan._plan.reads) as checked:
             outcome = plan._plan.run(checked.data, ExactMeter(plan.cost), lambda *_: None)

@@ -235,6 +235,7 @@ def test_ids_periods_foreign_keys_and_notes(spark, tmp_path, monkeypatch):
         time="at",
         period="day",
         timezone="Europe/Berlin",
+        yes=True,
     )
     pd.DataFrame({"visit": [f"0{n % 150}" for n in range(155)], "y": range(155)}).to_parquet(
         tmp_path / "c.parquet"
@@ -435,9 +436,11 @@ def test_the_steward_is_told_of_a_file_that_is_there_twice(spark, tmp_path):
     (tmp_path / "t").mkdir()
     for name in "ab":
         pd.DataFrame({"x": [1, 2]}).to_parquet(tmp_path / "t" / f"{name}.parquet")
-    warehouse = dither.init(tmp_path / "t", row_unit=True, epsilon=1, project=tmp_path)._gate().warehouse
+    warehouse = (
+        dither.init(tmp_path / "t", row_unit=True, epsilon=1, project=tmp_path, yes=True)._gate().warehouse
+    )
     with on_spark(warehouse).check(Divisible(t=["x"])) as checked:
-        assert checked.notes == [
+        assert [note[:2] for note in checked.notes] == [
             ("a.parquet and b.parquet are identical, so any rows in them count twice.", True)
         ]
 
@@ -448,4 +451,4 @@ def test_no_rows_gives_a_noisy_answer(spark, tmp_path, unit):
     project = moved_to_spark(project_of(tmp_path, frame, unit=unit))
     frame[:0].to_parquet(tmp_path / "t.parquet")
     plan = project.query("SELECT g, COUNT(*) FROM t GROUP BY g", epsilon=1)
-    assert plan.release(seed=0).to_dicts() == []
+    assert plan.release(seed=0, yes=True).to_dicts() == []

@@ -84,6 +84,13 @@ def test_the_command_exits_2_and_prints_no_figure(project):
     assert cli("export", 1, cwd=project.folder).stdout.startswith("n")
 
 
+def test_rows_that_are_gone_leave_the_answer_to_be_exported(project):
+    (project.folder / "t.csv").unlink()
+    with pytest.raises(StaleError, match=r"dither export 1.*does not exist"):
+        project.query(COUNT, epsilon=1).release()
+    assert project.recall(1).to_dicts()
+
+
 def test_rows_that_come_back_find_their_answer_again(project):
     CHANGES["replaced"](project)
     project.query(COUNT, epsilon=1).release(fresh=True)

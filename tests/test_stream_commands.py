@@ -75,8 +75,11 @@ def test_a_step_is_shown_only_once_it_is_kept(tmp_path, method, kept):
     done = command(tmp_path, *adding, hardship=partial(kill_before, method))
     assert (done.status, done.stdout) == (-signal.SIGKILL, "")
     assert stream.status()["taken"] == (method == "_forget")
-    step = stream.add(visits([]), batch="1")  # other rows under that name
-    assert (step.number, step.reused, counts(step)[None] > 500) == (1, kept, kept)
+    if kept:
+        with pytest.raises(dither.InputError, match="other rows"):
+            stream.add(visits([]), batch="1")
+    step = stream.add(tmp_path / "day.parquet", batch="1")
+    assert (step.number, step.reused, counts(step)[None] > 500) == (1, kept, True)
     assert not list(dither.open(tmp_path).folder.glob(".dither/work/work-*"))
 
 

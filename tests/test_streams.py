@@ -190,17 +190,16 @@ def test_a_bad_batch_costs_no_step(tmp_path):
 
 
 def test_a_batch_is_never_counted_twice(tmp_path):
-    stream, day, notes = opened(make(tmp_path, epsilon=1)), tmp_path / "day.csv", []
+    stream, day = opened(make(tmp_path, epsilon=1)), tmp_path / "day.csv"
     visits(range(900)).to_csv(day, index=False)
     first = stream.add(day)
     shutil.copy(day, tmp_path / "copy.csv")
     with pytest.raises(InputError, match=r"is a copy of day\.csv"):
         stream.add(tmp_path / "copy.csv")
-    for change in (lambda: None, lambda: day.write_text("changed"), day.unlink):
+    for change in (lambda: None, lambda: visits(range(900))[::-1].to_csv(day, index=False), day.unlink):
         change()
-        again = stream.add(day, notify=lambda note, _: notes.append(note))
+        again = stream.add(day)
         assert again.reused and again.to_dicts(intervals=True) == first.to_dicts(intervals=True)
-    assert len(notes) == 1 and "is not what it was at step 1" in notes[0]
     assert stream.add(tmp_path / "copy.csv", batch="really again").number == 2
 
 

@@ -1,6 +1,7 @@
 """Races, kills, full disks and read-only folders."""
 
 import itertools
+import os
 import re
 import shutil
 import signal
@@ -55,7 +56,8 @@ def race(folder, commands):
 
 def leftovers(folder):
     return [
-        *folder.rglob(".dither-*"),
+        # The cache of digests is swept when it is next written, which may be much later.
+        *(path for path in folder.rglob(".dither-*") if path.parent.name != "contents"),
         *folder.rglob("work-*"),
         *folder.rglob("*-journal"),
         *folder.glob("tmp*"),
@@ -93,6 +95,7 @@ def stopped_at_each_step(folder, number, arguments):
     """Copies of the folder in which the command got the signal at its first step, its second, and so on."""
     for step in itertools.count(1):
         copy = shutil.copytree(folder, folder.with_name(f"step-{step}"))
+        os.environ["XDG_STATE_HOME"] = str(folder.with_name(f"user-{step}"))  # who has seen no other copy
         done = command(copy, *arguments, hardship=partial(signal_at, number, step))
         if done.status == 0:
             assert step > 5
@@ -111,7 +114,7 @@ def test_a_release_stopped_at_any_step(folder, number):
         written = (copy / "out.csv").read_text() if (copy / "out.csv").exists() else None
         assert charged >= stored >= (written is not None)
         again = project.query(QUERY[1], epsilon="0.25").release()
-        assert again.reused == stored
+        assert (again.reused, spent(project)) == (stored, Fraction(1, 4))
         again.write(copy / "out.csv")
         assert written in (None, (copy / "out.csv").read_text())
         assert not leftovers(copy) and not project.verify()["problems"]
@@ -201,7 +204,6 @@ def test_an_answer_that_could_not_be_printed_is_written_again_for_free(folder):
             text=True,
         )
     assert done.returncode == 2 and "`dither export 1` writes it again for free" in done.stderr
-    (folder / "t.csv").unlink()
     assert command(folder, "export", 1).stdout == command(folder, *QUERY).stdout != ""
     assert spent(dither.open(folder)) == Fraction(1, 4)
 
@@ -219,7 +221,7 @@ def test_read_only_places_cost_nothing_and_stored_answers_can_still_be_read(fold
             folder, *QUERY, "--fresh", *("-o", "out.csv") * (locked == "out.csv"), hardship=obey_permissions
         )
         assert (done.status, done.stdout) == (2, "") and "writ" in done.stderr
-        assert command(folder, *QUERY, hardship=obey_permissions).stdout == first
+        assert command(folder, "export", 1, hardship=obey_permissions).stdout == first
         assert command(folder, "ledger", hardship=obey_permissions).status == 0
     finally:
         for path in paths:

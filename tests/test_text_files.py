@@ -120,7 +120,8 @@ def test_a_file_with_no_header_is_refused(tmp_path, first):
 
 @pytest.mark.parametrize("text", ["Ann,flu\nBob,flu\n", "name,notes,,\nAnn,flu,a,b\nBob,cold,c,d\n"])
 def test_a_doubtful_header_is_a_serious_matter(tmp_path, text):
-    start(tmp_path, text, notify=(notes := Notes()))
+    with pytest.raises(InputError, match="may have no header"):
+        start(tmp_path, text, notify=(notes := Notes()))
     assert notes[0].startswith("Serious") and "someone's row" in notes
 
 
@@ -175,13 +176,15 @@ def test_other_columns_settle_an_ambiguous_one(tmp_path):
     ("cells", "kind"),
     [
         (["7"] * 25 + ["abc"], "integer"),
-        ([*map(str, range(500)), "C1", "C2", "C3", "C4", "C5"], "text"),
+        ([*map(str, range(500)), "C1", "C2", "C3", "C4", "C5"], "integer"),
+        ([*map(str, range(5000)), *(f"C{i}" for i in range(20))], "text"),
         (["1e+05", "3"], "integer"),
         (["5.0", "3.0"], "number"),
         (["0", "1"], "integer"),
         (["12345678901234567890123", "4"], "text"),
         (["+4915112345678"], "text"),
-        (["yes", "no"] * 200 + ["maybe"], "text"),
+        (["yes", "no"] * 200 + ["maybe"], "boolean"),
+        (["yes", "no"] * 2000 + ["maybe"] * 20, "text"),
         (["yes", "no", "unknown"], "text"),
         (["true", "NA"], "boolean"),
         (["F", "F"], "text"),
@@ -194,7 +197,7 @@ def test_other_columns_settle_an_ambiguous_one(tmp_path):
     ],
 )
 def test_proposed_types(tmp_path, cells, kind):
-    assert start(tmp_path, "\n".join(["x", *cells])).schema == {"t": {"x": kind}}
+    assert start(tmp_path, "\n".join(["x", *cells]), skip=0).schema == {"t": {"x": kind}}
 
 
 def test_a_later_cell_that_does_not_fit_is_missing_and_counted_for_the_steward(tmp_path):
@@ -202,9 +205,9 @@ def test_a_later_cell_that_does_not_fit_is_missing_and_counted_for_the_steward(t
     assert "7777" not in (tmp_path / "dither.toml").read_text()
     (tmp_path / "t.csv").write_text("n\n1\n1.6\nabc\n9e99\n2.0\nNA\n1.55e+01\n")
     assert contents(project)[1] == [(1,), (None,), (None,), (None,), (2,), (None,), (None,)]
-    release = project.query("SELECT SUM(n) FROM t", epsilon=1).release(notify=(notes := Notes()))
-    assert "Serious: t.csv: 4 of 7 cells" in notes
-    assert "4 of 7" not in release.label.to_json()
+    release = project.query("SELECT SUM(n) FROM t", epsilon=1).release(notify=(notes := Notes()), yes=True)
+    assert "Serious: t.csv: 4 of 6 cells" in notes
+    assert "4 of 6" not in release.label.to_json()
 
 
 def test_declared_marks_are_missing(tmp_path):

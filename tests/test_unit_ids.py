@@ -44,7 +44,9 @@ def test_forms_of_one_id(tmp_path, forms, other):
 
 
 def test_ids_that_only_look_alike_stay_apart(tmp_path):
-    project = start(tmp_path, "who\n00e12345\n000e1234\n12e3\n12000\n1.5\n1.50\naB3\nAb3\n", unit="who")
+    project = start(
+        tmp_path, "who\n00e12345\n000e1234\n12e3\n12000\n1.5\n1.50\naB3\nAb3\n", unit="who", yes=True
+    )
     assert owners(project) == [1] * 8
     contents(project, notes=(notes := Notes()))
     assert "Serious: 1 ids in 'who' differ from another only in letter case" in notes
@@ -73,7 +75,7 @@ def test_binary_and_grouped_ids(tmp_path):
 
 
 def test_ids_that_a_spreadsheet_rounded(tmp_path):
-    start(tmp_path, "who\n1.23457E+11\n5\n", unit="who", notify=(notes := Notes()))
+    start(tmp_path, "who\n1.23457E+11\n5\n", unit="who", yes=True, notify=(notes := Notes()))
     assert "Serious: t.csv: a spreadsheet has rounded 1 ids" in notes
 
 
@@ -99,6 +101,7 @@ def test_a_repeating_person_is_noticed_when_rows_are_the_unit(tmp_path, name, va
         tmp_path,
         pd.DataFrame({"visit": range(1000), name: map(value, range(1000))}),
         notify=(notes := Notes()),
+        yes=True,
         **unit,
     )
     assert (f"--unit {name} instead" in notes) == warns
@@ -114,7 +117,7 @@ def test_a_repeating_person_is_noticed_when_rows_are_the_unit(tmp_path, name, va
     ],
 )
 def test_the_warning_on_real_data(tmp_path, shared, file, columns):
-    begin(tmp_path, shared / "data" / file, notify=(notes := Notes()))
+    begin(tmp_path, shared / "data" / file, yes=True, notify=(notes := Notes()))
     assert [note.split()[-2] for note in notes if "--unit" in note] == columns
 
 

@@ -80,7 +80,7 @@ def recover(
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
-    """Go on from an old copy of the project, counting all that was spent since.
+    """Go on from an old copy, counting all that was spent since.
 
     Example: dither ledger recover --reason "Restored from Monday's backup"
     """

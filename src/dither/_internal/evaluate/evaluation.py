@@ -12,6 +12,7 @@ from dither._internal.files import (
     Connection,
     Origin,
     Table,
+    for_terminals,
     load_table,
     on_days,
     quote,
@@ -123,9 +124,10 @@ def _real_rows(beside: Foreign, origin: Origin, spec: TableSpec, titles: list[st
 
 
 def _sampled(connection: Connection, rows: str, origin: Origin) -> tuple[int, Table]:
-    """The number of rows, and a sample of them."""
+    """The number of rows, and a sample of them with text as a .csv file would have it."""
     (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
     if not count:
         raise InputError(f"{origin.name} has no rows to compare.")
     sample = f"FROM {rows} USING SAMPLE reservoir({_MAX_ROWS} ROWS) REPEATABLE (0)"
-    return count, Table.from_sql(connection, sample)
+    table = Table.from_sql(connection, sample)
+    return count, for_terminals(table).renamed(table.names)

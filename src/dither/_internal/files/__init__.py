@@ -33,6 +33,7 @@ from dither._internal.files.table import Column, Table, column_of
 from dither._internal.files.writing import (
     TABLE_SUFFIXES,
     check_writable,
+    for_terminals,
     print_csv,
     printable,
     read_stored,
@@ -61,6 +62,7 @@ __all__ = [
     "column_type",
     "connect",
     "content_digest",
+    "for_terminals",
     "frame",
     "identity",
     "literal",

@@ -13,7 +13,7 @@ from dither._internal.files.inference import Proposal, propose_schema
 from dither._internal.files.locating import Files, Origin, readable
 from dither._internal.files.reading import cell_notes, type_table
 from dither._internal.files.scratch import scratch_folder
-from dither._internal.files.writing import unguarded
+from dither._internal.files.writing import printable, unguarded
 from dither._internal.spec import ColumnType, TableSpec, folded
 
 
@@ -33,9 +33,9 @@ class Foreign:
         return self._proposal.columns[title].type
 
     def twin(self, title: str) -> str | None:
-        """Its name for a real column. A .csv file puts an apostrophe before a name that looks like a formula."""
-        found = {folded(own.removeprefix("'")): own for own in self.titles}
-        return found.get(folded(title.removeprefix("'")))
+        """Its name for a real column. A .csv file spells out control characters, and guards against formulas."""
+        found = {folded(printable(own).removeprefix("'")): own for own in self.titles}
+        return found.get(folded(printable(title).removeprefix("'")))
 
     def rows(self, wanted: Mapping[str, tuple[str, ColumnType]], ids: bool = False) -> str:
         """A subquery with each wanted name, from the column and in the type given for it. Call this once."""

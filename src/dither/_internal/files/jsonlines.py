@@ -98,7 +98,7 @@ def common_keys(
         found = connection.execute(
             f"""
             SELECT key, count(*) >= {needed} AS common, count_if(has_object) > count_if(has_value),
-                median(place) AS usual
+                first(median(place)) OVER (PARTITION BY lower(key) ORDER BY count(*) DESC, key) AS usual
             FROM (
                 SELECT key, min(place) AS place, bool_or(kind = 'OBJECT') AS has_object,
                     bool_or(kind NOT IN ('OBJECT', 'NULL')) AS has_value
@@ -107,7 +107,7 @@ def common_keys(
                         unnest(json_type(object, '$.*')) AS kind
                     FROM (SELECT unit, {_at(parent)} AS object, json_keys(object) AS names FROM {rows})
                 ) GROUP BY key, unit
-            ) GROUP BY key ORDER BY common DESC, usual, key LIMIT {MAX_COLUMNS + 1}
+            ) GROUP BY key ORDER BY common DESC, usual, lower(key), count(*) DESC, key LIMIT {MAX_COLUMNS + 1}
             """
         ).fetchall()
         for key, common, nested, _ in found:

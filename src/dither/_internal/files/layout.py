@@ -159,11 +159,9 @@ def detect_header(
     if not stated and folded(id_column or "\0") not in map(folded, header.cells):
         _refuse_headless(header, data, figures, name)
         passed_over = [row for row in everything if row.above < header.above]
-        doubtful = (
-            any(row.names >= header.names for row in passed_over)
-            or (not figures and any(row.names > 1 for row in passed_over))
-            or not _reads_as_names(header, data[units:], figures)
-        )
+        has_rival = any(row.names >= header.names or (row.names > 1 and not figures) for row in passed_over)
+        is_plain = bool(figures) and any(map(_USUAL_NAME.search, header.cells))
+        doubtful = (has_rival and not is_plain) or not _reads_as_names(header, data[units:], figures)
     return given.model_copy(update={"skip": header.above, "units": units}), doubtful
 
 

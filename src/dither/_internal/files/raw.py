@@ -238,13 +238,13 @@ def _pictures(connection: Connection, origin: Files, name: str) -> Raw:
 
 
 def _json(connection: Connection, origin: Files, name: str, pointers: dict[str, list[str]]) -> Raw:
-    if not (pointers and connection.execute(f"FROM {name} LIMIT 1").fetchone()):
+    if not connection.execute(f"FROM {name} LIMIT 1").fetchone():
         raise InputError(f"{origin.name} is empty. It needs rows that have the table's keys.")
     values = ", ".join(
         f"{jsonlines.cell(spellings)} AS f{i}" for i, spellings in enumerate(pointers.values())
     )
     columns = {key: RawColumn(cells.cleaned(f"f{i}")) for i, key in enumerate(pointers)}
-    return Raw([Part(origin.name, None, f"(SELECT {values} FROM {name})", columns)])
+    return Raw([Part(origin.name, None, f"(SELECT {values or 'NULL'} FROM {name})", columns)])
 
 
 def _new_json(
@@ -260,6 +260,10 @@ def _new_json(
         connection, f"{name}_units", units_needed(units) if owners else 1, origin.name
     )
     raw = _json(connection, origin, name, pointers)
+    if not pointers:
+        raise InputError(
+            f"{origin.name} has no key that many rows share. Keys are columns, and their names are public."
+        )
     raw.rare = rare
     return raw
 

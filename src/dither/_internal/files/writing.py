@@ -118,7 +118,7 @@ def write_table(table: Table, path: Path, *, private: bool = False) -> None:
     """On one thread and in small row groups, so that the engine's memory does not grow with the rows."""
     check_writable(path, TABLE_SUFFIXES)
     suffix = path.suffix.lower()
-    table, options = _for_terminals(table) if suffix == ".csv" else table, _OPTIONS[suffix]
+    table, options = for_terminals(table) if suffix == ".csv" else table, _OPTIONS[suffix]
     if suffix == ".parquet":
         options += f", ROW_GROUP_SIZE {min(max(_GROUP_CELLS // len(table.names), 2048), 122_880)}"
     with (
@@ -134,14 +134,17 @@ def write_table(table: Table, path: Path, *, private: bool = False) -> None:
 
 def print_csv(table: Table, stream: TextIO) -> None:
     """The same text as a .csv file, without touching the disk."""
-    table = _for_terminals(table)
+    table = for_terminals(table)
     with connect(threads=1) as connection, table.as_sql(connection) as rows:
         selected = _for_spreadsheets(connection, table)
         cells = connection.execute(f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (SELECT {selected} FROM {rows})")
         writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(name for name, *_ in cells.description)
-        while block := cells.fetchmany(10_000):
-            writer.writerows(block)
+        try:
+            writer.writerow(name for name, *_ in cells.description)
+            while block := cells.fetchmany(10_000):
+                writer.writerows(block)
+        finally:  # the table cannot be let go while its rows are half fetched
+            connection.execute("SELECT 1").fetchall()
 
 
 def _for_spreadsheets(connection: Connection, table: Table) -> str:
@@ -176,7 +179,7 @@ def printable(text: str, keep: str = "\n") -> str:
     return _CONTROL.sub(lambda found: found[0] if found[0] in keep else repr(found[0])[1:-1], text)
 
 
-def _for_terminals(table: Table) -> Table:
+def for_terminals(table: Table) -> Table:
     """A .csv file is often printed. Tabs and line breaks within a cell are kept."""
 
     def shown(text: str) -> str:

@@ -17,7 +17,7 @@ def _names(text: str) -> frozenset[str]:
 
 # These take any value without raising.
 TOTAL = _names("""
-    clone _to_copy lift_fresh_copy expand permute reshape squeeze unsqueeze t transpose flip roll
+    alias detach clone _to_copy lift_fresh_copy expand permute reshape squeeze unsqueeze t transpose flip roll
     cat stack split unsafe_split split_with_sizes unbind select select_backward slice slice_backward
     constant_pad_nd repeat tril triu
     arange full full_like fill zero new_full new_ones new_zeros ones ones_like scalar_tensor zeros zeros_like

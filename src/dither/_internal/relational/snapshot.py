@@ -29,16 +29,13 @@ def take_snapshot(warehouse: Warehouse, folder: Path) -> list[Note]:
     """Write every table into `folder`, which must be private and on the disk of the warehouse's work."""
     if warehouse.on_spark:
         raise one_machine_only()
+    assert warehouse.unit_rows
     warehouse.require_one_role_for_each_file()
     tables = warehouse.spec.tables
     with warehouse._loader({name: list(table.columns) for name, table in tables.items()}) as loader:
         for name, table in tables.items():
             draft, file = loader.scratch / "snapshot.parquet", _file(warehouse, folder, name)
-            rows = (
-                f"FROM {table_sql(name)}"
-                if table.public
-                else _limited(loader, name, warehouse.unit_rows or 0)
-            )
+            rows = f"FROM {table_sql(name)}" if table.public else _limited(loader, name, warehouse.unit_rows)
             loader.connection.execute(f"COPY ({rows}) TO {literal(draft)} (FORMAT parquet)")
             draft.rename(file)
             by_day = f"SELECT CAST(day AS VARCHAR), {CONTENTS} FROM {loader.marked[name]} GROUP BY day"

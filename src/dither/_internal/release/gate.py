@@ -251,7 +251,8 @@ class Gate:
             if not records.tickets.read(charge.ticket) or charge not in request.earlier(self.account()):
                 raise _Overtaken
         if (charge := standing.paid) and records.answers.label(charge):
-            return request.plan.reuse(self._stored(charge.release)), charge
+            stored = self._stored(charge.release)
+            return stored if stored.label.status == "withheld" else request.plan.reuse(stored), charge
         if not charge:
             self.admit(request.claim)
         return self._run(run, charge, len(account.charges), held)

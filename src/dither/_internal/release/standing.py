@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dither._internal.errors import InputError, StaleError
 from dither._internal.ledger import Account, Charge, Claim
 from dither._internal.release.contents import Contents, difference
 from dither._internal.release.plan import Plan
@@ -70,10 +71,16 @@ class Records:
         earlier, fresh = request.earlier(account), fresh or not request.fingerprint
         finished = [charge for charge in earlier if charge.release in account.labels]
         for charge in [] if fresh else finished:
-            if (then := self.answers.contents(charge)) is not None and not difference(
-                then, request.contents()
-            ):
-                return Standing(answered=charge)
+            try:
+                if (then := self.answers.contents(charge)) is not None and not difference(
+                    then, request.contents()
+                ):
+                    return Standing(answered=charge)
+            except InputError as error:
+                raise StaleError(
+                    f"Release {charge.release} answered this, and `dither export {charge.release}` gives that answer "
+                    f"for free. Whether it is current cannot be told: {error}"
+                ) from None
         tickets = self.tickets.names()
         for charge in filter(request.is_own, earlier):
             if charge.ticket is None:  # of format 1 as it began, which kept only checkpoints
