@@ -1,13 +1,14 @@
 """Counts, sums and means by page at epsilon 1 and delta 1e-7, as whole processes."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from common import DITHER, HERE, PEER_PYTHON, SHARED, WORK, Usage, need, scratch, table, timed, tool
 
 SQL = "SELECT page, COUNT(*) AS n, SUM(seconds) AS total, AVG(seconds) AS mean FROM views GROUP BY page"
 HEADER = ["", "Pages", "n", "total", "mean", "n, top 10", "CPU s", "Wall s", "Peak GB"]
+RELEASED = "419c0ee"  # version 0.1.0
 # Pages a user, rows a page, and the largest number of seconds.
 GRIDS = {
     "OpenDP": [(8, 2, 400), (32, 1, 400), (32, 1, 200), (64, 1, 200), (128, 1, 400)],
@@ -38,11 +39,11 @@ def _row(name: str, views: Path, answer: Path, usage: Usage) -> list[object]:
     ]
 
 
-def _dither(name: str, views: Path) -> list[object]:
+def _dither(name: str, views: Path, command: Sequence[object] = DITHER) -> list[object]:
     with scratch() as folder:
         budget = ("--epsilon", 1, "--delta", "1e-7", "--project", folder)
-        timed(*DITHER, "init", views, "--unit", "user_id", *budget)
-        usage = timed(*DITHER, "query", SQL, *budget, "-o", folder / "answer.csv")
+        timed(*command, "init", views, "--unit", "user_id", *budget)
+        usage = timed(*command, "query", SQL, *budget, "-o", folder / "answer.csv")
         return _row(name, views, folder / "answer.csv", usage)
 
 
@@ -65,3 +66,14 @@ def main() -> None:
 
 def scale() -> None:
     table(HEADER, (_dither(f"{rows:,} rows", _views(rows)) for rows in (10**6, 10**7, 10**8)))
+
+
+def beside_release() -> None:
+    """This checkout and the last release, in turns."""
+    with scratch() as folder:
+        timed("git", "-C", HERE.parent, "archive", "--output", folder / "src.tar", RELEASED, "src")
+        timed("tar", "-xf", folder / "src.tar", "-C", folder)
+        timed(sys.executable, "-m", "compileall", "-q", folder / "src", HERE.parent / "src")
+        commands = {"This version": DITHER, "0.1.0": ("env", f"PYTHONPATH={folder / 'src'}", *DITHER)}
+        views = _views(10_000_000)
+        table(HEADER, (_dither(name, views, commands[name]) for _ in range(5) for name in commands))

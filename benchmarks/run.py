@@ -27,6 +27,7 @@ BENCHMARKS = {
     "audit": auditing.main,
     "page-views": page_views.main,
     "scale": page_views.scale,
+    "beside-release": page_views.beside_release,
     "spark": clusters.main,
     "real-queries": real_queries.main,
     "intervals": intervals.main,

@@ -215,4 +215,7 @@ def test_no_rows_gives_a_noisy_answer(tmp_path, unit):
     assert all(value is not None for row in rows for value in row.values())
     assert len({row["s"] for row in rows}) == 6
     assert len({row["n"] for row in rows}) > 1
-    assert project.query("SELECT d, COUNT(*), AVG(x) FROM t GROUP BY d", epsilon=1).release().to_dicts() == []
+    assert (
+        project.query("SELECT d, COUNT(*), AVG(x) FROM t GROUP BY d", epsilon=1).release(yes=True).to_dicts()
+        == []
+    )

@@ -118,6 +118,12 @@ def test_a_unit_whose_rows_would_multiply_is_left_out_and_no_other(tmp_path, sql
     assert rows_of(project, sql) == dict.fromkeys(range(10), each)
 
 
+def test_long_text_is_cut(tmp_path):
+    project = project_of(tmp_path, crowd((1, "é" * 50_000)), unit="u")
+    assert "first 10,000 characters of 'note'" in served(project, LIMIT)
+    assert rows_of(project, "SELECT COUNT(*) FROM t WHERE length(note) = 10000") == {10: 1}
+
+
 def test_a_costlier_expression_is_given_longer_and_an_absurd_one_is_refused(tmp_path):
     project = project_of(tmp_path, crowd(), unit="u")
     served(project, LIMITS.unit_rows)
@@ -127,6 +133,11 @@ def test_a_costlier_expression_is_given_longer_and_an_absurd_one_is_refused(tmp_
 
     assert LIMITS.shortest(seconds("x > 1 AND note = 'a'")) == LIMITS.pace
     assert LIMITS.shortest(seconds("regexp_matches(note, 'a{900}b')")) > LIMITS.pace
+    for ordinary in ("[^a-z]+", "\\s+|,", "(\\d+)", "<[^>]*>", "[,;] *"):
+        LIMITS.require_bounded(seconds(f"regexp_replace(note, '{ordinary}', '-', 'g') = ''"))
+    for rescanning in ("a.*b|a", ".(.*zz)?", "a(a*b)*"):
+        with pytest.raises(InputError, match="its time would show"):
+            LIMITS.require_bounded(seconds(f"regexp_replace(note, '{rescanning}', '-', 'g') = ''"))
     failing = [f"strptime(note, '%Y {i}')" for i in range(500)]
     with pytest.raises(InputError, match="its time would show"):
         LIMITS.require_bounded(seconds(f"coalesce({', '.join(failing)}) NOTNULL"))

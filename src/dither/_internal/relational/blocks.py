@@ -34,7 +34,7 @@ def sorted_piles(connection: Connection, table: str, folder: Path, groups: int) 
         layout = np.dtype([(name, values.dtype) for name, values in columns.items()])
         rows = np.empty(order.size, layout)
         for name, values in columns.items():
-            rows[name] = np.asarray(values)[order]
+            rows[name] = np.asarray(values).take(order)
         for number, part in enumerate(np.split(rows, np.cumsum(np.bincount(pile, minlength=piles))[:-1])):
             with (folder / f"pile-{number}").open("ab") as file:
                 file.write(part.data)

@@ -33,9 +33,10 @@ def exact_sums(
     """
     worth = 2.0 ** math.ceil(math.log2(max(magnitude or LARGEST, 1e-200)))
     rest, sums = values / worth, np.zeros(starts.size)
+    lasts = np.append(starts, values.size)[1:] - 1
     for _ in range(4):
         rest, worth = rest * 2.0**30, worth / 2.0**30
         digits = rest.astype(np.int64)
         rest -= digits
-        sums += np.add.reduceat(digits, starts) * worth
+        sums += np.diff(np.cumsum(digits).take(lasts), prepend=0) * worth
     return sums

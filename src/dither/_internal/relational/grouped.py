@@ -43,7 +43,9 @@ def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
         values = rows[f"v{i}"]
         present = values if ask.detail == "count" else ~np.isnan(values)
         if ask.detail in ("count", "mean"):
-            cells[f"weight{i}"] = np.add.reduceat(present, starts, dtype=np.float64)
+            cells[f"weight{i}"] = (
+                cells["rows"] if present.all() else np.add.reduceat(present, starts, dtype=np.float64)
+            )
         if ask.detail == "mean":
             sums = exact_sums(np.where(present, values, 0), starts, ask.magnitude)
             cells[f"value{i}"] = sums / np.maximum(cells[f"weight{i}"], 1)
@@ -152,7 +154,7 @@ class Grouped:
                 return Table.from_sql(self._connection, sql)
 
         blocks = (
-            Block(unit, self._part[gid], rows).where(unknown[gid])
+            Block(unit, self._part.take(gid), rows).where(unknown.take(gid))
             for unit, gid, rows in self._read("unit", "gid", "rows")
         )
         return weigh_keys(blocks, self._hashes, keys_at, cap, norm)
@@ -167,8 +169,8 @@ class Grouped:
 
         def split() -> Iterator[Block]:
             for unit, gid, rows in self._read("unit", "gid", "rows"):
-                both = np.column_stack([totals(unit, rows * ~inside[gid]), totals(unit, rows * inside[gid])])
-                yield Block(np.arange(both.size) // 2, np.arange(both.size) % 2, both.ravel())
+                both = totals(2 * unit.astype(np.intp) + inside.take(gid), rows)
+                yield Block(np.arange(both.size) // 2, np.arange(both.size) % 2, both)
 
         return Vectors(split, 2).bounded(1, 1)
 
@@ -190,11 +192,10 @@ class Grouped:
 
         def entries() -> Iterator[Entries]:
             for unit, gid, weight, value in self._read(*columns):
-                group = places[gid]
+                group = places.take(gid)
                 kept = np.flatnonzero((group >= 0) & (weight > 0))
-                yield Entries(
-                    unit[kept].astype(np.intp), group[kept].astype(np.intp), weight[kept], value[kept]
-                )
+                unit, group = unit.take(kept).astype(np.intp), group.take(kept).astype(np.intp)
+                yield Entries(unit, group, weight.take(kept), value.take(kept))
 
         return Series(entries, 1 if keys is None else len(keys))
 

@@ -17,7 +17,7 @@ from dither._internal.relational.engines import one_machine_only
 from dither._internal.relational.ownership import CONTENTS, Loader, parents_first
 from dither._internal.relational.private import table_sql
 from dither._internal.relational.sql.functions import TEXT_BYTES
-from dither._internal.relational.sql.workload import row_size
+from dither._internal.relational.sql.workload import LONGEST_TEXT, row_size
 from dither._internal.relational.warehouse import Reads, Warehouse
 
 
@@ -35,7 +35,11 @@ def take_snapshot(warehouse: Warehouse, folder: Path) -> list[Note]:
     with warehouse._loader({name: list(table.columns) for name, table in tables.items()}) as loader:
         for name, table in tables.items():
             draft, file = loader.scratch / "snapshot.parquet", _file(warehouse, folder, name)
-            rows = f"FROM {table_sql(name)}" if table.public else _limited(loader, name, warehouse.unit_rows)
+            rows = (
+                f"FROM {_shortened(loader, name, table_sql(name))}"
+                if table.public
+                else _limited(loader, name, warehouse.unit_rows)
+            )
             loader.connection.execute(f"COPY ({rows}) TO {literal(draft)} (FORMAT parquet)")
             draft.rename(file)
             by_day = f"SELECT CAST(day AS VARCHAR), {CONTENTS} FROM {loader.marked[name]} GROUP BY day"
@@ -43,11 +47,25 @@ def take_snapshot(warehouse: Warehouse, folder: Path) -> list[Note]:
         return loader.notes
 
 
+def _shortened(loader: Loader, name: str, rows: str) -> str:
+    """Some searches take time by the square of a text's length."""
+    cut = []
+    for i, (title, column) in enumerate(loader.spec.tables[name].columns.items()):
+        too_long = f"FROM {rows} WHERE length(f{i}) > {LONGEST_TEXT} LIMIT 1"
+        if column.type == "text" and loader.connection.execute(too_long).fetchall():
+            cut.append(f"left(f{i}, {LONGEST_TEXT}) AS f{i}")
+            loader.notes.append(
+                Note(f"{name}: analysts see the first {LONGEST_TEXT:,} characters of {title!r}.")
+            )
+    return f"(SELECT * REPLACE ({', '.join(cut)}) FROM {rows})" if cut else rows
+
+
 def _limited(loader: Loader, name: str, limit: int) -> str:
     """A private table, sorted by owner. A unit past the limit keeps an even sample of its rows."""
     columns = loader.spec.tables[name].columns.values()
     size = row_size(f"f{i}" for i, column in enumerate(columns) if column.type == "text")
-    rows = f"(SELECT *, CAST({TEXT_BYTES} * {size} AS BIGINT) AS bytes FROM {loader.marked[name]})"
+    shortened = _shortened(loader, name, loader.marked[name])
+    rows = f"(SELECT *, CAST({TEXT_BYTES} * {size} AS BIGINT) AS bytes FROM {shortened})"
     most, large = TEXT_BYTES * limit, f"large_{list(loader.spec.tables).index(name)}"
     ((count,),) = loader.connection.execute(
         f"CREATE TABLE {large} AS SELECT owner FROM {rows} GROUP BY owner HAVING sum(bytes) > {most}"

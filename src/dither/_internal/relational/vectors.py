@@ -34,7 +34,10 @@ class Block:
     amount: Floats
 
     def where(self, kept: NDArray[np.bool_]) -> "Block":
-        return self if kept.all() else Block(self.unit[kept], self.index[kept], self.amount[kept])
+        if kept.all():
+            return self
+        places = np.flatnonzero(kept)
+        return Block(self.unit.take(places), self.index.take(places), self.amount.take(places))
 
     def merged(self) -> "Block":
         """One entry for each unit and index."""

@@ -113,5 +113,7 @@ def pieces(context: Context, node: Node) -> Scalar | None:
     text, separator = (compile_scalar(context, argument) for argument in arguments)
     function = "string_split_regex" if by_pattern else "string_split"
     context.types_of([], [f"{function}('a', {separator.sql})"], node)
+    if context.workload:
+        context.workload.split(text.facts.growth, arguments[1].name if by_pattern else "")
     sql = f"TRY({function}({text.cast('text')}, {separator.sql}))"
     return Scalar(sql, Facts("text", growth=text.facts.growth))

@@ -187,7 +187,7 @@ def _unnested(context: Context, rows: Relation, lists: Sequence[str]) -> Relatio
     sql = rows.sql
     if context.workload and rows.private:
         others = context.texts(column for column in rows.columns if column not in lists)
-        sql = context.workload.unnest(sql, lists, others, max(context.facts[name].growth for name in lists))
+        sql = context.workload.unnest(sql, lists, others)
     opened = ", ".join(f"unnest({name}) AS {name}" for name in lists)
     return replace(rows, sql=f"SELECT * REPLACE ({opened}) FROM ({sql})", single=False, whole=None)
 

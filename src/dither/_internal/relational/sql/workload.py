@@ -1,13 +1,16 @@
 """How much work one unit's rows can cause in a statement, and the SQL that holds each unit to that.
 
 This is for the service, where an analyst can time a request. A row's size is 1, and 1 more for every `TEXT_BYTES` of
-its text. A snapshot holds each unit to a total size in each table. Here, joins and `unnest` leave out a unit whose
-rows they would multiply too far, and every expression adds what it could cost on the rows that remain. The sum
-follows from the request and public tables alone, and the service makes the request seem to take several times that.
+its text. A snapshot cuts each cell to `LONGEST_TEXT`, and holds each unit to a total size in each table. Here, joins
+and `unnest` leave out a unit whose rows they would multiply too far, and every expression adds what it could cost on
+the rows that remain. The sum follows from the request and public tables alone, and the service makes the request seem
+to take several times that.
 
 Privacy. Whether a unit is left out follows from its own rows and public tables, as for any filter.
 """
 
+import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -17,8 +20,11 @@ from dither._internal.relational.sql.functions import TEXT_BYTES
 from dither._internal.relational.sql.raising import can_raise
 from dither._internal.relational.sql.syntax import Node
 
+LONGEST_TEXT = 10_000  # characters
+
 _MULTIPLE = 5  # of a unit's limit in a table, which a join or unnest may give it
 _ORDINARY_ROWS = 1000  # a unit of this size is never left out, however many public rows each of its own meets
+_FEW_WILDCARDS = 12
 _VECTOR = 2048  # rows that DuckDB evaluates again one by one if any of them fails
 
 # Seconds, measured on one core of a slow machine for the worst input that was found.
@@ -28,9 +34,12 @@ _ALONE = 5e-7  # for an operation on a row by itself
 _FAILURE = 1e-5
 _BYTE = 1e-8
 _MATCH = 1.2e-7  # for each byte, where a pattern can match at every one
+_STATE = 2e-9  # for each byte and each state of a pattern
+_WILDCARD = 2e-8  # the same, where a pattern has too many wildcards for RE2 to keep its automaton
 _RESCAN = 1e-9  # for each pair of bytes, where a search starts again after each match
+_COMPARE = 3e-11  # for each pair of bytes, where one text is sought in another
 
-_SEARCHES = (exp.RegexpLike, exp.RegexpFullMatch, exp.RegexpExtract, exp.RegexpReplace, exp.Like, exp.ILike)
+_SEARCHES = (exp.RegexpLike, exp.RegexpFullMatch, exp.RegexpExtract, exp.RegexpReplace, exp.SimilarTo)
 
 
 def row_size(texts: Iterable[str]) -> str:
@@ -104,9 +113,12 @@ class Workload:
             "FROM right_rows" + (kept if right.private else ""),
         )
 
-    def unnest(self, rows: str, lists: Sequence[str], texts: Sequence[str], growth: float) -> str:
+    def split(self, growth: float, pattern: str) -> None:
+        """`pattern` is empty where the separator is plain text."""
+        self.seconds += self.rows * _matching_all(growth * TEXT_BYTES, pattern)
+
+    def unnest(self, rows: str, lists: Sequence[str], texts: Sequence[str]) -> str:
         """`rows` without the units that these columns of lists would give too many rows."""
-        self.seconds += self.rows * len(lists) * _splitting(growth * TEXT_BYTES)
         most = _MULTIPLE * self.limit / 2
         self.most_joined = max(self.most_joined, most)
         self._add_rows(most)
@@ -133,20 +145,50 @@ class Workload:
         self.seconds += rows * _ROW
 
 
-def _splitting(length: float) -> float:
-    return length * (_MATCH + length * _RESCAN)
-
-
 def _on_text(node: Node, length: Callable[[Node], float]) -> float:
     """What an operation costs beyond its arguments, for the text that it reads and writes."""
-    if not isinstance(node, exp.Func | exp.DPipe | exp.Like | exp.ILike):
+    if not isinstance(node, exp.Func | exp.DPipe | exp.Like | exp.ILike | exp.SimilarTo):
         return 0
-    longest = max(length(node), *map(length, node.iter_expressions()), 0)
-    seconds = longest * _BYTE
-    if isinstance(node, _SEARCHES):
-        pattern = node.text("expression")
-        states = 1000 if "{" in pattern else 1  # a counted repeat stands for up to so many copies
-        seconds += longest * _BYTE * min(len(pattern) * states, longest) / 10
-    if isinstance(node, exp.RegexpReplace | exp.Replace | exp.Trim | exp.Contains | exp.StrPosition):
-        seconds += _splitting(longest) if isinstance(node, exp.RegexpReplace) else longest**2 * _RESCAN / 30
+    read, sought = max(map(length, node.iter_expressions()), default=0), _sought(node)
+    seconds = max(length(node), read) * _BYTE
+    if isinstance(node, exp.RegexpReplace) and "g" in node.text("modifiers"):
+        seconds += _matching_all(read, node.text("expression"))
+    elif isinstance(node, exp.Like | exp.ILike):
+        seconds += read * len(node.text("expression")) * _STATE / 2
+    elif isinstance(node, _SEARCHES):
+        seconds += read * _searching(node.text("expression"))
+    elif sought:
+        seconds += read * (len(sought.name) if sought.is_string else _longest(length(sought))) * _COMPARE
     return seconds
+
+
+def _sought(node: Node) -> Node | None:
+    """The text that an operation looks for in another."""
+    if isinstance(node, exp.Replace | exp.Trim | exp.Contains | exp.StrPosition | exp.SplitPart):
+        return node.args.get("expression") or node.args.get("substr") or node.args.get("delimiter")
+    return None
+
+
+def _longest(length: float) -> float:
+    """How long one text can be, if it has this `length` for each of a row's size."""
+    return length * LONGEST_TEXT / TEXT_BYTES
+
+
+def _matching_all(length: float, pattern: str) -> float:
+    rescanned = _longest(length) if _may_rescan(pattern) else 0
+    return length * (_MATCH + _searching(pattern) + rescanned * _RESCAN)
+
+
+def _searching(pattern: str) -> float:
+    """Seconds for each byte. A counted repeat stands for so many copies of what it repeats, and RE2 allows 1,000 in all."""
+    counts = [int(count) + 1 for count in re.findall(r"(\d{1,4}),?\}", pattern)]
+    copies = min(math.prod(counts), 1000) if "){" in pattern else 1
+    wildcards = len(re.findall(r"[.|\[]|\\\w", pattern)) * copies + sum(counts)
+    return len(pattern) * copies * _STATE + (wildcards * _WILDCARD if wildcards > _FEW_WILDCARDS else 0)
+
+
+def _may_rescan(pattern: str) -> bool:
+    """Whether a search can run far past the match that it settles for, as `a.*b|a` does. It errs towards yes."""
+    bare = re.sub(r"\\.", "x", pattern)
+    must_go_on = re.findall(r"[*+}](?!\)*$|\|[^)]*$)", bare)  # repeats that something has to follow
+    return len(must_go_on) > 1 or (bool(must_go_on) and bool(re.search(r"[|?]|\)[*+{]", bare)))
