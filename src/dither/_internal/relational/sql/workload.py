@@ -180,7 +180,7 @@ def _matching_all(length: float, pattern: str) -> float:
 
 
 def _searching(pattern: str) -> float:
-    """Seconds for each byte. A counted repeat stands for so many copies of what it repeats, and RE2 allows 1,000 in all."""
+    """Seconds for each byte. A counted repeat stands for so many copies, of which RE2 allows 1,000."""
     counts = [int(count) + 1 for count in re.findall(r"(\d{1,4}),?\}", pattern)]
     copies = min(math.prod(counts), 1000) if "){" in pattern else 1
     wildcards = len(re.findall(r"[.|\[]|\\\w", pattern)) * copies + sum(counts)
