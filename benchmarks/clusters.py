@@ -12,7 +12,7 @@ from common import DITHER, HERE, WORK, Skip, Usage, scratch, table, timed, tool
 from page_views import SQL, _views
 
 from dither import InputError
-from dither._internal.relational.spark.session import require_installed, require_java
+from dither._internal.spark.session import require_installed, require_java
 
 MASTER = "local-cluster[2,1,1024]"
 SIZES = (10**6, 10**7)

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 from common import DATA, DITHER, HERE, WORK, need, scratch, table, timed
 
-from dither._internal.client.sending import send
-from dither._internal.collect.estimating import guessed
-from dither._internal.noise import BulkSource
+from dither._internal.core.noise import BulkSource
+from dither._internal.kinds.collect.estimates import guessed
+from dither._internal.kinds.collect.trusted.reports import send
 from dither.client import new_collection
 from dither.collect import estimate
 

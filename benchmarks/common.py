@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from dither._internal.mechanisms import Meter
-from dither._internal.noise import SeededSource
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.noise import SeededSource
 
 HERE = Path(__file__).resolve().parent
 SHARED = Path(os.environ.get("DITHER_SHARED", HERE.parent.parent / "shared"))

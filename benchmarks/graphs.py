@@ -8,12 +8,12 @@ import pandas as pd
 from common import DATA, DITHER, EPSILONS, NOISELESS, need, outcome, scratch, standings, table, timed
 
 import dither
-from dither._internal.evaluate.graphs.structure import Structure, distances
-from dither._internal.graph import SavedGraph
-from dither._internal.graph.attribute import Attribute
-from dither._internal.graph.methods import METHODS
-from dither._internal.relational.adjacency import Adjacency
-from dither._internal.relational.edge_rows import Nodes, graph_reads, listed_ends
+from dither._internal.kinds.graph.adjacency import Adjacency
+from dither._internal.kinds.graph.attribute import Attribute
+from dither._internal.kinds.graph.methods import METHODS
+from dither._internal.kinds.graph.saved import SavedGraph
+from dither._internal.kinds.graph.scores.structure import Structure, distances
+from dither._internal.kinds.graph.trusted.edge_rows import Nodes, graph_reads, listed_ends
 
 GRAPHS = ("facebook_combined", "ca_grqc", "ca_hepph", "lastfm_asia_edges")
 RUNS = 3

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from common import DATA, DITHER, need, scratch, table, timed
 
-from dither._internal.evaluate.images import CLASSIFIERS, Labelled, accuracy
+from dither._internal.kinds.image.trusted.comparison import CLASSIFIERS, Labelled, accuracy
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 PUBLISHED = {  # DP-MERF, by MLP and CNN

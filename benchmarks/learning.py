@@ -12,9 +12,9 @@ from common import DATA, HERE, WORK, need, outcome, scratch, table, timed
 from images import data_set
 
 import dither
-from dither._internal.files import frame
-from dither._internal.learn.classical.predicting import rows_for
-from dither._internal.learn.classical.saved import SavedFit
+from dither._internal.files.read import frame
+from dither._internal.kinds.fit.input_rows import rows_for
+from dither._internal.kinds.fit.saved import SavedFit
 
 RUNS, TARGET = 10, "income"
 BATCH = 512

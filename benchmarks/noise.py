@@ -5,7 +5,8 @@ from fractions import Fraction
 
 from common import HERE, PEER_PYTHON, need, table, timed
 
-from dither._internal.noise import Source, discrete_gaussian, discrete_laplace
+from dither._internal.core.noise import Source
+from dither._internal.core.noise.samplers import discrete_gaussian, discrete_laplace
 
 
 def main() -> None:

@@ -9,9 +9,12 @@ import tomlkit
 from common import DITHER, scratch, table, timed
 
 import dither
-from dither._internal.accounting import Gaussian, rho_for_epsilon
-from dither._internal.mechanisms.continual import Increments, ResumedMeter
-from dither._internal.noise import Source, discrete_gaussian
+from dither._internal.core.accounting import Gaussian, rho_for_epsilon
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.mechanisms.continual import Counters, Increments
+from dither._internal.core.noise import Source
+from dither._internal.core.noise.samplers import discrete_gaussian
+from dither._internal.spec import Loss
 
 STEPS, KEYS = 365, 400
 EPSILON, DELTA = Fraction(1), Fraction(1, 10**9)
@@ -31,7 +34,7 @@ def stream_error(project: dither.Project, by: str, limits: tuple[int, int, int])
         epsilon=1,
         delta=DELTA,
     )
-    (counter,), meter = plan._plan.design.counters, ResumedMeter(Source())
+    (counter,), meter = plan._plan.design.counters, Counters(Meter(Loss.parse(None, 10**9, 0.5), Source()))
     counts, errors = np.random.default_rng(0).poisson(30, (STEPS, KEYS)), []
     for step in range(1, STEPS + 1):
         steps, places = np.indices((step, KEYS)).reshape(2, -1)

@@ -8,14 +8,14 @@ import pandas as pd
 from common import DATA, DITHER, EPSILONS, NOISELESS, need, outcome, scratch, standings, table, timed
 
 import dither
-from dither._internal.evaluate.trips.scoring import score_movement, score_symbols
-from dither._internal.mechanisms import Meter
-from dither._internal.noise import SeededSource
-from dither._internal.relational.trips.handles import Trips
-from dither._internal.relational.trips.partitions import Contexts, Region
-from dither._internal.relational.trips.tracks import Tracks
-from dither._internal.trajectory import SavedTrips
-from dither._internal.trajectory.picking import pick
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.noise import SeededSource
+from dither._internal.kinds.trajectory.partitions import Contexts, Region
+from dither._internal.kinds.trajectory.saved import SavedTrips
+from dither._internal.kinds.trajectory.scores.distances import score_movement, score_symbols
+from dither._internal.kinds.trajectory.tracks import Tracks
+from dither._internal.kinds.trajectory.trusted.handles import Trips
+from dither._internal.kinds.trajectory.weighted_draws import pick
 
 CASES = {
     "Porto, by trip": ("trajectories/porto_taxi_1500.csv.gz", "TRIP_ID"),

@@ -134,7 +134,7 @@ def signal_at(number, step):
 
 def interrupt_the_engine():
     """Ctrl-C, while DuckDB is at work. It may finish the task in hand before it notices."""
-    from dither._internal.release import gate
+    from dither._internal.core.gate import gate
 
     def measure(plan, checked, *_):
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -151,7 +151,7 @@ def limit_files(size):
 
 
 def fill_disk_after_measuring():
-    from dither._internal.release import gate
+    from dither._internal.core.gate import gate
 
     measure = gate.measure
     gate.measure = lambda *arguments: (measure(*arguments), limit_files(0))[0]

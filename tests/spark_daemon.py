@@ -9,7 +9,7 @@ import zipimport
 import pandas  # noqa: F401
 from pyspark import daemon, worker  # noqa: F401
 
-import dither._internal.relational.spark.data  # noqa: F401  (once, instead of in each worker)
+import dither._internal.spark.data  # noqa: F401  (once, instead of in each worker)
 
 if __name__ == "__main__":
     zipimport.zipimporter.invalidate_caches = lambda self: None

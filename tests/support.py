@@ -13,10 +13,12 @@ import tomlkit
 from hardship import FORKS, redirected
 
 import dither
-from dither._internal.accounting import Gaussian, Laplace
 from dither._internal.audit.replay import Recording
-from dither._internal.mechanisms import Meter
-from dither._internal.noise import SeededSource
+from dither._internal.core.accounting import Gaussian, Laplace
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.noise import SeededSource
+from dither._internal.kinds.attribution.browser.request import BrowserOptions
+from dither._internal.project.planning import planner
 
 
 def cli(*arguments, cwd):
@@ -185,3 +187,7 @@ def assert_neighbours(plan, make_neighbour, seed=0):
     comparison = recording.replay(plan._gate.warehouse)
     assert not comparison.findings, comparison.findings
     return comparison.moved
+
+
+on_device = planner(BrowserOptions)
+hierarchy = dither.Project.hierarchy

@@ -10,14 +10,15 @@ import typer
 from fastapi import FastAPI
 
 import dither
-from dither._internal.advice.explaining import Explanation
+from dither._internal.advice.explanation import Explanation
 from dither._internal.advice.forecast import Forecast, Step
-from dither._internal.advice.reviewing import Review
+from dither._internal.advice.review import Review
 from dither._internal.advice.tradeoff import TradeOff
 from dither._internal.cli import app
-from dither._internal.project import streams, synthetic
-from dither._internal.release import Tables
-from dither._internal.remote import RemotePlan, RemoteProject
+from dither._internal.core.release import Options, Tables
+from dither._internal.kinds.trajectory.columns import Roles
+from dither._internal.project import evaluation, planning, streams
+from dither._internal.remote.client import RemotePlan, RemoteProject
 from dither._internal.server.routes import api
 from dither._internal.spec import ProjectSpec
 
@@ -79,10 +80,13 @@ def _python():
                     yield from _parameters(path, value, bound=0)
     for path, cls in RETURNED.items():
         yield from _members(path, cls)
-    for kind in synthetic.KINDS:
-        module = import_module(f"{synthetic.__name__}.{kind}")
-        yield from _parameters(f"dither.Project.synth[{kind}]", module.plan, bound=3)
-        yield from _parameters(f"dither.Project.evaluate[{kind}]", module.evaluate, bound=4)
+    for kind, (folder, name) in planning.SYNTHETIC.items():
+        options = getattr(import_module(f"dither._internal.kinds.{folder}.request"), name)
+        common = [f"({field.name}=" for field in dataclasses.fields(Options)]
+        for line in _parameters(f"dither.Project.synth[{kind}]", options, bound=1):
+            yield from [] if any(start in line for start in common) else [line]
+        scorer, bound = (Roles, 0) if kind == "trajectory" else (evaluation._SCORERS[kind], 4)
+        yield from _parameters(f"dither.Project.evaluate[{kind}]", scorer, bound)
 
 
 def _command_line():

@@ -15,13 +15,14 @@ from dither._internal.errors import (
 )
 
 if TYPE_CHECKING:
-    from dither._internal.advice.explaining import explain
-    from dither._internal.project import Plan, Project, init, open
-    from dither._internal.project.advising import check
-    from dither._internal.project.learning import predict
-    from dither._internal.project.sampling import sample
-    from dither._internal.release import Label, Release
-    from dither._internal.remote import connect
+    from dither._internal.advice.explanation import explain
+    from dither._internal.core.release import Label, Release
+    from dither._internal.project.bound_plan import Plan
+    from dither._internal.project.new_project import init
+    from dither._internal.project.project import Project, open
+    from dither._internal.project.reviews import check
+    from dither._internal.project.samples import predict, sample
+    from dither._internal.remote.client import connect
 
 __version__ = "0.2.0"
 __all__ = [
@@ -46,13 +47,17 @@ __all__ = [
     "sample",
 ]
 _HOMES = {
-    "Label": "release",
-    "Release": "release",
-    "check": "project.advising",
-    "connect": "remote",
-    "explain": "advice.explaining",
-    "predict": "project.learning",
-    "sample": "project.sampling",
+    "Label": "core.release.label",
+    "Plan": "project.bound_plan",
+    "Project": "project.project",
+    "Release": "core.release.result",
+    "check": "project.reviews",
+    "connect": "remote.client",
+    "explain": "advice.explanation",
+    "init": "project.new_project",
+    "open": "project.project",
+    "predict": "project.samples",
+    "sample": "project.samples",
 }
 
 
@@ -62,7 +67,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"dither.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'dither' has no attribute {name!r}")
-    return getattr(import_module(f"dither._internal.{_HOMES.get(name, 'project')}"), name)
+    import_module("dither._internal.report.display")  # which makes results printable
+    return getattr(import_module(f"dither._internal.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

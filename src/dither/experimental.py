@@ -1,5 +1,16 @@
 """The mechanism toolbox, custom plans and audits. These names may change between versions."""
 
+from dither._internal.core.mechanisms import declare
+from dither._internal.core.mechanisms.additive import DiscreteGaussian, Gaussian, Geometric, Laplace
+from dither._internal.core.mechanisms.frameworks import Personalized, ProposeTestRelease, SampleAndAggregate
+from dither._internal.core.mechanisms.randomized_response import RandomizedResponse
+from dither._internal.core.mechanisms.selection import (
+    AboveThreshold,
+    Exponential,
+    ReportNoisyMax,
+    SparseVector,
+)
+from dither._internal.core.noise import SeededSource
 from dither._internal.experimental.audits import (
     audit_attacks,
     audit_mechanism,
@@ -8,12 +19,6 @@ from dither._internal.experimental.audits import (
     audit_training,
 )
 from dither._internal.experimental.custom import custom_plan
-from dither._internal.mechanisms import declare
-from dither._internal.mechanisms.additive import DiscreteGaussian, Gaussian, Geometric, Laplace
-from dither._internal.mechanisms.frameworks import Personalized, ProposeTestRelease, SampleAndAggregate
-from dither._internal.mechanisms.response import RandomizedResponse
-from dither._internal.mechanisms.selection import AboveThreshold, Exponential, ReportNoisyMax, SparseVector
-from dither._internal.noise import SeededSource
 
 __all__ = [
     "AboveThreshold",

@@ -1,6 +1,8 @@
 """The exceptions. Each message says what went wrong, why, and what to do next."""
 
 import difflib
+import errno
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
@@ -91,3 +93,8 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
             f"{purpose} needs {error.name or 'a library'}, which is not installed. "
             f"Run: {shlex.quote(sys.executable)} -m pip install 'dither[{extra}]'"
         ) from None
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """DuckDB gives the system's reason in words only."""
+    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from dither._internal.accounting import exact, show
-from dither._internal.accounting.definitions import Approximate, Concentrated, GaussianDP
 from dither._internal.advice.deployment import Deployment
 from dither._internal.advice.findings import Finding, finding
 from dither._internal.advice.remedies import remedies
 from dither._internal.advice.spans import YEAR
 from dither._internal.advice.totals import MAX_RELEASES, Scenario, method_name
 from dither._internal.advice.verdicts import HIGH, NAME_ONLY
+from dither._internal.core.accounting.definitions import Approximate, Concentrated, GaussianDP
+from dither._internal.spec import exact, show
 
 _NIST = "(NIST SP 800-226)"
 _USUAL_POPULATION = 10_000  # assumed where none is given

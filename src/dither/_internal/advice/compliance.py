@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dither._internal.accounting import Loss, exact
-from dither._internal.accounting.definitions import Approximate, Concentrated, GaussianDP
 from dither._internal.advice.checks import counted_total
 from dither._internal.advice.deployment import Deployment
 from dither._internal.advice.findings import Finding, finding
 from dither._internal.advice.policy import Limit, Rules
 from dither._internal.advice.spans import YEAR
+from dither._internal.core.accounting.definitions import Approximate, Concentrated, GaussianDP
 from dither._internal.errors import InputError
-from dither._internal.spec import ProjectSpec
+from dither._internal.spec import Loss, ProjectSpec, exact
 
 
 def against_policy(d: Deployment, rules: Rules) -> Iterator[Finding]:

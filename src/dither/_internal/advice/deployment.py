@@ -6,14 +6,19 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from dither._internal.accounting.definitions import Approximate, Concentrated, Definition, GaussianDP, Renyi
 from dither._internal.advice.documents import Delta, Duration, Epsilon, Rho, keyword
 from dither._internal.advice.question import Order, Scale
 from dither._internal.advice.spans import YEAR, Span
 from dither._internal.advice.totals import MAX_RELEASES, Composition, Scenario, Total
+from dither._internal.core.accounting.definitions import (
+    Approximate,
+    Concentrated,
+    Definition,
+    GaussianDP,
+    Renyi,
+)
 from dither._internal.errors import InputError
-from dither._internal.spec import PEOPLE
-from dither._internal.spec.section import Section
+from dither._internal.spec import PEOPLE, Section
 
 Scope = Literal["person", "person-period", "event"]
 Trust = Literal["central", "local", "shuffle", "federated"]

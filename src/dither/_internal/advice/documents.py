@@ -8,9 +8,9 @@ from typing import Annotated, Any, TypeVar
 import yaml
 from pydantic import BaseModel, BeforeValidator, PlainSerializer, PlainValidator, ValidationError
 
-from dither._internal.accounting import parse_amount
 from dither._internal.advice.spans import Span
 from dither._internal.errors import InputError, suggest
+from dither._internal.spec import parse_amount
 
 YAML_SUFFIXES = (".yaml", ".yml")
 SUFFIXES = (".toml", *YAML_SUFFIXES)

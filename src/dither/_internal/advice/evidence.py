@@ -9,9 +9,9 @@ from typing import Any
 
 from dither._internal.advice.deployment import is_person_id, scope_of
 from dither._internal.advice.findings import Finding, finding
+from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.core.sql.relations import table_sql
 from dither._internal.files import Connection
-from dither._internal.relational import Warehouse
-from dither._internal.relational.private import table_sql
 from dither._internal.spec import ColumnSpec, ProjectSpec, TableSpec
 
 _FEW = 2  # units

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from dither._internal.release import Facts
+from dither._internal.core.release import Facts
 
 Severity = Literal["note", "warning", "serious"]
 FindingId = Literal[

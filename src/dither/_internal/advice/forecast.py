@@ -7,11 +7,11 @@ from datetime import date
 from fractions import Fraction
 from typing import Literal
 
-from dither._internal.accounting import Gaussian, Laplace, Loss, laplace_is_better, rho_for_epsilon
-from dither._internal.ledger import Account, Claim
-from dither._internal.release import Facts, Guarantee, Shown
-from dither._internal.spec import Days, Period
-from dither._internal.stream import running_error
+from dither._internal.core.accounting import Gaussian, Laplace, laplace_is_better, rho_for_epsilon
+from dither._internal.core.ledger import Account, Claim
+from dither._internal.core.release import Facts, Guarantee, Shown
+from dither._internal.kinds.stream.accuracy import running_error
+from dither._internal.spec import Days, Loss, Period
 
 Status = Literal["done", "released", "due", "waiting", "later", "unapproved", "refused", "failed"]
 _RHYTHMS: dict[str, Period] = {"Daily": "day", "Weekly": "week", "Monthly": "month"}

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from dither._internal.advice.deployment import scope_of
 from dither._internal.advice.findings import Finding, finding
-from dither._internal.relational import Warehouse
-from dither._internal.relational.edge_rows import Nodes, graph_reads, survey
+from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.kinds.graph.trusted.edge_rows import Nodes, count_rows, graph_reads
 from dither._internal.spec import ProjectSpec
 
 _NODE_LEVEL = (
@@ -38,7 +38,7 @@ def examine_graph(warehouse: Warehouse) -> tuple[int, list[Finding]]:
     nodes, graph = Nodes.read(warehouse), warehouse.spec.graph
     assert graph is not None
     with warehouse.check(graph_reads(warehouse.spec)) as checked:
-        seen = survey(checked.data, nodes)
+        seen = count_rows(checked.data, nodes)
     copied = finding(
         "keys-from-data",
         "warning",

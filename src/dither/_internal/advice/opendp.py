@@ -7,12 +7,12 @@ from typing import Any
 
 import yaml
 
-from dither._internal.accounting.definitions import Renyi
-from dither._internal.accounting.rounding import times
 from dither._internal.advice.documents import validated
 from dither._internal.advice.registry import SOURCES, Record
+from dither._internal.core.accounting.definitions import Renyi
+from dither._internal.core.release import Label
 from dither._internal.errors import InputError
-from dither._internal.release import Label
+from dither._internal.spec import times
 
 _UNSTATED = "Not stated"
 _VARIANTS = {

@@ -12,12 +12,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from dither._internal.accounting import DEFAULT_DELTA, Loss, epsilon_for_rho, exact, show
 from dither._internal.advice.documents import Delta, Duration, Epsilon, Rho, keyword, read_document, validated
+from dither._internal.core.accounting import epsilon_for_rho
+from dither._internal.core.ledger import Account, Policy
 from dither._internal.errors import BudgetError, InputError
-from dither._internal.ledger import Account, Policy
-from dither._internal.spec import PROJECT_FILE, UnitKind
-from dither._internal.spec.section import Section
+from dither._internal.spec import DEFAULT_DELTA, PROJECT_FILE, Loss, Section, UnitKind, exact, show
 
 _CONTAINS: dict[UnitKind, tuple[UnitKind, ...]] = {"person": ("person", "household")}
 

@@ -7,13 +7,19 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from dither._internal.accounting.definitions import Approximate, Concentrated, Definition, GaussianDP, Renyi
-from dither._internal.accounting.risk import epsilon_for_truth
 from dither._internal.advice.documents import Delta, Epsilon, Rho, keyword, validated
 from dither._internal.advice.spans import Timetable
 from dither._internal.advice.totals import MAX_RELEASES, Composition
+from dither._internal.core.accounting import epsilon_for_truth
+from dither._internal.core.accounting.definitions import (
+    Approximate,
+    Concentrated,
+    Definition,
+    GaussianDP,
+    Renyi,
+)
 from dither._internal.errors import InputError
-from dither._internal.spec.section import Section
+from dither._internal.spec import Section
 
 Chance = Annotated[float, Field(ge=1e-12, lt=1)]
 Scale = Annotated[float, Field(ge=1e-3, le=1e3)]

@@ -10,17 +10,15 @@ from typing import Any, Literal
 import tomlkit
 from pydantic import Field, RootModel
 
-from dither._internal.accounting import show
-from dither._internal.accounting.risk import rappor_limit
 from dither._internal.advice.deployment import Deployment, Scope, project_scope
 from dither._internal.advice.documents import Epsilon, read_document, validated
-from dither._internal.advice.explaining import method_of
+from dither._internal.advice.explanation import method_of
 from dither._internal.advice.spans import Span
 from dither._internal.advice.totals import Total, method_name
+from dither._internal.core.accounting import rappor_limit
+from dither._internal.core.release import Label
 from dither._internal.errors import InputError, suggest
-from dither._internal.release import Label
-from dither._internal.spec import find_name
-from dither._internal.spec.section import Section
+from dither._internal.spec import Section, find_name, show
 
 Source = Literal["kt", "dv", "opendp"]
 SOURCES: dict[Source, str] = {

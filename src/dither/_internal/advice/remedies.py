@@ -3,12 +3,13 @@
 import math
 from dataclasses import replace
 
-from dither._internal.accounting import DEFAULT_DELTA, exact, rho_for_epsilon, show
-from dither._internal.accounting.definitions import Approximate
-from dither._internal.accounting.search import boundary
 from dither._internal.advice.deployment import Deployment
 from dither._internal.advice.totals import Scenario, method_name
 from dither._internal.advice.verdicts import HIGH
+from dither._internal.core.accounting import rho_for_epsilon
+from dither._internal.core.accounting.definitions import Approximate
+from dither._internal.core.accounting.search import boundary
+from dither._internal.spec import DEFAULT_DELTA, exact, show
 
 _RATE = 0.01
 _REPORTS = 100_000
@@ -54,7 +55,7 @@ def _shuffling(scenario: Scenario, deployment: Deployment) -> str:
     each, reports = scenario.each, min(deployment.population or _REPORTS, 10**10)
     if deployment.trust != "local" or not isinstance(each, Approximate) or each.delta or reports < 2:
         return "Shuffling helps only where each device adds its own noise, with pure DP, and the server is not trusted."
-    from dither._internal.accounting.shuffling import shuffled_epsilon
+    from dither._internal.core.accounting.shuffling import shuffled_epsilon
 
     delta = float(DEFAULT_DELTA / scenario.releases)
     shuffled = Approximate(shuffled_epsilon(each.epsilon, reports, delta), delta)

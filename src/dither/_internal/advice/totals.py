@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dither._internal.accounting import DEFAULT_DELTA, Attack
-from dither._internal.accounting.conversions import bun_steinke, mironov
-from dither._internal.accounting.definitions import (
+from dither._internal.core.accounting import Attack, bun_steinke, mironov
+from dither._internal.core.accounting.definitions import (
     CKS,
     Approximate,
     Concentrated,
@@ -16,8 +15,8 @@ from dither._internal.accounting.definitions import (
     GaussianDP,
     Renyi,
 )
-from dither._internal.accounting.rounding import sum_up
 from dither._internal.errors import InputError
+from dither._internal.spec import DEFAULT_DELTA, sum_up
 
 MAX_RELEASES = 10**7
 
@@ -105,7 +104,7 @@ class Scenario:
             "zcdp", Approximate(summed.epsilon_at(slack), delta), CKS, _BOUNDED if bounded else None, attack
         )
 
-        from dither._internal.accounting.composition import compose_optimally
+        from dither._internal.core.accounting.composition import compose_optimally
 
         composed = compose_optimally(each.epsilon, each.delta, self.releases)
         least = min(plain.epsilon, composed.epsilon(delta))
@@ -137,7 +136,7 @@ class Scenario:
 
     def _sampled(self, each: Convertible) -> Iterator[Total]:
         """The least of three bounds: with no credit for sampling, by way of epsilon, and for Gaussian DP exactly."""
-        from dither._internal.accounting.composition import MAX_SAMPLED_MU, compose_sampled_gaussian
+        from dither._internal.core.accounting.composition import MAX_SAMPLED_MU, compose_sampled_gaussian
 
         delta, unsampled = self._stated_delta, next(self._converted(each))
         found = [replace(unsampled, conversion=f"{each.conversion}, with no credit for sampling")]

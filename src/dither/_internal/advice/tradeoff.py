@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from dither._internal.accounting import Amount, Loss, show
-from dither._internal.advice.rehearsal import Errors, rehearse
+from dither._internal.advice.simulated_errors import Errors, rehearse
+from dither._internal.core.gate.gate import Gate
+from dither._internal.core.ledger import Account, Claim
+from dither._internal.core.release import Facts, Guarantee, Progress, Risk, Shown
 from dither._internal.errors import BudgetError, InputError
-from dither._internal.ledger import Account, Claim
-from dither._internal.query import Profile, QueryPlan, plan_query
-from dither._internal.release import Facts, Gate, Guarantee, Progress, Risk, Shown
+from dither._internal.kinds.query.plan import QueryPlan, plan_query
+from dither._internal.kinds.query.profiles import Profile
+from dither._internal.spec import Amount, Loss, show
 
 _MAX_POINTS = 20
 _LADDER = [step * Fraction(10) ** power for power in range(-12, 7) for step in (1, 2, 5)]

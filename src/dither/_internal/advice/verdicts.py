@@ -1,6 +1,6 @@
 """Where a total epsilon stands. NIST SP 800-226 calls up to 1 conservative; the other two lines are ours."""
 
-from dither._internal.accounting.definitions import Approximate
+from dither._internal.core.accounting.definitions import Approximate
 
 CONSERVATIVE = 1
 HIGH = 10  # a guess from even odds may be right more than 99.99% of the time

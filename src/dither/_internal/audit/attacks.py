@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from dither._internal.accounting import Loss, max_advantage
 from dither._internal.audit import STEWARD_ONLY
 from dither._internal.audit.copies import Copy
 from dither._internal.audit.publishers import Codes, Dither, ExactCounts, KAnonymous, Mask, People, Publisher
+from dither._internal.core.accounting import max_advantage
+from dither._internal.core.mechanisms.mechanism import whole_number
+from dither._internal.core.release import Guarantee, Progress
 from dither._internal.errors import InputError, suggest
-from dither._internal.mechanisms.mechanism import whole_number
-from dither._internal.release import Guarantee, Progress
+from dither._internal.spec import Loss
 
 _CROWD = 500  # other people in the table that one attack on counts faces
 _LINKED = 8  # linkage leaks less from each target, so it takes this many times as many

@@ -16,9 +16,9 @@ import numpy as np
 from dither._internal.audit.bounds import Bound, Claim, Curve, epsilon_from
 from dither._internal.audit.events import Event, Pair, best_event, reaching, thresholds
 from dither._internal.audit.outputs import MOST_NUMBERS, Collector
+from dither._internal.core.mechanisms.mechanism import whole_number
+from dither._internal.core.release import Progress
 from dither._internal.errors import InputError
-from dither._internal.mechanisms.mechanism import whole_number
-from dither._internal.release import Progress
 
 LEAST_RUNS, MOST_RUNS = 20, 20_000_000
 _MOST_CELLS = 50_000_000

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from scipy.special import betaincinv
 
-from dither._internal.accounting import Amount, parse_amount, show
 from dither._internal.errors import InputError
+from dither._internal.spec import Amount, parse_amount, show
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from dither._internal.audit.blackbox import LEAST_RUNS, Experiment
 from dither._internal.audit.bounds import Bound, Claim
 from dither._internal.audit.copies import Copy, scratch_release
 from dither._internal.audit.hostile import made_up_unit
+from dither._internal.core.mechanisms.mechanism import whole_number
+from dither._internal.core.release import Plan, Progress
 from dither._internal.errors import InputError, WithheldError
 from dither._internal.files import Column, column_of
-from dither._internal.mechanisms.mechanism import whole_number
-from dither._internal.release import Plan, Progress
 from dither._internal.spec import NUMERIC, ColumnSpec
 
 Rows = Sequence[Mapping[str, Any]]

@@ -10,13 +10,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.files import Column, Table, column_of, scratch_folder, write_table
-from dither._internal.ledger import LEDGER_FILE, Ledger
-from dither._internal.relational import Reads, Warehouse
-from dither._internal.relational.engines import on_this_machine
-from dither._internal.release import Gate, Plan, Release
-from dither._internal.spec import ProjectSpec
-from dither._internal.spec.tables import Layout
+from dither._internal.core.gate.gate import Gate
+from dither._internal.core.ledger import LEDGER_FILE, Ledger
+from dither._internal.core.ownership import Reads
+from dither._internal.core.ownership.engines import on_this_machine
+from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.core.release import Plan, Release
+from dither._internal.files import Column, Table, column_of, scratch_folder
+from dither._internal.files.write import write_table
+from dither._internal.spark.cluster import SPARK
+from dither._internal.spec import Layout, ProjectSpec
 
 Owners = NDArray[np.int64]
 
@@ -104,7 +107,7 @@ class Copy:
             for name, rows in self.tables.items():
                 write_table(rows, folder / files[name])
             spec = self.spec.model_copy(update={"tables": tables})
-            yield Warehouse(spec, folder, folder / "work", copied=self.copied)
+            yield Warehouse(spec, folder, folder / "work", copied=self.copied, cluster=SPARK)
 
 
 def scratch_release(plan: Plan, written: Warehouse, generator: np.random.Generator) -> Release:

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.audit.outputs import Floats, Outputs
+from dither._internal.arrays import Floats
+from dither._internal.audit.outputs import Outputs
 
 Pair = tuple[Outputs, Outputs]
 Score = Callable[[Outputs], Floats]

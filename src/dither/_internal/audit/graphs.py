@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from dither._internal.audit.copies import Copy
+from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.files import Table, column_of
-from dither._internal.relational import Warehouse
-from dither._internal.relational.adjacency import Adjacency, Places
-from dither._internal.relational.edge_rows import Nodes, graph_reads, listed_ends
+from dither._internal.kinds.graph.adjacency import Adjacency, Places
+from dither._internal.kinds.graph.trusted.edge_rows import Nodes, graph_reads, listed_ends
 
 
 def graph_neighbours(

@@ -9,8 +9,8 @@ import numpy as np
 from dither._internal.audit import STEWARD_ONLY
 from dither._internal.audit.copies import Copy
 from dither._internal.audit.replay import Comparison, Recording
+from dither._internal.core.release import Plan, Progress
 from dither._internal.files import Column, Table, column_of
-from dither._internal.release import Plan, Progress
 from dither._internal.spec import ColumnSpec, ColumnType
 
 Change = Callable[[Column, ColumnSpec], Column]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from dither._internal.mechanisms.mechanism import whole_number
+from dither._internal.core.mechanisms.mechanism import whole_number
 from dither._internal.spec import find_name
 
 Pairs = list[tuple[Any, Any]]

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
-from dither._internal.accounting.search import boundary
 from dither._internal.audit.bounds import Bound, Claim, Curve
+from dither._internal.core.accounting.search import boundary
+from dither._internal.core.mechanisms.mechanism import whole_number
 from dither._internal.errors import InputError
-from dither._internal.mechanisms.mechanism import whole_number
 
 _SHARES = (0.01, 0.03, 0.1, 0.25, 0.5)  # of the canaries, guessed at each end
 

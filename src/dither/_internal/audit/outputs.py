@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dither._internal.arrays import Floats
 from dither._internal.errors import InputError
-
-Floats = NDArray[np.float64]
 
 MOST_NUMBERS = 100
 _MOST_DEPTH, _MOST_ITEMS = 20, 10_000

@@ -8,13 +8,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.accounting import Loss
 from dither._internal.audit.copies import Copy, scratch_release
+from dither._internal.core.release import Plan
 from dither._internal.files import Column, Table, column_of
-from dither._internal.query import plan_query
-from dither._internal.release import Plan
-from dither._internal.spec import ColumnSpec, TableSpec
-from dither._internal.synth import plan_synth
+from dither._internal.kinds.query.plan import plan_query
+from dither._internal.kinds.synth.request import TableOptions
+from dither._internal.spec import ColumnSpec, Loss, TableSpec
 
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.intp]
@@ -186,7 +185,7 @@ class Dither(Publisher):
         names = [f"{name} (known)" for name in known.names]
         columns = dict(zip(names, zip(self.declared, known.columns, strict=True), strict=True))
         copy = self._project(columns | {"secret": _flag(self.people.secret[present])})
-        return copy, plan_synth(copy.spec, "people", self.cost)
+        return copy, TableOptions("people").priced(copy.spec, self.cost)
 
     def _project(self, columns: Mapping[str, tuple[ColumnSpec, Column]]) -> Copy:
         specs, cells = zip(*columns.values(), strict=True)

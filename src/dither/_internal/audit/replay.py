@@ -12,11 +12,11 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from dither._internal.accounting import Loss
-from dither._internal.mechanisms import Meter, Private, Step
-from dither._internal.noise import SeededSource, Source
-from dither._internal.relational import Warehouse
-from dither._internal.release import Plan
+from dither._internal.core.mechanisms import Meter, Private, Step
+from dither._internal.core.noise import SeededSource, Source
+from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.core.release import Plan
+from dither._internal.spec import Loss
 
 Output = TypeVar("Output")
 

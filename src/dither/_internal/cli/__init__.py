@@ -8,24 +8,24 @@ import typer
 
 from dither._internal.cli import (
     advice,
-    attributing,
-    auditing,
-    collecting,
+    attribution,
+    audits,
     demo,
-    explaining,
+    explain,
     hierarchies,
-    learning,
     ledger,
+    models,
     projects,
     records,
     registry,
     releases,
-    scheduling,
-    serving,
+    schedules,
+    serve,
     streams,
     synthesis,
     tokens,
 )
+from dither._internal.cli import collect as collecting
 from dither._internal.cli.console import say
 from dither._internal.errors import DitherError
 
@@ -51,19 +51,19 @@ for command in (
     synthesis.synth,
     synthesis.sample,
     synthesis.evaluate,
-    learning.fit,
-    learning.predict,
+    models.fit,
+    models.predict,
     releases.profile,
     hierarchies.hierarchy,
-    attributing.attribute,
-    attributing.match,
-    scheduling.run,
-    scheduling.approve,
-    serving.serve,
+    attribution.attribute,
+    attribution.match,
+    schedules.run,
+    schedules.approve,
+    serve.serve,
     records.label,
     records.export,
     projects.budget,
-    explaining.explain,
+    explain.explain,
     advice.check,
     advice.tradeoff,
 ):
@@ -72,7 +72,7 @@ app.add_typer(streams.app, name="stream")
 app.add_typer(collecting.app, name="collect")
 app.add_typer(ledger.app, name="ledger")
 app.add_typer(tokens.app, name="token")
-app.add_typer(auditing.app, name="audit")
+app.add_typer(audits.app, name="audit")
 app.add_typer(registry.app, name="registry")
 
 

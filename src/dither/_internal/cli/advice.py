@@ -51,7 +51,7 @@ def check(
 
     Example: dither check deployment.toml --fail-on warning
     """
-    from dither._internal.advice.reviewing import reaches
+    from dither._internal.advice.review import reaches
     from dither._internal.report.advice import review_text
 
     with progress_bar("Checking"):

@@ -50,7 +50,7 @@ def abandon_output() -> None:
 
 
 def _note(message: str, serious: bool) -> None:
-    from dither._internal.report.text import steward_note
+    from dither._internal.pages.text import steward_note
 
     say(steward_note(message, serious))
 

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dither._internal.cli.console import abandon_output, print_json, progress_bar, say, tell_steward
+from dither._internal.core.release import Release, Tables
 from dither._internal.errors import InputError
-from dither._internal.files import Files, print_csv, require_room
-from dither._internal.project import Plan, Project
-from dither._internal.release import Release, Tables
-from dither._internal.report import printable, table_text
+from dither._internal.files import printable, require_room
+from dither._internal.files.read import Files
+from dither._internal.files.write import print_csv
+from dither._internal.pages.text import fields, table_text
+from dither._internal.project.bound_plan import Plan
+from dither._internal.project.project import Project
 from dither._internal.report.label import NOT_PRIVATE
-from dither._internal.report.text import fields
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -157,7 +159,7 @@ def summarise(release: Release) -> None:
 
 
 def write_plot(figure: "Figure", output: Path, *, private: bool = False) -> None:
-    from dither._internal.report.figures import save
+    from dither._internal.pages.figures import save
 
     save(figure, output.expanduser(), private=private)
     say(f"Wrote {output}.")

@@ -26,8 +26,10 @@ def demo(
     """
     from dither._internal.cli.delivery import Delivery, summarise
     from dither._internal.cli.demo_data import clinic_visits
-    from dither._internal.files import write_table
-    from dither._internal.report import label_text, ledger_text, table_text
+    from dither._internal.files.write import write_table
+    from dither._internal.pages.text import table_text
+    from dither._internal.report.label import label_text
+    from dither._internal.report.ledger import ledger_text
 
     fresh = (Path("dither-demo" if n == 1 else f"dither-demo-{n}") for n in itertools.count(1))
     folder = project or next(path for path in fresh if not path.exists())

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Context
+
 import dither
 from dither._internal.cli.options import (
     HERE,
@@ -19,11 +21,13 @@ from dither._internal.cli.options import (
     Yes,
     names_option,
     option,
+    requested,
 )
 from dither._internal.errors import InputError
 
 
 def hierarchy(
+    context: Context,
     table: Table,
     levels: Annotated[
         list[str], names_option("--levels", "The geography's columns, from the largest areas down.")
@@ -62,7 +66,7 @@ def hierarchy(
     Example: dither hierarchy people --levels state,county --by sex --geography counties.csv --epsilon 1
     """
     from dither._internal.cli.delivery import require_apart, run_plan
-    from dither._internal.files import TABLE_SUFFIXES
+    from dither._internal.files.write import TABLE_SUFFIXES
 
     opened = dither.open(project)
     wanted = {"counts": output, "microdata": microdata, "measurements": measurements}
@@ -70,18 +74,6 @@ def hierarchy(
     if paths and not output:
         raise InputError("Say where the counts should go too, as in -o counts.csv.")
     require_apart(paths.values(), [geography])
-    plan = opened.hierarchy(
-        table,
-        levels=levels,
-        geography=geography,
-        by=by or (),
-        epsilon=epsilon,
-        rho=rho,
-        delta=delta,
-        shares=shares,
-        invariant=invariant,
-        microdata=bool(microdata),
-        measurements=bool(measurements),
-        during=during,
-    )
+    given = requested(context, opened.hierarchy, microdata=bool(microdata), measurements=bool(measurements))
+    plan = opened.hierarchy(**given)
     run_plan(opened, plan, paths, fresh=fresh, dry_run=dry_run, as_json=as_json)

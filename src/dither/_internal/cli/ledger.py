@@ -22,7 +22,7 @@ def ledger(context: typer.Context, as_json: Json = False, project: Folder = HERE
     if context.invoked_subcommand:
         context.obj = as_json, project  # the options may stand before the subcommand too
         return
-    from dither._internal.report import ledger_text
+    from dither._internal.report.ledger import ledger_text
 
     facts = dither.open(project).ledger()
     print_facts(facts, ledger_text, as_json)
@@ -84,7 +84,7 @@ def recover(
 
     Example: dither ledger recover --reason "Restored from Monday's backup"
     """
-    from dither._internal.report import ledger_text
+    from dither._internal.report.ledger import ledger_text
 
     opened = _project(context, project)
     opened.recover_ledger(reason=reason)

@@ -1,9 +1,11 @@
 """Arguments and options that commands share. Amounts stay text until they are parsed as exact decimals."""
 
+from collections.abc import Callable
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from dither._internal.cli.console import say_yes
 
@@ -66,3 +68,10 @@ Skip = Annotated[int | None, option("--skip", "N", "Lines above the header, if t
 Multiline = Annotated[
     bool, Option("--multiline", help="Trust quoted text even where its lines look like rows.")
 ]
+
+
+def requested(context: Context, method: Callable[..., object], **instead: Any) -> dict[str, Any]:
+    """The command's options that were given and that this method of a project takes, under the same names."""
+    taken = signature(method).parameters
+    given = context.params | instead
+    return {name: value for name, value in given.items() if name in taken and value not in (None, ())}

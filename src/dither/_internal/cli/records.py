@@ -31,7 +31,7 @@ def label(
             files("dither._internal.advice").joinpath("label.schema.json").read_text(encoding="utf-8"), end=""
         )
         return
-    from dither._internal.report import label_text
+    from dither._internal.report.label import label_text
 
     opened = dither.open(project)
     if output:

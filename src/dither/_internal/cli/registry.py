@@ -55,7 +55,7 @@ class Grouping(StrEnum):
 
 
 def _records(source: list[Path] | None, ids: Sequence[str] = ()) -> list["Record"]:
-    from dither._internal.advice.loading import read_records
+    from dither._internal.advice.deployment_files import read_records
     from dither._internal.advice.registry import find
 
     records = read_records(source or [])
@@ -161,7 +161,7 @@ def import_records(
     Example: dither registry import deployments/ -o opendp.toml
     """
     from dither._internal.advice.registry import registry_text
-    from dither._internal.files import check_writable, write_text
+    from dither._internal.atomic import check_writable, write_text
 
     if output:
         check_writable(output, (".toml",))
@@ -188,10 +188,10 @@ def export(
 
     Example: dither registry export apple-emoji -o emoji.yaml
     """
+    from dither._internal.advice.deployment_files import files_in
     from dither._internal.advice.documents import YAML_SUFFIXES
-    from dither._internal.advice.loading import files_in
     from dither._internal.advice.opendp import record_yaml
-    from dither._internal.files import write_text
+    from dither._internal.atomic import write_text
 
     texts = {record.id: record_yaml(record) for record in _records(source, ids or ())}
     if len(texts) > 1 and (output is None or output.suffix.lower() in YAML_SUFFIXES):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import dither
 from dither._internal.cli.options import (
@@ -24,6 +24,7 @@ from dither._internal.cli.options import (
     Table,
     Yes,
     option,
+    requested,
 )
 from dither._internal.errors import InputError
 
@@ -31,6 +32,7 @@ _MOST_READ = 10_000_000  # characters, far past the limit on SQL
 
 
 def query(
+    context: Context,
     sql: Sql = None,
     file: SqlFile = None,
     epsilon: Epsilon = None,
@@ -62,26 +64,18 @@ def query(
     from dither._internal.cli.delivery import run_plan
 
     text, opened = sql_text(sql, file), dither.open(project)
-    plan = opened.query(
-        text,
-        epsilon=epsilon,
-        rho=rho,
-        delta=delta,
-        margin=margin,
-        min_audience=min_audience,
-        during=during,
-        each=each,
-    )
+    plan = opened.query(**requested(context, opened.query, sql=text))
     dry_run = dry_run or margin is not None
     run_plan(opened, plan, output, intervals=intervals, fresh=fresh, dry_run=dry_run, as_json=as_json)
     if margin is not None and not as_json:
-        from dither._internal.accounting import show
+        from dither._internal.spec import show
 
         cost = f"--{plan.cost.currency} {show(plan.cost.amount)}" + f" --delta {delta}" * (delta is not None)
         print(f"For a margin of {margin:g}, run it with {cost}")
 
 
 def profile(
+    context: Context,
     table: Table,
     epsilon: Epsilon = None,
     rho: Rho = None,
@@ -102,7 +96,7 @@ def profile(
     from dither._internal.cli.delivery import run_plan
 
     opened = dither.open(project)
-    plan = opened.profile(table, epsilon=epsilon, rho=rho, delta=delta, columns=columns or (), during=during)
+    plan = opened.profile(**requested(context, opened.profile))
     run_plan(opened, plan, output, fresh=fresh, dry_run=dry_run, as_json=as_json)
 
 

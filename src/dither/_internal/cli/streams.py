@@ -23,12 +23,13 @@ from dither._internal.cli.options import (
     Yes,
     names_option,
     option,
+    requested,
 )
 from dither._internal.errors import InputError, LedgerError
 
 if TYPE_CHECKING:
     from dither._internal.cli.delivery import Delivery
-    from dither._internal.release import Release
+    from dither._internal.core.release import Release
 
 app = typer.Typer(
     help="""Publish running totals after every batch, under one charge.
@@ -48,6 +49,7 @@ def _limit(flag: str, meaning: str) -> Any:
 
 @app.command("open")
 def open_stream(
+    context: typer.Context,
     name: Name,
     table: Table,
     steps: Annotated[int, _limit("--steps", "How many batches the charge covers.")],
@@ -80,19 +82,7 @@ def open_stream(
     from dither._internal.cli import delivery
 
     stream = dither.open(project).stream(name)
-    plan = stream.plan(
-        table,
-        steps=steps,
-        by=by or (),
-        sums=sums or (),
-        max_keys=max_keys,
-        max_rows=max_rows,
-        max_batch_rows=max_batch_rows,
-        min_audience=min_audience,
-        epsilon=epsilon,
-        rho=rho,
-        delta=delta,
-    )
+    plan = stream.plan(**requested(context, stream.plan))
     if dry_run:
         return delivery.preview(plan, fresh, as_json)
     with progress_bar():
@@ -124,7 +114,7 @@ def add(
     Example: dither stream add sales orders-2025-03-01.csv -o totals.csv
     """
     from dither._internal.cli.delivery import Delivery, require_apart
-    from dither._internal.files import TABLE_SUFFIXES
+    from dither._internal.files.write import TABLE_SUFFIXES
 
     if (file is None) != empty:
         raise InputError("Give the batch's file, or --empty for a step with no new rows, but not both.")
@@ -225,9 +215,9 @@ def _deliver(totals: "Release", delivery: "Delivery", again: str) -> None:
 
 
 def _status_text(status: dict[str, Any]) -> str:
+    from dither._internal.kinds.stream.plan import figure
+    from dither._internal.pages.text import fields
     from dither._internal.report.label import NOT_PRIVATE
-    from dither._internal.report.text import fields
-    from dither._internal.stream.plan import figure
 
     latest = [f"{item['batch']}, added on {item['date'][:10]}" for item in status["batches"][-1:]]
     return fields(

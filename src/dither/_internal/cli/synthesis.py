@@ -115,7 +115,7 @@ def evaluate(
     Example: dither evaluate orders synthetic.csv --target returned
     """
     from dither._internal.cli.delivery import require_apart
-    from dither._internal.report.scores import scores_text
+    from dither._internal.pages.scores import scores_text
 
     require_apart([output], [synthetic])
     opened = dither.open(project)

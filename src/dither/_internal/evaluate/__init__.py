@@ -1,5 +1,1 @@
 """Scores a synthetic table against the real one. This reads the raw data, so it is for the steward only."""
-
-from dither._internal.evaluate.evaluation import Evaluation, evaluate
-
-__all__ = ["Evaluation", "evaluate"]

@@ -5,27 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.errors import InputError
 from dither._internal.evaluate import risk, utility
-from dither._internal.evaluate.coding import code
-from dither._internal.files import (
-    Connection,
-    Origin,
-    Table,
-    for_terminals,
-    load_table,
-    on_days,
-    quote,
-    unguarded,
-)
-from dither._internal.files.foreign import Foreign, opened
-from dither._internal.relational import Warehouse
+from dither._internal.evaluate.shared_cells import code
+from dither._internal.files import Connection, Table, for_terminals, on_days, quote, unguarded
+from dither._internal.files.read import Origin, load_table
+from dither._internal.files.read.foreign import Foreign, opened
+from dither._internal.pages.scores import WARNING
 from dither._internal.spec import Days, TableSpec, find_name
 
-WARNING = (
-    "Steward only: these scores come from the raw data and are not private. They prove nothing about privacy, "
-    "and changing settings because of them is not covered by the guarantee."
-)
 _MAX_ROWS = 300_000
 
 

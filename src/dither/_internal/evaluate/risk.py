@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dither._internal.evaluate.coding import Pair
-from dither._internal.relational import Indices
+from dither._internal.arrays import Indices
+from dither._internal.evaluate.shared_cells import Pair
 
 
 @dataclass(frozen=True)

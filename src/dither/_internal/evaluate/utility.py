@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dither._internal.evaluate.coding import Pair
-from dither._internal.relational import Floats, Indices, tally
+from dither._internal.arrays import Floats, Indices, tally
+from dither._internal.evaluate.shared_cells import Pair
 
 _MAX_TRIPLES = 300
 _MAX_TRAINING_ROWS = 50_000

@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dither._internal.accounting import Amount
 from dither._internal.audit.attacks import Demonstration, demonstrate
 from dither._internal.audit.copies import Copy
 from dither._internal.audit.graphs import graph_neighbours
 from dither._internal.audit.hostile import Replay, replay_on_hostile, unit_neighbours
 from dither._internal.audit.neighbours import pairs_of
+from dither._internal.core.ledger.audit_guard import sparing_budgets
+from dither._internal.core.mechanisms.mechanism import whole_number
+from dither._internal.core.release import Guarantee, Progress
 from dither._internal.errors import InputError
-from dither._internal.ledger import sparing_budgets
-from dither._internal.mechanisms.mechanism import whole_number
-from dither._internal.project import Plan, Project
-from dither._internal.project.arguments import listed
-from dither._internal.release import Guarantee, Progress
-from dither._internal.spec import ProjectSpec, find_name
+from dither._internal.project.bound_plan import Plan
+from dither._internal.project.project import Project
+from dither._internal.spec import Amount, ProjectSpec, find_name, listed
 
 if TYPE_CHECKING:
     from dither._internal.audit.bounds import Bound

@@ -9,20 +9,21 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import partial
 from typing import Any
 
-from dither._internal import project as front
-from dither._internal.accounting import Amount, Loss
+from dither._internal.core.bounding import Row, Units
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.mechanisms.mechanism import inside_plan
+from dither._internal.core.noise import SeededSource
+from dither._internal.core.ownership import PrivateData
+from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress
 from dither._internal.errors import InputError, ReleaseError
 from dither._internal.experimental.results import table_of
-from dither._internal.mechanisms import Meter
-from dither._internal.mechanisms.mechanism import inside_plan
-from dither._internal.noise import SeededSource
-from dither._internal.project.arguments import During, listed
-from dither._internal.relational import PrivateData, Units, Warehouse
-from dither._internal.relational.units import Row
-from dither._internal.release import Accuracy, Answer, Outcome, Plan, Progress
-from dither._internal.spec import ColumnSpec, ProjectSpec, find_name
+from dither._internal.project.bound_plan import Plan as BoundPlan
+from dither._internal.project.project import Project
+from dither._internal.spec import Amount, ColumnSpec, During, Loss, ProjectSpec, find_name, listed
 
 TRUSTED = (
     "This is a custom plan, which runs trusted code. Dither meters its mechanisms, but the guarantee holds only if "
@@ -112,7 +113,7 @@ class CustomPlan(Plan):
 
 
 def custom_plan(
-    project: front.Project,
+    project: Project,
     function: Steps,
     *,
     epsilon: Amount | None = None,
@@ -120,7 +121,7 @@ def custom_plan(
     delta: Amount = 0,
     reads: Mapping[str, Sequence[str]] | None = None,
     during: During = None,
-) -> front.Plan:
+) -> BoundPlan:
     """Plan to release what `function(tables, meter)` returns: a dictionary of values or columns, or a list of rows.
 
     The whole cost is charged, whatever the function uses. `reads` lists the columns it needs from each private
@@ -143,7 +144,11 @@ def custom_plan(
         )
         return plan.rehearsed(warehouse.spec)
 
-    return project._bind(make, epsilon, rho, delta, during)
+    gates = partial(project._gate, during)
+    warehouse = gates().warehouse
+    return BoundPlan(
+        make(warehouse, warehouse.spec.budget.loss.portion(epsilon, rho, delta)), warehouse.spec, gates
+    )
 
 
 def _columns_read(spec: ProjectSpec, reads: Mapping[str, Sequence[str]] | None) -> dict[str, list[str]]:

@@ -1,6 +1,5 @@
 """Folders that only the steward can read, for working copies of private data."""
 
-import errno
 import os
 import shutil
 import tempfile
@@ -27,11 +26,6 @@ def take_turn(state: Path, *within: str) -> AbstractContextManager[object]:
     for name in within[:-1]:
         folder = private_folder(folder / name)
     return FileLock(folder / within[-1], mode=0o600).acquire()
-
-
-def is_disk_full(error: BaseException) -> bool:
-    """DuckDB gives the system's reason in words only."""
-    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 
 
 @contextmanager

@@ -4,27 +4,24 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from dither._internal.accounting import Amount
+from dither._internal.core.gate.fingerprints import declarations, digest
+from dither._internal.core.ledger import Account, Approval, Claim
 from dither._internal.errors import InputError
-from dither._internal.ledger import Account, Approval, Claim
-from dither._internal.project.planned import Plan
-from dither._internal.release.naming import declarations, digest
-from dither._internal.spec import Days, Occurrence, ReleaseSpec, find_name
-
-if TYPE_CHECKING:
-    from dither._internal.project.project import Project
+from dither._internal.project import planning
+from dither._internal.project.bound_plan import Plan
+from dither._internal.project.workspace import Workspace
+from dither._internal.spec import Amount, Days, Occurrence, ReleaseSpec, find_name
 
 
 @dataclass(frozen=True)
 class Declared:
-    project: "Project"
+    project: Workspace
     name: str
     spec: ReleaseSpec
 
     @classmethod
-    def find(cls, project: "Project", names: list[str]) -> list["Declared"]:
+    def find(cls, project: Workspace, names: list[str]) -> list["Declared"]:
         """Those named, or all."""
         releases = project._gate().warehouse.spec.releases
         if not releases:
@@ -70,11 +67,22 @@ class Declared:
         delta = spec.delta if delta is None else delta
         try:
             if spec.sql is None:
-                return self.project.synth(
-                    str(spec.synth), epsilon=spec.epsilon, rho=spec.rho, delta=delta, during=during
+                return planning.synth(
+                    self.project,
+                    str(spec.synth),
+                    epsilon=spec.epsilon,
+                    rho=spec.rho,
+                    delta=delta,
+                    during=during,
                 )
-            return self.project.query(
-                spec.sql, epsilon=spec.epsilon, rho=spec.rho, delta=delta, during=during, each=spec.each
+            return planning.query(
+                self.project,
+                spec.sql,
+                epsilon=spec.epsilon,
+                rho=spec.rho,
+                delta=delta,
+                during=during,
+                each=spec.each,
             )
         except InputError as error:
             raise InputError(f"In the declared release {self.name}: {error}") from None

@@ -6,18 +6,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.errors import InputError
-from dither._internal.files import Address, Frame, Origin
-from dither._internal.files.networks import is_network
-from dither._internal.files.support import Owners
-from dither._internal.project.arguments import Source
+from dither._internal.files.read import Address, Frame, Origin, Owners
+from dither._internal.files.read.networks import is_network
+from dither._internal.kinds.graph.trusted.edge_rows import Nodes, count_rows, graph_reads
+from dither._internal.notes import Notify, tell
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.project.tables import describe_table, table_origin
-from dither._internal.relational import Warehouse
-from dither._internal.relational.edge_rows import Nodes, graph_reads, survey
-from dither._internal.release import Notify, tell
-from dither._internal.spec import EngineSpec, Layout, TableSpec, folded
-from dither._internal.spec.tables import GraphSpec
+from dither._internal.spec import EngineSpec, GraphSpec, Layout, TableSource, TableSpec, folded
 
 Level = Literal["edge", "node"]
 Named = tuple[str | None, Origin | Address]
@@ -26,7 +23,9 @@ _ENDS = {"source", "target", "from", "to", "src", "dst", "sender", "receiver", "
 _ROW_NUMBER = re.compile(r"column_1|unnamed: 0|index|(edge|row)?[ _]?(id|no|number)")
 
 
-def graph_origins(level: Level | None, private: Sequence[Named], nodes: Source, plain: bool) -> list[Named]:
+def graph_origins(
+    level: Level | None, private: Sequence[Named], nodes: TableSource, plain: bool
+) -> list[Named]:
     """The edge list and the node list. `plain` says that no other option shapes the unit."""
     if not level:
         if nodes is not None:
@@ -108,4 +107,4 @@ def introduce_graph(warehouse: Warehouse, notify: Notify) -> None:
             "Put a header above it, such as source,target."
         )
     with warehouse.check(graph_reads(warehouse.spec)) as checked:
-        tell(survey(checked.data, nodes).notes(), notify)
+        tell(count_rows(checked.data, nodes).notes(), notify)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from dither._internal.files import write_text
-from dither._internal.release import Label
-from dither._internal.report import label_html
+from dither._internal.atomic import write_text
+from dither._internal.core.release import Label
+from dither._internal.report.label_page import label_html
 
 
 def _yaml(label: Label) -> str:

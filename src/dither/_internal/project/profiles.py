@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from dither._internal.core.gate.contents import difference
+from dither._internal.core.gate.gate import Gate
+from dither._internal.core.ledger import Charge
 from dither._internal.errors import InputError
-from dither._internal.ledger import Charge
-from dither._internal.query import Profile
-from dither._internal.release import Gate, Notify
-from dither._internal.release.contents import difference
+from dither._internal.kinds.query.profiles import Profile
+from dither._internal.notes import Notify
 from dither._internal.spec import Days
 
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dither._internal.accounting import Loss
+from dither._internal.atomic import write_text
+from dither._internal.core.gate.answer_store import AnswerStore
+from dither._internal.core.ledger import Ledger
 from dither._internal.errors import InputError
-from dither._internal.files import scratch_folder, take_turn, write_text, writing_in
-from dither._internal.ledger import Ledger
-from dither._internal.release.store import AnswerStore
-from dither._internal.spec import PROJECT_FILE, ProjectSpec, parse_project, with_budget
+from dither._internal.files import scratch_folder, take_turn, writing_in
+from dither._internal.spec import PROJECT_FILE, Loss, ProjectSpec, parse_project, with_budget
 
 STATE_FOLDER = ".dither"
 _MAX_LENGTH = 20_000_000  # characters

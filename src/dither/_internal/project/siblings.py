@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from dither._internal.files import Files, Note
-from dither._internal.ledger import Account, Witness
+from dither._internal.core.ledger import Account, Witness
+from dither._internal.files.read import Files
+from dither._internal.notes import Note
 from dither._internal.spec import PROJECT_FILE
 
 

@@ -5,23 +5,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dither._internal.accounting import Amount
+from dither._internal.core.ledger import Account, Charge
+from dither._internal.core.release import Answer, Label, Release
 from dither._internal.errors import InputError, suggest
-from dither._internal.files import Files, Table, take_turn, writing_in
-from dither._internal.files.foreign import origin_of
-from dither._internal.ledger import Account, Charge
-from dither._internal.project.arguments import Names, Source, column_names
-from dither._internal.project.planned import Plan
-from dither._internal.release import Answer, Label, Notify, Release, answering, log_diagnostic
-from dither._internal.release.continual import Batch, Record, Reservation
+from dither._internal.files import Table, take_turn, writing_in
+from dither._internal.files.read import Files
+from dither._internal.files.read.foreign import origin_of
+from dither._internal.kinds.stream.design import Design
+from dither._internal.kinds.stream.plan import StreamPlan, plan_stream, stream_name
+from dither._internal.kinds.stream.request import StreamOptions
+from dither._internal.kinds.stream.trusted.steps import Batch, Record, Reservation
+from dither._internal.notes import Notify, answering, log_diagnostic
+from dither._internal.project.bound_plan import Plan
+from dither._internal.project.planning import method_of
+from dither._internal.project.workspace import Workspace
 from dither._internal.report.preview import Planned
-from dither._internal.spec import ProjectSpec
-from dither._internal.stream import Design, StreamPlan, design_stream, plan_stream, stream_name
-
-if TYPE_CHECKING:
-    from dither._internal.project.project import Project
+from dither._internal.spec import ProjectSpec, TableSource
 
 _TABLE = "totals"
 _MAX_BATCH_NAME = 4096  # characters
@@ -43,49 +44,25 @@ class Step(Release):
 class Stream:
     """A name for a stream, which may be yet to open. A release number names a stream too."""
 
-    def __init__(self, project: "Project", name: str | int) -> None:
+    def __init__(self, project: Workspace, name: str | int) -> None:
         self._project, self.name = project, str(name).lower()
         if not re.fullmatch(r"\w[\w.-]{0,63}", self.name):
             raise InputError(
                 f"{self.name[:80]!r} cannot name a stream. Use up to 64 letters, digits, dots and dashes."
             )
 
-    def plan(
-        self,
-        table: str,
-        *,
-        steps: int,
-        by: Names = (),
-        sums: Names = (),
-        max_keys: int | None = None,
-        max_rows: int | None = None,
-        max_batch_rows: int | None = None,
-        min_audience: int | None = None,
-        epsilon: Amount | None = None,
-        rho: Amount | None = None,
-        delta: Amount | None = None,
-    ) -> Plan:
-        """Plan running totals of batches that are like `table`. Releasing the plan opens the stream."""
+    def _plan(self, options: StreamOptions) -> Plan:
         if self.name.isdecimal():
             raise InputError(f"{self.name} would be taken for a release's number. Put a letter in the name.")
         spec = self._project._gate().warehouse.spec
-        design, cost = design_stream(
-            spec,
-            table,
-            spec.budget.loss.portion(epsilon, rho, delta),
-            steps=steps,
-            by=column_names(by, spec),
-            sums=column_names(sums, spec),
-            max_keys=max_keys,
-            max_rows=max_rows,
-            max_batch_rows=max_batch_rows,
-            min_audience=min_audience,
-        )
+        design, cost = options.design(spec)
         return _Opening(plan_stream(spec, self.name, design, cost), spec, self)
+
+    plan = method_of(StreamOptions, _plan)
 
     def add(
         self,
-        rows: Source | None,
+        rows: TableSource | None,
         *,
         batch: str | None = None,
         yes: bool = False,
@@ -202,7 +179,7 @@ class Stream:
         return records
 
 
-def streams(project: "Project") -> list[Stream]:
+def streams(project: Workspace) -> list[Stream]:
     """Every stream that was opened, by its release number."""
     return [Stream(project, charge.release) for charge in _openings(project._gate().account())]
 

@@ -5,21 +5,30 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from dither._internal.core.ownership.engines import needs_spark
 from dither._internal.errors import InputError
-from dither._internal.files import Address, Files, Frame, Origin, propose_schema, scratch_folder
-from dither._internal.files.foreign import origin_of
-from dither._internal.files.support import Owners
-from dither._internal.project.arguments import Source
+from dither._internal.files import scratch_folder
+from dither._internal.files.read import Address, Files, Frame, Origin, Owners, propose_schema
+from dither._internal.files.read.foreign import origin_of
+from dither._internal.notes import Notify, tell
 from dither._internal.project.projectfile import ProjectFile
-from dither._internal.relational.engines import fetched, needs_spark
-from dither._internal.release import Notify, tell
-from dither._internal.spec import TEMPORAL, EngineSpec, Layout, Link, TableSpec, find_name, folded
-from dither._internal.spec.toml import problems
+from dither._internal.spark.cluster import SPARK
+from dither._internal.spec import (
+    TEMPORAL,
+    EngineSpec,
+    Layout,
+    Link,
+    TableSource,
+    TableSpec,
+    find_name,
+    folded,
+    problems,
+)
 
 _SAMPLE = 100_000  # rows of a table on Spark, for the checks that go with proposing its schema
 
 
-def table_origin(source: Source, name: str | None = None) -> Origin | Address:
+def table_origin(source: TableSource, name: str | None = None) -> Origin | Address:
     return Address.parse(source) or origin_of(source, name)
 
 
@@ -76,7 +85,7 @@ def describe_table(
     if not public and origin.on_spark and engine.name != "spark":
         raise needs_spark(origin.name)
     if isinstance(origin, Address) or origin.on_spark or (engine.name == "spark" and not public):
-        rows: Origin = fetched(engine, origin, _SAMPLE)
+        rows: Origin = SPARK.fetch(engine, origin, _SAMPLE)
     else:
         rows = origin
     with scratch_folder(project.work) as scratch:

@@ -5,19 +5,15 @@ import secrets
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
-from typing import TYPE_CHECKING
 
-from dither._internal.accounting import Amount, Loss
+from dither._internal.core.ledger import Account, Analyst, token_digest
 from dither._internal.errors import InputError, suggest
-from dither._internal.ledger import Account, Analyst, token_digest
-from dither._internal.spec import Days
-
-if TYPE_CHECKING:
-    from dither._internal.project.project import Project
+from dither._internal.project.workspace import Workspace
+from dither._internal.spec import Amount, Days, Loss
 
 
 def add_token(
-    project: "Project",
+    project: Workspace,
     name: str,
     *,
     epsilon: Amount | None = None,
@@ -48,7 +44,7 @@ def add_token(
 
 
 def change_token(
-    project: "Project",
+    project: Workspace,
     name: str,
     *,
     epsilon: Amount | None = None,
@@ -74,12 +70,12 @@ def change_token(
     _record(project, terms)
 
 
-def revoke_token(project: "Project", name: str) -> None:
+def revoke_token(project: Workspace, name: str) -> None:
     """No charge is made with the token from now on, on any machine."""
     _record(project, lambda account: replace(_holder(account, name), digest=None))
 
 
-def _record(project: "Project", terms: Callable[[Account], Analyst]) -> None:
+def _record(project: Workspace, terms: Callable[[Account], Analyst]) -> None:
     project._gate().ledger.record_analyst(terms)
 
 

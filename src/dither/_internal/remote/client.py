@@ -8,17 +8,15 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from dither._internal.accounting import Amount, Loss, show
+from dither._internal.atomic import check_writable
+from dither._internal.core.release import Facts, Label, Release
 from dither._internal.errors import InputError, ServiceError
-from dither._internal.files import check_writable
-from dither._internal.project.arguments import During, PathLike
 from dither._internal.project.labels import LABEL_FORMS, save_label
-from dither._internal.release import Facts, Label, Release
 from dither._internal.remote.messages import Budget, History, Released, Schema
 from dither._internal.remote.transport import Transport
 from dither._internal.report.ledger import loss_of
 from dither._internal.report.preview import Planned
-from dither._internal.spec import Days
+from dither._internal.spec import Amount, Days, During, Loss, PathLike, show
 
 Message = TypeVar("Message", bound=Facts)
 

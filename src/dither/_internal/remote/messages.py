@@ -17,10 +17,9 @@ from pydantic import (
     Tag,
 )
 
-from dither._internal.accounting import Currency
+from dither._internal.core.release import Answer, Facts, Guarantee, Label, Release
 from dither._internal.files import Table, column_of
-from dither._internal.release import Answer, Facts, Guarantee, Label, Release
-from dither._internal.spec import ColumnType
+from dither._internal.spec import ColumnType, Currency
 
 Cell = StrictBool | StrictInt | StrictFloat | StrictStr | None
 Written = Annotated[StrictStr, Field(max_length=60)]

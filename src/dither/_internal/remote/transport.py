@@ -1,15 +1,15 @@
 """JSON over HTTP, with the service's failures raised as Dither's exceptions."""
 
-import http.client
 import ipaddress
 import json
 import logging
 import re
+import ssl
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
+import httpx
 from pydantic import ValidationError
 
 from dither._internal.errors import BudgetError, DitherError, InputError, ReleaseError, ServiceError
@@ -37,21 +37,19 @@ def _plain(value: Any) -> Any:
 
 
 class Transport:
-    """It follows no redirect, which would hand the token on, and repeats only what the service did not start."""
+    """It uses no redirect or proxy, which would see the token, and repeats only what the service did not start."""
 
     def __init__(self, url: str, token: str, timeout: float) -> None:
         try:
-            parts = urlsplit(url)
-            self._host, self._port = parts.hostname or "", parts.port
-        except ValueError:
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+            address = httpx.URL(url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host or address.username:
             raise InputError("Give the service's address as http://HOST:PORT or https://HOST.")
         if not re.fullmatch(r"[!-~]+", token):
             raise InputError("Give the token that the steward issued, as token=... or in DITHER_TOKEN.")
-        self._secure, self._root = parts.scheme == "https", parts.path.rstrip("/")
         self.url, self._token, self._timeout = url.rstrip("/"), token, timeout
-        if not self._secure and not is_loopback(self._host):
+        if address.scheme == "http" and not is_loopback(address.host):
             logging.getLogger("dither").warning(
                 "%s is not encrypted, so the token can be overheard.", self.url
             )
@@ -59,7 +57,12 @@ class Transport:
     def call(self, path: str, body: dict[str, Any] | None = None) -> bytes:
         patience = time.monotonic() + _PATIENCE
         while True:
-            status, wait, content = self._exchange(path, body)
+            response = self._send(path, body)
+            status, wait, content = (
+                response.status_code,
+                response.headers.get("Retry-After", ""),
+                response.content,
+            )
             if status == 200:
                 return content
             try:
@@ -72,21 +75,18 @@ class Transport:
                 raise _ERRORS.get(failure.kind, ServiceError)(failure.error)
             time.sleep(int(wait))
 
-    def _exchange(self, path: str, body: dict[str, Any] | None) -> tuple[int, str, bytes]:
-        kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
+    def _send(self, path: str, body: dict[str, Any] | None) -> httpx.Response:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         try:
             content = None if body is None else json.dumps(body, allow_nan=False, default=_plain).encode()
         except (TypeError, ValueError) as error:
             raise InputError(f"The request cannot be sent: {error}.") from None
         try:
-            with closing(kind(self._host, self._port, timeout=self._timeout)) as connection:
-                # A request that is too large is answered before it has all gone.
-                with suppress(BrokenPipeError):
-                    connection.request("GET" if body is None else "POST", self._root + path, content, headers)
-                response = connection.getresponse()
-                return response.status, response.headers.get("Retry-After", ""), response.read()
-        except (OSError, http.client.HTTPException) as error:
+            with httpx.Client(
+                headers=headers, timeout=self._timeout, verify=ssl.create_default_context(), trust_env=False
+            ) as client:
+                return client.request("GET" if body is None else "POST", self.url + path, content=content)
+        except httpx.HTTPError as error:
             raise ServiceError(
                 f"No answer from {self.url}: {error}. If a release was under way, the same request again "
                 "returns it for free once it has finished."

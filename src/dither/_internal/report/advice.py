@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from dither._internal.accounting import percent, rough, show
-from dither._internal.advice.explaining import Explanation, Method
-from dither._internal.advice.reviewing import Review
+from dither._internal.advice.explanation import Explanation, Method
+from dither._internal.advice.review import Review
 from dither._internal.advice.totals import method_name
 from dither._internal.advice.tradeoff import Point, TradeOff
-from dither._internal.report.text import fields, grid
+from dither._internal.pages.text import fields, grid
+from dither._internal.spec import percent, rough, show
 
 _EQUIVALENTS = {
     "implies_rho": "It implies zCDP at rho {}.",

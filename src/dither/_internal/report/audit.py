@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dither._internal.audit.attacks import Attempt, Demonstration
 from dither._internal.audit.hostile import Replay
-from dither._internal.report.text import fields, grid
+from dither._internal.pages.text import fields, grid
 
 if TYPE_CHECKING:
     from dither._internal.audit.bounds import Bound

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from dither._internal.accounting import max_true_positive_rate
 from dither._internal.audit.attacks import Demonstration
+from dither._internal.core.accounting import max_true_positive_rate
+from dither._internal.pages.figures import COLOURS, drawing
+from dither._internal.pages.html import render
 from dither._internal.report import audit
-from dither._internal.report.figures import COLOURS, drawing
-from dither._internal.report.html import render
 
 if TYPE_CHECKING:
     from dither._internal.audit.bounds import Bound

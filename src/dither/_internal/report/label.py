@@ -1,8 +1,8 @@
 """A label as text, and the wording that it shares with the page."""
 
-from dither._internal.accounting import show
-from dither._internal.release import Guarantee, Label
-from dither._internal.report.text import fields, one_line
+from dither._internal.core.release import Guarantee, Label
+from dither._internal.pages.text import fields, one_line
+from dither._internal.spec import show
 
 NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
 

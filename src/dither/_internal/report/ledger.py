@@ -6,12 +6,11 @@ from fractions import Fraction
 from itertools import groupby
 from typing import Any
 
-from dither._internal.accounting import Loss, show
+from dither._internal.core.ledger import Account, Balance, Charge
+from dither._internal.core.release import Guarantee
 from dither._internal.files import printable
-from dither._internal.ledger import Account, Balance, Charge
-from dither._internal.release import Guarantee
-from dither._internal.report.text import fields, grid, one_line
-from dither._internal.spec import Days
+from dither._internal.pages.text import fields, grid, one_line
+from dither._internal.spec import Days, Loss, show
 
 _RUNS = 12  # of periods, the latest of which are listed
 

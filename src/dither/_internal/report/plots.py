@@ -12,14 +12,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from dither._internal.accounting import Attack, percent, show
-from dither._internal.advice.explaining import Explanation
+from dither._internal.advice.explanation import Explanation
 from dither._internal.advice.registry import Record, peers
 from dither._internal.advice.tradeoff import TradeOff
+from dither._internal.core.accounting import Attack
+from dither._internal.core.release import Label
 from dither._internal.errors import InputError
-from dither._internal.release import Label
-from dither._internal.report.figures import COLOURS, drawing
-from dither._internal.report.text import short_line
+from dither._internal.pages.figures import COLOURS, drawing
+from dither._internal.pages.text import short_line
+from dither._internal.spec import percent, show
 
 _OWN, _MARK, _GREY = COLOURS[0], COLOURS[1], COLOURS[5]
 _MAX_PANELS = 12

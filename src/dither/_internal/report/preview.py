@@ -2,9 +2,8 @@
 
 from pydantic import Field
 
+from dither._internal.core.release import Facts, Guarantee, Label
 from dither._internal.files import printable
-from dither._internal.release import Facts, Guarantee, Label
-from dither._internal.release.standing import Standing
 from dither._internal.report.label import label_text
 
 
@@ -20,12 +19,3 @@ class Planned(Facts):
         return (
             f"{label_text(self.label)}\n\n{printable(self.verdict)} Nothing has been spent on this preview."
         )
-
-
-def already_paid(standing: Standing) -> str:
-    if stored := standing.answered:
-        return (
-            f"Release {stored.release} of {stored.time[:10]} already answers this, so it would cost nothing."
-        )
-    assert standing.unfinished
-    return f"Release {standing.unfinished.release} has paid for this, and would be finished for free."

@@ -3,10 +3,10 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from dither._internal.accounting import show
 from dither._internal.advice.registry import SOURCES, Record
 from dither._internal.advice.totals import Total
-from dither._internal.report.text import fields, grid, one_line
+from dither._internal.pages.text import fields, grid, one_line
+from dither._internal.spec import show
 
 _UNKNOWN = "unknown"
 _SHORT = {"kt": "Khavkin and Toch", "dv": "Del Vasto-Terrientes et al.", "opendp": "OpenDP"}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from dither._internal.advice.forecast import Forecast, Step
-from dither._internal.report.text import fields, grid, one_line
+from dither._internal.pages.text import fields, grid, one_line
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,7 +79,7 @@ def forecast_text(forecast: Forecast) -> str:
 
 
 def forecast_plot(forecast: Forecast) -> "Figure":
-    from dither._internal.report.figures import COLOURS, drawing
+    from dither._internal.pages.figures import COLOURS, drawing
 
     unit, currency = one_line(forecast.unit)[:40], forecast.budget.currency
     days = np.array([point.day for point in forecast.points], "datetime64[D]")

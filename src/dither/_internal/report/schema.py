@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dither._internal.files import printable
-from dither._internal.report.text import grid
+from dither._internal.pages.text import grid
 from dither._internal.spec import ColumnSpec, Layout, ProjectSpec
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}

@@ -9,10 +9,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dither._internal.ledger import Account, token_digest
-from dither._internal.server.holdings import Holdings
+from dither._internal.core.ledger import Account, token_digest
 from dither._internal.server.limits import MAX_BODY, MAX_WAITING, Limits, Rate
 from dither._internal.server.refusals import BAD_TOKEN, STATUS, UNAVAILABLE, Refusal, log_failure
+from dither._internal.server.snapshot_cache import Holdings
 
 _BODY_SECONDS = 30
 _STRANGERS_RATE = 60  # unknown tokens a minute, from one address

@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from dither._internal.accounting import Loss
 from dither._internal.errors import InputError
+from dither._internal.spec import Loss
 
 MAX_BODY = 5_000_000  # bytes
 MAX_WAITING = 32  # requests of one token

@@ -11,15 +11,15 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from dither import __version__
-from dither._internal.release import Label
+from dither._internal.core.release import Label
 from dither._internal.remote import messages
 from dither._internal.remote.messages import Budget, Failure, History, Released, Schema
 from dither._internal.report.preview import Planned
-from dither._internal.server.desk import Ask, Job, Look
 from dither._internal.server.guard import Guard, refused
-from dither._internal.server.holdings import Holdings
+from dither._internal.server.handlers import Ask, Job, Look
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import Refusal
+from dither._internal.server.snapshot_cache import Holdings
 from dither._internal.server.views import budget_view, history_view, schema_view
 from dither._internal.server.workers import Pool
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
-from dither._internal.ledger import Account
-from dither._internal.release import Guarantee
+from dither._internal.core.ledger import Account
+from dither._internal.core.release import Guarantee
 from dither._internal.remote.messages import (
     Budget,
     Declared,
@@ -17,7 +17,7 @@ from dither._internal.remote.messages import (
     Standing,
 )
 from dither._internal.report.ledger import analyst_facts, left_facts
-from dither._internal.server.desk import unremarked
+from dither._internal.server.handlers import unremarked
 from dither._internal.spec import ProjectSpec
 
 

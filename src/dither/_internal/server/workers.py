@@ -25,10 +25,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from dither._internal.core.ledger import Charge
 from dither._internal.errors import DitherError, ReleaseError
-from dither._internal.files.database import start_ahead
-from dither._internal.ledger import Charge
-from dither._internal.server.desk import Desk, Job
+from dither._internal.files import start_ahead
+from dither._internal.server.handlers import Desk, Job
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import UNAVAILABLE, Refusal, log_failure
 

@@ -1,5 +1,6 @@
 """The project file and the schema, as typed values. Everything here is public."""
 
+from dither._internal.spec.arguments import During, Names, PathLike, TableSource, column_names, listed
 from dither._internal.spec.calendar import Days, Period
 from dither._internal.spec.columns import (
     MAX_SIDE,
@@ -15,44 +16,36 @@ from dither._internal.spec.columns import (
 )
 from dither._internal.spec.engine import EngineSpec
 from dither._internal.spec.ledger import LedgerSpec
+from dither._internal.spec.loss import (
+    DEFAULT_DELTA,
+    Amount,
+    Currency,
+    Loss,
+    parse_amount,
+    percent,
+    rough,
+    show,
+)
 from dither._internal.spec.people import PEOPLE
-from dither._internal.spec.project import FORMAT, BudgetSpec, ProjectSpec, UnitKind, UnitSpec
+from dither._internal.spec.project import ProjectSpec, UnitKind
 from dither._internal.spec.releases import Occurrence, ReleaseSpec
-from dither._internal.spec.section import find_name, folded
-from dither._internal.spec.tables import Layout, Link, TableSpec
-from dither._internal.spec.toml import PROJECT_FILE, new_project_text, parse_project, with_budget, with_table
-
-__all__ = [
-    "FORMAT",
-    "MAX_SIDE",
-    "NUMERIC",
-    "PEOPLE",
-    "PROJECT_FILE",
-    "SERIAL",
-    "TEMPORAL",
-    "BudgetSpec",
-    "ColumnSpec",
-    "ColumnType",
-    "Days",
-    "EngineSpec",
-    "Layout",
-    "LedgerSpec",
-    "Link",
-    "Occurrence",
-    "Period",
-    "ProjectSpec",
-    "ReleaseSpec",
-    "Rule",
-    "TableSpec",
-    "UnitKind",
-    "UnitSpec",
-    "Value",
-    "as_number",
-    "find_name",
-    "folded",
-    "image_size",
-    "new_project_text",
-    "parse_project",
-    "with_budget",
-    "with_table",
-]
+from dither._internal.spec.rounding import (
+    exact,
+    log_up,
+    odds_down,
+    round_down,
+    round_up,
+    sqrt_down,
+    sum_up,
+    times,
+)
+from dither._internal.spec.section import Section, find_name, folded
+from dither._internal.spec.tables import GraphSpec, Layout, Link, TableSpec
+from dither._internal.spec.toml import (
+    PROJECT_FILE,
+    new_project_text,
+    parse_project,
+    problems,
+    with_budget,
+    with_table,
+)

@@ -7,11 +7,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from dither._internal.accounting import Loss
 from dither._internal.spec.calendar import Days, Period
 from dither._internal.spec.columns import NUMERIC
 from dither._internal.spec.engine import EngineSpec
 from dither._internal.spec.ledger import LedgerSpec
+from dither._internal.spec.loss import Loss
 from dither._internal.spec.releases import ReleaseSpec
 from dither._internal.spec.section import Section
 from dither._internal.spec.tables import GraphSpec, TableSpec

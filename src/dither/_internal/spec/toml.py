@@ -9,9 +9,9 @@ from typing import Any
 import tomlkit
 from pydantic import ValidationError
 
-from dither._internal.accounting import Loss, show
 from dither._internal.errors import InputError, require_format
 from dither._internal.spec.engine import EngineSpec
+from dither._internal.spec.loss import Loss, show
 from dither._internal.spec.project import FORMAT, ProjectSpec
 from dither._internal.spec.tables import TableSpec
 

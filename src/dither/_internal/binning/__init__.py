@@ -1,0 +1,1 @@
+"""Finding a table's categories, bins and unit sizes privately, for synthesis and for regression."""

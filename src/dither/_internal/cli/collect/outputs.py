@@ -1,0 +1,118 @@
+"""What the server's side of `dither collect` checks, writes and prints."""
+
+import sys
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from dither._internal.atomic import check_writable
+from dither._internal.cli.console import print_json, say
+from dither._internal.cli.delivery import require_apart, write_plot
+from dither._internal.core.release import Label
+from dither._internal.errors import InputError
+from dither._internal.files import Table
+from dither._internal.files.write import print_csv, write_table
+from dither._internal.kinds.collect.estimates import Estimates
+from dither._internal.kinds.collect.trusted.intake import Intake, files_in, rejections
+from dither._internal.kinds.collect.trusted.simulation import Simulation
+from dither._internal.pages.text import fields, table_text
+from dither._internal.project.labels import save_label
+from dither._internal.report.label import collected
+from dither._internal.spec import show
+
+_NOT_PRIVATE = (
+    "NOT PRIVATE: a simulation takes its values from the data, shows true figures and is charged to no budget. "
+    "Use it to choose settings, and do not publish it."
+)
+
+
+def writable(path: Path | None, suffixes: Collection[str], kept: Sequence[Path]) -> Path | None:
+    if path is None:
+        return None
+    target = path.expanduser()
+    check_writable(target, suffixes)
+    require_apart([target], kept)
+    return target
+
+
+def batch_paths(
+    spec: Path, files: Sequence[Path], state: Path, output: Path
+) -> tuple[list[Path], Path, Path]:
+    inputs = files_in(files)
+    if output.suffix.lower() == ".gz":
+        raise InputError(f"{output} would be plain text. Name it otherwise, and compress it afterwards.")
+    writable(output, [output.suffix.lower()], [spec, state, *inputs])
+    return inputs, state.expanduser(), output.expanduser()
+
+
+def report(taken: Intake, output: Path, as_json: bool) -> None:
+    say(f"Wrote {output}, from {taken.accepted:,} reports. {rejections(taken.rejected)}")
+    if as_json:
+        print_json({"accepted": taken.accepted, "rejected": taken.rejected})
+
+
+def write_label(label: Label, path: Path) -> None:
+    save_label(label, path)
+    say(f"Wrote {path}.")
+
+
+def _show(table: Table, path: Path | None, facts: dict[str, object] | None, private: bool = False) -> None:
+    if path:
+        write_table(table, path, private=private)
+        say(f"Wrote {len(table):,} rows to {path}.")
+    if facts is not None:
+        rows = [dict(zip(table.names, row, strict=True)) for row in table.rows()]
+        print_json(facts | {"estimates": rows})
+    elif not path and sys.stdout.isatty():
+        print(table_text(table))
+    elif not path:
+        print_csv(table, sys.stdout)
+    sys.stdout.flush()
+
+
+def deliver(found: Estimates, path: Path | None, page: Path | None, intervals: bool, as_json: bool) -> None:
+    label = found.label
+    assert label.collection
+    _show(found._table(None, intervals), path, {"label": label.to_dict()} if as_json else None)
+    if page:
+        write_label(label, page)
+    taken = f"{label.collection.accepted:,} accepted. {rejections(Counter(label.collection.rejected))}"
+    summary: list[tuple[str, str | Sequence[str]]] = [("Reports", taken), *collected(label)]
+    say("\n" + fields([*summary, ("Accuracy", label.accuracy[0].description), ("Notes", label.notes)]))
+
+
+def deliver_simulation(
+    result: Simulation, path: Path | None, plot: Path | None, intervals: bool, as_json: bool, in_order: bool
+) -> None:
+    label, table = result.label, result.table
+    facts = {"private": False, "clients": result.clients, "request": label.request, "error": result.error}
+    facts |= {"margin": label.accuracy[0].margin, "covered": result.covered}
+    _show(
+        table if intervals else table.select(["value", "estimate"]),
+        path,
+        dict(facts) if as_json else None,
+        private=True,
+    )
+    if plot:
+        from dither._internal.kinds.collect.trusted.simulation_plot import simulation_plot
+
+        write_plot(simulation_plot(result, in_order), plot, private=True)
+    outcome = "Nothing stood out from the noise. Try more clients or a larger epsilon."
+    if result.error is not None:
+        outcome = (
+            f"The root mean squared error is {show(result.error, digits=3)}. "
+            f"{result.covered:,} of {len(table):,} intervals hold the truth."
+        )
+    if len(table) > 1 and result.truth.max() < (label.accuracy[0].margin or 0):
+        outcome += (
+            " No count is as large as its margin. Try more clients, a larger epsilon or fewer values; "
+            "for a number, give --bounds."
+        )
+    summary: list[tuple[str, str | Sequence[str]]] = [
+        ("Method", f"{label.request}; {label.mechanisms[0].cost} for each report."),
+        ("Expected", label.accuracy[0].description),
+        ("Measured", outcome),
+        ("Missed", ", ".join(value for value, _ in result.missed)),
+        ("Steward only", _NOT_PRIVATE),
+    ]
+    say("\n" + fields(summary))

@@ -1,0 +1,218 @@
+"""Private rows, reduced to one cell for each unit and group.
+
+Groups are numbered by the rank of their key among all keys in the data. That number is private, and only
+orders a unit's own entries; a plan names groups by their public keys.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.arrays import Indices, run_starts, totals
+from dither._internal.core.bounding.blocks import Arrays, Store, sorted_piles
+from dither._internal.core.bounding.exact_sums import exact_sums
+from dither._internal.core.bounding.series import Entries, Series
+from dither._internal.core.bounding.vectors import Block, Vectors, weigh_keys
+from dither._internal.core.mechanisms import Bounded, Candidates, Norm
+from dither._internal.files import Connection, Table, same_keys
+
+_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Ask:
+    """An expression whose non-NULL values a plan will measure, and how much detail it needs of them."""
+
+    sql: str
+    detail: Literal["count", "mean", "each", "distinct"]
+    magnitude: float | None = None  # a public bound on its size, which sets the fixed-point grid
+
+
+def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
+    """One cell for each unit and group, and for asks that need them, one entry for each value in a cell."""
+    new_cell = run_starts(rows["owner"], rows["gid"])
+    starts = np.flatnonzero(new_cell)
+    unit, gid = np.cumsum(run_starts(rows["owner"][starts]), dtype=np.int32) - 1, rows["gid"][starts]
+    cells = {"unit": unit, "gid": gid, "rows": np.diff(starts, append=new_cell.size).astype(np.float64)}
+    for i, ask in enumerate(asks):
+        values = rows[f"v{i}"]
+        present = values if ask.detail == "count" else ~np.isnan(values)
+        if ask.detail in ("count", "mean"):
+            cells[f"weight{i}"] = (
+                cells["rows"] if present.all() else np.add.reduceat(present, starts, dtype=np.float64)
+            )
+        if ask.detail == "mean":
+            sums = exact_sums(np.where(present, values, 0), starts, ask.magnitude)
+            cells[f"value{i}"] = sums / np.maximum(cells[f"weight{i}"], 1)
+        elif ask.detail != "count":
+            cell, values = (np.cumsum(new_cell) - 1)[present], values[present]
+            values = values[np.lexsort((values, cell))]
+            firsts = np.flatnonzero(run_starts(cell, values))
+            cells[f"unit{i}"], cells[f"gid{i}"] = unit[cell[firsts]], gid[cell[firsts]]
+            cells[f"weight{i}"] = np.diff(firsts, append=cell.size).astype(np.float64)
+            cells[f"value{i}"] = values[firsts]
+    return cells
+
+
+def numbered(
+    connection: Connection, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]
+) -> tuple[str, str]:
+    """Make a table of the groups. Returns its name, and the rows as `owner`, `gid` and v0, v1, ... for the asks."""
+    names, groups = _names(len(keys)), f"groups_{next(_numbers)}"
+    selected = [f"{key} AS {name}" for key, name in zip(keys, names, strict=True)]
+    selected += [f"{ask.sql} AS v{i}" for i, ask in enumerate(asks)]
+    rows = f"(SELECT {', '.join(['owner', *selected])} FROM ({rows}))"
+    if not keys:
+        connection.execute(f"CREATE TABLE {groups} AS SELECT 0 AS gid, 0 AS part")
+        return groups, f"(SELECT *, 0 AS gid FROM {rows})"
+    # `part` numbers the private part of the key in the same way as `gid` numbers the whole.
+    part = f"dense_rank() OVER (ORDER BY {', '.join(names[:private])}) - 1" if private else "0"
+    connection.execute(
+        f"""
+        CREATE TABLE {groups} AS
+        SELECT *, (row_number() OVER (ORDER BY {", ".join(names)}) - 1)::INTEGER AS gid, ({part})::INTEGER AS part
+        FROM (SELECT DISTINCT {", ".join(names)} FROM {rows}) ORDER BY gid
+        """
+    )
+    return groups, f"{rows} a JOIN {groups} b ON {same_keys(names)}"
+
+
+def reduced(
+    connection: Connection, folder: Path, groups: str, rows: str, asks: Sequence[Ask]
+) -> Iterator[Arrays]:
+    """The cells of `numbered` rows, in blocks of whole units."""
+    forms = {
+        "count": "v{0} NOTNULL",
+        "mean": "coalesce(v{0}, 'NaN')",
+        "each": "coalesce(v{0}, 'NaN')",
+        "distinct": "CASE WHEN v{0} ISNULL THEN 'NaN'::DOUBLE ELSE dense_rank() OVER (ORDER BY gid, v{0}) END",
+    }
+    values = [f"{forms[ask.detail].format(i)} AS v{i}" for i, ask in enumerate(asks)]
+    table = f"{groups}_rows"
+    connection.execute(f"CREATE TABLE {table} AS SELECT {', '.join(['owner', 'gid', *values])} FROM {rows}")
+    (count,) = connection.execute(f"SELECT count(*) FROM {groups}").fetchall()[0]
+    return (_reduce(pile, asks) for pile in sorted_piles(connection, table, folder, count))
+
+
+def _names(count: int) -> list[str]:
+    return [f"k{i}" for i in range(count)]
+
+
+class Grouped:
+    """An opaque handle on rows grouped by keys, of which the first `private` must be selected privately."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        groups: str,
+        keys: int,
+        private: int,
+        asks: Sequence[Ask],
+        read: Callable[..., Iterable[list[NDArray[Any]]]],
+    ) -> None:
+        """`groups` is from `numbered`, and `read` gives the named arrays of each `reduced` block."""
+        self._connection, self._groups, self._asks, self._read = connection, groups, list(asks), read
+        self._names, self._private = _names(keys), _names(private)
+        self._part = self._column(f"SELECT part FROM {groups} ORDER BY gid")
+        self._parts = f"(SELECT DISTINCT part, {', '.join(self._private)} FROM {groups})"
+        self._placed: tuple[Table, list[str], Indices] | None = None  # the last answer of `_places`
+
+    @staticmethod
+    def load(
+        connection: Connection,
+        folder: Path,
+        rows: str,
+        keys: Sequence[str],
+        private: int,
+        asks: Sequence[Ask],
+    ) -> "Grouped":
+        groups, rows = numbered(connection, rows, keys, private, asks)
+        (folder / groups).mkdir()
+        cells = Store(folder / groups)
+        for block in reduced(connection, folder / groups, groups, rows, asks):
+            cells.append(block)
+        return Grouped(connection, groups, len(keys), private, asks, cells.read)
+
+    def spreads(self, edges: NDArray[np.float64]) -> Bounded:
+        """How widely units spread their rows over the groups in the data."""
+        blocks = lambda: (Block(*columns) for columns in self._read("unit", "gid", "rows"))  # noqa: E731
+        return Vectors(blocks, 0).spreads(edges)
+
+    def candidates(self, known: Table | None, cap: int, norm: Norm) -> Candidates[Table]:
+        """Weights on the private keys that are not yet `known`."""
+        names, parts = ", ".join(self._private), self._parts
+        unknown = self._places(known, self._private) < 0
+
+        def keys_at(chosen: NDArray[np.intp]) -> Table:
+            with Table.single("part", chosen, "integer").as_sql(self._connection) as wanted:
+                sql = f"SELECT {names} FROM {parts} SEMI JOIN {wanted} USING (part) ORDER BY part"
+                return Table.from_sql(self._connection, sql)
+
+        blocks = (
+            Block(unit, self._part.take(gid), rows).where(unknown.take(gid))
+            for unit, gid, rows in self._read("unit", "gid", "rows")
+        )
+        return weigh_keys(blocks, self._hashes, keys_at, cap, norm)
+
+    @cached_property
+    def _hashes(self) -> NDArray[np.uint64]:
+        return self._column(f"SELECT hash({', '.join(self._private)}) FROM {self._parts} ORDER BY part")
+
+    def coverage(self, known: Table) -> Bounded:
+        """Each unit splits a weight of 1 between its rows outside the `known` private keys, and inside."""
+        inside = self._places(known, self._private) >= 0
+
+        def split() -> Iterator[Block]:
+            for unit, gid, rows in self._read("unit", "gid", "rows"):
+                both = totals(2 * unit.astype(np.intp) + inside.take(gid), rows)
+                yield Block(np.arange(both.size) // 2, np.arange(both.size) % 2, both)
+
+        return Vectors(split, 2).bounded(1, 1)
+
+    def incomplete(self, ask: Ask) -> Bounded:
+        """The number of units that have a row on which the expression is NULL."""
+        columns = ("unit", "gid", "rows", f"weight{self._asks.index(ask)}")
+        gaps = lambda: (Block(u, g, rows - filled) for u, g, rows, filled in self._read(*columns))  # noqa: E731
+        return Vectors(gaps, 0).pooled().bounded(1, 1)
+
+    def series(self, ask: Ask | None, keys: Table | None) -> Series:
+        """The values asked for (or else all rows) in these public groups. Rows of other groups are left out."""
+        places = self._places(keys, self._names) if keys is not None else np.zeros(1, np.int32)
+        columns = ["unit", "gid", "rows", "rows"]
+        if ask:
+            i = self._asks.index(ask)
+            columns[2:] = f"weight{i}", f"weight{i}" if ask.detail == "count" else f"value{i}"
+            if ask.detail in ("each", "distinct"):
+                columns[:2] = f"unit{i}", f"gid{i}"
+
+        def entries() -> Iterator[Entries]:
+            for unit, gid, weight, value in self._read(*columns):
+                group = places.take(gid)
+                kept = np.flatnonzero((group >= 0) & (weight > 0))
+                unit, group = unit.take(kept).astype(np.intp), group.take(kept).astype(np.intp)
+                yield Entries(unit, group, weight.take(kept), value.take(kept))
+
+        return Series(entries, 1 if keys is None else len(keys))
+
+    def _places(self, keys: Table | None, names: list[str]) -> Indices:
+        """For each group in the data, the row of `keys` that has its key, or -1."""
+        if self._placed and self._placed[0] is keys and self._placed[1] == names:
+            return self._placed[2]
+        places = np.full(self._part.size, -1, np.int32)
+        if keys is not None:
+            with keys.renamed(names).as_sql(self._connection, position="place") as public:
+                sql = f"SELECT gid, min(place) FROM {public} a JOIN {self._groups} b ON {same_keys(names)} GROUP BY gid"
+                gid, place = self._connection.execute(sql).fetchnumpy().values()
+            places[gid] = place
+            self._placed = keys, names, places
+        return places
+
+    def _column(self, sql: str) -> NDArray[Any]:
+        (column,) = self._connection.execute(sql).fetchnumpy().values()
+        return np.asarray(column)

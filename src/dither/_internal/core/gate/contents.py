@@ -1,0 +1,96 @@
+"""Whether the rows that a release read are still the same.
+
+A table's `ownership.census.Contents` take a pass over it, so they are remembered for as long as the file system says
+that none of its files has been written. They are the steward's secret: anyone who had them could test a guess.
+"""
+
+import json
+import os
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dither._internal.atomic import write_text
+from dither._internal.core.gate.fingerprints import declarations, digest
+from dither._internal.core.ownership import Reads
+from dither._internal.core.ownership.census import comparable
+from dither._internal.core.ownership.loader import parents_first
+from dither._internal.core.ownership.warehouse import Checked, Warehouse
+from dither._internal.errors import InputError
+from dither._internal.files import private_folder
+
+Contents = Mapping[str, str]
+"""By table."""
+
+_SECOND = 10**9
+_FINE_TICK, _COARSE_TICK = _SECOND // 50, 2 * _SECOND  # of a file system's clock
+
+
+@dataclass(frozen=True)
+class ContentsCache:
+    warehouse: Warehouse
+    folder: Path
+
+    def current(self, tables: Collection[str]) -> Contents:
+        states = self._states(tables)
+        known = {name: self._recall(name, state) for name, state in states.items()}
+        found = {name: contents for name, contents in known.items() if contents}
+        if len(found) < len(known):
+            read = self.warehouse.contents([name for name in known if name not in found])
+            self._remember(states, read)
+            found |= read
+        return found
+
+    @contextmanager
+    def checking(self, reads: Reads) -> Iterator[Checked]:
+        """`Warehouse.check`, which finds the contents on its way."""
+        states = self._states(reads)
+        with self.warehouse.check(reads) as checked:
+            self._remember(states, checked.contents)
+            yield checked
+
+    def _states(self, tables: Collection[str]) -> dict[str, str | None]:
+        """Taken before the files are read. None where a later change might not show in it."""
+        states: dict[str, str | None] = {}
+        for name in parents_first(self.warehouse.spec, tables):
+            files = self.warehouse.file_states(name)
+            settled = files and all(_is_settled(status) for _, status in files)
+            facts = [(path, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in files or ()]
+            states[name] = digest(facts) if settled else None
+        return states
+
+    def _file(self, table: str) -> Path:
+        spec, days = self.warehouse.spec, self.warehouse.days
+        return self.folder / digest(
+            [declarations(spec, [table], set()), table, str(days), spec.unit.timezone]
+        )
+
+    def _recall(self, table: str, state: str | None) -> str | None:
+        with suppress(OSError, ValueError):
+            then, contents = json.loads(self._file(table).read_bytes())
+            if state == then and comparable(contents):
+                return str(contents)
+        return None
+
+    def _remember(self, states: Mapping[str, str | None], contents: Contents) -> None:
+        for name in contents:
+            if states.get(name) and self._recall(name, states[name]) != contents[name]:
+                with suppress(OSError, InputError):
+                    private_folder(self.folder)
+                    write_text(self._file(name), json.dumps([states[name], contents[name]]), private=True)
+
+
+def _is_settled(status: os.stat_result) -> bool:
+    """A file that is written again within one tick keeps its times."""
+    changed = max(status.st_mtime_ns, status.st_ctime_ns)
+    return time.time_ns() - changed > (_FINE_TICK if changed % (_SECOND // 100) else _COARSE_TICK)
+
+
+def difference(then: Contents | None, now: Contents) -> str | None:
+    """What to say of the rows that a release read, unless they are the same."""
+    if then is None or not all(map(comparable, then.values())):
+        return "it was made by another version, so Dither cannot tell whether the data has changed since"
+    changed = [name for name in now if then.get(name) != now[name]]
+    return f"the rows of {' and '.join(changed)} have changed since" if changed else None

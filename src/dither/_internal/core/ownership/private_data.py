@@ -1,0 +1,63 @@
+"""The private tables as a plan sees them."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.core.bounding import Ask, Grouped, Records, Units
+from dither._internal.core.sql.relations import column_sql, table_sql
+from dither._internal.files import SQL_TYPES, Connection, Table, literal
+from dither._internal.spec import ColumnSpec, ProjectSpec
+
+
+class PrivateData:
+    """What the gate lends to a plan once it is charged. No public method returns a private value."""
+
+    def __init__(self, connection: Connection, scratch: Path, spec: ProjectSpec) -> None:
+        self._connection, self._scratch, self.spec = connection, scratch, spec
+        self._public = connection  # has the public tables, on any engine
+
+    def grouped(self, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]) -> Grouped:
+        """`rows` must come from `sql`, which guarantees that each row has one owner."""
+        return Grouped.load(self._connection, self._scratch, rows, keys, private, asks)
+
+    def records(self, table: str, columns: Collection[str]) -> Records:
+        """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds."""
+        declared = self.spec.tables[table]
+        expressions = {
+            name: measurable(column_sql(declared, name), column)
+            for name, column in declared.columns.items()
+            if name in columns
+        }
+        return Records.load(self._connection, table_sql(table), expressions, self.spec.row_unit)
+
+    def units(self, table: str, columns: Sequence[str]) -> Units:
+        """The rows as Python values, for a custom plan."""
+        owners, rows = self._owned_rows(table)
+        return Units.of(owners.tolist(), rows.select(columns))
+
+    def _owned_rows(self, table: str, share: float = 1) -> tuple[NDArray[np.int64], Table]:
+        """The owner of each row, and the rows, for that share of the units."""
+        declared = self.spec.tables[table]
+        owner, kept = ("0", "true") if declared.public else ("owner", f"hash(owner) / 2 ** 64 <= {share}")
+        fields = [f"f{i}" for i in range(len(declared.columns))]
+        sql = f"SELECT {owner} AS unit, {', '.join(fields)} FROM {table_sql(table)} WHERE {kept}"
+        found = Table.from_sql(self._connection, sql)
+        return found["unit"].data, found.select(fields).renamed(list(declared.columns))
+
+
+def measurable(value: str, column: ColumnSpec) -> str:
+    """SQL for a column's values in the form that `PrivateData.records` describes."""
+    if column.bounds:
+        low, high = (f"CAST({literal(end)} AS {SQL_TYPES[column.type]})" for end in column.bounds)
+        value = f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE {value} END"
+    if column.type == "integer" and column.category:  # as doubles, larger codes would run together
+        value = f"CASE WHEN {value} BETWEEN {-(2**53)} AND {2**53} THEN {value} END"
+    forms = {
+        "integer": "CAST({} AS DOUBLE)",
+        "date": "floor(epoch({}) / 86400)",
+        "timestamp": "floor(epoch({}))",
+    }
+    return forms.get(column.type, "{}").format(value)

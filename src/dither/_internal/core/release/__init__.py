@@ -1,0 +1,21 @@
+"""The one path for every release: plan, gate, release and label."""
+
+from dither._internal.core.release.label import (
+    Accuracy,
+    Collected,
+    Facts,
+    Guarantee,
+    Label,
+    Mechanism,
+    Risk,
+    Sharing,
+    Trust,
+    Unit,
+    how_often,
+    read_label,
+    record_sentence,
+)
+from dither._internal.core.release.options import Cost, Options
+from dither._internal.core.release.plan import Outcome, Plan, Progress
+from dither._internal.core.release.result import Answer, Release, Sampled, Tables
+from dither._internal.core.release.shown import Shown, as_html, as_text

@@ -1,0 +1,129 @@
+"""A finished release."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from dither._internal.atomic import check_writable, write_text
+from dither._internal.core.release.label import Label
+from dither._internal.core.release.shown import Shown
+from dither._internal.errors import InputError, needing, suggest
+from dither._internal.files import Table
+from dither._internal.files.pixels import as_arrays
+from dither._internal.files.write import GEOJSON, write_geojson, write_table
+from dither._internal.files.write.images import IMAGE_SUFFIXES, write_pictures
+from dither._internal.files.write.networks import network
+from dither._internal.files.write.weights import state_dict
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One table of a release: the columns asked for, and `NAME_low` and `NAME_high` after each estimate."""
+
+    with_intervals: Table
+    asked: tuple[str, ...]
+
+    def table(self, intervals: bool) -> Table:
+        return self.with_intervals if intervals else self.with_intervals.select(self.asked)
+
+
+@dataclass(frozen=True, repr=False)
+class Tables(Shown):
+    """One or several tables of results. With several, methods take a `name`."""
+
+    _answers: Mapping[str, Answer]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._answers)
+
+    def _table(self, name: str | None, intervals: bool) -> Table:
+        if name is None and len(self._answers) == 1:
+            name = self.names[0]
+        if name is None or name not in self._answers:
+            raise InputError(f"Name one of this release's tables. {suggest(name or '', self.names)}")
+        return self._answers[name].table(intervals)
+
+    def to_dicts(self, name: str | None = None, *, intervals: bool = False) -> list[dict[str, Any]]:
+        """A dictionary for each row."""
+        table = self._table(name, intervals)
+        return [dict(zip(table.names, row, strict=True)) for row in table.rows()]
+
+    def to_pandas(self, name: str | None = None, *, intervals: bool = False) -> Any:
+        """A data frame. `intervals` adds NAME_low and NAME_high, a 95% interval, after each estimate."""
+        with needing("pandas", "to_pandas"):
+            import pandas  # noqa: F401
+        with duckdb.connect() as connection, self._table(name, intervals).as_sql(connection) as rows:
+            return connection.execute(f"FROM {rows}").df()
+
+    def to_networkx(self) -> Any:
+        """A synthetic graph, with every listed node, also those that have no edge."""
+        saved = self._saved()
+        return network(self._table(None, False), saved["ids"] if saved.get("kind") == "graph" else None)
+
+    def to_torch(self) -> dict[str, Any]:
+        """A trained network's weights, for its `load_state_dict`."""
+        return state_dict(self._table(None, False))
+
+    def to_arrays(self) -> tuple[Any, Any]:
+        """Synthetic images and their classes, as the arrays x and y."""
+        if (saved := self._saved()).get("kind") != "image":
+            raise InputError("Only synthetic images are arrays. Use to_pandas or to_dicts.")
+        return as_arrays(self._table(None, False), saved["shape"])
+
+    def _saved(self) -> Mapping[str, Any]:
+        """The model that the rows were drawn from."""
+        return {}
+
+    def write(self, path: str | PathLike[str], name: str | None = None, *, intervals: bool = False) -> None:
+        """Write a .csv, .parquet or .json file; trips as .geojson; images as .npz or a new folder."""
+        table, target = self._table(name, intervals), Path(path).expanduser()
+        if target.suffix.lower() in IMAGE_SUFFIXES and (saved := self._saved()).get("kind") == "image":
+            return write_pictures(table, target, saved["shape"])
+        if target.suffix.lower() != GEOJSON:
+            return write_table(table, target)
+        saved = self._saved()
+        places = list(filter(None, map(saved.get("columns", {}).get, ("lon", "lat", "path"))))
+        if not places:
+            raise InputError("Only trips with coordinates can be GeoJSON. Write .csv, .parquet or .json.")
+        return write_geojson(table, target, saved["ids"], places)
+
+
+@dataclass(frozen=True, repr=False)
+class Sampled(Tables):
+    """Rows that were drawn from a saved model."""
+
+    _content: Mapping[str, Any]
+
+    def _saved(self) -> Mapping[str, Any]:
+        return self._content
+
+
+@dataclass(frozen=True, repr=False)
+class Release(Tables):
+    """What was published, with its label."""
+
+    label: Label
+    reused: bool  # true if this is a stored answer, which cost nothing this time
+    _model: str | None = None
+    _stored: bool = True  # false if the disk refused it, so that this is the only copy
+    _resumed: bool = False  # true if an earlier run had paid for it
+
+    def save_model(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model as .json. It is as private as the rows, and gives more of them for free."""
+        if self._model is None:
+            raise InputError(f"Release {self.label.release} is a {self.label.kind}, which has no model.")
+        check_writable(target := Path(path).expanduser(), (".json",))
+        write_text(target, self._model)
+
+    def _saved(self) -> Mapping[str, Any]:
+        return json.loads(self._model) if self._model else {}
+
+    @property
+    def _heading(self) -> str:
+        return f"Release {self.label.release}"

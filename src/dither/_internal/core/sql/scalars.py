@@ -1,0 +1,124 @@
+"""Compiling one row-wise expression into SQL that cannot raise."""
+
+import math
+from dataclasses import dataclass
+
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, SqlglotError
+
+from dither._internal.core.sql import domains, failures, functions, guards
+from dither._internal.core.sql.context import Context, Facts, Known, Root
+from dither._internal.core.sql.intervals import Interval, enclose
+from dither._internal.core.sql.syntax import MAX_LENGTH, Node, bare, refuse
+from dither._internal.files import SQL_TYPES, column_type
+from dither._internal.files.read.cells import normalised
+from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType
+
+
+@dataclass(frozen=True)
+class Scalar:
+    sql: str
+    facts: Facts
+
+    def cast(self, kind: ColumnType) -> str:
+        return self.sql if kind == self.facts.type else _guarded(self.sql, kind)
+
+
+def generate(node: Node) -> str:
+    try:
+        return node.sql("duckdb", comments=False, unsupported_level=ErrorLevel.RAISE)
+    except SqlglotError:
+        refuse(node, "that form of the function is not supported. docs/sql.md lists what is.")
+
+
+def _guarded(sql: str, kind: ColumnType) -> str:
+    """A failure gives NULL. The cast keeps to six types, so that no later step casts implicitly."""
+    return normalised(f"TRY(TRY_CAST(({sql}) AS {SQL_TYPES[kind]}))", kind)
+
+
+def _total(node: Node, kind: ColumnType) -> str:
+    """SQL that has a value for every row, and the same one whatever other rows are evaluated with it."""
+    return _guarded(generate(guards.guarded(node)), kind)
+
+
+def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> Scalar:
+    """`node` must be resolved. A condition is made boolean."""
+    node = bare(node)
+    if isinstance(node, exp.Column) and (not condition or context.facts[node.name].type == "boolean"):
+        return Scalar(node.name, context.facts[node.name])
+    node = node.transform(functions.respelled)
+    dates = functions.check(node)
+    found, *argument_types = context.types_of([node], list(map(generate, [node, *dates])), node)
+    for date, argument_type in zip(dates, argument_types, strict=True):
+        if column_type(argument_type) not in TEMPORAL:
+            refuse(date.parent or date, "it needs a date or timestamp. For a length of time, use date_diff.")
+    kind = "integer" if found == '"NULL"' else column_type(found)
+    if kind is None:
+        refuse(node, f"its type, {found}, is not supported. For a length of time, use date_diff.")
+    if condition and kind not in ("boolean", *NUMERIC):
+        refuse(node, "a condition must be true or false. Compare it with something.")
+    kind = "boolean" if condition else kind
+    growth = functions.growth(node, lambda column: context.facts[column].growth)
+    if growth > functions.MAX_GROWTH:
+        refuse(
+            node, f"it could make a cell over {functions.MAX_GROWTH} times as long, and so exhaust memory."
+        )
+    facts = Facts(
+        kind,
+        bounds=_bounds(context, node, kind),
+        known=_known(context, node, kind, condition),
+        growth=max(growth, 1) if kind == "text" else 1,
+        null=isinstance(node, exp.Null),
+    )
+    return Scalar(_total(_accounted(context, node), kind), facts)
+
+
+def _accounted(context: Context, node: Node) -> Node:
+    """Add the expression to the workload, if there is one, and give it in the form that was costed."""
+    if not context.workload:
+        return node
+    node = node.copy()
+    values = [part for part in node.walk() if _is_value(part)]  # running each refuses any constant that fails
+    for part, found in zip(values, context.types_of([node], list(map(generate, values)), node), strict=True):
+        part.meta["type"] = found
+
+    def length(part: Node) -> float:
+        is_text = failures.type_of(part) == "VARCHAR" and not part.is_string
+        return (
+            functions.TEXT_BYTES * functions.growth(part, lambda name: context.facts[name].growth)
+            if is_text
+            else 0
+        )
+
+    node = failures.without_overflows(node)
+    context.workload.evaluate(guards.guarded(node), length)
+    return node
+
+
+def _is_value(part: Node) -> bool:
+    """Whether this part of an expression is one that could be selected by itself."""
+    is_syntax = isinstance(part, exp.Identifier | exp.Var) or part.find_ancestor(exp.DataType)
+    return not (is_syntax or isinstance(part, exp.DataType) or part.arg_key == "ifs")
+
+
+def _bounds(context: Context, node: Node, kind: ColumnType) -> tuple[float, float] | None:
+    def declared(part: Node) -> Interval | None:
+        return context.facts[part.name].bounds if isinstance(part, exp.Column) else None
+
+    if kind not in NUMERIC:
+        return (0.0, 1.0) if kind == "boolean" else None
+    low, high = map(float, enclose(node, declared))
+    return (low, high) if low <= high and math.isfinite(low) and max(-low, high) <= 1e50 else None
+
+
+def _known(context: Context, node: Node, kind: ColumnType, condition: bool) -> Known | None:
+    if not condition and (values := domains.branch_values(node)):
+        column = context.column(Facts(kind))
+        rows = (f"SELECT {_total(value, kind)} AS {column}, false AS phantom" for value in values)
+        return Known(Root(" UNION ALL ".join(dict.fromkeys(rows))), column)
+    if found := domains.over_root(context, node, condition=condition):
+        root, forms = found
+        sql = " OR ".join(_total(form, kind) for form in forms)
+        if len(sql) < MAX_LENGTH:
+            return Known(root, sql)
+    return None

@@ -1,0 +1,1 @@
+"""Training examples, and the clipped sum of their gradients."""

@@ -1,0 +1,44 @@
+"""Opening a text file, compressed or not, in the encoding that it has."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dither._internal.errors import InputError
+
+_ENCODINGS = {
+    "utf_8": "utf-8",
+    "utf_16": "utf-16",
+    "utf_16_le": "utf-16-le",
+    "utf_16_be": "utf-16-be",
+    "cp1252": "cp1252",
+    "latin_1": "iso8859-1",
+}
+_BLOCK, _ENOUGH = 1 << 16, 1 << 20  # bytes
+
+
+@contextmanager
+def open_file(path: Path, encoding: str | None = None, errors: str | None = None) -> Iterator[Any]:
+    """As text, or with no `encoding` as bytes."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    try:
+        with opener(path, "rt" if encoding else "rb", encoding=codec, errors=errors) as file:
+            yield file
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path.name} is not a whole gzip file. Export or copy it again.") from None
+
+
+def detect_encoding(path: Path) -> str:
+    """One of the encodings that spreadsheets save. The sample leaves out later blocks that are plain ASCII."""
+    from charset_normalizer import from_bytes
+
+    with open_file(path) as file:
+        sample = file.read(_BLOCK)
+        while (len(sample) < _ENOUGH or not sample[-1:].isascii()) and (block := file.read(_BLOCK)):
+            sample += b"" if block.isascii() else block
+    found = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=1).best()
+    return _ENCODINGS[found.encoding] if found else "utf-8"

@@ -1,0 +1,255 @@
+"""Finding the delimiter and the header among the first lines of a file. Only a new table is guessed at."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from dither._internal.errors import InputError
+from dither._internal.files.read.cells import MISSING_NUMBER, SPACES
+from dither._internal.files.read.text_lines import MAX_LINE
+from dither._internal.spec import Layout, folded
+
+SAMPLE_LINES = 300
+
+_SAMPLE_CHARACTERS = 100_000
+_DELIMITERS = ",;\t|"
+_MAX_PREAMBLE, _MAX_UNITS = 30, 3  # rows
+_YEAR = re.compile(r"(19|20)\d\d")
+_FIGURE = re.compile(r"\W{0,3}\d")
+_DATUM = re.compile(r"[-+]?\d+([.,]\d+)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?")
+_UNLIKELY = 0.05
+_USUAL_NAME = re.compile(
+    r"^([a-z]+[ _])?(id|name|code|type|date|label|text|class|group|category|status|value|sex|gender|city|"
+    r"country|region|e-?mail|source|target|from|to|answer|diagnosis)$",
+    re.IGNORECASE,
+)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|\W+|[kmc]?[gml]|km|lbs?|m?s|min|h|days|years|pcs|units?|eur|usd|gbp|[ymd/.-]{8,10}|"
+    r"int(eger)?|float|number|numeric|text|string|bool(ean)?",
+    re.IGNORECASE,
+)
+
+
+def reader(lines: Iterable[str], delimiter: str) -> Any:
+    """The one way that lines are split into cells."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def without_backslashes(line: str) -> str:
+    """Spark and MySQL escape a quote with a backslash, where RFC 4180 doubles it."""
+    return re.sub(r'\\([\\"])', lambda found: found[1].replace('"', '""'), line) if '"' in line else line
+
+
+def title(cell: str) -> str:
+    """A header's cell as the name of a column."""
+    return unicodedata.normalize("NFC", re.sub(r"\s*[\n\r\0]\s*", " ", cell).strip(SPACES))
+
+
+def is_figure(cell: str) -> bool:
+    return bool(_FIGURE.match(cell))
+
+
+def is_datum(cell: str) -> bool:
+    """A plain number or date, where `is_figure` asks only that it start like one."""
+    return bool(_DATUM.fullmatch(cell))
+
+
+def is_word(cell: str) -> bool:
+    return not is_figure(cell) and cell.lower() not in MISSING_NUMBER
+
+
+@dataclass(frozen=True)
+class Row:
+    above: int  # lines before it
+    cells: list[str]
+    after_gap: bool
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def names(self) -> int:
+        return len(set(self.cells) - {""})
+
+    @property
+    def plain_names(self) -> int:
+        return sum(bool(re.fullmatch(r"[\w.]+", cell)) for cell in self.cells)
+
+    def __getitem__(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def rows_of(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
+    """The rows that are not blank."""
+    records, above, gap = reader(lines, delimiter), 0, False
+    try:
+        for record in records:
+            row = Row(above, [cell.strip(SPACES) for cell in record], gap)
+            above, gap = records.line_num, not row.filled
+            if row.filled:
+                yield row
+    except csv.Error:  # an endless cell, which reading will refuse with its line
+        return
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    return Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 0
+
+
+def figure_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns that hold mostly numbers or dates."""
+    return [
+        column
+        for column in range(usual_width(rows))
+        if sum(is_figure(row[column]) - is_word(row[column]) for row in rows[: 2 * _MAX_PREAMBLE]) > 0
+    ]
+
+
+def detect_dialect(lines: Sequence[str], delimiter: str | None) -> tuple[str, bool]:
+    """The delimiter, unless it is given, and whether quotes are escaped by backslashes."""
+    from clevercsv import Detector
+
+    found = Detector().detect("".join(lines)[:_SAMPLE_CHARACTERS], delimiters=list(delimiter or _DELIMITERS))
+    return delimiter or (found and found.delimiter) or ",", bool(found and found.escapechar == "\\")
+
+
+def detect_header(
+    lines: Sequence[str], given: Layout, id_column: str | None, name: str
+) -> tuple[Layout, bool]:
+    """The layout with its header placed, and whether that could be someone's row instead.
+
+    `id_column` is a name that the header is known to have.
+    """
+    everything = [row for row in rows_of(lines, given.delimiter) if row.above >= given.skip]
+    if not everything:
+        raise InputError(f"{name} is empty. It needs at least a header line with the column names.")
+    stated = "skip" in given.model_fields_set
+    rows = everything if stated else everything[_first_full(everything) :]
+    figures = figure_columns(rows[1:])
+    header, *data = rows[0 if stated else _likeliest_header(rows, figures, id_column) :]
+    units = 0
+    while units < min(_MAX_UNITS, len(data) - 1) and _describes_columns(
+        data[units], data[units + 1 :], figures
+    ):
+        units += 1
+    doubtful = False
+    if not stated and folded(id_column or "\0") not in map(folded, header.cells):
+        _refuse_headless(header, data, figures, name)
+        passed_over = [row for row in everything if row.above < header.above]
+        has_rival = any(row.names >= header.names or (row.names > 1 and not figures) for row in passed_over)
+        is_plain = bool(figures) and any(map(_USUAL_NAME.search, header.cells))
+        doubtful = (has_rival and not is_plain) or not _reads_as_names(header, data[units:], figures)
+    return given.model_copy(update={"skip": header.above, "units": units}), doubtful
+
+
+def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) -> bool:
+    """Whether the evidence says that this is not a row like those below it."""
+    data = [row for row in data if row.cells != header.cells]
+    like = unlike = absent = 0
+    named = [column for column, cell in enumerate(header.cells) if cell]
+    for column in named:
+        cell, values = header[column], Counter(row[column] for row in data if row[column])
+        forms = Counter(map(_form, values.elements()))
+        if column in figures:
+            unlike += is_word(cell) or _form(cell) not in forms or bool(_YEAR.fullmatch(cell))
+        elif cell in values or (2 * forms[_form(cell)] > forms.total() and not _form(cell).isalpha()):
+            like += 1
+        elif _form(cell) not in forms:
+            unlike += 1
+        else:  # the chance that a row has a value that no other has is about the share of those that do
+            absent += sum(count == 1 for count in values.values()) + 1 < _UNLIKELY * values.total()
+    usual = sum(bool(_USUAL_NAME.search(header[column])) for column in named)
+    over_figures = [is_word(header[column]) for column in figures if header[column]]
+    if usual > like or 2 * unlike > len(named) or unlike + absent == len(named):
+        return True
+    return bool(over_figures) and sum(over_figures) > like
+
+
+def _form(cell: str) -> str:
+    """A cell's pattern of capitals, small letters, digits and marks, such as Aa Aa for Ann Smith."""
+    kinds = ("9" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in cell)
+    return "".join(kind for kind, _ in groupby(kinds))
+
+
+def _recurs(row: Row, data: Sequence[Row]) -> bool:
+    return any(
+        cell and cell == other[i]
+        for other in data
+        if other.cells != row.cells
+        for i, cell in enumerate(row.cells)
+    )
+
+
+def _first_full(rows: Sequence[Row]) -> int:
+    """A title, alone or padded with delimiters, fills few of the cells. A header fills most, or all but an index."""
+    width = usual_width(rows)
+    enough = min(max(row.filled for row in rows), width) / 2
+    return next(
+        i
+        for i, row in enumerate(rows)
+        if row.filled > enough or (len(row.cells) == width and all(row.cells[1:]))
+    )
+
+
+def _describes_columns(row: Row, data: Sequence[Row], figures: Sequence[int]) -> bool:
+    """Whether this is a row of names or units, rather than someone's row with words for its numbers."""
+    words = [column for column in figures if is_word(row[column])]
+    if not words or any(map(is_figure, row.cells)):
+        return False
+    return not _recurs(row, data) and (
+        len({row[column] for column in words}) > 1
+        or _is_units(row)
+        or row.filled == len(words) < len(row.cells)
+    )
+
+
+def _is_units(row: Row) -> bool:
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row.cells) >= row.filled
+
+
+def _likeliest_header(rows: Sequence[Row], figures: Sequence[int], id_column: str | None) -> int:
+    """The first row, unless a later one is clearly the header: taking someone's row for it would publish it."""
+    first = rows[:_MAX_PREAMBLE]
+    if id_column and (
+        named := [i for i, row in enumerate(first) if folded(id_column) in map(folded, row.cells)]
+    ):
+        return max(named, key=lambda i: first[i].names)
+    best, data_began = 0, False
+    for i, row in enumerate(first):
+        gain = row.names - first[best].names
+        words = all(is_word(row[column]) for column in figures) and not _is_units(row)
+        # Of two full rows, the upper is the header unless it holds a figure or reads more like descriptions.
+        plainer = row.plain_names > first[best].plain_names and _describes_columns(
+            row, rows[i + 1 :], figures
+        )
+        tie = gain == 0 and bool(figures) and (plainer or any(map(is_datum, first[best].cells)))
+        clear = words and (gain > 0 or tie) and (row.after_gap or (bool(figures) and not data_began))
+        best = i if clear else best
+        data_began |= all(is_figure(row[column]) for column in figures)
+    return best
+
+
+def _refuse_headless(header: Row, data: Sequence[Row], figures: Sequence[int], name: str) -> None:
+    """Years, dates and the numbers 0, 1, 2 can be names, over columns that hold something else."""
+    columns = [column for column in figures if is_datum(header[column])]
+    if not columns or any(is_word(header[column]) for column in figures):
+        return
+
+    def only_in_header(pattern: re.Pattern[str]) -> bool:
+        below = [bool(pattern.fullmatch(row[column])) for row in data for column in columns]
+        return all(pattern.fullmatch(header[column]) for column in columns) and 2 * sum(below) <= len(below)
+
+    numbered = len(columns) > 1 and all(str(column) == header[column] for column in columns)
+    if not (numbered or only_in_header(_YEAR) or only_in_header(re.compile(r"\d+[-/.]\d+[-/.]\d+"))):
+        raise InputError(
+            f"{name} seems to have no header: line {header.above + 1} holds figures, like the rows below it. "
+            "Column names are public, so add a line with them, or check --delimiter. Only if that line really "
+            f"is the names, give --skip {header.above}."
+        )

@@ -1,0 +1,303 @@
+"""A table of any format as relations of raw columns, before their types are applied."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import duckdb
+
+from dither._internal.errors import InputError, is_disk_full
+from dither._internal.files.database import (
+    SQL_TYPES,
+    Connection,
+    column_type,
+    file_literal,
+    literal,
+    parquet_rows,
+    quote,
+)
+from dither._internal.files.read import cells, jsonlines, text_lines
+from dither._internal.files.read.delimited import Delimited, require_few_columns
+from dither._internal.files.read.frames import load_frame
+from dither._internal.files.read.images import read_pictures
+from dither._internal.files.read.layout import title
+from dither._internal.files.read.origins import Files, Frame, Origin, content_digest
+from dither._internal.files.read.support import Owners, units_needed
+from dither._internal.files.read.workbooks import Workbook
+from dither._internal.notes import Note
+from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Layout, folded
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    sql: str
+    stored_as: ColumnType | None = None  # None for a trimmed cell of text, which may spell any type
+    named: bool = True
+
+    @property
+    def text(self) -> str:
+        return f"CAST({self.sql} AS VARCHAR)"
+
+    def typed(self, column: ColumnSpec, *, is_id: bool = False) -> str:
+        if is_id and column.type == "text":
+            value = cells.canonical_id(self.text)
+        elif self._holds(column.type):
+            value = f"TRY_CAST({self.sql} AS {SQL_TYPES[column.type]})"
+        else:
+            value = cells.parsed(self.text if self.stored_as is None else cells.trimmed(self.text), column)
+        return (
+            f"CASE WHEN NOT {cells.declared_missing(self.text, column)} THEN {value} END"
+            if column.missing
+            else value
+        )
+
+    def _holds(self, kind: ColumnType) -> bool:
+        """Whether a plain cast gives that type without reinterpreting anything."""
+        widened = (self.stored_as, kind) == ("integer", "number")
+        return self.stored_as == kind or widened or (self.stored_as in TEMPORAL and kind in TEMPORAL)
+
+
+@dataclass(frozen=True)
+class Part:
+    """The files of a table that have the same header."""
+
+    file: str  # the name of the first
+    line: int | None  # of its header
+    relation: str
+    columns: dict[str, RawColumn]
+
+    @property
+    def header(self) -> str:
+        return f"The header of {self.file}, on line {self.line}," if self.line else self.file
+
+    @property
+    def width(self) -> int:
+        return sum(column.named for column in self.columns.values())
+
+    @cached_property
+    def _folded(self) -> dict[str, RawColumn]:
+        return {folded(name): column for name, column in self.columns.items()}
+
+    def __getitem__(self, name: str) -> RawColumn:
+        return self._folded[folded(name)]
+
+
+@dataclass
+class Raw:
+    parts: list[Part]
+    notes: list[Note] = field(default_factory=list)
+    total_labels: list[int] = field(default_factory=list)  # how often each file has its last row's "Total"
+    totals: int = 0  # rows that look like totals
+    shapes: Counter[tuple[int, ...]] = field(default_factory=Counter)  # of the images in the column x
+    rare: list[str] = field(default_factory=list)  # keys of a new table that too few units have
+
+
+@contextmanager
+def reading(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(f"{origin.name} holds characters that are not valid Unicode. Remove them.") from None
+    except (OSError, duckdb.Error) as error:
+        raise InputError(_failure(origin, error)) from None
+
+
+def _failure(origin: Origin, error: Exception) -> str:
+    if is_disk_full(error):
+        return (
+            f"Cannot write a working copy of {origin.name} in the project's folder: the disk is full. "
+            "Nothing was spent. Free some space."
+        )
+    if isinstance(error, OSError):
+        return f"Cannot read {error.filename or origin.name}: {error.strerror or error}."
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return f"Reading {origin.name} needs more memory or disk space. Allow more with DITHER_MEMORY=8GB."
+    return f"Cannot read {origin.name}: {str(error).splitlines()[0]}"
+
+
+def lines(file: Path, origin: Files, layout: Layout) -> Iterator[str]:
+    if origin.format == "workbook":
+        return Workbook(file).lines(layout.sheet)
+    return text_lines.lines(file, layout.encoding)
+
+
+def open_raw(
+    connection: Connection,
+    origin: Origin,
+    layout: Layout,
+    scratch: Path,
+    name: str,
+    declared: Mapping[str, ColumnSpec] | None = None,
+    owners: Owners | None = None,
+    id_column: str | None = None,
+) -> Raw:
+    """Check the table's files. Whatever is created in the database or in `scratch` has `name` in its own.
+
+    Once columns are `declared`, how a row is read depends on nothing in the other rows. Until then, `owners` and
+    `id_column` say whose the rows are, if they are private.
+    """
+    if isinstance(origin, Frame):
+        titles, written = load_frame(connection, origin, name)
+        columns = [column for _, column in _stored_columns(connection, name)]
+        for i, kind in written.items():
+            columns[i] = RawColumn(
+                cells.parsed(cells.cleaned(columns[i].text), ColumnSpec(type="text")), kind
+            )
+        return Raw([part_of(origin.name, name, list(zip(titles, columns, strict=True)))])
+    match origin.format:
+        case "parquet":
+            raw = _parquet(connection, origin)
+        case "arrays" | "pictures":
+            raw = _pictures(connection, origin, name)
+        case "json":
+            jsonlines.load_objects(connection, origin.found, layout.encoding, scratch, name)
+            if declared is None:
+                raw = _new_json(connection, origin, name, owners, id_column)
+            else:
+                raw = _json(connection, origin, name, jsonlines.declared_keys(connection, name, declared))
+        case _:
+            figures = declared and [
+                key for key, column in declared.items() if column.type in NUMERIC + TEMPORAL
+            ]
+            raw = _delimited(origin, layout, scratch, name, figures)
+    raw.notes += file_notes(origin)
+    return raw
+
+
+def file_notes(origin: Files) -> list[Note]:
+    return _twins(origin.found) + [
+        Note(f"{file.name} is empty, and is passed over.") for file in origin.empty[:3]
+    ]
+
+
+def part_of(
+    file: str, relation: str, columns: Sequence[tuple[str, RawColumn]], line: int | None = None
+) -> Part:
+    """A column with no name is named by its place."""
+    part, seen = Part(file, line, relation, {}), set()
+    for place, (written, column) in enumerate(columns, 1):
+        if re.fullmatch(r"__index_level_\d+__", written):  # pandas adds or omits these as it sees fit
+            continue
+        name = title(written) or f"column_{place}"
+        if folded(name) in seen:
+            raise InputError(f"{part.header} has two columns named {name!r}. Rename one of them.")
+        seen.add(folded(name))
+        part.columns[name] = replace(column, named=bool(title(written)))
+    return part
+
+
+def _stored_columns(connection: Connection, relation: str) -> list[tuple[str, RawColumn]]:
+    described = connection.execute(f"DESCRIBE FROM {relation}").fetchall()
+    return [
+        (
+            name,
+            RawColumn(
+                f"lower(hex({quote(name)}))" if kind == "BLOB" else quote(name), column_type(kind) or "text"
+            ),
+        )
+        for name, kind, *_ in described
+    ]
+
+
+def _parquet(connection: Connection, origin: Files) -> Raw:
+    def relation(files: Sequence[Path]) -> str:
+        return parquet_rows(*map(Path.resolve, files), partitioned=origin.partitioned)
+
+    alike = defaultdict(list)
+    for file in origin.found:
+        with reading(Files(file)):
+            schema = connection.execute(f"DESCRIBE FROM {relation([file])}").fetchall()
+        require_few_columns(len(schema), file.name)
+        alike[tuple(schema)].append(file)
+    return Raw(
+        [
+            part_of(files[0].name, relation(files), _stored_columns(connection, relation(files)))
+            for files in alike.values()
+        ]
+    )
+
+
+def _pictures(connection: Connection, origin: Files, name: str) -> Raw:
+    table, shapes = read_pictures(origin)
+    with table.as_sql(connection) as rows:
+        connection.execute(f"CREATE TABLE {name} AS FROM {rows}")
+    return Raw([part_of(origin.name, name, _stored_columns(connection, name))], shapes=shapes)
+
+
+def _json(connection: Connection, origin: Files, name: str, pointers: dict[str, list[str]]) -> Raw:
+    if not connection.execute(f"FROM {name} LIMIT 1").fetchone():
+        raise InputError(f"{origin.name} is empty. It needs rows that have the table's keys.")
+    values = ", ".join(
+        f"{jsonlines.cell(spellings)} AS f{i}" for i, spellings in enumerate(pointers.values())
+    )
+    columns = {key: RawColumn(cells.cleaned(f"f{i}")) for i, key in enumerate(pointers)}
+    return Raw([Part(origin.name, None, f"(SELECT {values or 'NULL'} FROM {name})", columns)])
+
+
+def _new_json(
+    connection: Connection, origin: Files, name: str, owners: Owners | None, id_column: str | None
+) -> Raw:
+    jsonlines.refuse_single_document(connection, name, origin.name)
+    ids = jsonlines.declared_keys(connection, name, [id_column] if id_column else [])
+    id_cell = next(map(jsonlines.cell, ids.values()), None)
+    numbered = (owners or Owners("row")).numbered(connection, name, id_cell)
+    connection.execute(f"CREATE TABLE {name}_units AS FROM {numbered}")
+    ((units,),) = connection.execute(f"SELECT count(DISTINCT unit) FROM {name}_units").fetchall()
+    pointers, rare = jsonlines.common_keys(
+        connection, f"{name}_units", units_needed(units) if owners else 1, origin.name
+    )
+    raw = _json(connection, origin, name, pointers)
+    if not pointers:
+        raise InputError(
+            f"{origin.name} has no key that many rows share. Keys are columns, and their names are public."
+        )
+    raw.rare = rare
+    return raw
+
+
+def _delimited(
+    origin: Files, layout: Layout, scratch: Path, name: str, figures: Collection[str] | None
+) -> Raw:
+    raw = Raw([])
+    copies: dict[tuple[str, ...], Path] = {}
+    for file in origin.found:
+        source = Delimited(lines(file, origin, layout), layout, file.name, figures)
+        header = tuple(source.header)
+        if is_new := header not in copies:
+            copies[header] = scratch / f"{name}-{len(copies)}.csv"
+            fields = [f"f{i}" for i in range(len(header))]
+            relation = f"""
+                read_csv({file_literal(copies[header])}, auto_detect = false, header = false, strict_mode = true,
+                    delim = {literal(layout.delimiter)}, quote = '"', escape = '"', new_line = '\\n',
+                    max_line_size = {4 * text_lines.MAX_LINE}, buffer_size = {8 * text_lines.MAX_LINE},
+                    hive_partitioning = false, columns = {dict.fromkeys(fields, "VARCHAR")})
+            """
+            columns = [
+                (written, RawColumn(cells.cleaned(f))) for written, f in zip(header, fields, strict=True)
+            ]
+            raw.parts.append(part_of(file.name, relation, columns, source.line))
+        with copies[header].open("w" if is_new else "a", encoding="utf-8", newline="") as copy:
+            source.copy_to(copy)
+        raw.totals += source.totals.total()
+        raw.total_labels += [source.totals[source.last_total[1]]] if source.last_total else []
+    if raw.totals and layout.totals:
+        text = (
+            f"{raw.totals:,} row(s) of totals are left out. If they are real rows, set layout.totals = false."
+        )
+        raw.notes.append(Note(f"{origin.name}: {text}"))
+    return raw
+
+
+def _twins(files: Sequence[Path]) -> list[Note]:
+    """A copy of a file doubles its rows, which halves the protection of anyone who was meant to have one."""
+    sizes = {file: file.stat().st_size for file in files}
+    alike, first = Counter(sizes.values()), dict[str, Path]()
+    for file, size in sizes.items():
+        if alike[size] > 1 and (other := first.setdefault(content_digest(file), file)) != file:
+            text = f"{other.name} and {file.name} are identical, so any rows in them count twice."
+            return [Note(text, serious=True, stops="two of the table's files are identical")]
+    return []

@@ -1,0 +1,322 @@
+"""Proposing a schema for a new table. Only names, types and formats leave this module for the project file."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from dither._internal.encodings import detect_encoding
+from dither._internal.errors import InputError
+from dither._internal.files.database import Connection, connect
+from dither._internal.files.read.cells import canonical_id
+from dither._internal.files.read.column_types import TEXT, Readings, readings, setting
+from dither._internal.files.read.delimited import sample
+from dither._internal.files.read.identifiers import identity, looks_like_repeating_person
+from dither._internal.files.read.images import usual_shape
+from dither._internal.files.read.layout import (
+    detect_dialect,
+    detect_header,
+    without_backslashes,
+)
+from dither._internal.files.read.origins import IMAGES, Files, Frame, Origin, readable
+from dither._internal.files.read.raw_columns import Raw, RawColumn, lines, open_raw, reading
+from dither._internal.files.read.support import Owners, units_needed
+from dither._internal.files.read.typed_columns import require_columns
+from dither._internal.files.read.workbooks import Workbook
+from dither._internal.notes import Note
+from dither._internal.spec import NUMERIC, ColumnSpec, Layout, folded
+
+_BINARY = re.compile("[\0-\x08]")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    layout: Layout
+    columns: dict[str, ColumnSpec]
+    notes: list[Note]
+
+
+def propose_schema(
+    origin: Origin,
+    scratch: Path,
+    given: Layout | None = None,
+    id_column: str | None = None,
+    owners: Owners | None = None,
+) -> Proposal:
+    """A layout that agrees with what is `given`, and every column's type.
+
+    A table with `owners` is private. Then nothing is proposed that only a few units show, and the steward must
+    answer any doubt about its header or its unit.
+    """
+    notes: list[Note] = []
+    with reading(origin), connect(scratch, readable(origin)) as connection:
+        if isinstance(origin, Files) and origin.format in IMAGES:
+            return _images(open_raw(connection, origin, Layout(), scratch, "images"))
+        layout = _layout(origin, given or Layout(), id_column, notes)
+
+        def opened(layout: Layout) -> Raw:
+            return open_raw(connection, origin, layout, scratch, "raw", None, owners, id_column)
+
+        layout, raw = _with_totals(opened, layout, notes)
+        columns = _gathered(connection, raw)
+        key = next((title for title in columns if id_column and folded(title) == folded(id_column)), None)
+        needed = _weigh(connection, columns, key, owners)
+        rare = [title for title, column in columns.items() if _is_stray(connection, column, needed)]
+        columns = {title: column for title, column in columns.items() if title not in rare}
+        found = {
+            title: _readings(connection, title, column, needed, title == key)
+            for title, column in columns.items()
+        }
+        kinds = {title: _settled(title, each, found.values(), layout, notes) for title, each in found.items()}
+        if key:
+            kinds[key] = kinds[key] if kinds[key].type == "integer" else TEXT
+            notes += _rounded_ids(connection, key, columns[key])
+        if owners and owners.kind == "id" and key and kinds[key] == TEXT:
+            notes += _alike_ids(connection, key, columns[key])
+        if owners and (
+            owners.kind == "row" or (owners.kind == "id" and key and _never_repeats(connection, columns[key]))
+        ):
+            notes += _likelier_units(connection, columns, kinds)
+        notes += _left_out([*raw.rare, *rare], needed) + _possibly_missing(found)
+    if isinstance(origin, Files) and origin.format != "json":
+        layout = layout.model_copy(update={"width": raw.parts[0].width})
+    notes = [*raw.notes, *(note._replace(text=f"{origin.name}: {note.text}") for note in notes)]
+    return Proposal(layout, kinds, notes if owners else [note._replace(stops="") for note in notes])
+
+
+def _images(raw: Raw) -> Proposal:
+    shape = usual_shape(raw.shapes)
+    columns = {
+        "x": ColumnSpec(type="text", shape=shape),
+        "y": ColumnSpec(type=raw.parts[0]["y"].stored_as or "text"),
+    }
+    note = Note(
+        f"Images of other sizes are resampled to {list(shape)}. To choose another, set shape in dither.toml."
+    )
+    return Proposal(Layout(), columns, raw.notes + [note] * (set(raw.shapes) != {shape}))
+
+
+def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[Note]) -> Layout:
+    """The settings that apply to this format. Those in `model_fields_set` are written to the project file."""
+    if isinstance(origin, Frame) or origin.format == "parquet":
+        return Layout()
+    first, stated = origin.found[0], given.model_dump(exclude_unset=True)
+    if origin.format == "workbook":
+        book = Workbook(first)
+        settings = {key: stated[key] for key in stated.keys() & {"skip"}}
+        if given.sheet is not None:
+            settings["sheet"] = book.find(given.sheet)
+        elif len(book.sheets) > 1:
+            settings["sheet"], others = book.sheets[0], ", ".join(map(repr, book.sheets[1:]))
+            notes.append(Note(f"the sheet {book.sheets[0]!r} is read. --sheet chooses another of {others}."))
+    else:
+        settings = {key: value for key, value in stated.items() if key != "sheet"}
+        if "encoding" not in settings:
+            settings["encoding"] = next(
+                (e for e in map(detect_encoding, origin.found) if e != "utf-8"), "utf-8"
+            )
+            if not settings["encoding"].startswith("utf"):
+                notes.append(
+                    Note(
+                        "it is not UTF-8, and is read as Western European. For other scripts, give --encoding."
+                    )
+                )
+        if origin.format == "json":
+            return Layout(encoding=settings["encoding"])
+    head = sample(lines(first, origin, Layout(**settings)))
+    if head and _BINARY.search(head[0].replace(settings.get("delimiter", ","), "")):
+        raise InputError(f"{first.name} is not a text file. Save it as CSV, or give --encoding.")
+    if origin.format == "text":
+        settings["delimiter"], backslashes = detect_dialect(head[given.skip :], settings.get("delimiter"))
+        if backslashes:
+            settings["backslashes"], head = True, list(map(without_backslashes, head))
+    layout, doubtful = detect_header(head, Layout(**settings), id_column, first.name)
+    if doubtful:
+        text = (
+            f"line {layout.skip + 1} is taken as the header, but it could be someone's row, and names are public. "
+            f"If it is the header, give --skip {layout.skip}. If not, add one, or give the --skip of the right line."
+        )
+        notes.append(Note(text, serious=True, stops=f"{first.name} may have no header"))
+    elif "skip" not in settings and any(line.strip() for line in head[: layout.skip]):
+        notes.append(Note(f"line {layout.skip + 1} is taken as the header. If it is another, give --skip."))
+    if layout.units:
+        notes.append(
+            Note(f"{layout.units} row(s) below the header hold no figures, and are left out as units.")
+        )
+    return layout
+
+
+def _with_totals(opened: Callable[[Layout], Raw], layout: Layout, notes: list[Note]) -> tuple[Layout, Raw]:
+    """Rows called Total are totals if a file ends in one, and a value like any other if it also comes earlier."""
+    summed = layout.model_copy(update={"totals": True})
+    raw = opened(summed)
+    if not raw.totals:
+        return layout, raw
+    if set(raw.total_labels) == {1}:
+        return summed, raw
+    layout = layout.model_copy(update={"totals": False})
+    notes.append(
+        Note(
+            "rows that start with Total are kept. If they are sums of other rows, set layout.totals = true.",
+            True,
+        )
+    )
+    return layout, opened(layout)
+
+
+def _gathered(connection: Connection, raw: Raw) -> dict[str, RawColumn]:
+    """Create the relation `gathered` of all parts. Columns with neither a name nor a value are dropped."""
+    first = raw.parts[0]
+    titles = [
+        title
+        for title, column in first.columns.items()
+        if column.named
+        or connection.execute(f"FROM {first.relation} WHERE {column.sql} NOTNULL LIMIT 1").fetchone()
+    ]
+    selects = []
+    for part in raw.parts:
+        require_columns(part, titles, first.width, first.file)
+        selects.append(
+            f"SELECT {', '.join(f'{part[title].sql} AS c{i}' for i, title in enumerate(titles))} FROM {part.relation}"
+        )
+    kind = "VIEW" if all(column.stored_as for column in first.columns.values()) else "TABLE"
+    connection.execute(f"CREATE {kind} gathered AS {' UNION ALL '.join(selects)}")
+    columns = {}
+    for i, title in enumerate(titles):
+        stored = {part[title].stored_as for part in raw.parts}
+        common = stored.pop() if len(stored) == 1 else "number" if stored == set(NUMERIC) else None
+        columns[title] = RawColumn(f"c{i}", common, first[title].named)
+    return columns
+
+
+def _weigh(
+    connection: Connection, columns: dict[str, RawColumn], key: str | None, owners: Owners | None
+) -> int:
+    """Create the relation `weighed`, which adds each row's `unit` and `weight`. Returns the units that must agree."""
+    if all(column.stored_as and column.named for column in columns.values()):
+        return 1  # the file states its own schema
+    if owners and owners.kind == "edge":
+        key = next(iter(columns))  # one node has many edges
+    if not (owners and key):
+        connection.execute(
+            "CREATE VIEW weighed AS SELECT *, row_number() OVER () AS unit, 1.0::DOUBLE AS weight FROM gathered"
+        )
+        sql = "SELECT count(*) FROM gathered"
+    else:
+        numbered = owners.numbered(connection, "gathered", columns[key].sql)
+        connection.execute(
+            f"""
+            CREATE TABLE weights AS SELECT unit, 1 / count(*) AS weight FROM {numbered} GROUP BY unit;
+            CREATE TABLE weighed AS FROM {numbered} JOIN weights USING (unit)
+            """
+        )
+        sql = "SELECT count(*) FROM weights"
+    return units_needed(connection.execute(sql).fetchall()[0][0]) if owners else 1
+
+
+def _is_stray(connection: Connection, column: RawColumn, needed: int) -> bool:
+    """Whether a column has no name, and is there only because a few units have a cell in it."""
+    if column.named:
+        return False
+    sql = f"SELECT count(DISTINCT unit) < {needed} FROM weighed WHERE {column.sql} NOTNULL"
+    return bool(connection.execute(sql).fetchall()[0][0])
+
+
+def _readings(connection: Connection, title: str, column: RawColumn, needed: int, is_id: bool) -> Readings:
+    if column.stored_as:
+        return Readings([ColumnSpec(type=column.stored_as)])
+    return readings(
+        connection, title, f"SELECT {column.text} AS cell, unit, weight FROM weighed", needed, is_id
+    )
+
+
+def _convention(kind: ColumnSpec) -> str:
+    return kind.decimal if kind.type in NUMERIC else (kind.format or "")[:3]
+
+
+def _settled(
+    title: str, own: Readings, all_columns: Collection[Readings], layout: Layout, notes: list[Note]
+) -> ColumnSpec:
+    """A column that can be read in two ways follows the file's other columns, and is otherwise left as text."""
+    notes += map(Note, own.notes)
+    if len(own.kinds) == 1:
+        return own.kinds[0]
+    shown = {_convention(other.kinds[0]) for other in all_columns if other.shows_convention}
+    usual, rival = own.kinds
+    if len(agreeing := [kind for kind in own.kinds if _convention(kind) in shown]) == 1:
+        return agreeing[0]
+    if usual.type == "number" and layout.delimiter == ",":
+        return usual  # 1.234, in a file whose commas cannot be decimal ones
+    cause = (
+        "a day and a month can swap" if usual.format else "a mark can be a decimal or a thousands separator"
+    )
+    if (usual.type == "integer" and layout.delimiter == ",") or (
+        usual.type == "number" and layout.delimiter != ";"
+    ):
+        taken = "thousands" if usual.type == "integer" else "decimals"
+        notes.append(Note(f"in {title!r}, {cause}. It is read as {taken}; if not, set {setting(rival)}."))
+        return usual
+    options = f"{setting(usual)} or {setting(rival)}"
+    notes.append(Note(f"{title!r} is left as text, as {cause}. In dither.toml, set it to {options}."))
+    return TEXT
+
+
+def _rounded_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
+    rounded = rf"regexp_full_match({column.text}, '\d\.\d{{1,5}}E\+\d\d')"
+    (count,) = connection.execute(f"SELECT count_if({rounded}) FROM gathered").fetchall()[0]
+    text = (
+        f"a spreadsheet has rounded {count or 0:,} ids in {title!r}, as in 1.23457E+11. Export them as text."
+    )
+    return [Note(text, serious=True, stops="a spreadsheet has rounded the ids")] if count else []
+
+
+def _never_repeats(connection: Connection, column: RawColumn) -> bool:
+    sql = f"SELECT count({column.sql}) = count(DISTINCT {column.sql}) FROM gathered"
+    return bool(connection.execute(sql).fetchall()[0][0])
+
+
+def _likelier_units(
+    connection: Connection, columns: dict[str, RawColumn], kinds: dict[str, ColumnSpec]
+) -> list[Note]:
+    advice = (
+        "If it names people, each has several rows and would be protected far less than the label says. Use"
+    )
+    return [
+        Note(f"{why}. {advice} --unit {shlex.quote(title)} instead.", True, f"{title!r} may be the real unit")
+        for title, column in columns.items()
+        if kinds[title].type in ("text", *NUMERIC)
+        and (
+            why := looks_like_repeating_person(
+                connection, title, f"SELECT {column.sql} AS value FROM gathered"
+            )
+        )
+    ]
+
+
+def _alike_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
+    ids = f"(SELECT {canonical_id('cell')} AS id FROM (SELECT DISTINCT {column.text} AS cell FROM gathered))"
+    plain = f"(SELECT {identity('id')} AS plain FROM {ids})"
+    sql = f"SELECT count(DISTINCT plain) - count(DISTINCT lower(plain)) FROM {plain}"
+    ((alike,),) = connection.execute(sql).fetchall()
+    text = (
+        f"{alike:,} ids in {title!r} differ from another only in letter case, and count as different units. If they "
+        "are the same person, each is protected less than the label says: spell them alike first."
+    )
+    return [Note(text, serious=True, stops="some ids differ only in letter case")] if alike else []
+
+
+def _left_out(titles: list[str], needed: int) -> list[Note]:
+    named = ", ".join(repr(title[:80]) for title in titles[:10]) + (" and more" if len(titles) > 10 else "")
+    text = (
+        f"fewer than {needed} units have {named}. Names are public, so such a column is left out. If its name tells "
+        'nothing of anyone, add it to the table\'s columns in dither.toml, as "NAME" = { type = "text" }.'
+    )
+    return [Note(text)] if titles else []
+
+
+def _possibly_missing(found: dict[str, Readings]) -> list[Note]:
+    marks = ", ".join(sorted({f'"{mark}"' for each in found.values() for mark in each.marks}))
+    titles = ", ".join(repr(title) for title, each in found.items() if each.marks)
+    text = f"in {titles}, {marks} is a value like any other. If it means no value, set missing = [{marks}]."
+    return [Note(text)] if marks else []

@@ -1,0 +1,1 @@
+"""Graphical models over noisy marginals. All of it is post-processing."""

@@ -1,0 +1,1 @@
+"""One folder for each kind of release. In each, only `trusted` sees private values."""

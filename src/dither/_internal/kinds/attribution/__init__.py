@@ -1,0 +1,1 @@
+"""Turns requests about advertising into plans: credit for conversions, counts of listed ids, and browsers' reports."""

@@ -1,0 +1,4 @@
+"""The light side of local differential privacy: one value in, one randomised report out.
+
+Nothing here may import DuckDB, SciPy or Matplotlib.
+"""

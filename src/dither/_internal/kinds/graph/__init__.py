@@ -1,0 +1,1 @@
+"""Synthetic graphs over a public list of nodes, at edge level or at node level."""

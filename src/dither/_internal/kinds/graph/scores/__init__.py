@@ -1,0 +1,1 @@
+"""How far a synthetic graph is from the real one."""

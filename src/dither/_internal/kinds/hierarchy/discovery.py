@@ -1,0 +1,87 @@
+"""Finding what is not declared: the values of a column, and how many rows a unit may count for.
+
+Privacy. A value is listed only if it passes the meter's key selection. The limit is read off a noisy histogram in
+which each unit has one vote; a poor choice costs accuracy and never privacy.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.core.bounding import Records, key_shares
+from dither._internal.core.mechanisms import Meter
+from dither._internal.files import column_of
+from dither._internal.kinds.hierarchy.design import Design
+from dither._internal.postprocess import magnitudes
+from dither._internal.spec import ColumnSpec
+
+Values = NDArray[Any]
+
+_EDGES = np.unique(np.floor(np.clip(magnitudes.MAGNITUDES, 1, 2**24)))
+_MIDDLES = (np.append(0, _EDGES[:-1]) + 1 + _EDGES) / 2
+
+
+def declared_values(column: ColumnSpec) -> Values | None:
+    """The categories that are public, in order."""
+    values = column.listed or column.spanned
+    return column_of(values, column.type).data if values else None
+
+
+def _values_per_unit(single: bool) -> int:
+    return 1 if single else 6
+
+
+def threshold(meter: Meter, amount: Fraction, columns: int, single: bool) -> float:
+    """Roughly how many units a value needs for `find_values` to name it."""
+    votes = key_shares(_values_per_unit(single), meter.norm)
+    noise = meter.calibrate(votes[0], amount / columns)
+    return meter.threshold(votes, noise, meter.left.delta / columns) / votes[0]
+
+
+def find_values(
+    records: Records, columns: Mapping[str, ColumnSpec], meter: Meter, amount: Fraction, room: int
+) -> dict[str, Values]:
+    """The values that enough units have, in order. The commonest are kept, so as to make `room` cells at most."""
+    delta, found = meter.left.delta / len(columns), {}
+    for name, column in columns.items():
+        none = column_of([], column.type).data
+        candidates = records.candidates(name, none, _values_per_unit(records.single), meter.norm)
+        values, weights = meter.select_keys(candidates, amount / len(columns), delta, "find common values")
+        found[name] = values[np.argsort(-weights.values, kind="stable")]
+    cut = set[str]()  # these will need a cell for the rest
+    while math.prod(max(values.size + (name in cut), 1) for name, values in found.items()) > room:
+        widest = max(found, key=lambda name: found[name].size)
+        found[widest] = found[widest][:-1]
+        cut.add(widest)
+    return {name: np.sort(values) for name, values in found.items()}
+
+
+@dataclass(frozen=True)
+class Limit:
+    rows: int = 1
+    removed: float | None = None  # a private estimate of the share of all rows that it cuts off
+    removed_at_most: float | None = None
+
+
+def find_limit(records: Records, meter: Meter, amount: Fraction, design: Design, noise: float) -> Limit:
+    """The limit that balances the rows it removes against the noise, for an average cell of every level.
+
+    `noise` is the deviation that the design's whole budget would buy at a limit of one row.
+    """
+    histogram = records.sizes().lengths(np.ones(1), 1, _EDGES, 1)
+    noisy = meter.add_noise(histogram, amount, "see how many rows units have")
+    seen = magnitudes.occupied(noisy)
+    if not seen.any():
+        return Limit()
+    likely, heavy = magnitudes.with_tails(noisy, seen)
+    excess = np.maximum(_MIDDLES - _EDGES[:, None], 0)
+    bias = np.outer(excess @ likely, 1 / np.array(design.sizes)) / math.prod(design.shape)
+    best = np.argmin(np.log(np.hypot(bias, np.outer(_EDGES, noise * design.errors[:, 2]) + 1e-9)).sum(axis=1))
+    return Limit(
+        int(_EDGES[best]), *(round(float(excess[best] @ n / (_MIDDLES @ n)), 4) for n in (likely, heavy))
+    )

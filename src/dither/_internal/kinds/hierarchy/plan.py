@@ -1,0 +1,175 @@
+"""The plan for nested tables that add up.
+
+Privacy. Each measurement is a table of counts over one level's areas, which one unit moves by its weight at most
+(`trusted.areas`). Which tables are measured, and for how much, depends on public facts and earlier noisy outputs.
+The published counts are computed from the measurements and the invariants alone.
+
+Invariants are exact totals. They tell apart any two data sets that differ by a unit in the geography, so what is left
+to protect is a unit's replacement by another with as many rows in each of those areas. Every input to the meter is a
+sum of non-negative vectors, one for each unit, so a replacement moves it by at most twice the sensitivity in L1, and
+root 2 times in L2. That doubles epsilon or rho, and so the plan spends only half of its charge. Keys that only one of
+the two units holds show with probability at most delta on either side, as before.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from dither._internal.core.bounding import Records
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.ownership import PrivateData
+from dither._internal.core.release import Answer, Outcome, Plan, Progress, Release
+from dither._internal.files import Table, column_of
+from dither._internal.kinds.hierarchy import discovery, estimates, label_notes, tables
+from dither._internal.kinds.hierarchy.design import Columns, Design
+from dither._internal.kinds.hierarchy.discovery import Limit, Values
+from dither._internal.kinds.hierarchy.estimates import Measurement
+from dither._internal.kinds.hierarchy.geography import Geography
+from dither._internal.kinds.hierarchy.trusted.areas import Placing, area_counts, unprotected_totals
+from dither._internal.spec import ColumnSpec, round_down
+
+WHOLE = "total"  # the name of the top level
+MAX_COUNTS = 15_000_000
+_VALUES_SHARE, _LIMIT_SHARE = Fraction(15, 100), Fraction(8, 100)
+_CLEARLY = 4.5  # deviations
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """The epsilon or rho for each job."""
+
+    values: Fraction
+    limit: Fraction
+    counts: Fraction
+
+    @classmethod
+    def of(cls, meter: Meter, design: Design, undeclared: bool, single: bool) -> "Amounts":
+        """This puts the meter in the mode that the design needs."""
+        if design.norm == 2:
+            meter.concentrate(keep_delta=undeclared)
+        usable = meter.left.amount / (2 if design.exact else 1)
+        values, limit = usable * _VALUES_SHARE * undeclared, usable * _LIMIT_SHARE * (not single)
+        return cls(values, limit, usable - values - limit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierarchyPlan(Plan):
+    kind = "hierarchy"
+
+    geography: Geography
+    placing: Placing
+    columns: Mapping[str, ColumnSpec]
+    design: Design  # its shape is a guess for columns whose values must be found
+
+    @property
+    def titles(self) -> list[str]:
+        return [WHOLE, *self.geography.leaves.names]
+
+    def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
+        generator, geography = meter.public_generator(), self.geography
+        progress("Reading rows", 0)
+        records = self.placing.records(data, list(self.columns))
+        known = {name: discovery.declared_values(column) for name, column in self.columns.items()}
+        listed = {name: values for name, values in known.items() if values is not None}
+        unknown = {name: column for name, column in self.columns.items() if name not in listed}
+        amounts = Amounts.of(meter, self.design, bool(unknown), records.single)
+        room = MAX_COUNTS // sum(geography.sizes)
+        if unknown:
+            spare = room // math.prod(values.size for values in listed.values())
+            listed |= discovery.find_values(records, unknown, meter, amounts.values, spare)
+        listed = {name: listed[name] for name in self.columns}
+        design = replace(self.design, shape=[max(values.size, 1) for values in listed.values()])
+        noise, limit = meter.multiplier(amounts.counts), Limit()
+        if not records.single:
+            limit = discovery.find_limit(records, meter, amounts.limit, design, noise)
+            records = records.capped(limit.rows)
+
+        progress("Measuring", 0.1)
+        shape, measurements = self._measure(records, listed, design, meter, amounts.counts, room)
+        exact = [unprotected_totals(records, areas) for areas in geography.areas[: design.exact]]
+        # Exact totals count the rows that the limit removed, which would otherwise be spread over empty cells too.
+        scale = 1 / (1 - limit.removed) if exact and limit.removed and limit.removed < 1 else 1
+        scaled = (
+            [replace(one, values=one.values * scale) for one in measurements] if scale > 1 else measurements
+        )
+        tree, counts = geography.tree, []
+        for level in estimates.downwards(tree, estimates.upwards(tree, shape, scaled), exact, generator):
+            counts.append(level)
+            progress("Making the tables add up", 0.3 + 0.7 * len(counts) / len(tree))
+
+        table = tables.counts_table(geography, self._categories(listed, shape), counts)
+        notes = [*self.notes, *([] if records.single else [label_notes.limit_note(limit)])]
+        notes += [label_notes.shares_note(self.titles, design)]
+        return Outcome(
+            {self.names[0]: Answer(table, table.names)},
+            label_notes.accuracy(self.titles, replace(design, shape=shape), noise * scale, limit),
+            notes,
+            model=tables.packed(sorted(measurements, key=lambda one: one.level)),
+        )
+
+    def with_extras(self, release: Release) -> Release:
+        """The release with the further tables that were asked for. They follow from what is stored."""
+        counts, answers = release._table(self.names[0], False), dict(release._answers)
+        for name in self.extras:
+            if name == "microdata":
+                table = tables.microdata_table(self.geography, counts)
+            else:
+                table = tables.measurements_table(self.geography, counts, release._model or "")
+            answers[name] = Answer(table, table.names)
+        return replace(release, _answers=answers)
+
+    def _measure(
+        self,
+        records: Records,
+        listed: Mapping[str, Values],
+        design: Design,
+        meter: Meter,
+        amount: Fraction,
+        room: int,
+    ) -> tuple[tuple[int, ...], list[Measurement]]:
+        """The shape of the tables, and their measurements.
+
+        The level that sees the whole best comes first, and shows which columns need a cell for other values.
+        """
+        names = list(listed)
+        shares = {
+            (i, table): Fraction(share)
+            for i, each in enumerate(design.shares)
+            for table, share in each.items()
+        }
+        per_share = amount / sum(shares.values())
+
+        def measure(level: int, columns: Columns, shape: Sequence[int]) -> Measurement:
+            chosen = {names[i]: listed[names[i]] for i in columns}
+            counts = area_counts(records, self.geography.areas[level], chosen, [shape[i] for i in columns])
+            what = "counts" if len(columns) == len(names) else "marginals" if columns else "totals"
+            purpose = f"measure {what} " + (f"by {self.titles[level]}" if level else "over all areas")
+            noisy = meter.add_noise(counts, round_down(per_share * shares[level, columns]), purpose)
+            axes = [size if i in columns else 1 for i, size in enumerate(shape)]
+            return Measurement(level, columns, noisy.values.reshape(-1, *axes), float(noisy.deviation[0]))
+
+        detail, sizes = tuple(range(len(names))), list(design.shape)
+        widest = [values.size + 1 for values in listed.values()]
+        best = max(
+            (i for i, areas in enumerate(design.sizes) if not i or areas * math.prod(widest) <= MAX_COUNTS),
+            key=lambda i: shares[i, detail] ** (2 // design.norm) / design.sizes[i],
+        )
+        first = measure(best, detail, widest)
+        for i in detail:
+            rest = first.values.take(-1, axis=i + 1)
+            fits = math.prod(sizes) // sizes[i] * widest[i] <= room
+            if fits and rest.sum() > _CLEARLY * first.deviation * math.sqrt(rest.size):
+                sizes[i] = widest[i]
+        first = replace(first, values=first.values[(slice(None), *map(slice, sizes))])
+        return tuple(sizes), [first, *(measure(*other, sizes) for other in shares if other != (best, detail))]
+
+    def _categories(self, listed: Mapping[str, Values], shape: tuple[int, ...]) -> Table:
+        """A row for each cell. The cell for missing and other values is empty."""
+        kinds, columns = tuple(column.type for column in self.columns.values()), []
+        for values, kind, codes in zip(listed.values(), kinds, np.indices(shape), strict=True):
+            padded = np.append(values, np.zeros(1, values.dtype))
+            columns.append(column_of(padded[codes.ravel()], kind, codes.ravel() == values.size))
+        return Table(tuple(listed), kinds, tuple(columns))

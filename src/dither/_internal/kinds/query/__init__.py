@@ -1,0 +1,1 @@
+"""Turns SQL into a plan."""

@@ -1,0 +1,87 @@
+"""Selecting group keys from an unknown domain.
+
+Privacy. Each round is the meter's thresholded noise on weights of length at most 1 for each unit. Keys found in
+one round are public, so the next may leave them out and let each unit put its whole weight on the others.
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from dither._internal.arrays import Floats
+from dither._internal.core.bounding import Grouped, key_shares
+from dither._internal.core.mechanisms import Meter, Noisy, Purse
+from dither._internal.files import Table
+from dither._internal.kinds.query.sections import Section
+
+PURPOSE = "choose which groups to show"
+_COVERAGE = 0.04  # of the purse, for each estimate of what is held back
+
+
+@dataclass(frozen=True)
+class Selection:
+    keys: Table
+    weights: Floats  # roughly, how many units each key has
+    threshold: float | None  # of the last round, in units; None if only a profile's keys were used
+    held_back: float | None  # the share of a unit's rows in other groups, on average
+    counts: Noisy | None = None  # the weights, where they are counts of rows
+
+
+def key_cap(section: Section) -> int:
+    """How many keys one unit can support. The threshold grows only with the logarithm of this."""
+    return 1 if section.rows.single else 100 if section.wide else 6
+
+
+def round_shares(section: Section) -> list[float]:
+    """Each round's share of what the earlier rounds left.
+
+    A cheap first round finds the common keys. Often that is all of them, and the rest of the purse is saved.
+    """
+    if section.keys_give_count:
+        return [1]
+    rounds = [0.08, 0.25] if section.wide else [0.1]
+    return [*rounds[bool(section.profiled_keys) :], 1]
+
+
+def last_round_share(section: Section) -> float:
+    """The least share of the purse that the last round gets, which sets the threshold."""
+    return (1 - 2 * _COVERAGE) * math.prod(1 - share for share in round_shares(section)[:-1])
+
+
+def threshold_in_units(meter: Meter, amount: Fraction, delta: Fraction, cap: int) -> float:
+    shares = key_shares(cap, meter.norm)
+    return meter.threshold(shares, meter.calibrate(shares[0], amount), delta) / shares[0]
+
+
+def select_keys(grouped: Grouped, section: Section, purse: Purse, delta: Fraction) -> Selection:
+    meter, cap = purse.meter, key_cap(section)
+    keys, weights = section.profiled_keys or (None, np.zeros(0))
+    check, last_check = purse.take(_COVERAGE), purse.take(_COVERAGE / (1 - _COVERAGE))
+    threshold, noisy = None, None
+    shares = round_shares(section) if delta else []
+    for share in shares:
+        if keys is not None and share == 1:
+            best = threshold_in_units(meter, purse.left, delta, cap)
+            coverage = meter.add_noise(grouped.coverage(keys), check, "estimate what is held back")
+            if coverage.values[0] < best:  # too little is left for even one more key to pass
+                return Selection(keys, weights, threshold, _held_back(coverage))
+        elif share == 1:
+            purse.left += check
+        amount, slack = purse.take(share), delta * Fraction(share)
+        delta -= slack
+        found, noisy = meter.select_keys(grouped.candidates(keys, cap, meter.norm), amount, slack, PURPOSE)
+        threshold = threshold_in_units(meter, amount, slack, cap)
+        keys = found if keys is None else keys.above(found)
+        weights = np.concatenate([weights, noisy.values])
+    assert keys is not None
+    coverage = meter.add_noise(grouped.coverage(keys), last_check, "estimate what is held back")
+    return Selection(
+        keys, weights, threshold, _held_back(coverage), noisy if section.keys_give_count else None
+    )
+
+
+def _held_back(coverage: Noisy) -> float | None:
+    outside, inside = np.maximum(coverage.values, 0)
+    return float(outside / (outside + inside)) if outside + inside > 5 * coverage.deviation[0] else None

@@ -1,0 +1,257 @@
+"""The plan for one or several SQL statements.
+
+Privacy. The compiled rows each have one owner (`core.sql`). They reach this plan as opaque handles, whose
+aggregates are bounded per unit (`core.bounding.vectors`) and leave only through the meter. Every choice made along
+the way (noise, keys, centres, limits, bins) depends on public facts and on earlier noisy outputs alone.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from sqlglot.errors import SqlglotError
+
+from dither._internal.core import sql
+from dither._internal.core.mechanisms import Meter, Schedule
+from dither._internal.core.ownership import Catalog, Divisible, PrivateData
+from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress
+from dither._internal.errors import InputError
+from dither._internal.files import notepad
+from dither._internal.kinds.query import regime, split_rules
+from dither._internal.kinds.query.aggregates import asks_of
+from dither._internal.kinds.query.answers import build_answer
+from dither._internal.kinds.query.keys import Selection
+from dither._internal.kinds.query.measurements import measure_section
+from dither._internal.kinds.query.preview import DERIVED, Scaled, column_title, preview
+from dither._internal.kinds.query.profiles import Profile
+from dither._internal.kinds.query.sections import Section, build_sections
+from dither._internal.kinds.query.statement import compile_statement
+from dither._internal.spec import Loss, ProjectSpec, rough, show
+
+_CLIPPING = (
+    "Estimates of clipping cannot see the few very largest units; if those dominate, more was removed."
+)
+_INTERVALS = (
+    "Intervals cover the noise. They do not cover what clipping removed, or sampling error in the data."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueryPlan(Plan):
+    kind = "query"
+
+    sections: Sequence[Section]
+    scaled: Mapping[str, Scaled]  # the expected margins that have no figure of their own
+    min_audience: int | None
+
+    def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
+        sections = self.sections
+        progress("Grouping rows", 0)
+        for lookup in {each for s in sections for statement in s.statements for each in statement.lookups}:
+            lookup.confirm(data)
+        groups = [
+            data.grouped(s.rows.sql, [key.sql for key in s.keys], s.private, asks_of(s.needs))
+            for s in sections
+        ]
+        shapes = regime.settle(meter, sections, groups)
+        sections = [
+            replace(section, wide=shape.wide) for section, shape in zip(sections, shapes, strict=True)
+        ]
+        schedule = Schedule(meter, sum(section.total_weight for section in sections))
+        answers: dict[str, Answer] = {}
+        accuracy: list[Accuracy] = []
+        notes = []
+        several = len(self.names) > 1
+        for done, (section, grouped, shape) in enumerate(zip(sections, groups, shapes, strict=True)):
+            progress("Measuring", (done + 1) / (len(sections) + 1))
+            delta = meter.left.delta / max(1, sum(bool(later.private) for later in sections[done:]))
+            measured = measure_section(section, grouped, schedule, delta, shape.units)
+            audience = (
+                (section.audience, self.min_audience) if section.audience and self.min_audience else None
+            )
+            with notepad() as connection:
+                for statement in section.statements:
+                    answers[statement.name], columns = build_answer(connection, statement, measured, audience)
+                    for column in columns:
+                        accuracy.append(
+                            column.model_copy(
+                                update={"column": column_title(statement, column.column, several)}
+                            )
+                        )
+            prefix = f"{', '.join(statement.name for statement in section.statements)}: " if several else ""
+            notes += [prefix + note for note in _key_notes(section, measured.selection)]
+        if self.min_audience:
+            notes.append(f"Groups that may have fewer than {self.min_audience:,} units are held back.")
+        notes += _split_notes(sections) + _workload_notes(sections)
+        notes += [_INTERVALS] * bool(accuracy) + [_CLIPPING] * any(
+            column.clipped is not None for column in accuracy
+        )
+        return Outcome({name: answers[name] for name in self.names}, accuracy, notes)
+
+
+def _split_notes(sections: Sequence[Section]) -> list[str]:
+    return [split_rules.NOTE] * any(
+        argument.threshold for section in sections for _, argument in section.needs
+    )
+
+
+def _workloads(sections: Sequence[Section]) -> list[sql.Workload]:
+    return [
+        statement.workload for section in sections for statement in section.statements if statement.workload
+    ]
+
+
+def _workload_notes(sections: Sequence[Section]) -> list[str]:
+    if most := max((each.most_joined for each in _workloads(sections)), default=0):
+        return [
+            f"A unit is left out of a join or unnest that would give it over about {most:,.0f} short rows."
+        ]
+    return []
+
+
+def _key_notes(section: Section, selection: Selection | None) -> list[str]:
+    notes = []
+    if section.public_keys:
+        notes.append("Every declared or public key appears, empty or not. Rows with other keys are left out.")
+    if selection:
+        note = "Only the groups that the profile found are shown."
+        if selection.threshold:
+            note = f"Groups with fewer than about {rough(selection.threshold):,.0f} units were held back."
+        if selection.held_back is not None:
+            share = f"about {selection.held_back:.0%}" if selection.held_back >= 0.01 else "under 1%"
+            note += f" On average, {share} of a unit's rows are in groups not shown."
+        notes.append(note)
+    return notes
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    """A request, before a price is put on it."""
+
+    spec: ProjectSpec
+    text: str
+    identity: list[object]
+    names: list[str]
+    sections: tuple[Section, ...]
+    min_audience: int | None
+
+    def priced(self, offered: Loss) -> QueryPlan:
+        sections = self.sections
+        if not offered.delta and any(section.private and not section.profiled_keys for section in sections):
+            raise InputError(
+                "Finding group keys in the data needs a delta above 0. Declare the keys instead, as "
+                'values = ["a", "b"] for the column in dither.toml, or list them with WHERE column IN (...).'
+            )
+        widest = max(section.widest_spread for section in sections)
+        pure = offered.currency == "rho" or regime.prefers_laplace(offered, sections, widest)
+        cost = (
+            offered.without_delta() if pure and not any(section.private for section in sections) else offered
+        )
+        expected = preview(sections, cost, self.spec)
+        reads: dict[str, set[str]] = {}
+        for section in sections:
+            for statement in section.statements:
+                for table, columns in statement.reads.items():
+                    reads.setdefault(table, set()).update(columns)
+        return QueryPlan(
+            request=self.text,
+            identity=self.identity,
+            cost=cost,
+            reads=Divisible(reads),
+            accuracy=expected.accuracy,
+            mechanisms=expected.mechanisms,
+            notes=[*expected.notes, *_split_notes(sections), *_workload_notes(sections)],
+            unit_seconds=sum(each.seconds for each in _workloads(sections)),
+            units_needed=expected.units_needed,
+            audiences=expected.audiences,
+            remedy="Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more.",
+            names=self.names,
+            sections=sections,
+            scaled=expected.scaled,
+            min_audience=self.min_audience,
+        )
+
+
+def _compile(
+    text: str, catalog: Catalog, profiles: Mapping[str, Profile], min_audience: int | None
+) -> _Compiled:
+    if min_audience is not None and not 1 <= min_audience <= 10**12:
+        raise InputError(
+            f"The minimum audience must be a whole number of units, 1 or more, not {min_audience}."
+        )
+    trees = sql.parse(text)
+    names = [
+        name or (f"query{i}" if len(trees) > 1 else "result") for i, (name, _) in enumerate(trees, start=1)
+    ]
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError("Two statements have the same name. Give each its own `-- name: ...` comment.")
+    statements = []
+    with notepad() as connection:
+        for name, (_, tree) in zip(names, trees, strict=True):
+            try:
+                statements.append(compile_statement(catalog, connection, name, tree))
+                for lookup in statements[-1].lookups:
+                    split_rules.require_unique(lookup, catalog, statements[-1].reads)
+            except RecursionError:
+                raise InputError(
+                    "The SQL is nested too deeply once its names are expanded. Simplify it."
+                ) from None
+            except SqlglotError:
+                raise InputError(
+                    "A function in the SQL has the wrong arguments. Check it against docs/sql.md."
+                ) from None
+            except InputError as error:
+                raise InputError(f"In {name}: {error}" if len(trees) > 1 else str(error)) from None
+    identity: list[object] = [
+        [name, sql.canonical(tree), [column.name for column in statement.columns]]
+        for name, (_, tree), statement in zip(names, trees, statements, strict=True)
+    ]
+    sections = build_sections(statements, catalog, profiles, min_audience is not None)
+    return _Compiled(catalog.spec, text.strip(), [*identity, min_audience], names, sections, min_audience)
+
+
+def plan_query(
+    text: str,
+    catalog: Catalog,
+    offered: Loss,
+    profiles: Mapping[str, Profile],
+    min_audience: int | None = None,
+) -> QueryPlan:
+    return _compile(text, catalog, profiles, min_audience).priced(offered)
+
+
+def plan_for_margin(
+    text: str,
+    catalog: Catalog,
+    margin: float,
+    delta: Fraction | None,
+    profiles: Mapping[str, Profile],
+    min_audience: int | None = None,
+) -> QueryPlan:
+    """The cheapest plan, to three digits, in which every aggregate is expected within `margin`."""
+    if not 0 < margin < math.inf:
+        raise InputError(f"The margin must be a positive number, not {margin}.")
+    compiled, budget = _compile(text, catalog, profiles, min_audience), catalog.spec.budget.loss
+
+    def at(amount: float) -> tuple[QueryPlan, bool]:
+        written = show(Fraction(str(amount)), digits=3)
+        epsilon, rho = (written, None) if budget.currency == "epsilon" else (None, written)
+        plan = compiled.priced(budget.portion(epsilon, rho, delta))
+        direct = [column for column in plan.accuracy if column.description != DERIVED]
+        for column in direct:
+            if column.margin is None:
+                scaled = plan.scaled.get(column.column)
+                hint = (scaled and scaled.hint) or "Give an epsilon or rho instead."
+                raise InputError(f"Public facts give no margin for {column.column}. {hint}")
+        if not direct:
+            raise InputError("A margin applies to aggregates shown as they are, and the query has none.")
+        return plan, all((column.margin or 0) <= margin for column in direct)
+
+    low, high = 1e-6 if budget.currency == "epsilon" else 1e-12, 1e6
+    if not at(high)[1]:
+        raise InputError(f"No budget reaches a margin of {margin:g}. Ask for a wider one.")
+    for _ in range(24):
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if at(middle)[1] else (middle, high)
+    return at(high)[0]

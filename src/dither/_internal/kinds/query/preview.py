@@ -1,0 +1,209 @@
+"""The accuracy that public facts allow us to expect, before anything is read or spent."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from dither._internal.core.accounting import Gaussian, Laplace
+from dither._internal.core.bounding import GRID
+from dither._internal.core.mechanisms import Meter, PreviewMeter
+from dither._internal.core.ownership import Audience
+from dither._internal.core.release import Accuracy
+from dither._internal.kinds.query import regime
+from dither._internal.kinds.query.aggregates import Aggregate, Need
+from dither._internal.kinds.query.clip_bounds import CENTRE_SHARE, CLIP_SHARE
+from dither._internal.kinds.query.estimates import MISS
+from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
+from dither._internal.kinds.query.sections import Section
+from dither._internal.kinds.query.statement import Column, Statement
+from dither._internal.spec import Loss, ProjectSpec, rough
+
+DERIVED = "Computed from noisy aggregates; its interval follows from theirs."
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A margin that is known only as a multiple of something that public facts do not give."""
+
+    factor: float
+    of: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return f"Within about ±{self.factor:.3g} {self.of}. {self.hint}".strip()
+
+
+@dataclass
+class Preview:
+    mechanisms: list[str]
+    accuracy: list[Accuracy] = field(default_factory=list)
+    scaled: dict[str, Scaled] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    audiences: list[Audience] = field(default_factory=list)
+    units_needed: int = 0
+
+
+def column_title(statement: Statement, name: str, several: bool) -> str:
+    return f"{statement.name}.{name}" if several else name
+
+
+def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Preview:
+    """Works on a meter of its own, which is asked about noise and never given data."""
+    meter = PreviewMeter(cost)
+    private = sum(bool(section.private) for section in sections)
+    widest = max(section.widest_spread for section in sections)
+    result = Preview([Laplace.name])
+    if not regime.prefers_laplace(cost, sections, min(widest, 2.2)):
+        meter.concentrate(bool(private))
+        result.mechanisms = [Gaussian.name]
+    if (
+        cost.delta
+        and regime.prefers_laplace(cost, sections, 1)
+        and not regime.prefers_laplace(cost, sections, widest)
+    ):
+        result.mechanisms = [f"{Laplace.name} or {Gaussian.name}, whichever suits the data"]
+    usable = 1 - regime.probe_share(meter) * any(map(regime.needs_probe, sections))
+    per_weight = usable / sum(section.total_weight for section in sections)
+    several = sum(len(section.statements) for section in sections) > 1
+    for section in sections:
+        outlook = _Outlook(section, meter, per_weight, spec)
+        for statement in section.statements:
+            for column in statement.columns:
+                if column.has_interval:
+                    margin, description = outlook.describe(statement, column)
+                    title = column_title(statement, column.name, several)
+                    result.accuracy.append(
+                        Accuracy(column=title, margin=margin, description=str(description))
+                    )
+                    if isinstance(description, Scaled):
+                        result.scaled[title] = description
+        needed = outlook.units_needed()
+        if section.private and cost.delta:
+            amount = meter.share(per_weight * section.keys_weight * last_round_share(section))
+            threshold = threshold_in_units(meter, amount, meter.left.delta / private / 2, key_cap(section))
+            needed = max(needed, 3 * threshold)
+            result.audiences.append(
+                Audience(section.rows.sql, [k.sql for k in section.keys[: section.private]], threshold)
+            )
+            first = section.statements[0]
+            names = ", ".join([first.key_names[column] for column in first.keys][: section.private])
+            result.notes.append(
+                f"Groups of {names} with fewer than about {rough(threshold):,g} units will be held back"
+                + ("." if section.rows.single else "; a unit in many groups counts only partly for each.")
+            )
+        result.units_needed = max(result.units_needed, int(rough(needed)))
+        if outlook.units and outlook.units < needed:
+            result.notes.append(
+                f"With about {outlook.units:,.0f} units this release will be mostly noise; it needs about "
+                f"{rough(needed):,.0f}. Use coarser groups or fewer columns, declare keys and bounds, or spend more."
+            )
+    return result
+
+
+class _Outlook:
+    def __init__(self, section: Section, meter: Meter, per_weight: float, spec: ProjectSpec) -> None:
+        self._section, self._meter, self._per_weight, self._unit = section, meter, per_weight, spec.unit.name
+        tables = [table for table in section.statements[0].reads if not spec.tables[table].public]
+        self._profile = section.profiles.get(tables[0]) if len(tables) == 1 else None
+        self.units = self._profile.units if self._profile else spec.unit.population
+        self._groups = len(section.public_keys or [0])
+        if section.private:
+            self._groups *= len(section.profiled_keys[0]) if section.profiled_keys else 0
+
+    def _amount(self, need: Need) -> Fraction:
+        weight = self._section.weight(need) or 0.95 * self._section.keys_weight
+        searches = self._section.searches(need)
+        left = (1 - CLIP_SHARE) ** min(searches, 1) * (1 - CENTRE_SHARE) ** max(searches - 1, 0)
+        return self._meter.share(self._per_weight * weight * left)
+
+    def _margin(self, need: Need) -> float:
+        """As a multiple of the most that one unit may contribute."""
+        grid = (
+            1
+            if need[0] in ("count", "units")
+            and not self._section.searches(need)
+            and self._section.weight(need)
+            else GRID
+        )
+        return self._meter.calibrate(grid, self._amount(need)).tail(MISS / 2) / grid
+
+    def units_needed(self) -> float:
+        needed = [2 * self._margin(need) * max(self._groups, 1) for need in self._section.needs]
+        searching = [need for need in self._section.needs if self._section.searches(need)]
+        return max([0, *needed, *(12 * self._meter.multiplier(self._amount(need) / 3) for need in searching)])
+
+    def describe(self, statement: Statement, column: Column) -> tuple[float | None, str | Scaled]:
+        aggregate = statement.aggregates.get(column.scalar.sql)
+        if aggregate is None:
+            return None, DERIVED
+        margin, sentence = self._expect(aggregate)
+        if margin is None:
+            return None, sentence
+        return margin, f"Within about ±{rough(margin, 3):,.12g} (95%){sentence}."
+
+    def _expect(self, aggregate: Aggregate) -> tuple[float | None, str | Scaled]:
+        section, function, argument = self._section, aggregate.function, aggregate.argument
+        hint = (
+            "Declare bounds or run `dither profile` for a figure."
+            if section.rows.single
+            else "Run `dither profile` for a figure."
+        )
+        rows = 1 if section.rows.single else self._profile.rows_per_unit if self._profile else None
+        seen = section.profiled(argument)
+        bounds = argument.bounds or (seen and (seen.low, seen.high))
+        basis = (
+            ""
+            if section.rows.single and (argument.bounds or aggregate.is_count)
+            else ", going by the profile"
+        )
+        size = self.units / self._groups if self.units and self._groups else None
+        if function == "distinct":
+            margin = self._margin(("distinct", argument))
+            return (
+                (margin, "")
+                if section.rows.single
+                else (None, Scaled(2 * margin, f"times the values one {self._unit} may add"))
+            )
+        if function == "units":
+            margin = self._margin(("units", argument))
+            return (
+                margin,
+                "" if not section.keys else f" if each {self._unit} is in one group, and more if in several",
+            )
+        if function.startswith("quantile"):
+            ranks = 3 * self._margin(("quantiles", argument))
+            share = f", about {min(ranks / size, 1):.1%} of an average group" if size else ""
+            return None, f"Off by up to about {rough(ranks):,g} units' worth of ranks{share}."
+        if function == "count":
+            margin = self._margin(("count", argument))
+            if rows:
+                return margin * rows, basis
+            return None, Scaled(margin, f"times the rows one {self._unit} may add", hint)
+        if function not in ("sum", "avg"):
+            margin = self._margin(("squares", argument))
+            return (
+                None,
+                f"The variance is within about ±{margin:.3g} times the largest squared difference from "
+                "the mean, divided by the group's units.",
+            )
+        if argument.threshold:
+            return self._margin(("sum", argument)) * argument.threshold, ""
+        direct = ("sum", argument) in section.needs
+        margin = self._margin(("sum" if direct else "centred", argument))
+        if not direct:  # the count's noise matters too, by up to as much again
+            margin = math.hypot(
+                margin, self._margin(("count", argument.presence)) / (1 if function == "sum" else 2)
+            )
+        reach = bounds and (max(map(abs, bounds)) if function == "sum" else (bounds[1] - bounds[0]) / 2)
+        if function == "sum":
+            if reach and rows:
+                return margin * reach * rows, basis
+            return None, Scaled(margin, f"times the amount one {self._unit} may add", hint)
+        if reach and size:
+            return margin * reach / size, f" for a group of {size:,.0f} units{basis}"
+        if reach:
+            return None, Scaled(
+                margin * reach, "divided by the group's units", "Set unit.population for a figure."
+            )
+        return None, Scaled(margin, "times the spread of the values, divided by the group's units", hint)

@@ -1,0 +1,70 @@
+"""Choosing between Laplace noise with added epsilons and Gaussian noise with zCDP, by expected error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dither._internal.core.accounting import laplace_is_better
+from dither._internal.core.bounding import Grouped
+from dither._internal.core.mechanisms import Meter
+from dither._internal.kinds.query.sections import Section
+from dither._internal.spec import Loss
+
+_SPREAD_EDGES = np.array([1.5, 3, 6, np.inf])
+_TYPICAL_SPREADS = (1.2, 2.2, 4.5, 12.0)
+_PROBE_SHARE = {1: 0.03, 2: 0.015}  # of epsilon, or of rho
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How a section's units are spread over its groups."""
+
+    spread: float  # the effective number of groups of a busy unit
+    units: float | None = None
+
+    @property
+    def wide(self) -> bool:
+        return self.spread > 3
+
+
+def prefers_laplace(cost: Loss, sections: Sequence[Section], spread: float) -> bool:
+    # Key selection counts as one measurement: often most of its weight is passed on, but a threshold sits far
+    # out in the tail, where Laplace noise compares worse than its variance suggests.
+    measurements = sum(
+        section.total_weight - section.keys_weight + bool(section.private) for section in sections
+    )
+    return laplace_is_better(cost, max(1.0, measurements), spread)
+
+
+def needs_probe(section: Section) -> bool:
+    return section.widest_spread > 3
+
+
+def probe_share(meter: Meter) -> float:
+    return _PROBE_SHARE[meter.norm]
+
+
+def settle(meter: Meter, sections: Sequence[Section], groups: Sequence[Grouped]) -> list[Shape]:
+    """Put the meter in the better mode, first measuring how widely units spread where that is not public.
+
+    Privacy. The probe is a histogram with one vote for each unit, paid for like any other step.
+    """
+    keep_delta = any(section.private for section in sections)
+    if not prefers_laplace(meter.left, sections, 1):
+        meter.concentrate(keep_delta)
+    amount = meter.share(probe_share(meter) / max(1, sum(map(needs_probe, sections))))
+    shapes = []
+    for section, grouped in zip(sections, groups, strict=True):
+        if not needs_probe(section):
+            shapes.append(Shape(section.widest_spread))
+            continue
+        noisy = meter.add_noise(grouped.spreads(_SPREAD_EDGES), amount, "see how units spread over groups")
+        at_least = np.cumsum(noisy.values[::-1])[::-1]
+        noise = 2 * noisy.deviation[0] * np.sqrt(np.arange(at_least.size, 0, -1))
+        common = np.flatnonzero(at_least > np.maximum(0.1 * at_least[0], noise))
+        spread = min(_TYPICAL_SPREADS[common[-1] if common.size else 1], section.widest_spread)
+        shapes.append(Shape(spread, max(float(at_least[0]), 1)))
+    if not prefers_laplace(meter.left, sections, max(shape.spread for shape in shapes)):
+        meter.concentrate(keep_delta)
+    return shapes

@@ -1,0 +1,30 @@
+"""The options of a query."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+
+from dither._internal.core.ownership import Catalog
+from dither._internal.core.release import Options
+from dither._internal.errors import InputError
+from dither._internal.kinds.query.plan import QueryPlan, plan_for_margin, plan_query
+from dither._internal.kinds.query.profiles import Profile
+from dither._internal.spec import parse_amount
+
+
+@dataclass(frozen=True)
+class QueryOptions(Options):
+    """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
+
+    sql: str
+    _: KW_ONLY
+    margin: float | None = None
+    min_audience: int | None = None
+    each: bool = False
+
+    def plan(self, catalog: Catalog, profiles: Mapping[str, Profile]) -> QueryPlan:
+        if self.margin is None:
+            return plan_query(self.sql, catalog, self.offered(catalog.spec), profiles, self.min_audience)
+        if self.epsilon is not None or self.rho is not None:
+            raise InputError("A margin decides the cost, so give it instead of epsilon or rho.")
+        delta = None if self.delta is None else parse_amount("delta", self.delta)
+        return plan_for_margin(self.sql, catalog, self.margin, delta, profiles, self.min_audience)

@@ -1,0 +1,180 @@
+"""Statements over the same rows and keys form a section, and share its keys and measurements."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dither._internal.arrays import Floats
+from dither._internal.core.ownership import Catalog
+from dither._internal.core.sql.context import Relation, Root
+from dither._internal.core.sql.scalars import Scalar
+from dither._internal.errors import InputError
+from dither._internal.files import Table
+from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need, needs_of
+from dither._internal.kinds.query.profiles import Profile, Range
+from dither._internal.kinds.query.statement import Statement
+
+MAX_GROUPS = 1_000_000
+
+# Weights of the steps around the measurements, where a measurement that is shown weighs 1.
+KEYS = 1.6  # a cheap first round often finds every key, and most of this is then passed on
+KEYS_WHEN_WIDE = 0.8  # with a long tail of keys it is all spent, and buys ever smaller groups
+POPULARITY = 0.1
+SHORTLIST = 0.4
+SEARCH = 0.15  # of a measurement's own weight, for each bound or centre that must be found first
+
+
+@dataclass(frozen=True)
+class Section:
+    statements: tuple[Statement, ...]
+    rows: Relation
+    keys: tuple[Scalar, ...]
+    private: int  # how many of the keys, from the first, are selected privately
+    public_keys: Table | None  # every combination of the others
+    profiled_keys: tuple[Table, Floats] | None  # private keys that a profile found, and their weights
+    profiles: Mapping[str, Profile]
+    audience: Aggregate | None  # the count of units, if a minimum audience is set
+    needs: dict[Need, float]
+    wide: bool = False  # whether units spread over many groups, once that has been measured
+
+    @property
+    def aggregates(self) -> list[Aggregate]:
+        listed = [aggregate for statement in self.statements for aggregate in statement.aggregates.values()]
+        return list(dict.fromkeys([*listed, self.audience] if self.audience else listed))
+
+    @property
+    def keys_give_count(self) -> bool:
+        """With one row a unit, the weights that select keys are the counts themselves."""
+        alone = self.rows.single and 0 < self.private == len(self.keys)
+        return alone and ("count", ALL_ROWS) in self.needs and not self.profiled_keys
+
+    @property
+    def shortlist(self) -> tuple[Aggregate, int] | None:
+        """For a top-k query: what it ranks by, and how many groups are worth measuring in full."""
+        statement, *others = self.statements
+        ranked = statement.ranked_by
+        if (
+            others
+            or self.audience
+            or self.rows.single
+            or not ranked
+            or ranked.argument.threshold
+            or not self.keys
+        ):
+            return None
+        wanted = (statement.limit or 0) + statement.offset
+        return (
+            (ranked, max(2 * wanted, wanted + 10)) if ranked.function in ("count", "units", "sum") else None
+        )
+
+    def profiled(self, argument: Argument) -> Range | None:
+        """What a profile found out about this argument, if it is a whole column."""
+        if argument.origin is None or argument.origin[0] not in self.profiles:
+            return None
+        return self.profiles[argument.origin[0]].ranges.get(argument.origin[1])
+
+    def searches(self, need: Need) -> int:
+        """How many histograms come before this measurement."""
+        kind, argument = need
+        if kind == "quantiles":
+            return 1 if self.rows.single else 2
+        one_each = (kind == "count" and self.rows.single) or (kind == "units" and not self.keys)
+        if one_each or kind == "distinct" or argument.threshold or (self.rows.single and argument.bounds):
+            return 0
+        return 2 if kind == "centred" else 1
+
+    def weight(self, need: Need) -> float:
+        if need == ("count", ALL_ROWS) and self.keys_give_count:
+            return 0
+        return self.needs[need] * (1 + SEARCH * self.searches(need))
+
+    @property
+    def keys_weight(self) -> float:
+        return (KEYS_WHEN_WIDE if self.wide else KEYS) * bool(self.private)
+
+    @property
+    def popularity_weight(self) -> float:
+        """Clipping needs a rough size for each group. Selecting keys gives one; public keys do not."""
+        return POPULARITY * (self.public_keys is not None and any(map(self.searches, self.needs)))
+
+    @property
+    def total_weight(self) -> float:
+        shortlist = SHORTLIST * bool(self.shortlist)
+        return self.keys_weight + self.popularity_weight + shortlist + sum(map(self.weight, self.needs))
+
+    @property
+    def widest_spread(self) -> int:
+        """The most groups that one unit can be in."""
+        if self.rows.single or not self.keys:
+            return 1
+        return MAX_GROUPS if self.private or self.public_keys is None else len(self.public_keys)
+
+
+def build_sections(
+    statements: Sequence[Statement], catalog: Catalog, profiles: Mapping[str, Profile], audience: bool
+) -> tuple[Section, ...]:
+    alike: dict[tuple[str, ...], list[Statement]] = {}
+    for statement in statements:
+        alike.setdefault((statement.rows.sql, *(key.sql for key in statement.keys.values())), []).append(
+            statement
+        )
+    sections = []
+    for members in alike.values():
+        rows, keys = members[0].rows, tuple(members[0].keys.values())
+        private = [key for key in keys if key.facts.known is None]
+        units = Aggregate("count" if rows.single else "units") if audience else None
+        aggregates = [aggregate for statement in members for aggregate in statement.aggregates.values()]
+        needs = needs_of(aggregates)
+        if units:
+            needs = dict.fromkeys(needs_of([units]), 0.5) | needs
+        if not needs and not private:
+            raise InputError(
+                "Those keys are declared or public, so listing them needs no release. Add an aggregate."
+            )
+        profiled = None
+        # A profile saw the whole table. Among fewer rows a key may be empty, which only an aggregate can show.
+        fits = rows.whole or all(statement.aggregates for statement in members)
+        if fits and len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
+            profiled = profiles[origin[0]].keys(origin[1], private[0])
+        public = _public_keys(members[0], catalog)
+        read = {name: profiles[name] for statement in members for name in statement.reads if name in profiles}
+        sections.append(
+            Section(tuple(members), rows, keys, len(private), public, profiled, read, units, needs)
+        )
+    return tuple(sections)
+
+
+def crossed(left: Table, right: Table) -> Table:
+    """Every row of one beside every row of the other."""
+    ours, theirs = np.divmod(np.arange(len(left) * len(right)), max(len(right), 1))
+    return left.take(ours).beside(right.take(theirs))
+
+
+def _public_keys(statement: Statement, catalog: Catalog) -> Table | None:
+    """Keys from one public source appear in the combinations it has; different sources are crossed."""
+    by_root: dict[Root, dict[str, str]] = {}
+    for column, key in statement.keys.items():
+        if known := key.facts.known:
+            by_root.setdefault(known.root, {})[column] = known.sql
+    combined = None
+    for root, keys in by_root.items():
+        tests = [f"({known.sql})" for known in statement.rows.conditions if known.root == root]
+        tests.append(f"NOT (phantom AND ({' OR '.join(f'({value}) ISNULL' for value in keys.values())}))")
+        found = catalog.public_rows(
+            f"""
+            SELECT DISTINCT {", ".join(f"{value} AS key_{column}" for column, value in keys.items())}
+            FROM ({root.sql}) WHERE {" AND ".join(tests)} ORDER BY ALL LIMIT {MAX_GROUPS + 1}
+            """,
+            statement.reads,
+        ).renamed(list(keys))
+        if not len(found):
+            raise InputError(
+                "The WHERE clause rules out every declared or public key, so there are no groups."
+            )
+        if len(found) * (len(combined) if combined else 1) > MAX_GROUPS:
+            raise InputError(
+                f"The declared keys make more than {MAX_GROUPS:,} groups. Use fewer or coarser keys."
+            )
+        combined = crossed(combined, found) if combined else found
+    return combined and combined.select([column for column in statement.keys if column in combined.names])

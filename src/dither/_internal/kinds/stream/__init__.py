@@ -1,0 +1,1 @@
+"""Running counts and sums, released after every batch under one charge."""

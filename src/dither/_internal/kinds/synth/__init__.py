@@ -1,0 +1,1 @@
+"""Turns a request for a synthetic table into a plan."""

@@ -1,0 +1,144 @@
+"""Adaptive select, measure, fit: each round buys the marginals that the model gets most wrong.
+
+The scheme follows AIM (McKenna, Mullins, Sheldon and Miklau, 2022). Here a column with many cells also has a
+coarse view, tied to it inside the model, so a link too weak to measure in detail can be measured roughly.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+from dither._internal.arrays import Floats
+from dither._internal.core.bounding import Guess
+from dither._internal.graphical.junction import Clique, JunctionTree
+from dither._internal.graphical.least_squares import fit
+from dither._internal.kinds.synth.samplers import GraphicalSampler, Sampler
+from dither._internal.kinds.synth.task import MEAN_ABSOLUTE, Task
+
+_SELECTION_SHARE = 0.09
+_PRESERVE_SHARE, _MOST_TO_PRESERVE = 0.12, 0.6
+_MARGINALS_PER_COLUMN = 2.5
+_MAX_ROUNDS = 30
+_CELLS_PER_COLUMN = 6000
+_MAX_CANDIDATES = 700
+_PROBE_ROWS = 25_000
+_ROUND_STEPS, _FINAL_STEPS = 40, 200
+_TARGET_WEIGHT = 3
+_IMPOSSIBLE = -500.0
+_NOISE_DISCOUNT = 0.6  # fitting removes much of a measurement's noise, so only part counts against it
+
+
+def learn(task: Task) -> Sampler:
+    ties: dict[Clique, Floats] = {
+        (column, view): np.where(cells[:, None] == np.arange(task.sizes[view]), 0, _IMPOSSIBLE)
+        for view, (column, cells) in task.views.items()
+    }
+    pool = _Candidates(task, list(ties))
+    forms = {group: pool.affordable_form(group) for group in task.preserve}
+    task.too_large += [group for group, form in forms.items() if not form]
+    if wanted := list(filter(None, forms.values())):
+        task.measure_all(wanted, min(_PRESERVE_SHARE * len(wanted), _MOST_TO_PRESERVE))
+    model = fit(pool.tree, task.measurements, None, _ROUND_STEPS, ties)
+    marginals = min(_MARGINALS_PER_COLUMN * len(task.varied), math.comb(len(task.varied), 2))
+    while marginals:
+        # Wide tables take several marginals a round, as fitting is what takes the time.
+        batch = min(math.ceil(_MARGINALS_PER_COLUMN * len(task.varied) / _MAX_ROUNDS), int(marginals))
+        last = marginals < batch + 1
+        each = 1 / (batch if last else marginals)
+        for_choice = task.share(each * _SELECTION_SHARE)
+        for_counts = task.share(each * (1 - _SELECTION_SHARE))
+        noise, rows = MEAN_ABSOLUTE * task.noise(for_counts), task.rows
+        probe = model.sample(_PROBE_ROWS, task.generator)
+        guesses = []
+        for clique in pool.draw(rows / noise):
+            counts = task.expected(probe, clique, rows)
+            weight = _TARGET_WEIGHT if task.target in [pool.column_of(v) for v in clique] else 1
+            chance = rows * math.sqrt(counts.size / _PROBE_ROWS)  # the probe's own error
+            guesses.append(
+                Guess(clique, counts, _NOISE_DISCOUNT * math.hypot(noise * counts.size, chance), weight)
+            )
+        chosen: list[Guess] = []
+        for _ in range(batch):
+            guesses = pool.affordable(guesses, chosen)
+            chosen.append(task.select(guesses, for_choice))
+            pool.add(chosen[-1].variables)
+            task.measure(chosen[-1].variables, for_counts)
+        model = fit(pool.tree, task.measurements, model, _FINAL_STEPS if last else _ROUND_STEPS, ties)
+        # Measurements that hardly moved the model were too noisy to teach anything: buy fewer, sharper ones.
+        moved = sum(
+            np.abs(model.marginal(guess.variables).ravel() * rows - guess.counts).sum() for guess in chosen
+        )
+        blunt = moved < 0.5 * noise * sum(guess.counts.size for guess in chosen)
+        marginals = 0 if last else max(1, (marginals - batch) * (0.7 if blunt else 1))
+    return GraphicalSampler.of(model)
+
+
+class _Candidates:
+    """Which marginals may be chosen next, given the size of the model that each would make."""
+
+    def __init__(self, task: Task, ties: list[Clique]) -> None:
+        self._task, self._sets = task, [*task.measurements, *ties]
+        self._links: set[Clique] = set()
+        self._limit = max(_CELLS_PER_COLUMN * task.columns, 100_000)
+        self._forms = {column: [column] for column in range(task.columns)}
+        for view, (column, _) in task.views.items():
+            self._forms[column].append(view)
+        self.tree = JunctionTree.covering(task.sizes, self._sets)
+
+    def column_of(self, variable: int) -> int:
+        return self._task.views[variable][0] if variable in self._task.views else variable
+
+    def add(self, clique: Clique) -> None:
+        if clique not in self._sets:
+            self._sets.append(clique)
+            self._links.update(itertools.combinations(clique, 2))
+            self.tree = JunctionTree.covering(self._task.sizes, self._sets, self.tree.order)
+
+    def _fits(self, clique: Clique) -> bool:
+        return self.tree.cells_with(clique) <= self._limit
+
+    def affordable_form(self, columns: Clique) -> Clique | None:
+        """These columns, at the finest resolution that the model has room for. The result is added."""
+        forms = (
+            tuple(sorted(form)) for form in itertools.product(*(self._forms[column] for column in columns))
+        )
+        found = next(filter(self._fits, sorted(forms, key=self._task.cells, reverse=True)), None)
+        if found:
+            self.add(found)
+        return found
+
+    def affordable(self, guesses: list[Guess], chosen: list[Guess]) -> list[Guess]:
+        """Those that still fit, less any that repeat two columns of one chosen in this round."""
+        taken = [set(map(self.column_of, guess.variables)) for guess in chosen]
+        fresh = (
+            g
+            for g in guesses
+            if all(len(t.intersection(map(self.column_of, g.variables))) < 2 for t in taken)
+        )
+        return [guess for guess in fresh if len(guess.variables) == 1 or self._fits(guess.variables)]
+
+    def draw(self, most_cells: float) -> list[Clique]:
+        """Single columns, pairs, and triples that join two measured pairs or add the target to one.
+
+        A marginal with more than `most_cells` would have more noise than rows.
+        """
+        task = self._task
+        variables = [variable for column in task.varied for variable in self._forms[column]]
+        links = [set(link) for link in sorted(self._links)]
+        triples = [a | b for a, b in itertools.combinations(links, 2) if a & b]
+        triples += [link | {task.target} for link in links if task.target is not None]
+        cliques = [
+            *itertools.combinations(sorted(variables), 2),
+            *sorted({tuple(sorted(t)) for t in triples}),
+        ]
+        usable = [
+            clique
+            for clique in cliques
+            if task.cells(clique) <= most_cells
+            and len(set(map(self.column_of, clique))) == len(clique)
+            and self._fits(clique)
+        ]
+        return [(column,) for column in task.varied] + task.at_most(
+            max(_MAX_CANDIDATES, 20 * task.columns), usable
+        )

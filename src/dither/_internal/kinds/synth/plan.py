@@ -1,0 +1,114 @@
+"""The plan for a synthetic copy of one table.
+
+Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. The
+arguments for its uses are in `units`, `binning.discovery`, `task` and `error_limits`. Rows come from the saved model
+alone, and their number is a noisy count unless the user gave one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dither._internal.binning import discovery
+from dither._internal.binning.units import count_rows, fixed_columns, measure_units
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.ownership import PrivateData
+from dither._internal.core.release import Outcome, Progress
+from dither._internal.kinds.synth import error_limits, label_notes
+from dither._internal.kinds.synth.cells import SIZE, prepare
+from dither._internal.kinds.synth.decoders import Decoder
+from dither._internal.kinds.synth.methods import METHODS
+from dither._internal.kinds.synth.samplers import GaussianSampler, Sampler
+from dither._internal.kinds.synth.saved import SavedModel, most_rows
+from dither._internal.kinds.synth.task import Task
+from dither._internal.postprocess.drawn_rows import DrawingPlan
+from dither._internal.postprocess.saved_model import new_seed
+from dither._internal.spec import ColumnSpec, ColumnType, Rule
+
+_CHECK_SHARE = 0.08
+_ROWS_OF_NOISE = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SynthPlan(DrawingPlan):
+    kind = "synth"
+    model_type = SavedModel
+
+    table: str
+    kept: Sequence[str]  # the output's columns
+    columns: Mapping[str, ColumnSpec]  # those that are modelled
+    id_column: tuple[str, ColumnType] | None  # None if each row is a unit
+    rules: Sequence[Rule]
+    method: str
+    target: str | None
+    preserve: Sequence[Sequence[str]]
+    limits: Mapping[int, float]
+
+    def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
+        generator = meter.public_generator()
+        progress("Reading rows", 0)
+        records = data.records(self.table, self.columns)
+        discovery.concentrate(meter, self.columns)
+        for_check = meter.share(_CHECK_SHARE) if self.limits else 0
+        units, fixed = None, set[str]()
+        if self.id_column:
+            units = measure_units(records, meter, *self.id_column, len(self.columns))
+            fixed = fixed_columns(records, list(self.columns), meter)
+            records = records.capped(units.cap).with_sizes(SIZE)
+        counted = count_rows(records, meter)
+        weight = max(float(counted.values[0]), 1)
+        leaves = discovery.discover(
+            records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress
+        )
+
+        together = [*self.preserve, *(rule.columns for rule in self.rules if 1 < len(rule.columns) <= 3)]
+        task, cells = prepare(
+            records,
+            leaves,
+            units,
+            weight,
+            meter,
+            generator,
+            progress,
+            with_views=self.method == "aim",
+            target=self.target,
+            together=together,
+        )
+        task.budget -= for_check
+        sampler = self._learn(task)
+        real_rows = task.rows * (units.rows.sum() / units.weight.sum() if units else 1)
+        # A count that is itself mostly noise should not decide to write millions of rows.
+        most = most_rows(len(self.kept)) if weight > counted.margin(1e-9)[0] else _ROWS_OF_NOISE
+        model = SavedModel(
+            names=list(self.kept),
+            decoders=[
+                Decoder.of(name, column, cells[name], name in fixed) for name, column in leaves.items()
+            ],
+            sampler=sampler,
+            units=units,
+            rules=list(self.rules),
+            rows=min(max(round(real_rows), 1), most),
+            seed=new_seed(generator),
+        )
+        accuracy, notes = label_notes.describe(model, task, leaves)
+        notes = [*self.notes, *notes]
+        for group in task.too_large:
+            names = ", ".join(list(cells)[column] for column in group)
+            notes.append(
+                f"The model had no room to measure {names} together. Preserve fewer or coarser columns."
+            )
+        if self.limits:
+            passed, verdicts = error_limits.check(model, task, self.limits)
+            if not passed:
+                return Outcome({}, notes=verdicts, withheld=True)
+            notes += verdicts
+        progress("Writing rows", 1)
+        return Outcome(self.drawn(model), accuracy, notes, model=model.model_dump_json())
+
+    def _learn(self, task: Task) -> Sampler:
+        if len(task.varied) > 1:
+            return METHODS[self.method](task)
+        task.measure_all([(column,) for column in task.varied or [0]])  # there are no links to learn
+        shares = [task.shares((column,)).tolist() for column in range(task.columns)]
+        return GaussianSampler(factor=np.eye(task.columns).tolist(), shares=shares)

@@ -1,0 +1,1 @@
+"""Synthetic trips: movement between coordinates, or sequences of symbols."""

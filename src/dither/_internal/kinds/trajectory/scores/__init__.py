@@ -1,0 +1,1 @@
+"""Scores synthetic trips against the real ones."""

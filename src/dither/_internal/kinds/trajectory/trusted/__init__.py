@@ -1,0 +1,1 @@
+"""Private rows as trips, and the handles on them."""

@@ -1,0 +1,1 @@
+"""Text, plots and HTML: the parts from which every report is made."""

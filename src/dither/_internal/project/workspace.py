@@ -1,0 +1,85 @@
+"""What every method of a project starts from: its folder, its file, its ledger and its gate."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from dither._internal.atomic import check_writable
+from dither._internal.core.gate.gate import Gate
+from dither._internal.core.ledger import LEDGER_FILE, Ledger, Policy, no_policy
+from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.core.release import Label, Release
+from dither._internal.core.release.label_builder import completed
+from dither._internal.errors import InputError
+from dither._internal.files.read import Frame, frame
+from dither._internal.files.write import GEOJSON, TABLE_SUFFIXES
+from dither._internal.files.write.images import IMAGE_SUFFIXES
+from dither._internal.project.bound_plan import Plan
+from dither._internal.project.projectfile import ProjectFile
+from dither._internal.spark.cluster import SPARK
+from dither._internal.spec import Days, During, PathLike, ProjectSpec, TableSource, find_name
+
+_STORED_SUFFIXES = {"trajectory": (*TABLE_SUFFIXES, GEOJSON), "image": IMAGE_SUFFIXES}  # by a label's kind
+
+
+class Workspace:
+    def __init__(self, folder: Path, tables: Mapping[str, TableSource] | None = None) -> None:
+        self.folder = folder
+        self._ledger = Ledger(folder / LEDGER_FILE)
+        self._file = ProjectFile(folder, self._ledger)
+        self._frames: dict[str, Frame] = {}
+        for name, rows in (tables or {}).items():
+            in_memory = [key for key, table in self._file.spec().tables.items() if table.path is None]
+            name = find_name(name, in_memory, "table without a path called")
+            self._frames[name] = frame(name, rows)
+
+    def label(self, release: int | None = None) -> Label:
+        """A release's label (by default the latest), with the project's total as it stands today."""
+        gate = self._gate()
+        return completed(gate.label(release), gate.warehouse.spec)
+
+    def recall(self, release: int | None = None) -> Release:
+        """An earlier release (by default the latest), for free."""
+        return self._gate().recall(release)
+
+    def _output(self, path: PathLike, suffixes: Collection[str]) -> Path:
+        """Refuse a path that cannot be written, or that is one of the project's own files."""
+        target, warehouse = Path(path).expanduser(), self._gate().warehouse
+        check_writable(target, suffixes)
+        inputs = filter(None, map(warehouse.files, warehouse.spec.tables))
+        kept = filter(None, (self._file.state, warehouse.spec.budget.policy_file(self.folder)))
+        if any(files.would_read(target) for files in inputs) or any(
+            target.resolve().is_relative_to(own.resolve()) for own in kept
+        ):
+            raise InputError(f"{target} is among the project's own files. Write somewhere else.")
+        return target
+
+    def _outputs(self, output: Path | None, source: Plan | Release) -> dict[str, Path]:
+        """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`."""
+        if output is None:
+            return {}
+        names = source.names
+        if isinstance(source, Plan):
+            suffixes = source._plan.suffixes
+        else:
+            suffixes = _STORED_SUFFIXES.get(source.label.kind, TABLE_SUFFIXES)
+        paths = {
+            name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names
+        }
+        return {name: self._output(path, suffixes) for name, path in paths.items()}
+
+    def _gate(self, during: During = None, each: bool = False) -> Gate:
+        spec, days = self._file.spec(), None if during is None else Days.parse(during)
+        spec = spec.during(days) if days and not each else spec
+        warehouse = Warehouse(spec, self.folder, self._file.work, self._frames, days, cluster=SPARK)
+        gate = Gate(warehouse, self._ledger, self._file.state, policy_of(spec, self.folder), each)
+        gate.account()
+        return gate
+
+
+def policy_of(spec: ProjectSpec, folder: Path) -> Policy:
+    path = spec.budget.policy_file(folder)
+    if path is None:
+        return no_policy
+    from dither._internal.advice.policy import enforcing
+
+    return enforcing(path, spec.unit.kind)

@@ -1,1 +1,0 @@
-"""A table as trips: reading them, and the opaque handles on them."""

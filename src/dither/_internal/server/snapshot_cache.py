@@ -1,0 +1,113 @@
+"""The project as it is being served: its declarations, its ledger, and a snapshot of its tables.
+
+Tables are loaded at the start and whenever they change, on a clock of their own. No request ever sets off a load
+or learns what the steward was told about one.
+"""
+
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dither._internal.core.gate.agreement import require_agreement
+from dither._internal.core.ledger import LEDGER_FILE, Account, Ledger
+from dither._internal.core.ownership.snapshot import take_snapshot
+from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.errors import DitherError, InputError
+from dither._internal.pages.text import steward_note
+from dither._internal.project.projectfile import ProjectFile
+from dither._internal.server.refusals import Refusal, log_failure, stewards_business
+from dither._internal.spark.cluster import SPARK
+from dither._internal.spec import ProjectSpec
+
+_LOOK_SECONDS = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """Its folder is removed once no request has it any more."""
+
+    folder: Path
+    spec: ProjectSpec
+
+
+def _tables(spec: ProjectSpec) -> object:
+    """All that decides what a snapshot holds."""
+    return spec.tables, spec.unit.terms, spec.unit.timezone, spec.engine.name
+
+
+class Holdings:
+    def __init__(self, folder: Path, scratch: Path, unit_rows: int, say: Callable[[str], None]) -> None:
+        self._unit_rows = unit_rows
+        self.ledger = Ledger(folder / LEDGER_FILE)
+        self._file, self._scratch, self._say = ProjectFile(folder, self.ledger), scratch, say
+        self._stated = self._file.text(), self._file.spec()
+        self._reading = threading.Lock()
+        self.last_account = self.ledger.account()
+        self._tried = self._marks()
+        self._loaded = self._load()
+
+    def spec(self) -> ProjectSpec:
+        with self._reading:
+            if (text := self._file.text()) != self._stated[0]:
+                self._stated = text, self._file.spec()
+            return self._stated[1]
+
+    def account(self) -> Account:
+        with stewards_business(retry=2):
+            self.spec()
+            self.last_account = self.ledger.account()
+        return self.last_account
+
+    def current(self) -> tuple[ProjectSpec, Loaded]:
+        with stewards_business():
+            spec, loaded = self.spec(), self._loaded
+        if _tables(spec) != _tables(loaded.spec):
+            raise Refusal(
+                "unavailable", "The steward has changed the tables, and they are not loaded yet.", 1
+            )
+        return spec, loaded
+
+    def watch(self, done: threading.Event) -> None:
+        """Load again once a change has stood still for a moment. If that fails, the last snapshot stays."""
+        seen, complaint = self._tried, ""
+        while not done.wait(_LOOK_SECONDS):
+            try:
+                self.last_account = self.ledger.account()  # so that a new token is known by sight
+                before, seen = seen, self._marks()
+                if before == seen != self._tried:
+                    self._tried = seen
+                    self._loaded = self._load()
+                complaint = ""
+            except (DitherError, OSError) as error:
+                if str(error) != complaint:  # a lasting fault is told once
+                    self._say(steward_note(str(error), serious=True))
+                complaint = str(error)
+            except Exception as error:
+                log_failure(error)
+
+    def _marks(self) -> object:
+        warehouse = Warehouse(self.spec(), self._file.folder, self._file.work)
+        files = (
+            path for name in warehouse.spec.tables if (f := warehouse.files(name)) for path in f.ids.values()
+        )
+        stats = ((path, path.stat()) for path in files if path.exists())
+        return _tables(warehouse.spec), [(path, stat.st_mtime_ns, stat.st_size) for path, stat in stats]
+
+    def _load(self) -> Loaded:
+        spec = self.spec()
+        require_agreement(spec, self.ledger.account())
+        if held := [name for name, table in spec.tables.items() if table.path is None]:
+            raise InputError(f"The table {held[0]} came from memory. To serve it, save it and set its path.")
+        loaded = Loaded(Path(tempfile.mkdtemp(prefix="tables-", dir=self._scratch)), spec)
+        weakref.finalize(loaded, shutil.rmtree, loaded.folder, ignore_errors=True)
+        warehouse = Warehouse(
+            spec, self._file.folder, self._file.work, unit_rows=self._unit_rows, cluster=SPARK
+        )
+        for note in take_snapshot(warehouse, loaded.folder):
+            self._say(steward_note(note.text, note.serious))
+        self._say(f"Loaded {', '.join(spec.tables)}.")
+        return loaded

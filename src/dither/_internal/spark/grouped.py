@@ -1,0 +1,172 @@
+"""The handles of queries, over piles. Each stands for one handle on every pile, and holds no data itself."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import methodcaller
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.core.bounding import (
+    Ask,
+    Block,
+    Entries,
+    Grouped,
+    Series,
+    Vectors,
+    key_shares,
+    numbered,
+    reduced,
+    whole_values,
+)
+from dither._internal.core.bounding.blocks import Arrays
+from dither._internal.core.mechanisms import Bounded, Candidates, Norm
+from dither._internal.files import Connection, Table, column_of
+from dither._internal.spark.keys import Addressed, ScatteredCandidates, addressed
+from dither._internal.spark.partitions import Piles
+from dither._internal.spark.worker_database import dealt, packed, unpack, workbench
+
+
+def added(piles: Piles[Bounded]) -> Bounded:
+    """Every pile's aggregate has the same public fields. No unit is in two, so the sum keeps the sensitivity."""
+    return piles.reduce(lambda one, other: replace(one, _values=one._values + other._values))
+
+
+@dataclass(frozen=True, eq=False)
+class ScatteredVectors(Vectors):
+    _source: Callable[[], Iterable[Block]] = field(init=False, repr=False)
+    _piles: Piles[Vectors] = field(repr=False)
+
+    def _map(self, change: Callable[[Block], Block], size: int | None = None) -> Vectors:
+        piles = self._piles.map(methodcaller("_map", change, size))
+        return ScatteredVectors(self.size if size is None else size, piles)
+
+    def _total(self, of_units: Callable[[Vectors], NDArray[Any]]) -> NDArray[Any]:
+        return self._piles.map(of_units).reduce(np.add)
+
+
+@dataclass(frozen=True, eq=False)
+class ScatteredSeries(Series):
+    _source: Callable[[], Iterable[Entries]] = field(init=False, repr=False)
+    # Beside each series is the value of each pair, if it numbers pairs.
+    _piles: Piles[tuple[Series, bytes]] = field(repr=False)
+
+    def _vectors(self, make: Callable[[Entries], Block], size: int | None = None) -> Vectors:
+        piles = self._piles.map(lambda pile: pile[0]._vectors(make, size))
+        return ScatteredVectors(self.size if size is None else size, piles)
+
+    def _map(self, change: Callable[[Entries], Entries], size: int) -> Series:
+        return ScatteredSeries(size, self._piles.map(lambda pile: (pile[0]._map(change, size), pile[1])))
+
+    def _distinct(self, sensitivity: int, norm: Norm) -> NDArray[np.int64]:
+        """Units of many piles can hold one value, so its weights are brought together before they are capped."""
+        weights = self._piles.map(partial(_pair_weights, sensitivity, norm, self._piles.cluster.width))
+        return weights.exchanged().map(partial(_whole_values, self.size)).reduce(np.add)
+
+
+def _pair_weights(sensitivity: int, norm: Norm, width: int, pile: tuple[Series, bytes]) -> Addressed:
+    columns = tuple(column_of(each, "integer") for each in pile[0]._pair_weights(sensitivity, norm))
+    weights = Table(("place", "weight"), ("integer", "integer"), columns)
+    with workbench() as (connection, _), weights.as_sql(connection, position="pair") as rows:
+        unpack(connection, "pairs", [pile[1]])
+        sql = f"SELECT g, value, weight FROM {rows} w (pair, g, weight) JOIN pairs USING (pair) WHERE weight > 0"
+        return dealt(connection, sql, "hash(g, value)", width)
+
+
+def _whole_values(size: int, pile: tuple[int, list[bytes]]) -> NDArray[np.int64]:
+    if not pile[1]:
+        return np.zeros(size, np.int64)
+    with workbench() as (connection, _):
+        unpack(connection, "parts", pile[1])
+        sql = "SELECT g, sum(weight)::BIGINT FROM parts GROUP BY g, value"
+        groups, weights = map(np.asarray, connection.execute(sql).fetchnumpy().values())
+    return whole_values(groups, weights, size)
+
+
+@dataclass(frozen=True)
+class StoredGroups:
+    """One pile's `Grouped`, in a form that Spark can keep."""
+
+    groups: bytes
+    keys: int
+    private: int
+    asks: Sequence[Ask]
+    blocks: list[Arrays]
+    pairs: dict[Ask | None, bytes]  # for each distinct count, the value behind each number
+
+    @classmethod
+    def of(
+        cls,
+        connection: Connection,
+        folder: Path,
+        rows: str,
+        keys: Sequence[str],
+        private: int,
+        asks: Sequence[Ask],
+    ) -> "StoredGroups":
+        groups, rows = numbered(connection, rows, keys, private, asks)
+        pairs: dict[Ask | None, bytes] = {
+            ask: packed(
+                connection,
+                f"""
+                SELECT dense_rank() OVER (ORDER BY gid, value) AS pair, value
+                FROM (SELECT DISTINCT gid, v{i} AS value FROM {rows})
+                """,
+            )
+            for i, ask in enumerate(asks)
+            if ask.detail == "distinct"
+        }
+        blocks = list(reduced(connection, folder, groups, rows, asks))
+        return cls(packed(connection, f"FROM {groups}"), len(keys), private, asks, blocks, pairs)
+
+    @contextmanager
+    def opened(self) -> Iterator[Grouped]:
+        with workbench() as (connection, _):
+            unpack(connection, "groups", [self.groups])
+            yield Grouped(connection, "groups", self.keys, self.private, self.asks, self._read)
+
+    def _read(self, *names: str) -> list[list[NDArray[Any]]]:
+        return [[block[name] for name in names] for block in self.blocks]
+
+
+class ScatteredGrouped(Grouped):
+    def __init__(self, piles: Piles[StoredGroups]) -> None:
+        self._piles = piles.kept()
+
+    def _each(self, take: Callable[[Grouped], Bounded]) -> Bounded:
+        def of(stored: StoredGroups) -> Bounded:
+            with stored.opened() as grouped:
+                return take(grouped)
+
+        return added(self._piles.map(of))
+
+    def spreads(self, edges: NDArray[np.float64]) -> Bounded:
+        return self._each(lambda grouped: grouped.spreads(edges))
+
+    def coverage(self, known: Table) -> Bounded:
+        return self._each(lambda grouped: grouped.coverage(known))
+
+    def incomplete(self, ask: Ask) -> Bounded:
+        return self._each(lambda grouped: grouped.incomplete(ask))
+
+    def candidates(self, known: Table | None, cap: int, norm: Norm) -> Candidates[Table]:
+        width = self._piles.cluster.width
+
+        def weigh(stored: StoredGroups) -> Addressed:
+            with stored.opened() as grouped:
+                return addressed(
+                    grouped._connection, *grouped.candidates(known, cap, norm)._gathered(), width
+                )
+
+        return ScatteredCandidates(key_shares(cap, norm), norm, self._piles.map(weigh), lambda keys: keys)
+
+    def series(self, ask: Ask | None, keys: Table | None) -> Series:
+        def of(stored: StoredGroups) -> tuple[Series, bytes]:
+            with stored.opened() as grouped:
+                return grouped.series(ask, keys), stored.pairs.get(ask, b"")
+
+        return ScatteredSeries(1 if keys is None else len(keys), self._piles.map(of))

@@ -1,0 +1,110 @@
+"""The handles of synthesis, over piles. Each stands for one handle on every pile, and holds no data itself."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.arrays import Floats, Indices
+from dither._internal.core.bounding import ROW, Cells, Coded, Records, Vectors, key_shares
+from dither._internal.core.mechanisms import Bounded, Candidates, Norm
+from dither._internal.files import Table
+from dither._internal.spark.grouped import ScatteredVectors, added
+from dither._internal.spark.keys import Addressed, ScatteredCandidates, addressed
+from dither._internal.spark.partitions import Piles
+from dither._internal.spark.worker_database import workbench
+from dither._internal.spec import ColumnType
+
+PASS_CELLS = 1 << 22
+"""The most cells that one pass counts, which limits what a task sends back."""
+
+_KINDS: dict[str, ColumnType] = {"O": "text", "f": "number", "b": "boolean"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScatteredCoded(Coded):
+    _codes: Sequence[Indices] = field(init=False, repr=False)
+    _weights: Floats | None = field(init=False, repr=False)
+    _piles: Piles[Coded] = field(repr=False)
+
+    def _tallies(self, cliques: Sequence[tuple[int, ...]]) -> list[NDArray[np.int64]]:
+        if self._known or len(cliques) > 1:  # a handle made for a single marginal is not worth storing
+            self._piles.kept()
+        tallies = []
+        for batch in self._batches(cliques):
+            tallies += self._piles.map(methodcaller("_tallies", batch)).reduce(
+                lambda ones, others: list(map(np.add, ones, others))
+            )
+        return tallies
+
+    def _batches(self, cliques: Sequence[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
+        batch: list[tuple[int, ...]] = []
+        room = PASS_CELLS
+        for clique in cliques:
+            cells = math.prod(self.sizes[variable] for variable in clique)
+            if batch and cells > room:
+                yield batch
+                batch, room = [], PASS_CELLS
+            batch.append(clique)
+            room -= cells
+        if batch:
+            yield batch
+
+    def _products(self, tables: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
+        return self._piles.map(lambda coded: coded._products(tables)).reduce(np.add)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScatteredRecords(Records):
+    _unit: Indices = field(init=False, repr=False)
+    _columns: Mapping[str, Any] = field(init=False, repr=False)
+    _weights: Floats | None = field(init=False, repr=False)
+    _piles: Piles[Records] = field(repr=False)
+    _single: bool
+
+    @property
+    def single(self) -> bool:
+        return self._single
+
+    def capped(self, cap: int) -> Records:
+        return ScatteredRecords(
+            cap, _piles=self._piles.map(lambda records: records.capped(cap)), _single=False
+        )
+
+    def with_sizes(self, name: str) -> Records:
+        piles = self._piles.map(lambda records: records.with_sizes(name))
+        return ScatteredRecords(self.cap, _piles=piles, _single=self.single)
+
+    def sizes(self) -> Vectors:
+        return ScatteredVectors(1, self._piles.map(Records.sizes))
+
+    def varying(self, name: str) -> Bounded:
+        return added(self._piles.map(lambda records: records.varying(name)))
+
+    def multiples(self, name: str, steps: Sequence[float]) -> Bounded:
+        return added(self._piles.map(lambda records: records.multiples(name, steps)))
+
+    def candidates(self, name: str, known: NDArray[Any], cap: int, norm: Norm) -> Candidates[NDArray[Any]]:
+        width = self._piles.cluster.width
+
+        def weigh(records: Records) -> Addressed:
+            values, weights = records.candidates(name, known, cap, norm)._gathered()
+            keys = Table.single(name, values, _KINDS[values.dtype.kind])
+            with workbench() as (connection, _):
+                return addressed(connection, keys, weights, width)
+
+        return ScatteredCandidates(
+            key_shares(cap, norm), norm, self._piles.map(weigh), lambda keys: keys.columns[0].data
+        )
+
+    def coded(self, variables: Sequence[tuple[str, Cells]]) -> Coded:
+        return ScatteredCoded(
+            sizes=tuple(cells.size for _, cells in variables),
+            row=1 if self.single else ROW,
+            cap=self.cap,
+            _piles=self._piles.map(lambda records: records.coded(variables)),
+        )

@@ -1,0 +1,143 @@
+"""Through the service, one unit shows neither in an answer nor in how long it takes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from core.test_sql_semantics import QUERIES
+from core.test_unit_alone import staff
+from kinds.query.test_query_privacy import EVERY_FUNCTION, EXTRA
+from reading import Notes
+from serving import Service
+from support import ExactMeter, project_of
+
+import dither
+from dither import InputError
+from dither._internal.audit.replay import _plain
+from dither._internal.core.ownership.snapshot import Snapshot, take_snapshot
+from dither._internal.core.sql.relations import table_sql
+from dither._internal.spec import Loss
+from server.test_service_limits import LIMITS
+
+LIMIT = 200
+
+
+def served(project, limit):
+    """Make the project plan and read as the service does. Returns what the steward is told."""
+    gate, notes = project._gate(), Notes()
+    (folder := project.folder / ".dither" / "served").mkdir(parents=True)
+    for note in take_snapshot(replace(gate.warehouse, unit_rows=limit), folder):
+        notes(note.text, note.serious)
+    snapshot = Snapshot(gate.warehouse.spec, folder, gate.warehouse.work, unit_rows=limit)
+    project._gate = lambda *_: replace(gate, warehouse=snapshot)
+    return notes
+
+
+def rows_of(project, sql):
+    """How many rows each unit has when they reach the aggregates."""
+    plan = project.query(sql, epsilon=1)
+    (section,) = plan._plan.sections
+    with plan._gate.warehouse.check(plan._plan.reads) as checked:
+        counting = f"SELECT owner, count(*) FROM ({section.rows.sql}) GROUP BY owner"
+        return dict(checked.connection.execute(counting).fetchall())
+
+
+def test_halving_a_threshold_does_not_find_the_top_salary(tmp_path):
+    """Each of these counts was 0 if anybody earned more than the threshold, and otherwise 2,000."""
+    project = project_of(tmp_path, staff(extra=True), unit="id")
+    token = project.add_token("a", epsilon=100)
+    with Service(tmp_path, "--workers", 1, "--pace", 0) as service:
+        for threshold in (2**23, 5_000_001, 5_000_000, 2**22):
+            sql = f"SELECT COUNT(*) AS n FROM t WHERE salary < {threshold} OR CAST(name AS INTEGER) > 0"
+            (answer,) = dither.connect(service.url, token).query(sql, epsilon=5).release().to_dicts()
+            assert answer["n"] == pytest.approx(2000, abs=30)
+        refusal = service.call(token, "/v1/releases", {"sql": sql, "epsilon": 0.004})
+    assert refusal.status_code == 403 and "at least epsilon 0.01" in refusal.text
+
+
+@pytest.mark.parametrize(("allowance", "least"), [("0.1", 0.001), ("1", 0.01), ("50", 0.01)])
+def test_the_least_cost_by_default(allowance, least):
+    assert float(LIMITS.least_for(Loss.parse(allowance, None, None))) == least
+
+
+def test_ordinary_queries_give_what_they_give_the_steward(shop):
+    def answers():
+        with shop.project._gate().warehouse.check(shop.project.schema) as checked:
+            for sql in [*QUERIES, *EXTRA, *by_function]:
+                plan = shop.project.query(sql, epsilon=1)
+                yield repr(
+                    _plain(plan._plan.run(checked.data, ExactMeter(plan.cost), lambda *_: None).answers)
+                )
+
+    by_function = [
+        f"SELECT {text} AS k, COUNT(*) FROM orders GROUP BY 1" for text in EVERY_FUNCTION.split(";")
+    ]
+    unbounded = list(answers())
+    assert not served(shop.project, LIMITS.unit_rows)
+    for served_answer, answer in zip(answers(), unbounded, strict=True):
+        assert served_answer == answer
+    for sql in [*QUERIES, *EXTRA]:
+        LIMITS.require_bounded(shop.project.query(sql, epsilon=1)._plan.unit_seconds)
+
+
+def crowd(*large):
+    """Ten units of three rows, and for each of `large` one more, with so many rows and that text."""
+    sizes = [(3, "a b")] * 10 + list(large)
+    return pd.concat(
+        pd.DataFrame({"u": unit, "x": np.arange(rows), "note": note})
+        for unit, (rows, note) in enumerate(sizes)
+    )
+
+
+def test_a_large_unit_keeps_a_sample_that_follows_from_its_own_rows(tmp_path):
+    kept = []
+    for name, frame in {"a": crowd((5000, "")), "b": crowd((5000, ""), (900, "x"))[::-1]}.items():
+        project = project_of(tmp_path / name, frame, unit="u")
+        assert "--unit-rows" in served(project, LIMIT)
+        with project._gate().warehouse.check({"t": ["x"]}) as checked:
+            kept.append(
+                checked.connection.execute(f"SELECT f1 FROM {table_sql('t')} WHERE owner = 10").fetchall()
+            )
+    assert sorted(kept[0]) == sorted(kept[1]) and len(kept[0]) == LIMIT
+    assert np.mean(kept[0]) == pytest.approx(2500, abs=400)
+
+
+@pytest.mark.parametrize(
+    ("sql", "each"),
+    [
+        ("SELECT COUNT(*) FROM t a JOIN t b USING (u)", 9),
+        ("SELECT COUNT(*) FROM t a LEFT JOIN t b ON a.u = b.u AND a.x + b.x >= 0 JOIN t c ON a.u = c.u", 27),
+        ("SELECT COUNT(*) FROM (SELECT unnest(string_split(note, ' ')) AS word FROM t)", 6),
+    ],
+)
+def test_a_unit_whose_rows_would_multiply_is_left_out_and_no_other(tmp_path, sql, each):
+    project = project_of(tmp_path, crowd((100, "a " * 20)), unit="u")
+    assert rows_of(project, sql)[10] > 5 * LIMIT
+    served(project, LIMIT)
+    assert rows_of(project, sql) == dict.fromkeys(range(10), each)
+
+
+def test_long_text_is_cut(tmp_path):
+    project = project_of(tmp_path, crowd((1, "é" * 50_000)), unit="u")
+    assert "first 10,000 characters of 'note'" in served(project, LIMIT)
+    assert rows_of(project, "SELECT COUNT(*) FROM t WHERE length(note) = 10000") == {10: 1}
+
+
+def test_a_costlier_expression_is_given_longer_and_an_absurd_one_is_refused(tmp_path):
+    project = project_of(tmp_path, crowd(), unit="u")
+    served(project, LIMITS.unit_rows)
+
+    def seconds(test):
+        return project.query(f"SELECT COUNT(*) FROM t WHERE {test}", epsilon=1)._plan.unit_seconds
+
+    assert LIMITS.shortest(seconds("x > 1 AND note = 'a'")) == LIMITS.pace
+    assert LIMITS.shortest(seconds("regexp_matches(note, 'a{900}b')")) > LIMITS.pace
+    for ordinary in ("[^a-z]+", "\\s+|,", "(\\d+)", "<[^>]*>", "[,;] *"):
+        LIMITS.require_bounded(seconds(f"regexp_replace(note, '{ordinary}', '-', 'g') = ''"))
+    for rescanning in ("a.*b|a", ".(.*zz)?", "a(a*b)*"):
+        with pytest.raises(InputError, match="its time would show"):
+            LIMITS.require_bounded(seconds(f"regexp_replace(note, '{rescanning}', '-', 'g') = ''"))
+    failing = [f"strptime(note, '%Y {i}')" for i in range(500)]
+    with pytest.raises(InputError, match="its time would show"):
+        LIMITS.require_bounded(seconds(f"coalesce({', '.join(failing)}) NOTNULL"))
