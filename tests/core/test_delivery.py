@@ -88,19 +88,24 @@ def test_a_run_stops_before_the_charge_on_a_period_with_no_rows(tmp_path):
     assert cli("run", "--yes", cwd=tmp_path).returncode == 0 and len(project.ledger()["releases"]) == 1
 
 
-def test_a_run_stops_before_the_charge_on_a_column_that_no_longer_fits(tmp_path):
+@pytest.mark.parametrize("cell", ["$12.50", ""])
+def test_a_run_stops_before_the_charge_on_a_column_that_no_longer_fits(tmp_path, cell):
     def save(second_day):
-        rows = [f"{i},2026-01-01,12.50\n{i},2026-01-02,{second_day}\n" for i in range(300)]
+        rows = [
+            f"{i},2026-01-01,12.50\n{i},2026-01-02,{second_day}\n{i},2026-01-03,1.5\n" for i in range(300)
+        ]
         (tmp_path / "t.csv").write_text("u,day,x\n" + "".join(rows))
 
     save("12.50")
     project = dither.init(tmp_path / "t.csv", unit="u", period="day", time="day", epsilon=1, project=tmp_path)
     release = {"sql": "SELECT SUM(x) FROM t", "epsilon": 1, "every": "day", "output": "out/{period}.csv"}
-    release |= {"start": "2026-01-01", "end": "2026-01-02", "ready": False}
+    release |= {"start": "2026-01-01", "end": "2026-01-03", "ready": False}
     edit(project, lambda document: document.update(releases={"takings": release}))
-    save("$12.50")
-    assert [step.status for step in project.run()] == ["released", "failed"]
-    assert len(project.ledger()["releases"]) == 1
+    save(cell)
+    steps = project.run()
+    assert [step.status for step in steps] == ["released", "failed", "released"]
+    assert "--during 2026-01-02 --yes" in steps[1].detail and len(project.ledger()["releases"]) == 2
+    assert [step.status for step in project.run(during="2026-01-02", yes=True)] == ["released"]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
@@ -130,6 +135,13 @@ def test_new_rows_at_an_old_path_are_a_new_step(tmp_path):
         visits(users).to_csv(file, index=False)
         added = stream.add(file)
         assert (added.number, counts(added)) == (step, {None: total})
+
+
+def test_a_second_empty_day_at_one_path_takes_a_step(tmp_path):
+    stream, file = opened(make(tmp_path)), tmp_path / "today.csv"
+    for step, users in enumerate(([], range(100), []), 1):
+        visits(users).to_csv(file, index=False)
+        assert stream.add(file).number == step
 
 
 def test_other_rows_under_an_old_name_are_refused(tmp_path):

@@ -1,5 +1,6 @@
 """A stored answer or a profile passes as current only while the rows that it read are the same."""
 
+import itertools
 import os
 from fractions import Fraction
 
@@ -113,14 +114,18 @@ def test_only_the_days_that_were_read_count(tmp_path):
 
 
 def test_a_change_to_a_joined_or_owning_table_counts(shop, shop_tables):
-    plan = shop.project.query("SELECT COUNT(*) FROM items JOIN products USING (product)", epsilon=1)
-    plan.release()
+    def release():
+        return shop.project.query(
+            "SELECT COUNT(*) FROM items JOIN products USING (product)", epsilon=1
+        ).release()
+
+    release()
     shop.write({"customers": shop_tables["customers"][1:]})
-    assert plan.release().reused
+    assert release().reused
     for name in ("products", "orders"):
         shop.write(shop_tables | {name: shop_tables[name][1:]})
         with pytest.raises(StaleError, match=name):
-            plan.release()
+            release()
 
 
 def test_an_analyst_learns_that_the_table_changed_whatever_the_filter(project):
@@ -169,3 +174,30 @@ def test_what_tells_the_rows_apart_is_in_neither_the_ledger_nor_the_label(projec
     holders = [file for file in project.folder.rglob("*") if file.is_file() and digest in file.read_bytes()]
     assert holders and all(".dither" in file.parts for file in holders)
     assert digest.decode() not in project.label(1).to_json()
+
+
+def test_changes_that_cancel_in_the_engines_hash_are_seen(tmp_path):
+    """That hash lets the eighth and sixteenth bytes of a text make up for each other."""
+    project, digests = project_of(tmp_path, {"place": ["a"]}), set()
+    for ward, bed in itertools.product(range(10), repeat=2):
+        pd.DataFrame({"place": [f"ward 10{ward} bed 10{bed}"]}).to_parquet(tmp_path / "t.parquet")
+        digests.add(project._gate().warehouse.contents(["t"])["t"])
+    assert len(digests) == 100
+
+
+def test_a_plan_is_refused_once_its_public_keys_have_changed(shop, shop_tables):
+    plan = shop.project.query(
+        "SELECT kind, COUNT(*) FROM items JOIN products USING (product) GROUP BY 1", epsilon=1
+    )
+    shop.write({"products": shop_tables["products"].assign(kind=list("abcde"))})
+    with pytest.raises(InputError, match="Make the plan again"):
+        plan.release()
+
+
+def test_the_steward_does_not_get_an_answer_that_the_service_bounded(tmp_path):
+    project = project_of(tmp_path, {"u": np.arange(400_000) // 200}, unit="u")
+    token = project.add_token("a", epsilon=100)
+    with Service(tmp_path, "--workers", 1, "--pace", 0, "--unit-rows", 100) as service:
+        (served,) = dither.connect(service.url, token).query(COUNT, epsilon=50).release().to_dicts()
+    (own,) = project.query(COUNT, epsilon=50).release().to_dicts()
+    assert (served["n"], own["n"]) == pytest.approx((200_000, 400_000), rel=0.05)

@@ -198,3 +198,20 @@ def test_a_shuffler_that_is_deleted_or_restored_makes_no_batch(tmp_path):
     assert "older copy" in shuffle("3.txt").stderr
     state.unlink()
     assert "is missing" in shuffle("3.txt").stderr and not (tmp_path / "3.txt").exists()
+
+
+def test_starting_again_in_the_same_folder_needs_the_stewards_word(folder):
+    spend(folder, 1)
+    shutil.rmtree(folder / ".dither")
+    for name in ("dither.toml", "dither.ledger"):
+        (folder / name).unlink()
+    with pytest.raises(InputError, match="earlier project has spent"):
+        dither.init(folder / "t.csv", unit="who", epsilon=1, project=folder)
+
+
+def test_a_ledger_that_is_lost_after_a_move_is_recovered(folder):
+    spend(folder, 0.5)
+    dither.open(moved := folder.rename(folder.with_name("renamed")))
+    (moved / "dither.ledger").unlink()
+    dither.Project(moved).recover_ledger(reason="git clean")
+    assert spent(dither.open(moved)) == Fraction(1, 2)

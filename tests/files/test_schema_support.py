@@ -101,3 +101,41 @@ def test_a_doubtful_unit_is_refused_until_told(tmp_path, text, unit):
         start(tmp_path, text, **unit)
     assert not (tmp_path / "dither.toml").exists()
     assert start(tmp_path, text, yes=True, **unit).schema
+
+
+def test_a_row_that_spells_the_unit_columns_name_is_not_the_header(tmp_path):
+    rows = "".join(f"{i},{i},doctor,{20 + i % 50}\n" for i in range(UNITS))
+    header, odd = ",id,reported_by,age\n", "777,Ann Smith,id,47\n"
+    assert proposed(tmp_path / "a", header + odd + rows) == proposed(tmp_path / "b", header + rows)
+
+
+def test_one_units_object_does_not_remove_a_key(tmp_path):
+    people = [{"id": i, "extra": None} for i in range(UNITS)]
+    odd = [{"id": UNITS, "extra": {"a": 1}}]
+    assert proposed(tmp_path / "a", lines(people + odd), "t.jsonl") == proposed(
+        tmp_path / "b", lines(people), "t.jsonl"
+    )
+
+
+def test_a_panel_is_noticed_under_any_name(tmp_path):
+    with pytest.raises(InputError, match="'nr' may be the real unit"):
+        start(tmp_path, "nr,year,wage\n" + "".join(f"{i // 8},{1980 + i % 8},{i % 31}\n" for i in range(800)))
+
+
+@pytest.mark.parametrize(
+    ("title", "value", "unit"),
+    [
+        ("name", lambda i: f"n{i // 2}", {"unit": "customer"}),
+        ("name", lambda i: f"n{max(i, 2)}", {}),
+        ("county_id", lambda i: i // 3, {}),
+    ],
+)
+def test_shared_names_and_places_do_not_stop_it(tmp_path, title, value, unit):
+    assert start(
+        tmp_path, f"customer,{title}\n" + "".join(f"{i},{value(i)}\n" for i in range(UNITS)), **unit
+    ).schema
+
+
+def test_naming_the_time_column_settles_dates_without_separators(tmp_path):
+    text = "id,date\n" + "".join(f"{i},202603{1 + i % 28:02}\n" for i in range(UNITS))
+    assert start(tmp_path, text, unit="id", time="date").schema["t"]["date"] == "date"

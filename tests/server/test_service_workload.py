@@ -141,3 +141,39 @@ def test_a_costlier_expression_is_given_longer_and_an_absurd_one_is_refused(tmp_
     failing = [f"strptime(note, '%Y {i}')" for i in range(500)]
     with pytest.raises(InputError, match="its time would show"):
         LIMITS.require_bounded(seconds(f"coalesce({', '.join(failing)}) NOTNULL"))
+
+
+@pytest.mark.parametrize(
+    ("cheap", "dear", "times"),
+    [
+        (
+            "regexp_matches('ab', 'a[ab]{200}c') AND x > 0",
+            f"regexp_matches('{'ab' * 2500}', 'a[ab]{{200}}c') AND x > 0",
+            10,
+        ),
+        ("nullif(note = 1, false)", f"{'nullif(' * 6}note = 1{', false)' * 6}", 16),
+        ("note IS NULL", "note IS TRUE", 5),
+    ],
+    ids=["a long constant", "nested macros", "an implicit cast"],
+)
+def test_work_that_the_engine_does_unseen_is_counted(tmp_path, cheap, dear, times):
+    project = project_of(tmp_path, crowd(), unit="u")
+    served(project, LIMITS.unit_rows)
+    less, more = (
+        project.query(f"SELECT COUNT(*) FROM t WHERE {test}", epsilon=1)._plan.unit_seconds
+        for test in (cheap, dear)
+    )
+    assert more > times * less
+
+
+def test_an_expression_is_counted_as_often_as_it_is_run(tmp_path):
+    project = project_of(tmp_path, crowd(), unit="u")
+    served(project, LIMITS.unit_rows)
+    once, often = (
+        project.query(sql, epsilon=1)._plan.unit_seconds
+        for sql in (
+            "SELECT COUNT(*) FROM t WHERE note = 1",
+            "SELECT a, COUNT(*) FROM (SELECT u, AVG(if(note = 1, 1, 0.5::DOUBLE)) AS a FROM t GROUP BY u) GROUP BY a",
+        )
+    )
+    assert often > 10 * once

@@ -19,6 +19,10 @@ class InputError(DitherError):
     """The request, a file or the project file is at fault. Nothing was spent."""
 
 
+class StoppedError(InputError):
+    """The data looks wrong, and the steward has not said to go on."""
+
+
 class StaleError(InputError):
     """The request was paid for before, and that answer cannot be given as current. Nothing was spent."""
 
@@ -38,6 +42,10 @@ class EngineError(InputError):
 
 class LedgerError(DitherError):
     """The ledger is missing or damaged, or disagrees with the project file."""
+
+
+class OldCopyError(LedgerError):
+    """Another copy of the ledger has gone further."""
 
 
 class BudgetError(DitherError):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from dither._internal.errors import InputError
+from dither._internal.errors import StoppedError
 
 
 class Note(NamedTuple):
@@ -40,7 +40,7 @@ def tell(notes: Iterable[Note], notify: Notify) -> None:
     """Give all the notes, and then stop if any of them needed an answer and got none."""
     unanswered = [note.stops for note in notes if notify(note.text, note.serious) is not True and note.stops]
     if unanswered:
-        raise InputError(
+        raise StoppedError(
             f"Stopped, as {unanswered[0]}. Nothing was spent. If that is as it should be, give --yes "
             "(in Python, yes=True)."
         )

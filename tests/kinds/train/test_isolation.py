@@ -1,16 +1,19 @@
 """A user's model cannot reach from one unit to another."""
 
 import random
+import shutil
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from support import project_of
 from torch import nn
 from torch.func import vmap
 from torch.nn import functional as F
 
+import dither
 from dither import InputError
 from dither._internal.core.mechanisms.sampled_sums import RADIUS
 from dither._internal.dpsgd.trusted.dp_step import detached
@@ -284,3 +287,37 @@ def test_the_users_code_never_sees_a_row():
 def test_memory_that_was_not_cleared_reads_as_zeros():
     program = traced(Model(lambda h, x: [h + 0 * torch.empty(2, 4).nan_to_num(0, 0, 0)]))
     assert not any("empty" in str(node.target) for node in program.run.graph.nodes)
+
+
+class Killed(BaseException):
+    pass
+
+
+def training(project, model=None, **options):
+    return project.train("t", "y", model or nn.Linear(1, 1), epsilon=1, epochs=1, **options)
+
+
+def kill(doing, share):
+    if share > 0.2:
+        raise Killed
+
+
+@pytest.mark.parametrize(("options", "charges"), [({}, 1), ({"optimizer": torch.optim.SGD}, 2)])
+def test_killed_training_starts_again_for_free_unless_its_weights_were_seen(tmp_path, options, charges):
+    project = project_of(tmp_path, {"x": np.arange(300.0), "y": 0.5})
+    with pytest.raises(Killed):
+        training(project, **options).release(progress=kill)
+    assert training(project, **options).release().label.release == charges
+
+
+def test_a_copy_made_during_training_gives_no_second_model(tmp_path):
+    project = project_of(tmp_path / "one", {"x": np.arange(300.0), "y": 0.5})
+
+    def finish_in_a_copy(doing, share):
+        if share > 0.2 and not (tmp_path / "copy").exists():
+            copy = dither.open(shutil.copytree(project.folder, tmp_path / "copy"))
+            assert training(copy).release().label.release == 1
+
+    with pytest.raises(dither.LedgerError, match="old copy"):
+        training(project).release(progress=finish_in_a_copy)
+    assert not list(project.folder.glob(".dither/answers/1"))

@@ -98,13 +98,11 @@ def review_project(gate: Gate, read_data: bool, ignore: Iterable[str]) -> Review
 def _risk(deployment: Deployment, attack: Attack, spent: str) -> str:
     if deployment.seeded or deployment.invariants:
         return ""  # no such figure holds, and a finding says why
-    guess = f"At {spent}, an attacker who knows everything else and starts at 50:50 guesses"
+    guess = f"At {spent}, an attacker who knows everything else starts at 50:50 on"
+    right = f"and can guess right {how_often(attack.best_guess)}."
     if deployment.trust in ("local", "shuffle"):
-        return f"{guess} which of two values one unit sent right {how_often(attack.best_guess)}."
-    return (
-        f"{guess} whether one unit is in the data right {how_often(attack.best_guess)}. "
-        + record_sentence(attack, "unit")
-    )
+        return f"{guess} which of two values one unit sent, {right}"
+    return f"{guess} whether one unit is in the data, {right} {record_sentence(attack, 'unit')}"
 
 
 def _spent_whole(account: Account) -> str:

@@ -29,6 +29,7 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Look ahead to the horizon. It spends nothing.")
     ] = False,
+    during: Annotated[str | None, option("--during", "TIME", "Only the periods within this time.")] = None,
     yes: Yes = False,
     output: Plot = None,
     as_json: Json = False,
@@ -50,7 +51,9 @@ def run(
     if output:
         raise InputError("-o is for the plot of --dry-run. Each release names its own output in dither.toml.")
     with progress_bar() as progress:
-        steps = opened.run(*names or (), retry=retry, notify=tell_steward_once(), progress=progress)
+        steps = opened.run(
+            *names or (), retry=retry, during=during, notify=tell_steward_once(), progress=progress
+        )
     if as_json:
         print_json(list(map(asdict, steps)))
     else:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from dither._internal.core.gate.contents import difference
 from dither._internal.core.gate.gate import Gate
 from dither._internal.core.release import Guarantee, Label, Progress, Release
 from dither._internal.core.release import Plan as CorePlan
@@ -26,6 +27,8 @@ class Plan:
         profiles: Profiles | None = None,
     ) -> None:
         self._plan, self._spec, self._current_gate, self._profiles = plan, spec, gate, profiles
+        public = [name for name in plan.reads if spec.tables[name].public]
+        self._public = gate().contents(public) if public else {}  # from which it may have taken its keys
 
     @property
     def _gate(self) -> Gate:
@@ -86,6 +89,8 @@ class Plan:
         gate = self._gate
         if self._profiles is not None:
             self._profiles.confirm(options["notify"])
+        if self._public and (changed := difference(self._public, gate.contents(self._public))):
+            raise InputError(f"This plan uses a public table, but {changed}. Make the plan again.")
         with gate.releasing(self._plan, **options) as release:
             yield self._plan.with_extras(release)
 

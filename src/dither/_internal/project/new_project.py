@@ -178,5 +178,5 @@ def _require_unused(file: ProjectFile) -> None:
     if used:
         raise InputError(
             f"{file.folder} already holds a project, and a budget is never started again. "
-            "Use it, add a table with `dither add`, or choose another folder for other data."
+            "Use it (in Python, dither.open), add a table with `dither add`, or choose another folder for other data."
         )

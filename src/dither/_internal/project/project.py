@@ -93,6 +93,7 @@ class Project(Workspace):
         self,
         *names: str,
         retry: bool = False,
+        during: During = None,
         yes: bool = False,
         notify: Notify = log_diagnostic,
         progress: Progress | None = None,
@@ -100,7 +101,7 @@ class Project(Workspace):
         """Make the declared releases that are due, and say how every period of them stands."""
         from dither._internal.project.schedules import run
 
-        return run(self, list(names), retry, answering(notify, yes), progress or (lambda *_: None))
+        return run(self, list(names), retry, during, answering(notify, yes), progress or (lambda *_: None))
 
     def forecast(self, *names: str) -> "Forecast":
         """What the declared releases will have cost by their horizon. It is free."""

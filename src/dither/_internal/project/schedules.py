@@ -9,13 +9,13 @@ from dither._internal.advice.forecast import Forecast, Status, Step, forecast
 from dither._internal.core.ledger import Account, Approval
 from dither._internal.core.ownership.census import is_empty
 from dither._internal.core.release import Progress, Release
-from dither._internal.errors import BudgetError, DitherError, InputError
+from dither._internal.errors import BudgetError, DitherError, InputError, StoppedError
 from dither._internal.files import private_folder, take_turn, writing_in
 from dither._internal.notes import Note, Notify, tell
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.declared import Declared
 from dither._internal.project.workspace import Workspace
-from dither._internal.spec import Days, Occurrence
+from dither._internal.spec import Days, During, Occurrence
 
 
 def _in_order(releases: Sequence[Declared]) -> list[tuple[Declared, Occurrence]]:
@@ -61,21 +61,33 @@ def _can_finish(declared: Declared, occurrence: Occurrence) -> bool:
     return bool(plan._gate.standing(plan._plan, fresh=True).unfinished)
 
 
-def run(project: Workspace, names: list[str], retry: bool, notify: Notify, progress: Progress) -> list[Step]:
+def run(
+    project: Workspace, names: list[str], retry: bool, during: During, notify: Notify, progress: Progress
+) -> list[Step]:
     with writing_in(project.folder):
         turn = take_turn(project._file.state, "run.lock")
     with turn:
-        return list(_steps(project, names, retry, notify, progress))
+        return list(_steps(project, names, retry, during, notify, progress))
 
 
 def _steps(
     project: Workspace,
     names: list[str],
     retry: bool,
+    during: During,
     notify: Notify,
     progress: Progress,
 ) -> Iterator[Step]:
     text, schedule = project._file.text(), _in_order(Declared.find(project, names))
+    if during is not None:
+        days = Days.parse(during)
+        schedule = [
+            pair
+            for pair in schedule
+            if days.first <= pair[1].period.first and pair[1].period.last <= days.last
+        ]
+        if not schedule:
+            raise InputError(f"No declared period lies within {days}.")
     account = project._gate().account()
     broken: dict[str, Step] = {}  # a fault in one period would likely recur, and be paid for, in the next
     due = sum(occurrence.due <= account.today for _, occurrence in schedule)
@@ -96,8 +108,9 @@ def _steps(
                 account = project._gate().account()
         except DitherError as error:
             status: Status = "refused" if isinstance(error, BudgetError) else "failed"
-            step = Step(declared.name, str(occurrence.period), occurrence.due, status, detail=str(error))
-            if status == "failed":
+            detail = str(error).replace("give --yes", f"run with --during {occurrence.period} --yes")
+            step = Step(declared.name, str(occurrence.period), occurrence.due, status, detail=detail)
+            if status == "failed" and not isinstance(error, StoppedError):  # which cost nothing
                 broken[declared.name] = step
         yield step
 

@@ -12,12 +12,15 @@ def other_projects(files: Files, folder: Path) -> list[Note]:
     """`folder` may once have held such a project too. The one that it holds now is not another."""
     marks, notes = files.marks(), []
     for witness in Witness.every():
-        place = witness.folder() if witness.has_spent_on(marks) else None
+        place = witness.folder() if witness.has_any(marks) else None
         if place and not (place == folder.resolve() and (folder / PROJECT_FILE).exists()):
             spent = Account.of(witness.chain().entries).balance().person
             text = (
                 f"A project in {place} has already spent {spent} on {files.name}. People lose the sum over all "
                 "projects, and no label will show that. Use that project if you can, and raise its budget if need be."
             )
-            notes.append(Note(text, serious=True))
+            stops = (
+                "this folder's earlier project has spent budget on it" if place == folder.resolve() else ""
+            )
+            notes.append(Note(text, serious=True, stops=stops))
     return notes

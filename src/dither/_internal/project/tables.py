@@ -89,7 +89,7 @@ def describe_table(
     else:
         rows = origin
     with scratch_folder(project.work) as scratch:
-        proposal = propose_schema(rows, scratch, layout, id_column, owners)
+        proposal = propose_schema(rows, scratch, layout, id_column, owners, time)
     if id_column is not None:
         id_column = find_name(id_column, proposal.columns, "column", origin.name)
     tell(proposal.notes, notify)

@@ -246,7 +246,7 @@ def _release_row(release: dict[str, Any]) -> list[str]:
 
 def verification_text(found: dict[str, Any]) -> str:
     if found["problems"]:
-        advice = "Restore the latest backup. If there is none, treat the budget as spent."
+        advice = "Restore the latest backup, and run `dither ledger recover` if it is not the latest ledger."
         return fields(
             [
                 ("Problems", [f"{text[0].upper()}{text[1:].rstrip('.')}." for text in found["problems"]]),

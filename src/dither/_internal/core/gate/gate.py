@@ -32,6 +32,7 @@ from dither._internal.errors import (
     BudgetError,
     InputError,
     LedgerError,
+    OldCopyError,
     ReleaseError,
     StaleError,
     WithheldError,
@@ -171,7 +172,8 @@ class Gate:
         if release not in account.labels:
             known = 0 < release <= len(account.charges)
             problem = "was charged but did not finish, so it has no label" if known else "does not exist"
-            raise InputError(f"Release {release} {problem}. `dither ledger` lists the releases.")
+            advice = "Repeat its request to finish it" if known else "`dither ledger` lists the releases"
+            raise InputError(f"Release {release} {problem}. {advice}.")
         return up_to_date(read_label(account.labels[release]), account)
 
     def recall(self, release: int | None = None) -> Release:
@@ -297,8 +299,13 @@ class Gate:
                 )
             with suppress(OSError):
                 (scratch / "reserve").unlink()
-            with suppress(LedgerError):  # a paid answer is not lost for want of the latest total
+            try:
                 account = self.ledger.account()
+            except OldCopyError:
+                if (plan.restarts or plan.resumes) and not ticket.secret:
+                    raise  # a copy of the project may have finished it too, with other noise
+            except LedgerError:
+                pass  # a paid answer is not lost for want of the latest total
             label = released_label(plan, spec, account, charge, meter, outcome)
             if checkpoint:  # before any output, so that no crash can leave both
                 checkpoint.unlink(missing_ok=True)

@@ -55,6 +55,8 @@ class Request:
             if charge.fingerprint == self.fingerprint
             and (self.fingerprint or (charge.kind, charge.request) == (plan.kind, plan.request))
             and not charge.seeded
+            # The service bounds large units, so what it gave an analyst may not be the steward's answer.
+            and (self.claim.analyst or not charge.claim.analyst)
             and charge.release not in account.stopped
             and account.is_same_cost(charge, plan.cost)
         ]
@@ -95,6 +97,8 @@ class Records:
                     return Standing(unfinished=charge)
             elif fresh and charge.ticket in tickets and self.tickets.is_held(charge.ticket):
                 continue  # a twin is at work on it, and this request asks for a charge of its own
+            elif not request.fingerprint and self.answers.label(charge):
+                continue  # nothing says that it was of the same code
             elif charge.ticket in tickets and not self._why_not_finish(charge, request, account):
                 return Standing(unfinished=charge)
         return Standing() if fresh else self._outdated(request, account, earlier)

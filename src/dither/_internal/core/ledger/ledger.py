@@ -23,7 +23,7 @@ from dither._internal.core.ledger.recovery import recovered
 from dither._internal.core.ledger.sqlite import FileStore
 from dither._internal.core.ledger.store import RECOVER, RESTORE, Pages, Store
 from dither._internal.core.ledger.witness import Head, Witness
-from dither._internal.errors import BudgetError, InputError, LedgerError, needing
+from dither._internal.errors import BudgetError, InputError, LedgerError, OldCopyError, needing
 from dither._internal.spec import LedgerSpec, Loss, ProjectSpec
 
 LEDGER_FILE = "dither.ledger"
@@ -111,7 +111,7 @@ class Ledger:
         if not reason.strip():
             raise InputError("The ledger keeps the reason for a recovery. Give one, with --reason.")
         was_missing = self.store is self._file and not self.path.exists()
-        if was_missing and (seen := next((w for w in Witness.every() if w.folder() == self._folder), None)):
+        if was_missing and (seen := next((w for w in Witness.every() if w.has_any([self._place])), None)):
             self._file.create(seen.chain().rows()[:1], scratch)
         with self._in_use, ExitStack() as afterwards:
             self._known = None
@@ -135,6 +135,7 @@ class Ledger:
                     pen.enter("recover", facts | {"reason": reason.strip(), "instance": pages.instance()})
             if copy:
                 copy.keep(pen.chain)
+                copy.note(self._folder, [self._place])
         return self.account()
 
     def chain(self) -> Chain:
@@ -150,10 +151,12 @@ class Ledger:
                 if head and not chain.accounts_for(*head):  # another process may have written since
                     chain, account = self._read()
                     self._require_witnessed(chain, head)
-                if head != (len(chain.hashes), chain.head) and _has_history(chain):
+                is_behind = head != (len(chain.hashes), chain.head)
+                if _has_history(chain) and (is_behind or not witness.has_any([self._place])):
                     with witness.locked() as copy:
                         if copy and copy.head == head:
                             copy.keep(chain)
+                            copy.note(self._folder, [self._place])
             return account.after(())
 
     def charge(
@@ -287,7 +290,7 @@ class Ledger:
                 yield (pen := _Pen(pages, chain, account.after(())))
             if copy:
                 copy.keep(pen.chain)
-                copy.note(self._folder, sources)
+                copy.note(self._folder, [self._place, *sources])
 
     def _read(self) -> tuple[Chain, Account]:
         with self.store.transaction(write=False) as pages:
@@ -310,6 +313,11 @@ class Ledger:
     def _folder(self) -> Path:
         return self.path.parent.resolve()
 
+    @property
+    def _place(self) -> str:
+        """A mark by which the witness is found, should the ledger be lost from this folder."""
+        return f"folder {self._folder!a}"
+
     def _witness(self, chain: Chain) -> Witness | None:
         return Witness(chain.name) if self._witnessed and not is_disposable(self.path) else None
 
@@ -317,7 +325,7 @@ class Ledger:
         if head and not chain.accounts_for(*head):
             last = Witness(chain.name).folder()
             where = f", in {last}" if last and last != self._folder else ""
-            raise LedgerError(
+            raise OldCopyError(
                 f"The ledger {self.store.name} is an old copy: it lacks entries that were made since{where}. A "
                 "checkout, a backup or a copied folder does not give budget back. Nothing was spent. Use the latest "
                 f"copy or, to go on with this one and count all that was spent, {RECOVER}."

@@ -91,7 +91,7 @@ class Witness:
         found = self._ask("SELECT folder FROM project")
         return Path(json.loads(found[0][0])) if found else None
 
-    def has_spent_on(self, sources: Collection[str]) -> bool:
+    def has_any(self, sources: Collection[str]) -> bool:
         return not {mark for (mark,) in self._ask("SELECT mark FROM sources")}.isdisjoint(sources)
 
     @contextmanager

@@ -49,7 +49,8 @@ class Census:
     shown: Contents  # on the days that are read
     units: int
     alike: int  # ids that differ from another only in letter case
-    # If only some days are read: for each wanted column, their cells that do not fit, and those that gave a value.
+    # If only some days are read: for each wanted column, their cells that do not fit, those that gave a value,
+    # and those of all days that did.
     cells: NDArray[np.int64] = field(compare=False)
 
     def __add__(self, other: "Census") -> "Census":

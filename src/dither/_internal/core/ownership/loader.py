@@ -33,6 +33,7 @@ EDGE_ROWS = "edge_rows"  # the relation of a graph's rows, with their ends as a 
 
 CONTENTS = "count(*), coalesce(sum(digest), 0)"  # the fields of `Contents`, over marked rows
 
+_EXPECTED = 20  # values that some days should have had, for none at all to be no chance
 _PERIODS = 2**22  # more than there are days up to the year 9999
 _NUMBER: dict[Period, str] = {
     "day": "({0} - DATE '0001-01-01')",
@@ -152,7 +153,8 @@ class Loader:
         )
         self.show(name, f"(SELECT * EXCLUDE (digest, misfit) FROM {marked})")
         cells = [
-            f"[count(*) FILTER (misfit = {i} AND within), count({column_sql(table, title)}) FILTER (within)]"
+            f"[count(*) FILTER (misfit = {i} AND within), count({column_sql(table, title)}) FILTER (within), "
+            f"count({column_sql(table, title)})]"
             for i, title in enumerate(wanted if self.judged_by_day(name, wanted) else ())
         ]
         rows, with_owner, shown, digest, units, by_column = self.connection.execute(
@@ -214,10 +216,15 @@ class Loader:
         table, rows, owned = self.spec.tables[name], census.rows, census.owned
         self.units, self.contents[name] = max(self.units, census.units), census.shown
         judged = self.judged_by_day(name, wanted)
-        for title, (misfits, filled) in zip(wanted, census.cells.tolist(), strict=False):
+        for title, (misfits, filled, ever) in zip(wanted, census.cells.tolist(), strict=False):
             if misfits and title in judged:
                 kind = table.columns[title].type
                 self.notes.append(misfit_note(f"{source}, for {self._days}", title, kind, misfits, filled))
+            elif title in judged and not filled and ever * census.shown.rows >= _EXPECTED * max(owned, 1):
+                cause = f"the column {title!r} is blank for {self._days}"
+                self.notes.append(
+                    Note(f"{source}: {cause}, but not on other days.", serious=True, stops=cause)
+                )
         if census.alike:
             self.notes.append(
                 Note(

@@ -127,7 +127,7 @@ def how_often(chance: float) -> str:
 
 def record_sentence(attack: Attack, unit: str) -> str:
     return (
-        f"One who knows that the {unit} is there, and starts at 50:50 on something in its record, such as a yes/no "
+        f"One who knows that the {unit} is there, and starts at 50:50 on something in their record, such as a yes/no "
         f"answer, can guess that right {how_often(attack.on_record.best_guess)}."
     )
 

@@ -14,7 +14,7 @@ from dither._internal.core.sql.syntax import Node, bare
 # fmt: off
 _TAKE_ANY_VALUE = (
     exp.Column, exp.Identifier, exp.Literal, exp.Boolean, exp.Null, exp.Var, exp.DataType, exp.DataTypeParam,
-    exp.Paren, exp.Try, exp.Cast, exp.Is, exp.Div, exp.Pow, exp.Sqrt, exp.Ln, exp.Log, exp.Exp, exp.Pi, exp.Sign,
+    exp.Paren, exp.Try, exp.Cast, exp.Div, exp.Pow, exp.Sqrt, exp.Ln, exp.Log, exp.Exp, exp.Pi, exp.Sign,
     exp.Floor, exp.Ceil, exp.Trunc, exp.Lower, exp.Upper, exp.Length, exp.Trim, exp.DPipe, exp.Concat, exp.ConcatWs,
     exp.StartsWith, exp.EndsWith, exp.Contains, exp.StrPosition, exp.Reverse, exp.Replace, exp.SplitPart, exp.Like,
     exp.ILike, exp.RegexpLike, exp.RegexpFullMatch, exp.RegexpExtract,
@@ -69,6 +69,8 @@ def can_raise(node: Node) -> bool:
     parts = list(node.iter_expressions())
     if isinstance(node, _TAKE_ANY_VALUE) or node.meta.get("widened") or not node.find(exp.Column):
         return False
+    if isinstance(node, exp.Is):
+        return isinstance(node.expression, exp.Boolean) and type_of(node.this) == "VARCHAR"
     if isinstance(node, exp.And | exp.Or | exp.Not):
         return any(type_of(part) == "VARCHAR" for part in parts)
     if isinstance(node, exp.If):

@@ -83,7 +83,7 @@ def _accounted(context: Context, node: Node) -> Node:
         part.meta["type"] = found
 
     def length(part: Node) -> float:
-        is_text = failures.type_of(part) == "VARCHAR" and not part.is_string
+        is_text = part.is_string or failures.type_of(part) == "VARCHAR"
         return (
             functions.TEXT_BYTES * functions.growth(part, lambda name: context.facts[name].growth)
             if is_text
@@ -91,7 +91,8 @@ def _accounted(context: Context, node: Node) -> Node:
         )
 
     node = failures.without_overflows(node)
-    context.workload.evaluate(guards.guarded(node), length)
+    guarded = guards.guarded(node)
+    context.workload.evaluate(guarded, f"CAST(({generate(guarded)})", length)
     return node
 
 

@@ -12,7 +12,7 @@ Privacy. Whether a unit is left out follows from its own rows and public tables,
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
@@ -39,6 +39,7 @@ _WILDCARD = 2e-8  # the same, where a pattern has too many wildcards for RE2 to 
 _RESCAN = 1e-9  # for each pair of bytes, where a search starts again after each match
 _COMPARE = 3e-11  # for each pair of bytes, where one text is sought in another
 
+_MACROS = (exp.Nullif, exp.SplitPart, exp.Between)  # which DuckDB expands to their arguments twice over
 _SEARCHES = (exp.RegexpLike, exp.RegexpFullMatch, exp.RegexpExtract, exp.RegexpReplace, exp.SimilarTo)
 
 
@@ -77,12 +78,25 @@ class Side:
 class Workload:
     limit: int  # of the size of a unit's rows in one table
     public_value: Callable[[str], float]  # runs a query of the public tables
-    rows: float = 0  # the most of one unit's that an expression can meet, so far
-    seconds: float = 0
+    scanned: float = 0  # one unit's rows in all scans so far
+    multiplied: float = 0  # and out of all joins and `unnest`
+    seconds: float = 0  # of one pass, but for its expressions
+    expressions: dict[str, float] = field(default_factory=dict)  # the seconds of each, by its SQL
     most_joined: float = 0  # the rows that a join or unnest may give a unit, if there is one
 
+    @property
+    def rows(self) -> float:
+        """The most of one unit's that an expression can meet, so far."""
+        return max(self.scanned, self.multiplied)
+
+    def total(self, run: Sequence[str], passes: int) -> float:
+        """`run` is all the SQL that is run, in which an expression may stand many times."""
+        evaluating = (seconds * text.count(sql) for sql, seconds in self.expressions.items() for text in run)
+        return passes * self.seconds + sum(evaluating)
+
     def scan(self) -> None:
-        self._add_rows(self.limit)
+        self.scanned += self.limit
+        self.seconds += self.limit * _ROW
 
     def carry(self, columns: int) -> None:
         self.seconds += self.rows * columns * _ROW
@@ -105,7 +119,7 @@ class Workload:
             )
         """
         self.most_joined = max(self.most_joined, most / 2)  # a pair has a size of at least 2
-        self._add_rows(most / 2)
+        self._multiply(most / 2)
         kept = " ANTI JOIN too_large USING (owner)"
         return (
             clause,
@@ -121,27 +135,29 @@ class Workload:
         """`rows` without the units that these columns of lists would give too many rows."""
         most = _MULTIPLE * self.limit / 2
         self.most_joined = max(self.most_joined, most)
-        self._add_rows(most)
+        self._multiply(most)
         pieces = f"greatest({', '.join(f'len({name})' for name in lists)}, 0)"
         total = f"sum({pieces} * {row_size(texts)}) OVER (PARTITION BY owner)"
         return f"FROM ({rows}) QUALIFY {total} <= {most} ORDER BY owner"
 
-    def evaluate(self, tree: Node, length: Callable[[Node], float]) -> None:
+    def evaluate(self, tree: Node, sql: str, length: Callable[[Node], float]) -> None:
         """Add a guarded expression whose parts have their types. `length` bounds a part's bytes of text."""
 
         def cost(node: Node) -> tuple[float, bool]:
             """Seconds for one row, and whether it can raise."""
             parts = [cost(part) for part in node.iter_expressions()]
-            seconds = _OPERATION + sum(each for each, _ in parts) + _on_text(node, length)
+            copies = 2 if isinstance(node, _MACROS) else 1
+            seconds = _OPERATION + copies * sum(each for each, _ in parts) + _on_text(node, length)
             raises = any(fails for _, fails in parts) or can_raise(node)
             if isinstance(node, exp.Try) and raises:  # once with its vector, and once alone
                 return 2 * seconds + _FAILURE + _ALONE * len(list(node.walk())), False
             return seconds, raises
 
-        self.seconds += (self.rows + _VECTOR) * cost(exp.Try(this=tree.copy()))[0]
+        seconds = (self.rows + _VECTOR) * cost(exp.Try(this=tree.copy()))[0]
+        self.expressions[sql] = max(seconds, self.expressions.get(sql, 0))
 
-    def _add_rows(self, rows: float) -> None:
-        self.rows += rows
+    def _multiply(self, rows: float) -> None:
+        self.multiplied += rows
         self.seconds += rows * _ROW
 
 
@@ -154,7 +170,7 @@ def _on_text(node: Node, length: Callable[[Node], float]) -> float:
     if isinstance(node, exp.RegexpReplace) and "g" in node.text("modifiers"):
         seconds += _matching_all(read, node.text("expression"))
     elif isinstance(node, exp.Like | exp.ILike):
-        seconds += read * len(node.text("expression")) * _STATE / 2
+        seconds += read * len(node.text("expression")) * _STATE / 8
     elif isinstance(node, _SEARCHES):
         seconds += read * _searching(node.text("expression"))
     elif sought:

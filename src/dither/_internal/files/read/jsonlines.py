@@ -97,7 +97,8 @@ def common_keys(
     def paths(parent: Keys) -> Iterator[Keys]:
         found = connection.execute(
             f"""
-            SELECT key, count(*) >= {needed} AS common, count_if(has_object) > count_if(has_value),
+            SELECT key, count(*) >= {needed} AS common,
+                count_if(has_object) > count_if(has_value) AND (count_if(has_object) >= {needed} OR NOT common),
                 first(median(place)) OVER (PARTITION BY lower(key) ORDER BY count(*) DESC, key) AS usual
             FROM (
                 SELECT key, min(place) AS place, bool_or(kind = 'OBJECT') AS has_object,

@@ -220,7 +220,8 @@ def _likeliest_header(rows: Sequence[Row], figures: Sequence[int], id_column: st
     if id_column and (
         named := [i for i, row in enumerate(first) if folded(id_column) in map(folded, row.cells)]
     ):
-        return max(named, key=lambda i: first[i].names)
+        most = max(first[i].names for i in named)
+        return next(i for i in named if 2 * first[i].names > most)  # a later one may be somebody's row
     best, data_began = 0, False
     for i, row in enumerate(first):
         gain = row.names - first[best].names

@@ -12,7 +12,12 @@ from dither._internal.files.database import Connection, connect
 from dither._internal.files.read.cells import canonical_id
 from dither._internal.files.read.column_types import TEXT, Readings, readings, setting
 from dither._internal.files.read.delimited import sample
-from dither._internal.files.read.identifiers import identity, looks_like_repeating_person
+from dither._internal.files.read.identifiers import (
+    identity,
+    looks_like_panel,
+    looks_like_repeating_person,
+    names_a_person,
+)
 from dither._internal.files.read.images import usual_shape
 from dither._internal.files.read.layout import (
     detect_dialect,
@@ -43,6 +48,7 @@ def propose_schema(
     given: Layout | None = None,
     id_column: str | None = None,
     owners: Owners | None = None,
+    time: str | None = None,
 ) -> Proposal:
     """A layout that agrees with what is `given`, and every column's type.
 
@@ -69,15 +75,26 @@ def propose_schema(
             for title, column in columns.items()
         }
         kinds = {title: _settled(title, each, found.values(), layout, notes) for title, each in found.items()}
+        for title in (title for title in columns if time and folded(title) == folded(time)):
+            kinds[title] = _as_time(connection, columns[title], kinds[title])
         if key:
             kinds[key] = kinds[key] if kinds[key].type == "integer" else TEXT
             notes += _rounded_ids(connection, key, columns[key])
         if owners and owners.kind == "id" and key and kinds[key] == TEXT:
             notes += _alike_ids(connection, key, columns[key])
         if owners and (
-            owners.kind == "row" or (owners.kind == "id" and key and _never_repeats(connection, columns[key]))
+            owners.kind == "row"
+            or (
+                owners.kind == "id"
+                and key
+                and not names_a_person(key)
+                and _never_repeats(connection, columns[key])
+            )
         ):
             notes += _likelier_units(connection, columns, kinds)
+        notes = [
+            note for note in notes if not (time and note.text.startswith(f"{time!r} is read as numbers"))
+        ]
         notes += _left_out([*raw.rare, *rare], needed) + _possibly_missing(found)
     if isinstance(origin, Files) and origin.format != "json":
         layout = layout.model_copy(update={"width": raw.parts[0].width})
@@ -262,6 +279,13 @@ def _settled(
     return TEXT
 
 
+def _as_time(connection: Connection, column: RawColumn, kind: ColumnSpec) -> ColumnSpec:
+    """The steward has said that these are times, so whole numbers such as 20260314 are dates."""
+    fits = f"SELECT avg((try_strptime({column.text}, '%Y%m%d') NOTNULL)::INT) FROM gathered"
+    is_date = kind.type == "integer" and (connection.execute(fits).fetchall()[0][0] or 0) > 0.5
+    return ColumnSpec(type="date", format="%Y%m%d") if is_date else kind
+
+
 def _rounded_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
     rounded = rf"regexp_full_match({column.text}, '\d\.\d{{1,5}}E\+\d\d')"
     (count,) = connection.execute(f"SELECT count_if({rounded}) FROM gathered").fetchall()[0]
@@ -289,6 +313,9 @@ def _likelier_units(
         and (
             why := looks_like_repeating_person(
                 connection, title, f"SELECT {column.sql} AS value FROM gathered"
+            )
+            or looks_like_panel(
+                connection, "gathered", title, {name: each.sql for name, each in columns.items()}
             )
         )
     ]

@@ -175,7 +175,10 @@ def _listed(names: list[str]) -> str:
 def _typed(part: Part, table: TableSpec, wanted: Collection[str], ids: Collection[str]) -> str:
     """Each row's digest, each wanted column's values, and whether its cell held something that does not fit."""
     every_cell = [
-        part[title].typed(spec) if part[title].stored_as else part[title].sql
+        # DuckDB's own hash lets two changes in one text cancel.
+        part[title].typed(spec)
+        if part[title].stored_as not in (None, "text") and spec.type != "text"
+        else f"md5_number_lower(CAST({part[title].sql} AS VARCHAR))"
         for title, spec in table.columns.items()
     ]
     layers = [(f"hash(hash({', '.join(every_cell)})) AS digest", "digest", "digest", "digest")]

@@ -95,6 +95,7 @@ def plan_attribution(request: Report, catalog: Catalog, offered: Loss, planner: 
             journeys.audience(spec, unlisted, each.threshold) for each in report.audiences[:1] if unlisted
         ],
         remedy="Use coarser groups or fewer measures, declare the groups in dither.toml, or spend more.",
+        unit_seconds=report.unit_seconds,
         check=journeys.check,
         journeys=journeys,
         tables=tables,

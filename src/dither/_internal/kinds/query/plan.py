@@ -102,6 +102,14 @@ def _workloads(sections: Sequence[Section]) -> list[sql.Workload]:
     ]
 
 
+def _unit_seconds(section: Section) -> float:
+    """With keys, the rows are read once to find the groups, and once more to reduce them."""
+    passes = 2 if section.keys else 1
+    run = [section.rows.sql, *(key.sql for key in section.keys)] * passes
+    run += [ask.sql for ask in asks_of(section.needs)]
+    return sum(each.total(run, passes) for each in _workloads([section]))
+
+
 def _workload_notes(sections: Sequence[Section]) -> list[str]:
     if most := max((each.most_joined for each in _workloads(sections)), default=0):
         return [
@@ -162,7 +170,7 @@ class _Compiled:
             accuracy=expected.accuracy,
             mechanisms=expected.mechanisms,
             notes=[*expected.notes, *_split_notes(sections), *_workload_notes(sections)],
-            unit_seconds=sum(each.seconds for each in _workloads(sections)),
+            unit_seconds=sum(map(_unit_seconds, sections)),
             units_needed=expected.units_needed,
             audiences=expected.audiences,
             remedy="Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more.",

@@ -8,6 +8,7 @@ from dither._internal.core.accounting.training import one_step_multiplier
 from dither._internal.core.mechanisms import banded_sums, sampled_sums
 from dither._internal.core.ownership import Catalog
 from dither._internal.core.release import Accuracy, Options, Plan
+from dither._internal.dpsgd.trusted.examples import Examples
 from dither._internal.dpsgd.trusted.inputs import Inputs
 from dither._internal.errors import needing
 from dither._internal.spec import Names, find_name, rough
@@ -63,7 +64,7 @@ class TrainOptions(Options):
             request=f"{METHODS[recipe.method]} model of {target} in {name}, from {', '.join(features)}",
             identity=None,
             reusable=False,
-            restarts=True,
+            restarts=not recipe.shows_weights(module, Examples.of(inputs.blanks())),
             cost=offered,
             reads={name: [*features, target]},
             names=[WEIGHTS],

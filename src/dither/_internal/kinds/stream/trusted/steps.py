@@ -156,6 +156,10 @@ class Reservation:
         namesakes = [other for other in reversed(records) if other.batch == batch.name]
         if not namesakes or not (record.digests or isinstance(batch.origin, Frame)):
             return namesakes[0] if namesakes else None  # there are no rows, or the file has been cleared away
+        if not batch.named:  # one path may hold the same rows again on a later day, as when it has none
+            latest = namesakes[0]
+            is_later_day = is_empty(latest.contents or "") and latest.date[:10] != record.date[:10]
+            namesakes = [] if is_later_day else [latest]
         if same := [other for other in namesakes if record.digests and other.digests == record.digests]:
             return same[0]
         contents = _with_batch(self.gate.warehouse, table, batch.origin).contents([table])[table]

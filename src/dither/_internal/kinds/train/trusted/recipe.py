@@ -87,11 +87,22 @@ class Recipe:
             loss.reduction = "none"
         return replace(self, loss=loss), module
 
+    def shows_weights(self, module: nn.Module, blanks: Examples) -> bool:
+        """Whether the user's code would see the weights before training ends, and so could keep them."""
+        if self.optimizer or self._is_stock(module, blanks):
+            return bool(self.optimizer)
+        recipe, module = self.copied(module)
+        weights = list(detached(module.to(self.device).train()).values())
+        return trace(partial(recipe._vector, module), weights, blanks, self.per_unit).varies
+
+    def _is_stock(self, module: nn.Module, examples: Examples) -> bool:
+        plain = self.method == "sgd" and not self.loss and self.per_unit == 1
+        return plain and keeps_examples_apart(module, examples.blank(1, 1)[0].ndim - 1)
+
     def stepper(self, module: nn.Module, examples: Examples) -> Callable[[Steps], None]:
         """A function that takes a schedule's next step, and leaves its noisy mean in each `.grad`."""
         settings: dict[str, Any] = {"clip": self.clip, "per_unit": self.per_unit, "device": self.device}
-        plain = self.method == "sgd" and not self.loss and self.per_unit == 1
-        if plain and keeps_examples_apart(module, examples.blank(1, 1)[0].ndim - 1):
+        if self._is_stock(module, examples):
             gradients = by_opacus(module, self.losses)
             return lambda steps: private_gradient(
                 module, gradients, examples, steps, batched=True, **settings
