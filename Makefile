@@ -3,7 +3,7 @@ BIN := .venv/bin
 # One more than the cores, since tests often wait for a server or another process.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test quick lint docs benchmark
 
 demo: .venv/installed
 	$(BIN)/dither demo
@@ -12,6 +12,12 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS)
+
+quick: .venv/installed-dev
+	PYTEST_ADDOPTS='-m "not (slow or browser or postgres or spark)"' $(MAKE) test
+
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

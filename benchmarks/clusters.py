@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import DITHER, HERE, WORK, Skip, Usage, scratch, table, timed, tool
+from common import DITHER, HERE, WORK, Skip, Usage, scratch, table, timed
+from page_view_data import score_answer
 from page_views import SQL, _views
 
 from dither import InputError
@@ -60,7 +61,7 @@ def _rows() -> Iterator[list[object]]:
         for name, run in runs.items():
             with scratch() as folder:
                 usage = run(_views(size), folder)
-                score = tool("score_page_views").score(str(_views(size)), str(folder / "answer.csv"))
+                score = score_answer(_views(size), folder / "answer.csv")
             errors = [f"{score[column]:.1%}" for column in ("n", "total", "mean", "n_top10")]
             yield [
                 f"{size:,}",

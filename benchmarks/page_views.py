@@ -4,7 +4,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from common import DITHER, HERE, PEER_PYTHON, SHARED, WORK, Usage, need, scratch, table, timed, tool
+from common import DITHER, HERE, PEER_PYTHON, WORK, Usage, need, scratch, table, timed
+from page_view_data import score_answer, write_views
 
 SQL = "SELECT page, COUNT(*) AS n, SUM(seconds) AS total, AVG(seconds) AS mean FROM views GROUP BY page"
 HEADER = ["", "Pages", "n", "total", "mean", "n, top 10", "CPU s", "Wall s", "Peak GB"]
@@ -21,13 +22,13 @@ def _views(rows: int) -> Path:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name("draft.parquet")
-        timed(sys.executable, need(SHARED / "tools" / "make_page_views.py"), rows, draft)
+        write_views(rows, draft)
         draft.rename(path)
     return path
 
 
 def _row(name: str, views: Path, answer: Path, usage: Usage) -> list[object]:
-    score = tool("score_page_views").score(str(views), str(answer))
+    score = score_answer(views, answer)
     errors = [f"{score[column]:.1%}" for column in ("n", "total", "mean", "n_top10")]
     return [
         name,

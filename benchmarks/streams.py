@@ -34,7 +34,10 @@ def stream_error(project: dither.Project, by: str, limits: tuple[int, int, int])
         epsilon=1,
         delta=DELTA,
     )
-    (counter,), meter = plan._plan.design.counters, Counters(Meter(Loss.parse(None, 10**9, 0.5), Source()))
+    (counter,), meter = (
+        plan._plan.design.counters,
+        Counters(Meter(Loss("rho", Fraction(10**30), Fraction(1, 2)), Source())),
+    )
     counts, errors = np.random.default_rng(0).poisson(30, (STEPS, KEYS)), []
     for step in range(1, STEPS + 1):
         steps, places = np.indices((step, KEYS)).reshape(2, -1)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -38,22 +39,44 @@ def _dpmm(epsilon: float, out: Path) -> Usage:
     return timed(need(PEER_PYTHON), HERE / "peers" / "dpmm_aim.py", CODED, DOMAIN, epsilon, out)
 
 
-def _means(file: Path, make: Callable[[Path], Usage]) -> list[str]:
-    scorer, results = tool("score_table"), []
-    real = scorer.read(str(need(file)))
+def _coded_scores(out: Path) -> list[float]:
+    real, made = pd.read_csv(CODED), pd.read_csv(out)
+    auc = float(timed(need(PEER_PYTHON), HERE / "peers" / "auc.py", CODED, out).output)
+    return [_distance(real, made, 1), _distance(real, made, 2), auc]
+
+
+def _raw_scores(file: Path, out: Path) -> list[float]:
+    scorer = tool("score_table")
+    real = scorer.read(str(file))
     if "tailnum" in real:  # ids are made up, and the scorer would take timestamps as text
         real = real[real["tailnum"] != ""].drop(columns=["tailnum", "time_hour"])
+    score = scorer.score(real, scorer.read(str(out)), exact=False, ways=2)
+    return [score["tv1"], score["tv2"], score["independent_tv2"]]
+
+
+def _means(file: Path, make: Callable[[Path], Usage]) -> list[str]:
+    need(file)
+    results = []
     for _ in range(RUNS):
         with scratch() as folder:
             usage = make(out := folder / "out.csv")
-            score = scorer.score(real, scorer.read(str(out)), exact=file == CODED, ways=2)
-            last = score["independent_tv2"]
-            if file == CODED:
-                last = float(timed(need(PEER_PYTHON), HERE / "peers" / "auc.py", file, out).output)
-        results.append([score["tv1"], score["tv2"], last, usage.cpu, 1000 * usage.peak_gb])
+            scores = _coded_scores(out) if file == CODED else _raw_scores(file, out)
+        results.append([*scores, usage.cpu, 1000 * usage.peak_gb])
     return [
         f"{mean:.{places}f}" for mean, places in zip(np.mean(results, axis=0), (4, 4, 3, 1, 0), strict=True)
     ]
+
+
+def _distance(real: pd.DataFrame, made: pd.DataFrame, ways: int) -> float:
+    """The mean total variation distance over all marginals of so many columns, with a cell for each value."""
+
+    def shares(table: pd.DataFrame, columns: tuple[str, ...]) -> pd.Series:
+        return table.value_counts(list(columns), normalize=True)
+
+    marginals = combinations(real.columns, ways)
+    return np.mean(
+        [shares(real, each).sub(shares(made, each), fill_value=0).abs().sum() / 2 for each in marginals]
+    )
 
 
 def beside_aim() -> None:

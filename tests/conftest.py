@@ -39,6 +39,18 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail every test that would be skipped.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        settings = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        needs = {
+            *item.fixturenames,
+            *("postgres" for each in settings if isinstance(each, str) and each == "postgresql"),
+        }
+        for marker in needs & {"browser", "postgres", "spark"}:
+            item.add_marker(marker)
+
+
 def _without_skips(report, config):
     if report.skipped and config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"Not allowed to skip. {report.longrepr[-1]}"

@@ -18,7 +18,7 @@ from dither._internal.core.accounting import Gaussian, Laplace
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.noise import SeededSource
 from dither._internal.kinds.attribution.browser.request import BrowserOptions
-from dither._internal.project.planning import planner
+from dither._internal.project.planners import planner
 
 
 def cli(*arguments, cwd):

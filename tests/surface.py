@@ -17,7 +17,7 @@ from dither._internal.advice.tradeoff import TradeOff
 from dither._internal.cli import app
 from dither._internal.core.release import Options, Tables
 from dither._internal.kinds.trajectory.columns import Roles
-from dither._internal.project import evaluation, planning, streams
+from dither._internal.project import evaluation, planners, streams
 from dither._internal.remote.client import RemotePlan, RemoteProject
 from dither._internal.server.routes import api
 from dither._internal.spec import ProjectSpec
@@ -80,7 +80,7 @@ def _python():
                     yield from _parameters(path, value, bound=0)
     for path, cls in RETURNED.items():
         yield from _members(path, cls)
-    for kind, (folder, name) in planning.SYNTHETIC.items():
+    for kind, (folder, name) in planners.SYNTHETIC.items():
         options = getattr(import_module(f"dither._internal.kinds.{folder}.request"), name)
         common = [f"({field.name}=" for field in dataclasses.fields(Options)]
         for line in _parameters(f"dither.Project.synth[{kind}]", options, bound=1):

@@ -19,6 +19,7 @@ PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
     ROOT / "SECURITY.md",
+    ROOT / "CONTRIBUTING.md",
     *sorted((ROOT / "docs").glob("*.md")),
 ]
 
@@ -33,6 +34,7 @@ def examples(language):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", examples("python"), ids=lambda code: str(len(code)))
 def test_python_examples(tmp_path, monkeypatch, shop_tables, code):
     monkeypatch.chdir(tmp_path)
@@ -71,6 +73,7 @@ def test_every_command_line_is_understood():
         known[" ".join(words[:depth])].make_context(line, words[depth:])
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.S))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -20,6 +20,7 @@ SHOWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_example(tmp_path, example, request):
     real = example.stem == "coupon_attribution"

@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 from support import project_of
 
@@ -56,6 +57,7 @@ def test_the_wheel_holds_every_template_and_record(tmp_path):
     assert f"dither-{dither.__version__}-" in wheel
 
 
+@pytest.mark.slow
 def test_the_core_works_alone_and_names_the_extra_that_is_missing(tmp_path):
     project_of(tmp_path, {"x": range(400), "h": [True, False] * 200})
     np.savez(tmp_path / "dots.npz", x=np.arange(1800).reshape(200, 3, 3) % 251, y=np.arange(200) % 2)

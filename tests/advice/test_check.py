@@ -234,6 +234,7 @@ def test_round_bounds_that_the_data_happens_to_meet_are_not_suspect(tmp_path):
     assert found(project_of(tmp_path, rows, declared, epsilon=1, delta=0, reason="Agreed.").check()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lifetime", "ids"), [(None, ["no-horizon", "total-in-name-only"]), (12, ["total-high"]), (3, [])]
 )

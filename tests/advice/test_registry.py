@@ -145,6 +145,7 @@ def test_text_from_a_file_stays_text(tmp_path):
         read_records([tmp_path])
 
 
+@pytest.mark.slow
 def test_all_opendp_records_load_and_survive_a_round_trip(opendp, validate, tmp_path):
     records = read_records([opendp / "deployments"])
     assert len(records) == 41

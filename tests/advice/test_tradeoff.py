@@ -51,6 +51,7 @@ def test_a_profile_turns_multiples_into_figures(project):
     assert 8 in [point.cost.epsilon for point in after.points]
 
 
+@pytest.mark.slow
 def test_a_rehearsal_predicts_real_errors_without_the_data(project):
     declare(project, "t", "g", values=list("abcdefghij"))
     truth = project.folder / "t.parquet"

@@ -43,6 +43,7 @@ def audit(*arguments):
     return CliRunner().invoke(audits.app, list(map(str, arguments)), catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_a_canary_gives_away_synthesizers_that_copy_or_read_ranges_off_the_data(project):
     def resampled(rows):
         return pd.DataFrame(rows).sample(100, replace=True, random_state=rng)
@@ -77,6 +78,7 @@ def test_a_synthesizer_that_sees_no_ids_is_held_to_its_claim_for_one_row(project
         assert f"with {rows} outlying row" in bound.evidence[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [True, False])
 def test_a_canary_gives_away_dithers_synthesizer_only_without_its_noise(tmp_path, monkeypatch, noise):
     project = project_of(tmp_path, {"a": [1, 2] * 20}, {"a": {"values": [1, 2, 3]}})
@@ -145,6 +147,7 @@ def test_groups_are_k_anonymous():
     )
 
 
+@pytest.mark.slow
 def test_the_demonstrations(project, tmp_path):
     ledger = (project.folder / "dither.ledger").read_bytes()
     result = audit("attacks", "t", "--quasi", "age", "--quasi", "town", "--sensitive", "state", "--epsilon", 0.2,
@@ -209,6 +212,7 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_violation_exits_with_1(here, project):
     passed = audit(
         "mechanism", "mine.py:fair", "--inputs", -1, 0, "--epsilon", 1, "--runs", 4000, "--seed", 0, "--json"
@@ -265,6 +269,7 @@ def test_bad_input_is_explained(here, arguments, message):
         audit(*arguments.split(), "--epsilon", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_import", [False, True])
 def test_code_under_audit_cannot_spend_the_real_budget(tmp_path, on_import):
     project = project_of(tmp_path, {"x": [1]})

@@ -173,6 +173,7 @@ TWINS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("correct", "settings", "broken"), TWINS, ids=[twin[2][0] for twin in TWINS])
 def test_the_broken_are_caught_and_their_twin_passes(correct, settings, broken):
     for name in [correct, *broken]:

@@ -7,11 +7,16 @@ import pkgutil
 from contextlib import ExitStack
 
 import duckdb
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from core.test_toolbox import TOOLBOX, every_mechanism
+from kinds.image.test_images import bars, images_project
+from kinds.stream.test_streams import visits
 from support import Shop, hierarchy, make_shop, on_device, project_of, spent
+from trips import commutes, trips_project
 
 import dither
 from dither._internal.audit import hostile
@@ -19,9 +24,13 @@ from dither._internal.audit.copies import Copy
 from dither._internal.audit.replay import Recording
 from dither._internal.core.bounding import Coded
 from dither._internal.core.mechanisms import Meter
+from dither._internal.core.mechanisms.continual import Counters
 from dither._internal.core.mechanisms.mechanism import Mechanism
 from dither._internal.core.release import Plan
+from dither._internal.core.release.plan import Outcome
+from dither._internal.core.release.result import Answer
 from dither._internal.files import database
+from dither._internal.kinds.stream.trusted.history import History
 from dither.experimental import Geometric, Laplace, SampleAndAggregate, audit_replay, custom_plan, declare
 
 # A new kind of Plan needs a line here, which makes one for the sample shop.
@@ -59,6 +68,49 @@ PLANS = {
         project, "events", project.folder / "browsers.toml", epsilon=0.5
     ),
     "CustomPlan": lambda project: custom_plan(project, every_mechanism, epsilon=len(TOOLBOX), delta="1e-5"),
+    "FitPlan": lambda project: project.fit("orders", "paid", columns=["amount", "country"], epsilon=30),
+}
+
+
+def stream_step(folder):
+    """Opening a stream measures nothing, so this plan takes its first step instead."""
+    stream = project_of(
+        folder, visits(range(300), ["a", "b"] * 150), {"x": {"bounds": [0, 5]}}, unit="u"
+    ).stream("s")
+    plan = stream.plan("t", steps=2, by="page", sums="x", max_keys=2, max_rows=2, epsilon=30)
+    design = plan._plan.design
+
+    def run(data, meter, progress):
+        history = History(data, design.tally, [])
+        history.add_batch("secret")
+        meter.concentrate(keep_delta=True)
+        totals = design.measure(history, Counters(meter), 1, None)
+        return Outcome({"totals": Answer(totals, totals.names)})
+
+    object.__setattr__(plan._plan, "run", run)
+    return plan
+
+
+def graph_plan(folder):
+    graph = nx.powerlaw_cluster_graph(120, 4, 0.5, seed=0)
+    project = dither.init({"edges": graph}, nodes=graph, edge_unit=True, epsilon=100, project=folder)
+    return project.synth("edges", epsilon=8)
+
+
+def training_plan(folder):
+    project = project_of(folder, {"u": np.arange(160) // 2, "x": np.arange(160) % 7 / 7, "y": 0.5}, unit="u")
+    return project.train("t", "y", torch.nn.Linear(1, 1), epsilon=500, clip=0.01, epochs=1, batch=20)
+
+
+# Or here, if it needs data of its own.
+OWN_DATA = {
+    "StreamPlan": stream_step,
+    "GraphPlan": graph_plan,
+    "TrajectoryPlan": lambda folder: trips_project(folder, commutes(40)).synth(
+        "t", kind="trajectory", rows=3, epsilon=200
+    ),
+    "TrainPlan": training_plan,
+    "ImagePlan": lambda folder: images_project(folder, *bars(60)).synth("bars", epsilon=300, rows=4),
 }
 
 
@@ -77,8 +129,7 @@ def product_classes(base):
 
 
 def test_no_kind_of_plan_is_left_out():
-    # These are replayed beside their other tests.
-    covered = {*PLANS, "StreamPlan", "GraphPlan", "TrajectoryPlan", "FitPlan", "TrainPlan", "ImagePlan"}
+    covered = {*PLANS, *OWN_DATA}
     assert product_classes(Plan) == covered, "add the new kind of Plan to PLANS"
 
     def run(self, data, meter, progress): ...
@@ -118,6 +169,7 @@ def project(tmp_path_factory):
     return shop.project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", PLANS)
 def test_every_kind_of_plan_on_hostile_neighbours(project, kind):
     plan, ledger = PLANS[kind](project), (project.folder / "dither.ledger").read_bytes()
@@ -134,6 +186,16 @@ def test_every_kind_of_plan_on_hostile_neighbours(project, kind):
     assert not list((project.folder / ".dither").rglob("*.parquet"))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", OWN_DATA)
+def test_every_kind_of_plan_with_data_of_its_own(tmp_path, kind):
+    plan = OWN_DATA[kind](tmp_path)
+    assert type(plan._plan).__name__ == kind
+    result = audit_replay(plan, seed=0)
+    assert not result.findings and all(one.steps for one in result.neighbours.values())
+    assert 0.5 < max(one.moved for one in result.neighbours.values()) <= 1
+
+
 def test_a_hostile_unit_is_one_unit_in_every_table(project):
     reads = {"items": ["quantity"], "customers": ["age"]}
     copy = Copy.read(project._gate().warehouse, reads, 100)
@@ -147,6 +209,7 @@ def test_a_hostile_unit_is_one_unit_in_every_table(project):
         assert owners[-1] == again.owners["orders"].max()
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_products_own_bounding_is_caught(project, monkeypatch):
     honest = Coded.marginal
 
@@ -161,6 +224,7 @@ def test_a_fault_in_the_products_own_bounding_is_caught(project, monkeypatch):
     assert "declared sensitivity" in str(audit_replay(rows.synth("t", epsilon=5, rows=5), seed=0))
 
 
+@pytest.mark.slow
 def test_a_short_cut_that_the_engine_takes_only_in_its_own_tables_is_caught(tmp_path, monkeypatch):
     pd.DataFrame({"u": range(300), "name": "kim"}).to_csv(tmp_path / "t.csv", index=False)
     project = dither.init(tmp_path / "t.csv", unit="u", epsilon=10, project=tmp_path)
@@ -268,6 +332,7 @@ def neighbours(rows):
         yield [stack.enter_context(one.written()) for one in (data, *others.values())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "fault"),
     [
@@ -302,6 +367,7 @@ def test_a_step_that_only_the_first_run_takes_is_caught(rows, neighbours):
     assert "Step 1 (count the missing) is taken on only one" in finding.message
 
 
+@pytest.mark.slow
 def test_tables_in_memory_and_with_no_rows_can_be_replayed(tmp_path):
     frame = pd.DataFrame({"u": ["a"], "x": [1.5], "s": ["b"], "d": pd.to_datetime(["2020-01-01 10:00"])})
     dither.init({"t": frame}, unit="u", epsilon=1, project=tmp_path)

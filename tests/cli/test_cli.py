@@ -32,6 +32,7 @@ def project(tmp_path_factory):
     return project_of(tmp_path_factory.mktemp("cli"), {"g": ["a"], "x": [1]})
 
 
+@pytest.mark.slow
 def test_the_main_job(folder):
     first = cli("query", QUERY, "--epsilon", 1, cwd=folder)
     assert [row["g"] for row in csv.DictReader(first.stdout.splitlines())] == ["a", "b"]
@@ -72,6 +73,7 @@ def test_the_main_job(folder):
     assert "Board decision" in cli("ledger", cwd=folder).stdout
 
 
+@pytest.mark.slow
 def test_a_file_of_queries_previews_and_margins(folder):
     (folder / "report.sql").write_text(
         f"-- name: groups\n{QUERY};\nSELECT COUNT(DISTINCT who) AS people FROM t;\n", encoding="utf-8-sig"
@@ -87,6 +89,7 @@ def test_a_file_of_queries_previews_and_margins(folder):
     assert sorted(path.name for path in folder.glob("r_*")) == ["r_groups.csv", "r_query2.csv"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -159,6 +162,7 @@ def test_control_characters_are_shown_and_not_obeyed():
     assert table_text(Table(("k",), ("text",), (column_of(["\x1b[2J"], "text"),))).endswith("\\x1b[2J")
 
 
+@pytest.mark.slow
 def test_demo(tmp_path):
     result = subprocess.run(
         [sys.executable, "-m", "dither", "demo"], cwd=tmp_path, capture_output=True, text=True

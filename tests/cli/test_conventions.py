@@ -66,6 +66,7 @@ def test_a_short_flag_always_means_the_same():
     assert (meanings["-o"], meanings["-f"]) == ({"--output"}, {"--file"})
 
 
+@pytest.mark.slow
 def test_a_release_as_json(project):
     planned = printed(project, "query", QUERY, "--epsilon", 5, "--dry-run")
     assert (planned["cost"]["epsilon"], planned["refusal"], planned["label"]["status"]) == (
@@ -92,6 +93,7 @@ def test_a_release_as_json(project):
     assert (written["reused"], written["tables"], written["files"]) == (True, [], {"result": "a.csv"})
 
 
+@pytest.mark.slow
 def test_models_streams_and_tokens_as_json(project):
     fitted = printed(project, "fit", "t", "--target", "h", "--epsilon", 5, "--save-model", "fit.json")
     assert fitted["label"]["kind"] == "fit"
@@ -158,6 +160,7 @@ def at_a_terminal(folder, typed, *arguments):
         return process.wait(), process.stdout.read().decode(), shown.decode()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_a_chance_to_stop(project):
     hopeless = ("query", 'SELECT h, AVG("x, y") FROM t GROUP BY h', "--epsilon", "0.001")
     status, output, shown = at_a_terminal(project.folder, b"n\n", *hopeless)

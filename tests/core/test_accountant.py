@@ -44,6 +44,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 def test_every_reference_vector(shared):
     vectors = json.loads((shared / "reference" / "accounting-vectors.json").read_text())["vectors"]
     assert len(vectors) == 68
@@ -93,6 +94,7 @@ def test_optimal_composition_of_very_many_steps_nears_the_gaussian():
     assert total == pytest.approx(gaussian.epsilon_for_mu(1e-3 * 10**3.5, 1e-9), rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mu", "rate"), [(1, 0.3), (3, 0.01), (0.5, 0.99)])
 def test_two_sampled_gaussian_steps_against_integration(mu, rate):
     edges = np.linspace(-9, 12, 1500)

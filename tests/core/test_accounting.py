@@ -35,6 +35,7 @@ def true_delta(distribution, epsilon):
     return np.maximum(p[1:] - math.exp(epsilon) * p[:-1], 0).sum()
 
 
+@pytest.mark.slow
 @given(st.floats(-9, 5), st.floats(-60, -3))
 def test_conversion_rounds_against_us(log_rho, log_delta):
     rho, delta = 10**log_rho, 10**log_delta

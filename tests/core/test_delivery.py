@@ -41,6 +41,7 @@ def frame(units=2000):
     return pd.DataFrame({"g": np.arange(units) % 5, "x": np.arange(units) % 37 * 1.5})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", REQUESTS)
 def test_a_killed_release_is_finished_under_its_charge_with_the_same_noise(tmp_path, new_user, kind):
     project = project_of(tmp_path / "one", frame(), epsilon=1)
@@ -54,6 +55,7 @@ def test_a_killed_release_is_finished_under_its_charge_with_the_same_noise(tmp_p
     assert (twin / "out.csv").read_text() == (project.folder / "out.csv").read_text()
 
 
+@pytest.mark.slow
 def test_its_noise_is_never_put_on_other_rows(tmp_path):
     project = project_of(tmp_path, frame(), epsilon=2)
     command(tmp_path, "query", SQL, "--epsilon", 1, hardship=killed_after_measuring)
@@ -71,6 +73,7 @@ def test_nor_used_by_another_version(tmp_path, monkeypatch):
         project.query(SQL, epsilon=1).release()
 
 
+@pytest.mark.slow
 def test_the_next_run_finishes_a_day_whose_whole_budget_was_charged(tmp_path):
     project = scheduled(tmp_path, {"epsilon": 1}, epsilon=1)
     ready(project, "2026-01-01")
@@ -79,6 +82,7 @@ def test_the_next_run_finishes_a_day_whose_whole_budget_was_charged(tmp_path):
     assert (tmp_path / "out" / "2026-01-01.csv").exists() and len(project.ledger()["releases"]) == 1
 
 
+@pytest.mark.slow
 def test_a_run_stops_before_the_charge_on_a_period_with_no_rows(tmp_path):
     project = scheduled(tmp_path, {"start": "2026-02-01", "end": "2026-02-01"})
     ready(project, "2026-02-01")
@@ -108,6 +112,7 @@ def test_a_run_stops_before_the_charge_on_a_column_that_no_longer_fits(tmp_path,
     assert [step.status for step in project.run(during="2026-01-02", yes=True)] == ["released"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_a_wide_table_of_text_is_written_in_little_memory(tmp_path, monkeypatch, suffix):
     """A fifth of 500,000 rows, in under a tenth of the usual memory."""
@@ -119,6 +124,7 @@ def test_a_wide_table_of_text_is_written_in_little_memory(tmp_path, monkeypatch,
     assert read.c99.tolist() == column.tolist()
 
 
+@pytest.mark.slow
 def test_a_cumulative_export_is_not_counted_twice(tmp_path):
     stream = opened(make(tmp_path))
     visits(range(1000)).to_csv(tmp_path / "monday.csv", index=False)
@@ -129,6 +135,7 @@ def test_a_cumulative_export_is_not_counted_twice(tmp_path):
     assert counts(stream.add(visits(range(1000, 2000)), batch="new")) == {None: 2000}
 
 
+@pytest.mark.slow
 def test_new_rows_at_an_old_path_are_a_new_step(tmp_path):
     stream, file = opened(make(tmp_path)), tmp_path / "today.csv"
     for users, step, total in ((range(100), 1, 100), (range(100, 250), 2, 250), (range(100, 250), 2, 250)):
@@ -160,6 +167,7 @@ def test_the_stewards_report_is_for_its_owner_only(tmp_path):
     assert stat.S_IMODE(report.stat().st_mode) == 0o600 and report.stat().st_size
 
 
+@pytest.mark.slow
 def test_csv_output_holds_no_control_characters(tmp_path):
     keys = ["\x1b]0;title\x07", "\x9b2J", "a\rb", "\u202eevil"]
     project = project_of(tmp_path, {"g": keys * 50})

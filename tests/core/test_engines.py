@@ -27,6 +27,7 @@ def no_pyspark(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspark", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

@@ -76,6 +76,7 @@ def browser(tmp_path):
     return show
 
 
+@pytest.mark.slow
 def test_the_published_schema_is_current_and_labels_meet_it(project):
     schema = json.loads(cli("label", "--schema", cwd=project.folder.parent).stdout)
     assert schema == {"$schema": "https://json-schema.org/draft/2020-12/schema", **Label.model_json_schema()}
@@ -154,6 +155,7 @@ def test_seeded_noise_earns_no_place_among_real_deployments(tmp_path):
     assert (label.private, label.risk.holds, "deployments" in label_html(label)) == (True, False, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [340, 1100])
 def test_the_page_in_a_browser(project, browser, width):
     dom = browser(PROBE % (width, html.escape(label_html(project.label(1)))), "--dump-dom")
@@ -165,11 +167,13 @@ def test_the_page_in_a_browser(project, browser, width):
     assert HOSTILE in seen["text"]
 
 
+@pytest.mark.slow
 def test_it_prints_on_two_pages(project, browser, tmp_path):
     browser(label_html(project.label(1)), f"--print-to-pdf={tmp_path / 'label.pdf'}")
     assert len(re.findall(rb"/Type /Page\b", (tmp_path / "label.pdf").read_bytes())) == 2
 
 
+@pytest.mark.slow
 def test_a_query_loads_no_plots_statistics_or_advice(project):
     script = f"""
 import sys, dither._internal.cli

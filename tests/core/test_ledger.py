@@ -50,6 +50,7 @@ def execute(project, *statements):
         return cursor.fetchall() if cursor.description else None
 
 
+@pytest.mark.slow
 def test_ten_tenths_fit_exactly_and_no_more(project):
     for _ in range(10):
         project.query("SELECT g, COUNT(*), SUM(x), AVG(x) FROM t GROUP BY g", epsilon=0.1).release(fresh=True)
@@ -58,6 +59,7 @@ def test_ten_tenths_fit_exactly_and_no_more(project):
         project.query(COUNT, epsilon=1e-6).release()
 
 
+@pytest.mark.slow
 def test_a_refusal_says_what_is_left_and_what_it_says_would_fit_does(project):
     grouped = "SELECT g FROM t GROUP BY g"
     project.query(grouped, epsilon="0.25", delta="9e-7").release()
@@ -68,6 +70,7 @@ def test_a_refusal_says_what_is_left_and_what_it_says_would_fit_does(project):
     project.query(grouped, epsilon="0.75", delta="1e-7").release()
 
 
+@pytest.mark.slow
 def test_a_release_that_needs_no_delta_takes_none(project):
     assert project.query(COUNT, epsilon="0.5").release().label.guarantee.exact == ("1/2", "0")
     assert project.query("SELECT DISTINCT g FROM t", epsilon="0.5").release().label.guarantee.exact == (
@@ -86,6 +89,7 @@ def test_a_rho_budget(tmp_path):
     assert 6 < label.total.epsilon < 7
 
 
+@pytest.mark.slow
 def test_the_same_request_is_answered_again_for_free(project):
     first = project.query(SUM, epsilon="0.1").release()
     again = (
@@ -103,6 +107,7 @@ def test_the_same_request_is_answered_again_for_free(project):
     assert spent(project) == Fraction(1, 10)
 
 
+@pytest.mark.slow
 def test_what_makes_a_request_new(project):
     def paid(epsilon="0.05", **options):
         return not project.query(SUM, epsilon=epsilon).release(**options).reused
@@ -117,6 +122,7 @@ def test_what_makes_a_request_new(project):
     assert not paid()
 
 
+@pytest.mark.slow
 def test_noise_differs_between_projects_unless_seeded(tmp_path):
     def release(name, seed):
         return project_of(tmp_path / name, {"x": [1.0] * 999}).query(SUM, epsilon=1).release(seed=seed)
@@ -152,6 +158,7 @@ def release_custom(project, action):
     )
 
 
+@pytest.mark.slow
 def test_the_charge_is_on_disk_before_the_plan_runs_and_outlives_its_failure(project):
     def fail(data, meter):
         assert json.loads(cli("ledger", "--json", cwd=project.folder).stdout)["spent"]["epsilon"] == 0.25
@@ -172,6 +179,7 @@ def test_a_plan_cannot_spend_beyond_its_charge(project):
         release_custom(project, greedy)
 
 
+@pytest.mark.slow
 def test_no_true_figure_or_duration_is_recorded(project):
     project.query("SELECT g, AVG(x) FROM t GROUP BY g", epsilon=1).release(seed=987654)
     entries = execute(project, "SELECT time, details FROM entries WHERE kind IN ('charge', 'label')")
@@ -218,6 +226,7 @@ IN_DATABASE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_is_refused_and_never_reset(project, database, damage):
     shutil.copy(project.folder / "dither.ledger", project.folder / "backup")
@@ -235,6 +244,7 @@ def test_damage_is_refused_and_never_reset(project, database, damage):
         dither.init(project.folder / "t.parquet", unit="u", epsilon=1, project=project.folder)
 
 
+@pytest.mark.slow
 def test_verify_names_every_edited_or_removed_entry(project, database):
     if not database:
         project._ledger.record_table(
@@ -278,6 +288,7 @@ def test_a_head_shows_another_user_that_the_whole_folder_was_rolled_back(
     assert project.verify()["problems"] == ["the stored answer of release 1 cannot be read"]
 
 
+@pytest.mark.slow
 def test_raising_the_budget_records_the_reason_and_keeps_comments(project):
     toml = project.folder / "dither.toml"
     toml.write_text(toml.read_text() + "# ours\n")
@@ -299,6 +310,7 @@ def test_raising_the_budget_records_the_reason_and_keeps_comments(project):
     project.query(COUNT, epsilon="2.5").release()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delta", [None, "1e-7"])
 def test_a_raise_keeps_stored_answers_and_earlier_plans(project, delta):
     sql = "SELECT DISTINCT g FROM t"

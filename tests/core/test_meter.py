@@ -78,7 +78,7 @@ def test_keys_of_one_unit_pass_at_a_rate_within_delta(currency, held):
 @pytest.mark.parametrize(("currency", "amount"), [("epsilon", 2), ("rho", Fraction(1, 2))])
 def test_selection_pays_the_full_factor_of_two(currency, amount):
     m = meter(currency, 10**6)
-    picks = [m.choose(Scores(np.array([0, 3]), 3), Fraction(amount), "pick") for _ in range(4000)]
+    picks = [m.exponential(Scores(np.array([0, 3]), 3), Fraction(amount), "pick") for _ in range(4000)]
     assert np.mean(picks) == pytest.approx(math.e / (1 + math.e), abs=0.025)  # 0.88 if taken as monotonic
 
 

@@ -49,6 +49,7 @@ def test_discrete_gaussian(variance):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [29, 31, 58, 61, 62, 64, 200])
 def test_large_scales_neither_overflow_nor_lose_low_bits(bits):
     scale = 2**bits - 1
@@ -84,6 +85,7 @@ def test_integers_cut_from_one_pool_are_exactly_uniform_and_independent():
     assert np.bincount(pairs).tolist() == [4] * 21
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [Fraction(2, 3), Fraction(3 * 2**300 + 1, 2**300)])
 def test_single_draws(scale):
     source = SeededSource(9)
@@ -112,6 +114,7 @@ def test_the_table_for_one_over_e_equals_its_series():
     assert not fits(heads, [1 - float(settled), float(settled)])
 
 
+@pytest.mark.slow
 def test_exponential_choice():
     source, scores = SeededSource(8), np.array([0, 3, 6, 6, -5])
     counts = np.bincount(

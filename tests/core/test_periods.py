@@ -75,6 +75,7 @@ def test_what_is_not_a_time(text):
         Days.parse(text)
 
 
+@pytest.mark.slow
 def test_disjoint_periods_do_not_add_for_the_unit_but_do_for_the_person(tmp_path):
     project = daily(tmp_path)
     for day in ("2026-01-01", "2026-01-02", "2026-01-03"):
@@ -95,6 +96,7 @@ def test_disjoint_periods_do_not_add_for_the_unit_but_do_for_the_person(tmp_path
         project.query(COUNT, epsilon="0.1").release()
 
 
+@pytest.mark.slow
 def test_overlapping_windows_add_where_they_overlap(tmp_path):
     project = daily(tmp_path, period="month", rho=1, delta=0)
     for window in ("2026-01..2026-03", "2026-02..2026-04", "2026-03-31..2026-04-01"):
@@ -105,6 +107,7 @@ def test_overlapping_windows_add_where_they_overlap(tmp_path):
     )  # (9 + 9 + 4) / 4
 
 
+@pytest.mark.slow
 def test_a_late_row_is_charged_to_its_own_day(tmp_path):
     project = daily(tmp_path, epsilon=2500)
     first = project.query(COUNT, epsilon=1000, during="2026-01-01")
@@ -119,6 +122,7 @@ def test_a_late_row_is_charged_to_its_own_day(tmp_path):
         first.release(fresh=True)
 
 
+@pytest.mark.slow
 def test_noise_of_its_own_for_each_period_costs_k_and_not_k_squared(tmp_path):
     project = daily(tmp_path, rho=1, delta=0)
     together = project.query(COUNT, rho="0.01", during="2026-W02").release(seed=1)
@@ -133,6 +137,7 @@ def test_noise_of_its_own_for_each_period_costs_k_and_not_k_squared(tmp_path):
     assert len({row["n"] for row in rows}) > 3 and all(abs(row["n"] - 300) < 150 for row in rows)
 
 
+@pytest.mark.slow
 def test_one_day_of_one_person_is_a_neighbour_and_a_whole_person_is_not(tmp_path):
     frame = visits(200, 7)
     plan = daily(tmp_path, frame, epsilon=100).query(
@@ -258,6 +263,7 @@ def test_mistakes_at_the_start(tmp_path, options, message):
     assert not (tmp_path / "dither.ledger").exists()
 
 
+@pytest.mark.slow
 def test_from_the_command_line(tmp_path):
     visits().to_csv(tmp_path / "t.csv", index=False)
     started = cli(

@@ -47,6 +47,7 @@ def test_machines_share_the_budget_and_the_answers(project, postgres):
         project.query(COUNT, epsilon="0.3").release()
 
 
+@pytest.mark.slow
 def test_identical_requests_on_several_machines_are_charged_once(project, postgres):
     postgres.take(project)
     plans = [second_machine(project, f"m{i}").query(COUNT, epsilon="0.1") for i in range(4)]
@@ -54,6 +55,7 @@ def test_identical_requests_on_several_machines_are_charged_once(project, postgr
         assert sorted(threads.map(lambda plan: plan.release().reused, plans)) == [False, True, True, True]
 
 
+@pytest.mark.slow
 def test_there_and_back_by_the_command_with_one_live_ledger_throughout(project, postgres):
     toml, schema = project.folder / "dither.toml", postgres.new_schema()
     before, head = toml.read_text(), project.verify()["head"]
@@ -79,6 +81,7 @@ def test_there_and_back_by_the_command_with_one_live_ledger_throughout(project, 
     assert spent(other) == Fraction(85, 100) and not other.verify(head)["problems"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("back", [False, True])
 @pytest.mark.parametrize("copies", [1, 2])
 @pytest.mark.parametrize("finished", [False, True])
@@ -124,6 +127,7 @@ def test_a_budget_does_not_start_again_in_an_empty_database(project, postgres):
         project.move_ledger(None)
 
 
+@pytest.mark.slow
 def test_a_move_that_cannot_be_made_changes_nothing(project, postgres, tmp_path):
     taken = postgres.take(project_of(tmp_path / "another", {"x": [1]}))
     for url, schema, message in (
@@ -140,6 +144,7 @@ def test_a_move_that_cannot_be_made_changes_nothing(project, postgres, tmp_path)
     assert not project.query(COUNT, epsilon="0.1").release().reused
 
 
+@pytest.mark.slow
 def test_a_database_that_could_forget_a_commit_is_refused(project, postgres):
     postgres.take(project)
     postgres.crash()
@@ -163,6 +168,7 @@ def test_a_reader_that_keeps_its_place_notices_lost_entries(project, postgres):
         project._ledger.account()
 
 
+@pytest.mark.slow
 def test_8_clients_race_through_1000_queries_on_two_machines_while_the_database_crashes(project, postgres):
     """The budget has room for 300 of them, and each allowance for 50, so that both limits are raced for."""
     schema = postgres.take(project)
@@ -222,6 +228,7 @@ def test_a_forked_child_that_cannot_connect_leaves_its_parents_connection_alone(
     assert not parents.method_calls
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")
 def test_projects_that_share_a_pooled_session_keep_their_own_ledgers(tmp_path, postgres):
     projects = [project_of(tmp_path / name, {"u": range(300)}, epsilon=100, unit="u") for name in "ab"]
@@ -253,6 +260,7 @@ def test_a_restored_dump_is_refused_by_every_machine_until_it_is_recovered(
     assert (spent(project), spent(other)) == (1, 1)
 
 
+@pytest.mark.slow
 def test_an_answer_belongs_to_its_charge_and_not_to_its_number(project, postgres, new_user):
     dump = postgres.dump(postgres.take(project))
     other = second_machine(project)
@@ -278,6 +286,7 @@ def test_a_copy_in_another_database_is_refused(project, postgres, new_user):
     assert project.query(COUNT, epsilon="0.5").release().label.release == 2
 
 
+@pytest.mark.slow
 def test_a_charge_outlives_a_crash_though_the_session_was_made_asynchronous(project, postgres):
     postgres.take(project)
     assert spent(project) == Fraction(1, 4)

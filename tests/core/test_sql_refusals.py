@@ -113,6 +113,7 @@ def project(tmp_path_factory, shop_tables):
     return Shop(tmp_path_factory.mktemp("shop"), shop_tables).project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", REFUSED, ids=lambda sql: sql[:70])
 def test_refused_with_the_reason(project, sql):
     with pytest.raises(InputError, match=re.escape(REFUSED[sql])):

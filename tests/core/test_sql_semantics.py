@@ -39,11 +39,13 @@ def assert_same(ours, theirs, ordered=False):
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", QUERIES, ids=range(len(QUERIES)))
 def test_fixture_queries(same_shop, sql):
     assert_same(exact(same_shop, sql), same_shop.truth(sql), ordered="ORDER BY" in sql)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", QUERIES[2:7])
 def test_the_same_under_a_rho_budget_and_in_many_blocks(tmp_path, shop_tables, monkeypatch, sql):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 64)
@@ -69,6 +71,7 @@ conditions = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(
     keys=st.lists(
         st.sampled_from(["country", "paid", "age // 30", "left(note, 1)", "year(day)"]),
@@ -93,6 +96,7 @@ def test_generated_queries(same_shop, keys, calls, condition, side):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["amount", "items", "amount - 1000", "2000 + items"])
 def test_quantiles_lie_between_the_neighbouring_order_statistics(same_shop, column):
     ours = exact(
@@ -110,6 +114,7 @@ def test_quantiles_lie_between_the_neighbouring_order_statistics(same_shop, colu
             assert rows[place - 1][0] - 0.02 <= value <= rows[place][0] + 0.02
 
 
+@pytest.mark.slow
 def test_declared_keys_all_appear_and_others_do_not(shop):
     declare(shop.project, "orders", "country", values=["DE", "JP"])
     (german,) = shop.truth("SELECT COUNT(*) FROM orders WHERE country = 'DE'")[0]
@@ -122,6 +127,7 @@ def test_declared_keys_all_appear_and_others_do_not(shop):
     assert {row[:2] for row in mixed} == {(c, p) for c in ("DE", "JP") for p in (True, False, None)}
 
 
+@pytest.mark.slow
 def test_keys_from_a_public_table_include_empty_groups(shop):
     rows = exact(
         shop,
@@ -130,6 +136,7 @@ def test_keys_from_a_public_table_include_empty_groups(shop):
     assert [(kind, n > 0) for kind, n in rows] == [("food", False), ("tool", False), ("toy", True)]
 
 
+@pytest.mark.slow
 def test_a_declared_date_range_implies_its_keys(shop):
     declare(shop.project, "orders", "day", bounds=["2024-10-15", "2025-04-01"])
     declare(shop.project, "orders", "placed", bounds=["2025-01-01", "2025-01-04"])
@@ -158,6 +165,7 @@ def test_a_declared_date_range_implies_its_keys(shop):
     assert_same(exact(shop, by_minute), shop.truth(by_minute))
 
 
+@pytest.mark.slow
 def test_declared_bounds_clamp_each_value(shop):
     declare(shop.project, "orders", "amount", bounds=[5, 20])
     truth = shop.truth(

@@ -60,6 +60,7 @@ NO_CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_changed_rows_are_refused_for_free_with_both_ways_on(project, change):
     old = project.recall(1).to_dicts()
@@ -72,12 +73,14 @@ def test_changed_rows_are_refused_for_free_with_both_ways_on(project, change):
     assert project.query(COUNT, epsilon=1).release().label.release == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", NO_CHANGES)
 def test_the_same_rows_are_no_change(project, change):
     NO_CHANGES[change](project)
     assert project.query(COUNT, epsilon=1).release().reused
 
 
+@pytest.mark.slow
 def test_the_command_exits_2_and_prints_no_figure(project):
     CHANGES["appended"](project)
     done = cli("query", COUNT, "--epsilon", 1, cwd=project.folder)
@@ -92,6 +95,7 @@ def test_rows_that_are_gone_leave_the_answer_to_be_exported(project):
     assert project.recall(1).to_dicts()
 
 
+@pytest.mark.slow
 def test_rows_that_come_back_find_their_answer_again(project):
     CHANGES["replaced"](project)
     project.query(COUNT, epsilon=1).release(fresh=True)
@@ -113,6 +117,7 @@ def test_only_the_days_that_were_read_count(tmp_path):
         plan.release()
 
 
+@pytest.mark.slow
 def test_a_change_to_a_joined_or_owning_table_counts(shop, shop_tables):
     def release():
         return shop.project.query(
@@ -128,6 +133,7 @@ def test_a_change_to_a_joined_or_owning_table_counts(shop, shop_tables):
             release()
 
 
+@pytest.mark.slow
 def test_an_analyst_learns_that_the_table_changed_whatever_the_filter(project):
     token = project.add_token("a", epsilon=5)
     asks = [{"sql": f"{COUNT} WHERE who {test} 300", "epsilon": 1} for test in ("=", "<>")]

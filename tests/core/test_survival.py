@@ -64,6 +64,7 @@ def leftovers(folder):
     ]
 
 
+@pytest.mark.slow
 def test_16_processes_racing_for_the_last_of_a_budget(folder, database):
     if database:
         database.take(dither.open(folder))
@@ -76,6 +77,7 @@ def test_16_processes_racing_for_the_last_of_a_budget(folder, database):
     assert not dither.open(folder).verify()["problems"]
 
 
+@pytest.mark.slow
 def test_16_identical_requests_racing_are_charged_once(folder, database):
     if database:
         database.take(dither.open(folder))
@@ -104,6 +106,7 @@ def stopped_at_each_step(folder, number, arguments):
         yield copy
 
 
+@pytest.mark.slow
 @SIGNALS
 def test_a_release_stopped_at_any_step(folder, number):
     seen = set()
@@ -129,6 +132,7 @@ def test_ctrl_c_inside_the_engine(folder):
     assert spent(dither.open(folder)) == Fraction(1, 4)
 
 
+@pytest.mark.slow
 @SIGNALS
 def test_a_start_stopped_at_any_step(empty, number):
     for copy in stopped_at_each_step(empty, number, INIT):
@@ -138,6 +142,7 @@ def test_a_start_stopped_at_any_step(empty, number):
         assert not list(copy.rglob("work-*"))
 
 
+@pytest.mark.slow
 @SIGNALS
 def test_a_raise_stopped_at_any_step(folder, number):
     raising = ("budget", "--epsilon", "2", "--reason", "More")
@@ -148,6 +153,7 @@ def test_a_raise_stopped_at_any_step(folder, number):
     assert budgets == sorted(budgets) and set(budgets) == {1, 2}
 
 
+@pytest.mark.slow
 def test_an_addition_killed_at_any_step(folder):
     (folder / "more.csv").write_text("who\n1\n")
     for copy in stopped_at_each_step(folder, signal.SIGKILL, ("add", "more.csv")):
@@ -194,6 +200,7 @@ def test_an_answer_that_no_disk_will_take_is_printed(folder):
     )
 
 
+@pytest.mark.slow
 def test_an_answer_that_could_not_be_printed_is_written_again_for_free(folder):
     with open("/dev/full", "w") as full:  # noqa: PTH123
         done = subprocess.run(
@@ -208,6 +215,7 @@ def test_an_answer_that_could_not_be_printed_is_written_again_for_free(folder):
     assert spent(dither.open(folder)) == Fraction(1, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("locked", [".", ".dither", "dither.ledger", "out.csv", "everything"])
 def test_read_only_places_cost_nothing_and_stored_answers_can_still_be_read(folder, locked):
     first = command(folder, *QUERY).stdout
@@ -229,6 +237,7 @@ def test_read_only_places_cost_nothing_and_stored_answers_can_still_be_read(fold
     assert (spent(dither.open(folder)), (folder / "out.csv").read_text()) == (Fraction(1, 4), "earlier")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closed", ["data", "data/later"])
 def test_an_unreadable_data_folder_is_refused_and_blocks_nothing_that_is_free(empty, closed):
     (empty / "data" / "later").mkdir(parents=True)

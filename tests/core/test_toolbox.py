@@ -307,6 +307,7 @@ def test_mistakes_are_refused(mistake):
         mistake()
 
 
+@pytest.mark.slow
 def test_a_custom_plan_goes_through_the_gate_and_is_labelled_as_trusted(shop):
     plan = custom_plan(shop.project, every_mechanism, epsilon=len(TOOLBOX), delta="4e-6")
     assert "trusted code" in str(plan)

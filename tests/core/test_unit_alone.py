@@ -166,6 +166,7 @@ def differences(project, sql):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_generated_queries(project, seed):
     assert not [found for sql in queries(project, seed) for found in differences(project, sql)]
@@ -191,6 +192,7 @@ def grouped_by(test):
     return f"SELECT concat({test}, same) AS k, COUNT(*) FROM t WHERE ({test}) OR small = 0 GROUP BY 1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", SHORT_CUTS)
 def test_known_short_cuts(project, test):
     assert not differences(project, grouped_by(test))
@@ -225,6 +227,7 @@ def staff(extra):
     return pd.concat([people, one]) if extra else people
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize("during", [None, "2026-01"])
 @pytest.mark.parametrize("test", SHORT_CUTS[:2])

@@ -26,6 +26,7 @@ def owners(project):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["A7", "7"])
 @pytest.mark.parametrize(
     "forms",
@@ -80,6 +81,7 @@ def test_ids_that_a_spreadsheet_rounded(tmp_path):
     assert "Serious: t.csv: a spreadsheet has rounded 1 ids" in notes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value", "warns"),
     [
@@ -108,6 +110,7 @@ def test_a_repeating_person_is_noticed_when_rows_are_the_unit(tmp_path, name, va
     assert (f"--unit {name} instead" in notes) == warns
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "columns"),
     [

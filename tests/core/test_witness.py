@@ -89,6 +89,7 @@ def test_a_moved_folder_just_works(folder):
     assert not dither.open(moved).verify()["problems"]
 
 
+@pytest.mark.slow
 def test_recovery_counts_all_that_was_spent_and_is_recorded(folder):
     backup = shutil.copytree(folder, folder.with_name("backup"))
     spend(folder, 0.75)
@@ -179,6 +180,7 @@ def test_a_client_that_is_deleted_restored_or_copied_sends_no_more(tmp_path):
     assert Client(collection, moved).status()["sent"] == 3
 
 
+@pytest.mark.slow
 def test_a_shuffler_that_is_deleted_or_restored_makes_no_batch(tmp_path):
     collection = new_collection("colour", values=["red", "blue"], epsilon=1, trust="shuffle", min_batch=50)
     collection.write(tmp_path / "c.toml")

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from dither._internal.dpsgd.trusted.batch_slots import Seating
+from dither._internal.dpsgd.trusted.batch_slots import BatchSlots
 
 UNEVEN = np.array([1.0, 2, 1, 2, 1, 2, 1, 3])[:, None]
 
 
 def seating_after(*results):
-    seating = Seating(8)
+    seating = BatchSlots(8)
     for each in results:
         seating.review(lambda _, each=each: each)
     return seating
@@ -37,7 +37,7 @@ def test_a_trial_that_shows_nothing_leaves_every_row_apart(result):
 
 
 def test_a_few_trials_are_not_enough():
-    seating, results = Seating(8), iter([np.ones((8, 1))] * 5)
+    seating, results = BatchSlots(8), iter([np.ones((8, 1))] * 5)
     seating.review(lambda _: next(results, None))
     assert seating.kinds.tolist() == list(range(8))
 

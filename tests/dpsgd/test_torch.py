@@ -10,7 +10,7 @@ import pytest
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.mechanisms.sampled_sums import RADIUS, SampledSteps, Sampling
 from dither._internal.core.noise import SeededSource
-from dither._internal.dpsgd.trusted.batch_slots import Seating
+from dither._internal.dpsgd.trusted.batch_slots import BatchSlots
 from dither._internal.dpsgd.trusted.examples import Examples
 from dither._internal.spec import Loss
 
@@ -57,6 +57,7 @@ def summed(model, examples, loss=classify, seed=None, **options):
     return steps.total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_unit", [1, 3])
 def test_a_step_matches_one_unit_at_a_time(per_unit):
     model, (x, y), clip = network(), arrays(150 * per_unit), 1.2
@@ -71,6 +72,7 @@ def test_a_step_matches_one_unit_at_a_time(per_unit):
     assert torch.allclose(torch.cat([p.grad.flatten() for p in model.parameters()]), wanted, atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("value", "label", "counts"),
     [(1e6, 0, True), (np.nan, 0, False), (np.inf, 0, False), (1, 7, False), (1, -5, False)],
@@ -107,7 +109,7 @@ def test_a_kernel_that_treats_rows_differently_does_not_let_one_unit_move_others
         return steps.total
 
     if not seated:
-        monkeypatch.setattr(Seating, "kinds", property(lambda self: np.zeros(self._rows, np.intp)))
+        monkeypatch.setattr(BatchSlots, "kinds", property(lambda self: np.zeros(self._rows, np.intp)))
     x, _ = arrays(48)
     assert (total(x) == total(np.insert(x, 5, 0, axis=0))).all() == seated
 
@@ -176,6 +178,7 @@ def test_weights_that_come_to_fail_on_everything_end_the_training():
             private_mean(vector, [(1,)], examples, steps)
 
 
+@pytest.mark.slow
 def test_randomness_is_each_units_own_and_leaves_no_trace():
     examples, state = Examples.of([np.zeros(400)]), torch.get_rng_state()
     totals = [

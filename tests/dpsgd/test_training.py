@@ -38,6 +38,7 @@ def means_of(examples, per_unit=1, change=lambda x: x):
     return Summands(examples._units, total, 1)
 
 
+@pytest.mark.slow
 def test_the_noise_is_what_another_accountant_asks_for():
     accounting = pytest.importorskip("dp_accounting.pld.privacy_loss_distribution")
     multiplier = noise_multiplier(Loss("epsilon", Fraction(3), DELTA), Fraction(1, 64), 1000)
@@ -47,6 +48,7 @@ def test_the_noise_is_what_another_accountant_asks_for():
     assert 2.97 < one.self_compose(1000).get_epsilon_for_delta(1e-5) < 3.001
 
 
+@pytest.mark.slow
 def test_a_rho_buys_the_less_noisy_of_two_sound_routes():
     rate, half = Fraction(1, 64), Fraction(1, 2)
     assert noise_multiplier(Loss("rho", half), rate, 100) == pytest.approx(10)

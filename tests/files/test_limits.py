@@ -44,6 +44,7 @@ FILES = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_files(tmp_path, name):
     make, message = FILES[name]
@@ -67,6 +68,7 @@ REQUESTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REQUESTS)
 def test_requests(tmp_path, name):
     project = start(tmp_path, "a,b,c\n1,2,3\n")
@@ -77,6 +79,7 @@ def test_requests(tmp_path, name):
     assert spent(project) == 0
 
 
+@pytest.mark.slow
 def test_a_long_cell_and_many_columns_within_the_limits(tmp_path):
     header = ",".join(f"c{i}" for i in range(200))
     project = start(tmp_path, f"{header}\n{'é' * 900_000}{',x' * 199}\n")

@@ -30,6 +30,7 @@ def table(cells, odd=()):
     return "id,c\n" + "".join(rows + [f'{UNITS},"{cell}"\n' for cell in odd])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 12, 2000])
 @pytest.mark.parametrize(
     "odd", [{"contacts": {"clinic@example.org": 1}}, {"hiv": True}, {"home": {"clinic@example.org": 1}}]
@@ -47,6 +48,7 @@ def test_a_key_of_many_units_is_kept(tmp_path):
     assert "pet" in proposed(tmp_path / "a", lines(people), "t.jsonl")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 1000])
 @pytest.mark.parametrize(
     ("cells", "odd"),

@@ -136,6 +136,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["orders", "orders/**/*.{}", "orders/**"])
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_folders_and_patterns(tmp_path, suffix, given):

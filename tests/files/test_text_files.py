@@ -71,6 +71,7 @@ SAVED = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", SAVED)
 def test_files_as_people_save_them(tmp_path, form):
     raw = SAVED[form] if isinstance(SAVED[form], bytes) else SAVED[form].encode()
@@ -172,6 +173,7 @@ def test_other_columns_settle_an_ambiguous_one(tmp_path):
     assert contents(project)[1] == [(1234, 0.5, dt.date(2025, 4, 3), dt.datetime(2025, 1, 31, 21, 5))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [
@@ -225,6 +227,7 @@ def test_a_later_file_may_reorder_and_recase_its_columns(tmp_path):
     assert contents(project) == (("a", "Größe"), [(2, "y")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -325,6 +328,7 @@ def test_the_quick_path_agrees_with_the_csv_module(rows):
     assert [[cell.strip() for cell in row] for row in found] == [["1", x.strip(), y.strip()] for x, y in rows]
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(CELLS, CELLS, st.lists(st.sampled_from(["a", '27"', '"a,b"', '"a\nb"', ""]), min_size=2, max_size=4))
 def test_one_row_never_hides_another(first, second, others):
@@ -337,6 +341,7 @@ def test_one_row_never_hides_another(first, second, others):
     assert found[-len(others) :] == copied("id,x,y\n" + honest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["t.parquet", "t.csv.gz", "t.xls", "t.xlsx", "t.jsonl", "t.csv"])
 def test_a_file_that_is_not_a_table_starts_no_project(tmp_path, name):
     (tmp_path / name).write_bytes(b"\x00\x01\xff junk")

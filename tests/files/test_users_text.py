@@ -33,6 +33,7 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl", "xlsx"])
 def test_odd_names_work_everywhere(tmp_path, suffix):
     frame = pd.DataFrame({NAMES[0]: range(400), **dict.fromkeys(NAMES[1:], "é")}).rename(columns={"=x": "-x"})

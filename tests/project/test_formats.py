@@ -74,6 +74,7 @@ def test_models_of_other_kinds(home):
     assert dither.open(home / "graph").recall(1).to_dicts()
 
 
+@pytest.mark.slow
 def test_a_checkpoint(home):
     project = dither.open(home / "paused")
     release = project.synth("dots", method="vae", epsilon=20, epochs=1, rows=2).release()

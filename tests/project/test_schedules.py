@@ -48,6 +48,7 @@ def statuses(project, count=4, **options):
     return [step.status for step in project.run(**options)[:count]]
 
 
+@pytest.mark.slow
 def test_it_waits_for_the_period_to_end_and_for_its_marker_and_never_pays_twice(tmp_path, today):
     project = scheduled(tmp_path)
     ready(project, "2026-01-01", "2026-01-03", "2026-01-04")
@@ -111,6 +112,7 @@ def test_runs_that_overlap_release_each_period_once(tmp_path):
     assert losses(project)[1] == "1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"period": None, "epsilon": 1.7}, {"lifetime": 1.7}])
 def test_the_forecast_names_the_day_on_which_a_run_is_first_refused(tmp_path, today, options):
     project = scheduled(tmp_path, {"ready": False}, **options)
@@ -136,6 +138,7 @@ def test_rhythms_share_one_total(tmp_path):
     assert errors["A daily stream"] < 5 / 3.5
 
 
+@pytest.mark.slow
 def test_a_monthly_report_over_three_months_and_a_snapshot(tmp_path, today):
     today("2026-05-01")
     monthly = {"every": "month", "start": dt.date(2026, 3, 15), "end": dt.date(2026, 4, 1), "ready": False}
@@ -213,6 +216,7 @@ def test_mistakes_in_a_declaration(tmp_path, settings, message):
         scheduled(tmp_path, settings).forecast()
 
 
+@pytest.mark.slow
 def test_from_the_command_line(tmp_path):
     ready(scheduled(tmp_path, {"approval": True}, lifetime=4), "2026-01-01")
     ahead = cli("run", "--dry-run", cwd=tmp_path)

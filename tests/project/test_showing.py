@@ -34,6 +34,7 @@ def test_a_seeded_release_says_so(project):
     assert "NOT PRIVATE" in repr(release) and "NOT PRIVATE" in release._repr_html_()
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_in_a_notebook(project):
     release = project.query(
         'SELECT g AS "<u>", COUNT(*) FROM t GROUP BY g ORDER BY 2 DESC', epsilon=500
@@ -59,6 +60,7 @@ def test_advice_prints_as_its_command_does_and_looking_is_free(project):
     assert not spent(project)
 
 
+@pytest.mark.slow
 def test_an_audit_prints_its_verdict(tmp_path):
     project = project_of(tmp_path, {"g": ["a", "b", "c"] * 20, "ill": [True, False] * 30})
     bound = audit_mechanism(lambda count: count, [0, 1], epsilon=1, runs=400, seed=0)

@@ -22,6 +22,7 @@ def page():
         browser.close()
 
 
+@pytest.mark.slow
 def test_from_signing_in_to_a_label(page, tmp_path):
     frame = {"kind": [MARKUP] * 300 + ["plain"] * 600, "code": [LONG] * 900, MARKUP: range(900)}
     project = project_of(tmp_path, frame, {"kind": {"values": [MARKUP, "plain"]}}, epsilon=100)

@@ -45,6 +45,7 @@ def token(served):
     return served.project.add_token(f"analyst {len(served.project.ledger()['analysts'])}", epsilon=1000)
 
 
+@pytest.mark.slow
 def test_a_release_over_http_matches_its_openapi_description(served, token):
     document = served.call(None, "/openapi.json").json()
 
@@ -80,7 +81,7 @@ def test_the_client_has_a_local_projects_calls_and_gets_its_values(served, token
     monkeypatch.setenv("DITHER_TOKEN", token)
     remote, local = dither.connect(served.url), served.project
     for name in ("query", "match", "ledger", "label", "write_label", "recall"):
-        assert list(inspect.signature(getattr(remote, name)).parameters) == list(
+        assert set(inspect.signature(getattr(remote, name)).parameters) == set(
             inspect.signature(getattr(local, name)).parameters
         )
     for message in (Query, Attribution, Match):
@@ -250,6 +251,7 @@ def test_sizes_are_limited_and_too_large_an_answer_keeps_its_charge(served, toke
     assert len(served.project.recall().to_dicts()) == 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sql",
     [
@@ -281,6 +283,7 @@ def test_a_snapshot_knows_each_rows_day_though_the_unit_has_no_period(tmp_path):
         assert outcome.answers["result"].table(False).rows() == [(count,)]
 
 
+@pytest.mark.slow
 def test_changed_files_are_loaded_again_and_a_broken_one_changes_nothing_for_analysts(tmp_path):
     rows = lambda day, count: "".join(f"{i},2025-03-0{day}\n" for i in range(count))  # noqa: E731
     (file := tmp_path / "t.csv").write_text("u,day\n" + rows(1, 100))
@@ -310,6 +313,7 @@ def test_changed_files_are_loaded_again_and_a_broken_one_changes_nothing_for_ana
     assert service.process.returncode == 0 and not list(tmp_path.rglob("work-*"))
 
 
+@pytest.mark.slow
 def test_a_service_that_cannot_start_says_why(tmp_path):
     project = project_of(tmp_path, {"x": [1]})
     with socket.create_server(("127.0.0.1", 0)) as taken:

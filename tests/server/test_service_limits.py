@@ -62,6 +62,7 @@ def test_a_rate_allows_a_burst_and_then_refills():
     assert [rate.wait("a", 9999) for _ in range(31)] == [0] * 30 + [2]
 
 
+@pytest.mark.slow
 def test_a_query_that_runs_too_long_keeps_its_charge_and_repeated_ones_suspend_the_token(project):
     token, other = (project.add_token(name, epsilon=10) for name in "ab")
     options = (
@@ -110,6 +111,7 @@ def workers(service):
     return [worker for child in children(service.process.pid) for worker in children(child)]
 
 
+@pytest.mark.slow
 @linux
 def test_every_way_of_failing_after_the_charge_looks_the_same(project):
     token = project.add_token("a", epsilon=10)
@@ -151,6 +153,7 @@ def test_an_answer_is_neither_stored_nor_recorded_until_its_pace_is_kept(project
     assert seen == [1, (False, [])]
 
 
+@pytest.mark.slow
 def test_a_twin_request_cannot_see_when_a_failure_came_nor_slip_past_the_suspension(project):
     token = project.add_token("a", epsilon=10)
     options = (

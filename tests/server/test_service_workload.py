@@ -43,6 +43,7 @@ def rows_of(project, sql):
         return dict(checked.connection.execute(counting).fetchall())
 
 
+@pytest.mark.slow
 def test_halving_a_threshold_does_not_find_the_top_salary(tmp_path):
     """Each of these counts was 0 if anybody earned more than the threshold, and otherwise 2,000."""
     project = project_of(tmp_path, staff(extra=True), unit="id")
@@ -61,6 +62,7 @@ def test_the_least_cost_by_default(allowance, least):
     assert float(LIMITS.least_for(Loss.parse(allowance, None, None))) == least
 
 
+@pytest.mark.slow
 def test_ordinary_queries_give_what_they_give_the_steward(shop):
     def answers():
         with shop.project._gate().warehouse.check(shop.project.schema) as checked:
@@ -124,6 +126,7 @@ def test_long_text_is_cut(tmp_path):
     assert rows_of(project, "SELECT COUNT(*) FROM t WHERE length(note) = 10000") == {10: 1}
 
 
+@pytest.mark.slow
 def test_a_costlier_expression_is_given_longer_and_an_absurd_one_is_refused(tmp_path):
     project = project_of(tmp_path, crowd(), unit="u")
     served(project, LIMITS.unit_rows)

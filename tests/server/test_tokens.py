@@ -38,6 +38,7 @@ def travel(monkeypatch, days):
         monkeypatch.setattr(module, "datetime", Later)
 
 
+@pytest.mark.slow
 def test_the_commands_print_the_token_alone_and_keep_only_its_hash(project):
     added = cli("token", "add", "Sales", "--epsilon", "0.5", "--monthly", cwd=project.folder)
     (token,) = added.stdout.split()
@@ -79,6 +80,7 @@ def test_a_change_keeps_a_delta_that_the_steward_chose(tmp_path):
     assert changed("pure", delta="1e-8") == changed("pure", monthly=True) == (0.2, 1e-8)
 
 
+@pytest.mark.slow
 def test_a_monthly_allowance_renews_and_the_budget_does_not(project, monkeypatch):
     project.add_token("monthly", epsilon="0.3", monthly=True)
     project.add_token("once", epsilon="0.2")

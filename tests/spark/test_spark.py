@@ -95,15 +95,15 @@ def held(spark):
 
 @pytest.fixture(scope="module")
 def both(spark, tmp_path_factory):
-    """A shop with NULL, NaN, infinities, -0.0, the largest numbers and the farthest dates, in two piles."""
+    """A shop with NULL, NaN, infinities, -0.0, the largest numbers and the farthest dates, in two partitions."""
     shop = Shop(tmp_path_factory.mktemp("shop"), make_shop())
     add_hostile_unit(shop, 0, 100)
     warehouse, reads = shop.project._gate().warehouse, Divisible(shop.project.schema)
     with ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(loader, "PILE_ROWS", 1000)
+            patch.setattr(loader, "PARTITION_ROWS", 1000)
             engines = [stack.enter_context(each.check(reads)) for each in (warehouse, on_spark(warehouse))]
-        assert engines[1].data._piles.cluster.width == 2
+        assert engines[1].data._partitions.cluster.width == 2
         yield shop.project, *engines
 
 
@@ -217,7 +217,7 @@ def test_an_audit_copies_whole_units(both):
 
 def test_ids_periods_foreign_keys_and_notes(spark, tmp_path, monkeypatch):
     """Each spelling of an id lies in another chunk, and so is hashed by itself."""
-    monkeypatch.setattr(loader, "PILE_ROWS", 150)
+    monkeypatch.setattr(loader, "PARTITION_ROWS", 150)
     monkeypatch.setattr(chunks, "CHUNK_ROWS", 1)
     ids = [
         form.format(n)
@@ -262,8 +262,8 @@ def test_ids_periods_foreign_keys_and_notes(spark, tmp_path, monkeypatch):
 
 
 def test_one_hostile_unit_moves_nothing_past_its_sensitivity(spark, tmp_path, monkeypatch):
-    """It also changes the number of piles, which nothing that is released may show."""
-    monkeypatch.setattr(loader, "PILE_ROWS", 800)
+    """It also changes the number of partitions, which nothing that is released may show."""
+    monkeypatch.setattr(loader, "PARTITION_ROWS", 800)
     shop = Shop(tmp_path, make_shop())
     plan = shop.project.query("SELECT country, SUM(amount) FROM orders GROUP BY 1", epsilon=20)
     warehouse = on_spark(plan._gate.warehouse)
@@ -327,8 +327,10 @@ def test_keys_are_noised_on_the_workers_once_and_at_the_right_scale(both, tmp_pa
 
 
 def test_keys_below_the_threshold_never_reach_the_driver(both, monkeypatch):
-    received, collect = [], partitions.Piles.collect
-    monkeypatch.setattr(partitions.Piles, "collect", lambda self: received.extend(collect(self)) or received)
+    received, collect = [], partitions.Partitions.collect
+    monkeypatch.setattr(
+        partitions.Partitions, "collect", lambda self: received.extend(collect(self)) or received
+    )
     meter = Meter(Loss.parse(1, None, "1e-6"), SeededSource(0))
     keys, _ = meter.select_keys(many_keys(both[2].data), Fraction(1), Fraction(1, 10**6), "keys")
     assert [len(keys), *(len(part[0]) for part in received)] == [0, 0, 0]
@@ -343,8 +345,8 @@ def test_keyed_streams_repeat_and_differ():
     assert len({*reads(b"a", 0), *reads(b"a", 1), *reads(b"b", 0)}) == 6
 
 
-def test_a_key_with_owners_in_two_piles_is_refused(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(loader, "PILE_ROWS", 2)
+def test_a_key_with_owners_in_two_partitions_is_refused(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(loader, "PARTITION_ROWS", 2)
     project = project_of(tmp_path, {"u": [1, 2], "id": [7, 7]}, unit="u")
     pd.DataFrame({"parent": [7]}).to_parquet(tmp_path / "c.parquet")
     project.add(tmp_path / "c.parquet", via="parent=t.id")
@@ -353,16 +355,16 @@ def test_a_key_with_owners_in_two_piles_is_refused(spark, tmp_path, monkeypatch)
     assert not spent(project)
 
 
-def test_lost_rows_are_never_read_again_and_the_failure_says_nothing_of_them(spark, tmp_path, monkeypatch):
-    """A second reading could put a row in two piles, or give other rows."""
+def test_lost_rows_are_never_read_again_and_the_failure_says_nothing_of_them(spark, tmp_path):
+    """A second reading could put a row in two partitions, or give other rows."""
     project, before = moved_to_spark(project_of(tmp_path, {"x": [1, 2]}, unit="x")), held(spark)
     plan = project.query("SELECT COUNT(*) FROM t", epsilon=1)
 
-    def lose_the_piles(plan, data):
-        data._piles.cluster._held[1]()
+    def lose_the_partitions(data):
+        data._partitions.cluster._held[1]()
         return ()
 
-    monkeypatch.setattr(type(plan._plan), "diagnose", lose_the_piles)
+    plan._plan = replace(plan._plan, check=lose_the_partitions)
     with pytest.raises(
         ReleaseError, match=r"^Spark failed while measuring \(\w+\), and any charge stays"
     ) as caught:

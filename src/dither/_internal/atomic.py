@@ -18,7 +18,7 @@ def check_writable(path: Path, suffixes: Collection[str]) -> None:
     if path.suffix.lower() not in suffixes:
         raise InputError(
             f"Cannot tell what format {path.name} should have. End it in {' or '.join(filter(None, suffixes))}"
-            f"{', or in nothing for a folder' * ('' in suffixes)}."
+            f"{', or in nothing for a folder' if '' in suffixes else ''}."
         )
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Create it, or write somewhere else.")

@@ -9,14 +9,7 @@ from typing import Any
 
 from dither._internal.errors import InputError
 
-_ENCODINGS = {
-    "utf_8": "utf-8",
-    "utf_16": "utf-16",
-    "utf_16_le": "utf-16-le",
-    "utf_16_be": "utf-16-be",
-    "cp1252": "cp1252",
-    "latin_1": "iso8859-1",
-}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "iso8859-1")
 _BLOCK, _ENOUGH = 1 << 16, 1 << 20  # bytes
 
 
@@ -34,11 +27,13 @@ def open_file(path: Path, encoding: str | None = None, errors: str | None = None
 
 def detect_encoding(path: Path) -> str:
     """One of the encodings that spreadsheets save. The sample leaves out later blocks that are plain ASCII."""
-    from charset_normalizer import from_bytes
+    import chardet
 
     with open_file(path) as file:
         sample = file.read(_BLOCK)
         while (len(sample) < _ENOUGH or not sample[-1:].isascii()) and (block := file.read(_BLOCK)):
             sample += b"" if block.isascii() else block
-    found = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=1).best()
-    return _ENCODINGS[found.encoding] if found else "utf-8"
+    found = chardet.detect(
+        sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS, compat_names=False
+    )
+    return (found["encoding"] or "utf-8").removesuffix("-sig")

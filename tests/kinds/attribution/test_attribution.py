@@ -91,6 +91,7 @@ def project(tmp_path_factory):
     return project_with(tmp_path_factory.mktemp("ads"), *logs())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "views"),
     [*((model, None) for model in MODELS), ("last-touch", "1d"), ("time-decay", "5d"), ("linear", "none")],
@@ -212,6 +213,7 @@ def test_billions_of_pairs_are_never_listed():
     assert steep == pytest.approx(np.ones(n))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["last-touch", "time-decay"])
 def test_one_enormous_unit_moves_no_more_than_its_bound(tmp_path, model, monkeypatch):
     ads, sales = logs()
@@ -264,6 +266,7 @@ def test_a_split_column_is_clipped_once_it_is_credited(tmp_path):
     assert "measure split sums" not in purposes and rows_of(outcome)
 
 
+@pytest.mark.slow
 def test_a_campaign_with_few_conversions_is_shown_and_intervals_hold(tmp_path):
     users = np.arange(6000)
     ads = {"user": users, "campaign": np.where(users < 3000, "big", "small"), "at": START}
@@ -369,6 +372,7 @@ def test_planning_reads_no_rows_and_asks_which_time(shop):
     assert "Within" in str(shop.project.match("orders", [1], epsilon=1))
 
 
+@pytest.mark.slow
 def test_the_command_on_plain_files_with_emails(tmp_path):
     title = 'camp"aign -- name: x'
     with (tmp_path / "ads.csv").open("w", newline="") as file:

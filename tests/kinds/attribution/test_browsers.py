@@ -75,6 +75,7 @@ def test_every_case_of_the_draft(cases):
     assert (len(logs), checked[list], checked[str] + checked[dict]) == (26, 68, 34)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["jsonl", "csv"])
 def test_the_cases_as_one_shuffled_log(cases, tmp_path, monkeypatch, suffix):
     monkeypatch.setattr("dither._internal.files.read.support.MANY", 1)  # some options are in one case only
@@ -205,6 +206,7 @@ def settings(folder, text="histogramSize = 2"):
     return folder / "browsers.toml"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cost", [{"epsilon": 3}, {"rho": 4.5}])
 def test_the_charge_caps_a_browser_over_all_epochs(tmp_path, cost):
     project = project_of(

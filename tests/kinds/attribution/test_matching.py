@@ -67,6 +67,7 @@ def loss_shown(larger, smaller):
     return best
 
 
+@pytest.mark.slow
 def test_one_real_id_among_fakes_reveals_no_more_than_epsilon(projects, monkeypatch):
     ids = FAKES + SPELLINGS * 10
     present, absent = (answers(project, ids, seed, monkeypatch) for seed, project in enumerate(projects))
@@ -75,6 +76,7 @@ def test_one_real_id_among_fakes_reveals_no_more_than_epsilon(projects, monkeypa
     assert loss_shown(counted_twice, absent) > 1
 
 
+@pytest.mark.slow
 def test_two_lists_that_differ_in_one_person_reveal_no_more_than_epsilon(projects, monkeypatch):
     """The first list does not touch the target, so subtracting its answer is at best as good as knowing its count."""
     base = OTHERS[:10] + FAKES

@@ -187,7 +187,7 @@ def test_no_report_leaves_before_its_charge_is_on_disk(tmp_path):
     client = Client(tmp_path / "c.toml", tmp_path / "state")
     client.encode("a")
     full = command(tmp_path, *ENCODE, hardship=partial(limit_files, 10))
-    assert (full.status, full.stdout) == (2, "") and "Nothing was sent" in full.stderr
+    assert (full.status, full.stdout) == (2, "") and "the disk is full" in full.stderr
     step = 1
     while (done := command(tmp_path, *ENCODE, hardship=partial(signal_at, signal.SIGKILL, step))).status:
         assert (done.status, done.stdout) == (-signal.SIGKILL, "")

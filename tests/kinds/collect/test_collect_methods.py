@@ -91,6 +91,7 @@ def measured_loss(samples, at_least=1500):
     return np.log(counts.max(axis=0) / np.maximum(counts.min(axis=0), 1e-9)).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NEIGHBOURS)
 def test_one_report_loses_its_epsilon_and_no_more(name):
     """The tolerance is over three standard errors; a method that lost a fifth more or less would fail."""
@@ -160,6 +161,7 @@ THEORY = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", THEORY)
 def test_counts_are_unbiased_with_the_variance_of_theory(name):
     """Each bound is about four standard errors wide, and the same runs reject a bias or a variance that is off."""

@@ -129,6 +129,7 @@ def test_an_estimate_of_zero_has_no_sign(tmp_path):
     assert [str(row["estimate"]) for row in found.to_dicts()] == ["1.0", "0.0", "0.0"]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_files(tmp_path, monkeypatch):
     """Repeats are still found across blocks. DuckDB's own memory is held to its limit, and is not traced here."""
     monkeypatch.setattr(intake, "_WAITING", 5000)
@@ -293,6 +294,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_text_whose_lines_look_like_rows_is_read_as_the_refusal_advises(run):
     Path("m.csv").write_text('id,pet,age\n1,"x,y\n2,z,3\n",4\n5,cat,6\n7,dog,8\n')
     run("new c.toml --values cat,dog --epsilon 2")
@@ -308,7 +310,7 @@ def test_from_a_new_collection_to_its_estimates_and_label(run):
     assert "epsilon 30" in run("new c.toml --values cat,=dog() --epsilon 30")
     encode = "encode c.toml --file t.csv --column pet --unit who --state s"
     assert "something other than reports" in run(f"{encode} -o {written(Path('notes'), [b'mine'])}", 2)
-    assert "this command's inputs" in run(f"{encode} -o s.draft", 2)
+    assert "this command's inputs" in run(f"{encode} -o s.lock", 2)
     assert "is not one" in run(f"{encode} -o {os.devnull}", 2)
     assert "Cannot write" in run(f"{encode} -o nowhere/r.txt", 2)
     assert "1,500 were past their unit's cap" in run(f"{encode} -o r.txt")
@@ -329,6 +331,7 @@ def test_from_a_new_collection_to_its_estimates_and_label(run):
     assert json.loads(run("label c.toml --json"))["collection"]["reports"] == 1
 
 
+@pytest.mark.slow
 def test_the_commands_of_a_shuffler_and_of_two_aggregators(run):
     run("new s.toml --method sketch --epsilon 30 --trust shuffle --min-batch 3000")
     run("encode s.toml --file t.csv --column pet --row-unit --state s -o r.txt")
@@ -356,6 +359,7 @@ def test_the_commands_of_a_shuffler_and_of_two_aggregators(run):
     assert row["estimate"] == pytest.approx(14.5, abs=1.5)
 
 
+@pytest.mark.slow
 def test_simulate_needs_no_project_and_says_that_it_is_not_private(run):
     assert "NOT PRIVATE" in run("simulate t.csv age --epsilon 2 -o e.parquet")
     found = pd.read_parquet("e.parquet")

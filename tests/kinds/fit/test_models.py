@@ -62,6 +62,7 @@ def test_linear_weights_are_in_the_columns_own_units(project, tmp_path):
     assert model.score(rows, rows.amount) > 0.92
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "model", "options", "least"),
     [
@@ -95,6 +96,7 @@ def test_estimators_are_charged_once_and_act_as_scikit_learns(project):
         model.predict(pd.DataFrame({"town": ["b"]}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "model"), [("buys", "logistic"), ("amount", "linear")])
 def test_a_value_that_was_never_seen_counts_as_average_and_is_reported(project, tmp_path, target, model):
     weights = fitted(project, tmp_path, target, model)
@@ -108,6 +110,7 @@ def test_a_value_that_was_never_seen_counts_as_average_and_is_reported(project, 
     assert scores[3:] == pytest.approx(scores[:3].mean(), abs=0.03 * np.ptp(scores))
 
 
+@pytest.mark.slow
 def test_from_the_command_line(project, tmp_path):
     request = ("fit", "t", "--target", "town", "--columns", "amount", "--columns", "pay", "--epsilon", 3)
     printed = cli(*request, "--save-model", tmp_path / "m.json", cwd=project.folder).stdout
@@ -146,6 +149,7 @@ def test_bad_requests_are_refused_while_planning(project, target, options, messa
         project.fit("t", target, epsilon=1, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "model", "options"),
     [
@@ -193,6 +197,7 @@ def test_a_rows_gradient_and_waves_are_exact_and_bounded(norm):
         assert 0.6 < max(moved) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", ["1e-4", 500])
 def test_one_row_gives_a_normal_answer(tmp_path, epsilon):
     project = project_of(tmp_path, people(1), epsilon=10_000)

@@ -47,6 +47,7 @@ EDGE_LEVEL = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EDGE_LEVEL)
 def test_one_edge_moves_a_measurement_by_no_more_than_it_declares(name):
     with np.errstate(all="ignore"):
@@ -183,6 +184,7 @@ def projects(tmp_path_factory):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("unit", "method"),
     [("edge", "auto"), *(("edge", m) for m in METHODS), ("rho", "communities"), ("node", "auto")],
@@ -195,6 +197,7 @@ def test_every_method_replays_on_hostile_neighbours(projects, unit, method):
     assert all(one.steps > 1 and 0 < one.moved <= 1 for one in result.neighbours.values())
 
 
+@pytest.mark.slow
 def test_the_replay_catches_a_degree_that_is_read_from_the_data(projects, monkeypatch):
     honest = Edges.bands
     monkeypatch.setattr(
@@ -203,6 +206,7 @@ def test_the_replay_catches_a_degree_that_is_read_from_the_data(projects, monkey
     assert audit_replay(projects["edge"].synth("edges", method="dk-1", epsilon=1), seed=0).violated
 
 
+@pytest.mark.slow
 def test_the_replay_catches_unbounded_degrees_at_node_level(projects, monkeypatch):
     monkeypatch.setattr(
         "dither._internal.kinds.graph.trusted.edges.bounded_degrees", lambda graph, cap: graph.degrees

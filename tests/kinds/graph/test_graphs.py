@@ -38,6 +38,7 @@ def scores(project, epsilon, **options):
     return project.evaluate("edges", release.to_pandas())["distances"]
 
 
+@pytest.mark.slow
 def test_figures_agree_with_networkx():
     graph = planted()
     ours = Adjacency.of(len(graph), *np.array(graph.edges).T)
@@ -68,6 +69,7 @@ def test_kronecker_counts_agree_with_the_matrix_of_chances():
     assert expected_counts(np.array([0.9, 0.5, 0.2]), 16) == pytest.approx(wanted)
 
 
+@pytest.mark.slow
 def test_each_method_keeps_what_it_says(project):
     found = {method: scores(project, 8, method=method) for method in METHODS}
     assert all(found[method]["node_degrees"] < 0.15 for method in METHODS if method != "kronecker")
@@ -79,6 +81,7 @@ def test_each_method_keeps_what_it_says(project):
     assert found["communities"]["communities"] < found["attributes"]["communities"] - 0.1
 
 
+@pytest.mark.slow
 def test_the_default_looks_for_communities_only_where_they_would_show(project):
     notes = [project.synth("edges", epsilon=epsilon).release(seed=0).label.notes[0] for epsilon in (0.5, 8)]
     assert ["attributes" in notes[0], "communities" in notes[1]] == [True, True]
@@ -93,6 +96,7 @@ def test_node_level_keeps_degrees_and_homophily_but_not_whose_they_are(tmp_path)
         project.synth("edges", epsilon=1, method="dk-1")
 
 
+@pytest.mark.slow
 def test_networkx_out_and_a_saved_model(project, tmp_path):
     release = project.synth("edges", epsilon=2).release()
     made = release.to_networkx()
@@ -120,6 +124,7 @@ def test_the_real_graph_scores_zero(project):
     assert set(project.evaluate("edges", planted())["distances"].values()) == {0}
 
 
+@pytest.mark.slow
 def test_untidy_edges_from_the_command_line(tmp_path):
     rows = ["ann,bob", "bob,ann", "ann,bob", "cy,cy", "ann,nobody", ",bob", "=1+1,bob", "<b>,ann"]
     (tmp_path / "ties.csv").write_text("\n".join(["from,to", *rows]))
@@ -142,6 +147,7 @@ def test_untidy_edges_from_the_command_line(tmp_path):
     assert page.count("<svg") == 3 and "&lt;i&gt;team" in page and "<i>" not in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", ["1e-6", 100])
 @pytest.mark.parametrize("unit", ["edge", "node"])
 def test_no_edges_and_two_nodes_give_a_normal_answer(tmp_path, unit, epsilon):

@@ -71,6 +71,7 @@ def unspent(tmp_path_factory):
     return project_of(tmp_path_factory.mktemp("unspent"), people(), DECLARED)
 
 
+@pytest.mark.slow
 def test_the_command_after_a_plain_init(tmp_path):
     people().to_csv(tmp_path / "people.csv", index=False)
     AREAS.to_csv(tmp_path / "areas.csv", index=False)
@@ -105,6 +106,7 @@ def test_the_command_after_a_plain_init(tmp_path):
     assert spent(project) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("declared", "budget", "unit"),
     [(DECLARED, {"rho": 10**5}, None), (DECLARED, {"epsilon": 10**4}, "u"), (None, {"rho": 10**5}, "u")],
@@ -117,6 +119,7 @@ def test_with_next_to_no_noise_the_counts_are_true(tmp_path, declared, budget, u
     assert bool(release.label.guarantee.loss.delta) == (not declared)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "epsilon", "invariant", "by"),
     [(0, "1e-6", None, KEYS[2:]), (0, "1", "county", ["age"]), (40, "1e-6", "state", KEYS[2:])],
@@ -135,6 +138,7 @@ def test_without_columns_each_area_has_one_count(project):
     assert (len(counts), counts["count"][0]) == (10, 3000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shares", [(), "1,400,400"])
 def test_missing_and_rare_values_share_an_empty_category(tmp_path, shares):
     rows = people()
@@ -177,6 +181,7 @@ def test_large_units_are_scaled_down_and_the_label_says_so(tmp_path):
 # The geography
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [(int, str), (str, int), (float, str), (lambda code: str(int(code)), str)],
@@ -208,6 +213,7 @@ def test_rows_outside_are_left_out_and_only_the_steward_hears(tmp_path):
     assert "437" not in release.label.to_json().replace(release.label.date, "")
 
 
+@pytest.mark.slow
 def test_the_geographys_contents_name_the_request(project):
     planned(project, shares="2,2,2").release()
     untidy = pd.concat([AREAS[::-1], AREAS]).assign(name="x")
@@ -216,6 +222,7 @@ def test_the_geographys_contents_name_the_request(project):
         assert not project._gate().standing(planned(project, **{"shares": "1,1,1"} | change)._plan).paid
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -251,7 +258,7 @@ def test_what_would_expose_units_or_pass_a_limit_is_refused(tmp_path, monkeypatc
     project = project_of(
         tmp_path, rows, {name: {"bounds": [1, 1000]} for name in ("wide", "wider")}, unit="u"
     )
-    with pytest.raises(InputError, match="holds the private table"):
+    with pytest.raises(InputError, match="holds a private table"):
         planned(project, geography=tmp_path / "t.parquet")
     with pytest.raises(InputError, match="names units"):
         planned(project, by="u")
@@ -274,6 +281,7 @@ def test_one_unit_moves_each_measurement_by_its_sensitivity_at_most(tmp_path):
     assert 0.9 < moved <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [{"epsilon": 1}, {"rho": 1}], ids=str)
 def test_with_invariants_a_replacement_loses_the_charge_and_no_more(tmp_path, budget):
     rows = people()
@@ -326,6 +334,7 @@ def test_measurements_are_unbiased_with_the_stated_deviation(tmp_path):
         assert abs(errors.std() - 1) < 3 / len(errors) ** 0.5
 
 
+@pytest.mark.slow
 def test_the_top_beats_noise_on_the_leaves_and_margins_hold(tmp_path):
     areas = pd.DataFrame({"state": np.arange(24) // 4, "county": np.arange(24)})
     rows = areas.merge(pd.DataFrame({"age": np.arange(1500) % 30}), how="cross")
@@ -353,6 +362,6 @@ def test_an_invariant_limits_what_every_label_promises_and_no_policy_allows_one(
 
 
 def test_a_geography_that_matches_no_row_costs_nothing(unspent):
-    with pytest.raises(InputError, match=r"No row of t matches.*county = 'c001'"):
-        released(unspent, geography=AREAS.assign(county="c" + AREAS.county))
+    with pytest.raises(InputError, match=r"no row of t matches.*county = 'c001'"):
+        planned(unspent, geography=AREAS.assign(county="c" + AREAS.county)).release()
     assert spent(unspent) == 0

@@ -66,6 +66,7 @@ def test_transport_draws_back_points_that_have_strayed(strayed, monkeypatch):
     assert (gradient(neural.Sinkhorn._PULL) > gradient(0)).tolist() == [strayed] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_learns_the_classes(project, method, monkeypatch):
     monkeypatch.setattr("dither._internal.kinds.image.plan._MERF_STEPS", 40)
@@ -77,6 +78,7 @@ def test_every_method_learns_the_classes(project, method, monkeypatch):
     assert np.mean(lying(x) == (y == 3)) > (0.97 if method == "mixture" else 0.6)  # in so few steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_replays_on_hostile_neighbours(tmp_path, method, brief):
     options = {} if method in ("mixture", "merf") else {"epochs": 0.3}
@@ -122,6 +124,7 @@ def test_the_basis_is_orthonormal_and_spikes_are_kept_from_noise():
     assert np.linalg.norm(above_noise(truth + noise, 0.1) - truth) < np.linalg.norm(noise) / 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(36,), (6, 6, 1), (6, 6, 3), (3, 6, 6)], ids=str)
 def test_arrays_come_back_in_their_own_shape(tmp_path, shape):
     x, y = bars(500)
@@ -134,6 +137,7 @@ def test_arrays_come_back_in_their_own_shape(tmp_path, shape):
         assert np.abs(made["x"].mean(axis=0) / 255 - x.mean(axis=0)).max() < 0.15
 
 
+@pytest.mark.slow
 def test_class_folders_from_the_command_line(tmp_path):
     for number, (image, label) in enumerate(zip(*bars(200), strict=True)):
         (folder := tmp_path / "scans" / f"<class {label}>".replace("<", "&").replace(">", "")).mkdir(
@@ -180,6 +184,7 @@ def test_declared_images_are_written_as_images(tmp_path):
         assert arrays["x"].shape[1:] == (6, 6)
 
 
+@pytest.mark.slow
 def test_a_network_trains_on_images(project):
     model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.Tanh(), nn.Flatten(), nn.Linear(64, 8))
     model.load_state_dict(project.train("bars", "y", model, epsilon=5, epochs=4).release(seed=0).to_torch())
@@ -203,6 +208,7 @@ def test_bad_arrays_get_a_clear_error(tmp_path, arrays, message):
         dither.init(tmp_path / "a.npz", row_unit=True, epsilon=1, project=tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", ["1e-3", 500])
 def test_one_image_gives_a_normal_answer(tmp_path, epsilon, brief):
     project = images_project(tmp_path, *bars(1))
@@ -219,6 +225,7 @@ def test_one_image_gives_a_normal_answer(tmp_path, epsilon, brief):
         )
 
 
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_under_its_one_charge(tmp_path, monkeypatch):
     monkeypatch.setattr(neural, "_CHECKPOINT_SECONDS", 0)
     project = images_project(tmp_path, *bars(400))
@@ -273,6 +280,7 @@ def test_a_class_may_be_any_64_bit_integer(tmp_path):
     assert set(made) == {ends.min, ends.max}
 
 
+@pytest.mark.slow
 def test_the_label_says_when_training_diverged(tmp_path, monkeypatch):
     project = images_project(tmp_path, *bars(400))
     plan = project.synth("bars", method="vae", epsilon=9, epochs=0.2, rows=5)

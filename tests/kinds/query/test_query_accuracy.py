@@ -36,6 +36,7 @@ def answer(project, sql, **options):
     return project.query(sql, **{"epsilon": 1} | options).release(seed=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cost", [{"epsilon": 2, "delta": 0}, {"rho": "0.05"}], ids=["laplace", "gaussian"])
 def test_intervals_cover_95_percent(tmp_path, cost):
     frame = people(20_000, 10)
@@ -67,6 +68,7 @@ def test_intervals_cover_counts_that_only_just_pass_the_threshold(tmp_path):
     assert (rows.n - (rows.n_high - rows.n) <= truth).mean() < 0.9  # a symmetric interval would not
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (1e9, 0), (-1, 0), (0.1, 2013), (1, -1e7)])
 def test_nothing_needs_declaring_at_any_scale(tmp_path, scale, shift):
     frame = people(20_000).assign(x=lambda f: f.x * scale + shift)
@@ -129,6 +131,7 @@ def test_a_minimum_audience_holds_back_small_groups(tmp_path):
         assert [row["g"] for row in rows] == expected
 
 
+@pytest.mark.slow
 def test_a_file_of_queries_has_less_noise_than_separate_charges(tmp_path):
     project = project_of(tmp_path, people())
     queries = [f"SELECT COUNT(*) AS n FROM t WHERE x > {i}" for i in range(40)]
@@ -176,6 +179,7 @@ def test_a_hopeless_release_is_announced_before_the_charge(tmp_path):
     assert "mostly noise" in str(project.query("SELECT AVG(x) FROM t", epsilon="0.001"))
 
 
+@pytest.mark.slow
 def test_a_profile_is_bought_once_and_reused(tmp_path):
     project = project_of(tmp_path, people(20_000))
     grouped, mean = "SELECT g, COUNT(*) AS n FROM t GROUP BY g", "SELECT AVG(x) AS a FROM t"
@@ -214,6 +218,7 @@ def test_equal_expressions_get_equal_noise(tmp_path):
     assert {answer(project, f"SELECT {value} FROM t").label.accuracy[0].margin for value in sums} == {599}
 
 
+@pytest.mark.slow
 def test_flight_counts(shared, tmp_path):
     flights = shared / "data" / "flights" / "flights.parquet"
     project = dither.init(flights, unit="tailnum", epsilon=3, delta=1e-7, project=tmp_path)

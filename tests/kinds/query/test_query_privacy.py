@@ -96,6 +96,7 @@ def tables():
     return make_shop(customers=600)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(len(QUERIES + EXTRA)))
 def test_every_fixture_query(tmp_path, tables, number):
     currency = ("epsilon", "rho")[number % 3 == 0]
@@ -104,6 +105,7 @@ def test_every_fixture_query(tmp_path, tables, number):
     assert_neighbours(plan, lambda: add_hostile_unit(shop, number, 400), seed=number)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     sql=st.sampled_from(QUERIES[:8] + EXTRA),
@@ -127,6 +129,7 @@ def test_any_budget_and_any_hostile_unit(
         assert_neighbours(plan, lambda: add_hostile_unit(shop, seed, rows), seed)
 
 
+@pytest.mark.slow
 def test_no_allowed_function_can_be_made_to_raise(shop):
     add_hostile_unit(shop, 0, 600)
     expressions = [text.strip() for text in EVERY_FUNCTION.split(";")]
@@ -137,6 +140,7 @@ def test_no_allowed_function_can_be_made_to_raise(shop):
         assert all(value >= 0 for value in row.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [{}, {"x": {"bounds": [0, 10]}, "g": {"values": ["a", "b"]}}])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1e300, 10.0])
 def test_rows_as_units(tmp_path, declared, value):
@@ -203,6 +207,7 @@ def test_neither_the_order_nor_the_spelling_of_keys_follows_a_row(tmp_path):
     assert repr(rows) == repr([{"x": 0.0, "y": 0.0}, {"x": 5.0, "y": -5.0}, {"x": None, "y": None}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [None, "u"])
 def test_no_rows_gives_a_noisy_answer(tmp_path, unit):
     frame = pd.DataFrame({"u": [1], "x": [1.5], "d": [dt.date(2020, 1, 1)]})

@@ -86,6 +86,7 @@ def test_sums_are_unbiased_with_the_noise_that_the_preview_gives(project):
     assert not plan.cost.delta
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pay", "k"),
     [([1000.1], 1), ([-3000.2], 3), ([2000.2, 2000.2, 0], 4), ([900, -900, 900], 3), ([1e15], 10**12)],
@@ -103,11 +104,13 @@ def test_a_unit_of_k_pieces_loses_at_most_k_squared_times_rho(tmp_path, pay, k):
     assert float(loss) == pytest.approx((sum(pay) / THRESHOLDS["pay"]) ** 2)
 
 
+@pytest.mark.slow
 def test_hostile_units_reach_the_result_and_label_only_through_the_noise(project):
     sql = "SELECT sector, COUNT(*), SUM(pay), AVG(pay) FROM t JOIN trades USING (code) GROUP BY sector"
     assert not audit_replay(project.query(sql, rho=1), seed=0).findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [

@@ -22,6 +22,7 @@ def table_of(done):
     return pd.read_csv(io.StringIO(done.stdout))
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path):
     project, run = make(tmp_path, epsilon=10), partial(command, tmp_path, "stream")
     visits(range(2000), ["=home", "help"] * 1000).to_csv(tmp_path / "day.csv", index=False)
@@ -67,6 +68,7 @@ def kill_before(method):
     setattr(Reservation, method, lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "kept"), [("_commit", False), ("_mark", True), ("_forget", True)])
 def test_a_step_is_shown_only_once_it_is_kept(tmp_path, method, kept):
     stream = opened(make(tmp_path, epsilon=1))
@@ -89,6 +91,7 @@ def test_a_full_disk_takes_no_step(tmp_path):
     assert (done.status, done.stdout, stream.status()["taken"]) == (2, "", 0)
 
 
+@pytest.mark.slow
 def test_racing_processes_open_one_stream_and_take_each_step_once(tmp_path):
     project = make(tmp_path, epsilon=5)
     opening = ["stream", "open", "s", "t", "--steps", "2", "--max-rows", "1", "--epsilon", "1"]
@@ -111,6 +114,7 @@ def added_once(folder):
     return project, stream
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["usage.parquet", "cells.parquet", "keys.parquet", "noise.npz"])
 def test_one_flipped_bit_is_refused_and_the_stream_can_still_be_closed(tmp_path, name):
     _, stream = added_once(tmp_path)

@@ -71,7 +71,7 @@ def test_noise_is_drawn_once_whenever_a_key_arrives(tmp_path):
     amounts, errors = rng.integers(-50, 50, (6, 4000)), np.full((6, 4000), np.nan)
     for step in range(1, 7):
         meter, keys = (
-            Counters(Meter(Loss.parse(None, 10**9, 0.5), SeededSource(step)), saved),
+            Counters(Meter(Loss("rho", Fraction(10**30), Fraction(1, 2)), SeededSource(step)), saved),
             rng.permutation(2000 if step < 4 else 4000),
         )
         sums = meter.running_sums(counter, step, increments(amounts[:step], keys, counter.limits))
@@ -92,7 +92,7 @@ def test_noise_is_drawn_once_whenever_a_key_arrives(tmp_path):
 def test_error_over_365_steps_and_the_cover_of_intervals():
     counter, meter, keys = (
         counter_of(365),
-        Counters(Meter(Loss.parse(None, 10**9, 0.5), SeededSource(0))),
+        Counters(Meter(Loss("rho", Fraction(10**30), Fraction(1, 2)), SeededSource(0))),
         np.arange(300),
     )
     nothing = increments(np.zeros((1, 300), np.int64), keys, counter.limits)
@@ -113,7 +113,10 @@ def test_error_over_365_steps_and_the_cover_of_intervals():
 
 def test_keys_at_the_floor_pass_within_delta():
     def rate(selector):
-        meter, waiting = Counters(Meter(Loss.parse(None, 10**9, 0.5), SeededSource(0))), np.arange(20_000)
+        meter, waiting = (
+            Counters(Meter(Loss("rho", Fraction(10**30), Fraction(1, 2)), SeededSource(0))),
+            np.arange(20_000),
+        )
         amounts = np.full((1, waiting.size), selector.floor)
         for step in range(1, 5):
             passed = meter.select_keys(selector, step, increments(amounts, waiting, selector.counter.limits))
@@ -132,13 +135,16 @@ def test_keys_at_the_floor_pass_within_delta():
 def test_huge_amounts_do_not_wrap():
     counter = counter_of(2)
     huge = increments(np.full((2, 1), 2**61), np.arange(1), counter.limits)
-    meter = Counters(Meter(Loss.parse(None, 10**9, 0.5), SeededSource(0)))
+    meter = Counters(Meter(Loss("rho", Fraction(10**30), Fraction(1, 2)), SeededSource(0)))
     meter.running_sums(counter, 1, increments(np.zeros((1, 1), np.int64), np.arange(0), counter.limits))
     assert meter.running_sums(counter, 2, huge) == pytest.approx(2.0**62)
 
 
 def test_the_meter_refuses_what_was_not_reserved():
-    counter, meter = counter_of(2), Counters(Meter(Loss.parse(None, 10**9, 0.5), SeededSource(0)))
+    counter, meter = (
+        counter_of(2),
+        Counters(Meter(Loss("rho", Fraction(10**30), Fraction(1, 2)), SeededSource(0))),
+    )
     one = increments(np.ones((1, 1), np.int64), np.arange(1), counter.limits)
     meter.running_sums(counter, 1, one)
     for step, given in ((1, one), (3, one), (2, replace(one, limits=Limits(1, 2, 2)))):

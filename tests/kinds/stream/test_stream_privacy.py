@@ -26,7 +26,7 @@ class Tape(Counters):
     """Records C x for each counter, step and key. Given an earlier tape, it returns that tape's outputs."""
 
     def __init__(self, earlier=None):
-        super().__init__(Meter(Loss.parse(None, 10**9, 0.5), SeededSource(0)))
+        super().__init__(Meter(Loss("rho", Fraction(10**30), Fraction(1, 2)), SeededSource(0)))
         self.earlier, self.outputs, self.inputs = earlier, {}, defaultdict(dict)
 
     def note(self, counter, step, increments):
@@ -131,6 +131,7 @@ def test_limits_that_restart_with_each_batch_are_caught(shop, tmp_path, monkeypa
     assert min(moved(recording, replay)) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cost", [{"epsilon": 1}, {"epsilon": "1e-6", "delta": "0.4"}, {"epsilon": 900}])
 def test_the_noise_and_the_threshold_fit_the_charge(tmp_path, shop_tables, cost):
     project = Shop(tmp_path, shop_tables, epsilon=1000, delta="0.5").project

@@ -36,6 +36,7 @@ def counts(step, key="page"):
     return {row.get(key): row["count"] for row in step.to_dicts()}
 
 
+@pytest.mark.slow
 def test_totals_match_a_plain_walk_through_the_batches(tmp_path):
     project, rng = make(tmp_path), np.random.default_rng(0)
     declare(project, "t", "page", values=["a", "b", "c", "unused"])
@@ -58,6 +59,7 @@ def test_totals_match_a_plain_walk_through_the_batches(tmp_path):
     assert max(n for own in used.values() for n in own.values()) == 5
 
 
+@pytest.mark.slow
 def test_a_key_appears_with_its_earlier_rows_and_then_stays(tmp_path):
     stream = opened(make(tmp_path), by="page", min_audience=10)
     first = pd.concat([visits(range(30)), visits([1, 2, 3] * 3, "late"), visits([7] * 500, "alone")])
@@ -84,6 +86,7 @@ def test_a_key_with_no_new_rows_is_tested_again(tmp_path):
     assert not first.label.private
 
 
+@pytest.mark.slow
 def test_one_person_is_one_unit_across_batches_and_spellings(tmp_path):
     project = project_of(tmp_path, {"u": [1], "x": [1]}, unit="u", **EXACT)
     stream = opened(project, max_rows=1)
@@ -104,6 +107,7 @@ def test_ids_are_hashed_as_in_streams_that_are_open_already(tmp_path):
     assert {getattr(unit, "bytes", unit) for unit in pd.read_parquet(step / "usage.parquet").unit} == expected
 
 
+@pytest.mark.slow
 def test_rows_that_reach_their_unit_through_another_table(shop, shop_tables):
     stream, items = Stream(shop.project, "s"), shop_tables["items"]
     stream.plan("items", steps=2, max_rows=1, epsilon=1000).release()
@@ -123,6 +127,7 @@ def test_row_units_and_keys_of_every_type(tmp_path):
     assert stream.add(rows, batch="2").to_dicts() == [{"_step": 2, **rows.iloc[0], "_count": 18}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "advice"),
     [
@@ -155,6 +160,7 @@ def test_a_unit_with_a_period_is_refused(tmp_path):
         opened(project)
 
 
+@pytest.mark.slow
 def test_a_name_is_opened_once(tmp_path):
     project = make(tmp_path, epsilon=5)
     stream = opened(project)
@@ -189,6 +195,7 @@ def test_a_bad_batch_costs_no_step(tmp_path):
     assert stream.status()["taken"] == 0
 
 
+@pytest.mark.slow
 def test_a_batch_is_never_counted_twice(tmp_path):
     stream, day = opened(make(tmp_path, epsilon=1)), tmp_path / "day.csv"
     visits(range(900)).to_csv(day, index=False)
@@ -203,6 +210,7 @@ def test_a_batch_is_never_counted_twice(tmp_path):
     assert stream.add(tmp_path / "copy.csv", batch="really again").number == 2
 
 
+@pytest.mark.slow
 def test_state_is_secret_and_is_deleted_at_the_close(tmp_path):
     stream = opened(make(tmp_path), by="page")
     for day in "12":
@@ -220,6 +228,7 @@ def test_state_is_secret_and_is_deleted_at_the_close(tmp_path):
         stream.add(None, batch="3")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", [".dither", "dither.ledger"])
 def test_an_old_copy_is_refused(tmp_path, part):
     folder = tmp_path / "project"
@@ -241,6 +250,7 @@ def test_an_old_copy_is_refused(tmp_path, part):
     assert stream.add(visits([3]), batch="4").number == 4
 
 
+@pytest.mark.slow
 def test_damaged_foreign_and_newer_state_is_refused(tmp_path):
     stream = opened(make(tmp_path))
     for day in "12":

@@ -35,6 +35,7 @@ def copied(tmp_path_factory):
     return real, project, project.synth("t", epsilon=2, delta="1e-9").release(seed=0)
 
 
+@pytest.mark.slow
 def test_names_and_types_are_kept_and_the_row_count_is_noisy(copied, tmp_path):
     real, project, release = copied
     release.write(tmp_path / "t.parquet")
@@ -57,12 +58,14 @@ def test_shapes_spikes_and_links_are_kept(copied):
     assert (made.seen.dt.strftime("%Y-%m") == "2025-06").mean() > 0.9
 
 
+@pytest.mark.slow
 def test_identifiers_never_pass_through(copied):
     _, _, release = copied
     assert set(release.to_pandas().email) == {"(other)"}
     assert any(note.startswith("email: no value") for note in release.label.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [None, "u"])
 @pytest.mark.parametrize("cost", [{"epsilon": 5}, {"rho": 1}])
 def test_a_hostile_unit_moves_nothing_by_more_than_is_declared(tmp_path, unit, cost):
@@ -107,6 +110,7 @@ def test_declared_domains_hold_and_need_no_delta(tmp_path):
     assert release.label.definition == "pure differential privacy"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "columns", "epsilon"), [(0, 2, 1), (8, 3, "0.01"), (100, 3, "0.1"), (176, 80, 1), (5, 1, "1e-6")]
 )
@@ -161,6 +165,7 @@ def linked(n=20_000, seed=0):
 LEVELS = {name: {"values": list(range(13))} for name in "abcd"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("delta", [0, "1e-9"])
 def test_every_method_keeps_columns_and_links_and_invents_none(tmp_path, method, delta):
@@ -182,6 +187,7 @@ def test_every_method_keeps_columns_and_links_and_invents_none(tmp_path, method,
     assert dither.sample(tmp_path / "model.json").to_dicts() == release.to_dicts()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("unit", "delta"), [(None, 0), ("u", "1e-9")])
 def test_every_method_on_neighbours(tmp_path, method, unit, delta):
@@ -205,18 +211,21 @@ def test_every_method_on_neighbours(tmp_path, method, unit, delta):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_survives_noise_alone(tmp_path, method):
     plan = project_of(tmp_path, linked(3), LEVELS).synth("t", epsilon="0.001", method=method)
     assert all(list(plan.release(seed=seed).to_pandas()) == list("abcd") for seed in range(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_preview_names_the_mechanisms_that_are_used(tmp_path, method):
     plan = project_of(tmp_path, linked(2000), LEVELS).synth("t", epsilon=5, method=method, columns=["a", "b"])
     assert {used.name for used in plan.release(seed=0).label.mechanisms} == set(plan._plan.mechanisms)
 
 
+@pytest.mark.slow
 def test_money_hours_and_codes_keep_their_form(tmp_path):
     rng = np.random.default_rng(0)
     n = 30_000
@@ -258,6 +267,7 @@ def test_a_rollup_lets_a_link_show_among_many_rare_values(tmp_path):
     assert agreement() > 0.97 > 0.85 > without
 
 
+@pytest.mark.slow
 def test_a_target_or_a_preserved_group_is_measured(tmp_path):
     rng = np.random.default_rng(0)
     real = pd.DataFrame(rng.random((8000, 8)) < 0.5, columns=list("abcdefgh"))
@@ -284,6 +294,7 @@ def test_a_group_too_large_to_preserve_is_named_on_the_label(tmp_path):
     assert "no room to measure a, b, c, d together" in " ".join(label.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "unit", "epsilon"), [("aim", None, 2), ("copula", None, "0.05"), ("aim", "u", 5)]
 )
@@ -341,6 +352,7 @@ def test_fixed_columns_stay_fixed_and_the_cap_is_corrected_for(tmp_path):
     assert capped < real.urgent.mean() - 0.1
 
 
+@pytest.mark.slow
 def test_the_labels_error_bounds_hold(tmp_path):
     real = linked(5000)
     plan, held = project_of(tmp_path, real, LEVELS).synth("t", epsilon="0.5", method="mst"), []
@@ -357,6 +369,7 @@ def test_the_labels_error_bounds_hold(tmp_path):
     assert np.median(held) > 0.25  # and are not vacuous
 
 
+@pytest.mark.slow
 def test_more_rows_cost_nothing(tmp_path):
     project = project_of(tmp_path, linked(5000), LEVELS)
     options = ("t", "--epsilon", 1, "--method", "mst")
@@ -373,6 +386,7 @@ def test_more_rows_cost_nothing(tmp_path):
     assert dither.sample(tmp_path / "model.json", rows=12_345, seed=1).to_dicts() != more.to_dicts()
 
 
+@pytest.mark.slow
 def test_a_saved_model_holds_no_rare_value_and_a_damaged_one_is_refused(copied, tmp_path):
     real, _, release = copied
     path = tmp_path / "model.json"
@@ -395,6 +409,7 @@ def test_a_saved_model_holds_no_rare_value_and_a_damaged_one_is_refused(copied, 
             dither.sample(path)
 
 
+@pytest.mark.slow
 def test_a_release_that_misses_its_limits_is_withheld_and_stays_charged(tmp_path):
     project = project_of(tmp_path, linked(), LEVELS)
     passed = project.synth("t", epsilon=1, max_1way=0.05, max_2way=0.1).release(seed=0)
@@ -448,6 +463,7 @@ def test_auto_says_why(tmp_path):
     assert "The method is aim, the most" in str(project.synth("t", epsilon=1, columns=["c1", "c2"]))
 
 
+@pytest.mark.slow
 def test_adult(shared, tmp_path):
     spec = importlib.util.spec_from_file_location("score_table", shared / "tools" / "score_table.py")
     scorer = importlib.util.module_from_spec(spec)

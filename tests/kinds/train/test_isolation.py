@@ -123,6 +123,7 @@ def programs():
     return {name: (traced(model), list(detached(model).values())) for name, model in models.items()}
 
 
+@pytest.mark.slow
 def test_every_listed_operation_is_tried(programs):
     used = {separable.operation(node) for program, _ in programs.values() for node in program.run.graph.nodes}
     assert (separable.TOTAL | separable.CHECKED | separable.IN_RANGE) - used == set()
@@ -169,6 +170,7 @@ def moved(model, value, **options):
     return np.linalg.norm(summed(model, np.insert(x, 0, value, axis=0), **options) - before) / RADIUS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALONE)
 def test_any_other_program_runs_on_one_unit_at_a_time(name):
     model = Model(ALONE[name])
@@ -196,10 +198,12 @@ def filling():
     return Model(lambda h, x: [Filling.apply(h[0, :2], at(x)[:1])])
 
 
+@pytest.mark.slow
 def test_an_index_inside_a_function_of_the_users_own_stays_within_its_unit():
     assert max(moved(filling(), value) for value in (1, 2, 3, 9, 17)) <= 1
 
 
+@pytest.mark.slow
 def test_that_index_would_reach_other_units_if_it_were_batched(monkeypatch):
     monkeypatch.setattr(separable, "TOTAL", separable.TOTAL | {"index_fill"})
     assert max(moved(filling(), value) for value in (2, 3, 9, 17)) > 1
@@ -246,6 +250,7 @@ def test_units_have_draws_of_their_own(function):
     assert np.linalg.norm(summed(model, x, seed=None)) > 0.99 * 30 * RADIUS
 
 
+@pytest.mark.slow
 def test_a_unit_cannot_train_the_copies_of_others():
     model, owners = BATCHED["embedding"](), np.arange(44) // 4
     x = np.pad(np.r_[1, 6, 11, 16, np.ones(40)][:, None], [(0, 0), (0, 3)])

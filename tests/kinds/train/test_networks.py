@@ -49,6 +49,7 @@ def project(tmp_path_factory):
     return project_of(tmp_path_factory.mktemp("ring"), ring(12_000), DECLARED, unit="person")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -72,6 +73,7 @@ def test_a_copy_of_the_network_learns(project, options):
     assert ("Against the server there is none" in notes) == ("method" in options) and "integer grid" in notes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["sgd", "fedavg", "ftrl"])
 @pytest.mark.parametrize("per_unit", [1, 4])
 def test_every_method_replays_on_hostile_neighbours(tmp_path, method, per_unit):
@@ -159,6 +161,7 @@ def test_ftrl_noise_covers_the_worst_unit_and_cancels_in_the_running_sum():
     assert (sums - 1).sum(axis=0).std() < 0.6 * np.sqrt(24 * cohorts.turns)  # as independent noise would have
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
@@ -200,6 +203,7 @@ class Listing(nn.Linear):
         return x @ self.listed[0] + self.bias
 
 
+@pytest.mark.slow
 def test_every_declared_class_needs_an_output(tmp_path):
     project = project_of(tmp_path, ring(8).assign(side=3), {"side": {"bounds": [1, 5]}}, unit="person")
     for outputs, loss in ((5, None), (5, nn.CrossEntropyLoss()), (1, nn.BCEWithLogitsLoss())):
@@ -220,6 +224,7 @@ def test_a_cell_and_a_loss_over_pairs_are_accepted(project):
     assert project.train("t", "side", Recurrent(2, 1), loss=ranking, epsilon=1).cost.amount == 1
 
 
+@pytest.mark.slow
 def test_stock_losses_do_what_they_would_on_a_whole_batch(tmp_path):
     rows = ring(2000).assign(amount=lambda rows: 0.8 * (rows.a / 50 - 1), high=lambda rows: rows.b > 75)
     project = project_of(tmp_path, rows, DECLARED, unit="person")
@@ -255,6 +260,7 @@ class Remembering(nn.Module):
         return self.layer(x - self.mean + self.seen[0])
 
 
+@pytest.mark.slow
 def test_a_model_cannot_carry_one_unit_into_the_next_or_into_its_buffers(tmp_path):
     project = project_of(tmp_path, ring(400), DECLARED, unit="person")
     plan = project.train("t", "side", Remembering(), epsilon=500, epochs=1, batch=40, clip=0.01)
@@ -263,6 +269,7 @@ def test_a_model_cannot_carry_one_unit_into_the_next_or_into_its_buffers(tmp_pat
     assert not weights["calls"].any() and not weights["mean"].any()
 
 
+@pytest.mark.slow
 def test_the_figure_against_the_server_covers_two_contents_of_one_unit(tmp_path):
     project = project_of(tmp_path, ring(400), DECLARED, unit="person")
     plan = project.train("t", "side", network(), method="ftrl", epsilon=1, delta=1e-6, epochs=1, batch=50)
@@ -294,6 +301,7 @@ class Tempered(nn.Linear):
         return nn.functional.cross_entropy(output * self.heat, y)
 
 
+@pytest.mark.slow
 def test_a_loss_may_be_part_of_the_model_but_a_closure_may_not_reach_the_original(tmp_path):
     project, model = project_of(tmp_path, ring(400), DECLARED, unit="person"), Tempered()
     train = partial(project.train, "t", "side", model, epsilon=400, epochs=1, batch=100)

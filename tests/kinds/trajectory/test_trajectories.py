@@ -14,7 +14,7 @@ import dither
 from dither import InputError
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.noise import SeededSource
-from dither._internal.kinds.trajectory.measurements import Survey
+from dither._internal.kinds.trajectory.measurements import TripMeasurer
 from dither._internal.kinds.trajectory.partitions import Region
 from dither._internal.kinds.trajectory.scores.patterns import predicted, supports
 from dither._internal.kinds.trajectory.tracks import Tracks, widths
@@ -33,6 +33,7 @@ def made(project, epsilon=10, **options):
     return project.synth("t", kind="trajectory", epsilon=epsilon, **options).release(seed=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["first-order", "second-order"])
 def test_trips_keep_their_places_shapes_direction_and_times(project, method):
     rows = made(project, method=method).to_pandas()
@@ -55,6 +56,7 @@ def test_the_real_trips_score_zero_and_others_do_not(project):
     assert elsewhere["density"] > 0.9 and elsewhere["patterns"] == 1 and elsewhere["points"] == 0
 
 
+@pytest.mark.slow
 def test_a_region_across_the_antimeridian_is_found(tmp_path):
     rows = made(trips_project(tmp_path, commutes(shift=169.25))).to_pandas()
     assert rows.lon.abs().between(179.5, 180).all() and 0.2 < (rows.lon > 0).mean() < 0.8
@@ -113,6 +115,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_reads_alike_and_comes_back_in_that_form(tmp_path, form):
     frame = FORMS[form](commutes(150))
@@ -137,6 +140,7 @@ def test_every_form_reads_alike_and_comes_back_in_that_form(tmp_path, form):
     assert found[0]["synthetic"] == found[1]["synthetic"] == pytest.approx(found[2]["synthetic"], rel=0.15)
 
 
+@pytest.mark.slow
 def test_symbols_in_rows_and_with_a_separator(tmp_path):
     numbered = events(clicks(500)).assign(page=lambda rows: rows.page.map(ord))
     assert set(made(trips_project(tmp_path / "a", numbered)).to_pandas().page) == set(range(97, 103))
@@ -151,6 +155,7 @@ def test_symbols_in_rows_and_with_a_separator(tmp_path):
     assert "=New York → b" in (tmp_path / "e.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_untidy_points_from_the_command_line(tmp_path):
     frame = commutes(100)
     frame.loc[[0, 1, 2, 3], ["lat", "lon"]] = [[91, 10], [0, 0], [np.nan, 10], [60, np.inf]]
@@ -183,6 +188,7 @@ def test_untidy_points_from_the_command_line(tmp_path):
     assert (tmp_path / "evaluation.html").read_text(encoding="utf-8").count("<svg") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "budget", [{"epsilon": "1e-4", "delta": 0}, {"epsilon": 500}, {"rho": "0.01"}], ids=str
 )
@@ -203,6 +209,7 @@ def test_nothing_is_written_where_no_symbol_is_common(tmp_path):
     assert release.to_dicts() == [] and "--alphabet" in release.label.notes[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
@@ -296,7 +303,7 @@ def test_noise_seldom_passes_for_data_and_never_for_millions_of_trips(charge):
     many, none = (Trips(Tracks.of(np.ones(count, int))) for count in (1500, 0))
 
     def counts(trips):
-        return [Survey(Meter(charge, SeededSource(seed)), None, {}).count(trips) for seed in range(250)]
+        return [TripMeasurer(Meter(charge, SeededSource(seed)), None, {}).count(trips) for seed in range(250)]
 
     assert np.mean([abs(count - 1500) < 250 for count in counts(many)]) > 0.9
     assert np.mean([count is None for count in counts(none)]) > 0.9

@@ -72,6 +72,7 @@ def test_privtree_keeps_its_epsilon_and_would_not_with_half_the_noise():
     assert largest_losses(scale / 2, privtree.decay(2, scale / 2))[1] > 1
 
 
+@pytest.mark.slow
 def test_privtree_is_drawn_as_defined():
     events = {(0, 0, 0, 0): 9, (0, 0, 0, 1): 7, (0, 1, 0, 1): 3, (1, 0, 1, 1): 2, (1, 0, 0, 0): 1}
     rows = np.array(list(events))
@@ -151,6 +152,7 @@ def events(frame):
     return rows.assign(step=rows.groupby("person").cumcount()).reset_index(drop=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("frame", "options"),
     [
@@ -180,6 +182,7 @@ def test_a_person_with_many_trips_who_shares_trip_ids_is_one_unit(tmp_path):
     assert 0.9 < moved <= 1
 
 
+@pytest.mark.slow
 def test_the_replay_catches_a_region_that_is_read_from_the_data(tmp_path, monkeypatch):
     def peek(survey, trips):
         tracks = trips._tracks

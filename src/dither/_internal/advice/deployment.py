@@ -200,5 +200,5 @@ class Deployment(Section):
                 return "unknown"
             return "once" if self.releases == 1 else f"{self.releases:,} in all"
         end = f" for {self.horizon}" if self.horizon else ", with no stated end"
-        again = ", and then again" * bool(self.horizon and self.renews)
+        again = ", and then again" if self.horizon and self.renews else ""
         return f"{self.releases or 1:,} {self.period.rate}{end}{again}"

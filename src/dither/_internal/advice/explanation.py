@@ -211,9 +211,9 @@ def _steps(question: Question, scenario: Scenario) -> list[Step]:
     known = question.sample == 1 or isinstance(each, Approximate)  # otherwise it depends on the method
     if question.group > 1:
         each = each.for_group(question.group)
-        steps["Group"] = f"of {question.group:,} units together" + f": {each}" * known
+        steps["Group"] = f"of {question.group:,} units together" + (f": {each}" if known else "")
     if count > 1:
-        steps["Releases"] = f"{count:,}" + f" ({question.timetable})" * bool(question.schedule)
+        steps["Releases"] = f"{count:,}" + (f" ({question.timetable})" if question.schedule else "")
         if known and not isinstance(each, Approximate):
             steps["Releases"] += f", which add up to {each.repeated(count)}"
     return [Step(name=name, description=description) for name, description in steps.items()]

@@ -21,7 +21,8 @@ def graph_findings(spec: ProjectSpec) -> Iterator[Finding]:
         yield finding(
             "unit-oversold" if oversold else "event-level-unit",
             "serious" if oversold else "warning",
-            f"The unit{f' is called {spec.unit.name!r}, but it' * oversold} is one edge. That does not hide a person's "
+            f"The unit{f' is called {spec.unit.name!r}, but it' if oversold else ''} is one edge. That does "
+            "not hide a person's "
             "presence, and someone with k edges is protected at only k times epsilon.",
             f"{_NODE_LEVEL} Otherwise quote the total for the best connected: `dither explain --group K` gives it.",
         )
@@ -45,4 +46,4 @@ def examine_graph(warehouse: Warehouse) -> tuple[int, list[Finding]]:
         f"Every node in {graph.nodes} has an edge. If the list was made from the edges, it shows who has one.",
         "Take the node list from a public source, which also names those who have no edge.",
     )
-    return seen.edges if graph.unit == "edge" else len(nodes), [copied] * (not seen.isolated)
+    return seen.edges if graph.unit == "edge" else len(nodes), ([copied] if not seen.isolated else [])

@@ -58,7 +58,7 @@ def from_opendp(content: Mapping[str, Any], path: Path) -> Record:
             value = value.get(key, {})
         words = ", ".join(map(str, value)) if isinstance(value, list) else str(value or "")
         words = " ".join(words.split())
-        return (words[:300] + "..." * (len(words) > 300)) or None
+        return (words[:300] + ("..." if len(words) > 300 else "")) or None
 
     def named(where: str, names: Mapping[str, str]) -> str | None:
         return next(

@@ -168,7 +168,7 @@ def select(
 
 def label_scope(label: Label) -> Scope:
     unit = label.unit
-    names = [unit.name] * (unit.name != "row")  # --row-unit says that each row is a person
+    names = [unit.name] if unit.name != "row" else []  # --row-unit says that each row is a person
     return "person-period" if unit.period else project_scope(unit.kind, names)
 
 

@@ -38,7 +38,8 @@ def _in_rho(scenario: Scenario) -> str:
     share = show(rho / scenario.releases, down=True, digits=3)
     return (
         f"A rho budget: with Gaussian noise, the total grows with about the square root of the number of releases. "
-        f"Rho {show(rho, down=True, digits=3)}{f', or {share} a release,' * (scenario.releases > 1)} stays within "
+        f"Rho {show(rho, down=True, digits=3)}{f', or {share} a release,' if scenario.releases > 1 else ''} "
+        "stays within "
         f"epsilon {HIGH} at delta {show(DEFAULT_DELTA)} (Canonne-Kamath-Steinke)."
     )
 

@@ -115,7 +115,7 @@ def _errors(outcomes: Sequence[Outcome], truths: Mapping[str, Rows]) -> Errors:
                 shown, wanted = shown + len(both), wanted + len(exact)
             for i in noised:
                 values = [(noisy[key][i], exact[key][i]) for key in both]
-                pairs[f"{name}." * (len(truths) > 1) + answer.asked[i]] += [
+                pairs[(f"{name}." if len(truths) > 1 else "") + answer.asked[i]] += [
                     (abs(got - float(true)), abs(float(true)))
                     for got, true in values
                     if None not in (got, true)

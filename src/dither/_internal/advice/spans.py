@@ -72,7 +72,7 @@ class Span:
         return f"per {self.unit if self.count == 1 else self}"
 
     def __str__(self) -> str:
-        return f"{self.count:,} {self.unit}{'s' * (self.count > 1)}"
+        return f"{self.count:,} {self.unit}{'s' if self.count > 1 else ''}"
 
 
 YEAR = Span(1, "year")

@@ -159,4 +159,4 @@ class Scenario:
 def method_name(composition: Composition, conversion: str | None, releases: int) -> str:
     names = {"zcdp": "zCDP composition", "renyi": "Rényi composition", "plain": "plain sum"}
     steps = [names.get(composition, f"{composition} composition")] if releases > 1 or not conversion else []
-    return ", ".join(steps + [f"converted by {conversion}"] * bool(conversion))
+    return ", ".join(steps + ([f"converted by {conversion}"] if conversion else []))

@@ -77,7 +77,7 @@ def trade_off(
     else:
         errors = list(map(_expected, plans))
         scales = {name: scaled.of for name, scaled in plans[0].scaled.items()}
-        source = "public facts" + " and the profile" * any(name in profiles for name in private)
+        source = "public facts" + (" and the profile" if any(name in profiles for name in private) else "")
         notes = _cautions(plans[0])
     points = [_point(gate, account, plan, found) for plan, found in zip(plans, errors, strict=True)]
     return TradeOff(request=plans[0].request, source=source, points=points, scales=scales, notes=notes)

@@ -24,7 +24,7 @@ class Claim:
         return cls(float(parse_amount("epsilon", epsilon)), float(parse_amount("delta", delta)), confidence)
 
     def __str__(self) -> str:
-        return f"epsilon {self.epsilon:g}" + f", delta {self.delta:.3g}" * bool(self.delta)
+        return f"epsilon {self.epsilon:g}" + (f", delta {self.delta:.3g}" if self.delta else "")
 
 
 @dataclass(frozen=True)

@@ -62,9 +62,9 @@ def audit_canary(
         )
         bound = experiment.bound(claim, runs, generator, progress)
     setting = (
-        f"The canary is a made-up {copy.spec.unit.name} with {len(rows)} outlying row{'s' * (len(rows) > 1)}, "
+        f"The canary is a made-up {copy.spec.unit.name} with {len(rows)} outlying row{'s' if len(rows) > 1 else ''}, "
         f"beside {np.unique(copy.owners[table]).size:,} real ones from {table}."
-    ) + " A guarantee for each row does not cover it." * (len(rows) > 1)
+    ) + (" A guarantee for each row does not cover it." if len(rows) > 1 else "")
     return replace(bound, evidence=[setting, *bound.evidence], warning=STEWARD_ONLY)
 
 

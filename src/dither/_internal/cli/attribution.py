@@ -79,7 +79,7 @@ def attribute(
     cost = {name: given.pop(name) for name in ("epsilon", "rho", "delta", "during") if name in given}
     if on_device:
         from dither._internal.kinds.attribution.browser.request import BrowserOptions
-        from dither._internal.project.planning import bind
+        from dither._internal.project.planners import bind
 
         if given.keys() != {"impressions"}:
             raise InputError(

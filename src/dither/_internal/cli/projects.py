@@ -133,7 +133,7 @@ def init(
     say(
         f"\nWrote {project / 'dither.toml'} and the ledger. Check the types above: they are treated as public.\n"
         f"Next: dither {release} "
-        f"--{'epsilon 0.1' if epsilon else 'rho 0.001'}{' --during DATE' * bool(period)} --dry-run"
+        f"--{'epsilon 0.1' if epsilon else 'rho 0.001'}{' --during DATE' if period else ''} --dry-run"
     )
 
 

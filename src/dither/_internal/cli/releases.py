@@ -70,7 +70,9 @@ def query(
     if margin is not None and not as_json:
         from dither._internal.spec import show
 
-        cost = f"--{plan.cost.currency} {show(plan.cost.amount)}" + f" --delta {delta}" * (delta is not None)
+        cost = f"--{plan.cost.currency} {show(plan.cost.amount)}" + (
+            f" --delta {delta}" if delta is not None else ""
+        )
         print(f"For a margin of {margin:g}, run it with {cost}")
 
 

@@ -151,7 +151,11 @@ def export(
         raise InputError("Give either --step or --all, and not both.")
     opened = dither.open(project)
     totals = opened.stream(name).all_steps() if every else opened.stream(name).step(step)
-    again = f"dither stream export {name}" + " --all" * every + f" --step {step}" * (step is not None)
+    again = (
+        f"dither stream export {name}"
+        + (" --all" if every else "")
+        + (f" --step {step}" if step is not None else "")
+    )
     _deliver(totals, Delivery(opened._outputs(output, totals), intervals, as_json), again)
 
 
@@ -222,7 +226,7 @@ def _status_text(status: dict[str, Any]) -> str:
     latest = [f"{item['batch']}, added on {item['date'][:10]}" for item in status["batches"][-1:]]
     return fields(
         [
-            ("Stream", [status["request"], *[NOT_PRIVATE] * (not status["private"])]),
+            ("Stream", [status["request"], *([NOT_PRIVATE] if not status["private"] else [])]),
             ("Cost", f"{status['cost']}, for all steps. `dither label {status['release']}` shows its label."),
             (
                 "Steps",

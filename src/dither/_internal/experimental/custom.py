@@ -76,7 +76,7 @@ class CustomPlan(Plan):
                 "raises must not depend on the data: find the cause with `dither audit replay`, which is free."
             ) from error
 
-    def rehearsed(self, spec: ProjectSpec) -> "CustomPlan":
+    def preflight_checked(self, spec: ProjectSpec) -> "CustomPlan":
         """With the accuracy seen on made-up tables. That finds mistakes before the charge, from public facts."""
         for count, setting in ((1, "one made-up unit"), (0, "empty tables")):
 
@@ -125,7 +125,7 @@ def custom_plan(
     """Plan to release what `function(tables, meter)` returns: a dictionary of values or columns, or a list of rows.
 
     The whole cost is charged, whatever the function uses. `reads` lists the columns it needs from each private
-    table, and defaults to all. The function is first rehearsed on made-up tables, so it runs more than once.
+    table, and defaults to all. The function is first preflight_checked on made-up tables, so it runs more than once.
     """
     if not callable(function):
         raise InputError("A custom plan is a function of two arguments: the tables and the meter.")
@@ -142,7 +142,7 @@ def custom_plan(
             notes=[TRUSTED],
             function=function,
         )
-        return plan.rehearsed(warehouse.spec)
+        return plan.preflight_checked(warehouse.spec)
 
     gates = partial(project._gate, during)
     warehouse = gates().warehouse

@@ -31,7 +31,7 @@ def scores_text(scores: Mapping[str, Any]) -> str:
         rows = [[teacher, f"{learned[key]:.1%}"] for key, teacher in _TEACHERS.items()]
         parts.append(grid([f"predicting {target}, learned from", "accuracy"], rows, [False, True]))
     rows = [
-        [name + " (a baseline)" * (name == "two_way_shuffled"), f"{value:.3f}"]
+        [name + (" (a baseline)" if name == "two_way_shuffled" else ""), f"{value:.3f}"]
         for name, value in scores["distances"].items()
         if value is not None
     ]

@@ -8,7 +8,7 @@ from pathlib import Path
 from dither._internal.core.gate.fingerprints import declarations, digest
 from dither._internal.core.ledger import Account, Approval, Claim
 from dither._internal.errors import InputError
-from dither._internal.project import planning
+from dither._internal.project import planners
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.workspace import Workspace
 from dither._internal.spec import Amount, Days, Occurrence, ReleaseSpec, find_name
@@ -67,7 +67,7 @@ class Declared:
         delta = spec.delta if delta is None else delta
         try:
             if spec.sql is None:
-                return planning.synth(
+                return planners.synth(
                     self.project,
                     str(spec.synth),
                     epsilon=spec.epsilon,
@@ -75,7 +75,7 @@ class Declared:
                     delta=delta,
                     during=during,
                 )
-            return planning.query(
+            return planners.query(
                 self.project,
                 spec.sql,
                 epsilon=spec.epsilon,

@@ -12,7 +12,7 @@ from dither._internal.errors import needing
 from dither._internal.evaluate import evaluation
 from dither._internal.files.read.foreign import origin_of
 from dither._internal.kinds.trajectory.columns import Roles, trip_columns
-from dither._internal.project.planning import SYNTHETIC, named_kind, require_known, usual_kind
+from dither._internal.project.planners import SYNTHETIC, named_kind, require_known, usual_kind
 from dither._internal.project.workspace import Workspace
 from dither._internal.report.label_page import evaluation_html
 from dither._internal.spec import During, Names, PathLike, TableSource, column_names, find_name

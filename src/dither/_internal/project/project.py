@@ -13,7 +13,7 @@ from dither._internal.kinds.hierarchy.request import HierarchyOptions
 from dither._internal.kinds.query.profile_plan import ProfileOptions
 from dither._internal.kinds.train.request import TrainOptions
 from dither._internal.notes import Notify, answering, log_diagnostic
-from dither._internal.project import edits, evaluation, ledger_moves, planning, tokens
+from dither._internal.project import edits, evaluation, ledger_moves, planners, tokens
 from dither._internal.project.labels import LABEL_FORMS, save_label
 from dither._internal.project.profiles import Profiles
 from dither._internal.project.verification import verification
@@ -46,14 +46,14 @@ class Project(Workspace):
     Each call reads `dither.toml` and the ledger again, so edits and other processes are always seen.
     """
 
-    query = planning.query
-    profile = planning.planner(ProfileOptions)
-    synth = planning.synth
-    fit = planning.planner(FitOptions)
-    train = planning.planner(TrainOptions)
-    hierarchy = planning.planner(HierarchyOptions)
-    attribute = planning.attribute
-    match = planning.planner(MatchOptions)
+    query = planners.query
+    profile = planners.planner(ProfileOptions)
+    synth = planners.synth
+    fit = planners.planner(FitOptions)
+    train = planners.planner(TrainOptions)
+    hierarchy = planners.planner(HierarchyOptions)
+    attribute = planners.attribute
+    match = planners.planner(MatchOptions)
 
     def tradeoff(
         self,

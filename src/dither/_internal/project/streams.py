@@ -19,7 +19,7 @@ from dither._internal.kinds.stream.request import StreamOptions
 from dither._internal.kinds.stream.trusted.steps import Batch, Record, Reservation
 from dither._internal.notes import Notify, answering, log_diagnostic
 from dither._internal.project.bound_plan import Plan
-from dither._internal.project.planning import method_of
+from dither._internal.project.planners import method_of
 from dither._internal.project.workspace import Workspace
 from dither._internal.report.preview import Planned
 from dither._internal.spec import ProjectSpec, TableSource

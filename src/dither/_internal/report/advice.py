@@ -108,7 +108,7 @@ def review_text(review: Review) -> str:
         body = fields([("  Why", found.reason), ("  Fix", found.fix), ("  Remedies", found.remedies)])
         sections.append(f"{found.severity.upper()}  {found.id}\n{body}")
     counts = Counter(found.severity for found in review.findings)
-    tally = ", ".join(f"{n} {name}{'s' * (n > 1 and name != 'serious')}" for name, n in counts.items())
+    tally = ", ".join(f"{n} {name}{'s' if n > 1 and name != 'serious' else ''}" for name, n in counts.items())
     sections.append(
         f"Findings: {tally}." if tally else "No findings. That covers what is declared, not the code."
     )
@@ -131,8 +131,8 @@ def tradeoff_text(view: TradeOff) -> str:
     columns, grouped = list(first.margins), first.groups_shown is not None
     header = [
         first.cost.currency,
-        *(name + " (see notes)" * (name in view.scales) for name in columns),
-        *["groups shown"] * grouped,
+        *(name + (" (see notes)" if name in view.scales else "") for name in columns),
+        *(["groups shown"] if grouped else []),
         "best guess",
         "of a record",
         "",
@@ -141,7 +141,7 @@ def tradeoff_text(view: TradeOff) -> str:
         [
             show(point.cost.loss.amount),
             *(_error(point, column) for column in columns),
-            *[f"{point.groups_shown or 0:.0%}"] * grouped,
+            *([f"{point.groups_shown or 0:.0%}"] if grouped else []),
             percent(point.best_guess),
             percent(point.record_guess),
             "" if point.allowed else "would be refused",
@@ -150,7 +150,7 @@ def tradeoff_text(view: TradeOff) -> str:
     ]
     legend = [
         "95% of errors are within the ± shown."
-        + " In brackets is a typical error as a share of the value." * bool(first.relative),
+        + (" In brackets is a typical error as a share of the value." if first.relative else ""),
         "Best guess is how often an attacker, from 50:50, could tell whether one unit is in the data, after this "
         "release and all earlier ones. Beside it is the same for what is in a known unit's record.",
     ]

@@ -92,14 +92,14 @@ def lessons(shown: Demonstration) -> list[str]:
         f"Each attempt on Dither faced a release at {shown.cost}. At that cost, no attack of any kind can "
         f"average a gap above {math.ceil(100 * shown.most_gap)} points. A smaller cost narrows it.",
         "Thresholds and k-anonymity make no such promise: where one attack fails on them, another may work."
-        + certain * bool(shown.exposed),
+        + (certain if shown.exposed else ""),
         "The ± is roughly how far chance can move a gap (95%). More targets narrow it.",
     ]
 
 
 def gap_text(attempt: Attempt) -> str:
     variance = sum(n * (attempt.targets - n) for n in (attempt.present, attempt.absent)) / attempt.targets**3
-    return f"{round(100 * attempt.gap)}" + f" ± {math.ceil(196 * math.sqrt(variance))}" * bool(variance)
+    return f"{round(100 * attempt.gap)}" + (f" ± {math.ceil(196 * math.sqrt(variance))}" if variance else "")
 
 
 def facts(result: "Bound | Replay") -> dict[str, Any]:

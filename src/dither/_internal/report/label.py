@@ -24,8 +24,10 @@ def sharing(label: Label) -> list[tuple[str, str | None]]:
 
 
 def plain_words(label: Label) -> str:
-    return label.risk.sentence + " Some figures are also published exactly, and can reveal more." * bool(
-        label.invariants and label.risk.best_guess < 1
+    return label.risk.sentence + (
+        " Some figures are also published exactly, and can reveal more."
+        if label.invariants and label.risk.best_guess < 1
+        else ""
     )
 
 
@@ -82,7 +84,7 @@ def collected(label: Label) -> list[tuple[str, str]]:
     assert facts is not None
     each, total = f"{label.guarantee} ({label.definition})", str(label.total)
     total += f", over the {facts.reports:,} reports that a client may ever send" if facts.reports > 1 else ""
-    total += ", as a client reports only once" * (facts.reports == 1)
+    total += ", as a client reports only once" if facts.reports == 1 else ""
     if facts.per_day:
         total += f", at most {facts.per_day:,} a day"
     if facts.remembered and facts.reports > 1:
@@ -99,7 +101,7 @@ def title(label: Label) -> str:
         counted = "" if facts.accepted is None else f", from {facts.accepted:,} reports"
         return f"Collection {one_line(label.tables[0])} ({facts.id}){counted}"
     heading = "Planned release" if label.release is None else f"Release {label.release}, {label.date}"
-    return heading + " (charged, but withheld)" * (label.status == "withheld")
+    return heading + (" (charged, but withheld)" if label.status == "withheld" else "")
 
 
 def not_protected(label: Label) -> list[str]:
@@ -111,7 +113,8 @@ def label_text(label: Label) -> str:
         ("Guarantee", f"{label.guarantee} ({label.definition})"),
         (
             "Total spent" if label.release else "Total after",
-            f"{label.total}, of a budget of {label.budget.loss}" + f" {span(label)}" * bool(label.horizon),
+            f"{label.total}, of a budget of {label.budget.loss}"
+            + (f" {span(label)}" if label.horizon else ""),
         ),
     ]
     mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]

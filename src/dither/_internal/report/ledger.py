@@ -71,7 +71,8 @@ def analysts_text(analysts: list[dict[str, Any]]) -> str:
     rows = [
         [
             each["name"],
-            each["status"] + f" until {each['until']}" * bool(each["until"] and each["status"] == "active"),
+            each["status"]
+            + (f" until {each['until']}" if each["until"] and each["status"] == "active" else ""),
             *(
                 show(loss_of(each[part]).amount, down=part == "left")
                 for part in ("allowance", "spent", "left")
@@ -190,7 +191,7 @@ def ledger_text(facts: dict[str, Any]) -> str:
     if period:
         runs = [f"{run['covers']}: {Guarantee(**run['spent']).loss}" for run in facts["periods"]]
         spending: list[tuple[str, Any]] = [
-            ("Spent", [*["..."] * (len(runs) > _RUNS), *runs[-_RUNS:]] or "Nothing"),
+            ("Spent", [*(["..."] if len(runs) > _RUNS else []), *runs[-_RUNS:]] or "Nothing"),
             ("Whole person", f"{Guarantee(**facts['person'])} so far. {_cap(facts)}"),
         ]
     else:
@@ -205,7 +206,7 @@ def ledger_text(facts: dict[str, Any]) -> str:
                 "Thresholds",
                 thresholds and f"{thresholds}. One that is k times over loses k squared times rho.",
             ),
-            ("Budget", str(Guarantee(**facts["budget"])) + f" for each {period}" * bool(period)),
+            ("Budget", str(Guarantee(**facts["budget"])) + (f" for each {period}" if period else "")),
             *spending,
             ("Approved", [approval_text(approval) for approval in facts["approvals"]]),
             (

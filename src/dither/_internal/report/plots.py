@@ -84,7 +84,7 @@ def tradeoff_plot(view: TradeOff) -> Figure:
             axes.plot(amounts, heights, color=colour)
             faces = [colour if point.allowed else "white" for point in view.points]
             axes.scatter(amounts, heights, facecolors=faces, edgecolors=colour, zorder=3)
-            refused = " (hollow: would be refused)" * ("white" in faces)
+            refused = " (hollow: would be refused)" if "white" in faces else ""
             axes.set(title=title, xscale="log", xlabel=first.cost.currency + refused)
             _plain_ticks(axes.xaxis, amounts[0], amounts[-1])
             return axes
@@ -116,7 +116,7 @@ def peers_plot(label: Label) -> Figure:
         (label.total.epsilon, "All this project's releases so far", _OWN),
         (label.budget.epsilon, "This project's whole budget", _MARK),
     ]
-    rows += [(label.guarantee.epsilon, "This release alone", _OWN)] * (label.guarantee != label.total)
+    rows += [(label.guarantee.epsilon, "This release alone", _OWN)] if label.guarantee != label.total else []
     rows.sort(key=lambda row: row[0])
     low, high = max(rows[0][0], 1e-9) / 1.5, rows[-1][0] * 1.5
     with drawing(4.6, 0.29 * len(rows) + 0.6) as figure:

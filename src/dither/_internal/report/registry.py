@@ -33,10 +33,10 @@ def list_text(records: Sequence[Record]) -> str:
     for r in records:
         total = r.total
         facts = (str(fact or "?") for fact in (r.year, r.sector, r.trust, r.covers))
-        span = "" if not total else f"{r.horizon or r.timing}{', renews' * r.renews}"
+        span = "" if not total else f"{r.horizon or r.timing}{', renews' if r.renews else ''}"
         rows.append(
             [
-                r.id + " *" * bool(r.disputes),
+                r.id + (" *" if r.disputes else ""),
                 *facts,
                 _epsilon(r.base),
                 "no end" if _endless(r) else _epsilon(total),
@@ -63,11 +63,11 @@ def _facts(r: Record) -> dict[str, str]:
         "Year": r.year,
         "Sector": ", ".join(filter(None, (r.sector, r.domain))),
         "Trust model": r.trust,
-        "Unit": r.unit and r.unit + f" ({r.covers})" * (r.covers not in (None, r.unit)),
+        "Unit": r.unit and r.unit + (f" ({r.covers})" if r.covers not in (None, r.unit) else ""),
         "Definition": r.definition,
         "Mechanism": r.mechanism,
         "Published": published
-        and published + f"; total epsilon {show(r.total_epsilon or 0)}" * bool(r.total_epsilon),
+        and published + (f"; total epsilon {show(r.total_epsilon or 0)}" if r.total_epsilon else ""),
         "One release": base and r.figure(base),
         "Released": r.timing,
         "Total": total and r.figure(total, r.count or 1),

@@ -50,8 +50,10 @@ def outlook(forecast: Forecast) -> list[tuple[str, str]]:
         verdict = f"It renews each {forecast.period}, and no lifetime cap stops it."
     else:
         verdict = f"It lasts to the horizon, with {(limit.loss - forecast.total.loss).describe(down=True)} to spare."
-    empty = " A delta of 1 promises nothing: set each = true, or declare the keys." * (
-        forecast.total.delta >= 1
+    empty = (
+        (" A delta of 1 promises nothing: set each = true, or declare the keys.")
+        if (forecast.total.delta >= 1)
+        else ""
     )
     return [
         ("Horizon", forecast.horizon),

@@ -39,7 +39,7 @@ def _layout(layout: Layout) -> list[str]:
 def _spelling(column: ColumnSpec) -> str:
     facts = (
         column.format,
-        "decimal comma" * (column.decimal == ","),
+        ("decimal comma" if column.decimal == "," else ""),
         column.symbol and f"with {column.symbol}",
     )
     return ", ".join(filter(None, facts))

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dither._internal.core.ledger import Account, token_digest
 from dither._internal.server.limits import MAX_BODY, MAX_WAITING, Limits, Rate
 from dither._internal.server.refusals import BAD_TOKEN, STATUS, UNAVAILABLE, Refusal, log_failure
-from dither._internal.server.snapshot_cache import Holdings
+from dither._internal.server.snapshot_cache import SnapshotCache
 
 _BODY_SECONDS = 30
 _STRANGERS_RATE = 60  # unknown tokens a minute, from one address
@@ -35,8 +35,8 @@ def refused(refusal: Refusal) -> Response:
 class Guard:
     """A route under /v1 finds `analyst`, `digest` and `account` in its request's state."""
 
-    def __init__(self, app: ASGIApp, holdings: Holdings, limits: Limits) -> None:
-        self._app, self._holdings = app, holdings
+    def __init__(self, app: ASGIApp, cache: SnapshotCache, limits: Limits) -> None:
+        self._app, self._cache = app, cache
         self._rate, self._strangers = Rate(limits.rate), Rate(_STRANGERS_RATE)
         self._waiting: Counter[str] = Counter()
 
@@ -61,7 +61,7 @@ class Guard:
         scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
         digest = token_digest(token.strip()) if scheme.lower() == "bearer" else ""
         # A token that is known by sight has a rate of its own, so strangers at its address cannot lock it out.
-        known = _holder(self._holdings.last_account, digest)
+        known = _holder(self._cache.last_account, digest)
         rate, caller = (self._rate, known) if known else (self._strangers, (scope.get("client") or [""])[0])
         if wait := rate.wait(caller, time.monotonic()):
             raise Refusal("rate", f"Too many requests. Nothing was spent. Try again in {wait} s.", wait)
@@ -71,7 +71,7 @@ class Guard:
             )
         self._waiting[digest] += 1
         try:
-            account = await asyncio.to_thread(self._holdings.account)
+            account = await asyncio.to_thread(self._cache.account)
             if not (analyst := _holder(account, digest)):
                 raise Refusal("token", BAD_TOKEN)
             scope.setdefault("state", {}).update(analyst=analyst, digest=digest, account=account)

@@ -60,7 +60,7 @@ class Job:
     task: Ask | Look
 
 
-class Desk(Project):
+class Handler(Project):
     """One for each worker. It keeps its ledger, and so reads only what is new in it."""
 
     _job: Job

@@ -19,7 +19,7 @@ from dither._internal.server.guard import Guard, refused
 from dither._internal.server.handlers import Ask, Job, Look
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import Refusal
-from dither._internal.server.snapshot_cache import Holdings
+from dither._internal.server.snapshot_cache import SnapshotCache
 from dither._internal.server.views import budget_view, history_view, schema_view
 from dither._internal.server.workers import Pool
 
@@ -46,7 +46,7 @@ async def _done(http: Request, task: Ask | Look, media_type: str = "application/
             raise Refusal(
                 "missing", f"Release {task.release} was charged but has not finished, so it has no answer."
             )
-    spec, loaded = await asyncio.to_thread(http.app.state.holdings.current)
+    spec, loaded = await asyncio.to_thread(http.app.state.cache.current)
     return Response(
         await http.app.state.pool.run(Job(analyst, http.state.digest, spec, loaded.folder, task)),
         media_type=media_type,
@@ -56,7 +56,7 @@ async def _done(http: Request, task: Ask | Look, media_type: str = "application/
 @api.get("/schema")
 def schema(http: Request) -> Schema:
     """The tables and columns, with what is declared about them."""
-    return schema_view(http.app.state.holdings.current()[0])
+    return schema_view(http.app.state.cache.current()[0])
 
 
 @api.get("/budget")
@@ -125,7 +125,7 @@ async def _misspoken(http: Request, error: Exception) -> Response:
     )
 
 
-def application(holdings: Holdings, pool: Pool, limits: Limits) -> FastAPI:
+def application(cache: SnapshotCache, pool: Pool, limits: Limits) -> FastAPI:
     # FastAPI's own documentation pages load scripts from a CDN, so only the OpenAPI document is offered.
     app = FastAPI(
         title="Dither",
@@ -136,11 +136,11 @@ def application(holdings: Holdings, pool: Pool, limits: Limits) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.holdings, app.state.pool = holdings, pool
+    app.state.cache, app.state.pool = cache, pool
     app.include_router(api)
     app.add_exception_handler(RequestValidationError, _misspoken)
     app.add_exception_handler(HTTPException, _misspoken)
-    app.add_middleware(Guard, holdings=holdings, limits=limits)
+    app.add_middleware(Guard, cache=cache, limits=limits)
     page = {file.name: file.read_bytes() for file in (files("dither._internal.server") / "page").iterdir()}
 
     @app.get("/", include_in_schema=False)

@@ -16,7 +16,7 @@ from dither._internal.project.projectfile import STATE_FOLDER
 from dither._internal.remote.transport import is_loopback
 from dither._internal.server.limits import Limits
 from dither._internal.server.routes import application
-from dither._internal.server.snapshot_cache import Holdings
+from dither._internal.server.snapshot_cache import SnapshotCache
 from dither._internal.server.workers import Pool
 
 _CONNECTIONS = 1000
@@ -43,10 +43,10 @@ def run_service(
     with suppress(KeyboardInterrupt), ExitStack() as running:
         listener = running.enter_context(_listen(host, port))
         scratch = running.enter_context(scratch_folder(folder / STATE_FOLDER / "work"))
-        holdings = Holdings(folder, scratch, limits.unit_rows, say)
-        pool = running.enter_context(closing(Pool(folder, scratch, limits, holdings.ledger.record_stop)))
+        cache = SnapshotCache(folder, scratch, limits.unit_rows, say)
+        pool = running.enter_context(closing(Pool(folder, scratch, limits, cache.ledger.record_stop)))
         done = threading.Event()
-        watcher = threading.Thread(target=holdings.watch, args=(done,))
+        watcher = threading.Thread(target=cache.watch, args=(done,))
         watcher.start()
         running.callback(watcher.join)
         running.callback(done.set)
@@ -54,12 +54,14 @@ def run_service(
             say(
                 "Warning: tokens and answers cross the network unencrypted. Give --certificate, or use a TLS proxy."
             )
-        if not holdings.last_account.analysts:
+        if not cache.last_account.analysts:
             say("Nobody has a token yet. Issue one with `dither token add NAME --epsilon E`.")
         address = f"[{host}]" if ":" in host else host
-        say(f"Serving at http{'s' * bool(certificate)}://{address}:{listener.getsockname()[1]} until Ctrl-C.")
+        say(
+            f"Serving at http{'s' if certificate else ''}://{address}:{listener.getsockname()[1]} until Ctrl-C."
+        )
         config = uvicorn.Config(
-            application(holdings, pool, limits),
+            application(cache, pool, limits),
             ssl_certfile=certificate,
             ssl_keyfile=key,
             lifespan="off",

@@ -39,7 +39,7 @@ def _tables(spec: ProjectSpec) -> object:
     return spec.tables, spec.unit.terms, spec.unit.timezone, spec.engine.name
 
 
-class Holdings:
+class SnapshotCache:
     def __init__(self, folder: Path, scratch: Path, unit_rows: int, say: Callable[[str], None]) -> None:
         self._unit_rows = unit_rows
         self.ledger = Ledger(folder / LEDGER_FILE)

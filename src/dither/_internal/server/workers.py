@@ -28,7 +28,7 @@ from typing import Any
 from dither._internal.core.ledger import Charge
 from dither._internal.errors import DitherError, ReleaseError
 from dither._internal.files import start_ahead
-from dither._internal.server.handlers import Desk, Job
+from dither._internal.server.handlers import Handler, Job
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import UNAVAILABLE, Refusal, log_failure
 
@@ -72,11 +72,11 @@ def _work(pipe: "Connection[Any, Any]", folder: Path, work: Path, limits: Limits
         pipe.send(("measured", None))
         limits.keep_pace(start, shortest)
 
-    desk = Desk(folder, work, limits, measuring)
+    handler = Handler(folder, work, limits, measuring)
     with suppress(EOFError, ConnectionError):
         while job := pipe.recv():
             try:
-                pipe.send(("done", desk.do(job)))
+                pipe.send(("done", handler.do(job)))
             except Refusal as refusal:
                 pipe.send(("refused", refusal))
             except Exception as error:

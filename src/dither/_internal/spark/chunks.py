@@ -1,4 +1,4 @@
-"""A private table as chunks of typed rows on the workers, each row with the hash that will choose its pile."""
+"""A private table as chunks of typed rows on the workers, each row with the hash that will choose its partition."""
 
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,15 +13,15 @@ from dither._internal.files import SQL_TYPES, quote
 from dither._internal.files.read import (
     FIRST_MISFIT,
     ROW_DIGEST,
+    ColumnStats,
     Frame,
     RawColumn,
-    Survey,
     identity,
     part_of,
     require_columns,
     type_table,
 )
-from dither._internal.spark.partitions import Cluster, Piles, on_worker
+from dither._internal.spark.partitions import Cluster, Partitions, on_worker
 from dither._internal.spark.sources import Scan, recast
 from dither._internal.spark.worker_database import packed, workbench
 from dither._internal.spec import Layout, ProjectSpec, TableSpec
@@ -53,7 +53,9 @@ class Wanted:
         return f"SELECT {columns}, 0::UBIGINT AS digest, 0 AS misfit, NULL::UBIGINT AS deal WHERE false"
 
 
-def chunks(cluster: Cluster, found: Scan, source: str, wanted: Wanted) -> Piles[tuple[list[Survey], bytes]]:
+def chunks(
+    cluster: Cluster, found: Scan, source: str, wanted: Wanted
+) -> Partitions[tuple[list[ColumnStats], bytes]]:
     """Spark evaluates no expression here, so its types, casts and errors have no say in what a cell means."""
     written, places = found.rows.columns, [f"c{i}" for i in range(len(found.rows.columns))]
     part = part_of(source, "", list(zip(written, map(RawColumn, places), strict=True)))
@@ -69,7 +71,7 @@ def chunks(cluster: Cluster, found: Scan, source: str, wanted: Wanted) -> Piles[
             yield pa.record_batch([pa.array([pickle.dumps(read(rows))])], ["chunk"])
 
     rows: Any = found.rows.toDF(*places).select(chosen).mapInArrow(each, "chunk binary").rdd
-    return Piles(cluster, rows.map(lambda row: pickle.loads(row[0])))
+    return Partitions(cluster, rows.map(lambda row: pickle.loads(row[0])))
 
 
 def _gathered(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[pa.Table]:
@@ -86,11 +88,11 @@ def _gathered(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[pa.Table
 
 def _typed(
     wanted: Wanted, source: str, types: dict[str, pa.DataType], rows: pa.Table
-) -> tuple[list[Survey], bytes]:
-    """Rows that can have no owner are dropped, or they would all be dealt to one pile.
+) -> tuple[list[ColumnStats], bytes]:
+    """Rows that can have no owner are dropped, or they would all be dealt to one partition.
 
     Ids that name one unit have one `identity`, and so one hash. Letter case is dropped too, which brings together
-    the ids that the steward is warned about. A hash only picks a pile: within it, ids are compared in full.
+    the ids that the steward is warned about. A hash only picks a partition: within it, ids are compared in full.
     """
     spec, table, titles = wanted.spec, wanted.table, wanted.titles
     rows.validate(full=True)
@@ -101,9 +103,9 @@ def _typed(
     deal = f"hash(lower({identity(quote(table.unit))}))" if table.unit else "0::UBIGINT"
     columns = ", ".join(f"t.{quote(title)} AS c{i}" for i, title in enumerate(titles))
     with workbench(spec.unit.timezone) as (connection, scratch):
-        _, surveys = type_table(
+        _, stats = type_table(
             connection, frame, read, titles, id_columns(spec, wanted.name), scratch, "typed"
         )
         marks = f"{ROW_DIGEST} AS digest, {FIRST_MISFIT} AS misfit"
         sql = f"SELECT {columns}, {marks}, {deal} AS deal FROM typed_marked t WHERE {kept}"
-        return surveys, packed(connection, sql)
+        return stats, packed(connection, sql)

@@ -19,7 +19,7 @@ from dither._internal.files.read import Address, Origin
 from dither._internal.spark.chunks import Wanted
 from dither._internal.spark.grouped import ScatteredGrouped, StoredGroups
 from dither._internal.spark.loader import Owned, load
-from dither._internal.spark.partitions import Cluster, Piles
+from dither._internal.spark.partitions import Cluster, Partitions
 from dither._internal.spark.records import ScatteredRecords
 from dither._internal.spark.sources import require_readable, session_of
 from dither._internal.spark.worker_database import packed, unpack, workbench
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class _Setting:
-    """What a worker needs besides its pile. All of it is public."""
+    """What a worker needs besides its partition. All of it is public."""
 
     spec: ProjectSpec
     read: Mapping[str, Sequence[str]]  # the columns that were read of each table
@@ -41,10 +41,10 @@ class _Setting:
     days: Days | None
 
     @contextmanager
-    def opened(self, pile: Owned) -> Iterator[PrivateData]:
+    def opened(self, partition: Owned) -> Iterator[PrivateData]:
         with workbench(self.spec.unit.timezone) as (connection, scratch):
             loader = Loader(self.spec, connection, scratch, self.days)
-            for i, (name, rows) in enumerate((pile | self.public.value).items()):
+            for i, (name, rows) in enumerate((partition | self.public.value).items()):
                 unpack(connection, f"stored_{i}", [rows])
                 table = self.spec.tables[name]
                 fields = ", ".join(
@@ -64,9 +64,9 @@ class _Setting:
 class SparkData(PrivateData):
     """The loader's connection is in this process, and has the public tables only."""
 
-    def __init__(self, loader: Loader, piles: Piles[Owned], setting: _Setting) -> None:
+    def __init__(self, loader: Loader, partitions: Partitions[Owned], setting: _Setting) -> None:
         self._public, self._scratch, self.spec = loader.connection, loader.scratch, loader.spec
-        self._piles, self._setting = piles, setting
+        self._partitions, self._setting = partitions, setting
 
     @property
     def _connection(self) -> NoReturn:  # type: ignore[override]
@@ -75,14 +75,14 @@ class SparkData(PrivateData):
     def narrow(self, days: Days) -> None:
         self._setting = replace(self._setting, days=days)
 
-    def _each(self, take: Callable[[PrivateData], T]) -> Piles[T]:
+    def _each(self, take: Callable[[PrivateData], T]) -> Partitions[T]:
         setting = self._setting
 
-        def of(pile: Owned) -> T:
-            with setting.opened(pile) as data:
+        def of(partition: Owned) -> T:
+            with setting.opened(partition) as data:
                 return take(data)
 
-        return self._piles.map(of)
+        return self._partitions.map(of)
 
     def grouped(self, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]) -> Grouped:
         return ScatteredGrouped(
@@ -92,11 +92,11 @@ class SparkData(PrivateData):
         )
 
     def records(self, table: str, columns: Collection[str]) -> Records:
-        piles = self._each(lambda data: data.records(table, columns)).kept()
-        return ScatteredRecords(_piles=piles, _single=self.spec.row_unit)
+        partitions = self._each(lambda data: data.records(table, columns)).kept()
+        return ScatteredRecords(_partitions=partitions, _single=self.spec.row_unit)
 
     def _owned_rows(self, table: str, share: float = 1) -> tuple[NDArray[np.int64], Table]:
-        """For audits. Owners are told apart by their pile, and their rank among all that it gives for this share."""
+        """For audits. Owners are told apart by their partition, and their rank within it."""
         if self.spec.tables[table].public:
             return PrivateData(self._public, self._scratch, self.spec)._owned_rows(table, share)
         private = [name for name in self._setting.read if not self.spec.tables[name].public]
@@ -124,13 +124,13 @@ def spark_data(
         require_readable(origin)
     session = session_of(spec.engine, *origins.values())
     with closing(Cluster(session.sparkContext)) as cluster:
-        piles = load(
+        partitions = load(
             session, cluster, loader, origins, [Wanted(spec, name, read[name]) for name in origins], days
         )
         public = {name: _snapshot(connection, spec, name, read[name]) for name in read if name not in origins}
         setting = _Setting(spec, read, cluster.broadcast(public), days)
         cluster.charged = True
-        yield SparkData(loader, piles, setting)
+        yield SparkData(loader, partitions, setting)
 
 
 def _snapshot(connection: Connection, spec: ProjectSpec, name: str, titles: Sequence[str]) -> bytes:

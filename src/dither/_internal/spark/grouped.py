@@ -1,4 +1,4 @@
-"""The handles of queries, over piles. Each stands for one handle on every pile, and holds no data itself."""
+"""The handles of queries, over partitions. Each stands for one handle on every partition, and holds no data itself."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,61 +27,65 @@ from dither._internal.core.bounding.blocks import Arrays
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Connection, Table, column_of
 from dither._internal.spark.keys import Addressed, ScatteredCandidates, addressed
-from dither._internal.spark.partitions import Piles
+from dither._internal.spark.partitions import Partitions
 from dither._internal.spark.worker_database import dealt, packed, unpack, workbench
 
 
-def added(piles: Piles[Bounded]) -> Bounded:
-    """Every pile's aggregate has the same public fields. No unit is in two, so the sum keeps the sensitivity."""
-    return piles.reduce(lambda one, other: replace(one, _values=one._values + other._values))
+def added(partitions: Partitions[Bounded]) -> Bounded:
+    """Every partition's aggregate has the same public fields. No unit is in two, so the sum keeps the sensitivity."""
+    return partitions.reduce(lambda one, other: replace(one, _values=one._values + other._values))
 
 
 @dataclass(frozen=True, eq=False)
 class ScatteredVectors(Vectors):
     _source: Callable[[], Iterable[Block]] = field(init=False, repr=False)
-    _piles: Piles[Vectors] = field(repr=False)
+    _partitions: Partitions[Vectors] = field(repr=False)
 
     def _map(self, change: Callable[[Block], Block], size: int | None = None) -> Vectors:
-        piles = self._piles.map(methodcaller("_map", change, size))
-        return ScatteredVectors(self.size if size is None else size, piles)
+        partitions = self._partitions.map(methodcaller("_map", change, size))
+        return ScatteredVectors(self.size if size is None else size, partitions)
 
     def _total(self, of_units: Callable[[Vectors], NDArray[Any]]) -> NDArray[Any]:
-        return self._piles.map(of_units).reduce(np.add)
+        return self._partitions.map(of_units).reduce(np.add)
 
 
 @dataclass(frozen=True, eq=False)
 class ScatteredSeries(Series):
     _source: Callable[[], Iterable[Entries]] = field(init=False, repr=False)
     # Beside each series is the value of each pair, if it numbers pairs.
-    _piles: Piles[tuple[Series, bytes]] = field(repr=False)
+    _partitions: Partitions[tuple[Series, bytes]] = field(repr=False)
 
     def _vectors(self, make: Callable[[Entries], Block], size: int | None = None) -> Vectors:
-        piles = self._piles.map(lambda pile: pile[0]._vectors(make, size))
-        return ScatteredVectors(self.size if size is None else size, piles)
+        partitions = self._partitions.map(lambda partition: partition[0]._vectors(make, size))
+        return ScatteredVectors(self.size if size is None else size, partitions)
 
     def _map(self, change: Callable[[Entries], Entries], size: int) -> Series:
-        return ScatteredSeries(size, self._piles.map(lambda pile: (pile[0]._map(change, size), pile[1])))
+        return ScatteredSeries(
+            size, self._partitions.map(lambda partition: (partition[0]._map(change, size), partition[1]))
+        )
 
     def _distinct(self, sensitivity: int, norm: Norm) -> NDArray[np.int64]:
-        """Units of many piles can hold one value, so its weights are brought together before they are capped."""
-        weights = self._piles.map(partial(_pair_weights, sensitivity, norm, self._piles.cluster.width))
+        """Units of many partitions can hold one value, so its weights are brought together before they are capped."""
+        weights = self._partitions.map(
+            partial(_pair_weights, sensitivity, norm, self._partitions.cluster.width)
+        )
         return weights.exchanged().map(partial(_whole_values, self.size)).reduce(np.add)
 
 
-def _pair_weights(sensitivity: int, norm: Norm, width: int, pile: tuple[Series, bytes]) -> Addressed:
-    columns = tuple(column_of(each, "integer") for each in pile[0]._pair_weights(sensitivity, norm))
+def _pair_weights(sensitivity: int, norm: Norm, width: int, partition: tuple[Series, bytes]) -> Addressed:
+    columns = tuple(column_of(each, "integer") for each in partition[0]._pair_weights(sensitivity, norm))
     weights = Table(("place", "weight"), ("integer", "integer"), columns)
     with workbench() as (connection, _), weights.as_sql(connection, position="pair") as rows:
-        unpack(connection, "pairs", [pile[1]])
+        unpack(connection, "pairs", [partition[1]])
         sql = f"SELECT g, value, weight FROM {rows} w (pair, g, weight) JOIN pairs USING (pair) WHERE weight > 0"
         return dealt(connection, sql, "hash(g, value)", width)
 
 
-def _whole_values(size: int, pile: tuple[int, list[bytes]]) -> NDArray[np.int64]:
-    if not pile[1]:
+def _whole_values(size: int, partition: tuple[int, list[bytes]]) -> NDArray[np.int64]:
+    if not partition[1]:
         return np.zeros(size, np.int64)
     with workbench() as (connection, _):
-        unpack(connection, "parts", pile[1])
+        unpack(connection, "parts", partition[1])
         sql = "SELECT g, sum(weight)::BIGINT FROM parts GROUP BY g, value"
         groups, weights = map(np.asarray, connection.execute(sql).fetchnumpy().values())
     return whole_values(groups, weights, size)
@@ -89,7 +93,7 @@ def _whole_values(size: int, pile: tuple[int, list[bytes]]) -> NDArray[np.int64]
 
 @dataclass(frozen=True)
 class StoredGroups:
-    """One pile's `Grouped`, in a form that Spark can keep."""
+    """One partition's `Grouped`, in a form that Spark can keep."""
 
     groups: bytes
     keys: int
@@ -134,15 +138,15 @@ class StoredGroups:
 
 
 class ScatteredGrouped(Grouped):
-    def __init__(self, piles: Piles[StoredGroups]) -> None:
-        self._piles = piles.kept()
+    def __init__(self, partitions: Partitions[StoredGroups]) -> None:
+        self._partitions = partitions.kept()
 
     def _each(self, take: Callable[[Grouped], Bounded]) -> Bounded:
         def of(stored: StoredGroups) -> Bounded:
             with stored.opened() as grouped:
                 return take(grouped)
 
-        return added(self._piles.map(of))
+        return added(self._partitions.map(of))
 
     def spreads(self, edges: NDArray[np.float64]) -> Bounded:
         return self._each(lambda grouped: grouped.spreads(edges))
@@ -154,7 +158,7 @@ class ScatteredGrouped(Grouped):
         return self._each(lambda grouped: grouped.incomplete(ask))
 
     def candidates(self, known: Table | None, cap: int, norm: Norm) -> Candidates[Table]:
-        width = self._piles.cluster.width
+        width = self._partitions.cluster.width
 
         def weigh(stored: StoredGroups) -> Addressed:
             with stored.opened() as grouped:
@@ -162,11 +166,13 @@ class ScatteredGrouped(Grouped):
                     grouped._connection, *grouped.candidates(known, cap, norm)._gathered(), width
                 )
 
-        return ScatteredCandidates(key_shares(cap, norm), norm, self._piles.map(weigh), lambda keys: keys)
+        return ScatteredCandidates(
+            key_shares(cap, norm), norm, self._partitions.map(weigh), lambda keys: keys
+        )
 
     def series(self, ask: Ask | None, keys: Table | None) -> Series:
         def of(stored: StoredGroups) -> tuple[Series, bytes]:
             with stored.opened() as grouped:
                 return grouped.series(ask, keys), stored.pairs.get(ask, b"")
 
-        return ScatteredSeries(1 if keys is None else len(keys), self._piles.map(of))
+        return ScatteredSeries(1 if keys is None else len(keys), self._partitions.map(of))

@@ -1,8 +1,8 @@
 """Key selection over keys that never meet in one place.
 
-Privacy. Each pile weighs the keys of its own units. The weights are shuffled by a hash of the key and added, so each
-key has one total in one place, and meets the meter's sieve once. Only keys that pass, with their noisy weights, reach
-the driver, where they are put in key order.
+Privacy. Each partition weighs the keys of its own units. The weights are shuffled by a hash of the key and added, so
+each key has one total in one place, and meets the meter's sieve once. Only keys that pass, with their noisy weights,
+reach the driver, where they are put in key order.
 
 The noise comes from a secret that is drawn from the meter's source after payment, and used for this one selection.
 It keys a separate stream for each number that keys are dealt to, and there the keys are in sorted order. So a task
@@ -22,7 +22,7 @@ from dither._internal.core.mechanisms import Candidates, Sieve
 from dither._internal.core.noise import Source
 from dither._internal.core.noise.keyed import SECRET_BYTES, KeyedSource
 from dither._internal.files import Connection, Table, connect
-from dither._internal.spark.partitions import Piles
+from dither._internal.spark.partitions import Partitions
 from dither._internal.spark.worker_database import dealt, packed, unpack, workbench
 
 Keys = TypeVar("Keys")
@@ -30,7 +30,7 @@ Addressed = list[tuple[int, bytes]]
 
 
 def addressed(connection: Connection, keys: Table, weights: NDArray[np.int64], width: int) -> Addressed:
-    """A pile's weights, on their way to be added. With no keys, it still sends the columns' types."""
+    """A partition's weights, on their way to be added. With no keys, it still sends the columns' types."""
     names = [f"k{i}" for i in range(len(keys.names))]
     weighted = keys.renamed(names).beside(Table.single("weight", weights, "integer"))
     with weighted.as_sql(connection) as rows:
@@ -43,7 +43,7 @@ def addressed(connection: Connection, keys: Table, weights: NDArray[np.int64], w
 class ScatteredCandidates(Candidates[Keys]):
     _values: NDArray[np.int64] = field(init=False, repr=False)
     _keys_at: Callable[[NDArray[np.intp]], Keys] = field(init=False, repr=False)
-    _weights: Piles[Addressed] = field(repr=False)
+    _weights: Partitions[Addressed] = field(repr=False)
     _as_keys: Callable[[Table], Keys] = field(repr=False)
 
     def _sifted(self, source: Source, sieve: Sieve) -> tuple[Keys, Integers]:
@@ -55,8 +55,8 @@ class ScatteredCandidates(Candidates[Keys]):
         return self._sifted(Source(), lambda _, weights: (np.arange(weights.size), weights))
 
 
-def _sift(secret: bytes, sieve: Sieve, pile: tuple[int, list[bytes]]) -> tuple[Table, Integers] | None:
-    number, parts = pile
+def _sift(secret: bytes, sieve: Sieve, partition: tuple[int, list[bytes]]) -> tuple[Table, Integers] | None:
+    number, parts = partition
     if not parts:
         return None
     with workbench() as (connection, _):

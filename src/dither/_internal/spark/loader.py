@@ -1,4 +1,4 @@
-"""From a project's tables to fixed piles of owned rows, with the steward's checks, all before the charge."""
+"""From a project's tables to fixed partitions of owned rows, with the steward's checks, all before the charge."""
 
 import math
 import operator
@@ -14,14 +14,14 @@ from dither._internal.files.read import (
     FIRST_MISFIT,
     ROW_DIGEST,
     Address,
+    ColumnStats,
     Files,
     Origin,
-    Survey,
     cell_notes,
     file_notes,
 )
 from dither._internal.spark.chunks import Wanted, chunks
-from dither._internal.spark.partitions import Cluster, Piles
+from dither._internal.spark.partitions import Cluster, Partitions
 from dither._internal.spark.session import before_charge, pinned
 from dither._internal.spark.shuffle import Parcel, receive, whole_units
 from dither._internal.spark.sources import scan
@@ -31,11 +31,11 @@ from dither._internal.spec import Days
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-PILE_ROWS = 1 << 20
+PARTITION_ROWS = 1 << 20
 _FEWEST_ROWS = 50_000  # that are worth a task of their own
 
 Owned = dict[str, bytes]
-"""One pile: for each private table, `owner`, `day`, and those of f0, f1, ... that are read."""
+"""One partition: for each private table, `owner`, `day`, and those of f0, f1, ... that are read."""
 
 
 def load(
@@ -45,7 +45,7 @@ def load(
     origins: Mapping[str, Origin | Address],
     tables: Sequence[Wanted],
     days: Days | None,
-) -> Piles[Owned]:
+) -> Partitions[Owned]:
     """The notes go to `loader`. Once this returns, no file or DataFrame is read again."""
     scanned, counts = {}, {}
     for wanted in tables:
@@ -53,35 +53,37 @@ def load(
         source = origin.name
         with before_charge(f"read {source}"), pinned(session):
             found = chunks(cluster, scan(session, origin), source, wanted)
-            blank = [Survey()] * len(wanted.titles)
+            blank = [ColumnStats()] * len(wanted.titles)
             # Scanned again, a row could turn up in another chunk too, and as a unit it would count twice.
             scanned[wanted.name] = found = found.fixed() if wanted.table.row_unit else found.kept()
-            surveys = _joined(found.map(lambda chunk: chunk[0]).collect(), blank)
+            stats = _joined(found.map(lambda chunk: chunk[0]).collect(), blank)
             loader.notes += file_notes(origin) if isinstance(origin, Files) else []
         deferred = loader.judged_by_day(wanted.name, wanted.titles)
-        loader.notes += cell_notes(source, wanted.table, wanted.titles, surveys, deferred)
-        counts[wanted.name] = surveys[0].rows
+        loader.notes += cell_notes(source, wanted.table, wanted.titles, stats, deferred)
+        counts[wanted.name] = stats[0].rows
     rows = sum(counts.values())
     cluster.width = max(
-        1, math.ceil(rows / PILE_ROWS), min(cluster.context.defaultParallelism, rows // _FEWEST_ROWS)
+        1, math.ceil(rows / PARTITION_ROWS), min(cluster.context.defaultParallelism, rows // _FEWEST_ROWS)
     )
     parcels = whole_units(
         tables, {name: found.map(lambda chunk: chunk[1]) for name, found in scanned.items()}
     )
-    piles = (parcels if rows else cluster.one([])).map(partial(_owned, tables, days)).fixed()
-    censuses = piles.map(lambda pile: pile[0]).reduce(lambda one, other: list(map(operator.add, one, other)))
+    partitions = (parcels if rows else cluster.one([])).map(partial(_owned, tables, days)).fixed()
+    censuses = partitions.map(lambda partition: partition[0]).reduce(
+        lambda one, other: list(map(operator.add, one, other))
+    )
     for wanted, census in zip(tables, censuses, strict=True):
         whole = replace(census, rows=counts[wanted.name])
         loader.report(wanted.name, origins[wanted.name].name, whole, wanted.titles)
     for found in scanned.values():
         found.discard()
-    return piles.map(lambda pile: pile[1])
+    return partitions.map(lambda partition: partition[1])
 
 
-def _joined(parts: Sequence[list[Survey]], surveys: list[Survey]) -> list[Survey]:
+def _joined(parts: Sequence[list[ColumnStats]], stats: list[ColumnStats]) -> list[ColumnStats]:
     for part in parts:
-        surveys = list(map(Survey.joined, surveys, part))
-    return surveys
+        stats = list(map(ColumnStats.joined, stats, part))
+    return stats
 
 
 def _owned(tables: Sequence[Wanted], days: Days | None, parcels: list[Parcel]) -> tuple[list[Census], Owned]:

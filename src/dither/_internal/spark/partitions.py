@@ -27,7 +27,7 @@ def on_worker(function: Callable[[T], U]) -> Callable[[T], U]:
 
 
 def _guarded(versions: str, function: Callable[[T], U], value: T) -> U:
-    """Workers that hashed an id differently would split its unit between two piles."""
+    """Workers that hashed an id differently would split its unit between two partitions."""
     if versions != VERSIONS:
         raise InputError(f"A Spark worker has {VERSIONS}, and this process has {versions}. Install the same.")
     with np.errstate(all="ignore"):  # as in the gate, a warning could reveal a unit
@@ -46,8 +46,8 @@ class Cluster:
     def failures(self) -> AbstractContextManager[None]:
         return after_charge() if self.charged else before_charge("read the tables")
 
-    def one(self, value: T) -> "Piles[T]":
-        return Piles(self, self.context.parallelize([value], 1))
+    def one(self, value: T) -> "Partitions[T]":
+        return Partitions(self, self.context.parallelize([value], 1))
 
     def broadcast(self, value: T) -> "Broadcast[T]":
         shared = self.context.broadcast(value)
@@ -61,20 +61,20 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class Piles(Generic[T]):
+class Partitions(Generic[T]):
     """Nothing is computed until `collect` or `reduce`. Functions must be pure, as Spark may run them again."""
 
     cluster: Cluster
     _rdd: "RDD[T]" = field(repr=False)
 
-    def map(self, function: Callable[[T], U]) -> "Piles[U]":
-        return Piles(self.cluster, self._rdd.map(on_worker(function)))
+    def map(self, function: Callable[[T], U]) -> "Partitions[U]":
+        return Partitions(self.cluster, self._rdd.map(on_worker(function)))
 
-    def beside(self, other: "Piles[T]") -> "Piles[T]":
-        return Piles(self.cluster, self._rdd.union(other._rdd))
+    def beside(self, other: "Partitions[T]") -> "Partitions[T]":
+        return Partitions(self.cluster, self._rdd.union(other._rdd))
 
-    def exchanged(self: "Piles[list[tuple[int, U]]]") -> "Piles[tuple[int, list[U]]]":
-        """Each pile addresses values to numbers below the cluster's width. Every number gets a pile, if only empty."""
+    def exchanged(self: "Partitions[list[tuple[int, U]]]") -> "Partitions[tuple[int, list[U]]]":
+        """Shuffle. Each partition sends values to numbered partitions, all of which then exist, even if empty."""
         width, sent = self.cluster.width, self._rdd.flatMap(iter)
         if not width == sent.getNumPartitions() == 1:
             sent = sent.partitionBy(width, int)
@@ -82,9 +82,9 @@ class Piles(Generic[T]):
         def gather(number: int, received: Iterable[tuple[int, U]]) -> Iterator[tuple[int, list[U]]]:
             yield number, [value for _, value in received]
 
-        return Piles(self.cluster, sent.mapPartitionsWithIndex(gather))
+        return Partitions(self.cluster, sent.mapPartitionsWithIndex(gather))
 
-    def kept(self, copies: int = 1) -> "Piles[T]":
+    def kept(self, copies: int = 1) -> "Partitions[T]":
         """Stored on the workers' disks once computed, and computed again if lost."""
         from pyspark import StorageLevel
 
@@ -93,8 +93,8 @@ class Piles(Generic[T]):
             self.cluster._held.append(self._rdd.unpersist)
         return self
 
-    def fixed(self) -> "Piles[T]":
-        """Stored, and never computed again: if every copy of a pile is lost, the job fails."""
+    def fixed(self) -> "Partitions[T]":
+        """Stored, and never computed again: if every copy of a partition is lost, the job fails."""
         self.kept(1 if self.cluster.context._jsc.isLocal() else 2)._rdd.localCheckpoint()
         return self
 

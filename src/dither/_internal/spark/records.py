@@ -1,4 +1,4 @@
-"""The handles of synthesis, over piles. Each stands for one handle on every pile, and holds no data itself."""
+"""The handles of synthesis, over partitions. Each stands for one handle on every partition, and holds no data."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Table
 from dither._internal.spark.grouped import ScatteredVectors, added
 from dither._internal.spark.keys import Addressed, ScatteredCandidates, addressed
-from dither._internal.spark.partitions import Piles
+from dither._internal.spark.partitions import Partitions
 from dither._internal.spark.worker_database import workbench
 from dither._internal.spec import ColumnType
 
@@ -29,14 +29,14 @@ _KINDS: dict[str, ColumnType] = {"O": "text", "f": "number", "b": "boolean"}
 class ScatteredCoded(Coded):
     _codes: Sequence[Indices] = field(init=False, repr=False)
     _weights: Floats | None = field(init=False, repr=False)
-    _piles: Piles[Coded] = field(repr=False)
+    _partitions: Partitions[Coded] = field(repr=False)
 
     def _tallies(self, cliques: Sequence[tuple[int, ...]]) -> list[NDArray[np.int64]]:
         if self._known or len(cliques) > 1:  # a handle made for a single marginal is not worth storing
-            self._piles.kept()
+            self._partitions.kept()
         tallies = []
         for batch in self._batches(cliques):
-            tallies += self._piles.map(methodcaller("_tallies", batch)).reduce(
+            tallies += self._partitions.map(methodcaller("_tallies", batch)).reduce(
                 lambda ones, others: list(map(np.add, ones, others))
             )
         return tallies
@@ -55,7 +55,7 @@ class ScatteredCoded(Coded):
             yield batch
 
     def _products(self, tables: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
-        return self._piles.map(lambda coded: coded._products(tables)).reduce(np.add)
+        return self._partitions.map(lambda coded: coded._products(tables)).reduce(np.add)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,7 +63,7 @@ class ScatteredRecords(Records):
     _unit: Indices = field(init=False, repr=False)
     _columns: Mapping[str, Any] = field(init=False, repr=False)
     _weights: Floats | None = field(init=False, repr=False)
-    _piles: Piles[Records] = field(repr=False)
+    _partitions: Partitions[Records] = field(repr=False)
     _single: bool
 
     @property
@@ -72,24 +72,24 @@ class ScatteredRecords(Records):
 
     def capped(self, cap: int) -> Records:
         return ScatteredRecords(
-            cap, _piles=self._piles.map(lambda records: records.capped(cap)), _single=False
+            cap, _partitions=self._partitions.map(lambda records: records.capped(cap)), _single=False
         )
 
     def with_sizes(self, name: str) -> Records:
-        piles = self._piles.map(lambda records: records.with_sizes(name))
-        return ScatteredRecords(self.cap, _piles=piles, _single=self.single)
+        partitions = self._partitions.map(lambda records: records.with_sizes(name))
+        return ScatteredRecords(self.cap, _partitions=partitions, _single=self.single)
 
     def sizes(self) -> Vectors:
-        return ScatteredVectors(1, self._piles.map(Records.sizes))
+        return ScatteredVectors(1, self._partitions.map(Records.sizes))
 
     def varying(self, name: str) -> Bounded:
-        return added(self._piles.map(lambda records: records.varying(name)))
+        return added(self._partitions.map(lambda records: records.varying(name)))
 
     def multiples(self, name: str, steps: Sequence[float]) -> Bounded:
-        return added(self._piles.map(lambda records: records.multiples(name, steps)))
+        return added(self._partitions.map(lambda records: records.multiples(name, steps)))
 
     def candidates(self, name: str, known: NDArray[Any], cap: int, norm: Norm) -> Candidates[NDArray[Any]]:
-        width = self._piles.cluster.width
+        width = self._partitions.cluster.width
 
         def weigh(records: Records) -> Addressed:
             values, weights = records.candidates(name, known, cap, norm)._gathered()
@@ -98,7 +98,7 @@ class ScatteredRecords(Records):
                 return addressed(connection, keys, weights, width)
 
         return ScatteredCandidates(
-            key_shares(cap, norm), norm, self._piles.map(weigh), lambda keys: keys.columns[0].data
+            key_shares(cap, norm), norm, self._partitions.map(weigh), lambda keys: keys.columns[0].data
         )
 
     def coded(self, variables: Sequence[tuple[str, Cells]]) -> Coded:
@@ -106,5 +106,5 @@ class ScatteredRecords(Records):
             sizes=tuple(cells.size for _, cells in variables),
             row=1 if self.single else ROW,
             cap=self.cap,
-            _piles=self._piles.map(lambda records: records.coded(variables)),
+            _partitions=self._partitions.map(lambda records: records.coded(variables)),
         )

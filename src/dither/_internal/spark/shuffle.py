@@ -1,8 +1,8 @@
-"""Bringing each unit's rows, of all tables, into one pile.
+"""Bringing each unit's rows, of all tables, into one partition.
 
 Privacy. A row with a unit id is dealt by a hash of that id's identity. A row with a foreign key takes the hash of
 the row that it refers to, and a key whose rows have two hashes has two owners, and is refused. So no unit is in
-two piles. Where each row is a unit there is no shuffle: a chunk is a pile, and owners are numbered within it.
+two partitions. Where each row is a unit there is no shuffle: a chunk is a partition, and owners are numbered within it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,14 +12,16 @@ from dither._internal.core.ownership.loader import two_owners
 from dither._internal.files import Connection
 from dither._internal.files.read import identity
 from dither._internal.spark.chunks import Wanted
-from dither._internal.spark.partitions import Piles
+from dither._internal.spark.partitions import Partitions
 from dither._internal.spark.worker_database import dealt, packed, unpack, workbench
 
 Parcel = tuple[str, bytes]
 """Rows of the table of this name."""
 
 
-def whole_units(tables: Sequence[Wanted], chunks: Mapping[str, Piles[bytes]]) -> Piles[list[Parcel]]:
+def whole_units(
+    tables: Sequence[Wanted], chunks: Mapping[str, Partitions[bytes]]
+) -> Partitions[list[Parcel]]:
     """`tables` has parents before their children."""
     if tables[0].table.row_unit:
         name, rows = tables[0].name, chunks[tables[0].name]
@@ -41,7 +43,9 @@ def receive(connection: Connection, table: str, parcels: Sequence[Parcel], name:
         connection.execute(f"CREATE TABLE {table} AS {nothing}")
 
 
-def _addressed(name: str, chunks: Piles[bytes], selected: str, by: str) -> Piles[list[tuple[int, Parcel]]]:
+def _addressed(
+    name: str, chunks: Partitions[bytes], selected: str, by: str
+) -> Partitions[list[tuple[int, Parcel]]]:
     width = chunks.cluster.width
 
     def address(chunk: bytes) -> list[tuple[int, Parcel]]:
@@ -53,11 +57,13 @@ def _addressed(name: str, chunks: Piles[bytes], selected: str, by: str) -> Piles
     return chunks.map(address)
 
 
-def _exchanged(*sent: Piles[list[tuple[int, Parcel]]]) -> Piles[list[Parcel]]:
-    return reduce(Piles.beside, sent).exchanged().map(lambda pile: pile[1])
+def _exchanged(*sent: Partitions[list[tuple[int, Parcel]]]) -> Partitions[list[Parcel]]:
+    return reduce(Partitions.beside, sent).exchanged().map(lambda partition: partition[1])
 
 
-def _following(child: Wanted, rows: Piles[bytes], parent: Wanted, parents: Piles[bytes]) -> Piles[bytes]:
+def _following(
+    child: Wanted, rows: Partitions[bytes], parent: Wanted, parents: Partitions[bytes]
+) -> Partitions[bytes]:
     """The child's rows that have a parent, with its `deal`."""
     link = child.table.via
     assert link is not None

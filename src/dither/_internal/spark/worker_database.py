@@ -32,9 +32,9 @@ def packed(connection: Connection, sql: str) -> bytes:
 
 def dealt(connection: Connection, sql: str, by: str, width: int) -> list[tuple[int, bytes]]:
     """The rows, each addressed to the remainder of `by`, an unsigned hash."""
-    rows = _rows(connection, f"SELECT ({by}) % {width} AS pile, * FROM ({sql})")
-    pile = rows.column(0).to_numpy().astype(np.min_scalar_type(width))
-    rows, counts = rows.remove_column(0).take(np.argsort(pile, kind="stable")), np.bincount(pile)
+    rows = _rows(connection, f"SELECT ({by}) % {width} AS partition, * FROM ({sql})")
+    partition = rows.column(0).to_numpy().astype(np.min_scalar_type(width))
+    rows, counts = rows.remove_column(0).take(np.argsort(partition, kind="stable")), np.bincount(partition)
     ends = np.cumsum(counts)
     return [(int(n), _written(rows[ends[n] - counts[n] : ends[n]])) for n in np.flatnonzero(counts)]
 

@@ -168,7 +168,7 @@ class ProjectSpec(Section):
         if not (self.unit.period and table.time):
             return table.ownership
         written = table.columns[table.time].format  # another format could put the same row in another period
-        return f"{table.ownership} at {table.time}" + f" as {written}" * bool(written)
+        return f"{table.ownership} at {table.time}" + (f" as {written}" if written else "")
 
     def during(self, days: Days) -> "ProjectSpec":
         return self.model_copy(

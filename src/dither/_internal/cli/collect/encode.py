@@ -39,12 +39,14 @@ def encode_file(
     collection = Collection.read(spec)
     method = collection._method
     targets = _targets(collection, outputs, [spec, file, *files_of(state)])
-    numbers = [column] * (method.domain == "number")
+    numbers = [column] if method.domain == "number" else []
     wanted = [column, *filter(None, [unit])]
     table = read_columns(file, wanted, layout, tell_steward, numbers=numbers, spelled=True, unit=unit)
     owned = table.take(~np.ma.getmaskarray(table.columns[1])) if unit else table
     if not len(owned):
-        raise InputError(f"{file} has no rows{' with a unit' * bool(unit)}, so there is nothing to encode.")
+        raise InputError(
+            f"{file} has no rows{' with a unit' if unit else ''}, so there is nothing to encode."
+        )
     values, names = owned.columns[0].tolist(), owned.columns[1].tolist() if unit else None
     if isinstance(method, Listed) and (odd := int((method.codes(values) == len(method.terms.values)).sum())):
         tell_steward(f"{odd:,} of {len(values):,} values are missing or not listed.", odd > len(values) / 2)

@@ -173,7 +173,7 @@ def simulate(
         [column, *weights],
         given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline),
         tell_steward_once(),
-        numbers=[*[column] * numeric, *weights],
+        numbers=[*([column] if numeric else []), *weights],
         spelled=bool(opened),
     )
     cells, kind = found.columns[0], found.types[0]

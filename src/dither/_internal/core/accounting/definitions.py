@@ -66,7 +66,9 @@ class Concentrated:
         return epsilon_for_rho(self.rho, delta, self.omega)
 
     def __str__(self) -> str:
-        return f"rho {show(self.rho, digits=4)}" + f", omega {self.omega:g}" * (self.omega < math.inf)
+        return f"rho {show(self.rho, digits=4)}" + (
+            f", omega {self.omega:g}" if self.omega < math.inf else ""
+        )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Rows out of DuckDB and onto disk, in blocks of whole units, so that memory does not grow with the data.
 
-Rows are dealt into piles by owner and each pile is sorted in NumPy, which is several times cheaper than one
-large sort or aggregation in the engine. Which pile a unit lands in never affects what it contributes.
+Rows are dealt into partitions by owner and each partition is sorted in NumPy, which is several times cheaper than one
+large sort or aggregation in the engine. Which partition a unit lands in never affects what it contributes.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,29 +18,33 @@ BLOCK_ROWS = 1 << 19
 Arrays = Mapping[str, NDArray[Any]]
 
 
-def sorted_piles(connection: Connection, table: str, folder: Path, groups: int) -> Iterator[Arrays]:
+def sorted_partitions(connection: Connection, table: str, folder: Path, groups: int) -> Iterator[Arrays]:
     """Empty `table`, whose columns have no NULLs and start with integers `owner` and `gid`.
 
-    Each pile holds all the rows of its owners, sorted by owner and then gid.
+    Each partition holds all the rows of its owners, sorted by owner and then gid.
     """
     (count,) = connection.execute(f"SELECT count(*) FROM {table}").fetchall()[0]
-    piles = -(-count // BLOCK_ROWS)
+    partitions = -(-count // BLOCK_ROWS)
     layout = None
     for start in range(0, count, BLOCK_ROWS):
         chunk = f"{table} WHERE rowid BETWEEN {start} AND {start + BLOCK_ROWS - 1}"
-        columns = connection.execute(f"SELECT *, hash(owner) % {piles} AS pile FROM {chunk}").fetchnumpy()
-        pile = np.asarray(columns.pop("pile"), np.min_scalar_type(piles))
-        order = np.argsort(pile, kind="stable")
+        columns = connection.execute(
+            f"SELECT *, hash(owner) % {partitions} AS partition FROM {chunk}"
+        ).fetchnumpy()
+        partition = np.asarray(columns.pop("partition"), np.min_scalar_type(partitions))
+        order = np.argsort(partition, kind="stable")
         layout = np.dtype([(name, values.dtype) for name, values in columns.items()])
         rows = np.empty(order.size, layout)
         for name, values in columns.items():
             rows[name] = np.asarray(values).take(order)
-        for number, part in enumerate(np.split(rows, np.cumsum(np.bincount(pile, minlength=piles))[:-1])):
-            with (folder / f"pile-{number}").open("ab") as file:
+        for number, part in enumerate(
+            np.split(rows, np.cumsum(np.bincount(partition, minlength=partitions))[:-1])
+        ):
+            with (folder / f"partition-{number}").open("ab") as file:
                 file.write(part.data)
     connection.execute(f"DROP TABLE {table}")
-    for number in range(piles):
-        path = folder / f"pile-{number}"
+    for number in range(partitions):
+        path = folder / f"partition-{number}"
         rows = np.fromfile(path, layout)
         path.unlink()
         if rows.size:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Indices, run_starts, totals
-from dither._internal.core.bounding.blocks import Arrays, Store, sorted_piles
+from dither._internal.core.bounding.blocks import Arrays, Store, sorted_partitions
 from dither._internal.core.bounding.exact_sums import exact_sums
 from dither._internal.core.bounding.series import Entries, Series
 from dither._internal.core.bounding.vectors import Block, Vectors, weigh_keys
@@ -97,7 +97,7 @@ def reduced(
     table = f"{groups}_rows"
     connection.execute(f"CREATE TABLE {table} AS SELECT {', '.join(['owner', 'gid', *values])} FROM {rows}")
     (count,) = connection.execute(f"SELECT count(*) FROM {groups}").fetchall()[0]
-    return (_reduce(pile, asks) for pile in sorted_piles(connection, table, folder, count))
+    return (_reduce(partition, asks) for partition in sorted_partitions(connection, table, folder, count))
 
 
 def _names(count: int) -> list[str]:

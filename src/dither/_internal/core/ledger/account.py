@@ -249,7 +249,7 @@ class Account:
                 raise BudgetError(
                     "Your token is no longer valid. Nothing was spent. Ask the steward for another."
                 )
-            monthly = "monthly " * self.analysts[claim.analyst].monthly
+            monthly = "monthly " if self.analysts[claim.analyst].monthly else ""
             self.allowance(claim.analyst).require(claim, self.unit, f"{monthly}allowance")
         reserved = self.reserved()
         held = [

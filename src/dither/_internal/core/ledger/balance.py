@@ -92,7 +92,7 @@ class Balance:
             return (
                 f"It would cost each {unit} {person} overall, but only "
                 f"{(self.lifetime - self.person).describe(down=True)} is left of {cap} {self.lifetime}."
-            ) + f" Measuring each {self.period} apart, with --each, may cost less." * together
+            ) + (f" Measuring each {self.period} apart, with --each, may cost less." if together else "")
         return None
 
     def require(self, claim: Claim, unit: str, limit: str = "budget") -> None:

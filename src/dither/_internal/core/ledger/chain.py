@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from dither._internal.core.ledger.entries import Entry
-from dither._internal.core.ledger.store import Pages, Row
+from dither._internal.core.ledger.store import Row, Transaction
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,9 @@ class Chain:
     hashes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
-    def continued(self, pages: Pages) -> "Chain":
+    def continued(self, transaction: Transaction) -> "Chain":
         """With the entries that follow. Of those that it has, only the last is read again."""
-        rows, issued = pages.read(len(self.hashes))
+        rows, issued = transaction.read(len(self.hashes))
         if self.hashes and not (rows and rows[0][-1] == self.hashes[-1]):
             return Chain(
                 problems=[f"entry {len(self.hashes)} was there a moment ago, and is gone or changed"]

@@ -21,7 +21,7 @@ from dither._internal.core.ledger.chain import Chain
 from dither._internal.core.ledger.entries import Entry, Kind
 from dither._internal.core.ledger.recovery import recovered
 from dither._internal.core.ledger.sqlite import FileStore
-from dither._internal.core.ledger.store import RECOVER, RESTORE, Pages, Store
+from dither._internal.core.ledger.store import RECOVER, RESTORE, Store, Transaction
 from dither._internal.core.ledger.witness import Head, Witness
 from dither._internal.errors import BudgetError, InputError, LedgerError, OldCopyError, needing
 from dither._internal.spec import LedgerSpec, Loss, ProjectSpec
@@ -30,10 +30,10 @@ LEDGER_FILE = "dither.ledger"
 
 
 @dataclass
-class _Pen:
+class _EntryWriter:
     """Writes the one entry of a transaction."""
 
-    pages: Pages
+    transaction: Transaction
     chain: Chain
     account: Account
 
@@ -50,7 +50,7 @@ class _Pen:
         entry = Entry.new(kind, self.account.relation, loss or nothing, details, time, **columns)
         after = self.account.after([entry])
         self.chain = self.chain.plus(entry)
-        self.pages.append(self.chain.rows(len(self.chain.hashes) - 1)[0])
+        self.transaction.append(self.chain.rows(len(self.chain.hashes) - 1)[0])
         return after
 
 
@@ -97,8 +97,8 @@ class Ledger:
         if source is target:
             raise InputError(f"The ledger is in {self.path} already.")
 
-        def require_latest(chain: Chain, pages: Pages) -> None:
-            self._require_instance(Account.of(chain.entries), pages)
+        def require_latest(chain: Chain, transaction: Transaction) -> None:
+            self._require_instance(Account.of(chain.entries), transaction)
             self._require_witnessed(chain, Witness(chain.name).head())
 
         moves.move(source, target, require_latest)
@@ -115,33 +115,35 @@ class Ledger:
             self._file.create(seen.chain().rows()[:1], scratch)
         with self._in_use, ExitStack() as afterwards:
             self._known = None
-            with self.store.transaction(write=True) as pages:
-                ours = Chain().continued(pages)
+            with self.store.transaction(write=True) as transaction:
+                ours = Chain().continued(transaction)
                 if ours.problems:
                     raise self.store.damaged(ours.problems[0])
                 moves.require_home(self.store, moves.last_move(ours.entries))
                 witness = Witness(ours.name)
                 copy = afterwards.enter_context(witness.locked())
                 whole, facts = recovered(ours, witness.chain())
-                pen = _Pen(pages, whole, Account.of(whole.entries))
-                is_copy = pen.account.instance not in (None, pages.instance())
+                writer = _EntryWriter(transaction, whole, Account.of(whole.entries))
+                is_copy = writer.account.instance not in (None, transaction.instance())
                 if whole is ours and not (is_copy or was_missing):
                     raise InputError(
                         "The ledger lacks nothing that this machine has seen, so it needs no recovery."
                     )
                 for row in whole.rows(len(ours.hashes)):
-                    pages.append(row)
+                    transaction.append(row)
                 if moves.last_move(whole.entries)["to"] == self.store.kind:
-                    pen.enter("recover", facts | {"reason": reason.strip(), "instance": pages.instance()})
+                    writer.enter(
+                        "recover", facts | {"reason": reason.strip(), "instance": transaction.instance()}
+                    )
             if copy:
-                copy.keep(pen.chain)
+                copy.keep(writer.chain)
                 copy.note(self._folder, [self._place])
         return self.account()
 
     def chain(self) -> Chain:
         """The entries as they are, with whatever is wrong with them."""
-        with self.store.transaction(write=False) as pages:
-            return Chain().continued(pages)
+        with self.store.transaction(write=False) as transaction:
+            return Chain().continued(transaction)
 
     def account(self) -> Account:
         with self._in_use:
@@ -181,8 +183,8 @@ class Ledger:
         cost = claim.cost
         if cost.amount <= 0 or cost.delta < 0:
             raise ValueError("a charge must be positive")
-        with self._transaction(sources) as pen:
-            account = pen.account
+        with self._transaction(sources) as writer:
+            account = writer.account
             if (relation, cost.currency) != (account.relation, account.budget.currency):
                 raise LedgerError(
                     f"This ledger adds {account.budget.currency} for {account.relation} neighbours, and "
@@ -199,69 +201,69 @@ class Ledger:
                 "seeded": seeded,
                 "ticket": ticket,
             }
-            if not account.instance and (instance := pen.pages.instance()):
+            if not account.instance and (instance := writer.transaction.instance()):
                 details["instance"] = instance
             details |= {"each": claim.each, "person": _exact(person)} if account.period else {}
             details |= {"invariants": claim.invariants} if claim.invariants else {}
             periods = str(claim.days) if claim.days else None
-            return pen.enter(
+            return writer.enter(
                 "charge", details, cost, periods=periods, analyst=claim.analyst, reservation=claim.occurrence
             )
 
     def record_label(self, charge: Charge, label: Mapping[str, Any]) -> None:
         """The entry takes the time of its charge: how long a release ran depends on the data."""
-        with self._transaction() as pen:
-            if charge.release not in pen.account.labels:
-                pen.enter("label", label, time=charge.time)
+        with self._transaction() as writer:
+            if charge.release not in writer.account.labels:
+                writer.enter("label", label, time=charge.time)
 
     def record_step(self, charge: Charge, step: int, mark: str, time: str) -> None:
         """A step of the stream that `charge` paid for. Each is marked once, in order."""
-        with self._transaction() as pen:
-            if len(pen.account.steps.get(charge.release, ())) != step - 1:
+        with self._transaction() as writer:
+            if len(writer.account.steps.get(charge.release, ())) != step - 1:
                 raise LedgerError(f"Step {step} is not the next of release {charge.release}. {RESTORE}")
-            pen.enter("step", {"release": charge.release, "mark": mark}, time=time)
+            writer.enter("step", {"release": charge.release, "mark": mark}, time=time)
 
     def record_table(self, name: str, ownership: str) -> None:
-        with self._transaction() as pen:
-            if (known := pen.account.tables.get(name, ownership)) != ownership:
+        with self._transaction() as writer:
+            if (known := writer.account.tables.get(name, ownership)) != ownership:
                 raise InputError(
                     f"The ledger already knows a table {name!r}, as {known}. Give another --name."
                 )
-            pen.enter("table", {"name": name, "ownership": ownership})
+            writer.enter("table", {"name": name, "ownership": ownership})
 
     def record_analyst(self, terms: Callable[[Account], Analyst]) -> Analyst:
         """`terms` is called under the lock, so that a revoked token cannot come back with an older allowance."""
-        with self._transaction() as pen:
-            analyst = terms(pen.account)
-            pen.enter("analyst", analyst.facts(), analyst.allowance, analyst=analyst.name)
+        with self._transaction() as writer:
+            analyst = terms(writer.account)
+            writer.enter("analyst", analyst.facts(), analyst.allowance, analyst=analyst.name)
             return analyst
 
     def record_share(self, analyst: str, release: int) -> None:
         """The analyst was given a stored answer, and may see it again."""
-        with self._transaction() as pen:
-            if pen.account.charges[release - 1] not in pen.account.releases_of(analyst):
-                pen.enter("share", {"release": release}, analyst=analyst)
+        with self._transaction() as writer:
+            if writer.account.charges[release - 1] not in writer.account.releases_of(analyst):
+                writer.enter("share", {"release": release}, analyst=analyst)
 
     def record_stop(self, release: int) -> None:
-        with self._transaction() as pen:
-            charge = pen.account.charges[release - 1]
-            pen.enter("stop", {"release": release}, time=charge.time, analyst=charge.claim.analyst)
+        with self._transaction() as writer:
+            charge = writer.account.charges[release - 1]
+            writer.enter("stop", {"release": release}, time=charge.time, analyst=charge.claim.analyst)
 
     def raise_budget(self, budget: Loss, lifetime: Loss | None, reason: str) -> None:
         if not reason.strip():
             raise InputError("Raising a budget weakens the promise, so it needs a reason for the record.")
-        with self._transaction() as pen:
-            old, cap = pen.account.budget, pen.account.lifetime
+        with self._transaction() as writer:
+            old, cap = writer.account.budget, writer.account.lifetime
             if budget.currency != old.currency or (budget, lifetime) == (old, cap) or not budget.covers(old):
                 raise InputError(f"The budget is {old} and can only be raised. {budget} does not raise it.")
             if lifetime != cap and not (cap and lifetime and lifetime.covers(cap)):
                 raise InputError(f"The lifetime cap is {cap or 'unlimited'} and can only be raised.")
-            pen.enter("raise", {"reason": reason.strip(), "lifetime": _exact(lifetime)}, budget)
+            writer.enter("raise", {"reason": reason.strip(), "lifetime": _exact(lifetime)}, budget)
 
     def approve(self, approval: Approval, cost: Loss) -> None:
         """Reserve its claims, each of this cost, in place of any that the release held before."""
-        with self._transaction() as pen:
-            account = pen.account
+        with self._transaction() as writer:
+            account = writer.account
             held = [
                 claim
                 for name, claims in account.reserved().items()
@@ -276,36 +278,36 @@ class Ledger:
                         "Give an earlier --until, or lower the cost."
                     )
                 balance.add(claim)
-            pen.enter("approval", approval.facts(), cost, reservation=approval.name)
+            writer.enter("approval", approval.facts(), cost, reservation=approval.name)
 
     @contextmanager
-    def _transaction(self, sources: Collection[str] = ()) -> Iterator[_Pen]:
+    def _transaction(self, sources: Collection[str] = ()) -> Iterator[_EntryWriter]:
         with self._in_use, ExitStack() as afterwards:
-            with self.store.transaction(write=True) as pages:
-                chain, account = self._checked(pages)
+            with self.store.transaction(write=True) as transaction:
+                chain, account = self._checked(transaction)
                 copy = None
                 if witness := self._witness(chain):
                     copy = afterwards.enter_context(witness.locked())
                     self._require_witnessed(chain, copy.head if copy else witness.head())
-                yield (pen := _Pen(pages, chain, account.after(())))
+                yield (writer := _EntryWriter(transaction, chain, account.after(())))
             if copy:
-                copy.keep(pen.chain)
+                copy.keep(writer.chain)
                 copy.note(self._folder, [self._place, *sources])
 
     def _read(self) -> tuple[Chain, Account]:
-        with self.store.transaction(write=False) as pages:
-            return self._checked(pages)
+        with self.store.transaction(write=False) as transaction:
+            return self._checked(transaction)
 
-    def _checked(self, pages: Pages) -> tuple[Chain, Account]:
+    def _checked(self, transaction: Transaction) -> tuple[Chain, Account]:
         known, account = self._known or (Chain(), None)
-        chain = known.continued(pages)
+        chain = known.continued(transaction)
         if chain.problems:
             raise self.store.damaged(chain.problems[0])
         new = chain.entries[len(known.entries) :]
         if not account or any(entry.kind == "move" for entry in new):
             moves.require_home(self.store, moves.last_move(chain.entries))
         account = account.after(new) if account else Account.of(new)
-        self._require_instance(account, pages)
+        self._require_instance(account, transaction)
         self._known = chain, account
         return chain, account
 
@@ -331,8 +333,8 @@ class Ledger:
                 f"copy or, to go on with this one and count all that was spent, {RECOVER}."
             )
 
-    def _require_instance(self, account: Account, pages: Pages) -> None:
-        if account.instance not in (None, pages.instance()):
+    def _require_instance(self, account: Account, transaction: Transaction) -> None:
+        if account.instance not in (None, transaction.instance()):
             raise LedgerError(
                 f"{self.store.name} holds a copy of the ledger, as from a dump, which may lack later charges. "
                 f"Nothing was spent. Use the original or, if that is gone for good, {RECOVER} on each machine that "

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from dither._internal.core.ledger.chain import Chain
 from dither._internal.core.ledger.entries import Entry
-from dither._internal.core.ledger.store import RESTORE, Pages, Store
+from dither._internal.core.ledger.store import RESTORE, Store, Transaction
 from dither._internal.errors import InputError, LedgerError
 
 _ELSEWHERE = "Use the machine that has that file, or move it to a database again from there."
@@ -35,17 +35,17 @@ def require_home(store: Store, move: dict[str, str]) -> None:
     )
 
 
-def move(source: Store, target: Store, require_latest: Callable[[Chain, Pages], None]) -> None:
+def move(source: Store, target: Store, require_latest: Callable[[Chain, Transaction], None]) -> None:
     target.prepare()
-    with source.transaction(write=True) as pages:
-        chain = _whole(source, pages)
+    with source.transaction(write=True) as transaction:
+        chain = _whole(source, transaction)
         if (last := last_move(chain.entries))["to"] == source.kind:
-            require_latest(chain, pages)
+            require_latest(chain, transaction)
             instance = _copy(chain, target, least=0)
             opening = chain.entries[0]
             details = {"to": target.kind, "place": target.place(anew=True), "instance": instance}
             chain = chain.plus(Entry.new("move", opening.relation, opening.loss - opening.loss, details))
-            pages.append(chain.rows(len(chain.hashes) - 1)[0])
+            transaction.append(chain.rows(len(chain.hashes) - 1)[0])
         elif last.get("place") != target.place():
             raise InputError(
                 f"The ledger cannot move from {source.name}, as it is in {last.get('place', 'its file')}. "
@@ -54,8 +54,8 @@ def move(source: Store, target: Store, require_latest: Callable[[Chain, Pages], 
     _copy(chain, target, least=len(chain.hashes) - 1)
 
 
-def _whole(store: Store, pages: Pages) -> Chain:
-    chain = Chain().continued(pages)
+def _whole(store: Store, transaction: Transaction) -> Chain:
+    chain = Chain().continued(transaction)
     if chain.problems:
         raise store.damaged(chain.problems[0])
     return chain
@@ -63,9 +63,9 @@ def _whole(store: Store, pages: Pages) -> Chain:
 
 def _copy(chain: Chain, target: Store, least: int) -> str | None:
     """Give the target what it lacks of the chain, of which it must have `least` entries. Returns its instance."""
-    with target.transaction(write=True) as pages:
-        rows, issued = pages.read(0)
-        held = _whole(target, pages).hashes if rows or issued else []
+    with target.transaction(write=True) as transaction:
+        rows, issued = transaction.read(0)
+        held = _whole(target, transaction).hashes if rows or issued else []
         if held[: len(chain.hashes)] != chain.hashes[: len(held)] or (
             not least and len(held) > len(chain.hashes)
         ):
@@ -76,5 +76,5 @@ def _copy(chain: Chain, target: Store, least: int) -> str | None:
         if len(held) < least:
             raise LedgerError(f"The ledger moved to {target.name}, and is no longer there. {RESTORE}")
         for row in chain.rows(len(held)):
-            pages.append(row)
-        return pages.instance()
+            transaction.append(row)
+        return transaction.instance()

@@ -27,9 +27,9 @@ from dither._internal.core.ledger.store import (
     RESTORE,
     ROW_COLUMNS,
     WAIT_SECONDS,
-    Pages,
     Row,
     Store,
+    Transaction,
 )
 from dither._internal.errors import LedgerError, require_format
 from dither._internal.spec import LedgerSpec
@@ -59,7 +59,7 @@ _WRITING, _READING = "READ COMMITTED", "REPEATABLE READ READ ONLY"
 
 
 @dataclass(frozen=True)
-class _Pages:
+class _Transaction:
     connection: Connection
 
     def read(self, first: int) -> tuple[Sequence[Row], int]:
@@ -106,7 +106,7 @@ class PostgresStore(Store):
                 connection.execute(_SCHEMA)
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Pages]:
+    def transaction(self, *, write: bool) -> Iterator[Transaction]:
         with self._within(_WRITING if write else _READING) as connection:
             if write and connection.execute(
                 "SELECT current_setting('fsync') FROM head FOR UPDATE"
@@ -115,7 +115,7 @@ class PostgresStore(Store):
                     f"The database of the ledger {self.name} runs with fsync off, so a power cut could make it "
                     "forget a charge. Turn fsync on."
                 )
-            yield _Pages(connection)
+            yield _Transaction(connection)
 
     def keep_answer(self, release: int, files: Mapping[str, bytes]) -> None:
         with self._within(_WRITING) as connection:
@@ -143,7 +143,7 @@ class PostgresStore(Store):
                 raise
 
     def _begun(self, begin: str) -> Connection:
-        self._patience = self._patience or time.monotonic() + _RESTART_SECONDS * bool(self._process)
+        self._patience = self._patience or time.monotonic() + (_RESTART_SECONDS if self._process else 0)
         if self._process != os.getpid():  # a child's ROLLBACK on its parent's connection could undo a charge
             self._connection = None
         while True:

@@ -33,7 +33,7 @@ _PASSING = ("BUSY", "LOCKED", "FULL", "READONLY", "CANTOPEN", "IOERR", "PERM")
 
 
 @dataclass(frozen=True)
-class _Pages:
+class _Transaction:
     database: sqlite3.Connection
 
     def read(self, first: int) -> tuple[Sequence[Row], int]:
@@ -69,20 +69,20 @@ class FileStore(Store):
             with closing(sqlite3.connect(draft, isolation_level=None)) as database:
                 database.executescript(f"PRAGMA synchronous = EXTRA; BEGIN; {_SCHEMA}")
                 for row in rows:
-                    _Pages(database).append(row)
+                    _Transaction(database).append(row)
                 database.execute("COMMIT")
         except sqlite3.Error as error:
             raise LedgerError(f"Cannot create {self.path}: {error}. Free some space, and retry.") from None
         draft.replace(self.path)
 
     def place(self, *, anew: bool = False) -> str:
-        with self.transaction(write=anew) as pages:
+        with self.transaction(write=anew) as transaction:
             if anew:
-                pages.database.execute(f"PRAGMA application_id = {1 + secrets.randbelow(2**31 - 1)}")
-            return f"a file marked {pages.database.execute('PRAGMA application_id').fetchone()[0]}"
+                transaction.database.execute(f"PRAGMA application_id = {1 + secrets.randbelow(2**31 - 1)}")
+            return f"a file marked {transaction.database.execute('PRAGMA application_id').fetchone()[0]}"
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[_Pages]:
+    def transaction(self, *, write: bool) -> Iterator[_Transaction]:
         if not self.path.is_file():
             raise LedgerError(
                 f"The ledger {self.path} is missing, so what was spent is unknown. {RESTORE} "
@@ -95,7 +95,7 @@ class FileStore(Store):
             ) as database:
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield _Pages(database)
+                yield _Transaction(database)
                 database.execute("COMMIT")
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":

@@ -20,7 +20,7 @@ Row = tuple[Any, ...]
 """An entry's number, its fields and its hash."""
 
 
-class Pages(Protocol):
+class Transaction(Protocol):
     """The entries, within one transaction."""
 
     def read(self, first: int) -> tuple[Sequence[Row], int]:
@@ -37,7 +37,7 @@ class Store(ABC):
     name: str  # for messages; it holds no password
 
     @abstractmethod
-    def transaction(self, *, write: bool) -> AbstractContextManager[Pages]:
+    def transaction(self, *, write: bool) -> AbstractContextManager[Transaction]:
         """One that writes excludes all others that do, from before its first read, and is durable once it ends."""
 
     def prepare(self) -> None:  # noqa: B027

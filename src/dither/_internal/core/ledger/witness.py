@@ -38,7 +38,7 @@ def _home() -> Path:
 
 
 @dataclass(frozen=True)
-class Pen:
+class WitnessWriter:
     """The witness, locked against every other copy of its ledger."""
 
     _database: sqlite3.Connection
@@ -95,8 +95,8 @@ class Witness:
         return not {mark for (mark,) in self._ask("SELECT mark FROM sources")}.isdisjoint(sources)
 
     @contextmanager
-    def locked(self) -> Iterator[Pen | None]:
-        """None if it cannot be written. What the pen writes is on disk once the block ends."""
+    def locked(self) -> Iterator[WitnessWriter | None]:
+        """None if it cannot be written. What the writer writes is on disk once the block ends."""
         database = None
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -107,7 +107,7 @@ class Witness:
         except _FAULTS as error:
             _warn(str(error))
         try:
-            yield Pen(database) if database and database.in_transaction else None
+            yield WitnessWriter(database) if database and database.in_transaction else None
             if database and database.in_transaction:
                 database.execute("COMMIT")
         except sqlite3.Error as error:  # the ledger's own errors are of another kind by now

@@ -227,7 +227,7 @@ class Meter:
     def _noise_step(self, norm: Norm, amount: Fraction, delta: Fraction, purpose: str) -> Step:
         if norm > self.norm:  # an L1 bound is an L2 bound too, but not the other way round
             raise MeterError("Laplace noise needs an L1 bound")
-        name = (Gaussian if self.norm == 2 else Laplace).name + " with a threshold" * bool(delta)
+        name = (Gaussian if self.norm == 2 else Laplace).name + (" with a threshold" if delta else "")
         return Step(purpose, name, Loss(self._left.currency, amount, delta))
 
     def _measure(self, step: Step, private: Private, sample: Callable[[noise.Source], Output]) -> Output:

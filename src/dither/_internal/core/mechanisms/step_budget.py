@@ -6,7 +6,7 @@ from dither._internal.core.mechanisms.meter import Meter
 from dither._internal.spec import round_down
 
 
-class Purse:
+class StepBudget:
     """An amount of epsilon or rho set aside for one step. What it leaves unspent stays in the meter."""
 
     def __init__(self, meter: Meter, amount: Fraction) -> None:
@@ -33,7 +33,7 @@ class Schedule:
     def drop(self, weight: float) -> None:
         self._total -= weight
 
-    def purse(self, weight: float) -> Purse:
+    def step_budget(self, weight: float) -> StepBudget:
         amount = self.peek(weight)
         self.drop(weight)
-        return Purse(self.meter, amount)
+        return StepBudget(self.meter, amount)

@@ -53,7 +53,7 @@ def require_graph_plan(spec: ProjectSpec, reads: Mapping[str, Collection[str]]) 
 
 def id_columns(spec: ProjectSpec, name: str) -> set[str]:
     if graph := spec.graph:
-        return set(graph.ends if spec.tables[name].graph else [graph.id] * (name == graph.nodes))
+        return set(graph.ends if spec.tables[name].graph else ([graph.id] if name == graph.nodes else []))
     ids = {other.via.key for other in spec.tables.values() if other.via and other.via.table == name}
     return ids | set(filter(None, [spec.tables[name].id_column]))
 
@@ -91,10 +91,8 @@ class Loader:
             require_graph_plan(self.spec, {name: columns})
         typed, self._loaded = f"typed_{self._loaded}", self._loaded + 1
         ids = id_columns(self.spec, name)
-        notes, surveys = type_table(self.connection, origin, table, wanted, ids, self.scratch, typed)
-        self.notes += notes + cell_notes(
-            origin.name, table, wanted, surveys, self.judged_by_day(name, wanted)
-        )
+        notes, stats = type_table(self.connection, origin, table, wanted, ids, self.scratch, typed)
+        self.notes += notes + cell_notes(origin.name, table, wanted, stats, self.judged_by_day(name, wanted))
         if table.graph or table.public:
             self.marked[name] = f"(SELECT {ROW_DIGEST} AS digest, NULL::DATE AS day FROM {typed}_marked)"
             with reading(origin):

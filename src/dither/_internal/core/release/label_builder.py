@@ -72,7 +72,7 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, claim: Claim,
             relation=spec.relation,
             description=_neighbours(spec),
         ),
-        definition="per-record " * bool(spec.unit.split) + definition,
+        definition=("per-record " if spec.unit.split else "") + definition,
         trust=_CENTRAL,
         interactive=spec.sharing.interactive or bool(claim.analyst),
         sharing=Sharing(**spec.sharing.model_dump()),
@@ -128,7 +128,7 @@ def up_to_date(label: Label, account: Account) -> Label:
 
 def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
     """The risk is that of the whole person, whatever the unit's period."""
-    balance = account.balance(*[claim] * to_pay)
+    balance = account.balance(*([claim] if to_pay else []))
     unit = _GRAPH_UNITS.get(account.relation, account.unit)
     risk = Risk.of(Guarantee.of(balance.person), unit, not account.seeded)
     if account.relation == "add-remove-edge" and risk.holds:
@@ -196,7 +196,9 @@ def _accounting(account: Account, claim: Claim) -> str:
         if claim.each
         else "together, so group privacy applies"
     )
-    whole = f" This one measures {count:,} {account.period}s {rule} for the whole person." * (count > 1)
+    whole = (
+        f" This one measures {count:,} {account.period}s {rule} for the whole person." if count > 1 else ""
+    )
     return f"{text}, within each {account.period}.{whole}"
 
 

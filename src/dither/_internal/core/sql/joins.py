@@ -190,7 +190,7 @@ def mark(
     marker = context.column(Facts("boolean", bounds=(0, 1)))
     theirs = [f"{equality.sides[1]} AS m{i}" for i, equality in enumerate(equalities)]
     tests = [f"({equality.sides[0]}) = b.m{i}" for i, equality in enumerate(equalities)]
-    tests += ["a.owner = b.owner"] * inner.private
+    tests += ["a.owner = b.owner"] if inner.private else []
     sql = f"""
         SELECT a.*, b.found NOTNULL AS {marker} FROM ({outer.sql}) a
         LEFT JOIN (SELECT DISTINCT {", ".join([*inner.owner, *theirs, "true AS found"])} FROM ({inner.sql})) b

@@ -67,7 +67,9 @@ def _exact(context: Context, call: Call) -> tuple[str, Facts]:
     value, kind, bounds = argument.sql, argument.facts.type, argument.facts.bounds
     match call.function:
         case "count" | "distinct":
-            return f"count({'DISTINCT ' * (call.function == 'distinct')}{value}){where}", Facts("integer")
+            return f"count({'DISTINCT ' if call.function == 'distinct' else ''}{value}){where}", Facts(
+                "integer"
+            )
         case "min" | "max":
             return f"{call.function}({value}){where}", Facts(
                 kind, bounds=bounds, growth=argument.facts.growth

@@ -27,7 +27,9 @@ def scan(context: Context, written_name: str) -> Relation:
         column = context.column(facts)
         context.facts[column] = replace(facts, known=domains.declared(column, declared))
         bindings.append(Binding(title, name, column))
-    selected = ["owner"] * (not table.public) + [f"f{i} AS {b.column}" for i, b in enumerate(bindings)]
+    selected = (["owner"] if not table.public else []) + [
+        f"f{i} AS {b.column}" for i, b in enumerate(bindings)
+    ]
     sql = f"SELECT {', '.join(selected)} FROM {table_sql(name)}"
     return Relation(
         sql, tuple(b.column for b in bindings), tuple(bindings), not table.public, table.row_unit, name

@@ -22,7 +22,7 @@ _EARLY_TRIALS, _LATER_TRIALS = 40, 4  # rows that differ in one short sum can ag
 _ENOUGH = 16
 
 
-class Seating:
+class BatchSlots:
     """For one function on chunks of `rows` units."""
 
     def __init__(self, rows: int) -> None:
@@ -63,12 +63,12 @@ class Seating:
         drawn = kinds[
             first if seed is None else np.random.default_rng([seed, 0, 1]).integers(self._rows, size=units)
         ]
-        seats = np.empty(units, np.intp)
+        slots = np.empty(units, np.intp)
         for kind in np.unique(drawn):
             members, rows = np.flatnonzero(drawn == kind), np.flatnonzero(kinds == kind)
             chunk, place = np.divmod(np.arange(members.size), rows.size)
-            seats[members] = chunk * self._rows + rows[place]
-        order = np.argsort(seats)
-        for members in np.split(order, np.flatnonzero(np.diff(seats[order] // self._rows)) + 1):
+            slots[members] = chunk * self._rows + rows[place]
+        order = np.argsort(slots)
+        for members in np.split(order, np.flatnonzero(np.diff(slots[order] // self._rows)) + 1):
             if members.size:
-                yield members, seats[members] % self._rows
+                yield members, slots[members] % self._rows

@@ -21,7 +21,7 @@ from torch.func import functional_call, grad, vmap
 
 from dither._internal.arrays import Indices
 from dither._internal.core.mechanisms.sampled_sums import Summands
-from dither._internal.dpsgd.trusted.batch_slots import Seating
+from dither._internal.dpsgd.trusted.batch_slots import BatchSlots
 from dither._internal.dpsgd.trusted.clip_grid import Grid
 from dither._internal.dpsgd.trusted.examples import Arrays, Examples
 from dither._internal.dpsgd.trusted.generators import SameDraws, sealed, seed_all
@@ -45,7 +45,7 @@ class Steps(Protocol):
     def mean(self, summands: Summands) -> NDArray[np.float64]: ...
 
 
-_SEATINGS: WeakKeyDictionary[Steps, dict[object, Seating]] = WeakKeyDictionary()
+_SEATINGS: WeakKeyDictionary[Steps, dict[object, BatchSlots]] = WeakKeyDictionary()
 """Kept for as long as a schedule lasts, whose steps must all run one function."""
 
 
@@ -102,22 +102,22 @@ def private_mean(
     def total(units: Indices, seed: int | None) -> NDArray[np.int64]:
         summed, draws = np.zeros(sum(sizes), np.int64), examples._draws(units, per_unit, seed)
         with sealed(place):
-            for number, (members, seats) in enumerate(seating.chunks(units.size, seed)):
+            for number, (members, slots) in enumerate(batch_slots.chunks(units.size, seed)):
                 each, secret = (alike, (0, 0)) if seed is None else (apart, (seed, number))
-                arrays = examples._chunk(draws[members], seats, rows)
-                for parts, live in _surviving(each, arrays, seats, secret, place):
+                arrays = examples._chunk(draws[members], slots, rows)
+                for parts, live in _surviving(each, arrays, slots, secret, place):
                     summed += grid.sum(parts, live)
         return summed
 
     use = (tuple(sizes), rows, per_unit, place, torch.get_num_threads())
     with sealed(place):
-        seating = _SEATINGS.setdefault(steps, {}).setdefault(use, Seating(rows))
-        if seating.steps % _BLANK_EVERY == 0:
+        batch_slots = _SEATINGS.setdefault(steps, {}).setdefault(use, BatchSlots(rows))
+        if batch_slots.steps % _BLANK_EVERY == 0:
             # Real steps drop whoever raises, so an error that has nothing to do with the data must show here.
-            blanks = examples.blank(1 if seating.steps else rows, per_unit)
+            blanks = examples.blank(1 if batch_slots.steps else rows, per_unit)
             if all(_attempt(alike, blanks, (tried, 0), place) is None for tried in range(_BLANK_TRIES)):
                 _call(alike, blanks, (0, 0), place)
-        seating.review(trial)
+        batch_slots.review(trial)
     mean = torch.from_numpy(steps.mean(Summands(examples._units, total, clip))).float().to(place)
     return [
         part.view(*shape) if shape else part[0]

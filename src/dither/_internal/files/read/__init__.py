@@ -9,7 +9,7 @@ from dither._internal.files.read.support import Owners
 from dither._internal.files.read.typed_columns import (
     FIRST_MISFIT,
     ROW_DIGEST,
-    Survey,
+    ColumnStats,
     cell_notes,
     load_table,
     misfit_note,

@@ -126,7 +126,7 @@ def readings(connection: Connection, title: str, values: str, needed: int, is_id
         note = (
             f"too few units have a value in {title!r} to tell its type, so it is text. If not, set its type."
         )
-        return Readings([TEXT], [note] * bool(filled), marks)
+        return Readings([TEXT], ([note] if filled else []), marks)
     # Plain integers need no trial of the other types.
     if not connection.execute(
         f"FROM seen WHERE NOT (gap OR regexp_full_match(cell, '{_PLAIN_INTEGER}'))"

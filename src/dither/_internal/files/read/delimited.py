@@ -155,7 +155,7 @@ class Delimited:
                     break
                 taken.append(following)
                 yield following
-            within = f" within {MAX_LINE:,} characters" * (size > MAX_LINE)
+            within = f" within {MAX_LINE:,} characters" if size > MAX_LINE else ""
             raise self._malformed(
                 f"line {number:,} has a quote that is not closed{within}. Close or remove it"
             )
@@ -179,7 +179,7 @@ class Delimited:
                 return None
         if not self._is_row(cells):
             amount = "fewer" if len(cells) < self._named else "more"
-            cause = ", or has a stray quote" * any('"' in line for line in taken)
+            cause = ", or has a stray quote" if any('"' in line for line in taken) else ""
             raise self._malformed(
                 f"line {number:,} has {amount} fields than the {self._named} of the header{cause}. Correct that line"
             )

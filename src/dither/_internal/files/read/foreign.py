@@ -42,11 +42,19 @@ class Foreign:
         proposed = self._proposal.columns
         columns = {own: proposed[own].model_copy(update={"type": kind}) for own, kind in wanted.values()}
         spec = TableSpec(public=True, layout=self._proposal.layout, columns=columns)
-        _, surveys = type_table(
-            self.connection, self._origin, spec, list(columns), [*columns] * ids, self.scratch, "made_rows"
+        _, stats = type_table(
+            self.connection,
+            self._origin,
+            spec,
+            list(columns),
+            ([*columns] if ids else []),
+            self.scratch,
+            "made_rows",
         )
-        cell_notes(self._origin.name, spec, columns, surveys)  # which refuses a cell that is too long
-        self.misfits.update((own, survey.misfits) for own, survey in zip(columns, surveys, strict=True))
+        cell_notes(self._origin.name, spec, columns, stats)  # which refuses a cell that is too long
+        self.misfits.update(
+            (own, column_stats.misfits) for own, column_stats in zip(columns, stats, strict=True)
+        )
         values = (
             f"{unguarded(quote(own)) if kind == 'text' else quote(own)} AS {quote(name)}"
             for name, (own, kind) in wanted.items()

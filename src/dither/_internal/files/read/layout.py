@@ -116,7 +116,9 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> tuple[str, bo
     """The delimiter, unless it is given, and whether quotes are escaped by backslashes."""
     from clevercsv import Detector
 
-    found = Detector().detect("".join(lines)[:_SAMPLE_CHARACTERS], delimiters=list(delimiter or _DELIMITERS))
+    filled = [line for line in lines if line.strip()]
+    usual = [mark for mark in _DELIMITERS if 3 * sum(mark in line for line in filled) >= len(filled)]
+    found = Detector().detect("".join(lines)[:_SAMPLE_CHARACTERS], delimiters=list(delimiter or usual or ","))
     return delimiter or (found and found.delimiter) or ",", bool(found and found.escapechar == "\\")
 
 

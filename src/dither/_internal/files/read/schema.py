@@ -111,7 +111,7 @@ def _images(raw: Raw) -> Proposal:
     note = Note(
         f"Images of other sizes are resampled to {list(shape)}. To choose another, set shape in dither.toml."
     )
-    return Proposal(Layout(), columns, raw.notes + [note] * (set(raw.shapes) != {shape}))
+    return Proposal(Layout(), columns, raw.notes + ([note] if set(raw.shapes) != {shape} else []))
 
 
 def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[Note]) -> Layout:

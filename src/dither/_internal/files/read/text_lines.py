@@ -27,8 +27,10 @@ def _blocks(path: Path, encoding: str) -> Iterator[list[str]]:
         with open_file(path, encoding) as text:
             while start := text.read(_BLOCK):
                 block = io.StringIO(start + text.readline(MAX_LINE + 1)).readlines()
-                if encoding in _WESTERN and not start.isascii() and _MISREAD.search(start):
-                    raise _wrong_encoding(path, encoding, "it")
+                if encoding in _WESTERN and not start.isascii() and _is_misread(start):
+                    if detect_encoding(path) == "utf-8":
+                        raise _wrong_encoding(path, encoding, "it")
+                    raise _wrong_encoding(path, "utf-8", _first_undecodable(path, "utf-8"))
                 number, last = number + len(block), block[-1].removesuffix("\n")
                 if len(last) > MAX_LINE:  # the others lie within the block
                     raise InputError(
@@ -38,6 +40,11 @@ def _blocks(path: Path, encoding: str) -> Iterator[list[str]]:
                 yield [*block[:-1], last + "\n"]
     except UnicodeError:
         raise _wrong_encoding(path, encoding, _first_undecodable(path, encoding)) from None
+
+
+def _is_misread(text: str) -> bool:
+    """Whether most of its accents are UTF-8 that was read as Western. An id that is garbled would be another unit."""
+    return 3 * len(_MISREAD.findall(text)) >= len(text) - len(text.encode("ascii", "ignore"))
 
 
 def _first_undecodable(path: Path, encoding: str) -> str:

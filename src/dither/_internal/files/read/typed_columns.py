@@ -24,8 +24,8 @@ ROW_DIGEST = quote("\ndigest")  # a hash of all the row's declared cells, wanted
 FIRST_MISFIT = quote("\nmisfit")  # the place, among those wanted, of its first cell that does not fit
 
 
-class Survey(NamedTuple):
-    """What a column's cells are like. Surveys of parts of a table can be joined."""
+class ColumnStats(NamedTuple):
+    """What a column's cells are like. Those of parts of a table can be joined."""
 
     rows: int = 0
     filled: int = 0  # cells that gave a value
@@ -35,8 +35,8 @@ class Survey(NamedTuple):
     largest: float = -math.inf
     nonzero: int = 0
 
-    def joined(self, other: "Survey") -> "Survey":
-        return Survey(
+    def joined(self, other: "ColumnStats") -> "ColumnStats":
+        return ColumnStats(
             self.rows + other.rows,
             self.filled + other.filled,
             self.misfits + other.misfits,
@@ -66,8 +66,8 @@ def load_table(
     Every wanted cell is read here, so that a damaged file is found before anything is charged. The relation
     `name`_marked has `ROW_DIGEST` and `FIRST_MISFIT` too.
     """
-    notes, surveys = type_table(connection, origin, table, wanted, ids, scratch, name)
-    return notes + cell_notes(origin.name, table, wanted, surveys)
+    notes, stats = type_table(connection, origin, table, wanted, ids, scratch, name)
+    return notes + cell_notes(origin.name, table, wanted, stats)
 
 
 def type_table(
@@ -78,8 +78,8 @@ def type_table(
     ids: Collection[str],
     scratch: Path,
     name: str,
-) -> tuple[list[Note], list[Survey]]:
-    """`load_table`, with each wanted column's survey not yet judged."""
+) -> tuple[list[Note], list[ColumnStats]]:
+    """`load_table`, with each wanted column's column_stats not yet judged."""
     with reading(origin):
         raw = open_raw(connection, origin, table.layout, scratch, f"{name}_raw", table.columns)
         for part in raw.parts:
@@ -101,7 +101,7 @@ def type_table(
             SELECT {selected}, digest AS {ROW_DIGEST}, CASE {misfit} END AS {FIRST_MISFIT} FROM {name}_typed
             """
         )
-    return raw.notes, [Survey(*figures) for figures in found]
+    return raw.notes, [ColumnStats(*figures) for figures in found]
 
 
 def misfit_note(name: str, title: str, kind: str, misfits: int, filled: int) -> Note:
@@ -117,19 +117,22 @@ def cell_notes(
     name: str,
     table: TableSpec,
     wanted: Collection[str],
-    surveys: Sequence[Survey],
+    stats: Sequence[ColumnStats],
     deferred: Collection[str] = (),
 ) -> list[Note]:
     """The caller judges the misfits of `deferred` columns itself, among the rows that it reads."""
     notes = []
-    for title, survey in zip(wanted, surveys, strict=True):
-        if survey.longest > MAX_LINE:
+    for title, column_stats in zip(wanted, stats, strict=True):
+        if column_stats.longest > MAX_LINE:
             raise InputError(
-                f"{name}: a cell of {title!r} has {survey.longest:,} bytes; the limit is {MAX_LINE:,}. Shorten it."
+                f"{name}: a cell of {title!r} has {column_stats.longest:,} bytes; the limit is {MAX_LINE:,}. "
+                "Shorten it."
             )
-        if survey.misfits and title not in deferred:
-            notes.append(misfit_note(name, title, table.columns[title].type, survey.misfits, survey.filled))
-        if survey.has_sum:
+        if column_stats.misfits and title not in deferred:
+            notes.append(
+                misfit_note(name, title, table.columns[title].type, column_stats.misfits, column_stats.filled)
+            )
+        if column_stats.has_sum:
             text = (
                 f"one cell of {title!r} is the sum of all the others. If that is a row of totals, remove it."
             )
@@ -140,7 +143,7 @@ def cell_notes(
 
 
 def _checks(i: int, column: ColumnSpec, is_id: bool) -> str:
-    """The fields of its `Survey`."""
+    """The fields of its `ColumnStats`."""
     longest, numbers = f"coalesce(max(strlen(v{i})), 0)" if column.type == "text" else "0", "0, 0, 0"
     if column.type in NUMERIC and not is_id:
         value = f"v{i}::DOUBLE * 1e-9"
@@ -169,7 +172,7 @@ def require_columns(part: Part, expected: Iterable[str], width: int | None, sour
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(repr(name[:60]) for name in names[:6]) + ", ..." * (len(names) > 6)
+    return ", ".join(repr(name[:60]) for name in names[:6]) + (", ..." if len(names) > 6 else "")
 
 
 def _typed(part: Part, table: TableSpec, wanted: Collection[str], ids: Collection[str]) -> str:

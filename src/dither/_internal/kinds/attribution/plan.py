@@ -68,7 +68,7 @@ def plan_attribution(request: Report, catalog: Catalog, offered: Loss, planner: 
         if measures:
             table = tables[part] = part + mark
             derived[table] = _declared(spec, journeys, {amount: amount + mark for amount in amounts})
-            grouping = f" GROUP BY {', '.join(keys)}" * bool(keys)
+            grouping = f" GROUP BY {', '.join(keys)}" if keys else ""
             statements.append(
                 f"-- name: {part}\nSELECT {', '.join([*keys, *measures])} FROM {table}{grouping}"
             )

@@ -39,7 +39,7 @@ class Report:
     def __str__(self) -> str:
         rules, spelled = self.journeys, arguments.spelled
         parts = [
-            f"{', '.join(self.measures)}{' by ' * bool(rules.by)}{', '.join(rules.by)}: {rules.model} credit for "
+            f"{', '.join(self.measures)}{' by ' if rules.by else ''}{', '.join(rules.by)}: {rules.model} credit for "
             f"{rules.conversions.table} ({rules.conversions.time}) to {rules.touches.table} ({rules.touches.time})",
             f"lookback {spelled(rules.lookback)}",
         ]
@@ -47,7 +47,7 @@ class Report:
             parts.append(f"half-life {spelled(rules.half_life)}")
         if rules.click:
             parts.append(
-                f"clicks are {rules.click.column}" + f" = {rules.click.mark}" * bool(rules.click.mark)
+                f"clicks are {rules.click.column}" + (f" = {rules.click.mark}" if rules.click.mark else "")
             )
             parts.append(
                 f"view lookback {'none' if rules.view_lookback is None else spelled(rules.view_lookback)}"

@@ -101,7 +101,7 @@ def _chosen(terms: Terms, bounded: bool) -> str:
             "it does not say what clients report. Give the values to count or the bounds of a number, "
             "or for any text the method sketch or words."
         )
-    names = ["response", "hadamard", "hashing", *["unary"] * (list_size(terms) <= _LONGEST_UNARY)]
+    names = ["response", "hadamard", "hashing", *(["unary"] if list_size(terms) <= _LONGEST_UNARY else [])]
     built = {name: METHODS[name](replace(terms, settings=METHODS[name].defaults(terms))) for name in names}
     least = min(method.noise for method in built.values())
     good = [name for name in names if built[name].noise <= _AS_GOOD * least]

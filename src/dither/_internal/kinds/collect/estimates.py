@@ -144,7 +144,11 @@ def guessed(
 
             note = "Among so many candidates, those that do not stand out from the noise are given as 0."
             crowded = len(wanted) > bloom.fitted_at_once(method)
-            return wanted, bloom.decode(method, tally, reports, method.codes(wanted)), [note] * crowded
+            return (
+                wanted,
+                bloom.decode(method, tally, reports, method.codes(wanted)),
+                ([note] if crowded else []),
+            )
         case Words():
             words = wanted or puzzle.discover(method, tally, reports)
             notes = [

@@ -180,7 +180,9 @@ def _accounting(collection: Collection, amplified: bool) -> str:
             "over one client's reports."
         )
     return (
-        text + "Their epsilons add up." + " A crowd of this size gains nothing." * bool(collection.min_batch)
+        text
+        + "Their epsilons add up."
+        + (" A crowd of this size gains nothing." if collection.min_batch else "")
     )
 
 
@@ -221,7 +223,7 @@ def _not_protected(collection: Collection, local_total: Loss) -> list[str]:
             0, "That two reports came from one client: a remembered answer can act as a fingerprint."
         )
     if _patterned(collection):
-        size = " A number's large changes show more often than its small ones." * bool(collection.bounds)
+        size = " A number's large changes show more often than its small ones." if collection.bounds else ""
         items.insert(
             0,
             "Whether and when a value changes or returns to an earlier one, and what that says to somebody who "

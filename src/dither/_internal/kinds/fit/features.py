@@ -44,7 +44,7 @@ def commonest(leaves: Leaves, most: int) -> np.ndarray:
 def _category(name: str, leaves: Leaves, most: int) -> Feature:
     """One feature for each common value, and one for missing ones if there are any. Rare values have none."""
     kept = commonest(leaves, most)
-    used = np.append(np.arange(kept.size), [kept.size + 1] * bool(leaves.mass[-1])).astype(int)
+    used = np.append(np.arange(kept.size), ([kept.size + 1] if leaves.mass[-1] else [])).astype(int)
     shares = np.append(leaves.mass[kept], [leaves.mass[:-1].sum() - leaves.mass[kept].sum(), leaves.mass[-1]])
     shares = shares / max(leaves.mass.sum(), 1e-9)
     shares[-2] *= shares[-2] >= _TAUGHT

@@ -34,7 +34,7 @@ def edge_count_accuracy(bands: Noisy, degrees: Places, levels: Places) -> Accura
 
 
 @dataclass
-class Survey:
+class GraphMeasurer:
     edges: Edges
     nodes: int
     meter: Meter

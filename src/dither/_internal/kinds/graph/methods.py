@@ -13,7 +13,7 @@ from dither._internal.core.mechanisms import Meter
 from dither._internal.kinds.graph.adjacency import Places
 from dither._internal.kinds.graph.attribute import Attribute
 from dither._internal.kinds.graph.kronecker import Kronecker, fit_kronecker
-from dither._internal.kinds.graph.measurements import Survey
+from dither._internal.kinds.graph.measurements import GraphMeasurer
 from dither._internal.kinds.graph.shapes import Shape, Targets, fitted
 from dither._internal.spec import round_down
 
@@ -59,26 +59,32 @@ def amounts(method: str, meter: Meter, attributed: bool, done: str = "") -> Amou
 
 
 def measured(
-    method: str, survey: Survey, attribute: Attribute | None, seed: int
+    method: str, measurer: GraphMeasurer, attribute: Attribute | None, seed: int
 ) -> tuple[str, Shape | Kronecker]:
     """The method and its model. `auto` spends on communities only if the noisy degrees say that they would show."""
-    spend = amounts(method, survey.meter, bool(attribute))
-    descending = survey.distribution(spend["distribution"])
+    spend = amounts(method, measurer.meter, bool(attribute))
+    descending = measurer.distribution(spend["distribution"])
     if method == AUTO:
-        method = "communities" if survey.pull(descending, spend["vote"]) >= _ENOUGH_PULL else "attributes"
-        spend = amounts(method, survey.meter, bool(attribute), done="distribution")
-    return method, METHODS[method](survey, descending, spend, attribute, seed)
+        method = "communities" if measurer.pull(descending, spend["vote"]) >= _ENOUGH_PULL else "attributes"
+        spend = amounts(method, measurer.meter, bool(attribute), done="distribution")
+    return method, METHODS[method](measurer, descending, spend, attribute, seed)
 
 
-def _dk1(survey: Survey, descending: Places, spend: Amounts, attribute: Attribute | None, seed: int) -> Shape:
-    return Shape(survey.degrees(descending, spend["degrees"])[0])
+def _dk1(
+    measurer: GraphMeasurer, descending: Places, spend: Amounts, attribute: Attribute | None, seed: int
+) -> Shape:
+    return Shape(measurer.degrees(descending, spend["degrees"])[0])
 
 
-def _dk2(survey: Survey, descending: Places, spend: Amounts, attribute: Attribute | None, seed: int) -> Shape:
+def _dk2(
+    measurer: GraphMeasurer, descending: Places, spend: Amounts, attribute: Attribute | None, seed: int
+) -> Shape:
     """Classes come from noisy degrees, so an edge moves one count. With true degrees it would move up to 4n - 7."""
-    shape = _dk1(survey, descending, spend, attribute, seed)
+    shape = _dk1(measurer, descending, spend, attribute, seed)
     classes = _degree_classes(shape.degrees)
-    return replace(shape, groups=survey.mixing(classes, shape.degrees, spend["mixing"], "classes of degree"))
+    return replace(
+        shape, groups=measurer.mixing(classes, shape.degrees, spend["mixing"], "classes of degree")
+    )
 
 
 def _degree_classes(degrees: Places) -> Places:
@@ -89,31 +95,31 @@ def _degree_classes(degrees: Places) -> Places:
 
 
 def _clustered(
-    survey: Survey, descending: Places, spend: Amounts, attribute: Attribute | None, seed: int
+    measurer: GraphMeasurer, descending: Places, spend: Amounts, attribute: Attribute | None, seed: int
 ) -> Shape:
-    degrees, own = survey.degrees(descending, spend["degrees"])
+    degrees, own = measurer.degrees(descending, spend["degrees"])
     shape = Shape(degrees)
     if attribute:
-        mixing = survey.mixing(attribute.labels, degrees, spend["attribute"], f"values of {attribute.name}")
+        mixing = measurer.mixing(attribute.labels, degrees, spend["attribute"], f"values of {attribute.name}")
         shape = replace(shape, attribute=mixing)
     if "vote" in spend:
-        labels = survey.communities(degrees, spend["vote"])
-        shape = replace(shape, groups=survey.mixing(labels, degrees, spend["mixing"], "communities"))
+        labels = measurer.communities(degrees, spend["vote"])
+        shape = replace(shape, groups=measurer.mixing(labels, degrees, spend["mixing"], "communities"))
     wanted = Targets(
-        survey.clustering(spend["clustering"]),
-        survey.triangles(degrees, spend["triangles"]),
-        survey.assortativity(degrees, own, spend["assortativity"]),
+        measurer.clustering(spend["clustering"]),
+        measurer.triangles(degrees, spend["triangles"]),
+        measurer.assortativity(degrees, own, spend["assortativity"]),
     )
     return fitted(shape, wanted, seed)
 
 
 def _kronecker(
-    survey: Survey, descending: Places, spend: Amounts, attribute: Attribute | None, seed: int
+    measurer: GraphMeasurer, descending: Places, spend: Amounts, attribute: Attribute | None, seed: int
 ) -> Kronecker:
-    return fit_kronecker(descending, survey.triangles(descending, spend["triangles"]))
+    return fit_kronecker(descending, measurer.triangles(descending, spend["triangles"]))
 
 
-METHODS: dict[str, Callable[[Survey, Places, Amounts, Attribute | None, int], Shape | Kronecker]] = {
+METHODS: dict[str, Callable[[GraphMeasurer, Places, Amounts, Attribute | None, int], Shape | Kronecker]] = {
     "communities": _clustered,
     "attributes": _clustered,
     "dk-1": _dk1,

@@ -10,7 +10,7 @@ from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import PrivateData
 from dither._internal.core.release import Answer, Outcome, Plan, Progress
 from dither._internal.kinds.graph.attribute import Attribute
-from dither._internal.kinds.graph.measurements import Survey
+from dither._internal.kinds.graph.measurements import GraphMeasurer
 from dither._internal.kinds.graph.methods import about, measured
 from dither._internal.kinds.graph.node_level import bounded_shape
 from dither._internal.kinds.graph.saved import SavedGraph
@@ -35,7 +35,7 @@ class GraphPlan(Plan):
         graph = private_graph(data, self.nodes)
         progress("Measuring the graph", 0.2)
         if isinstance(graph, Edges):
-            asked = Survey(graph, len(self.nodes), meter, generator)
+            asked = GraphMeasurer(graph, len(self.nodes), meter, generator)
             method, shape = measured(self.method, asked, self.attribute, seed)
             accuracy = asked.accuracy
         else:

@@ -14,7 +14,7 @@ from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of, connect, quote, scratch_folder
 from dither._internal.files.read import Origin, cells, load_table, propose_schema, readable
 from dither._internal.kinds.hierarchy.tree import Families, Tree
-from dither._internal.kinds.hierarchy.trusted.areas import Placing
+from dither._internal.kinds.hierarchy.trusted.areas import AreaLookup
 from dither._internal.spec import ColumnSpec, TableSpec, find_name
 
 MAX_LEAVES = 2_000_000
@@ -92,7 +92,7 @@ def read_geography(origin: Origin, levels: Sequence[str], work: Path) -> Geograp
         return Geography.of(origin.name, Table.from_sql(connection, ordered).renamed(levels))
 
 
-def placing(geography: Geography, name: str, table: TableSpec) -> Placing:
+def placing(geography: Geography, name: str, table: TableSpec) -> AreaLookup:
     """Match on every level that the table has. Together, these must tell the leaves apart.
 
     Text matches without regard to letter case or leading zeros, unless the geography's own codes differ so.
@@ -121,7 +121,7 @@ def placing(geography: Geography, name: str, table: TableSpec) -> Placing:
                 f"{', '.join(shared.names)}. Correct the geography, give the table a column for every level, or "
                 'set type = "text" for codes that differ in leading zeros.'
             )
-    return Placing(name, found, forms)
+    return AreaLookup(name, found, forms)
 
 
 def _loosely(code: str) -> str:

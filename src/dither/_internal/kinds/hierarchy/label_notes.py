@@ -74,9 +74,7 @@ def shares_note(titles: Sequence[str], design: Design) -> str:
 
 
 def limit_note(limit: Limit) -> str:
-    note = (
-        f"A unit counts for at most {limit.rows:,} row{'s' * (limit.rows > 1)}; larger ones are scaled down."
-    )
+    note = f"A unit counts for at most {limit.rows:,} row{'s' if limit.rows > 1 else ''}; larger ones are scaled down."
     if limit.removed is None:
         return f"{note} Too few units showed their size, so how much that removed is unknown."
     return f"{note} That removed {f'about {limit.removed:.0%}' if limit.removed >= 0.01 else 'under 1%'} of the rows."

@@ -28,7 +28,7 @@ from dither._internal.kinds.hierarchy.design import Columns, Design
 from dither._internal.kinds.hierarchy.discovery import Limit, Values
 from dither._internal.kinds.hierarchy.estimates import Measurement
 from dither._internal.kinds.hierarchy.geography import Geography
-from dither._internal.kinds.hierarchy.trusted.areas import Placing, area_counts, unprotected_totals
+from dither._internal.kinds.hierarchy.trusted.areas import AreaLookup, area_counts, unprotected_totals
 from dither._internal.spec import ColumnSpec, round_down
 
 WHOLE = "total"  # the name of the top level
@@ -60,7 +60,7 @@ class HierarchyPlan(Plan):
     kind = "hierarchy"
 
     geography: Geography
-    placing: Placing
+    placing: AreaLookup
     columns: Mapping[str, ColumnSpec]
     design: Design  # its shape is a guess for columns whose values must be found
 

@@ -105,7 +105,8 @@ class HierarchyOptions(Options):
             invariants.append(label_notes.invariant(name, level))
             notes.append(label_notes.guarantee_left(spec.unit.name, level))
         return HierarchyPlan(
-            request=f"counts of {name} in {' > '.join(levels)}" + f" by {', '.join(columns)}" * bool(columns),
+            request=f"counts of {name} in {' > '.join(levels)}"
+            + (f" by {', '.join(columns)}" if columns else ""),
             identity=[name, geography.digest, list(columns), given, exact],
             cost=offered if needs_delta else offered.without_delta(),
             reads={name: [*(level for level in levels if level in declared.columns), *columns]},

@@ -10,7 +10,7 @@ import numpy as np
 
 from dither._internal.arrays import Floats, Indices
 from dither._internal.core.release import Progress
-from dither._internal.kinds.image.moments import Reach, Survey, above_noise, cosines, principal
+from dither._internal.kinds.image.moments import ImageMeasurer, Reach, above_noise, cosines, principal
 from dither._internal.kinds.image.space import Space
 from dither._internal.kinds.image.trusted.points import Points
 from dither._internal.postprocess.saved_model import Reals, require
@@ -53,26 +53,26 @@ class Mixture:
 
 
 def measure_mixture(
-    survey: Survey, pixels: Points, counts: Floats, size: tuple[int, int, int], progress: Progress
+    measurer: ImageMeasurer, pixels: Points, counts: Floats, size: tuple[int, int, int], progress: Progress
 ) -> tuple[Space, Mixture]:
     waves, grey = cosines(size), np.full(math.prod(size), 0.5)
-    clarity = float(np.median(counts)) / survey.meter.multiplier(survey.meter.left.amount)
-    shades, points = survey.shades(pixels, _SHADES), pixels.mapped(grey, waves)
+    clarity = float(np.median(counts)) / measurer.meter.multiplier(measurer.meter.left.amount)
+    shades, points = measurer.shades(pixels, _SHADES), pixels.mapped(grey, waves)
     progress("Measuring classes", 0.2)
-    reach = survey.reach(points, _MEANS / 10, 0.9)
+    reach = measurer.reach(points, _MEANS / 10, 0.9)
     total = counts.sum(keepdims=True)
-    (overall,), _ = survey.means(points.pooled(), total, reach, _MEANS / 10, "the mean image")
+    (overall,), _ = measurer.means(points.pooled(), total, reach, _MEANS / 10, "the mean image")
     points = points.mapped(overall, np.eye(overall.size))
-    reach = survey.reach(points, _MEANS / 10, 0.7)
-    means, noise = survey.means(points, counts, reach, _MEANS * 0.7, "each class's mean")
+    reach = measurer.reach(points, _MEANS / 10, 0.7)
+    means, noise = measurer.means(points, counts, reach, _MEANS * 0.7, "each class's mean")
     means *= _trust(np.convolve((means**2 - noise**2).mean(axis=0), np.ones(9) / 9, "full")[4:-4], noise)
-    variances, directions = survey.spread(points.mapped(means, np.eye(overall.size)), counts.sum(), _SPREAD)
+    variances, directions = measurer.spread(points.mapped(means, np.eye(overall.size)), counts.sum(), _SPREAD)
     width = min(int(np.clip(1.4 * math.sqrt(clarity), *_WIDTHS)), variances.size)  # each adds noise to all
 
     progress("Measuring each class's shape", 0.5)
     leading = points.mapped(means, directions[:, :width])
-    reach = survey.reach(leading, _CLASS_SPREAD / 40, 0.3)
-    seen, deviations = survey.covariances(
+    reach = measurer.reach(leading, _CLASS_SPREAD / 40, 0.3)
+    seen, deviations = measurer.covariances(
         leading, counts, reach, _CLASS_SPREAD * 39 / 40, "how each class varies"
     )
     usual = np.diag(variances[:width])
@@ -83,7 +83,7 @@ def measure_mixture(
     spreads, axes = (np.array(part) for part in zip(*own, strict=True))
 
     progress("Finding clusters", 0.7)
-    shares, centres = _clusters(survey, leading.mapped(np.zeros(width), axes), counts, spreads, reach)
+    shares, centres = _clusters(measurer, leading.mapped(np.zeros(width), axes), counts, spreads, reach)
     factors = np.array(
         [_within(*each) for each in zip(shares, centres, spreads, strict=True)]
     ) @ axes.transpose(0, 2, 1)
@@ -97,20 +97,20 @@ def _trust(signal: Floats, noise: Floats) -> Floats:
 
 
 def _clusters(
-    survey: Survey, points: Points, counts: Floats, spreads: Floats, reach: Reach
+    measurer: ImageMeasurer, points: Points, counts: Floats, spreads: Floats, reach: Reach
 ) -> tuple[Floats, Floats]:
     """Each cluster's share of its class, and its mean. There are as many as should each stand clear of the noise."""
-    clarity = float(np.median(counts)) / survey.meter.multiplier(survey.schedule.peek(_CLUSTERS))
+    clarity = float(np.median(counts)) / measurer.meter.multiplier(measurer.schedule.peek(_CLUSTERS))
     count = int(np.clip(math.sqrt(clarity) / 2, 1, _MOST_CLUSTERS))
     lead = min(_LEAD, spreads.shape[1])
     near = Reach(reach.radius * math.sqrt(spreads[:, :lead].sum() / spreads.sum()), reach.stretch)
-    centres = survey.generator.standard_normal((counts.size, count, lead)) * spreads[:, None, :lead]
+    centres = measurer.generator.standard_normal((counts.size, count, lead)) * spreads[:, None, :lead]
     centres *= 0.5 / np.sqrt(spreads[:, None, :1])
     rounds = [(_ROUNDS / _LLOYD, lead, near)] * _LLOYD + [(_CLUSTERS, spreads.shape[1], reach)]
     for weight, width, within in rounds:
         split = points.nearest(centres).first(width)
-        sizes = survey.counts(split, weight / 10, "sizes of clusters")
-        found, noise = survey.means(split, sizes, within, weight * 0.9, "means of clusters")
+        sizes = measurer.counts(split, weight / 10, "sizes of clusters")
+        found, noise = measurer.means(split, sizes, within, weight * 0.9, "means of clusters")
         found, noise, sizes = (each.reshape(counts.size, count, -1) for each in (found, noise, sizes))
         shares = sizes / sizes.sum(axis=1, keepdims=True)
         between = (shares * (found**2 - noise**2)).sum(axis=1, keepdims=True)

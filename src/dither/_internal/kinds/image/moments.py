@@ -60,7 +60,7 @@ def principal(covariance: Floats) -> tuple[Floats, Floats]:
 
 
 @dataclass
-class Survey:
+class ImageMeasurer:
     """Each step takes its weight's share of what the meter has left."""
 
     meter: Meter
@@ -68,7 +68,7 @@ class Survey:
     generator: np.random.Generator
 
     def amount(self, weight: float) -> Fraction:
-        return self.schedule.purse(weight).take()
+        return self.schedule.step_budget(weight).take()
 
     def counts(self, points: Points, weight: float, purpose: str) -> Floats:
         noisy = self.meter.add_noise(points.counts(), self.amount(weight), purpose)

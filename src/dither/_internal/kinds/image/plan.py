@@ -21,7 +21,7 @@ from dither._internal.core.release import Outcome, Progress
 from dither._internal.files import Table, column_of
 from dither._internal.kinds.image import mixture, space
 from dither._internal.kinds.image.mixture import Mixture
-from dither._internal.kinds.image.moments import Survey
+from dither._internal.kinds.image.moments import ImageMeasurer
 from dither._internal.kinds.image.networks import Network
 from dither._internal.kinds.image.saved import SavedImages, most_images
 from dither._internal.kinds.image.space import Space
@@ -69,8 +69,8 @@ class ImagePlan(DrawingPlan):
         counts, notes = np.maximum(noisy.values, noisy.deviation + 1e-3), list(self.notes)
         body: Mixture | Network
         if self.method == "mixture":
-            survey = Survey(meter, Schedule(meter, mixture.WEIGHT), generator)
-            place, body = mixture.measure_mixture(survey, pixels, counts, image_size(self.shape), progress)
+            measurer = ImageMeasurer(meter, Schedule(meter, mixture.WEIGHT), generator)
+            place, body = mixture.measure_mixture(measurer, pixels, counts, image_size(self.shape), progress)
         else:
             place, body = self._neural(pixels, counts, noisy_units(noisy), meter, generator, progress, notes)
         model = SavedImages(
@@ -128,11 +128,11 @@ class ImagePlan(DrawingPlan):
             notes.append(steps.describe())
             meter.concentrate()
         progress("Finding principal coordinates", 0)
-        survey = Survey(meter, Schedule(meter, space.WEIGHT + _FEATURES * (not steps)), generator)
-        place, points = space.measure_space(survey, pixels, total, image_size(self.shape))
+        measurer = ImageMeasurer(meter, Schedule(meter, space.WEIGHT + _FEATURES * (not steps)), generator)
+        place, points = space.measure_space(measurer, pixels, total, image_size(self.shape))
         setting = neural.Setting(len(place.basis), counts / total, points.examples(), self.device)
         if not steps:
-            steps = neural.as_tensors(self.device, *_mean_waves(survey, points, counts, setting.width))
+            steps = neural.as_tensors(self.device, *_mean_waves(measurer, points, counts, setting.width))
         method = neural.trained(
             self.method, setting, steps, count, meter, int(generator.integers(2**53)), progress
         )
@@ -143,15 +143,15 @@ class ImagePlan(DrawingPlan):
         return place, method.network()
 
 
-def _mean_waves(survey: Survey, points: Points, counts: Floats, width: int) -> tuple[Floats, Floats]:
+def _mean_waves(measurer: ImageMeasurer, points: Points, counts: Floats, width: int) -> tuple[Floats, Floats]:
     """Random frequencies for Gaussian kernels of several widths, and each class's noisy mean of their waves."""
     count = 1024
     frequencies = (
-        survey.generator.standard_normal((width, count))
-        * survey.generator.uniform(0.7, 2.2, count)
+        measurer.generator.standard_normal((width, count))
+        * measurer.generator.uniform(0.7, 2.2, count)
         / math.sqrt(width)
     )
-    noisy = survey.meter.add_noise(
-        points.waves(frequencies), survey.amount(_FEATURES), "mean of random features"
+    noisy = measurer.meter.add_noise(
+        points.waves(frequencies), measurer.amount(_FEATURES), "mean of random features"
     )
     return frequencies, noisy.values.reshape(counts.size, count, 2) / counts[:, None, None]

@@ -84,7 +84,7 @@ class ImageOptions(Options):
                     description=f"A class with under about {needed:,} images is mostly noise.",
                 )
             ],
-            mechanisms=[Gaussian.name, *[sampled_sums.NAME] * (method in SAMPLED)],
+            mechanisms=[Gaussian.name, *([sampled_sums.NAME] if method in SAMPLED else [])],
             notes=[f"The method is {method}. Its images are made up, and are no one's."],
             units_needed=2 * needed,
             resumes=method in SAMPLED,

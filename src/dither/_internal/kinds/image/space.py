@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dither._internal.arrays import Floats, Indices
-from dither._internal.kinds.image.moments import SHADES, Survey, cosines
+from dither._internal.kinds.image.moments import SHADES, ImageMeasurer, cosines
 from dither._internal.kinds.image.trusted.points import Points
 from dither._internal.postprocess.saved_model import Reals, require
 
@@ -42,14 +42,14 @@ class Space:
 
 
 def measure_space(
-    survey: Survey, pixels: Points, count: float, size: tuple[int, int, int]
+    measurer: ImageMeasurer, pixels: Points, count: float, size: tuple[int, int, int]
 ) -> tuple[Space, Points]:
     """The images' principal coordinates, with a mean variance of 1. The classes play no part in choosing them."""
     waves, grey = cosines(size), np.full(math.prod(size), 0.5)
-    shades, points = survey.shades(pixels, _SHADES), pixels.mapped(grey, waves)
-    reach = survey.reach(points, _MEAN / 3, 0.9)
-    mean = survey.means(points.pooled(), np.array([count]), reach, _MEAN * 2 / 3, "the mean image")[0][0]
-    variances, directions = survey.spread(points.mapped(mean, np.eye(mean.size)), count, _SPREAD)
+    shades, points = measurer.shades(pixels, _SHADES), pixels.mapped(grey, waves)
+    reach = measurer.reach(points, _MEAN / 3, 0.9)
+    mean = measurer.means(points.pooled(), np.array([count]), reach, _MEAN * 2 / 3, "the mean image")[0][0]
+    variances, directions = measurer.spread(points.mapped(mean, np.eye(mean.size)), count, _SPREAD)
     scale, basis = max(math.sqrt(variances[:_WIDTH].mean()), 0.1), waves @ directions
     space = Space((grey + waves @ mean)[None], basis[:, :_WIDTH].T * scale, shades)
     return space, points.mapped(mean, directions[:, :_WIDTH] / scale)

@@ -42,13 +42,14 @@ def build_answer(
 
     values = [column.scalar.sql for column in statement.columns]
     order = ", ".join([*statement.order, *statement.key_names, "place"])
+    first_of_each = f"QUALIFY row_number() OVER (PARTITION BY {', '.join(values)} ORDER BY {order}) = 1"
     with noisy.as_sql(connection, position="place") as source:
         rows = Table.from_sql(
             connection,
             f"""
             SELECT place, {", ".join(f"{value} AS out{i}" for i, value in enumerate(values))} FROM {source}
             WHERE {" AND ".join(tests) or "true"}
-            {f"QUALIFY row_number() OVER (PARTITION BY {', '.join(values)} ORDER BY {order}) = 1" * statement.distinct}
+            {first_of_each if statement.distinct else ""}
             ORDER BY {order} LIMIT {"ALL" if statement.limit is None else statement.limit} OFFSET {statement.offset}
             """,
         )

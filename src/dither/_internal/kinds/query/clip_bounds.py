@@ -12,7 +12,7 @@ import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Series, Vectors
-from dither._internal.core.mechanisms import Bounded, Noisy, Purse
+from dither._internal.core.mechanisms import Bounded, Noisy, StepBudget
 from dither._internal.kinds.query.estimates import Removed
 from dither._internal.postprocess import magnitudes
 from dither._internal.postprocess.magnitudes import MAGNITUDES, SIGNED
@@ -39,19 +39,21 @@ class Clip:
     found: bool = True  # false if the data was too small to show its own scale
 
 
-def _look(measure: Callable[[], Bounded], purse: Purse, share: float, purpose: str) -> tuple[Noisy, Floats]:
+def _look(
+    measure: Callable[[], Bounded], step_budget: StepBudget, share: float, purpose: str
+) -> tuple[Noisy, Floats]:
     """A histogram and its occupied bins. If a cheap look shows too little, a dearer one follows."""
     histogram = measure()
-    noisy = purse.meter.add_noise(histogram, purse.take(share), purpose)
+    noisy = step_budget.meter.add_noise(histogram, step_budget.take(share), purpose)
     counts = magnitudes.occupied(noisy)
     if counts.sum() < 15 * noisy.deviation[0]:
-        noisy = purse.meter.add_noise(histogram, purse.take(_SECOND_LOOK), purpose)
+        noisy = step_budget.meter.add_noise(histogram, step_budget.take(_SECOND_LOOK), purpose)
         counts = magnitudes.occupied(noisy)
     return noisy, counts
 
 
-def choose_clip(vectors: Vectors, crowd: Crowd, purse: Purse, bias_matters: float = 1) -> Clip:
-    """The limits that minimise bias and noise together, if the rest of the purse buys the measurement.
+def choose_clip(vectors: Vectors, crowd: Crowd, step_budget: StepBudget, bias_matters: float = 1) -> Clip:
+    """The limits that minimise bias and noise together, if the rest of the step budget buys the measurement.
 
     Clipping is taken to remove the same share of every group. The error of a group is the root of its squared
     bias plus its variance, and groups count in inverse proportion to the root of their size, which lies
@@ -62,16 +64,16 @@ def choose_clip(vectors: Vectors, crowd: Crowd, purse: Purse, bias_matters: floa
     protection from noise, so those are scaled down first. Units that keep to a few groups compete for nothing,
     and then each group gets the limit that suits its own size.
     """
-    meter, cells = purse.meter, vectors.size // crowd.sizes.size
+    meter, cells = step_budget.meter, vectors.size // crowd.sizes.size
     sizes = np.repeat(crowd.sizes, cells)
     scales = np.sqrt(sizes / sizes.min()) if crowd.wide else np.ones(sizes.size)
     spread_cap = 1.0
     if (crowd.wide or cells > 1) and meter.norm == 2:
-        affordable = (crowd.units or 0) / (100 * meter.multiplier(purse.left * Fraction(CLIP_SHARE)))
+        affordable = (crowd.units or 0) / (100 * meter.multiplier(step_budget.left * Fraction(CLIP_SHARE)))
         spread_cap = float(np.clip(affordable, 1, min(np.sqrt(sizes.size if crowd.wide else 3 * cells), 32)))
     noisy, counts = _look(
         lambda: vectors.lengths(scales, meter.norm, MAGNITUDES, spread_cap),
-        purse,
+        step_budget,
         CLIP_SHARE,
         "choose clipping",
     )
@@ -87,7 +89,9 @@ def choose_clip(vectors: Vectors, crowd: Crowd, purse: Purse, bias_matters: floa
     levels, level_of, repeats = np.unique(
         np.round(np.log(shares), 1), return_inverse=True, return_counts=True
     )
-    errors = np.hypot(bias_matters * np.outer(np.exp(levels), removed), meter.multiplier(purse.left) * limits)
+    errors = np.hypot(
+        bias_matters * np.outer(np.exp(levels), removed), meter.multiplier(step_budget.left) * limits
+    )
     chosen = np.full(levels.size, np.argmin(repeats @ errors)) if crowd.wide else np.argmin(errors, axis=1)
     middles = MAGNITUDES * 0.85
     cut = np.maximum(middles - limits[:, None], 0)
@@ -117,7 +121,7 @@ class Location:
         return float(self.edges[max(first - 1, 0)]), float(self.edges[last])
 
 
-def locate(series: Series, purse: Purse, share: float = CENTRE_SHARE) -> Location | None:
+def locate(series: Series, step_budget: StepBudget, share: float = CENTRE_SHARE) -> Location | None:
     """Where the values lie, or None if too few units have any.
 
     Logarithmic bins are coarse far from zero, so values such as years, which are close together for their
@@ -126,7 +130,7 @@ def locate(series: Series, purse: Purse, share: float = CENTRE_SHARE) -> Locatio
     found, origin = None, 0.0
     for _ in range(3):
         edges = origin + SIGNED
-        noisy, counts = _look(lambda: series.histogram(edges), purse, share, "find typical values")  # noqa: B023
+        noisy, counts = _look(lambda: series.histogram(edges), step_budget, share, "find typical values")  # noqa: B023
         if not counts.any():
             break
         found = Location(edges, counts, float(noisy.deviation[0]))

@@ -12,12 +12,12 @@ import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Grouped, key_shares
-from dither._internal.core.mechanisms import Meter, Noisy, Purse
+from dither._internal.core.mechanisms import Meter, Noisy, StepBudget
 from dither._internal.files import Table
 from dither._internal.kinds.query.sections import Section
 
 PURPOSE = "choose which groups to show"
-_COVERAGE = 0.04  # of the purse, for each estimate of what is held back
+_COVERAGE = 0.04  # of the step budget, for each estimate of what is held back
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def key_cap(section: Section) -> int:
 def round_shares(section: Section) -> list[float]:
     """Each round's share of what the earlier rounds left.
 
-    A cheap first round finds the common keys. Often that is all of them, and the rest of the purse is saved.
+    A cheap first round finds the common keys. Often that is all of them, and the rest of the step budget is saved.
     """
     if section.keys_give_count:
         return [1]
@@ -46,7 +46,7 @@ def round_shares(section: Section) -> list[float]:
 
 
 def last_round_share(section: Section) -> float:
-    """The least share of the purse that the last round gets, which sets the threshold."""
+    """The least share of the step budget that the last round gets, which sets the threshold."""
     return (1 - 2 * _COVERAGE) * math.prod(1 - share for share in round_shares(section)[:-1])
 
 
@@ -55,21 +55,21 @@ def threshold_in_units(meter: Meter, amount: Fraction, delta: Fraction, cap: int
     return meter.threshold(shares, meter.calibrate(shares[0], amount), delta) / shares[0]
 
 
-def select_keys(grouped: Grouped, section: Section, purse: Purse, delta: Fraction) -> Selection:
-    meter, cap = purse.meter, key_cap(section)
+def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, delta: Fraction) -> Selection:
+    meter, cap = step_budget.meter, key_cap(section)
     keys, weights = section.profiled_keys or (None, np.zeros(0))
-    check, last_check = purse.take(_COVERAGE), purse.take(_COVERAGE / (1 - _COVERAGE))
+    check, last_check = step_budget.take(_COVERAGE), step_budget.take(_COVERAGE / (1 - _COVERAGE))
     threshold, noisy = None, None
     shares = round_shares(section) if delta else []
     for share in shares:
         if keys is not None and share == 1:
-            best = threshold_in_units(meter, purse.left, delta, cap)
+            best = threshold_in_units(meter, step_budget.left, delta, cap)
             coverage = meter.add_noise(grouped.coverage(keys), check, "estimate what is held back")
             if coverage.values[0] < best:  # too little is left for even one more key to pass
                 return Selection(keys, weights, threshold, _held_back(coverage))
         elif share == 1:
-            purse.left += check
-        amount, slack = purse.take(share), delta * Fraction(share)
+            step_budget.left += check
+        amount, slack = step_budget.take(share), delta * Fraction(share)
         delta -= slack
         found, noisy = meter.select_keys(grouped.candidates(keys, cap, meter.norm), amount, slack, PURPOSE)
         threshold = threshold_in_units(meter, amount, slack, cap)

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from dither._internal.core.bounding import GRID, Ask, Grouped, Series, Vectors
-from dither._internal.core.mechanisms import Noisy, Purse, Schedule
+from dither._internal.core.mechanisms import Noisy, Schedule, StepBudget
 from dither._internal.files import Table
 from dither._internal.kinds.query import estimates
 from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need
@@ -42,7 +42,7 @@ def measure_section(
 ) -> Measured:
     selection, keys, sizes = None, section.public_keys, np.ones(1)
     if section.private:
-        selection = select_keys(grouped, section, schedule.purse(section.keys_weight), delta)
+        selection = select_keys(grouped, section, schedule.step_budget(section.keys_weight), delta)
         keys, sizes = selection.keys, selection.weights
         if section.public_keys:
             largest = np.sort(np.argsort(-sizes, kind="stable")[: MAX_GROUPS // len(section.public_keys)])
@@ -55,21 +55,21 @@ def measure_section(
         sizes = np.ones(len(keys))
         if section.popularity_weight:
             presence = grouped.series(None, keys).counts().presence().bounded(1, schedule.meter.norm)
-            amount = schedule.purse(section.popularity_weight).take()
+            amount = schedule.step_budget(section.popularity_weight).take()
             noisy = schedule.meter.add_noise(presence, amount, "estimate group sizes")
             sizes = np.maximum(noisy.values, 2 * noisy.deviation + 1)
     elif keys is None and units:
         sizes = np.array([units])
     measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.wide, units))
     if section.shortlist:
-        measurer.shorten(*section.shortlist, schedule.purse(SHORTLIST))
+        measurer.shorten(*section.shortlist, schedule.step_budget(SHORTLIST))
     if selection and selection.counts:
         measurer.adopt_counts(selection.counts, selection.threshold or 0)
     needs = sorted(filter(section.weight, section.needs), key=lambda need: _ORDER.index(need[0]))
     weights = {need: section.weight(need) for need in needs}
     for kind, argument in needs:
         if kind == "count" and measurer.shares_row_count(
-            argument, Purse(schedule.meter, schedule.peek(_MISSING))
+            argument, StepBudget(schedule.meter, schedule.peek(_MISSING))
         ):
             # COUNT(*) now does both jobs, so it takes over half of this weight.
             spare = weights.pop((kind, argument)) / 2
@@ -77,7 +77,7 @@ def measure_section(
             if ("count", ALL_ROWS) in weights:
                 weights["count", ALL_ROWS] += spare
     for need, weight in weights.items():
-        measurer.measure(need, schedule.purse(weight))
+        measurer.measure(need, schedule.step_budget(weight))
     return Measured(measurer.keys, {a: measurer.estimate(a) for a in section.aggregates}, selection)
 
 
@@ -104,26 +104,26 @@ class _Measurer:
     def _sum(
         self,
         vectors: Vectors,
-        purse: Purse,
+        step_budget: StepBudget,
         purpose: str,
         clip: Clip | None,
         bias_matters: float = 1,
         grid: int = GRID,
     ) -> _Sum:
-        clip = clip or choose_clip(vectors, self._crowd, purse, bias_matters)
+        clip = clip or choose_clip(vectors, self._crowd, step_budget, bias_matters)
         return _Sum(
-            purse.meter.add_noise(
-                vectors.bounded(clip.limits, purse.meter.norm, grid), purse.take(), purpose
+            step_budget.meter.add_noise(
+                vectors.bounded(clip.limits, step_budget.meter.norm, grid), step_budget.take(), purpose
             ),
             clip,
         )
 
-    def shorten(self, ranked: Aggregate, length: int, purse: Purse) -> None:
+    def shorten(self, ranked: Aggregate, length: int, step_budget: StepBudget) -> None:
         """Keep the groups that lead on a rough measurement. With fewer groups, less is clipped."""
         if self.keys is None or len(self.keys) <= 2 * length:
             return
         rough = self._sum(
-            self._vectors(ranked.function, ranked.argument), purse, "shortlist the top groups", None
+            self._vectors(ranked.function, ranked.argument), step_budget, "shortlist the top groups", None
         )
         leaders = np.sort(np.argsort(-rough.noisy.values, kind="stable")[:length])
         self.keys, self._crowd = (
@@ -135,7 +135,7 @@ class _Measurer:
         self._sums["count", ALL_ROWS] = _Sum(counts, self._fixed(1))
         self._ready[Aggregate("count")] = estimates.thresholded(counts, threshold).within(0, np.inf)
 
-    def measure(self, need: Need, purse: Purse) -> None:
+    def measure(self, need: Need, step_budget: StepBudget) -> None:
         kind, argument = need
         match kind:
             case "count" | "units":
@@ -143,7 +143,7 @@ class _Measurer:
                 shown = self._section.needs[need] > 0.5
                 self._sums[need] = self._sum(
                     self._vectors(kind, argument),
-                    purse,
+                    step_budget,
                     "measure counts",
                     self._fixed(1) if one_each else None,
                     1 if shown else 0.5,
@@ -151,23 +151,25 @@ class _Measurer:
                 )
             case "distinct":
                 series = self._series(argument.numbered)
-                self._ready[Aggregate("distinct", argument)] = measure_distinct(series, self._single, purse)
+                self._ready[Aggregate("distinct", argument)] = measure_distinct(
+                    series, self._single, step_budget
+                )
             case "sum" if argument.threshold:
                 sums = split_sums(self._vectors(kind, argument), argument.threshold)
-                noisy = purse.meter.add_noise(sums, purse.take(), "measure split sums")
+                noisy = step_budget.meter.add_noise(sums, step_budget.take(), "measure split sums")
                 self._sums[need] = _Sum(noisy, self._fixed(argument.threshold))
             case "sum":
-                bounds = self._row_bounds(argument, purse)
+                bounds = self._row_bounds(argument, step_budget)
                 clip = bounds and self._fixed(max(map(abs, bounds)))
-                self._sums[need] = self._sum(self._vectors(kind, argument), purse, "measure sums", clip)
+                self._sums[need] = self._sum(self._vectors(kind, argument), step_budget, "measure sums", clip)
             case "centred":
-                self._sums[need] = self._centred(argument, purse)
+                self._sums[need] = self._centred(argument, step_budget)
             case "squares":
-                self._sums[need] = self._squares(argument, purse)
+                self._sums[need] = self._squares(argument, step_budget)
             case "quantiles":
-                self._quantiles(argument, purse)
+                self._quantiles(argument, step_budget)
 
-    def shares_row_count(self, argument: Argument, purse: Purse) -> bool:
+    def shares_row_count(self, argument: Argument, step_budget: StepBudget) -> bool:
         """Whether a mean can divide by COUNT(*), because next to no unit has a missing value."""
         section, ask = self._section, argument.counted
         if (
@@ -176,69 +178,79 @@ class _Measurer:
             or Aggregate("count", argument) in section.aggregates
         ):
             return False
-        margin = 3 * purse.meter.multiplier(purse.left)
+        margin = 3 * step_budget.meter.multiplier(step_budget.left)
         if 2 * margin > _RARE * (self._crowd.units or self._crowd.sizes.sum()):
             return False
-        gaps = purse.meter.add_noise(self._grouped.incomplete(ask), purse.take(), "look for missing values")
+        gaps = step_budget.meter.add_noise(
+            self._grouped.incomplete(ask), step_budget.take(), "look for missing values"
+        )
         if gaps.values[0] < margin:
             self._imputed.add(argument)
         return argument in self._imputed
 
-    def _weighted(self, ask: Ask, argument: Argument, purse: Purse) -> Series:
+    def _weighted(self, ask: Ask, argument: Argument, step_budget: StepBudget) -> Series:
         """The values, with each unit weighted as in their count, so that the two make a true ratio."""
         series = self._series(ask)
-        return series if self._single else series.capped(self._count(argument).clip.limits, purse.meter.norm)
+        return (
+            series
+            if self._single
+            else series.capped(self._count(argument).clip.limits, step_budget.meter.norm)
+        )
 
-    def _row_bounds(self, argument: Argument, purse: Purse) -> tuple[float, float] | None:
+    def _row_bounds(self, argument: Argument, step_budget: StepBudget) -> tuple[float, float] | None:
         """Bounds on a unit's one value: declared, or from a profile that saw about as well as we would."""
         if not self._single or argument.bounds:
             return argument.bounds if self._single else None
         seen = self._section.profiled(argument)
-        sharp = seen and seen.deviation <= 2 * purse.meter.multiplier(purse.left * Fraction(CLIP_SHARE))
+        sharp = seen and seen.deviation <= 2 * step_budget.meter.multiplier(
+            step_budget.left * Fraction(CLIP_SHARE)
+        )
         return (seen.low, seen.high) if seen and sharp else None
 
-    def _centred(self, argument: Argument, purse: Purse) -> _Sum:
+    def _centred(self, argument: Argument, step_budget: StepBudget) -> _Sum:
         clip, seen = None, self._section.profiled(argument)
-        if bounds := self._row_bounds(argument, purse):
+        if bounds := self._row_bounds(argument, step_budget):
             centre, clip = sum(bounds) / 2, self._fixed((bounds[1] - bounds[0]) / 2)
         elif seen:
             centre = seen.centre
-        elif where := locate(self._series(argument.averaged).unit_means(), purse):
+        elif where := locate(self._series(argument.averaged).unit_means(), step_budget):
             centre = where.centre
         else:
             centre = sum(argument.bounds or (0,)) / 2
-        sums = self._weighted(argument.averaged, argument, purse).sums(centre)
-        return replace(self._sum(sums, purse, "measure means", clip, bias_matters=0.5), centre=centre)
+        sums = self._weighted(argument.averaged, argument, step_budget).sums(centre)
+        return replace(self._sum(sums, step_budget, "measure means", clip, bias_matters=0.5), centre=centre)
 
-    def _squares(self, argument: Argument, purse: Purse) -> _Sum:
+    def _squares(self, argument: Argument, step_budget: StepBudget) -> _Sum:
         """Squares are taken in units of the mean's own limit, which keeps them among the magnitudes searched."""
         means, scale = self._mean(argument).values, float(self._sums["centred", argument].clip.limits.min())
         clip = None
         if self._single and argument.bounds:
             farthest = np.maximum(means - argument.bounds[0], argument.bounds[1] - means)
             clip = Clip(np.maximum(farthest / scale, 1) ** 2)
-        squares = self._weighted(argument.listed, argument, purse).squares(means, scale)
-        found = self._sum(squares, purse, "measure variances", clip)
+        squares = self._weighted(argument.listed, argument, step_budget).squares(means, scale)
+        found = self._sum(squares, step_budget, "measure variances", clip)
         noisy = found.noisy
         return replace(
             found, noisy=replace(noisy, values=noisy.values * scale**2, step=noisy.step * scale**2)
         )
 
-    def _quantiles(self, argument: Argument, purse: Purse) -> None:
+    def _quantiles(self, argument: Argument, step_budget: StepBudget) -> None:
         wanted = [
             a
             for a in self._section.aggregates
             if a.argument == argument and a.function.startswith("quantile")
         ]
         series, crowd = self._series(argument.listed), self._crowd
-        where = locate(series, purse)
+        where = locate(series, step_budget)
         found = where is not None
         if where is None:
             where = Location(np.array(argument.bounds or (0.0, 1.0)), np.array([0.0, 1.0]), 0)
         elif self.keys is None:
             crowd = Crowd(np.array([where.counts.sum()]), False, float(where.counts.sum()))
         fractions = sorted({aggregate.fraction for aggregate in wanted})
-        results = measure_quantiles(series, crowd, self._single, where, fractions, argument.integer, purse)
+        results = measure_quantiles(
+            series, crowd, self._single, where, fractions, argument.integer, step_budget
+        )
         for aggregate in wanted:
             estimate = results[aggregate.fraction]
             self._ready[aggregate] = estimate if found or argument.bounds else estimate.unbounded()

@@ -84,15 +84,17 @@ class QueryPlan(Plan):
         if self.min_audience:
             notes.append(f"Groups that may have fewer than {self.min_audience:,} units are held back.")
         notes += _split_notes(sections) + _workload_notes(sections)
-        notes += [_INTERVALS] * bool(accuracy) + [_CLIPPING] * any(
-            column.clipped is not None for column in accuracy
+        notes += ([_INTERVALS] if accuracy else []) + (
+            [_CLIPPING] if any(column.clipped is not None for column in accuracy) else []
         )
         return Outcome({name: answers[name] for name in self.names}, accuracy, notes)
 
 
 def _split_notes(sections: Sequence[Section]) -> list[str]:
-    return [split_rules.NOTE] * any(
-        argument.threshold for section in sections for _, argument in section.needs
+    return (
+        [split_rules.NOTE]
+        if any(argument.threshold for section in sections for _, argument in section.needs)
+        else []
     )
 
 

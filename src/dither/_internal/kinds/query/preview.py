@@ -63,7 +63,7 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
         and not regime.prefers_laplace(cost, sections, widest)
     ):
         result.mechanisms = [f"{Laplace.name} or {Gaussian.name}, whichever suits the data"]
-    usable = 1 - regime.probe_share(meter) * any(map(regime.needs_probe, sections))
+    usable = 1 - (regime.probe_share(meter) if any(map(regime.needs_probe, sections)) else 0)
     per_weight = usable / sum(section.total_weight for section in sections)
     several = sum(len(section.statements) for section in sections) > 1
     for section in sections:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dither._internal.core.accounting import Gaussian, Laplace
 from dither._internal.core.bounding import Ask, Series, clamped
-from dither._internal.core.mechanisms import Meter, Purse, Schedule
+from dither._internal.core.mechanisms import Meter, Schedule, StepBudget
 from dither._internal.core.ownership import Catalog, Divisible, PrivateData
 from dither._internal.core.release import Accuracy, Answer, Options, Outcome, Plan, Progress
 from dither._internal.core.sql.context import Context
@@ -48,15 +48,15 @@ class ProfilePlan(Plan):
         whole = data.grouped(self.rows, [], 0, [ask for ask, _ in self.ranged.values()])
         facts: list[Fact] = [(None, "version", self.version or None, None)]
 
-        purse, sizes = schedule.purse(1), whole.series(None, None).counts()
+        step_budget, sizes = schedule.step_budget(1), whole.series(None, None).counts()
         units = meter.add_noise(
-            sizes.presence().bounded(1, 1), purse.take(1 if self.single else 0.2), "measure counts"
+            sizes.presence().bounded(1, 1), step_budget.take(1 if self.single else 0.2), "measure counts"
         )
         facts.append((None, "units", None, max(0.0, round(units.values[0]))))
         busy = 1.0
         if not self.single:
             lengths = sizes.lengths(np.ones(1), 1, magnitudes.MAGNITUDES, 1)
-            counts = magnitudes.occupied(meter.add_noise(lengths, purse.take(), "choose clipping"))
+            counts = magnitudes.occupied(meter.add_noise(lengths, step_budget.take(), "choose clipping"))
             busy = (
                 float(np.ceil(magnitudes.quantiles(magnitudes.MAGNITUDES, counts, [0.99])[0]))
                 if counts.any()
@@ -66,14 +66,14 @@ class ProfilePlan(Plan):
 
         for done, (name, (ask, kind)) in enumerate(self.ranged.items(), start=1):
             progress(f"Profiling {name}", done / steps)
-            facts += _range_facts(name, kind, whole.series(ask, None), schedule.purse(1))
+            facts += _range_facts(name, kind, whole.series(ask, None), schedule.step_budget(1))
         for done, (name, sql) in enumerate(self.keyed.items()):
             progress(f"Profiling {name}", (1 + len(self.ranged) + done) / steps)
             candidates = data.grouped(self.rows, [sql], 1, []).candidates(
                 None, 1 if self.single else _KEY_CAP, meter.norm
             )
             delta = meter.left.delta / (len(self.keyed) - done)
-            keys, noisy = meter.select_keys(candidates, schedule.purse(1).take(), delta, PURPOSE)
+            keys, noisy = meter.select_keys(candidates, schedule.step_budget(1).take(), delta, PURPOSE)
             for (key,), weight in zip(keys.rows(), noisy.values, strict=True):
                 facts.append((name, "key", None if key is None else str(key), round(weight)))
         margin = rough(units.margin(MISS)[0], 3)
@@ -81,8 +81,8 @@ class ProfilePlan(Plan):
         return Outcome({"profile": Answer(_as_table(facts), COLUMNS)}, accuracy, self.notes)
 
 
-def _range_facts(name: str, kind: ColumnType, series: Series, purse: Purse) -> list[Fact]:
-    where = locate(series, purse, share=0.3 if kind in TEMPORAL else 0.5)
+def _range_facts(name: str, kind: ColumnType, series: Series, step_budget: StepBudget) -> list[Fact]:
+    where = locate(series, step_budget, share=0.3 if kind in TEMPORAL else 0.5)
     if where is None:
         return []
     low, high = where.range

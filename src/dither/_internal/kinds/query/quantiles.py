@@ -10,7 +10,7 @@ import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Series, Vectors
-from dither._internal.core.mechanisms import Noisy, Purse
+from dither._internal.core.mechanisms import Noisy, StepBudget
 from dither._internal.kinds.query.clip_bounds import Clip, Crowd, Location, choose_clip
 from dither._internal.kinds.query.estimates import Ends, Estimate, multiplier
 from dither._internal.postprocess import magnitudes
@@ -78,18 +78,18 @@ def measure_quantiles(
     where: Location,
     fractions: Sequence[float],
     integer: bool,
-    purse: Purse,
+    step_budget: StepBudget,
 ) -> dict[float, Estimate]:
-    meter, groups = purse.meter, crowd.sizes.size
+    meter, groups = step_budget.meter, crowd.sizes.size
     # More bins resolve finer and add more noise; the balance is near this power of signal over noise.
-    signal = float(np.median(crowd.sizes)) / meter.multiplier(purse.left / 3)
+    signal = float(np.median(crowd.sizes)) / meter.multiplier(step_budget.left / 3)
     bins = int(np.clip(1.3 * signal**0.4, 4, max(4, min(128, _MAX_CELLS // (groups * len(fractions))))))
     lowest, highest = where.range
     lowest -= integer
     evidence: dict[float, list[_Evidence]] = {fraction: [] for fraction in fractions}
 
     def measure(vectors: Vectors, share: float, one_row: float) -> tuple[Noisy, Clip]:
-        own = Purse(meter, purse.take(share))
+        own = StepBudget(meter, step_budget.take(share))
         clip = (
             Clip(np.full(vectors.size, one_row))
             if single
@@ -114,7 +114,7 @@ def measure_quantiles(
 
     inner = magnitudes.quantiles(where.edges, where.counts, np.linspace(0, 1, bins + 1)[1:-1])
     at_zero = np.abs(inner) < _ZERO
-    first = np.unique([*inner[~at_zero], lowest, highest, *[-_ZERO, 0.0] * bool(at_zero.any())])
+    first = np.unique([*inner[~at_zero], lowest, highest, *([-_ZERO, 0.0] if at_zero.any() else [])])
     histogram(np.tile(first, (groups, 1)), 0.2 if signal > 500 else 0.35)
     if signal > 500:
         histogram(np.hstack([around(fraction, bins + 1, 0.01) for fraction in fractions]), 0.25)

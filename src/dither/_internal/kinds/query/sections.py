@@ -91,7 +91,7 @@ class Section:
 
     @property
     def keys_weight(self) -> float:
-        return (KEYS_WHEN_WIDE if self.wide else KEYS) * bool(self.private)
+        return (KEYS_WHEN_WIDE if self.wide else KEYS) if self.private else 0
 
     @property
     def popularity_weight(self) -> float:
@@ -100,7 +100,7 @@ class Section:
 
     @property
     def total_weight(self) -> float:
-        shortlist = SHORTLIST * bool(self.shortlist)
+        shortlist = SHORTLIST if self.shortlist else 0
         return self.keys_weight + self.popularity_weight + shortlist + sum(map(self.weight, self.needs))
 
     @property

@@ -80,8 +80,8 @@ def _notes(spec: ProjectSpec, design: Design) -> list[str]:
     if spec.row_unit:
         notes.append("A row that is put in two batches counts as two rows.")
     else:
-        reach = f" for each of at most {_counted(limits.keys, 'key')}" * bool(design.keys)
-        pace = f", and {limits.at_once:,} of them in one batch" * (limits.at_once < limits.in_all)
+        reach = f" for each of at most {_counted(limits.keys, 'key')}" if design.keys else ""
+        pace = f", and {limits.at_once:,} of them in one batch" if limits.at_once < limits.in_all else ""
         notes.append(
             f"Over the whole stream, one {unit} counts with at most {_counted(limits.in_all, 'row')}{reach}{pace}. "
             "Rows past that are left out, and intervals do not allow for them."
@@ -101,7 +101,7 @@ def _notes(spec: ProjectSpec, design: Design) -> list[str]:
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'s' if number != 1 else ''}"
 
 
 def _margins(design: Design) -> Answer:

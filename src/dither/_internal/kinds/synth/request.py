@@ -112,7 +112,7 @@ class TableOptions(Options):
             accuracy=[Accuracy(column="each column", margin=margin, description=description)],
             mechanisms=[
                 (Gaussian if meter.norm == 2 else Laplace).name,
-                *["exponential mechanism"] * (method in SELECTING),
+                *(["exponential mechanism"] if method in SELECTING else []),
             ],
             notes=[f"The method is {method}{why}. Its rows are made up, and are no one's."],
             # Units of many rows count for less each, as most have fewer rows than the cap.

@@ -35,7 +35,7 @@ class _Rehearsal:
         return summands._sum(np.arange(summands._units), 0) * 0.0
 
 
-def rehearsed(module: nn.Module, inputs: Inputs, recipe: Recipe) -> tuple[Recipe, nn.Module]:
+def preflight_checked(module: nn.Module, inputs: Inputs, recipe: Recipe) -> tuple[Recipe, nn.Module]:
     """Copies of the two, which have passed every check."""
     _check_module(module)
     try:

@@ -42,7 +42,7 @@ class TrainOptions(Options):
     def plan(self, catalog: Catalog) -> Plan:
         with needing("learn", "Training"):  # PyTorch is slow to import
             from dither._internal.kinds.train.plan import WEIGHTS, TrainPlan
-            from dither._internal.kinds.train.preflight import check_recipe, rehearsed
+            from dither._internal.kinds.train.preflight import check_recipe, preflight_checked
             from dither._internal.kinds.train.trusted.recipe import Recipe
         spec, offered = catalog.spec, self.offered(catalog.spec)
         settings = {field.name: getattr(self, field.name) for field in fields(Recipe)}
@@ -54,7 +54,7 @@ class TrainOptions(Options):
         inputs = Inputs.of(name, spec.tables[name], features, target)
         sampled_sums.require_delta(offered)
         check_recipe(recipe)
-        recipe, module = rehearsed(self.model, inputs, recipe)
+        recipe, module = preflight_checked(self.model, inputs, recipe)
         population, expected = spec.unit.population, []
         if population and recipe.method != "ftrl":
             sampling = sampled_sums.Sampling(population, *recipe.schedule(population))

@@ -7,7 +7,7 @@ import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.kinds.trajectory.curves import Curve, octaves, smoothed
-from dither._internal.kinds.trajectory.measurements import Survey
+from dither._internal.kinds.trajectory.measurements import TripMeasurer
 from dither._internal.kinds.trajectory.partitions import Span
 from dither._internal.kinds.trajectory.tracks import Tracks
 from dither._internal.kinds.trajectory.trusted.handles import Trips
@@ -50,26 +50,28 @@ class Clock:
         return starts[tracks.trip] + paces[tracks.trip] * turn
 
 
-def measure_clock(survey: Survey, trips: Trips, timing: Timing, packed: bool) -> tuple[Clock, bool]:
+def measure_clock(measurer: TripMeasurer, trips: Trips, timing: Timing, packed: bool) -> tuple[Clock, bool]:
     """The clock, and whether the times of departure stood out from the noise."""
     span, tally = timing.span, partial(trips.departures, timing.span)
-    found = (0.0, 1.0) if timing.declared else survey.zoom(tally, 0, 1, _ZOOM_SHARE, "find the span of time")
+    found = (
+        (0.0, 1.0) if timing.declared else measurer.zoom(tally, 0, 1, _ZOOM_SHARE, "find the span of time")
+    )
     low, high = found or (0, 1)
-    edges = np.linspace(low, high, int(np.clip(survey.clarity(DEPARTURES) / 3, 4, 200)) + 1)
-    departures = smoothed(survey.measure(tally(edges), DEPARTURES), edges) or Curve.between(low, high)
+    edges = np.linspace(low, high, int(np.clip(measurer.clarity(DEPARTURES) / 3, 4, 200)) + 1)
+    departures = smoothed(measurer.measure(tally(edges), DEPARTURES), edges) or Curve.between(low, high)
     hours = paces = None
     if timing.daily and np.ptp(span.times(departures.at(np.array([0.1, 0.9])))) > 4 * DAY:
-        edges = np.linspace(0, DAY, 25 if survey.clarity(HOURS) > 50 else 9)
-        noisy = survey.measure(trips.hours(edges), HOURS)
+        edges = np.linspace(0, DAY, 25 if measurer.clarity(HOURS) > 50 else 9)
+        noisy = measurer.measure(trips.hours(edges), HOURS)
         hours = Curve.of(
             edges, shrunk(noisy.values, scaled_to(noisy.values, np.diff(edges)), noisy.deviation)
         )
     else:
-        survey.skip(HOURS)
+        measurer.skip(HOURS)
     if packed:
-        survey.skip(PACES)
+        measurer.skip(PACES)
     else:
-        paces = survey.curve(
+        paces = measurer.curve(
             trips.paces, lambda steps: np.append(0, octaves(2**-7, 2**37, steps)), PACES, Curve.between(1, 60)
         )
     return Clock(span, departures, hours, paces), found is not None

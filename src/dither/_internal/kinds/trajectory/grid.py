@@ -7,7 +7,7 @@ import numpy as np
 
 from dither._internal.arrays import Floats, Indices
 from dither._internal.kinds.trajectory.curves import Curve
-from dither._internal.kinds.trajectory.measurements import Survey
+from dither._internal.kinds.trajectory.measurements import TripMeasurer
 from dither._internal.kinds.trajectory.partitions import Region, bins
 from dither._internal.kinds.trajectory.tracks import wrapped
 from dither._internal.kinds.trajectory.trusted.handles import Trips
@@ -22,28 +22,28 @@ _ROUNDS, _PROBES = 3, 12
 _FINEST = 2.0**-36  # of the region's area
 
 
-def find_region(survey: Survey, trips: Trips) -> Region | None:
-    norm, purpose = survey.meter.norm, "find the region"
-    across = survey.zoom(partial(trips.longitudes, norm=norm), -180, 180, _ZOOM_SHARE, purpose, circle=True)
-    up = across and survey.zoom(partial(trips.latitudes, norm=norm), -90, 90, _ZOOM_SHARE, purpose)
+def find_region(measurer: TripMeasurer, trips: Trips) -> Region | None:
+    norm, purpose = measurer.meter.norm, "find the region"
+    across = measurer.zoom(partial(trips.longitudes, norm=norm), -180, 180, _ZOOM_SHARE, purpose, circle=True)
+    up = across and measurer.zoom(partial(trips.latitudes, norm=norm), -90, 90, _ZOOM_SHARE, purpose)
     if not (across and up):
         return None
     west, east = map(wrapped, across) if across[1] - across[0] < 359 else (-180, 180)
     return Region(float(west), float(up[0]), float(east), float(up[1]))
 
 
-def adaptive_grid(survey: Survey, trips: Trips, region: Region) -> Curve:
+def adaptive_grid(measurer: TripMeasurer, trips: Trips, region: Region) -> Curve:
     """The density over the region's keys. Each round splits every cell as far as its count should stay visible.
 
     A trip's counts are scaled to length 1 on each round's own grid, so rounds agree only up to a factor.
     """
     edges, shares, doubts = np.array([0.0, 1.0]), np.ones(1), np.zeros(1)
-    visible = survey.clarity(DENSITY, 1 / _ROUNDS)  # in so many equal cells, each would have one deviation
+    visible = measurer.clarity(DENSITY, 1 / _ROUNDS)  # in so many equal cells, each would have one deviation
     for _ in range(_ROUNDS):
         wanted = np.minimum(shares * min(visible, _MOST_CELLS / 2), np.diff(edges) / _FINEST)
         pieces = 2 ** np.clip(np.rint(np.log2(wanted + 1e-9)), 0, 8).astype(int)
         parent, edges, even = _divided(region, edges, shares, pieces)
-        noisy = survey.measure(trips.density(region, edges, survey.meter.norm), DENSITY, 1 / _ROUNDS)
+        noisy = measurer.measure(trips.density(region, edges, measurer.meter.norm), DENSITY, 1 / _ROUNDS)
         deviation = float(noisy.deviation[0])
         total = max(scaled_to(noisy.values, even).sum(), deviation)
         counts = shrunk(noisy.values, total * even, deviation) + 1e-9 * total * even

@@ -7,7 +7,7 @@ import numpy as np
 from dither._internal.arrays import Floats
 from dither._internal.core.release import Accuracy
 from dither._internal.kinds.trajectory.grid import PIECES
-from dither._internal.kinds.trajectory.measurements import Survey
+from dither._internal.kinds.trajectory.measurements import TripMeasurer
 from dither._internal.kinds.trajectory.movement import Movement
 from dither._internal.kinds.trajectory.ngrams import Grams
 from dither._internal.kinds.trajectory.saved import SavedTrips
@@ -15,11 +15,11 @@ from dither._internal.kinds.trajectory.trusted.source import TripSource
 from dither._internal.spec import rough
 
 
-def describe(model: SavedTrips, source: TripSource, survey: Survey) -> list[Accuracy]:
+def describe(model: SavedTrips, source: TripSource, measurer: TripMeasurer) -> list[Accuracy]:
     body = model.body
-    weight = f"Those with over about {survey.limit:,.0f} are scaled down"
+    weight = f"Those with over about {measurer.limit:,.0f} are scaled down"
     said = {
-        "trips": f"There are about {model.trips:,}, of about {survey.units:,.0f} units. {weight}.",
+        "trips": f"There are about {model.trips:,}, of about {measurer.units:,.0f} units. {weight}.",
         **(_movement(body, source) if isinstance(body, Movement) else _grams(body, source)),
     }
     return [Accuracy(column=name, margin=None, description=words) for name, words in said.items()]
@@ -34,7 +34,7 @@ def _movement(body: Movement, source: TripSource) -> dict[str, str]:
         return f"{rough(math.sqrt(area * math.prod(body.region.km))):,g} km"
 
     contexts, known = body.routes.contexts.size, "as declared" if source.region else "found privately"
-    second = f", and after {contexts:,} busy moves by the one before too" * bool(contexts)
+    second = f", and after {contexts:,} busy moves by the one before too" if contexts else ""
     return {
         "region": f"It is {body.region} (west, south, east, north), {known}. Points outside it are left out.",
         "places": f"A typical point is placed to about {side(body.density.edges, PIECES)}. Finer detail is made up.",

@@ -25,7 +25,7 @@ _UNBIASED = 1000  # the units that may be scaled down, in deviations of the nois
 
 
 @dataclass
-class Survey:
+class TripMeasurer:
     meter: Meter
     generator: np.random.Generator
     weights: Mapping[str, float]  # of the steps that share whatever counting and zooming leave
@@ -67,7 +67,7 @@ class Survey:
         return self.units / self.meter.multiplier(self.schedule.peek(self.weights[step] * part))
 
     def amount(self, step: str, part: float = 1) -> Fraction:
-        return self.schedule.purse(self.weights[step] * part).take()
+        return self.schedule.step_budget(self.weights[step] * part).take()
 
     def skip(self, step: str) -> None:
         self.schedule.drop(self.weights[step])

@@ -11,7 +11,7 @@ from dither._internal.core.release import Progress
 from dither._internal.kinds.trajectory import transitions
 from dither._internal.kinds.trajectory.curves import Curve, octaves, whole_octaves
 from dither._internal.kinds.trajectory.grid import DENSITY, adaptive_grid, keys_in, zones_of
-from dither._internal.kinds.trajectory.measurements import Survey
+from dither._internal.kinds.trajectory.measurements import TripMeasurer
 from dither._internal.kinds.trajectory.partitions import Region, bins
 from dither._internal.kinds.trajectory.raking import POOL, Goal, chosen
 from dither._internal.kinds.trajectory.routes import MAX_ZONES, Routes
@@ -92,39 +92,39 @@ class Movement:
 
 
 def measure_movement(
-    survey: Survey, trips: Trips, region: Region, second: bool, progress: Progress
+    measurer: TripMeasurer, trips: Trips, region: Region, second: bool, progress: Progress
 ) -> Movement:
     progress("Finding the grid", 0.2)
-    density = adaptive_grid(survey, trips, region)
+    density = adaptive_grid(measurer, trips, region)
     progress("Measuring trips", 0.5)
-    figures = _figures(survey, trips, region)
-    count = int(np.clip(survey.clarity(transitions.MOVES) / _ZONE_CLARITY, 4, MAX_ZONES))
+    figures = _figures(measurer, trips, region)
+    count = int(np.clip(measurer.clarity(transitions.MOVES) / _ZONE_CLARITY, 4, MAX_ZONES))
     zones = zones_of(density, count)
     count, samples = zones.size - 1, min(_SAMPLES // count, 64)
-    keys = keys_in(density, zones, np.arange(count).repeat(samples), survey.generator)
+    keys = keys_in(density, zones, np.arange(count).repeat(samples), measurer.generator)
     across, up = region.fractions(*region.places(keys))
     x, y = (side * part.reshape(count, samples) for side, part in zip(region.km, (across, up), strict=True))
     weights = np.diff(density.below(zones)) + 1e-9
     routes = transitions.measure_routes(
-        survey, trips.through(region, zones), weights, transitions.nearness(x, y), figures.hopping, second
+        measurer, trips.through(region, zones), weights, transitions.nearness(x, y), figures.hopping, second
     )
     return Movement(region, density, zones, routes, figures)
 
 
-def _figures(survey: Survey, trips: Trips, region: Region) -> Figures:
+def _figures(measurer: TripMeasurer, trips: Trips, region: Region) -> Figures:
     across = math.hypot(*region.km) + 1e-3
-    points = survey.curve(trips.sizes, partial(whole_octaves, MAX_POINTS), POINTS, Curve.between(1.5, 30.5))
-    diameters = survey.curve(
+    points = measurer.curve(trips.sizes, partial(whole_octaves, MAX_POINTS), POINTS, Curve.between(1.5, 30.5))
+    diameters = measurer.curve(
         partial(trips.histogram, "diameter"),
         lambda steps: np.append(0, octaves(across / 2**16, across, steps)),
         DIAMETERS,
         Curve.between(0, across / 4),
     )
-    winding = survey.curve(
+    winding = measurer.curve(
         partial(trips.histogram, "winding"),
         lambda steps: octaves(1, 256, 2 * steps),
         WINDING,
         Curve.between(1, 3),
     )
-    short, long = survey.measure(trips.histogram("leap", np.array([0, 0.5, 1])), LEAPS).values
+    short, long = measurer.measure(trips.histogram("leap", np.array([0, 0.5, 1])), LEAPS).values
     return Figures(points, diameters, winding, hopping=bool(long > short))

@@ -16,7 +16,7 @@ from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Vectors
 from dither._internal.core.mechanisms import Noisy
 from dither._internal.kinds.trajectory.curves import Curve, octaves, whole_octaves
-from dither._internal.kinds.trajectory.measurements import Survey
+from dither._internal.kinds.trajectory.measurements import TripMeasurer
 from dither._internal.kinds.trajectory.partitions import Contexts
 from dither._internal.kinds.trajectory.raking import POOL, Goal, chosen
 from dither._internal.kinds.trajectory.tracks import Tracks
@@ -115,38 +115,38 @@ def _reluctance(odds: Floats, ranks: Floats) -> Floats:
     return np.asarray(np.log(ranks + 1e-12) - np.log1p(1e-12 - ranks) - odds)
 
 
-def find_alphabet(survey: Survey, trips: Trips) -> list[str]:
-    meter = survey.meter
+def find_alphabet(measurer: TripMeasurer, trips: Trips) -> list[str]:
+    meter = measurer.meter
     found, weights = meter.select_keys(
-        trips.symbols(_SYMBOLS_EACH, meter.norm), survey.amount(ALPHABET), meter.left.delta, ALPHABET
+        trips.symbols(_SYMBOLS_EACH, meter.norm), measurer.amount(ALPHABET), meter.left.delta, ALPHABET
     )
     return sorted(found[np.argsort(-weights.values, kind="stable")[:MAX_SYMBOLS]].tolist())
 
 
-def measure_grams(survey: Survey, walks: Walks, alphabet: list[str]) -> Grams:
+def measure_grams(measurer: TripMeasurer, walks: Walks, alphabet: list[str]) -> Grams:
     """Pairs of symbols are measured by themselves first. The rest of the charge goes to longer contexts, if any."""
-    points = survey.curve(walks.sizes, partial(whole_octaves, MAX_POINTS), LENGTHS, Curve.between(0.5, 5.5))
+    points = measurer.curve(walks.sizes, partial(whole_octaves, MAX_POINTS), LENGTHS, Curve.between(0.5, 5.5))
     contexts, fanout = Contexts(walks.symbols), walks.symbols + 1
     pairs = walks.grams(contexts)
-    limit = _limit(survey, pairs)
-    noisy = survey.measure(walks.frequencies(), FREQUENCIES, limit=limit)
+    limit = _limit(measurer, pairs)
+    noisy = measurer.measure(walks.frequencies(), FREQUENCIES, limit=limit)
     usual = normalised(np.maximum(noisy.values, noisy.deviation / 2) + 1e-9)
-    first = survey.measure(pairs, PAIRS, limit=limit)
-    variety = survey.curve(walks.varieties, partial(whole_octaves, MAX_SYMBOLS), VARIETY, points)
-    ends = _ends(survey.measure(walks.pairs(), ENDS), first.values.reshape(fanout, fanout), usual)
+    first = measurer.measure(pairs, PAIRS, limit=limit)
+    variety = measurer.curve(walks.varieties, partial(whole_octaves, MAX_SYMBOLS), VARIETY, points)
+    ends = _ends(measurer.measure(walks.pairs(), ENDS), first.values.reshape(fanout, fanout), usual)
 
     most, split = _MOST_CELLS // fanout**2 - 1, []
     if most > 0:
-        events = round(survey.limit * (points.at(np.array([0.8]))[0] + 1))
-        split = survey.meter.privtree(walks.histories(_DEPTH, events), most, survey.amount(TREE), TREE)
+        events = round(measurer.limit * (points.at(np.array([0.8]))[0] + 1))
+        split = measurer.meter.privtree(walks.histories(_DEPTH, events), most, measurer.amount(TREE), TREE)
     else:
-        survey.skip(TREE)
+        measurer.skip(TREE)
     # Nothing comes before the start.
     longer = [
         (*context, symbol) for context in split if walks.symbols not in context for symbol in range(fanout)
     ]
     contexts = Contexts(walks.symbols, longer)
-    second = survey.measure(walks.grams(contexts), GRAMS, limit=limit)
+    second = measurer.measure(walks.grams(contexts), GRAMS, limit=limit)
     return Grams(alphabet, longer, _chances(first, second, contexts, usual), points, variety, ends)
 
 
@@ -161,13 +161,13 @@ def _ends(noisy: Noisy, pairs: Floats, usual: Floats) -> Floats:
     return shrunk(seen, nearest(seen, laws), noisy.deviation[0]) + 1e-9
 
 
-def _limit(survey: Survey, grams: Vectors) -> float:
-    edges, meter = octaves(1, 2**20, 2), survey.meter
+def _limit(measurer: TripMeasurer, grams: Vectors) -> float:
+    edges, meter = octaves(1, 2**20, 2), measurer.meter
     noisy = meter.add_noise(
-        grams.lengths(np.ones(grams.size), meter.norm, edges, 1), survey.amount(SIZES), SIZES
+        grams.lengths(np.ones(grams.size), meter.norm, edges, 1), measurer.amount(SIZES), SIZES
     )
     counts = magnitudes.occupied(noisy)
-    return survey.typical(counts, edges) if counts.any() else 1
+    return measurer.typical(counts, edges) if counts.any() else 1
 
 
 def _chances(first: Noisy, second: Noisy, contexts: Contexts, usual: Floats) -> Floats:

@@ -30,7 +30,7 @@ def trips_html(comparison: TripComparison) -> str:
     real, made = scored.supports
     patterns = [
         ([scored.alphabet[code] for code in pattern], real[pattern], made.get(pattern, 0))
-        for pattern in list(real)[: _LISTED * bool(scored.alphabet)]
+        for pattern in list(real)[: (_LISTED if scored.alphabet else 0)]
     ]
     return render(
         "trips.html",

@@ -16,7 +16,7 @@ from dither._internal.files import Table, column_of
 from dither._internal.kinds.trajectory import clock, movement, ngrams
 from dither._internal.kinds.trajectory.grid import find_region
 from dither._internal.kinds.trajectory.label_notes import describe
-from dither._internal.kinds.trajectory.measurements import Survey
+from dither._internal.kinds.trajectory.measurements import TripMeasurer
 from dither._internal.kinds.trajectory.partitions import WORLD
 from dither._internal.kinds.trajectory.saved import SavedTrips
 from dither._internal.kinds.trajectory.trusted.source import TripSource
@@ -47,13 +47,13 @@ class TrajectoryPlan(DrawingPlan):
         weights = (movement.WEIGHTS if columns.moving else ngrams.WEIGHTS) | (
             clock.WEIGHTS if self.timing else {}
         )
-        survey = Survey(meter, meter.public_generator(), weights)
-        count, timed = survey.count(trips), None
+        measurer = TripMeasurer(meter, meter.public_generator(), weights)
+        count, timed = measurer.count(trips), None
         if count is None:
             notes.append("Noise hid how many trips there are, and so nearly all else.")
-        region = source.region or (find_region(survey, trips) if columns.moving else None)
+        region = source.region or (find_region(measurer, trips) if columns.moving else None)
         if self.timing:
-            timed, seen = clock.measure_clock(survey, trips, self.timing, columns.packed)
+            timed, seen = clock.measure_clock(measurer, trips, self.timing, columns.packed)
             if not seen:
                 notes.append(
                     "Noise hid when trips start, so their times mean nothing. Declare bounds on the time."
@@ -64,18 +64,18 @@ class TrajectoryPlan(DrawingPlan):
                 notes.append("Noise hid the region, so these trips mean nothing. Declare it with --region.")
             within = trips if source.region else trips.within(region or WORLD)
             body = movement.measure_movement(
-                survey, within, region or WORLD, self.method == "second-order", progress
+                measurer, within, region or WORLD, self.method == "second-order", progress
             )
         else:
             if source.alphabet:
-                survey.skip(ngrams.ALPHABET)
-            if not (alphabet := list(source.alphabet) or ngrams.find_alphabet(survey, trips)):
+                measurer.skip(ngrams.ALPHABET)
+            if not (alphabet := list(source.alphabet) or ngrams.find_alphabet(measurer, trips)):
                 notes.append(
                     "No symbol was common enough to show, so there are no rows. Declare them with --alphabet."
                 )
                 return Outcome(self.answers(self._nothing()), notes=notes)
             progress("Measuring sequences", 0.4)
-            body = ngrams.measure_grams(survey, trips.spelled(alphabet), alphabet)
+            body = ngrams.measure_grams(measurer, trips.spelled(alphabet), alphabet)
         model = SavedTrips(
             columns=columns,
             ids=list(self.ids),
@@ -83,10 +83,10 @@ class TrajectoryPlan(DrawingPlan):
             trips=count or _TRIPS_OF_NOISE,
             body=body,
             clock=timed,
-            seed=new_seed(survey.generator),
+            seed=new_seed(measurer.generator),
         )
         progress("Writing trips", 0.8)
-        accuracy = describe(model, source, survey) if count and (region or not columns.moving) else []
+        accuracy = describe(model, source, measurer) if count and (region or not columns.moving) else []
         if (self.rows or model.trips) > model.most:
             notes.append(f"At most {model.most:,} trips are written at a time. `dither sample` draws more.")
         return Outcome(self.drawn(model), accuracy, notes, model=model.model_dump_json())

@@ -92,7 +92,7 @@ class TrajectoryOptions(Options, Roles):
             ],
             mechanisms=[
                 (Gaussian if meter.norm == 2 else Laplace).name,
-                *["PrivTree"] * (not columns.moving),
+                *(["PrivTree"] if not columns.moving else []),
             ],
             notes=[
                 f"The method is {method}. The trips are made up, and each has an id of its own.",

@@ -11,7 +11,7 @@ import numpy as np
 from dither._internal.arrays import Floats, Indices
 from dither._internal.core.mechanisms import Noisy
 from dither._internal.kinds.trajectory.curves import Curve, whole_octaves
-from dither._internal.kinds.trajectory.measurements import Survey
+from dither._internal.kinds.trajectory.measurements import TripMeasurer
 from dither._internal.kinds.trajectory.partitions import Contexts
 from dither._internal.kinds.trajectory.routes import MAX_VISITS, Routes
 from dither._internal.kinds.trajectory.trusted.handles import Walks
@@ -38,16 +38,16 @@ def nearness(x: Floats, y: Floats) -> list[Floats]:
 
 
 def measure_routes(
-    survey: Survey, walks: Walks, weights: Floats, near: list[Floats], hopping: bool, second: bool
+    measurer: TripMeasurer, walks: Walks, weights: Floats, near: list[Floats], hopping: bool, second: bool
 ) -> Routes:
     """`weights` is each zone's share of the points. `second` allows the second order."""
-    pairs = _pairs(survey, walks, weights, near)
+    pairs = _pairs(measurer, walks, weights, near)
     near = near if hopping else near[-1:]  # a path can only lead into a zone that is close by
-    visits = survey.curve(walks.sizes, partial(whole_octaves, MAX_VISITS), VISITS, Curve.between(0.5, 4.5))
-    returns = survey.measure(walks.returns(survey.meter.norm), RETURNS)
-    zones, norm = walks.symbols, survey.meter.norm
+    visits = measurer.curve(walks.sizes, partial(whole_octaves, MAX_VISITS), VISITS, Curve.between(0.5, 4.5))
+    returns = measurer.measure(walks.returns(measurer.meter.norm), RETURNS)
+    zones, norm = walks.symbols, measurer.meter.norm
     grams, part = walks.grams(Contexts(zones), norm), _FIRST_PART if second else 1
-    noisy = survey.measure(grams, MOVES, part)
+    noisy = measurer.measure(grams, MOVES, part)
     seen, deviation = _rows(noisy, zones)[:zones], float(noisy.deviation[0])
     flows = _flows(seen, deviation, weights, near)
     count = min((flows > _CLEAR * deviation).sum(), _MOST_CONTEXTS)
@@ -55,13 +55,13 @@ def measure_routes(
     if not second or flows.T.ravel()[busy].sum() <= _ENOUGH * flows.sum():
         busy = busy[:0]
     if second and not busy.size:
-        again = survey.measure(grams, MOVES, 1 - part)
+        again = measurer.measure(grams, MOVES, 1 - part)
         trust = deviation**2 / (deviation**2 + again.deviation[0] ** 2)
         flows = _flows(
             seen + trust * (_rows(again, zones)[:zones] - seen), deviation * np.sqrt(1 - trust), weights, near
         )
     turning = _turning(returns, flows)
-    informed = _informed(survey, walks, flows, turning, busy) if busy.size else np.zeros((0, zones))
+    informed = _informed(measurer, walks, flows, turning, busy) if busy.size else np.zeros((0, zones))
     return Routes(pairs, visits, flows, turning, busy, informed)
 
 
@@ -69,13 +69,13 @@ def _rows(noisy: Noisy, zones: int) -> Floats:
     return noisy.values.reshape(-1, zones + 1)[:, :zones]
 
 
-def _pairs(survey: Survey, walks: Walks, weights: Floats, near: list[Floats]) -> Floats:
+def _pairs(measurer: TripMeasurer, walks: Walks, weights: Floats, near: list[Floats]) -> Floats:
     zones = walks.symbols
-    noisy = survey.measure(walks.ends(survey.meter.norm), ENDS)
+    noisy = measurer.measure(walks.ends(measurer.meter.norm), ENDS)
     seen = noisy.values.reshape(2, zones)
     guess = scaled_to(seen, np.tile(weights, (2, 1)))
     starts, ends = normalised(shrunk(seen, guess, noisy.deviation[0]) + 1e-6 * weights)
-    noisy = survey.measure(walks.pairs(), PAIRS)
+    noisy = measurer.measure(walks.pairs(), PAIRS)
     seen = noisy.values.reshape(zones, zones)
     laws = [
         stay * np.diag(starts) + (1 - stay) * starts[:, None] * normalised(ends * each)
@@ -104,11 +104,11 @@ def _turning(returns: Noisy, flows: Floats) -> float:
     return float(np.clip(back / on * (1 - expected) / expected, 0.01, 100))
 
 
-def _informed(survey: Survey, walks: Walks, flows: Floats, turning: float, busy: Indices) -> Floats:
+def _informed(measurer: TripMeasurer, walks: Walks, flows: Floats, turning: float, busy: Indices) -> Floats:
     zones = walks.symbols
     here, before = np.divmod(busy, zones)
     contexts = Contexts(zones, list(zip(here.tolist(), before.tolist(), strict=True)))
-    noisy = survey.measure(walks.grams(contexts, survey.meter.norm), MOVES, 1 - _FIRST_PART)
+    noisy = measurer.measure(walks.grams(contexts, measurer.meter.norm), MOVES, 1 - _FIRST_PART)
     seen, chances = _rows(noisy, zones)[zones + 1 :], normalised(flows)[here]
     chances[np.arange(busy.size), before] *= turning
     guess = scaled_to(seen, flows[before, here][:, None] * normalised(chances))

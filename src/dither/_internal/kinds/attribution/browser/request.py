@@ -88,7 +88,9 @@ def _listed(settings: Settings) -> str:
         f"{q.site} ({q.histogram_size:,} cells, epsilon {q.epsilon:g}, maxValue {q.max_value:,})"
         for q in settings.queries[:5]
     ]
-    return ", ".join(shown) + f" and {len(settings.queries) - 5:,} more" * (len(settings.queries) > 5)
+    return ", ".join(shown) + (
+        f" and {len(settings.queries) - 5:,} more" if len(settings.queries) > 5 else ""
+    )
 
 
 def _promise(settings: Settings, unit: str, epsilon: Fraction, days: Days | None) -> list[str]:

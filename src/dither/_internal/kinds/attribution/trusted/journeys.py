@@ -15,7 +15,7 @@ import numpy as np
 
 from dither._internal.arrays import run_starts, totals
 from dither._internal.core.bounding import LARGEST, clamped
-from dither._internal.core.bounding.blocks import Arrays, sorted_piles
+from dither._internal.core.bounding.blocks import Arrays, sorted_partitions
 from dither._internal.core.ownership import Audience, PrivateData, raw
 from dither._internal.core.sql.relations import column_sql, table_sql
 from dither._internal.files import literal, on_days, same_keys
@@ -86,7 +86,9 @@ class Journeys:
             """
         )
         dated = any(_is_dated(spec, log) for log in (self.touches, self.conversions))
-        for pile in sorted_piles(connection, "journey_events", Path(mkdtemp(dir=raw.scratch(data))), _GROUPS):
+        for pile in sorted_partitions(
+            connection, "journey_events", Path(mkdtemp(dir=raw.scratch(data))), _GROUPS
+        ):
             for rows in self._credited(pile, dated, _is_dated(spec, self.conversions)):
                 connection.register("journey_pile", rows)
                 connection.execute("INSERT INTO journey_credit BY NAME FROM journey_pile")

@@ -24,7 +24,7 @@ _LEAF = "\0leaf"  # no real column can have this name
 
 
 @dataclass(frozen=True)
-class Placing:
+class AreaLookup:
     """How the rows of a table find their leaf, the smallest area that they lie in."""
 
     table: str

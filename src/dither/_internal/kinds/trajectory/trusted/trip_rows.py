@@ -85,7 +85,7 @@ def points_sql(relation: str, fields: Fields, columns: TripColumns) -> str:
         lon, lat, symbol = "TRY_CAST(pair.lon AS DOUBLE)", "TRY_CAST(pair.lat AS DOUBLE)", trimmed("piece")
     else:
         trip = sql[columns.trip] if columns.trip else "0"
-        turn = [time] * bool(columns.time) + ([sql[columns.order]] if columns.order else [])
+        turn = ([time] if columns.time else []) + ([sql[columns.order]] if columns.order else [])
         keys = f"{trip} AS trip, {{{', '.join(f'k{i}: {key}' for i, key in enumerate(turn))}}} AS turn, {time} AS time"
         ordered = " AND ".join(f"{key} NOTNULL" for key in (trip, *turn))
         lon, lat, symbol = (sql.get(name or "", "") for name in (columns.lon, columns.lat, columns.symbol))
