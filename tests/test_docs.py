@@ -44,6 +44,7 @@ def test_python_examples(tmp_path, monkeypatch, shop_tables, code):
         assert dither.open().ledger()["releases"]
 
 
+@pytest.mark.slow
 def test_sql_examples(shop):
     for sql in examples("sql"):
         assert len(shop.project.query(sql, epsilon=1).release().names) == sql.count(";")

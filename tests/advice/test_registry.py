@@ -219,6 +219,7 @@ def test_a_daily_label_exports_what_a_whole_person_loses(tmp_path, validate):
     assert read_records([path])[0].timing == "1 per day, with no stated end"
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path, monkeypatch):
     def run(*arguments):
         return CliRunner().invoke(app, ["registry", *arguments], catch_exceptions=False).stdout

@@ -65,6 +65,7 @@ def test_its_noise_is_never_put_on_other_rows(tmp_path):
     assert project.query(SQL, epsilon=1).release(fresh=True).label.release == 2
 
 
+@pytest.mark.slow
 def test_nor_used_by_another_version(tmp_path, monkeypatch):
     project = project_of(tmp_path, frame(), epsilon=2)
     command(tmp_path, "query", SQL, "--epsilon", 1, hardship=killed_after_measuring)
@@ -151,6 +152,7 @@ def test_a_second_empty_day_at_one_path_takes_a_step(tmp_path):
         assert stream.add(file).number == step
 
 
+@pytest.mark.slow
 def test_other_rows_under_an_old_name_are_refused(tmp_path):
     stream = opened(make(tmp_path))
     stream.add(visits(range(100)), batch="monday")
@@ -159,6 +161,7 @@ def test_other_rows_under_an_old_name_are_refused(tmp_path):
         stream.add(visits(range(100, 200)), batch="monday")
 
 
+@pytest.mark.slow
 def test_the_stewards_report_is_for_its_owner_only(tmp_path):
     project_of(tmp_path, frame())
     frame(500).to_csv(tmp_path / "copy.csv", index=False)

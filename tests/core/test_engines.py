@@ -50,6 +50,7 @@ def test_other_kinds_of_release_are_refused_before_the_charge_and_in_a_dry_run(t
     assert "It would be refused. This project's engine is Spark" in plan.describe()
 
 
+@pytest.mark.slow
 def test_a_rehearsal_on_a_synthetic_copy_runs_on_this_machine(tmp_path, no_pyspark):
     project = project_of(tmp_path, {"g": ["a", "b"] * 200})
     declare(project, "t", "g", values=["a", "b"])

@@ -87,6 +87,7 @@ def test_the_published_schema_is_current_and_labels_meet_it(project):
             jsonschema.validate(project.label().to_dict() | broken, schema)
 
 
+@pytest.mark.slow
 def test_text_and_page_cover_every_part(project):
     label = project.label(1)
     parts = [

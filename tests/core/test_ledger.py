@@ -325,6 +325,7 @@ def test_a_raise_keeps_stored_answers_and_earlier_plans(project, delta):
         plan.release()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", [{"public": True}, {"unit": "g"}])
 def test_a_private_file_cannot_be_added_again_in_another_role(project, role):
     with pytest.raises(InputError, match="cannot be both"):

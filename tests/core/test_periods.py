@@ -171,6 +171,7 @@ def test_a_release_that_promises_a_whole_person_nothing_says_so(tmp_path):
     assert "promises nothing for the whole person" in " ".join(label.notes)
 
 
+@pytest.mark.slow
 def test_the_lifetime_cap(tmp_path):
     project = daily(tmp_path, lifetime=3)
     with pytest.raises(BudgetError, match="each who epsilon 7"):
@@ -224,6 +225,7 @@ def test_days_end_at_midnight_in_the_stated_zone(tmp_path):
     assert "1 of 7 rows have no who or no at" in notes
 
 
+@pytest.mark.slow
 def test_rows_reached_by_a_foreign_key_lie_in_their_parents_period(tmp_path):
     orders = visits(50, 2).assign(id=range(100))
     project = daily(tmp_path, orders, epsilon=10**4)
@@ -292,6 +294,7 @@ def test_a_row_cannot_be_given_a_second_period(tmp_path):
         dither.open(tmp_path)
 
 
+@pytest.mark.slow
 def test_previews_and_scores_are_for_the_days_that_are_read(tmp_path):
     project = daily(tmp_path, visits(300, 31), epsilon=100)
     project.profile("t", epsilon=50, columns=["x"], during="2026-01").release()

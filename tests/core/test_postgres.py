@@ -36,6 +36,7 @@ def second_machine(project, name="two"):
     return dither.open(folder)
 
 
+@pytest.mark.slow
 def test_machines_share_the_budget_and_the_answers(project, postgres):
     postgres.take(project)
     other = second_machine(project)
@@ -111,6 +112,7 @@ def test_a_move_cut_short_is_finished_by_running_it_again(
     assert spent(project) == Fraction(1, 4) and not project.verify()["problems"]
 
 
+@pytest.mark.slow
 def test_a_budget_does_not_start_again_in_an_empty_database(project, postgres):
     schema = postgres.new_schema()
     edit(project, lambda document: document.update(ledger={"url": postgres.url, "schema": schema}))
@@ -241,6 +243,7 @@ def test_projects_that_share_a_pooled_session_keep_their_own_ledgers(tmp_path, p
         assert [(spent(each), each.verify()["problems"]) for each in projects] == [(7, []), (14, [])]
 
 
+@pytest.mark.slow
 def test_a_restored_dump_is_refused_by_every_machine_until_it_is_recovered(
     project, postgres, new_user, monkeypatch
 ):

@@ -128,6 +128,7 @@ def test_rows_that_are_units_cannot_be_joined_or_grouped_inside(tmp_path):
             project.query(f"SELECT COUNT(*) FROM {sql}", epsilon=1)
 
 
+@pytest.mark.slow
 def test_a_foreign_key_with_two_owners_is_refused_before_the_charge(shop, shop_tables):
     orders = shop_tables["orders"].copy()
     orders.loc[orders.index[-1], "id"] = orders["id"][0]

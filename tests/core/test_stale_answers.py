@@ -88,6 +88,7 @@ def test_the_command_exits_2_and_prints_no_figure(project):
     assert cli("export", 1, cwd=project.folder).stdout.startswith("n")
 
 
+@pytest.mark.slow
 def test_rows_that_are_gone_leave_the_answer_to_be_exported(project):
     (project.folder / "t.csv").unlink()
     with pytest.raises(StaleError, match=r"dither export 1.*does not exist"):
@@ -103,6 +104,7 @@ def test_rows_that_come_back_find_their_answer_again(project):
     assert project.query(COUNT, epsilon=1).release().label.release == 1
 
 
+@pytest.mark.slow
 def test_only_the_days_that_were_read_count(tmp_path):
     rows = visits(300, 12)
     project = daily(tmp_path, rows)
@@ -146,6 +148,7 @@ def test_an_analyst_learns_that_the_table_changed_whatever_the_filter(project):
     assert spent(project) == 3
 
 
+@pytest.mark.slow
 def test_a_stale_profile_does_not_clamp_new_data(tmp_path):
     costs = np.random.default_rng(0).uniform(10, 100, 5000)
     project = project_of(tmp_path, {"cost": costs}, epsilon=100)

@@ -87,6 +87,7 @@ def test_16_identical_requests_racing_are_charged_once(folder, database):
     assert spent(dither.open(folder)) == Fraction(1, 4)
 
 
+@pytest.mark.slow
 def test_racing_starts_make_one_project(empty):
     runs = race(empty, [(*INIT[:-1], 1 + i) for i in range(6)])
     assert sorted(run.status for run in runs) == [0] + [2] * 5
@@ -126,6 +127,7 @@ def test_a_release_stopped_at_any_step(folder, number):
     assert number == signal.SIGINT or (True, False, False) in seen
 
 
+@pytest.mark.slow
 def test_ctrl_c_inside_the_engine(folder):
     done = command(folder, *QUERY, hardship=interrupt_the_engine)
     assert (done.status, done.stdout, "Traceback" in done.stderr, leftovers(folder)) == (130, "", False, [])
@@ -162,6 +164,7 @@ def test_an_addition_killed_at_any_step(folder):
         assert list(project.schema) == ["t", "more"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("room", [0, 1000, 100_000])
 def test_a_full_disk_is_found_before_the_charge(folder, room):
     (folder / "out.csv").write_text("earlier")

@@ -180,6 +180,7 @@ def test_an_absent_unit_answers_by_default_so_the_number_of_reports_is_public():
     assert codes(id=["c", "a", "c"], smokes=[True, True, False]) == [1, 0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mechanism", "chance"),
     [
@@ -333,6 +334,7 @@ def count(tables, meter):
     return meter.run(Geometric(1), tables["t"].count(), "count")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "message"),
     [

@@ -125,6 +125,7 @@ def test_the_warning_on_real_data(tmp_path, shared, file, columns):
     assert [note.split()[-2] for note in notes if "--unit" in note] == columns
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(
     st.lists(

@@ -56,6 +56,7 @@ def test_git_is_given_nothing_secret_and_cannot_roll_the_ledger_back(folder):
     assert spent(dither.open(folder)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("undo", [("stash", "-u"), ("checkout", "HEAD", "--", ".")])
 def test_a_ledger_that_was_committed_is_refused_once_git_has_rolled_it_back(folder, undo):
     (folder / ".gitignore").unlink()
@@ -76,6 +77,7 @@ def test_a_copy_is_refused_once_the_other_has_spent(folder):
         spend(folder, 1)
 
 
+@pytest.mark.slow
 def test_copies_that_race_spend_one_budget(folder):
     copies = [shutil.copytree(folder, folder.with_name(f"copy{i}")) for i in range(4)]
     with ThreadPoolExecutor(4) as threads:

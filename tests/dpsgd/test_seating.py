@@ -47,6 +47,7 @@ def test_a_difference_that_shows_late_is_kept():
     assert seating_after(same, same, same, UNEVEN, *[same] * 5).kinds.tolist() == [0, 1, 0, 1, 0, 1, 0, 7]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("units", [1, 2, 9])
 def test_kinds_are_drawn_independently_however_many_units_there_are(units):
     seating = seating_after(UNEVEN)

@@ -80,6 +80,7 @@ JSON = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", JSON)
 def test_json(tmp_path, name):
     assert contents(start(tmp_path, JSON[name], name)) == (NAMES, ROWS)
@@ -211,6 +212,7 @@ FRAMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", FRAMES)
 def test_tables_in_memory(tmp_path, kind):
     frame = FRAMES[kind]()
@@ -219,6 +221,7 @@ def test_tables_in_memory(tmp_path, kind):
     assert repr(frame) == before
 
 
+@pytest.mark.slow
 def test_a_table_in_memory_is_never_saved(tmp_path):
     frame = pd.DataFrame({"who": range(500), "secret": "plaintext"})
     project = begin(tmp_path, {"orders": frame}, unit="who", public={"kinds": pa.table({"kind": ["a"]})})

@@ -14,6 +14,7 @@ from reading import CLEAN, NAMES, ROWS, Notes, contents, start
 from support import cli, declare, edit, spent
 
 from dither import InputError
+from dither._internal.encodings import detect_encoding
 from dither._internal.files.read.delimited import Delimited
 from dither._internal.spec import Layout
 
@@ -149,6 +150,7 @@ def test_the_swallowing_row_does_not_decide_what_a_row_looks_like(tmp_path, amou
         contents(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cause", "setting", "value"),
     [
@@ -266,6 +268,7 @@ def test_rows_and_line_numbers_carry_across_blocks(tmp_path):
         contents(project)
 
 
+@pytest.mark.slow
 def test_a_damaged_parquet_page_is_found_before_the_charge(tmp_path):
     whole = pd.DataFrame({"who": range(50_000)}).to_parquet(compression="gzip")
     project = start(tmp_path, whole, "t.parquet", unit="who")
@@ -348,3 +351,12 @@ def test_a_file_that_is_not_a_table_starts_no_project(tmp_path, name):
     done = cli("init", name, "--row-unit", "--epsilon", 1, "--project", "p/q", cwd=tmp_path)
     assert (done.returncode, name in done.stderr, "Traceback" in done.stderr) == (2, True, False)
     assert not (tmp_path / "p").exists()
+
+
+@pytest.mark.parametrize(
+    ("last", "encoding"), [(b"Bob", "utf-8"), ("Zoë".encode(), "utf-8"), ("Zoë".encode("cp1252"), "cp1252")]
+)
+@pytest.mark.parametrize("rows", [1, 500_000])
+def test_the_encoding_is_found_wherever_the_first_accent_is(tmp_path, rows, last, encoding):
+    (file := tmp_path / "t.csv").write_bytes(b"Ann,flu\n" * rows + last + b",flu\n")
+    assert detect_encoding(file) == encoding

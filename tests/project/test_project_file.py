@@ -7,6 +7,7 @@ from dither import InputError
 from dither._internal.spec import parse_project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

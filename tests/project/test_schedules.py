@@ -65,6 +65,7 @@ def test_it_waits_for_the_period_to_end_and_for_its_marker_and_never_pays_twice(
     assert len(list((tmp_path / "out").iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_an_answer_from_before_the_data_was_ready_is_not_published(tmp_path, today):
     project = scheduled(tmp_path, {"ready": False})
     early = project.query(COUNT, epsilon="0.5", during="2026-01-01")
@@ -72,6 +73,7 @@ def test_an_answer_from_before_the_data_was_ready_is_not_published(tmp_path, tod
     assert project.run()[0].number == 2 == early.release().label.release
 
 
+@pytest.mark.slow
 def test_an_output_that_failed_is_written_later_for_free(tmp_path, today, monkeypatch):
     def full(*_, **__):
         raise InputError("No space left")
@@ -150,6 +152,7 @@ def test_a_monthly_report_over_three_months_and_a_snapshot(tmp_path, today):
     assert [step.number for step in project.run()] == [1, 2] and project.label().covers is None
 
 
+@pytest.mark.slow
 def test_approval_reserves_budget_until_it_is_used_withdrawn_or_expired(tmp_path, today):
     def fits(epsilon):
         return "would be refused" not in project.query("SELECT SUM(x) FROM t", epsilon=epsilon).describe()
@@ -182,6 +185,7 @@ def test_a_reservation_holds_its_own_periods_and_its_part_of_the_cap(tmp_path, t
     project.query(COUNT, epsilon=1, during="2026-01-11").release()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edited", "needs_approval"),
     [
@@ -247,6 +251,7 @@ def test_an_edit_during_a_run_stops_it(tmp_path, today):
     assert steps == ["released", "failed"]
 
 
+@pytest.mark.slow
 def test_no_period_takes_more_delta_than_was_reserved_and_a_raise_keeps_the_approval(tmp_path, today):
     today("2026-03-01")
     sql = """SELECT CAST("at" AS DATE), COUNT(*) FROM t WHERE "at" < '2026-02-03' GROUP BY 1"""
@@ -267,6 +272,7 @@ def test_the_forecast_does_not_trust_a_reservation_for_a_cheaper_plan(tmp_path, 
     assert project.forecast().ends.period == "2026-01-06"
 
 
+@pytest.mark.slow
 def test_a_lost_store_blocks_no_later_period(tmp_path, today):
     project = scheduled(tmp_path, {"ready": False})
     project.run()

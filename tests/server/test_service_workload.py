@@ -105,6 +105,7 @@ def test_a_large_unit_keeps_a_sample_that_follows_from_its_own_rows(tmp_path):
     assert np.mean(kept[0]) == pytest.approx(2500, abs=400)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sql", "each"),
     [

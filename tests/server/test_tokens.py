@@ -53,6 +53,7 @@ def test_the_commands_print_the_token_alone_and_keep_only_its_hash(project):
     assert (listed["name"], listed["left"]["epsilon"], listed["renews"][-3:]) == ("Sales", 0.25, "-01")
 
 
+@pytest.mark.slow
 def test_allowances_lie_inside_the_one_budget(project):
     for name in "ab":
         project.add_token(name, epsilon="0.6")
@@ -96,6 +97,7 @@ def test_a_monthly_allowance_renews_and_the_budget_does_not(project, monkeypatch
     assert spent(project) == Fraction(8, 10)
 
 
+@pytest.mark.slow
 def test_no_charge_follows_a_revocation_or_expiry_and_a_new_token_keeps_the_spending(project, monkeypatch):
     project.add_token("a", epsilon="0.3")
     project.add_token("b", epsilon="0.3", until=datetime.now(UTC).date() + timedelta(1))

@@ -9,7 +9,7 @@ from typing import Any
 
 from dither._internal.errors import InputError
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "iso8859-1")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "iso8859-1")
 _BLOCK, _ENOUGH = 1 << 16, 1 << 20  # bytes
 
 
@@ -36,4 +36,4 @@ def detect_encoding(path: Path) -> str:
     found = chardet.detect(
         sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS, compat_names=False
     )
-    return (found["encoding"] or "utf-8").removesuffix("-sig")
+    return "utf-8" if found["encoding"] in (None, "ascii", "utf-8-sig") else str(found["encoding"])

@@ -156,6 +156,7 @@ def test_beside_dates_the_same_day_counts_and_the_lookback_is_in_days(tmp_path, 
         project.attribute("ads", "sales", lookback="12h", epsilon=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "covers", "credited"),
     [
@@ -173,6 +174,7 @@ def test_during_counts_conversions_and_looks_back_within_the_unit(tmp_path, opti
     assert any("same month" in note for note in plan.label.notes) == ("period" in options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("during", "reach"),
     [("2026-03", {"ended": None, "new": 40}), ("2026-03-02", {"ended": None, "new": None})],
@@ -204,6 +206,7 @@ def test_a_units_credit_is_the_same_to_the_bit_whoever_else_is_there():
     )
 
 
+@pytest.mark.slow
 def test_billions_of_pairs_are_never_listed():
     n = 60_000
     lane, times = np.zeros(n, np.int64), np.arange(n)

@@ -244,6 +244,7 @@ def test_only_the_first_events_of_a_browser_are_played(tmp_path, monkeypatch):
     assert any("of 20 events tried, 12 have over 4 earlier events" in text for text in told)
 
 
+@pytest.mark.slow
 def test_the_command_states_the_promise(tmp_path):
     log = pd.concat([journeys(range(600), value=3, max_value=4), journeys([600], value=9, max_value=4)])
     project = project_of(tmp_path, log, unit="browser", time="at")

@@ -89,6 +89,7 @@ def test_two_lists_that_differ_in_one_person_reveal_no_more_than_epsilon(project
     assert loss_shown(absent, without) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["email", "backup"])
 def test_a_unit_with_many_listed_rows_moves_the_count_by_one(tmp_path, column):
     project = project_of(tmp_path, people(OTHERS), unit="email")

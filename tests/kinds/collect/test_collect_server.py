@@ -204,6 +204,7 @@ def summed(folder, collection, shares):
     return [added(folder, collection, side) for side in "ab"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["response", "hashing"])
 def test_two_aggregators_add_up_the_shares_that_both_hold(tmp_path, method):
     settings = {"buckets": 1024} if method == "hashing" else {}

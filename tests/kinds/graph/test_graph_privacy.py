@@ -129,6 +129,7 @@ def fits(drawn, chances):
     return chisquare(seen, expected * seen.sum() / expected.sum()).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_a_vote_is_drawn_as_defined():
     graph, source = graph_of(4, [(0, 1), (0, 2), (1, 2), (2, 3)]), SeededSource(0)
     drawn = [tuple(graphs.vote(source, Edges(graph).links(BALLOT), Fraction(1))) for _ in range(700)]
@@ -158,6 +159,7 @@ def test_the_ladder_keeps_its_epsilon():
         assert max(abs(math.log(one[x] / two[x])) for x in one) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bound", [0, 3])
 def test_the_ladder_is_drawn_as_defined(bound, monkeypatch):
     monkeypatch.setattr(graphs, "_PROPOSALS", 16)

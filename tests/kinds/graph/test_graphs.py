@@ -87,6 +87,7 @@ def test_the_default_looks_for_communities_only_where_they_would_show(project):
     assert ["attributes" in notes[0], "communities" in notes[1]] == [True, True]
 
 
+@pytest.mark.slow
 def test_node_level_keeps_degrees_and_homophily_but_not_whose_they_are(tmp_path):
     project = dither.init(planted(), nodes=planted(), node_unit=True, epsilon=100, project=tmp_path)
     found = scores(project, 20)
@@ -181,6 +182,7 @@ def test_bad_requests_spend_nothing(project, ask, message):
     assert spent(project) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [

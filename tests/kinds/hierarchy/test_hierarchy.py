@@ -161,6 +161,7 @@ def test_columns_of_every_type(tmp_path):
     assert top == rows[by].value_counts().to_dict()
 
 
+@pytest.mark.slow
 def test_only_the_commonest_values_are_kept_when_the_tables_would_be_too_large(tmp_path, monkeypatch):
     monkeypatch.setattr(planning, "MAX_COUNTS", 30)
     rows = people().assign(age=np.repeat([1, 2, 3, 4], [400, 1200, 500, 900]))
@@ -301,6 +302,7 @@ def test_with_invariants_a_replacement_loses_the_charge_and_no_more(tmp_path, bu
     assert 0.9 < loss <= 1
 
 
+@pytest.mark.slow
 def test_invariants_are_exact_and_labelled_without_their_figures(project):
     release, told = released(project, invariant="state", epsilon=0.1)
     counts, truth = release.to_pandas(), people().state.value_counts().to_dict()
@@ -349,6 +351,7 @@ def test_the_top_beats_noise_on_the_leaves_and_margins_hold(tmp_path):
         assert np.mean(np.abs(error) <= expected.margin) > 0.9 > np.mean(np.abs(error) <= expected.margin / 2)
 
 
+@pytest.mark.slow
 def test_an_invariant_limits_what_every_label_promises_and_no_policy_allows_one(project):
     earlier = project.query("SELECT COUNT(*) FROM t", epsilon=0.1).release().label
     exact = released(project, invariant="state", epsilon=0.1)[0].label

@@ -123,6 +123,7 @@ def test_set_union_in_rounds_finds_more_than_one_round(tmp_path, monkeypatch):
     assert in_rounds > np.mean([len(rows) for rows in repeat(plan, 5)]) > 100
 
 
+@pytest.mark.slow
 def test_a_minimum_audience_holds_back_small_groups(tmp_path):
     frame = pd.DataFrame({"u": np.arange(1300).repeat(3), "g": np.repeat(["big", "mid"], [3000, 900])})
     project = project_of(tmp_path, frame, {"g": {"values": ["big", "mid", "none"]}}, unit="u")

@@ -161,6 +161,7 @@ def test_rows_as_units(tmp_path, declared, value):
     )
 
 
+@pytest.mark.slow
 def test_a_profile(tmp_path, tables):
     shop = Shop(tmp_path, tables)
     assert (

@@ -74,6 +74,7 @@ def test_sums_are_exact_at_any_size_and_in_any_order():
         assert sums._values[0] * Fraction(sums.step) == sum(map(Fraction, amounts))
 
 
+@pytest.mark.slow
 def test_sums_are_unbiased_with_the_noise_that_the_preview_gives(project):
     plan, truth = project.query(SQL, rho=1), firms().groupby("trade").pay.sum()
     runs = pd.DataFrame([row for rows in repeat(plan, 50) for row in rows])
@@ -156,8 +157,10 @@ def test_a_key_that_repeats_after_planning_stops_the_release(tmp_path):
     project = split_project(tmp_path, firms(20))
     plan = project.query("SELECT SUM(pay) FROM t JOIN trades USING (code)", rho=1)
     TRADES.assign(code=0).to_parquet(project.folder / "trades.parquet")
-    with pytest.raises(ReleaseError, match="now repeats a key"):
+    with pytest.raises(InputError, match="Make the plan again"):
         plan.release()
+    with pytest.raises(ReleaseError, match="now repeats a key"):  # had it changed after that check
+        plan._gate.release(plan._plan)
 
 
 def test_other_sums_are_clipped_as_usual(project):

@@ -77,6 +77,7 @@ def test_a_key_appears_with_its_earlier_rows_and_then_stays(tmp_path):
     assert {path.name for path in tmp_path.glob(".dither/streams/1/*/*")} == {"answer.parquet", "step.json"}
 
 
+@pytest.mark.slow
 def test_a_key_with_no_new_rows_is_tested_again(tmp_path):
     """Otherwise the step at which a key appears would show that someone had just come to it."""
     stream = opened(make(tmp_path, epsilon=1), seed=0, by="page", max_keys=1, steps=2)
@@ -116,6 +117,7 @@ def test_rows_that_reach_their_unit_through_another_table(shop, shop_tables):
     assert counts(stream.add(items[1::2], batch="odd")) == {None: buyers}
 
 
+@pytest.mark.slow
 def test_row_units_and_keys_of_every_type(tmp_path):
     rows = pd.DataFrame(
         {"count": "=1+1\0'", "step": 2**62, "f": -0.0, "b": True, "t": pd.Timestamp("2025-01-01 10:00")},
@@ -177,6 +179,7 @@ def test_a_name_is_opened_once(tmp_path):
         stream.add(None, batch="1", seed=1)
 
 
+@pytest.mark.slow
 def test_a_bad_batch_costs_no_step(tmp_path):
     project = make(tmp_path)
     stream = opened(project, sums="x")

@@ -129,6 +129,7 @@ def test_small_tables_get_a_warning_and_then_a_result(tmp_path, rows, columns, e
     assert {serious for _, serious in warnings} == {True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -284,6 +285,7 @@ def test_a_target_or_a_preserved_group_is_measured(tmp_path):
     assert (steered.g == steered.d ^ steered.e).mean() > 0.95
 
 
+@pytest.mark.slow
 def test_a_group_too_large_to_preserve_is_named_on_the_label(tmp_path):
     real = pd.DataFrame(
         np.random.default_rng(0).integers(0, 30, (20_000, 4)).astype(str), columns=list("abcd")
@@ -457,6 +459,7 @@ def test_integers_too_large_for_a_double_are_refused_before_the_charge(tmp_path)
         project.synth("t", epsilon=1)
 
 
+@pytest.mark.slow
 def test_auto_says_why(tmp_path):
     project = project_of(tmp_path, {f"c{i}": [1] for i in range(160)})
     assert "The method is privsyn, as" in str(project.synth("t", epsilon=1))

@@ -236,6 +236,7 @@ def test_code_that_its_operations_do_not_describe_is_refused(function, message):
         traced(Model(function))
 
 
+@pytest.mark.slow
 def test_a_seed_that_goes_unnoticed_still_leaves_each_unit_its_own_draws(monkeypatch):
     monkeypatch.setattr("dither._internal.kinds.train.trusted.traced_program._TRIALS", 0)
     model, x = Model(reseeding), np.ones((1, 4))
@@ -243,6 +244,7 @@ def test_a_seed_that_goes_unnoticed_still_leaves_each_unit_its_own_draws(monkeyp
     assert moved(model, 0.5) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [lambda h, x: [F.dropout(h + torch.randn_like(h))], ALONE["randperm"]])
 def test_units_have_draws_of_their_own(function):
     model, x = Model(function), np.tile([0.1, 0.9, 0.4, 0.7], (30, 1))

@@ -298,6 +298,7 @@ def test_lists_keep_their_symbols_whole(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("charge", [Loss("epsilon", Fraction(1)), Loss("rho", Fraction(1, 70))], ids=str)
 def test_noise_seldom_passes_for_data_and_never_for_millions_of_trips(charge):
     many, none = (Trips(Tracks.of(np.ones(count, int))) for count in (1500, 0))

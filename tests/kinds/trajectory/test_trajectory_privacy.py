@@ -124,6 +124,7 @@ def tallies(trips, norm):
     return [each.bounded(1.5, norm) for each in vectors] + [trips.symbols(2, norm), spelled.histories(3, 4)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("norm", [1, 2])
 def test_a_unit_adds_one_bounded_vector_whoever_else_is_there(norm):
     units = list(range(1, 13))

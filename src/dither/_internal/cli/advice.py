@@ -8,16 +8,7 @@ from typer import Argument, Exit, Option
 
 import dither
 from dither._internal.cli.console import progress_bar
-from dither._internal.cli.options import (
-    HERE,
-    During,
-    Folder,
-    Json,
-    Plot,
-    Sql,
-    SqlFile,
-    option,
-)
+from dither._internal.cli.options import HERE, During, Folder, Json, Plot, Sql, SqlFile, option
 from dither._internal.cli.releases import sql_text
 
 

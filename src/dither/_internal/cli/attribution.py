@@ -1,33 +1,18 @@
 """The commands for advertising: credit for conversions, and counts of listed ids."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context
 
 import dither
-from dither._internal.cli.options import (
-    HERE,
-    Delta,
-    DryRun,
-    During,
-    Epsilon,
-    Folder,
-    Fresh,
-    Intervals,
-    Json,
-    Output,
-    Rho,
-    Table,
-    Yes,
-    option,
-    requested,
-)
+from dither._internal.cli.options import Intervals, Shared, Table, option, requested, with_options
 from dither._internal.errors import InputError
 
 Text = str | None
 
 
+@with_options(Shared)
 def attribute(
     context: Context,
     impressions: Annotated[str, Argument(metavar="IMPRESSIONS", help="The table of impressions and clicks.")],
@@ -55,17 +40,8 @@ def attribute(
         Path | None,
         option("--on-device", "FILE", "Play one log of events to W3C browsers with these settings."),
     ] = None,
-    epsilon: Epsilon = None,
-    rho: Rho = None,
-    delta: Delta = None,
-    during: During = None,
-    output: Output = None,
     intervals: Intervals = False,
-    fresh: Fresh = False,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-    project: Folder = HERE,
+    **options: Any,
 ) -> None:
     """Credit conversions to the impressions and clicks before them.
 
@@ -73,7 +49,8 @@ def attribute(
     """
     from dither._internal.cli.delivery import require_apart, run_plan
 
-    opened = dither.open(project)
+    shared = Shared(**options)
+    opened = dither.open(shared.project)
     given = requested(context, opened.attribute)
     given |= {name: ",".join(given[name]) for name in ("by", "measures") if name in given}
     cost = {name: given.pop(name) for name in ("epsilon", "rho", "delta", "during") if name in given}
@@ -85,7 +62,7 @@ def attribute(
             raise InputError(
                 "With --on-device, name one table of events and no rules for credit: each event carries its own."
             )
-        require_apart([output], [on_device])
+        require_apart([shared.output], [on_device])
         plan = bind(opened, BrowserOptions(impressions, on_device, **cost))
     elif conversions is None:
         raise InputError(
@@ -93,9 +70,10 @@ def attribute(
         )
     else:
         plan = opened.attribute(**given, **cost)
-    run_plan(opened, plan, output, intervals=intervals, fresh=fresh, dry_run=dry_run, as_json=as_json)
+    run_plan(opened, plan, shared, intervals=intervals)
 
 
+@with_options(Shared)
 def match(
     context: Context,
     table: Table,
@@ -106,17 +84,8 @@ def match(
     list_column: Annotated[
         Text, option("--list-column", "COLUMN", "The ids of FILE, if it is a table.")
     ] = None,
-    epsilon: Epsilon = None,
-    rho: Rho = None,
-    delta: Delta = None,
-    during: During = None,
-    output: Output = None,
     intervals: Intervals = False,
-    fresh: Fresh = False,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-    project: Folder = HERE,
+    **options: Any,
 ) -> None:
     """Count how many of a list of ids are in a table.
 
@@ -127,9 +96,10 @@ def match(
     from dither._internal.kinds.attribution.lists import read_ids
     from dither._internal.kinds.attribution.match_plan import id_column
 
-    opened, listed = dither.open(project), Files(file.expanduser().absolute())
-    require_apart([output], [file])
+    shared = Shared(**options)
+    opened, listed = dither.open(shared.project), Files(file.expanduser().absolute())
+    require_apart([shared.output], [file])
     warehouse = opened._gate().warehouse
     ids = read_ids(listed, list_column, id_column(warehouse.spec, table, column)[1], warehouse.work)
     plan = opened.match(ids=ids, **requested(context, opened.match))
-    run_plan(opened, plan, output, intervals=intervals, fresh=fresh, dry_run=dry_run, as_json=as_json)
+    run_plan(opened, plan, shared, intervals=intervals)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dither._internal.cli.console import abandon_output, print_json, progress_bar, say, tell_steward
+from dither._internal.cli.options import Shared
 from dither._internal.core.release import Release, Tables
 from dither._internal.errors import InputError
 from dither._internal.files import printable, require_room
@@ -111,27 +112,25 @@ def preview(plan: Plan, fresh: bool, as_json: bool) -> None:
 def run_plan(
     project: Project,
     plan: Plan,
-    output: Path | Mapping[str, Path] | None,
+    shared: Shared,
     *,
-    fresh: bool,
-    dry_run: bool,
-    as_json: bool,
+    paths: Mapping[str, Path] | None = None,
     intervals: bool = False,
     model: Path | None = None,
 ) -> None:
     """Check the outputs, then preview the plan, or release it and hand it over with its `model`."""
-    paths = output if isinstance(output, Mapping) else project._outputs(output, plan)
+    paths = project._outputs(shared.output, plan) if paths is None else paths
     require_apart([*paths.values(), model and project._output(model, (".json",))])
-    if dry_run:
-        return preview(plan, fresh, as_json)
+    if shared.dry_run:
+        return preview(plan, shared.fresh, shared.as_json)
     for path in paths.values():
         require_room(path.parent, plan._plan.size)
     with ExitStack() as undelivered:
         with progress_bar() as progress:
             release = undelivered.enter_context(
-                plan._releasing(fresh=fresh, notify=tell_steward, progress=progress)
+                plan._releasing(fresh=shared.fresh, notify=tell_steward, progress=progress)
             )
-        Delivery(paths, intervals, as_json).deliver(release)
+        Delivery(paths, intervals, shared.as_json).deliver(release)
         summarise(release)
         if model:
             release.save_model(model)

@@ -1,31 +1,16 @@
 """The command for nested tables that add up."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context
 
 import dither
-from dither._internal.cli.options import (
-    HERE,
-    Delta,
-    DryRun,
-    During,
-    Epsilon,
-    Folder,
-    Fresh,
-    Json,
-    Output,
-    Rho,
-    Table,
-    Yes,
-    names_option,
-    option,
-    requested,
-)
+from dither._internal.cli.options import Shared, Table, names_option, option, requested, with_options
 from dither._internal.errors import InputError
 
 
+@with_options(Shared)
 def hierarchy(
     context: Context,
     table: Table,
@@ -36,10 +21,6 @@ def hierarchy(
         Path, option("--geography", "FILE", "A public file with a row for each smallest area.")
     ],
     by: Annotated[list[str] | None, names_option("--by", "Columns to break each area down by.")] = None,
-    epsilon: Epsilon = None,
-    rho: Rho = None,
-    delta: Delta = None,
-    output: Output = None,
     shares: Annotated[
         str, option("--shares", "X,Y,Z", "Budget shares: for the total, then each level.")
     ] = "",
@@ -54,12 +35,7 @@ def hierarchy(
         Path | None,
         option("--measurements", "FILE", "Also write the unbiased noisy counts, for free."),
     ] = None,
-    during: During = None,
-    fresh: Fresh = False,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-    project: Folder = HERE,
+    **options: Any,
 ) -> None:
     """Count rows in nested areas, so that the tables add up.
 
@@ -68,12 +44,13 @@ def hierarchy(
     from dither._internal.cli.delivery import require_apart, run_plan
     from dither._internal.files.write import TABLE_SUFFIXES
 
-    opened = dither.open(project)
-    wanted = {"counts": output, "microdata": microdata, "measurements": measurements}
+    shared = Shared(**options)
+    opened = dither.open(shared.project)
+    wanted = {"counts": shared.output, "microdata": microdata, "measurements": measurements}
     paths = {name: opened._output(path, TABLE_SUFFIXES) for name, path in wanted.items() if path}
-    if paths and not output:
+    if paths and not shared.output:
         raise InputError("Say where the counts should go too, as in -o counts.csv.")
     require_apart(paths.values(), [geography])
     given = requested(context, opened.hierarchy, microdata=bool(microdata), measurements=bool(measurements))
     plan = opened.hierarchy(**given)
-    run_plan(opened, plan, paths, fresh=fresh, dry_run=dry_run, as_json=as_json)
+    run_plan(opened, plan, shared, paths=paths)

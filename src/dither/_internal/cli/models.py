@@ -1,51 +1,36 @@
 """The commands for models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context
 
 import dither
 from dither._internal.cli.console import progress_bar, tell_steward
 from dither._internal.cli.options import (
-    HERE,
     Columns,
-    Delta,
     Drop,
-    DryRun,
-    During,
-    Epsilon,
-    Folder,
-    Fresh,
     Json,
     Output,
-    Rho,
     SaveModel,
+    Shared,
     Table,
-    Yes,
     option,
     requested,
+    with_options,
 )
 
 
+@with_options(Shared)
 def fit(
     context: Context,
     table: Table,
     target: Annotated[str, option("--target", "COLUMN", "The column to predict.")],
-    epsilon: Epsilon = None,
-    rho: Rho = None,
-    delta: Delta = None,
     model: Annotated[str, option("--model", "M", "logistic, linear or naive-bayes.")] = "auto",
     columns: Columns = None,
     drop: Drop = None,
-    output: Output = None,
     save_model: SaveModel = None,
-    during: During = None,
-    fresh: Fresh = False,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-    project: Folder = HERE,
+    **options: Any,
 ) -> None:
     """Fit a regression or naive Bayes, and give its weights.
 
@@ -53,9 +38,10 @@ def fit(
     """
     from dither._internal.cli.delivery import run_plan
 
-    opened = dither.open(project)
+    shared = Shared(**options)
+    opened = dither.open(shared.project)
     plan = opened.fit(**requested(context, opened.fit))
-    run_plan(opened, plan, output, model=save_model, fresh=fresh, dry_run=dry_run, as_json=as_json)
+    run_plan(opened, plan, shared, model=save_model)
 
 
 def predict(

@@ -1,9 +1,9 @@
 """Arguments and options that commands share. Amounts stay text until they are parsed as exact decimals."""
 
 from collections.abc import Callable
-from inspect import signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from typer import Argument, Context, Option
 
@@ -22,6 +22,8 @@ def names_option(flag: str, meaning: str) -> Any:
     """Every list of columns takes commas, and may be repeated."""
     return option(flag, "A,B", meaning)
 
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 HERE = Path()
 Folder = Annotated[
@@ -75,3 +77,37 @@ def requested(context: Context, method: Callable[..., object], **instead: Any) -
     taken = signature(method).parameters
     given = context.params | instead
     return {name: value for name, value in given.items() if name in taken and value not in (None, ())}
+
+
+class Shared(NamedTuple):
+    """The options of every command that makes a release."""
+
+    epsilon: Epsilon = None
+    rho: Rho = None
+    delta: Delta = None
+    during: During = None
+    output: Output = None
+    fresh: Fresh = False
+    yes: Yes = False
+    dry_run: DryRun = False
+    as_json: Json = False
+    project: Folder = HERE
+
+
+def with_options(*groups: type, before: str | None = None) -> Callable[[Command], Command]:
+    """Show Typer the fields of these named tuples in place of the command's `**options`.
+
+    They come last, or ahead of its parameter `before`.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = [each for each in signature(command).parameters.values() if each.kind is not each.VAR_KEYWORD]
+        place = [each.name for each in own].index(before) if before else len(own)
+        own[place:place] = [each for group in groups for each in signature(group).parameters.values()]
+        vars(command)["__signature__"] = Signature(
+            [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own]
+        )
+        command.__annotations__ = {each.name: each.annotation for each in own}
+        return command
+
+    return decorate

@@ -1,43 +1,32 @@
 """The commands that release statistics."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
 
 import dither
 from dither._internal.cli.options import (
-    HERE,
     Columns,
-    Delta,
-    DryRun,
-    During,
-    Epsilon,
-    Folder,
-    Fresh,
     Intervals,
-    Json,
-    Output,
-    Rho,
+    Shared,
     Sql,
     SqlFile,
     Table,
-    Yes,
     option,
     requested,
+    with_options,
 )
 from dither._internal.errors import InputError
 
 _MOST_READ = 10_000_000  # characters, far past the limit on SQL
 
 
+@with_options(Shared)
 def query(
     context: Context,
     sql: Sql = None,
     file: SqlFile = None,
-    epsilon: Epsilon = None,
-    rho: Rho = None,
-    delta: Delta = None,
     margin: Annotated[
         float | None, option("--margin", "X", "Find the least budget for ±X. Spends nothing.")
     ] = None,
@@ -45,17 +34,11 @@ def query(
         int | None,
         option("--min-audience", "N", "Hold back groups that may have under N units."),
     ] = None,
-    during: During = None,
     each: Annotated[
         bool, Option("--each", help="Measure each day, week or month apart, and add the column period.")
     ] = False,
-    output: Output = None,
     intervals: Intervals = False,
-    fresh: Fresh = False,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-    project: Folder = HERE,
+    **options: Any,
 ) -> None:
     """Answer SQL with noise.
 
@@ -63,33 +46,26 @@ def query(
     """
     from dither._internal.cli.delivery import run_plan
 
-    text, opened = sql_text(sql, file), dither.open(project)
+    shared = Shared(**options)
+    text, opened = sql_text(sql, file), dither.open(shared.project)
     plan = opened.query(**requested(context, opened.query, sql=text))
-    dry_run = dry_run or margin is not None
-    run_plan(opened, plan, output, intervals=intervals, fresh=fresh, dry_run=dry_run, as_json=as_json)
-    if margin is not None and not as_json:
+    shared = shared._replace(dry_run=shared.dry_run or margin is not None)
+    run_plan(opened, plan, shared, intervals=intervals)
+    if margin is not None and not shared.as_json:
         from dither._internal.spec import show
 
         cost = f"--{plan.cost.currency} {show(plan.cost.amount)}" + (
-            f" --delta {delta}" if delta is not None else ""
+            f" --delta {shared.delta}" if shared.delta is not None else ""
         )
         print(f"For a margin of {margin:g}, run it with {cost}")
 
 
+@with_options(Shared)
 def profile(
     context: Context,
     table: Table,
-    epsilon: Epsilon = None,
-    rho: Rho = None,
-    delta: Delta = None,
     columns: Columns = None,
-    during: During = None,
-    output: Output = None,
-    fresh: Fresh = False,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-    project: Folder = HERE,
+    **options: Any,
 ) -> None:
     """Buy a table's rough size, keys and ranges. Later queries reuse them free.
 
@@ -97,9 +73,10 @@ def profile(
     """
     from dither._internal.cli.delivery import run_plan
 
-    opened = dither.open(project)
+    shared = Shared(**options)
+    opened = dither.open(shared.project)
     plan = opened.profile(**requested(context, opened.profile))
-    run_plan(opened, plan, output, fresh=fresh, dry_run=dry_run, as_json=as_json)
+    run_plan(opened, plan, shared)
 
 
 def sql_text(sql: str | None, file: Path | None) -> str:

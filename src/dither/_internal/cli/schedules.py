@@ -6,13 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import dither
-from dither._internal.cli.console import (
-    confirm,
-    print_facts,
-    print_json,
-    progress_bar,
-    tell_steward_once,
-)
+from dither._internal.cli.console import confirm, print_facts, print_json, progress_bar, tell_steward_once
 from dither._internal.cli.options import HERE, Folder, Json, Plot, Yes, option
 from dither._internal.errors import BudgetError, InputError
 

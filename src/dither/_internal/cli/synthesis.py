@@ -3,31 +3,28 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Context
 
 import dither
 from dither._internal.cli.console import print_facts, progress_bar, say
-from dither._internal.cli.kinds import Kind, given, with_options
+from dither._internal.cli.kinds import Kind, given
 from dither._internal.cli.kinds import graph as graphs
 from dither._internal.cli.kinds import image as images
 from dither._internal.cli.kinds import table as tables
 from dither._internal.cli.kinds import trajectory as trips
 from dither._internal.cli.options import (
     HERE,
-    Delta,
-    DryRun,
     During,
-    Epsilon,
     Folder,
-    Fresh,
     Json,
     Output,
-    Rho,
     SaveModel,
+    Shared,
     Table,
-    Yes,
     option,
     output_option,
+    requested,
+    with_options,
 )
 from dither._internal.errors import InputError
 
@@ -46,24 +43,15 @@ _METHODS = (
     graphs.Options,
     images.Options,
     images.Synth,
-    before="save_model",
+    Shared,
 )
 def synth(
+    context: Context,
     table: Table,
-    epsilon: Epsilon = None,
-    rho: Rho = None,
-    delta: Delta = None,
-    output: Output = None,
     kind: Kind = None,
     method: Annotated[str, option("--method", "M", _METHODS)] = "auto",
     rows: Rows = None,
     save_model: SaveModel = None,
-    during: During = None,
-    fresh: Fresh = False,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-    project: Folder = HERE,
     **options: Any,
 ) -> None:
     """Make a synthetic copy of a table, trips, a graph or images.
@@ -72,12 +60,13 @@ def synth(
     """
     from dither._internal.cli.delivery import run_plan
 
-    opened = dither.open(project)
+    shared = Shared(*(options.pop(name) for name in Shared._fields))
+    opened = dither.open(shared.project)
     options = given({**options, "method": method, "rows": rows})
-    plan = opened.synth(table, kind=kind, epsilon=epsilon, rho=rho, delta=delta, during=during, **options)
-    if output is None and not dry_run:
+    plan = opened.synth(**requested(context, opened.synth), **options)
+    if shared.output is None and not shared.dry_run:
         raise InputError("Say where the rows should go, as in -o synthetic.csv.")
-    run_plan(opened, plan, output, model=save_model, fresh=fresh, dry_run=dry_run, as_json=as_json)
+    run_plan(opened, plan, shared, model=save_model)
 
 
 def sample(

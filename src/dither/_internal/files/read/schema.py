@@ -19,11 +19,7 @@ from dither._internal.files.read.identifiers import (
     names_a_person,
 )
 from dither._internal.files.read.images import usual_shape
-from dither._internal.files.read.layout import (
-    detect_dialect,
-    detect_header,
-    without_backslashes,
-)
+from dither._internal.files.read.layout import detect_dialect, detect_header, without_backslashes
 from dither._internal.files.read.origins import IMAGES, Files, Frame, Origin, readable
 from dither._internal.files.read.raw_columns import Raw, RawColumn, lines, open_raw, reading
 from dither._internal.files.read.support import Owners, units_needed
