@@ -60,16 +60,23 @@ SaveModel = Annotated[Path | None, option("--save-model", "FILE", "Write the mod
 Intervals = Annotated[bool, Option("--intervals", help="Add NAME_low and NAME_high, a 95% interval.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
-# How a file is laid out
-Encoding = Annotated[
-    str | None, option("--encoding", "NAME", "Of text that is not Unicode or Western European.")
-]
-Delimiter = Annotated[str | None, option("--delimiter", "MARK", "If it is not found; a mark, or tab.")]
-Sheet = Annotated[str | None, option("--sheet", "NAME", "Of a workbook; by default the first.")]
-Skip = Annotated[int | None, option("--skip", "N", "Lines above the header, if they are not found.")]
-Multiline = Annotated[
-    bool, Option("--multiline", help="Trust quoted text even where its lines look like rows.")
-]
+
+class LayoutOptions(NamedTuple):
+    """How a file is laid out."""
+
+    sheet: Annotated[str | None, option("--sheet", "NAME", "Of a workbook; by default the first.")] = None
+    encoding: Annotated[
+        str | None, option("--encoding", "NAME", "Of text that is not Unicode or Western European.")
+    ] = None
+    delimiter: Annotated[str | None, option("--delimiter", "MARK", "If it is not found; a mark, or tab.")] = (
+        None
+    )
+    skip: Annotated[int | None, option("--skip", "N", "Lines above the header, if they are not found.")] = (
+        None
+    )
+    multiline: Annotated[
+        bool, Option("--multiline", help="Trust quoted text even where its lines look like rows.")
+    ] = False
 
 
 def requested(context: Context, method: Callable[..., object], **instead: Any) -> dict[str, Any]:

@@ -1,24 +1,22 @@
 """The commands that make or change a project."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import dither
 from dither._internal.cli.console import print_facts, print_json, progress_bar, say, tell_steward
 from dither._internal.cli.options import (
     HERE,
-    Delimiter,
-    Encoding,
     Epsilon,
     Folder,
     Json,
-    Multiline,
+    LayoutOptions,
     Rho,
-    Sheet,
-    Skip,
     Yes,
     option,
+    requested,
+    with_options,
 )
 from dither._internal.errors import InputError
 
@@ -31,7 +29,9 @@ Lifetime = Annotated[
 LifetimeDelta = Annotated[str | None, option("--lifetime-delta", "D", "Its delta; by default in proportion.")]
 
 
+@with_options(LayoutOptions, before="engine")
 def init(
+    context: Context,
     files: Annotated[
         list[str],
         Argument(
@@ -72,11 +72,6 @@ def init(
         list[str] | None,
         option("--split", "COLUMN=X", "Per-record DP: protect fully up to this size; repeat it."),
     ] = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    skip: Skip = None,
-    multiline: Multiline = False,
     engine: Annotated[
         str | None, option("--engine", "duckdb|spark", "Spark is for data past one machine.")
     ] = None,
@@ -86,6 +81,7 @@ def init(
     yes: Yes = False,
     as_json: Json = False,
     project: Folder = HERE,
+    **layout: Any,
 ) -> None:
     """Name who is protected, and set the budget for all time.
 
@@ -95,35 +91,8 @@ def init(
     from dither._internal.report.schema import schema_text
 
     with progress_bar():
-        created = dither.init(
-            files,
-            unit=unit,
-            row_unit=row_unit,
-            edge_unit=edge_unit,
-            node_unit=node_unit,
-            nodes=nodes,
-            epsilon=epsilon,
-            rho=rho,
-            delta=delta,
-            reason=reason,
-            public=public or (),
-            project=project,
-            unit_name=unit_name,
-            time=time,
-            period=period,
-            timezone=timezone,
-            lifetime=lifetime,
-            lifetime_delta=lifetime_delta,
-            split=dict(map(_threshold, split or ())),
-            sheet=sheet,
-            encoding=encoding,
-            delimiter=delimiter,
-            skip=skip,
-            multiline=multiline,
-            engine=engine,
-            master=master,
-            notify=tell_steward,
-        )
+        thresholds = dict(map(_threshold, split or ()))
+        created = dither.init(**requested(context, dither.init, split=thresholds), notify=tell_steward)
     names = list(created.schema)
     if as_json:
         print_json({"schema": created.schema, "ledger": created.ledger()})
@@ -137,7 +106,9 @@ def init(
     )
 
 
+@with_options(LayoutOptions, before="yes")
 def add(
+    context: Context,
     file: Annotated[
         str,
         Argument(
@@ -152,14 +123,10 @@ def add(
     ] = None,
     name: Annotated[str | None, option("--name", "NAME", "By default, the file's name.")] = None,
     time: Time = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    skip: Skip = None,
-    multiline: Multiline = False,
     yes: Yes = False,
     as_json: Json = False,
     project: Folder = HERE,
+    **layout: Any,
 ) -> None:
     """Put another table under the same budget.
 
@@ -169,20 +136,7 @@ def add(
 
     opened = dither.open(project)
     with progress_bar():
-        added = opened.add(
-            file,
-            unit=unit,
-            public=public,
-            via=via,
-            name=name,
-            time=time,
-            sheet=sheet,
-            encoding=encoding,
-            delimiter=delimiter,
-            skip=skip,
-            multiline=multiline,
-            notify=tell_steward,
-        )
+        added = opened.add(**requested(context, opened.add), notify=tell_steward)
     if as_json:
         print_json({"schema": {added: opened.schema[added]}})
     else:
@@ -190,6 +144,7 @@ def add(
 
 
 def budget(
+    context: Context,
     reason: Annotated[str, option("--reason", "TEXT", "Why; it is kept in the ledger.")],
     epsilon: Epsilon = None,
     rho: Rho = None,
@@ -206,9 +161,7 @@ def budget(
     from dither._internal.report.ledger import promise_text
 
     opened = dither.Project(project.expanduser().absolute())
-    opened.raise_budget(
-        reason=reason, epsilon=epsilon, rho=rho, delta=delta, lifetime=lifetime, lifetime_delta=lifetime_delta
-    )
+    opened.raise_budget(**requested(context, opened.raise_budget))
     print_facts(facts := opened.ledger(), promise_text, as_json)
     if facts["budget"]["exact"][1] != "0" == facts["left"]["exact"][1]:
         say("No delta is left, and most releases need some. Raise it too, with --delta.")

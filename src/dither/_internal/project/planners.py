@@ -22,6 +22,7 @@ from dither._internal.spec import Amount, During, Loss, ProjectSpec, find_name
 Arguments = ParamSpec("Arguments")
 KindOptions = TypeVar("KindOptions", bound=Cost)
 Owner = TypeVar("Owner")
+Made = TypeVar("Made")
 
 # Each kind of synthetic data: its folder, and its options. They are imported when they are used.
 SYNTHETIC = {
@@ -33,11 +34,11 @@ SYNTHETIC = {
 
 
 def method_of(
-    options: Callable[Arguments, KindOptions], body: Callable[[Owner, KindOptions], Plan]
-) -> Callable[Concatenate[Owner, Arguments], Plan]:
+    options: Callable[Arguments, KindOptions], body: Callable[[Owner, KindOptions], Made]
+) -> Callable[Concatenate[Owner, Arguments], Made]:
     """A method that has the fields of an options dataclass as its arguments, and its docstring."""
 
-    def method(self: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Plan:
+    def method(self: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Made:
         return body(self, options(*args, **kwargs))
 
     arguments = [Parameter("self", Parameter.POSITIONAL_ONLY), *signature(options).parameters.values()]

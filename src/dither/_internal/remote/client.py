@@ -1,7 +1,7 @@
 """A project that someone else serves, with the calls of a local one."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,10 @@ from pydantic import ValidationError
 from dither._internal.atomic import check_writable
 from dither._internal.core.release import Facts, Label, Release
 from dither._internal.errors import InputError, ServiceError
+from dither._internal.kinds.attribution.match_plan import MatchOptions
+from dither._internal.kinds.query.request import QueryOptions
 from dither._internal.project.labels import LABEL_FORMS, save_label
+from dither._internal.project.planners import method_of
 from dither._internal.remote.messages import Budget, History, Released, Schema
 from dither._internal.remote.transport import Transport
 from dither._internal.report.ledger import loss_of
@@ -33,21 +36,14 @@ class RemoteProject:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    def query(
-        self,
-        sql: str,
-        *,
-        epsilon: Amount | None = None,
-        rho: Amount | None = None,
-        delta: Amount | None = None,
-        margin: float | None = None,
-        min_audience: int | None = None,
-        during: During = None,
-        each: bool = False,
-    ) -> "RemotePlan":
-        """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
-        request = {"sql": sql, "margin": margin, "min_audience": min_audience, "each": each}
-        return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
+    def _query(self, options: QueryOptions) -> "RemotePlan":
+        return RemotePlan(self, _request(vars(options)))
+
+    def _match(self, options: MatchOptions) -> "RemotePlan":
+        return RemotePlan(self, _request({"kind": "match", **vars(options)}))
+
+    query = method_of(QueryOptions, _query)
+    match = method_of(MatchOptions, _match)
 
     def attribute(
         self,
@@ -62,22 +58,9 @@ class RemoteProject:
     ) -> "RemotePlan":
         """Plan a report of the conversions that each group of impressions earned, with a local project's options."""
         request = {"kind": "attribution", "impressions": impressions, "conversions": conversions, **options}
-        return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
-
-    def match(
-        self,
-        table: str,
-        ids: Collection[str | int],
-        *,
-        column: str | None = None,
-        epsilon: Amount | None = None,
-        rho: Amount | None = None,
-        delta: Amount | None = None,
-        during: During = None,
-    ) -> "RemotePlan":
-        """Plan a count of the table's units that are on a list of ids."""
-        request = {"kind": "match", "table": table, "ids": ids, "column": column}
-        return RemotePlan(self, request | _terms(epsilon, rho, delta, during))
+        return RemotePlan(
+            self, _request(request | {"epsilon": epsilon, "rho": rho, "delta": delta, "during": during})
+        )
 
     @property
     def schema(self) -> dict[str, dict[str, str]]:
@@ -164,12 +147,12 @@ class RemotePlan:
         return self._project._ask(Planned, "/v1/plans", self._request | {"fresh": fresh})
 
 
-def _terms(
-    epsilon: Amount | None, rho: Amount | None, delta: Amount | None, during: During
-) -> dict[str, Any]:
-    amounts = {"epsilon": epsilon, "rho": rho, "delta": delta}
-    given = {name: _written(amount) for name, amount in amounts.items() if amount is not None}
-    return given | {"during": None if during is None else str(Days.parse(during))}
+def _request(options: dict[str, Any]) -> dict[str, Any]:
+    """With its amounts and days as text."""
+    given = {
+        name: _written(options[name]) for name in ("epsilon", "rho", "delta") if options[name] is not None
+    }
+    return options | given | {"during": options["during"] and str(Days.parse(options["during"]))}
 
 
 def _written(amount: Amount) -> str:

@@ -3,16 +3,17 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from dither._internal.cli.collect.options import Spec, State, file_option
 from dither._internal.cli.console import print_facts, progress_bar
-from dither._internal.cli.options import Delimiter, Encoding, Json, Multiline, Sheet, Skip, option
+from dither._internal.cli.options import Json, LayoutOptions, option, with_options
 from dither._internal.errors import InputError
 
 
+@with_options(LayoutOptions)
 def encode(
     collection: Spec,
     state: State,
@@ -26,11 +27,7 @@ def encode(
     outputs: Annotated[
         list[Path] | None, file_option("Add the reports to this file; give two for two aggregators.")
     ] = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    sheet: Sheet = None,
-    skip: Skip = None,
-    multiline: Multiline = False,
+    **layout: Any,
 ) -> None:
     """As a client: randomise a value, or a column of them.
 
@@ -51,9 +48,9 @@ def encode(
         )
     from dither._internal.project.tables import given_layout
 
-    layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
+    given = given_layout(**layout)
     with progress_bar("Encoding") if outputs else nullcontext():  # printed reports would run through it
-        encode_file(collection, state, file, column, unit, layout, outputs or [])
+        encode_file(collection, state, file, column, unit, given, outputs or [])
 
 
 def status(collection: Spec, state: State, as_json: Json = False) -> None:

@@ -1,7 +1,7 @@
 """Designing a collection, and trying it before it ships."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -18,17 +18,7 @@ from dither._internal.cli.collect.options import (
     read_collection,
 )
 from dither._internal.cli.console import progress_bar, say, tell_steward_once
-from dither._internal.cli.options import (
-    Delimiter,
-    Encoding,
-    Intervals,
-    Json,
-    LabelOutput,
-    Multiline,
-    Sheet,
-    Skip,
-    option,
-)
+from dither._internal.cli.options import Intervals, Json, LabelOutput, LayoutOptions, option, with_options
 from dither._internal.errors import InputError
 
 
@@ -123,6 +113,7 @@ def show_label(
         print(found.to_json() if as_json else label_text(found))
 
 
+@with_options(LayoutOptions)
 def simulate(
     file: Annotated[Path, Argument(metavar="FILE", help="A table of real values.")],
     column: Annotated[str, Argument(metavar="COLUMN", help="Each of its cells is one client's value.")],
@@ -144,11 +135,7 @@ def simulate(
     ] = None,
     intervals: Intervals = False,
     as_json: Json = False,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    sheet: Sheet = None,
-    skip: Skip = None,
-    multiline: Multiline = False,
+    **layout: Any,
 ) -> None:
     """Plot estimates against the truth for a column of your own. This is not private.
 
@@ -171,7 +158,7 @@ def simulate(
     found = read_columns(
         file,
         [column, *weights],
-        given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline),
+        given_layout(**layout),
         tell_steward_once(),
         numbers=[*([column] if numeric else []), *weights],
         spelled=bool(opened),

@@ -8,18 +8,15 @@ It is a safeguard and not a second source of truth: where it cannot be kept, wor
 """
 
 import json
-import logging
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-
-from platformdirs import user_state_path
 
 from dither._internal.core.ledger.chain import Chain
 from dither._internal.core.ledger.store import WAIT_SECONDS, Row
+from dither._internal.state_folder import FAULTS, state_folder, warn_unwitnessed
 
 _SCHEMA = """
     PRAGMA synchronous = FULL;
@@ -27,14 +24,13 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS sources (mark TEXT PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS project (id INTEGER PRIMARY KEY, folder TEXT NOT NULL);
 """
-_FAULTS = (OSError, RuntimeError, sqlite3.Error)  # RuntimeError if the user has no home at all
 
 Head = tuple[int, str]
 """The number of entries, and the hash of the last."""
 
 
 def _home() -> Path:
-    return user_state_path("dither", appauthor=False) / "ledgers"
+    return state_folder() / "ledgers"
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ class Witness:
     @classmethod
     def every(cls) -> list["Witness"]:
         """The one that was written last comes first."""
-        with suppress(*_FAULTS):
+        with suppress(*FAULTS):
             files = sorted(_home().glob("*.sqlite"), key=lambda file: -file.stat().st_mtime_ns)
             return [cls(file.stem) for file in files]
         return []
@@ -104,31 +100,22 @@ class Witness:
                 self.path.touch(0o600)
             database = sqlite3.connect(self.path, timeout=WAIT_SECONDS, isolation_level=None)
             database.executescript(f"{_SCHEMA} BEGIN IMMEDIATE")
-        except _FAULTS as error:
-            _warn(str(error))
+        except FAULTS as error:
+            warn_unwitnessed(str(error))
         try:
             yield WitnessWriter(database) if database and database.in_transaction else None
             if database and database.in_transaction:
                 database.execute("COMMIT")
         except sqlite3.Error as error:  # the ledger's own errors are of another kind by now
-            _warn(str(error))
+            warn_unwitnessed(str(error))
         finally:
             if database:
                 database.close()
 
     def _ask(self, sql: str) -> list[Row]:
-        with suppress(*_FAULTS):
+        with suppress(*FAULTS):
             # Opened for writing where that is allowed, so that SQLite can undo a write that was killed.
             uri = f"{self.path.absolute().as_uri()}?mode=rw"
             with closing(sqlite3.connect(uri, uri=True, timeout=WAIT_SECONDS)) as database:
                 return database.execute(sql).fetchall()
         return []
-
-
-@cache
-def _warn(reason: str) -> None:
-    logging.getLogger("dither").warning(
-        "Cannot keep a copy of the ledger outside the project (%s), so an old copy of the project would go "
-        "unnoticed. Set XDG_STATE_HOME to a folder that lasts.",
-        reason,
-    )

@@ -5,19 +5,14 @@ kept under the state's path and under its id, and a state that is behind either 
 """
 
 import hashlib
-import logging
 import os
 import sqlite3
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from platformdirs import user_state_path
-
 from dither._internal.errors import LedgerError
-
-_FAULTS = (OSError, RuntimeError, sqlite3.Error)  # RuntimeError if the user has no home at all
+from dither._internal.state_folder import FAULTS, state_folder, warn_unwitnessed
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,7 @@ class Witness:
     def require(self, count: int, harm: str) -> None:
         seen = 0
         with (
-            suppress(*_FAULTS),
+            suppress(*FAULTS),
             closing(sqlite3.connect(f"{_file().as_uri()}?mode=rw", uri=True)) as database,
         ):
             for key in self._keys():
@@ -51,8 +46,8 @@ class Witness:
             with closing(sqlite3.connect(_file(), timeout=30)) as database, database:
                 database.execute("CREATE TABLE IF NOT EXISTS states (key TEXT PRIMARY KEY, count INTEGER)")
                 database.executemany("REPLACE INTO states VALUES (?, ?)", [(k, count) for k in self._keys()])
-        except _FAULTS as error:
-            _warn(str(error))
+        except FAULTS as error:
+            warn_unwitnessed(str(error))
 
     def _keys(self) -> list[str]:
         names = [os.fsencode(os.path.realpath(self.path)), self.id.encode()]
@@ -60,13 +55,4 @@ class Witness:
 
 
 def _file() -> Path:
-    return user_state_path("dither", appauthor=False).absolute() / "collections.sqlite"
-
-
-@cache
-def _warn(reason: str) -> None:
-    logging.getLogger("dither").warning(
-        "Cannot note how far the state has got (%s), so an older copy of it would go unnoticed. Set "
-        "XDG_STATE_HOME to a folder that lasts.",
-        reason,
-    )
+    return state_folder() / "collections.sqlite"
