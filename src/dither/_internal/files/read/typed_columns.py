@@ -177,13 +177,7 @@ def _listed(names: list[str]) -> str:
 
 def _typed(part: Part, table: TableSpec, wanted: Collection[str], ids: Collection[str]) -> str:
     """Each row's digest, each wanted column's values, and whether its cell held something that does not fit."""
-    every_cell = [
-        # DuckDB's own hash lets two changes in one text cancel.
-        part[title].typed(spec)
-        if part[title].stored_as not in (None, "text") and spec.type != "text"
-        else f"md5_number_lower(CAST({part[title].sql} AS VARCHAR))"
-        for title, spec in table.columns.items()
-    ]
+    every_cell = [_hashed(part[title], spec) for title, spec in table.columns.items()]
     layers = [(f"hash(hash({', '.join(every_cell)})) AS digest", "digest", "digest", "digest")]
     # Each step is a SELECT of its own, as DuckDB would repeat an expression that is used twice.
     for i, title in enumerate(wanted):
@@ -200,3 +194,15 @@ def _typed(part: Part, table: TableSpec, wanted: Collection[str], ids: Collectio
     return reduce(
         lambda rows, step: f"(SELECT {', '.join(step)} FROM {rows})", zip(*layers, strict=True), part.relation
     )
+
+
+def _hashed(column: RawColumn, spec: ColumnSpec) -> str:
+    """What a row's digest takes of a cell.
+
+    DuckDB hashes text eight bytes at a time, and changes at the ends of two such words can cancel. So longer text is
+    also hashed when moved by four bytes, where those changes lie mid-word. MD5 would double the time of a query.
+    """
+    if column.stored_as not in (None, "text") and spec.type != "text":
+        return column.typed(spec)
+    text = f"CAST({column.sql} AS VARCHAR)"
+    return f"{text}, CASE WHEN strlen({text}) > 8 THEN hash('four' || {text}) END"
