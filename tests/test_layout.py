@@ -98,10 +98,11 @@ def test_the_manual_lists_every_trusted_file():
     assert listed == set(filter(is_trusted, MODULES))
 
 
-def test_the_reading_order_is_of_about_5000_lines():
+def test_the_reading_order_is_as_long_as_the_manual_says():
     rows = re.findall(r"^\| \d+ \|.*\| (.*) \|$", section("Reading a query's guarantee"), re.M)
-    files = [SOURCE / name for row in rows for name in re.findall(r"`(\S+\.py)`", row)]
-    assert 4000 < sum(len(file.read_text("utf-8").splitlines()) for file in files) < 5600
+    files = [[SOURCE / name for name in re.findall(r"`(\S+\.py)`", row)] for row in rows]
+    lines = [sum(len(file.read_text("utf-8").splitlines()) for file in claim) for claim in files]
+    assert sum(lines[:8]) == pytest.approx(5000, rel=0.1) and sum(lines[8:]) == pytest.approx(1500, rel=0.1)
 
 
 def test_the_worked_kind_of_release(tmp_path):

@@ -141,3 +141,13 @@ def test_shared_names_and_places_do_not_stop_it(tmp_path, title, value, unit):
 def test_naming_the_time_column_settles_dates_without_separators(tmp_path):
     text = "id,date\n" + "".join(f"{i},202603{1 + i % 28:02}\n" for i in range(UNITS))
     assert start(tmp_path, text, unit="id", time="date").schema["t"]["date"] == "date"
+
+
+def test_nor_is_it_where_the_header_is_half_empty(tmp_path):
+    rows = [f"{i},{i},doctor,{20 + i % 50},flu,n\n" for i in range(UNITS)]
+    with pytest.raises(InputError, match="no header"):
+        start(
+            tmp_path,
+            "".join([",id,by,age,,\n", *rows[:7], "777,Ann Smith,id,47,HIV,y\n", *rows[7:]]),
+            unit="id",
+        )

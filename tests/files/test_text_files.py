@@ -360,3 +360,13 @@ def test_a_file_that_is_not_a_table_starts_no_project(tmp_path, name):
 def test_the_encoding_is_found_wherever_the_first_accent_is(tmp_path, rows, last, encoding):
     (file := tmp_path / "t.csv").write_bytes(b"Ann,flu\n" * rows + last + b",flu\n")
     assert detect_encoding(file) == encoding
+
+
+def test_western_text_may_gain_a_euro_sign_later(tmp_path):
+    project = start(tmp_path, ("name,n\n" + "José Muñoz,1\nRenée Zoë,2\n" * 200).encode("cp1252"))
+    (tmp_path / "t.csv").write_bytes("name,n\n5 €,1\n".encode("cp1252"))
+    assert contents(project)[1] == [("5 €", 1)]
+
+
+def test_a_nul_does_not_stop_the_search_for_the_delimiter(tmp_path):
+    assert list(start(tmp_path, "name;n\n" + "a;1\n" * 50 + "b\0c;2\n").schema["t"]) == ["name", "n"]

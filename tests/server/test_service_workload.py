@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +18,7 @@ from dither import InputError
 from dither._internal.audit.replay import _plain
 from dither._internal.core.ownership.snapshot import Snapshot, take_snapshot
 from dither._internal.core.sql.relations import table_sql
+from dither._internal.files import database
 from dither._internal.spec import Loss
 from server.test_service_limits import LIMITS
 
@@ -181,3 +183,28 @@ def test_an_expression_is_counted_as_often_as_it_is_run(tmp_path):
         )
     )
     assert often > 10 * once
+
+
+@pytest.mark.parametrize(
+    ("sql", "salts"),
+    [
+        ("SELECT COUNT(*) FROM (SELECT DISTINCT u, note FROM t)", 1),
+        ("SELECT SUM(n) FROM (SELECT COUNT(DISTINCT note) AS n FROM t GROUP BY u)", 2),
+        ("SELECT COUNT(*) FROM t a JOIN t b ON a.u = b.u AND a.note = b.note", 2),
+        ("SELECT COUNT(*) FROM t WHERE u IN (SELECT u FROM t WHERE x = 1)", 2),
+    ],
+)
+def test_every_grouping_and_join_has_a_secret_key(tmp_path, sql, salts):
+    project = project_of(tmp_path, crowd(), unit="u")
+    unsalted = rows_of(project, sql)
+    served(project, LIMIT)
+    (section,) = project.query(sql, epsilon=1)._plan.sections
+    assert section.rows.sql.count(f"'{database._SECRET}'") >= salts and rows_of(project, sql) == unsalted
+
+
+def test_texts_that_collide_in_the_engines_hash_have_different_salts():
+    texts = "(SELECT 'ward ' || a || ' bed ' || b AS t FROM range(100, 400) x(a), range(100, 400) y(b))"
+    plain, salted = duckdb.sql(
+        f"SELECT count(DISTINCT hash(t)), count(DISTINCT {database.salt(['t'])}) FROM {texts}"
+    ).fetchall()[0]
+    assert plain < salted == 90_000

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -83,12 +84,15 @@ def _remove_draft(draft: Path) -> None:
 
 def sync_folder(folder: Path) -> None:
     """Put a rename on disk, where the system allows that."""
-    with suppress(OSError):
+    try:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):  # Windows cannot open a folder
+            raise
 
 
 def write_text(path: Path, text: str, *, private: bool = False) -> None:

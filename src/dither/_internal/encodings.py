@@ -1,6 +1,7 @@
 """Opening a text file, compressed or not, in the encoding that it has."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any
 from dither._internal.errors import InputError
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "iso8859-1")
+_NOT_IN_CP1252 = re.compile(b"[\x81\x8d\x8f\x90\x9d]")
 _BLOCK, _ENOUGH = 1 << 16, 1 << 20  # bytes
 
 
@@ -36,4 +38,7 @@ def detect_encoding(path: Path) -> str:
     found = chardet.detect(
         sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS, compat_names=False
     )
-    return "utf-8" if found["encoding"] in (None, "ascii", "utf-8-sig") else str(found["encoding"])
+    name = found["encoding"] or "utf-8"
+    if name == "iso8859-1" and not _NOT_IN_CP1252.search(sample):
+        return "cp1252"  # the same letters, and it also has the quotes and the euro sign that later rows may bring
+    return "utf-8" if name in ("ascii", "utf-8-sig") else name

@@ -125,7 +125,7 @@ def custom_plan(
     """Plan to release what `function(tables, meter)` returns: a dictionary of values or columns, or a list of rows.
 
     The whole cost is charged, whatever the function uses. `reads` lists the columns it needs from each private
-    table, and defaults to all. The function is first preflight_checked on made-up tables, so it runs more than once.
+    table, and defaults to all. The function is first tried on made-up tables, so it runs more than once.
     """
     if not callable(function):
         raise InputError("A custom plan is a function of two arguments: the tables and the meter.")

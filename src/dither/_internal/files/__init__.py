@@ -10,6 +10,7 @@ from dither._internal.files.database import (
     on_days,
     parquet_rows,
     quote,
+    salt,
     same_keys,
     start_ahead,
 )

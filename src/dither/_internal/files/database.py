@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -39,6 +40,8 @@ OPTIMISERS = ("unused_columns", "column_lifetime", "build_side_probe_side")
 _MEMORY_SETTING = "DITHER_MEMORY"
 _unused: list[Connection] = []  # databases that have been started, and have run nothing
 
+_SECRET = secrets.token_hex(8)
+
 
 def column_type(sql_type: object) -> ColumnType | None:
     """Which of our types holds values of this DuckDB type, if any."""
@@ -58,6 +61,16 @@ def literal(value: Value | Path) -> str:
 def same_keys(names: Iterable[str]) -> str:
     """The condition on which relations `a` and `b` are joined, where NULL is a key like any other."""
     return " AND ".join(f"a.{name} IS NOT DISTINCT FROM b.{name}" for name in names) or "true"
+
+
+def salt(keys: Iterable[str]) -> str:
+    """SQL for one more key, which follows from these and whose hash nobody can foresee.
+
+    DuckDB's hash has no seed. An analyst could give one unit many keys that collide, and grouping or joining those
+    takes time by their square. Changes to a text can cancel at one alignment, so it is hashed at two.
+    """
+    texts = ", ".join(f"CAST({key} AS VARCHAR)" for key in keys)
+    return f"hash(list_transform([{texts}], lambda t: hash('{_SECRET}' || t, '{_SECRET[:12]}' || t)))"
 
 
 def on_days(moment: str, days: Days) -> str:

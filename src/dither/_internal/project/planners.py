@@ -105,7 +105,8 @@ def synth(
     kind = named_kind(kind) or usual_kind(project._gate().warehouse.spec, table)
     folder, name = SYNTHETIC[kind]
     chosen = getattr(import_module(f"dither._internal.kinds.{folder}.request"), name)
-    require_known(options, [field.name for field in fields(chosen)], kind)
+    own = [field.name for field in fields(chosen)]
+    require_known(options, [name for name in own if name not in ("table", *vars(Options()))], kind)
     return bind(project, chosen(table, epsilon=epsilon, rho=rho, delta=delta, during=during, **options))
 
 

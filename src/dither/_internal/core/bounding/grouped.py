@@ -1,7 +1,8 @@
 """Private rows, reduced to one cell for each unit and group.
 
+Privacy. A cell follows from its own unit's rows: their number, and a sum that is exact whatever their order.
 Groups are numbered by the rank of their key among all keys in the data. That number is private, and only
-orders a unit's own entries; a plan names groups by their public keys.
+orders a unit's own entries; a plan names groups by their public keys. `vectors` bounds every statistic here.
 """
 
 import itertools
@@ -21,6 +22,7 @@ from dither._internal.core.bounding.series import Entries, Series
 from dither._internal.core.bounding.vectors import Block, Vectors, weigh_keys
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Connection, Table, same_keys
+from dither._internal.files.database import salt
 
 _numbers = itertools.count()
 
@@ -61,7 +63,12 @@ def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
 
 
 def numbered(
-    connection: Connection, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]
+    connection: Connection,
+    rows: str,
+    keys: Sequence[str],
+    private: int,
+    asks: Sequence[Ask],
+    salted: bool = False,
 ) -> tuple[str, str]:
     """Make a table of the groups. Returns its name, and the rows as `owner`, `gid` and v0, v1, ... for the asks."""
     names, groups = _names(len(keys)), f"groups_{next(_numbers)}"
@@ -71,16 +78,20 @@ def numbered(
     if not keys:
         connection.execute(f"CREATE TABLE {groups} AS SELECT 0 AS gid, 0 AS part")
         return groups, f"(SELECT *, 0 AS gid FROM {rows})"
+    if salted:
+        rows, by = f"(SELECT *, {salt(names)} AS salt FROM {rows})", [*names, "salt"]
+    else:
+        by = names
     # `part` numbers the private part of the key in the same way as `gid` numbers the whole.
     part = f"dense_rank() OVER (ORDER BY {', '.join(names[:private])}) - 1" if private else "0"
     connection.execute(
         f"""
         CREATE TABLE {groups} AS
         SELECT *, (row_number() OVER (ORDER BY {", ".join(names)}) - 1)::INTEGER AS gid, ({part})::INTEGER AS part
-        FROM (SELECT DISTINCT {", ".join(names)} FROM {rows}) ORDER BY gid
+        FROM (SELECT DISTINCT {", ".join(by)} FROM {rows}) ORDER BY gid
         """
     )
-    return groups, f"{rows} a JOIN {groups} b ON {same_keys(names)}"
+    return groups, f"{rows} a JOIN {groups} b ON {same_keys(by)}"
 
 
 def reduced(
@@ -115,9 +126,11 @@ class Grouped:
         private: int,
         asks: Sequence[Ask],
         read: Callable[..., Iterable[list[NDArray[Any]]]],
+        salted: bool = False,
     ) -> None:
         """`groups` is from `numbered`, and `read` gives the named arrays of each `reduced` block."""
         self._connection, self._groups, self._asks, self._read = connection, groups, list(asks), read
+        self._salted = salted
         self._names, self._private = _names(keys), _names(private)
         self._part = self._column(f"SELECT part FROM {groups} ORDER BY gid")
         self._parts = f"(SELECT DISTINCT part, {', '.join(self._private)} FROM {groups})"
@@ -131,13 +144,14 @@ class Grouped:
         keys: Sequence[str],
         private: int,
         asks: Sequence[Ask],
+        salted: bool = False,
     ) -> "Grouped":
-        groups, rows = numbered(connection, rows, keys, private, asks)
+        groups, rows = numbered(connection, rows, keys, private, asks, salted)
         (folder / groups).mkdir()
         cells = Store(folder / groups)
         for block in reduced(connection, folder / groups, groups, rows, asks):
             cells.append(block)
-        return Grouped(connection, groups, len(keys), private, asks, cells.read)
+        return Grouped(connection, groups, len(keys), private, asks, cells.read, salted)
 
     def spreads(self, edges: NDArray[np.float64]) -> Bounded:
         """How widely units spread their rows over the groups in the data."""
@@ -207,7 +221,12 @@ class Grouped:
         places = np.full(self._part.size, -1, np.int32)
         if keys is not None:
             with keys.renamed(names).as_sql(self._connection, position="place") as public:
-                sql = f"SELECT gid, min(place) FROM {public} a JOIN {self._groups} b ON {same_keys(names)} GROUP BY gid"
+                same = same_keys(names)
+                if self._salted and names:
+                    same += (
+                        f" AND {salt(f'a.{name}' for name in names)} = {salt(f'b.{name}' for name in names)}"
+                    )
+                sql = f"SELECT gid, min(place) FROM {public} a JOIN {self._groups} b ON {same} GROUP BY gid"
                 gid, place = self._connection.execute(sql).fetchnumpy().values()
             places[gid] = place
             self._placed = keys, names, places

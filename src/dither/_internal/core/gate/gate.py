@@ -1,4 +1,8 @@
-"""The gate, through which every plan runs: check the files, charge the ledger, and only then lend the data."""
+"""The gate, through which every plan runs: check the files, charge the ledger, and only then lend the data.
+
+Privacy. `_run` is the only caller of `measure`, and reaches it only with a charge that is in the ledger: a new one, or
+an unfinished one whose ticket matches the rows. All else that the gate returns is a stored answer, which is public.
+"""
 
 import logging
 import shutil

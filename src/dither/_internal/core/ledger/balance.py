@@ -1,6 +1,8 @@
 """What claims add up to, in each period and for a whole person.
 
-Privacy. Where a unit is one person in one period, each row belongs to one period, and a release reads only the
+Privacy. Without periods, costs add, and a claim is refused if the sum would exceed the budget.
+
+Where a unit is one person in one period, each row belongs to one period, and a release reads only the
 periods that its claim names. A unit's loss is then the sum over the releases that read its period, however
 they were chosen. A whole person is every one of their units: a release that measures k periods together costs
 them its group privacy for k, and one that measures each with noise of its own costs them k times its cost.

@@ -46,7 +46,7 @@ class Step:
     purpose: str
     mechanism: str
     cost: Loss
-    settings: Mechanism[Any] | None = None  # of a mechanism from the toolbox
+    settings: Mechanism[Any] | None = None  # if it was a `Mechanism` object
     margin: float | None = None
     accuracy: str = ""
 
@@ -134,7 +134,7 @@ class Meter:
         return self.calibrate(FINE, amount).deviation / FINE
 
     def run(self, mechanism: Mechanism[Any], private: Private, purpose: str) -> Any:
-        """Pay for a mechanism from the toolbox, and return its output. `purpose` appears on the label."""
+        """Pay for a `Mechanism`, and return its output. `purpose` appears on the label."""
         margin, cost = mechanism.margin(private), mechanism.cost(self._left.currency)
         step = Step(str(purpose), mechanism.name, cost, mechanism, margin, mechanism.accuracy(private))
         return self._measure(step, private, lambda source: mechanism._sample(source, private))

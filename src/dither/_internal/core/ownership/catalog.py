@@ -23,7 +23,7 @@ class Audience:
 
 
 class Divisible(dict[str, Collection[str]]):
-    """The reads of a plan that asks only for `bounding.grouped` and `records`, which add up over sets of whole units.
+    """The reads of a plan that asks only for grouped rows and records, which add up over sets of whole units.
 
     Only these are lent data on Spark, so any other plan is refused before its charge.
     """

@@ -33,7 +33,7 @@ EDGE_ROWS = "edge_rows"  # the relation of a graph's rows, with their ends as a 
 
 CONTENTS = "count(*), coalesce(sum(digest), 0)"  # the fields of `Contents`, over marked rows
 
-_EXPECTED = 20  # values that some days should have had, for none at all to be no chance
+_EXPECTED = 20  # a blank column is suspicious if these days should have had this many values
 _PERIODS = 2**22  # more than there are days up to the year 9999
 _NUMBER: dict[Period, str] = {
     "day": "({0} - DATE '0001-01-01')",

@@ -15,13 +15,16 @@ from dither._internal.spec import ColumnSpec, ProjectSpec
 class PrivateData:
     """What the gate lends to a plan once it is charged. No public method returns a private value."""
 
-    def __init__(self, connection: Connection, scratch: Path, spec: ProjectSpec) -> None:
+    def __init__(
+        self, connection: Connection, scratch: Path, spec: ProjectSpec, served: bool = False
+    ) -> None:
+        self._served = served  # to analysts, who may time it
         self._connection, self._scratch, self.spec = connection, scratch, spec
         self._public = connection  # has the public tables, on any engine
 
     def grouped(self, rows: str, keys: Sequence[str], private: int, asks: Sequence[Ask]) -> Grouped:
-        """`rows` must come from `sql`, which guarantees that each row has one owner."""
-        return Grouped.load(self._connection, self._scratch, rows, keys, private, asks)
+        """`rows` must come from `core.sql`, which gives each row one owner. The first `private` keys are not public."""
+        return Grouped.load(self._connection, self._scratch, rows, keys, private, asks, self._served)
 
     def records(self, table: str, columns: Collection[str]) -> Records:
         """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds."""

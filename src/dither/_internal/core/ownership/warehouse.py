@@ -217,7 +217,8 @@ class Warehouse:
                 yield checked
             return
         with self._loader(reads) as loader:
-            yield Checked.of(PrivateData(loader.connection, loader.scratch, self.spec), loader, loader.narrow)
+            data = PrivateData(loader.connection, loader.scratch, self.spec, served=bool(self.unit_rows))
+            yield Checked.of(data, loader, loader.narrow)
 
     @contextmanager
     def _check_on_spark(self, reads: Reads) -> Iterator[Checked]:

@@ -12,6 +12,7 @@ from dither._internal.core.sql.syntax import Node, written
 from dither._internal.core.sql.workload import Workload
 from dither._internal.errors import EngineError, InputError
 from dither._internal.files import SQL_TYPES, Connection
+from dither._internal.files.database import salt
 from dither._internal.spec import ColumnType, ProjectSpec
 
 UNIT = "unit"
@@ -94,6 +95,13 @@ class Context:
 
     def texts(self, columns: Iterable[str]) -> list[str]:
         return [column for column in columns if self.facts[column].type == "text"]
+
+    def salted(self, keys: Sequence[str]) -> list[str]:
+        """Under a workload, one more key by which to group or join with these."""
+        if not (self.workload and keys):
+            return []
+        self.workload.carry(len(keys))
+        return [salt(keys)]
 
     def by_owner(self, rows: Relation) -> Relation:
         """Under a workload, a unit's rows are kept together, so that they slow few of the engine's vectors."""

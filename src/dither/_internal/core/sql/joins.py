@@ -89,6 +89,8 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
         f"a.key{i} = b.key{i}" if prefix else "({}) = ({})".format(*equality.sides)
         for i, equality in enumerate(equalities)
     ]
+    if prefix and equalities:  # whose salt is the last key
+        sqls.append(f"a.key{len(equalities)} = b.key{len(equalities)}")
     sqls += [compile_scalar(context, test, condition=True).sql for test in others]
     owner = left.owner if left.private else right.owner
     if left.private and right.private:
@@ -133,10 +135,15 @@ def _inputs(
     if not (context.workload and (left.private or right.private)):
         return "", left.sql, right.sql
     ours, theirs = (
-        Side(rows.sql, rows.private, context.texts(rows.columns), [each.sides[i] for each in equalities])
+        Side(rows.sql, rows.private, context.texts(rows.columns), _keys(context, equalities, i))
         for i, rows in enumerate((left, right))
     )
     return context.workload.join(ours, theirs)
+
+
+def _keys(context: Context, equalities: Sequence[Equality], side: int) -> list[str]:
+    keys = [equality.sides[side] for equality in equalities]
+    return keys + context.salted(keys)
 
 
 def _across(context: Context, test: Node, left: Relation, right: Relation) -> Equality | None:
@@ -188,8 +195,8 @@ def mark(
     if inner.private:
         require_same_owner(context, node, equalities)
     marker = context.column(Facts("boolean", bounds=(0, 1)))
-    theirs = [f"{equality.sides[1]} AS m{i}" for i, equality in enumerate(equalities)]
-    tests = [f"({equality.sides[0]}) = b.m{i}" for i, equality in enumerate(equalities)]
+    theirs = [f"{key} AS m{i}" for i, key in enumerate(_keys(context, equalities, 1))]
+    tests = [f"({key}) = b.m{i}" for i, key in enumerate(_keys(context, equalities, 0))]
     tests += ["a.owner = b.owner"] if inner.private else []
     sql = f"""
         SELECT a.*, b.found NOTNULL AS {marker} FROM ({outer.sql}) a

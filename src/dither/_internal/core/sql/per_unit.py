@@ -45,8 +45,8 @@ def aggregate(
     if having := grouping.having(node, rows.bindings, outputs):
         having = grouping.rewrite(having, columns, call_column)
     items = [*rows.owner, *(f"{sql} AS {column}" for column, sql in selected.items())]
-    positions = ", ".join(str(i + 1) for i in range(len(rows.owner) + len(keys)))
-    sql = f"SELECT {', '.join(items) or 1} FROM ({rows.sql}) GROUP BY {positions or '()'}"
+    by = [str(i + 1) for i in range(len(rows.owner) + len(keys))] + context.salted([key.sql for key in keys])
+    sql = f"SELECT {', '.join(items) or 1} FROM ({rows.sql}) GROUP BY {', '.join(by) or '()'}"
     single = rows.single or (
         rows.private and all(UNIT in key.facts.ids and not key.facts.optional for key in keys)
     )
@@ -66,10 +66,13 @@ def _exact(context: Context, call: Call) -> tuple[str, Facts]:
     argument = compile_scalar(context, call.argument)
     value, kind, bounds = argument.sql, argument.facts.type, argument.facts.bounds
     match call.function:
-        case "count" | "distinct":
-            return f"count({'DISTINCT ' if call.function == 'distinct' else ''}{value}){where}", Facts(
-                "integer"
+        case "count":
+            return f"count({value}){where}", Facts("integer")
+        case "distinct":
+            counted = (
+                f"CASE WHEN {value} NOTNULL THEN row({', '.join([value, *context.salted([value])])}) END"
             )
+            return f"count(DISTINCT {counted}){where}", Facts("integer")
         case "min" | "max":
             return f"{call.function}({value}){where}", Facts(
                 kind, bounds=bounds, growth=argument.facts.growth

@@ -118,7 +118,9 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> tuple[str, bo
 
     filled = [line for line in lines if line.strip()]
     usual = [mark for mark in _DELIMITERS if 3 * sum(mark in line for line in filled) >= len(filled)]
-    found = Detector().detect("".join(lines)[:_SAMPLE_CHARACTERS], delimiters=list(delimiter or usual or ","))
+    found = Detector().detect(
+        "".join(lines)[:_SAMPLE_CHARACTERS].replace("\0", ""), delimiters=list(delimiter or usual or ",")
+    )
     return delimiter or (found and found.delimiter) or ",", bool(found and found.escapechar == "\\")
 
 
@@ -133,6 +135,7 @@ def detect_header(
     if not everything:
         raise InputError(f"{name} is empty. It needs at least a header line with the column names.")
     stated = "skip" in given.model_fields_set
+    named = [row for row in everything[:_MAX_PREAMBLE] if folded(id_column or "\0") in map(folded, row.cells)]
     rows = everything if stated else everything[_first_full(everything) :]
     figures = figure_columns(rows[1:])
     header, *data = rows[0 if stated else _likeliest_header(rows, figures, id_column) :]
@@ -142,12 +145,17 @@ def detect_header(
     ):
         units += 1
     doubtful = False
-    if not stated and folded(id_column or "\0") not in map(folded, header.cells):
+    if not stated and named[:1] != [
+        header
+    ]:  # only the first row to name the unit's column vouches for itself
         _refuse_headless(header, data, figures, name)
         passed_over = [row for row in everything if row.above < header.above]
         has_rival = any(row.names >= header.names or (row.names > 1 and not figures) for row in passed_over)
         is_plain = bool(figures) and any(map(_USUAL_NAME.search, header.cells))
-        doubtful = (has_rival and not is_plain) or not _reads_as_names(header, data[units:], figures)
+        has_namesake = any(len(row.cells) == len(header.cells) for row in named if row.above < header.above)
+        doubtful = (
+            has_namesake or (has_rival and not is_plain) or not _reads_as_names(header, data[units:], figures)
+        )
     return given.model_copy(update={"skip": header.above, "units": units}), doubtful
 
 

@@ -30,7 +30,10 @@ def _blocks(path: Path, encoding: str) -> Iterator[list[str]]:
                 if encoding in _WESTERN and not start.isascii() and _is_misread(start):
                     if detect_encoding(path) == "utf-8":
                         raise _wrong_encoding(path, encoding, "it")
-                    raise _wrong_encoding(path, "utf-8", _first_undecodable(path, "utf-8"))
+                    where = _first_undecodable(path, "utf-8")
+                    raise InputError(
+                        f"Cannot read {path.name}: {where} is not utf-8 text like the rest. Correct it."
+                    )
                 number, last = number + len(block), block[-1].removesuffix("\n")
                 if len(last) > MAX_LINE:  # the others lie within the block
                     raise InputError(

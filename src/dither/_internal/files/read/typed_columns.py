@@ -79,7 +79,7 @@ def type_table(
     scratch: Path,
     name: str,
 ) -> tuple[list[Note], list[ColumnStats]]:
-    """`load_table`, with each wanted column's column_stats not yet judged."""
+    """`load_table`, with each wanted column's statistics not yet judged."""
     with reading(origin):
         raw = open_raw(connection, origin, table.layout, scratch, f"{name}_raw", table.columns)
         for part in raw.parts:

@@ -25,6 +25,7 @@ from dither._internal.spec import ProjectSpec
 
 MAX_IDS = 1_000_000
 MAX_ID_LENGTH = 320
+_ID_SECONDS = 3e-5  # to bring an id of up to 200 bytes to its one spelling
 _MISS = 0.05
 _NAME = "matches"
 
@@ -86,6 +87,7 @@ class MatchOptions(Options):
                 hashlib.sha256(json.dumps(listed["id"].data.tolist()).encode()).hexdigest(),
             ],
             cost=cost,
+            unit_seconds=(catalog.unit_rows or 0) * _ID_SECONDS,
             reads={name: [title]},
             names=["result"],
             accuracy=[Accuracy(column=_NAME, margin=margin, description=f"Within ±{margin:,} (95%).")],

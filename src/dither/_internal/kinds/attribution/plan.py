@@ -22,6 +22,8 @@ from dither._internal.kinds.attribution.request import MEASURES, Report
 from dither._internal.kinds.attribution.trusted.journeys import CREDIT, EXPOSURE, Journeys
 from dither._internal.spec import ColumnSpec, Loss, ProjectSpec, TableSpec
 
+_CREDIT_SECONDS = 5e-6  # for each row of a unit
+
 Planner = Callable[[str, Catalog, Loss], tuple[Plan, Mapping[str, float]]]
 """Plans SQL. It also gives the expected margins that are multiples of what one unit may add."""
 
@@ -95,7 +97,7 @@ def plan_attribution(request: Report, catalog: Catalog, offered: Loss, planner: 
             journeys.audience(spec, unlisted, each.threshold) for each in report.audiences[:1] if unlisted
         ],
         remedy="Use coarser groups or fewer measures, declare the groups in dither.toml, or spend more.",
-        unit_seconds=report.unit_seconds,
+        unit_seconds=report.unit_seconds + (catalog.unit_rows or 0) * _CREDIT_SECONDS,
         check=journeys.check,
         journeys=journeys,
         tables=tables,

@@ -1,7 +1,7 @@
 """Choosing, privately, how much one unit may contribute.
 
-Privacy. The only thing measured here is a histogram in which each unit has one vote. The choice of limits is
-post-processing, and a poor choice costs accuracy but never privacy: whatever limits come out are enforced.
+Privacy. The only things measured here are histograms in which each unit's weight has a public cap. The choice of
+limits is post-processing, and a poor choice costs accuracy but never privacy: whatever limits come out are enforced.
 """
 
 from collections.abc import Callable

@@ -1,8 +1,8 @@
 """The plan for a synthetic copy of one table.
 
 Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. The
-arguments for its uses are in `units`, `binning.discovery`, `task` and `error_limits`. Rows come from the saved model
-alone, and their number is a noisy count unless the user gave one.
+arguments for its uses are in `binning.units`, `binning.discovery`, `task` and `error_limits`. Rows come from the saved
+model alone, and their number is a noisy count unless the user gave one.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,6 +1,6 @@
 """The user's settings for training, and the step that they make.
 
-The privacy arguments are in `dpsgd.trusted.dp_step`, `traced_program`, `separable` and `stock`.
+The privacy arguments are in `dpsgd.trusted.dp_step`, `traced_program`, `separable` and `opacus_gradients`.
 """
 
 import copy
