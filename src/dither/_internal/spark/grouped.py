@@ -176,3 +176,10 @@ class ScatteredGrouped(Grouped):
                 return grouped.series(ask, keys), stored.pairs.get(ask, b"")
 
         return ScatteredSeries(1 if keys is None else len(keys), self._partitions.map(of))
+
+    def outside(self, ask: Ask | None, known: Table) -> Series:
+        def of(stored: StoredGroups) -> tuple[Series, bytes]:
+            with stored.opened() as grouped:
+                return grouped.outside(ask, known), b""
+
+        return ScatteredSeries(1, self._partitions.map(of))

@@ -197,7 +197,15 @@ class Grouped:
 
     def series(self, ask: Ask | None, keys: Table | None) -> Series:
         """The values asked for (or else all rows) in these public groups. Rows of other groups are left out."""
-        places = self._places(keys, self._names) if keys is not None else np.zeros(1, np.int32)
+        if keys is None:
+            return self._series(ask, np.zeros(1, np.int32), 1)
+        return self._series(ask, self._places(keys, self._names), len(keys))
+
+    def outside(self, ask: Ask | None, known: Table) -> Series:
+        """The same, as one group, for all rows whose private keys are not among those `known`."""
+        return self._series(ask, np.where(self._places(known, self._private) < 0, 0, -1), 1)
+
+    def _series(self, ask: Ask | None, places: Indices, size: int) -> Series:
         columns = ["unit", "gid", "rows", "rows"]
         if ask:
             i = self._asks.index(ask)
@@ -212,7 +220,7 @@ class Grouped:
                 unit, group = unit.take(kept).astype(np.intp), group.take(kept).astype(np.intp)
                 yield Entries(unit, group, weight.take(kept), value.take(kept))
 
-        return Series(entries, 1 if keys is None else len(keys))
+        return Series(entries, size)
 
     def _places(self, keys: Table | None, names: list[str]) -> Indices:
         """For each group in the data, the row of `keys` that has its key, or -1."""

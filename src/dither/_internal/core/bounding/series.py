@@ -4,7 +4,7 @@ As in `vectors`, every method uses one unit's entries and public parameters, and
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,15 +85,6 @@ class Series:
             return Block(np.repeat(cells.unit, width), index.ravel(), amounts.ravel())
 
         return self._vectors(rank, self.size * width)
-
-    def capped(self, limits: Floats, norm: Norm) -> "Series":
-        """Each unit's rows weighted down exactly as `counts().bounded(limits, norm)` weights them."""
-
-        def cap(entries: Entries) -> Entries:
-            factor = entries.block(entries.weight).merged().shrinkage(limits, norm)
-            return replace(entries, weight=entries.weight * factor[entries.unit])
-
-        return self._map(cap, self.size)
 
     def unit_means(self) -> "Series":
         """One entry for each unit: the mean of all its values."""

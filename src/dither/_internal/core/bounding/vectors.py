@@ -50,11 +50,6 @@ class Block:
             return totals(self.unit, np.abs(self.amount))
         return np.sqrt(totals(self.unit, self.amount**2))
 
-    def shrinkage(self, limits: Floats, norm: Norm) -> Floats:
-        """For each unit, the factor of at most 1 that brings amount / limits to length at most 1."""
-        lengths = Block(self.unit, self.index, self.amount / limits[self.index]).norms(norm)
-        return 1 / np.maximum(lengths, 1)
-
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
@@ -81,26 +76,58 @@ class Vectors:
         """Each unit's total, as a single cell."""
         return self._map(lambda b: Block(b.unit, np.zeros_like(b.index), b.amount), 1)
 
-    def bounded(self, limits: Floats | float, norm: Norm, grid: int = GRID) -> Bounded:
-        """The sum over units, after each is scaled until its vector divided by `limits` has length 1 or less.
+    def bounded(self, limit: float, norm: Norm, grid: int = GRID) -> Bounded:
+        """The sum over units, after each is scaled until its vector is no longer than `limit`.
 
         Amounts are cut towards zero onto a grid of `grid` points to the limit, which only shortens a vector.
         The length is then checked again in integers, so no floating-point error can pass the sensitivity.
         """
-        limits = np.broadcast_to(np.asarray(limits, np.float64), self.size)
-        total = self._total(partial(Vectors._points, limits=limits, norm=norm, grid=grid))
-        return Bounded(total, grid, norm, limits / grid)
+        total = self._total(partial(Vectors._points, limit=limit, norm=norm, grid=grid))
+        return Bounded(total, grid, norm, limit / grid)
 
-    def _points(self, limits: Floats, norm: Norm, grid: int) -> NDArray[np.int64]:
+    def _points(self, limit: float, norm: Norm, grid: int) -> NDArray[np.int64]:
         total = np.zeros(self.size, np.int64)
         for block in self._blocks():
-            scaled = block.amount / limits[block.index] * block.shrinkage(limits, norm)[block.unit]
+            scaled = block.amount / np.maximum(block.norms(norm), limit)[block.unit]
             points = np.trunc(np.clip(np.nan_to_num(scaled), -1, 1) * grid)
             too_long = totals(block.unit, np.abs(points) ** norm) > grid**norm  # exact up to 2^53
             if too_long.any():
                 points[too_long[block.unit]] = 0
             total += totals(block.index, points, self.size).astype(np.int64)
         return total
+
+    def by_size(self, scales: Floats, sizes: Floats, norm: Norm, signed: bool) -> Bounded:
+        """The sum over units, in a layer of cells for each size class. Nothing up to the last size is clipped.
+
+        Layer k, times sizes[k] and `scales`, is what class k holds. A unit whose vector / scales is no longer than
+        sizes[0] lies in layer 0. A longer one shares its direction between the classes on either side of its length,
+        so that the two add up to its vector. If `signed`, the negative amounts of those have further layers.
+
+        Privacy. A direction has length 1, and its two shares sum to 1, so all layers together have the sensitivity
+        of one. `bounded` enforces that.
+        """
+        cells, last = self.size, sizes.size - 1
+        gaps = np.diff(sizes, append=np.inf)
+
+        def share_out(block: Block) -> Block:
+            scaled = block.amount / scales[block.index]
+            length = np.maximum(Block(block.unit, block.index, scaled).norms(norm), sizes[0])
+            lower = np.searchsorted(sizes, length, "right") - 1
+            upper_share = (length - sizes[lower]) / gaps[lower]
+            direction = scaled / length[block.unit]
+            large = np.flatnonzero((upper_share > 0)[block.unit])
+            unit, moved = block.unit[large], direction[large] * upper_share[block.unit[large]]
+            direction[large] -= moved
+            layer = np.insert(lower[block.unit], large + 1, lower[unit] + 1)
+            amount = np.insert(direction, large + 1, moved)
+            if signed:
+                negative = (amount < 0) & (layer > 0)
+                layer[negative] += last
+                amount[negative] *= -1
+            index = np.insert(block.index, large + 1, block.index[large])
+            return Block(np.insert(block.unit, large + 1, unit), layer * cells + index, amount)
+
+        return self._map(share_out, cells * (1 + last * (1 + signed))).bounded(1, norm)
 
     def lengths(self, scales: Floats, norm: Norm, edges: Floats, spread_cap: float) -> Bounded:
         """A histogram of the lengths of vector / scales; bin i ends at edges[i], and includes it.

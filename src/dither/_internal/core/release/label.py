@@ -192,11 +192,12 @@ class Accuracy(Facts):
     margin: float | None = Field(description="Half the width of a typical 95% interval, where that is known.")
     description: str
     clipped: float | None = Field(
-        default=None, description="A private estimate of the share that clipping removed."
+        default=None, description="The share that was estimated, for units too large to measure."
     )
     clipped_at_most: float | None = Field(
         default=None, description="The same, if the tail that noise hides is as heavy as it could be."
     )
+    held_back: float | None = Field(default=None, description="The total of all groups that were held back.")
 
 
 class Collected(Facts):

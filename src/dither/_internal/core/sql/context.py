@@ -28,6 +28,7 @@ class Root:
     """
 
     sql: str
+    partial: bool = False  # private rows may hold other values too, since it is only what was declared
 
 
 @dataclass(frozen=True)

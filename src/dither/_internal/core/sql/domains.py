@@ -14,20 +14,24 @@ from dither._internal.spec import ColumnSpec, ColumnType
 _MAX_DAYS = 40_000
 
 
-def _root(column: str, values: str, hourly: bool = False) -> Known:
+def _root(column: str, values: str, hourly: bool = False, partial: bool = True) -> Known:
     """`values` is a list in SQL."""
     sql = f"SELECT unnest({values}) AS {column}, false AS phantom UNION ALL SELECT NULL, true"
-    return Known(Root(sql), column, exhaustive=not hourly)
+    return Known(Root(sql, partial), column, exhaustive=not hourly)
 
 
-def listed(column: str, values: Sequence[str], kind: ColumnType) -> Known:
-    return _root(column, f"[{', '.join(f'TRY_CAST({value} AS {SQL_TYPES[kind]})' for value in values)}]")
+def listed(column: str, values: Sequence[str], kind: ColumnType, partial: bool = False) -> Known:
+    return _root(
+        column,
+        f"[{', '.join(f'TRY_CAST({value} AS {SQL_TYPES[kind]})' for value in values)}]",
+        partial=partial,
+    )
 
 
 def declared(column: str, spec: ColumnSpec) -> Known | None:
     """A boolean's values are not taken as declared, since that would hide the group where it is missing."""
     if spec.values:
-        return listed(column, [literal(value) for value in spec.values], spec.type)
+        return listed(column, [literal(value) for value in spec.values], spec.type, partial=True)
     if not spec.bounds:
         return None
     low, high = spec.bounds

@@ -179,7 +179,10 @@ def _may_be_absent(context: Context, relation: Relation) -> None:
         known = facts.known if facts.known and facts.known.sql == column else None
         if known:
             known = replace(
-                known, root=Root(f"FROM ({known.root.sql}) UNION ALL BY NAME SELECT false AS phantom")
+                known,
+                root=replace(
+                    known.root, sql=f"FROM ({known.root.sql}) UNION ALL BY NAME SELECT false AS phantom"
+                ),
             )
         context.facts[column] = replace(facts, optional=True, known=known)
 

@@ -1,5 +1,6 @@
 """The aggregates that are released with noise, and the measurements that each one needs."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -31,6 +32,11 @@ class Argument:
         return Argument(self.sql)
 
     @property
+    def few_values(self) -> bool:
+        """Whether its bounds are too narrow for the data to be worth a look, as for a flag."""
+        return self.bounds is not None and self.bounds[1] - self.bounds[0] <= (4 if self.integer else 0)
+
+    @property
     def counted(self) -> Ask | None:
         return Ask(self.sql, "count") if self.sql else None
 
@@ -59,6 +65,16 @@ class Aggregate:
     @property
     def is_count(self) -> bool:
         return self.function in ("count", "units", "distinct")
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The least and the most that it can be."""
+        low, high = self.argument.bounds or (-math.inf, math.inf)
+        if self.is_count or self.function.startswith(("var", "stddev")):
+            return 0, math.inf
+        if self.function == "sum":
+            return 0 if low >= 0 else -math.inf, 0 if high <= 0 else math.inf
+        return low, high
 
     @property
     def is_integer(self) -> bool:

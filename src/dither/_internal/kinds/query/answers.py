@@ -1,18 +1,22 @@
 """From noisy aggregates to the table that was asked for. Nothing here sees private data."""
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlglot import exp
 
-from dither._internal.arrays import Floats
+from dither._internal.arrays import Floats, Indices
 from dither._internal.core.release import Accuracy, Answer
 from dither._internal.core.sql.intervals import Interval, enclose
 from dither._internal.core.sql.syntax import Node
 from dither._internal.files import Connection, Table
 from dither._internal.kinds.query.aggregates import Aggregate
-from dither._internal.kinds.query.estimates import MISS, Ends, Estimate
+from dither._internal.kinds.query.estimates import MISS, Estimate
+from dither._internal.kinds.query.label_notes import describe
 from dither._internal.kinds.query.measurements import Measured
 from dither._internal.kinds.query.statement import Column, Statement
-from dither._internal.spec import NUMERIC, ColumnType, rough
+from dither._internal.spec import NUMERIC, ColumnType
+
+_WIDE = 0.005  # the chance of a miss for intervals that decide which groups are in doubt
 
 
 def _typed(name: str, values: Floats, kind: ColumnType) -> Table:
@@ -54,59 +58,74 @@ def build_answer(
             """,
         )
     places = rows["place"].data
+    doubtful, miss = _chosen_by_luck(connection, statement, estimates, noisy, places)
     table, accuracy = rows.select([]), []
     for i, column in enumerate(statement.columns):
         table = table.beside(rows.select([f"out{i}"]).renamed([column.name]))
         if column.has_interval:
             kind, shown = column.scalar.facts.type, _as_floats(rows, f"out{i}")
-            low, high = (
-                np.broadcast_to(end, len(noisy))[places] for end in _interval(column, estimates, noisy)
-            )
+            ends = _interval(column, estimates, noisy, MISS)
+            if miss < MISS:
+                ends = np.where(doubtful, _interval(column, estimates, noisy, miss), ends)
+            low, high = ends[:, places]
             if kind == "integer":
                 low, high = np.floor(low + 1e-6), np.ceil(high - 1e-6)
             low, high = np.fmin(low, shown), np.fmax(high, shown)
             table = table.beside(_typed(f"{column.name}_low", low, kind))
             table = table.beside(_typed(f"{column.name}_high", high, kind))
-            accuracy.append(_accuracy(column, (high - low) / 2, estimates))
+            used = [estimates[name] for name in column.estimates]
+            plain = statement.aggregates.get(column.scalar.sql)
+            outside = measured.held_back.get(plain) if plain else None
+            accuracy.append(describe(column.name, shown - low, high - shown, used, outside))
     return Answer(table, tuple(column.name for column in statement.columns)), accuracy
 
 
-def _interval(column: Column, estimates: dict[str, Estimate], noisy: Table) -> Ends:
-    """Interval arithmetic. The aggregates share the 5% chance of a miss, so that all hold together."""
+def _interval(column: Column, estimates: dict[str, Estimate], noisy: Table, miss: float) -> Floats:
+    """Both ends for every group, by interval arithmetic. The aggregates share the chance of a miss."""
 
     def leaf(node: Node) -> Interval | None:
         if not isinstance(node, exp.Column):
             return None
         if node.name in estimates:
-            return estimates[node.name].interval(MISS / len(column.estimates))
+            return estimates[node.name].interval(miss / len(column.estimates))
         if noisy.types[noisy.names.index(node.name)] in NUMERIC:
             return _as_floats(noisy, node.name), _as_floats(noisy, node.name)
         return None
 
-    return enclose(column.node, leaf)
+    return np.array([np.broadcast_to(end, len(noisy)) for end in enclose(column.node, leaf)])
 
 
-def _accuracy(column: Column, margins: Floats, estimates: dict[str, Estimate]) -> Accuracy:
-    used = [estimates[name] for name in column.estimates]
-    typical = float(np.median(margins)) if margins.size else np.inf
-    sentences = [
-        "The noise is too large for a useful interval." if margins.size else "No group was released."
-    ]
-    if np.isfinite(typical):
-        typical = rough(typical, 3)
-        sentences = [f"{'Typically within' if margins.size > 1 else 'Within'} ±{typical:,.12g} (95%)."]
-    clipped = at_most = None
-    if shares := [estimate.clipped for estimate in used if estimate.clipped]:
-        clipped, at_most = (round(float(max(part)), 4) for part in zip(*shares, strict=True))
-        amount = f"about {clipped:.0%}" if clipped >= 0.01 else "under 1%"
-        doubt = f", perhaps up to {at_most:.0%}" if at_most > max(0.02, 1.3 * clipped) else ""
-        sentences.append(f"Clipping the largest units removed {amount} of what went into it{doubt}.")
-    sentences += dict.fromkeys(estimate.note for estimate in used if estimate.note)
-    margin = typical if np.isfinite(typical) else None
-    return Accuracy(
-        column=column.name,
-        margin=margin,
-        description=" ".join(sentences),
-        clipped=clipped,
-        clipped_at_most=at_most,
-    )
+def _chosen_by_luck(
+    connection: Connection, statement: Statement, estimates: dict[str, Estimate], noisy: Table, shown: Indices
+) -> tuple[NDArray[np.bool_], float]:
+    """The groups whose noise could decide whether HAVING or LIMIT keeps them, and their chance of a miss.
+
+    Those that are kept tend to be those whose noise was lucky. If k of m are, intervals that each miss with chance
+    0.05 k / m miss at most 5% of the k (Benjamini and Yekutieli, 2005).
+    """
+    doubtful, order = np.zeros(len(noisy), bool), statement.first_order
+    if not 0 < shown.size < len(noisy):
+        return doubtful, MISS
+    if statement.having:
+        passes = [_passes(connection, statement, estimates, noisy, end) for end in (0, 1)]
+        doubtful |= (passes[0] != passes[1]) | (np.isin(np.arange(len(noisy)), shown) & ~passes[0])
+    if order and order.has_interval and (statement.limit is not None or statement.offset):
+        low, high = _interval(order, estimates, noisy, _WIDE)
+        for cut in (shown[-1], shown[0]) if statement.offset else (shown[-1],):
+            doubtful |= (low <= high[cut]) & (high >= low[cut])
+    kept = np.count_nonzero(doubtful[shown])
+    return doubtful, MISS * kept / np.count_nonzero(doubtful) if kept else MISS
+
+
+def _passes(
+    connection: Connection, statement: Statement, estimates: dict[str, Estimate], noisy: Table, end: int
+) -> NDArray[np.bool_]:
+    """Which groups HAVING would keep if every aggregate were at this end of its interval."""
+    moved = noisy.select([name for name in noisy.names if name not in estimates])
+    for name, estimate in estimates.items():
+        values = np.clip(estimate.interval(_WIDE)[end], -1e18, 1e18)
+        part = _typed(name, values, noisy.types[noisy.names.index(name)])
+        moved = moved.beside(part) if moved.names else part
+    with moved.as_sql(connection, position="place") as source:
+        kept = Table.from_sql(connection, f"SELECT place FROM {source} WHERE {statement.having}")
+    return np.isin(np.arange(len(noisy)), kept["place"].data)

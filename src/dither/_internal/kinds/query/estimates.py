@@ -1,38 +1,46 @@
 """Estimates with intervals, from noisy measurements. All of this is post-processing."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from dither._internal.arrays import Floats
-from dither._internal.core.accounting import Gaussian
+from dither._internal.arrays import Floats, Indices
 from dither._internal.core.mechanisms import Noisy
+from dither._internal.postprocess.size_classes import Totals, multiplier
 
 MISS = 0.05
 
 Ends = tuple[Floats, Floats]
 
 
-class Removed(NamedTuple):
-    """Private estimates of the share of a total that clipping cut off."""
+class Unseen(NamedTuple):
+    """The share of a total that lies with units too large and rare to measure."""
 
     likely: float
-    at_most: float  # if the largest units, which noise hides, are as large as the data allows
+    at_most: float
 
 
 @dataclass(frozen=True)
 class Estimate:
     values: Floats
     interval: Callable[[float], Ends]  # given the chance of missing that is allowed
-    clipped: Removed | None = None
+    unseen: Unseen | None = None
     note: str = ""
+
+    @staticmethod
+    def unknown(groups: int) -> "Estimate":
+        """For a figure whose scale could not be found. Any number would mislead, so there is none."""
+        far = np.full(groups, np.inf)
+        note = "Too few units have these values to tell how large they are, so there is no figure."
+        return Estimate(np.full(groups, np.nan), lambda _: (-far, far), note=note)
 
     def within(self, low: float, high: float) -> "Estimate":
         return self.through(lambda values: np.clip(values, low, high))
+
+    def take(self, groups: Indices) -> "Estimate":
+        return self.through(lambda values: values[groups])
 
     def through(self, rising: Callable[[Floats], Floats]) -> "Estimate":
         def interval(miss: float) -> Ends:
@@ -41,24 +49,9 @@ class Estimate:
 
         return replace(self, values=rising(self.values), interval=interval)
 
-    def unbounded(self) -> "Estimate":
-        """For a figure whose scale could not be found: it is noise, and no interval would be honest."""
-        far = np.full(self.values.size, np.inf)
-        note = "Too few units showed the size of these values, so the figures mean nothing."
-        return replace(self, interval=lambda _: (-far, far), note=note)
-
-
-def multiplier(noisy: Noisy, miss: float) -> float:
-    """Standard deviations that a weighted sum of such noises exceeds with probability about `miss` at most.
-
-    That is exact for Gaussian noise. Sums of Laplace noises have lighter tails than a single one.
-    """
-    if isinstance(noisy.noise, Gaussian):
-        return -NormalDist().inv_cdf(miss / 2)
-    return math.log(1 / miss) / math.sqrt(2)
-
 
 def measured(noisy: Noisy) -> Estimate:
+    """For sums from which nothing can have been clipped."""
     return Estimate(
         noisy.values, lambda miss: (noisy.values - noisy.margin(miss), noisy.values + noisy.margin(miss))
     )
@@ -78,20 +71,31 @@ def thresholded(noisy: Noisy, threshold: float) -> Estimate:
     return Estimate(noisy.values, interval)
 
 
-def total(count: Noisy, centred: Noisy, centre: float) -> Estimate:
-    values = centre * count.values + centred.values
-    deviation = np.hypot(centre * count.deviation, centred.deviation)
-    return Estimate(
-        values,
-        lambda miss: (
-            values - multiplier(centred, miss) * deviation,
-            values + multiplier(centred, miss) * deviation,
-        ),
-    )
+def _unseen(*parts: Totals) -> Unseen | None:
+    shares = []
+    for part in parts:
+        if part.added is not None:
+            added, above = part.added.sum(), np.maximum(*part.hidden(MISS)).sum()
+            seen = max(np.abs(part.values).sum() + part.deviation.sum() - added, part.deviation.sum(), 1e-300)
+            shares.append((1 - seen / (seen + added), 1 - seen / (seen + added + above)))
+    return Unseen(*map(float, np.max(shares, axis=0))) if shares else None
 
 
-def ratio(top: Noisy, count: Noisy, less: float = 0) -> Estimate:
-    """top / (count - less), with Fieller's interval: all r for which top - r * count could be noise alone.
+def total(*parts: Totals) -> Estimate:
+    """Of parts with noise of their own. The same unseen units are behind them all, so those errors add in full."""
+    values = np.sum([part.values for part in parts], axis=0)
+    deviation = np.linalg.norm([part.deviation for part in parts], axis=0)
+
+    def interval(miss: float) -> Ends:
+        hidden = np.sum([part.hidden(miss) for part in parts], axis=0)
+        below, above = np.hypot(multiplier(parts[0].laplace, miss) * deviation, hidden)
+        return values - below, values + above
+
+    return Estimate(values, interval, _unseen(*parts))
+
+
+def ratio(top: Totals, count: Totals, less: float = 0) -> Estimate:
+    """top / (count - less), with Fieller's interval: all r for which top - r * count could be error alone.
 
     A count that noise could explain is not divided by as it stands, and its interval has no ends.
     """
@@ -99,24 +103,33 @@ def ratio(top: Noisy, count: Noisy, less: float = 0) -> Estimate:
     values = a / np.maximum(b, np.maximum(2 * count.deviation, 1e-9))
 
     def interval(miss: float) -> Ends:
-        top_margin, count_margin = (multiplier(top, miss) * part.deviation for part in (top, count))
-        room = b**2 - count_margin**2
-        usable = (b > 0) & (room > 0)
-        room = np.where(usable, room, 1)
-        reach = np.sqrt((a * count_margin) ** 2 + top_margin**2 * room)
-        low, high = (a * b - reach) / room, (a * b + reach) / room
+        (below, above), (fewer, more) = top.reach(miss), count.reach(miss)
+        usable = b > fewer
+        low, high = _least_ratio(a, below, b, fewer, more), -_least_ratio(-a, above, b, fewer, more)
         return np.where(usable, low, -np.inf), np.where(usable, high, np.inf)
 
-    return Estimate(values, interval)
+    return Estimate(values, interval, _unseen(count) if top.added is None else _unseen(count, top))
 
 
-def variance(squares: Noisy, count: Noisy, mean: Estimate, sample: bool) -> Estimate:
+def _least_ratio(a: Floats, below: Floats, b: Floats, fewer: Floats, more: Floats) -> Floats:
+    """The lower r at which (a - r b)^2 = below^2 + (r * the count's error)^2."""
+    with np.errstate(all="ignore"):
+        room = (a - below) * (a + below)
+        positive = room / (a * b + np.sqrt((b * below) ** 2 + more**2 * room))
+        negative = (a * b - np.sqrt((a * fewer) ** 2 + below**2 * (b**2 - fewer**2))) / (b**2 - fewer**2)
+    return np.where(a > below, positive, negative)
+
+
+def variance(squares: Totals, count: Totals, mean: Estimate, sample: bool) -> Estimate:
     """From squares about the noisy mean, which exceed those about the true mean by its squared error."""
     about = ratio(squares, count, less=sample)
 
     def interval(miss: float) -> Ends:
         low, high = about.interval(miss * 0.8)
         below, above = mean.interval(miss * 0.2)
-        return low - np.maximum(mean.values - below, above - mean.values) ** 2, high
+        off = np.maximum(mean.values - below, above - mean.values)
+        # A mean with an open end is far off only through units that would add far more to the variance.
+        off = np.where(np.isinf(off), np.minimum(mean.values - below, above - mean.values), off)
+        return low - off**2, high
 
-    return Estimate(about.values, interval).within(0, np.inf)
+    return replace(about, interval=interval).within(0, np.inf)

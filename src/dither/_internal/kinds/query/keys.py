@@ -25,7 +25,7 @@ class Selection:
     keys: Table
     weights: Floats  # roughly, how many units each key has
     threshold: float | None  # of the last round, in units; None if only a profile's keys were used
-    held_back: float | None  # the share of a unit's rows in other groups, on average
+    coverage: Noisy  # units' weights outside these keys and inside, where each splits 1 between its rows
     counts: Noisy | None = None  # the weights, where they are counts of rows
 
 
@@ -66,7 +66,7 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
             best = threshold_in_units(meter, step_budget.left, delta, cap)
             coverage = meter.add_noise(grouped.coverage(keys), check, "estimate what is held back")
             if coverage.values[0] < best:  # too little is left for even one more key to pass
-                return Selection(keys, weights, threshold, _held_back(coverage))
+                return Selection(keys, weights, threshold, coverage)
         elif share == 1:
             step_budget.left += check
         amount, slack = step_budget.take(share), delta * Fraction(share)
@@ -77,11 +77,4 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
         weights = np.concatenate([weights, noisy.values])
     assert keys is not None
     coverage = meter.add_noise(grouped.coverage(keys), last_check, "estimate what is held back")
-    return Selection(
-        keys, weights, threshold, _held_back(coverage), noisy if section.keys_give_count else None
-    )
-
-
-def _held_back(coverage: Noisy) -> float | None:
-    outside, inside = np.maximum(coverage.values, 0)
-    return float(outside / (outside + inside)) if outside + inside > 5 * coverage.deviation[0] else None
+    return Selection(keys, weights, threshold, coverage, noisy if section.keys_give_count else None)

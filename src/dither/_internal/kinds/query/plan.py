@@ -2,7 +2,7 @@
 
 Privacy. The compiled rows each have one owner (`core.sql`). They reach this plan as opaque handles, whose
 aggregates are bounded per unit (`core.bounding.vectors`) and leave only through the meter. Every choice made along
-the way (noise, keys, centres, limits, bins) depends on public facts and on earlier noisy outputs alone.
+the way (noise, keys, centres, sizes, bins) depends on public facts and on earlier noisy outputs alone.
 """
 
 import math
@@ -18,23 +18,15 @@ from dither._internal.core.ownership import Catalog, Divisible, PrivateData
 from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress
 from dither._internal.errors import InputError
 from dither._internal.files import notepad
-from dither._internal.kinds.query import regime, split_rules
+from dither._internal.kinds.query import label_notes, regime, split_rules
 from dither._internal.kinds.query.aggregates import asks_of
 from dither._internal.kinds.query.answers import build_answer
-from dither._internal.kinds.query.keys import Selection
 from dither._internal.kinds.query.measurements import measure_section
 from dither._internal.kinds.query.preview import DERIVED, Scaled, column_title, preview
 from dither._internal.kinds.query.profiles import Profile
 from dither._internal.kinds.query.sections import Section, build_sections
 from dither._internal.kinds.query.statement import compile_statement
-from dither._internal.spec import Loss, ProjectSpec, rough, show
-
-_CLIPPING = (
-    "Estimates of clipping cannot see the few very largest units; if those dominate, more was removed."
-)
-_INTERVALS = (
-    "Intervals cover the noise. They do not cover what clipping removed, or sampling error in the data."
-)
+from dither._internal.spec import Loss, ProjectSpec, show
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,13 +72,14 @@ class QueryPlan(Plan):
                             )
                         )
             prefix = f"{', '.join(statement.name for statement in section.statements)}: " if several else ""
-            notes += [prefix + note for note in _key_notes(section, measured.selection)]
+            notes += [prefix + note for note in label_notes.key_notes(section, measured.selection)]
         if self.min_audience:
             notes.append(f"Groups that may have fewer than {self.min_audience:,} units are held back.")
         notes += _split_notes(sections) + _workload_notes(sections)
-        notes += ([_INTERVALS] if accuracy else []) + (
-            [_CLIPPING] if any(column.clipped is not None for column in accuracy) else []
-        )
+        if accuracy:
+            notes.append(label_notes.INTERVALS)
+        if any(column.clipped is not None for column in accuracy):
+            notes.append(label_notes.ASSUMPTION)
         return Outcome({name: answers[name] for name in self.names}, accuracy, notes)
 
 
@@ -118,21 +111,6 @@ def _workload_notes(sections: Sequence[Section]) -> list[str]:
             f"A unit is left out of a join or unnest that would give it over about {most:,.0f} short rows."
         ]
     return []
-
-
-def _key_notes(section: Section, selection: Selection | None) -> list[str]:
-    notes = []
-    if section.public_keys:
-        notes.append("Every declared or public key appears, empty or not. Rows with other keys are left out.")
-    if selection:
-        note = "Only the groups that the profile found are shown."
-        if selection.threshold:
-            note = f"Groups with fewer than about {rough(selection.threshold):,.0f} units were held back."
-        if selection.held_back is not None:
-            share = f"about {selection.held_back:.0%}" if selection.held_back >= 0.01 else "under 1%"
-            note += f" On average, {share} of a unit's rows are in groups not shown."
-        notes.append(note)
-    return notes
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from dither._internal.core.ownership import Audience
 from dither._internal.core.release import Accuracy
 from dither._internal.kinds.query import regime
 from dither._internal.kinds.query.aggregates import Aggregate, Need
-from dither._internal.kinds.query.clip_bounds import CENTRE_SHARE, CLIP_SHARE
 from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
+from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, SIZE_SHARE
 from dither._internal.kinds.query.sections import Section
 from dither._internal.kinds.query.statement import Column, Statement
 from dither._internal.spec import Loss, ProjectSpec, rough
@@ -114,7 +114,9 @@ class _Outlook:
     def _amount(self, need: Need) -> Fraction:
         weight = self._section.weight(need) or 0.95 * self._section.keys_weight
         searches = self._section.searches(need)
-        left = (1 - CLIP_SHARE) ** min(searches, 1) * (1 - CENTRE_SHARE) ** max(searches - 1, 0)
+        left = (1 - SIZE_SHARE) ** min(searches, 1) * (1 - CENTRE_SHARE) ** max(searches - 1, 0)
+        if self._section.rows.single and need[1].bounds:
+            left = (1 - GLANCE) ** min(searches, 1)
         return self._meter.share(self._per_weight * weight * left)
 
     def _margin(self, need: Need) -> float:

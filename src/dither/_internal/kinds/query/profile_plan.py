@@ -18,10 +18,10 @@ from dither._internal.core.sql.context import Context
 from dither._internal.core.sql.tables import scan
 from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of, connect
-from dither._internal.kinds.query.clip_bounds import locate
 from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.keys import PURPOSE
 from dither._internal.kinds.query.profiles import COLUMNS
+from dither._internal.kinds.query.scales import locate
 from dither._internal.postprocess import magnitudes
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType, Names, column_names, find_name, rough
 
@@ -56,7 +56,9 @@ class ProfilePlan(Plan):
         busy = 1.0
         if not self.single:
             lengths = sizes.lengths(np.ones(1), 1, magnitudes.MAGNITUDES, 1)
-            counts = magnitudes.occupied(meter.add_noise(lengths, step_budget.take(), "choose clipping"))
+            counts = magnitudes.occupied(
+                meter.add_noise(lengths, step_budget.take(), "see how many rows units have")
+            )
             busy = (
                 float(np.ceil(magnitudes.quantiles(magnitudes.MAGNITUDES, counts, [0.99])[0]))
                 if counts.any()

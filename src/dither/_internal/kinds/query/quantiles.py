@@ -3,22 +3,23 @@
 Privacy. Each round is one ordinary bounded sum. Its bins or points depend on earlier rounds' outputs alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Series, Vectors
-from dither._internal.core.mechanisms import Noisy, StepBudget
-from dither._internal.kinds.query.clip_bounds import Clip, Crowd, Location, choose_clip
-from dither._internal.kinds.query.estimates import Ends, Estimate, multiplier
+from dither._internal.core.mechanisms import StepBudget
+from dither._internal.kinds.query.estimates import Ends, Estimate
+from dither._internal.kinds.query.scales import Crowd, Location
+from dither._internal.kinds.query.sums import Amounts, measure_sum
 from dither._internal.postprocess import magnitudes
+from dither._internal.postprocess.size_classes import Totals, multiplier
 
-_MAX_CELLS = 4_000_000
+_MAX_CELLS = 2_000_000
 _POINTS = 5
 _ZERO = 1e-9  # a bin this narrow below zero holds a spike at zero
-_BIAS_MATTERS = 0.6  # weighting large units down moves a quantile less than it moves a total
 
 
 @dataclass(frozen=True)
@@ -28,18 +29,36 @@ class _Evidence:
     points: Floats
     excess: Floats
     deviation: Floats
-    noisy: Noisy
+    laplace: bool
+    hidden: Callable[[float], Floats]  # how far units too large to measure may have moved the excess
 
     @classmethod
-    def from_histogram(cls, edges: Floats, noisy: Noisy, fraction: float) -> "_Evidence":
-        possible = np.ones((len(edges), edges.shape[1] + 1))
+    def from_histogram(cls, edges: Floats, bins: Totals, fraction: float) -> "_Evidence":
+        possible = np.ones((len(edges), edges.shape[1] + 1), bool)
         possible[:, 1:-1] = np.diff(edges, axis=1) > 0  # a bin of no width is known to be empty
-        counts = np.cumsum(noisy.values.reshape(possible.shape) * possible, axis=1)
-        spread = np.cumsum(noisy.deviation.reshape(possible.shape) ** 2 * possible, axis=1)
-        deviation = np.sqrt(
-            (1 - fraction) ** 2 * spread[:, :-1] + fraction**2 * (spread[:, -1:] - spread[:, :-1])
-        )
-        return cls(edges, counts[:, :-1] - fraction * counts[:, -1:], deviation, noisy)
+
+        def sides(amounts: Floats) -> Ends:
+            running = np.cumsum(np.where(possible, amounts.reshape(possible.shape), 0), axis=1)
+            return running[:, :-1], running[:, -1:] - running[:, :-1]
+
+        def hidden(miss: float) -> Floats:
+            up_to, after = sides(np.minimum(np.maximum(*bins.hidden(miss)), 1e100))
+            return np.maximum((1 - fraction) * up_to, fraction * after)
+
+        up_to, after = sides(bins.values)
+        variance_up_to, variance_after = sides(bins.deviation**2)
+        deviation = np.sqrt((1 - fraction) ** 2 * variance_up_to + fraction**2 * variance_after)
+        return cls(edges, (1 - fraction) * up_to - fraction * after, deviation, bins.laplace, hidden)
+
+    @classmethod
+    def from_ranks(cls, points: Floats, ranks: Totals, columns: slice) -> "_Evidence":
+        def own(cells: Floats) -> Floats:
+            return cells.reshape(points.shape)[:, columns]
+
+        def hidden(miss: float) -> Floats:
+            return own(np.maximum(*ranks.hidden(miss)))
+
+        return cls(own(points), own(ranks.values), own(ranks.deviation), ranks.laplace, hidden)
 
     def bracket(self, miss: float) -> Ends:
         """Points that the quantile lies above, and at or below.
@@ -47,7 +66,7 @@ class _Evidence:
         Walking in from each end and stopping at the first doubt, a miss needs one particular point to mislead,
         so there is nothing to pay for having looked at many.
         """
-        margin = multiplier(self.noisy, miss) * self.deviation
+        margin = np.hypot(multiplier(self.laplace, miss) * self.deviation, self.hidden(miss))
         padded = np.pad(self.points, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
         under = np.cumprod(self.excess < -margin, axis=1).sum(axis=1)
         over = np.cumprod((self.excess > margin)[:, ::-1], axis=1).sum(axis=1)
@@ -88,24 +107,21 @@ def measure_quantiles(
     lowest -= integer
     evidence: dict[float, list[_Evidence]] = {fraction: [] for fraction in fractions}
 
-    def measure(vectors: Vectors, share: float, one_row: float) -> tuple[Noisy, Clip]:
-        own = StepBudget(meter, step_budget.take(share))
-        clip = (
-            Clip(np.full(vectors.size, one_row))
-            if single
-            else choose_clip(vectors, crowd, own, _BIAS_MATTERS)
-        )
-        bounded = vectors.bounded(clip.limits, meter.norm)
-        return meter.add_noise(bounded, own.take(), "measure quantiles"), clip
+    def measure(vectors: Vectors, share: float, one_row: float, signed: bool) -> Totals | None:
+        own, purpose = StepBudget(meter, step_budget.take(share)), "measure quantiles"
+        if single:
+            return Totals.of(meter.add_noise(vectors.bounded(one_row, meter.norm), own.take(), purpose))
+        return measure_sum(vectors, crowd, own, Amounts(signed=signed), purpose)
 
     def histogram(edges: Floats, share: float) -> None:
         edges = np.sort(np.floor(edges) if integer else edges, axis=1)
-        noisy, _ = measure(series.binned(edges), share, 1)
-        for fraction in fractions:
-            evidence[fraction].append(_Evidence.from_histogram(edges, noisy, fraction))
+        if counts := measure(series.binned(edges), share, 1, signed=False):
+            for fraction in fractions:
+                evidence[fraction].append(_Evidence.from_histogram(edges, counts, fraction))
 
     def around(fraction: float, count: int, miss: float) -> Floats:
-        low, high = _narrowest([seen.bracket(miss) for seen in evidence[fraction]])
+        far = np.full(groups, np.inf)
+        low, high = _narrowest([(-far, far), *(seen.bracket(miss) for seen in evidence[fraction])])
         # A group may lie beyond what the pooled histogram showed, so an open end reaches well past it.
         span = highest - lowest
         low = np.where(np.isfinite(low), low, np.where(high <= lowest, high - span, lowest))
@@ -122,14 +138,15 @@ def measure_quantiles(
     points = np.hstack([around(fraction, _POINTS, 0.1) for fraction in fractions])
     points, wanted = np.floor(points) if integer else points, np.repeat(fractions, _POINTS)
     one_row = float(np.linalg.norm(np.maximum(wanted, 1 - wanted), meter.norm))
-    noisy, clip = measure(series.ranks(points, wanted), 1, one_row)
-    parts = (
-        np.split(a.reshape(points.shape), len(fractions), axis=1)
-        for a in (points, noisy.values, noisy.deviation)
-    )
-    for fraction, at, excess, deviation in zip(fractions, *parts, strict=True):
-        evidence[fraction].append(_Evidence(at, excess, deviation, noisy))
-    return {fraction: _estimate(evidence[fraction], integer, clip) for fraction in fractions}
+    if ranks := measure(series.ranks(points, wanted), 1, one_row, signed=True):
+        for i, fraction in enumerate(fractions):
+            evidence[fraction].append(
+                _Evidence.from_ranks(points, ranks, slice(i * _POINTS, (i + 1) * _POINTS))
+            )
+    return {
+        fraction: _estimate(seen, integer) if seen else Estimate.unknown(groups)
+        for fraction, seen in evidence.items()
+    }
 
 
 def _narrowest(brackets: Sequence[Ends]) -> Ends:
@@ -137,9 +154,9 @@ def _narrowest(brackets: Sequence[Ends]) -> Ends:
     return np.minimum(low, high), np.maximum(low, high)
 
 
-def _estimate(evidence: Sequence[_Evidence], integer: bool, clip: Clip) -> Estimate:
+def _estimate(evidence: Sequence[_Evidence], integer: bool) -> Estimate:
     def interval(miss: float) -> Ends:
-        shares = [0.3 / (len(evidence) - 1)] * (len(evidence) - 1) + [0.7]
+        shares = [0.3 / max(len(evidence) - 1, 1)] * (len(evidence) - 1) + [0.7]
         low, high = _narrowest(
             [seen.bracket(miss * share) for seen, share in zip(evidence, shares, strict=True)]
         )
@@ -147,4 +164,4 @@ def _estimate(evidence: Sequence[_Evidence], integer: bool, clip: Clip) -> Estim
 
     values = evidence[-1].crossing()
     values = np.ceil(values - 1e-9) if integer else np.where(np.abs(values) <= _ZERO, 0.0, values)
-    return Estimate(values + 0.0, interval, clip.removed)
+    return Estimate(values + 0.0, interval)

@@ -10,7 +10,7 @@ from dither._internal.core.ownership import Catalog
 from dither._internal.core.sql.context import Relation, Root
 from dither._internal.core.sql.scalars import Scalar
 from dither._internal.errors import InputError
-from dither._internal.files import Table
+from dither._internal.files import Table, column_of
 from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need, needs_of
 from dither._internal.kinds.query.profiles import Profile, Range
 from dither._internal.kinds.query.statement import Statement
@@ -32,6 +32,9 @@ class Section:
     keys: tuple[Scalar, ...]
     private: int  # how many of the keys, from the first, are selected privately
     public_keys: Table | None  # every combination of the others
+    catch_alls: tuple[
+        tuple[int, ...], ...
+    ]  # the places of keys that are all NULL in a group for undeclared values
     profiled_keys: tuple[Table, Floats] | None  # private keys that a profile found, and their weights
     profiles: Mapping[str, Profile]
     audience: Aggregate | None  # the count of units, if a minimum audience is set
@@ -80,7 +83,8 @@ class Section:
         if kind == "quantiles":
             return 1 if self.rows.single else 2
         one_each = (kind == "count" and self.rows.single) or (kind == "units" and not self.keys)
-        if one_each or kind == "distinct" or argument.threshold or (self.rows.single and argument.bounds):
+        settled = kind != "squares" and self.rows.single and argument.few_values
+        if one_each or settled or kind == "distinct" or argument.threshold:
             return 0
         return 2 if kind == "centred" else 1
 
@@ -95,7 +99,7 @@ class Section:
 
     @property
     def popularity_weight(self) -> float:
-        """Clipping needs a rough size for each group. Selecting keys gives one; public keys do not."""
+        """Choosing size classes needs a rough size for each group. Selecting keys gives one; public keys do not."""
         return POPULARITY * (self.public_keys is not None and any(map(self.searches, self.needs)))
 
     @property
@@ -137,10 +141,12 @@ def build_sections(
         fits = rows.whole or all(statement.aggregates for statement in members)
         if fits and len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
             profiled = profiles[origin[0]].keys(origin[1], private[0])
-        public = _public_keys(members[0], catalog)
+        public, catch_alls = _public_keys(members[0], catalog)
         read = {name: profiles[name] for statement in members for name in statement.reads if name in profiles}
         sections.append(
-            Section(tuple(members), rows, keys, len(private), public, profiled, read, units, needs)
+            Section(
+                tuple(members), rows, keys, len(private), public, catch_alls, profiled, read, units, needs
+            )
         )
     return tuple(sections)
 
@@ -151,13 +157,16 @@ def crossed(left: Table, right: Table) -> Table:
     return left.take(ours).beside(right.take(theirs))
 
 
-def _public_keys(statement: Statement, catalog: Catalog) -> Table | None:
-    """Keys from one public source appear in the combinations it has; different sources are crossed."""
+def _public_keys(statement: Statement, catalog: Catalog) -> tuple[Table | None, tuple[tuple[int, ...], ...]]:
+    """Keys from one public source appear in the combinations it has; different sources are crossed.
+
+    Where rows can hold other values than a source lists, those have a NULL key. Its places are returned too.
+    """
     by_root: dict[Root, dict[str, str]] = {}
     for column, key in statement.keys.items():
         if known := key.facts.known:
             by_root.setdefault(known.root, {})[column] = known.sql
-    combined = None
+    combined, catch_alls = None, []
     for root, keys in by_root.items():
         tests = [f"({known.sql})" for known in statement.rows.conditions if known.root == root]
         tests.append(f"NOT (phantom AND ({' OR '.join(f'({value}) ISNULL' for value in keys.values())}))")
@@ -172,9 +181,17 @@ def _public_keys(statement: Statement, catalog: Catalog) -> Table | None:
             raise InputError(
                 "The WHERE clause rules out every declared or public key, so there are no groups."
             )
+        if root.partial and (None,) * len(keys) not in found.rows():
+            found = found.above(_nulls(found))
+            catch_alls.append(tuple(map(list(statement.keys).index, keys)))
         if len(found) * (len(combined) if combined else 1) > MAX_GROUPS:
             raise InputError(
                 f"The declared keys make more than {MAX_GROUPS:,} groups. Use fewer or coarser keys."
             )
         combined = crossed(combined, found) if combined else found
-    return combined and combined.select([column for column in statement.keys if column in combined.names])
+    combined = combined and combined.select([column for column in statement.keys if column in combined.names])
+    return combined, tuple(catch_alls)
+
+
+def _nulls(like: Table) -> Table:
+    return Table(like.names, like.types, tuple(column_of([0], kind, [True]) for kind in like.types))

@@ -7,7 +7,8 @@ from sqlglot import exp
 
 from dither._internal.core import sql
 from dither._internal.core.ownership import Catalog, Reads
-from dither._internal.core.sql.context import Context, Facts, Relation
+from dither._internal.core.sql.context import Context, Facts, Known, Relation, Root
+from dither._internal.core.sql.joins import Equality, mark
 from dither._internal.core.sql.names import Output
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.syntax import Node, refuse
@@ -43,6 +44,7 @@ class Statement:
     columns: tuple[Column, ...]
     having: str | None
     order: tuple[str, ...]
+    first_order: Column | None  # what the rows are ordered by first
     limit: int | None
     offset: int
     distinct: bool
@@ -92,6 +94,7 @@ def compile_statement(catalog: Catalog, connection: Connection, name: str, tree:
                 f"each group would belong to one {spec.unit.name}, and none could be released. To summarise "
                 "per-unit figures, group by it in a subquery and aggregate outside.",
             )
+    rows, keys = _undeclared_as_null(context, draft.rows, keys, draft.select)
     key_columns = [context.column(Facts(key.facts.type)) for key in keys]
     columns_of: dict[Aggregate, str] = {}
 
@@ -115,7 +118,7 @@ def compile_statement(catalog: Catalog, connection: Connection, name: str, tree:
     aggregates = {column: aggregate for aggregate, column in columns_of.items()}
     ranked = order and order[0][1].get("desc") and draft.limit is not None and not (having or draft.distinct)
     by_column = dict(zip(key_columns, keys, strict=True))
-    rows, lookups = draft.rows, tuple[Lookup, ...]()
+    lookups = tuple[Lookup, ...]()
     if any(aggregate.argument.threshold for aggregate in columns_of):
         lookups = tuple(split_rules.lookups(context, draft.select, draft.definitions, rows))
         rows = replace(rows, single=spec.row_unit)
@@ -137,6 +140,7 @@ def compile_statement(catalog: Catalog, connection: Connection, name: str, tree:
             f"{value} {'DESC' if how.get('desc') else 'ASC'} NULLS {'FIRST' if how.get('nulls_first') else 'LAST'}"
             for value, how in order
         ),
+        first_order=after(draft.order[0].this) if draft.order else None,
         limit=draft.limit,
         offset=draft.offset,
         distinct=draft.distinct,
@@ -196,6 +200,27 @@ def _key(context: Context, node: Node) -> Scalar:
     if key.facts.known and not key.facts.known.exhaustive:
         return replace(key, facts=replace(key.facts, known=None))
     return key
+
+
+def _undeclared_as_null(
+    context: Context, rows: Relation, keys: Sequence[Scalar], node: Node
+) -> tuple[Relation, list[Scalar]]:
+    """Keys that their declaration does not list become NULL, so that their rows are kept as one group."""
+    keys, by_root = list(keys), dict[Root, dict[int, Known]]()
+    for place, key in enumerate(keys):
+        if (known := key.facts.known) and known.root.partial:
+            by_root.setdefault(known.root, {})[place] = known
+    for root, members in by_root.items():
+        columns = {place: context.column(Facts(keys[place].facts.type)) for place in members}
+        selected = ", ".join(f"{members[place].sql} AS {column}" for place, column in columns.items())
+        listed = Relation(f"SELECT {selected} FROM ({root.sql})", tuple(columns.values()), (), private=False)
+        tests = [
+            Equality(keys[place], Scalar(column, context.facts[column])) for place, column in columns.items()
+        ]
+        rows, found = mark(context, rows, listed, tests, node)
+        for place in members:
+            keys[place] = replace(keys[place], sql=f"CASE WHEN {found.name} THEN {keys[place].sql} END")
+    return rows, keys
 
 
 def _over_result(context: Context, select: exp.Select, definitions: sql.Definitions) -> _Draft:

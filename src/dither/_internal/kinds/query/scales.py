@@ -1,0 +1,151 @@
+"""Finding, privately, how large units' contributions are and where their values lie.
+
+Privacy. The only things measured here are histograms in which each unit's weight has a public cap. What is chosen from
+them is post-processing, and a poor choice costs accuracy but never privacy: whatever sizes come out are enforced.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from dither._internal.arrays import Floats
+from dither._internal.core.bounding import Series, Vectors
+from dither._internal.core.mechanisms import Bounded, Noisy, StepBudget
+from dither._internal.postprocess import magnitudes
+from dither._internal.postprocess.magnitudes import MAGNITUDES, SIGNED
+
+SIZE_SHARE = 0.15
+CENTRE_SHARE = 0.07
+GLANCE = (
+    0.04  # the share for a first look where there are very many units, or declared bounds to fall back on
+)
+_SECOND_LOOK = 0.3
+_CANDIDATES = np.sort(np.concatenate([MAGNITUDES, np.sqrt(MAGNITUDES[1:] * MAGNITUDES[:-1])]))
+_DRIFT = 0.5  # a class that noise hides is guessed to within about this share of itself
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """What is publicly known about the groups being measured."""
+
+    sizes: Floats  # roughly how many units each has
+    wide: bool  # whether units often spread over many groups
+    units: float | None  # roughly how many there are in all
+
+    def by_cell(self, cells: int) -> tuple[Floats, Floats]:
+        """Each cell's scale, and its rough share of all that is measured after dividing by that.
+
+        A unit spread over many groups would spend its whole length on the popular ones, which need the least
+        protection from noise, so those are scaled down first.
+        """
+        sizes = np.repeat(self.sizes, cells // self.sizes.size)
+        scales = np.sqrt(sizes / sizes.min()) if self.wide else np.ones(sizes.size)
+        return scales, sizes / scales / (sizes / scales).sum()
+
+
+@dataclass(frozen=True)
+class FirstClass:
+    size: float
+    mass: float  # roughly, the absolute sum that it holds, in units of its size
+    largest: float  # the largest size that was seen
+
+
+def _look(
+    measure: Callable[[], Bounded], step_budget: StepBudget, share: float, purpose: str
+) -> tuple[Noisy, Floats]:
+    """A histogram and its occupied bins. If a cheap look shows too little, a dearer one follows."""
+    histogram = measure()
+    noisy = step_budget.meter.add_noise(histogram, step_budget.take(share), purpose)
+    counts = magnitudes.occupied(noisy)
+    if counts.sum() < 15 * noisy.deviation[0]:
+        noisy = step_budget.meter.add_noise(histogram, step_budget.take(_SECOND_LOOK), purpose)
+        counts = magnitudes.occupied(noisy)
+    return noisy, counts
+
+
+def choose_first_class(
+    vectors: Vectors, crowd: Crowd, step_budget: StepBudget, most: float, bounded: bool
+) -> FirstClass | None:
+    """The first size class that should give the least error, or None if too few units showed their size.
+
+    No unit is longer than `most`. Where sizes end sharply, the best class just holds them all. Under a long tail it
+    hardly matters, and a low one is taken, since more classes then show how the tail falls.
+    """
+    meter, cells = step_budget.meter, vectors.size // crowd.sizes.size
+    scales, shares = crowd.by_cell(vectors.size)
+    share, units = SIZE_SHARE, crowd.units or crowd.sizes.sum()
+    if bounded or units > 400 * meter.multiplier(step_budget.left * Fraction(GLANCE)):
+        share = GLANCE
+    spread_cap = 1.0
+    if (crowd.wide or cells > 1) and meter.norm == 2:
+        affordable = (crowd.units or 0) / (100 * meter.multiplier(step_budget.left * Fraction(share)))
+        spread_cap = float(np.clip(affordable, 1, min(np.sqrt(scales.size if crowd.wide else 3 * cells), 32)))
+    noisy, counts = _look(
+        lambda: vectors.lengths(scales, meter.norm, MAGNITUDES, spread_cap),
+        step_budget,
+        share,
+        "choose size classes",
+    )
+    if not counts.any():
+        return None
+    counts, _ = magnitudes.with_tails(noisy, counts)
+    lengths, counts = np.minimum(MAGNITUDES[counts > 0], most), counts[counts > 0]
+    median = lengths[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
+    firsts = np.unique(np.minimum(_CANDIDATES[median <= _CANDIDATES], lengths[-1]))
+
+    sizes = np.minimum(np.outer(firsts, 2.0 ** np.arange(14)), most)
+    beyond = np.maximum(lengths - sizes[..., None], 0) @ counts
+    reaching = -np.diff(beyond) / np.maximum(np.diff(sizes), 1e-300)
+    in_class = -np.diff(reaching, append=0)
+    # Groups of nearly the same size have the same error, which keeps this small for a million groups.
+    levels, repeats = np.unique(np.round(np.log(shares), 1), return_counts=True)
+    held, noise = np.exp(levels)[:, None, None] * in_class, meter.multiplier(step_budget.left) ** 2
+    doubt = (_DRIFT * held) ** 2 + held
+    errors = np.sqrt(noise * firsts**2 + (sizes[:, 1:] ** 2 * noise * doubt / (noise + doubt)).sum(axis=2))
+    error = np.exp(np.average(np.log(errors), axis=0, weights=repeats * np.exp(levels / 2)))
+    size = float(firsts[np.argmax(error <= 1.04 * error.min())])
+    return FirstClass(size, float(np.minimum(0.85 * lengths / size, 1) @ counts), float(lengths[-1]))
+
+
+@dataclass(frozen=True)
+class Location:
+    """A rough histogram of values; bin i is (edges[i - 1], edges[i]]."""
+
+    edges: Floats
+    counts: Floats
+    deviation: float  # of the noise in each count
+
+    @property
+    def middles(self) -> Floats:
+        return self.edges - np.diff(self.edges, prepend=self.edges[0]) / 2
+
+    @property
+    def centre(self) -> float:
+        return float(np.average(self.middles, weights=self.counts))
+
+    @property
+    def range(self) -> tuple[float, float]:
+        first, last = np.flatnonzero(self.counts)[[0, -1]]
+        return float(self.edges[max(first - 1, 0)]), float(self.edges[last])
+
+
+def locate(series: Series, step_budget: StepBudget, share: float = CENTRE_SHARE) -> Location | None:
+    """Where the values lie, or None if too few units have any.
+
+    Logarithmic bins are coarse far from zero, so values such as years, which are close together for their
+    size, are looked at again from their own centre.
+    """
+    found, origin = None, 0.0
+    for _ in range(3):
+        edges = origin + SIGNED
+        noisy, counts = _look(lambda: series.histogram(edges), step_budget, share, "find typical values")  # noqa: B023
+        if not counts.any():
+            break
+        found = Location(edges, counts, float(noisy.deviation[0]))
+        spread = np.sqrt(np.average((found.middles - found.centre) ** 2, weights=counts))
+        if spread > 0.2 * abs(found.centre - origin) or abs(found.centre - origin) < 1e-9:
+            break
+        origin = found.centre
+    return found

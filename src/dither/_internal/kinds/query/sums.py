@@ -1,0 +1,76 @@
+"""Measuring a sum over units whose sizes are not known.
+
+Privacy. After the histograms of `scales`, this is one bounded sum, `Vectors.by_size`, whose classes are public.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dither._internal.arrays import Floats
+from dither._internal.core.bounding import Vectors
+from dither._internal.core.mechanisms import Noisy, StepBudget
+from dither._internal.kinds.query.scales import Crowd, FirstClass, choose_first_class
+from dither._internal.postprocess import magnitudes
+from dither._internal.postprocess.size_classes import Layers, Totals, corrected
+
+_HIDDEN = 10  # classes beyond the largest unit that was seen
+_MAX_CELLS = 6_000_000
+_ANY_SIZE = 2.0 ** np.arange(-32, 68)
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """What is publicly known of what one unit adds."""
+
+    signed: bool = False
+    whole: bool = False  # it is at least 1, if anything
+    most: float = np.inf  # its greatest length
+    declared: bool = False  # `most` is from declared bounds, and so may be all that needs to be known
+
+
+def measure_sum(
+    vectors: Vectors, crowd: Crowd, step_budget: StepBudget, amounts: Amounts, purpose: str, look: bool = True
+) -> Totals | None:
+    """The totals, corrected for units too large to measure. None if too few units showed the size of their amounts.
+
+    If a look does not show that size, or there is to be no `look`, the classes span all sizes.
+    """
+    meter, (scales, shares) = step_budget.meter, crowd.by_cell(vectors.size)
+    first = choose_first_class(vectors, crowd, step_budget, amounts.most, amounts.declared) if look else None
+    sizes = _sizes(first, amounts, _MAX_CELLS // (vectors.size * (1 + amounts.signed)))
+    noisy = meter.add_noise(
+        vectors.by_size(scales, sizes, meter.norm, amounts.signed), step_budget.take(), purpose
+    )
+    layers = Layers.of(noisy, sizes, amounts.signed)
+    if first:
+        return corrected(layers, shares, first.mass * amounts.signed).scaled(scales)
+    low = _fullest(layers, noisy)
+    if low is None and sizes[-1] < amounts.most:
+        return None
+    low = sizes.size - 1 if low is None else low
+    mass = abs(layers.later[:, max(low - 2, 0) : low].sum()) * amounts.signed
+    return corrected(layers.between(low, low + 2 + _HIDDEN), shares, mass).scaled(scales)
+
+
+def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
+    """Each is twice the one before, up to the most that a unit can add."""
+    if first:
+        sizes = first.size * 2.0 ** np.arange(np.log2(first.largest / first.size) + _HIDDEN)
+    else:
+        sizes = _ANY_SIZE[_ANY_SIZE >= 1][:40] if amounts.whole else _ANY_SIZE
+        if np.isfinite(amounts.most):
+            sizes = amounts.most * np.exp2(np.arange(-60.0, 1))
+    sizes = np.unique(np.minimum(sizes, amounts.most))
+    kept = max(room, 3)
+    return sizes[:kept] if first or amounts.whole else sizes[:: -int(np.ceil(sizes.size / kept))][::-1]
+
+
+def _fullest(layers: Layers, noisy: Noisy) -> int | None:
+    """The class that holds most of the total, among those that stand clear of the noise."""
+    counts = np.append(abs(layers.first.sum()), layers.later.sum(axis=(0, 2)))
+    noises = np.sqrt(layers.first.size * len(layers.later))
+    seen = magnitudes.occupied(replace(noisy, values=counts / noises))
+    return (
+        int(np.argmax(np.where(seen > 2 * layers.deviations, seen, 0) * layers.sizes)) if seen.any() else None
+    )

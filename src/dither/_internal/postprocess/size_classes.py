@@ -1,0 +1,228 @@
+"""Totals with intervals, from sums that were measured by size class. All of this is post-processing.
+
+The smallest class is measured well in every cell. Each larger class is worth more and has fewer units, so its noise
+would swamp a cell. Those are judged over all cells together (`tails`), and then shared out: a cell gets about its share
+of the class below, moved towards its own measurement as far as the noise allows. A cell that does not fit that pattern
+is judged by itself.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from dither._internal.arrays import Floats
+from dither._internal.core.accounting import Gaussian
+from dither._internal.core.mechanisms import Noisy
+from dither._internal.postprocess.tails import Counts, plausible
+
+_DRIFTS = np.array([0.15, 0.25, 0.4, 0.65, 1.0, 1.6])  # by how much of itself a share may change in one class
+_MISFIT = {False: 3.7, True: 6.0}  # what Gaussian and Laplace noise pass once in 10,000 times
+_MOST_MISFITS = 100
+_UNBOUNDED = 2.5  # an end is open if what is hidden could be this many times what is seen
+
+
+def multiplier(laplace: bool, miss: float) -> float:
+    """Standard deviations that a weighted sum of noises exceeds with probability about `miss` at most.
+
+    That is exact for Gaussian noise. Sums of Laplace noises have lighter tails than a single one.
+    """
+    return math.log(1 / miss) / math.sqrt(2) if laplace else -NormalDist().inv_cdf(miss / 2)
+
+
+@dataclass(frozen=True)
+class Tail:
+    """An error that cells have in common: how far a pooled estimate may be from the truth, and their parts of that."""
+
+    draws: Floats
+    parts: Floats
+    seen: float  # what the pooled cells clearly hold
+
+
+@dataclass(frozen=True)
+class Totals:
+    values: Floats
+    deviation: Floats  # of each cell's own error
+    laplace: bool
+    tails: tuple[Tail, ...] = ()
+    added: Floats | None = None  # what was estimated for classes that noise hides, in absolute terms
+
+    @staticmethod
+    def of(noisy: Noisy) -> "Totals":
+        """For sums from which nothing can have been clipped."""
+        return Totals(noisy.values, noisy.deviation, not isinstance(noisy.noise, Gaussian))
+
+    def scaled(self, factor: float | Floats) -> "Totals":
+        """`factor` may be negative only if it is one number."""
+        sign, size = -1 if np.all(factor < 0) else 1, np.abs(factor)
+        tails = tuple(Tail(sign * tail.draws, tail.parts * size, tail.seen) for tail in self.tails)
+        added = None if self.added is None else self.added * size
+        return Totals(self.values * factor, self.deviation * size, self.laplace, tails, added)
+
+    def hidden(self, miss: float) -> tuple[Floats, Floats]:
+        """How far below and above the values the common errors may put the truth."""
+        reach = np.zeros((2, self.values.size))
+        for tail in self.tails:
+            ends = np.abs(np.quantile(tail.draws, [miss / 2, 1 - miss / 2]))
+            far = np.where(ends > _UNBOUNDED * tail.seen, np.inf, ends)[:, None]
+            reach = np.hypot(reach, np.multiply(far, tail.parts, np.zeros_like(reach), where=tail.parts > 0))
+        return reach[0], reach[1]
+
+    def reach(self, miss: float) -> tuple[Floats, Floats]:
+        """How far below and above the values the truth may lie."""
+        own, (below, above) = multiplier(self.laplace, miss) * self.deviation, self.hidden(miss)
+        return np.hypot(own, below), np.hypot(own, above)
+
+
+@dataclass(frozen=True)
+class Layers:
+    """What `Vectors.by_size` measured, in units of each class's size."""
+
+    first: Floats  # by cell
+    later: Floats  # by sign, class and cell
+    sizes: Floats
+    deviations: Floats  # by class
+    laplace: bool
+    doublings: int = 1  # from one class to the next
+
+    @staticmethod
+    def of(noisy: Noisy, sizes: Floats, signed: bool) -> "Layers":
+        values = noisy.values.reshape(1 + (sizes.size - 1) * (1 + signed), -1)
+        later = values[1:].reshape(1 + signed, sizes.size - 1, values.shape[1])
+        deviations = np.full(sizes.size, max(noisy.deviation[0], 1e-9))
+        return Layers(values[0], later, sizes, deviations, not isinstance(noisy.noise, Gaussian))
+
+    def between(self, low: int, high: int) -> "Layers":
+        """With all classes up to `low` merged into the first, and without those from `high` on."""
+        worth = self.sizes[: low + 1] / self.sizes[low]
+        merged = np.tensordot(worth[1:], self.later[:, :low], (0, 1))
+        deviations = self.deviations[low:high].copy()
+        deviations[0] *= np.sqrt(worth[0] ** 2 + len(merged) * (worth[1:] ** 2).sum())
+        first = worth[0] * self.first + merged[0] - merged[1:].sum(axis=0)
+        return replace(
+            self,
+            first=first,
+            later=self.later[:, low : high - 1],
+            sizes=self.sizes[low:high],
+            deviations=deviations,
+        )
+
+
+def corrected(layers: Layers, shares: Floats, mass: float = 0) -> Totals:
+    """Each cell's total over all classes.
+
+    `shares` is a rough guess at how units are spread over the cells. `mass` is the absolute sum in the first class,
+    if positive and negative amounts may have cancelled there.
+    """
+    totals, misfits = _shared_out(layers, shares / shares.sum(), mass)
+    if totals.values.size == 1 or not misfits.any():
+        return totals
+    cells = np.argsort(-misfits, kind="stable")[: min(np.count_nonzero(misfits), _MOST_MISFITS)]
+    assert totals.added is not None
+    tails = list(totals.tails)
+    for tail in tails:
+        tail.parts[cells] = 0
+    for cell in cells:
+        alone = replace(layers, first=layers.first[[cell]], later=layers.later[:, :, [cell]])
+        own, _ = _shared_out(alone, np.ones(1), mass * shares[cell] / shares.sum())
+        assert own.added is not None
+        totals.values[cell], totals.deviation[cell], totals.added[cell] = (
+            own.values[0],
+            own.deviation[0],
+            own.added[0],
+        )
+        tails += [replace(tail, parts=tail.parts * (np.arange(shares.size) == cell)) for tail in own.tails]
+    return replace(totals, tails=tuple(tails))
+
+
+def _shared_out(layers: Layers, shares: Floats, mass: float) -> tuple[Totals, Floats]:
+    """The totals, and by how many deviations each cell is clearly above the pattern."""
+    base, deviation = layers.sizes[0], layers.deviations[0]
+    values, variances = base * layers.first, np.full(shares.size, (base * deviation) ** 2)
+    misfits, added, tails = np.zeros(shares.size), np.zeros(shares.size), []
+    visible = np.abs(layers.first).sum()
+    cancelled = max(mass - visible, 0.1 * visible + deviation) / 2
+    found = []
+    for sign, later in zip((1, -1), layers.later if layers.sizes.size > 1 else (), strict=False):
+        start = np.maximum(sign * layers.first, 0) + cancelled * shares
+        pooled = _pooled(layers, start, later)
+        draws = plausible(pooled)[:, 1:]
+        worth, clear = draws @ layers.sizes[1:], pooled.last_clear
+        counts = np.median(draws, axis=0)
+        # A sum of skewed parts has a higher median than the sum of their medians.
+        if (unseen := counts[clear:] @ layers.sizes[1 + clear :]) > 0:
+            counts[clear:] *= max(np.median(draws[:, clear:] @ layers.sizes[1 + clear :]), 0) / unseen
+        doubt = np.diff(np.quantile(draws, [0.05, 0.95], axis=0), axis=0)[0] * layers.sizes[1:]
+        cells = _by_cell(layers, start / start.sum(), later, counts, doubt, clear)
+        values += sign * cells.values
+        variances += cells.variances
+        added += cells.added
+        misfits = np.maximum(misfits, cells.misfits)
+        found.append((sign * (worth - counts @ layers.sizes[1:]), cells.parts))
+        visible += (
+            (np.abs(pooled.values) + 3 * pooled.deviations)[1 : clear + 1]
+            @ layers.sizes[1 : clear + 1]
+            / base
+        )
+    seen = base * (visible + mass + 3 * deviation * np.sqrt(shares.size))
+    tails = [Tail(draws, parts, seen) for draws, parts in found]
+    return Totals(values, np.sqrt(variances), layers.laplace, tuple(tails), added), misfits
+
+
+def _pooled(layers: Layers, start: Floats, later: Floats) -> Counts:
+    """The classes over all cells. Small cells would add more noise than units, so the large ones stand for them."""
+    order = np.argsort(-start, kind="stable")
+    held = np.cumsum(start[order]) / start.sum()
+    last = int(np.argmax(np.where(held >= 0.7, held / np.sqrt(np.arange(1, held.size + 1)), 0)))
+    values = np.append(start.sum(), later[:, order[: last + 1]].sum(axis=1) / held[last])
+    return Counts(
+        values, layers.deviations * np.sqrt(last + 1) / held[last], layers.laplace, layers.doublings
+    )
+
+
+@dataclass(frozen=True)
+class _Cells:
+    values: Floats
+    variances: Floats
+    parts: Floats  # of the pooled error
+    added: Floats
+    misfits: Floats
+
+
+def _by_cell(
+    layers: Layers, share: Floats, later: Floats, counts: Floats, doubt: Floats, clear: int
+) -> _Cells:
+    """A Kalman filter over the classes, whose state is each cell's share of a class and its total so far."""
+    total, parts, added, misfits = np.zeros((4, share.size))
+    share_variance, covariance, variance = np.zeros((3, share.size))
+    drift = 0.45 * np.sqrt(layers.doublings)
+    classes = zip(layers.sizes[1:], layers.deviations[1:], later, np.maximum(counts, 0), doubt, strict=True)
+    for k, (size, deviation, measured, count, weight) in enumerate(classes):
+        likely = np.clip(share + np.sqrt(share_variance) / 2, 0, 1)
+        lumps = count * likely * (1 - likely)  # the variance from units coming in whole numbers
+        surprise, room = measured - count * share, likely**2 * (1 - likely)
+        if count > deviation:
+            drift = _drift(surprise, deviation**2 + lumps + count**2 * share_variance, count**2 * room, drift)
+        share_variance += drift**2 * room
+        own = count**2 * share_variance + lumps
+        spread = own + deviation**2
+        clearness = surprise / np.sqrt(spread)
+        misfits = np.maximum(misfits, np.where(clearness > _MISFIT[layers.laplace], clearness, 0))
+        with_total, with_share = count * covariance + size * own, count * share_variance
+        total += size * count * share + with_total * surprise / spread
+        variance += 2 * size * count * covariance + size**2 * own - with_total**2 / spread
+        covariance += size * with_share - with_total * with_share / spread
+        share_variance -= with_share**2 / spread
+        parts += weight * likely * deviation**2 / spread
+        added += size * count * np.maximum(share, 0) * (k >= clear)
+        share = share + with_share * surprise / spread
+    parts = parts / doubt.sum() if doubt.any() else np.maximum(share, 0)
+    return _Cells(total, np.maximum(variance, 0), parts, added, misfits)
+
+
+def _drift(surprise: Floats, fixed: Floats, scaled: Floats, before: float) -> float:
+    """How much shares change from class to class, going by these cells and by the class before."""
+    variances = fixed + _DRIFTS[:, None] ** 2 * scaled
+    misfit = (surprise**2 / variances + np.log(variances)).sum(axis=1) + (np.log(_DRIFTS / before) / 0.5) ** 2
+    return float(np.sqrt(np.average(_DRIFTS**2, weights=np.exp((misfit.min() - misfit) / 2))))
