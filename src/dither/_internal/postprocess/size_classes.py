@@ -18,6 +18,7 @@ from dither._internal.core.mechanisms import Noisy
 from dither._internal.postprocess.tails import Counts, plausible
 
 _DRIFTS = np.array([0.15, 0.25, 0.4, 0.65, 1.0, 1.6])  # by how much of itself a share may change in one class
+_FIRST_DRIFT = 0.45
 _MISFIT = {False: 3.7, True: 6.0}  # what Gaussian and Laplace noise pass once in 10,000 times
 _MOST_MISFITS = 100
 _UNBOUNDED = 2.5  # an end is open if what is hidden could be this many times what is seen
@@ -84,7 +85,6 @@ class Layers:
     sizes: Floats
     deviations: Floats  # by class
     laplace: bool
-    doublings: int = 1  # from one class to the next
 
     @staticmethod
     def of(noisy: Noisy, sizes: Floats, signed: bool) -> "Layers":
@@ -176,9 +176,7 @@ def _pooled(layers: Layers, start: Floats, later: Floats) -> Counts:
     held = np.cumsum(start[order]) / start.sum()
     last = int(np.argmax(np.where(held >= 0.7, held / np.sqrt(np.arange(1, held.size + 1)), 0)))
     values = np.append(start.sum(), later[:, order[: last + 1]].sum(axis=1) / held[last])
-    return Counts(
-        values, layers.deviations * np.sqrt(last + 1) / held[last], layers.laplace, layers.doublings
-    )
+    return Counts(values, layers.deviations * np.sqrt(last + 1) / held[last], layers.laplace)
 
 
 @dataclass(frozen=True)
@@ -196,7 +194,7 @@ def _by_cell(
     """A Kalman filter over the classes, whose state is each cell's share of a class and its total so far."""
     total, parts, added, misfits = np.zeros((4, share.size))
     share_variance, covariance, variance = np.zeros((3, share.size))
-    drift = 0.45 * np.sqrt(layers.doublings)
+    drift = _FIRST_DRIFT
     classes = zip(layers.sizes[1:], layers.deviations[1:], later, np.maximum(counts, 0), doubt, strict=True)
     for k, (size, deviation, measured, count, weight) in enumerate(classes):
         likely = np.clip(share + np.sqrt(share_variance) / 2, 0, 1)

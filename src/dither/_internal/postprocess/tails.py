@@ -1,8 +1,9 @@
 """How much lies in the size classes that noise hides. All of this is post-processing.
 
 No private method can see a few very large units, so a finite interval for a total needs an assumption. Ours is that
-units too rare to see continue the tail that can be seen: with each doubling of size they thin out about as quickly as
-before, or more quickly. Many such tails are drawn, and each is weighed by how well it fits the noisy counts.
+units too rare to see continue the tail that can be seen: with each doubling of size they thin out as quickly as before,
+or at least as quickly as a Pareto tail of index 1.3. Many such tails are drawn, and each is weighed by how well it fits
+the noisy counts.
 """
 
 from dataclasses import dataclass
@@ -17,9 +18,10 @@ _CLUSTERS = 1000  # of the paths, which end in a cluster of units that the tail 
 _CLUSTER_CHANCE = 0.012
 _CLEAR = 4.0  # deviations, for a class next to a clear one
 _CLEAR_ALONE = {False: 5.7, True: 12.5}  # what Gaussian and Laplace noise pass once in 10^8 times
-_SHARP_END = (
-    0.8  # the chance that nothing follows the first class, which was chosen to hold nearly everything
-)
+_SHARP_END = 0.8  # the chance that nothing follows the first class, which was chosen to hold nearly all
+_END = 0.03  # the same for any later class
+_PARETO = 0.7  # the chance that a tail stops getting lighter
+_HEAVY = 1.3  # the index to which such a tail may fall back, which is about that of money
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,9 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
     noise = generator.normal(size=(_PATHS, last + 1 - near.start))
     spread = np.sqrt(counts.deviations[near] ** 2 + np.abs(counts.values[near]) * (last > 0))
     levels = np.log2(np.maximum(counts.values[near] + spread * noise, counts.deviations[near] / 2))
-    bend = np.where(generator.random(_PATHS) < 0.25, 0, 2 ** generator.uniform(-3.5, 1.5, _PATHS)) * span
-    weights, ends = np.ones(_PATHS), generator.geometric(0.05, _PATHS) - 1
+    pareto = generator.random(_PATHS) < _PARETO
+    bend = np.where(pareto, 0, 2 ** generator.uniform(-3.5, 1.5, _PATHS)) * span
+    weights, ends = np.ones(_PATHS), generator.geometric(_END, _PATHS) - 1
     if last == 0:
         first = generator.uniform(0, 14, _PATHS)
         index = np.minimum(first, generator.uniform(1, 6, _PATHS))
@@ -90,17 +93,18 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
         index = (levels[:, -2] - levels[:, -1]) / span
         if last == 1:  # the first class overstates it
             index -= generator.uniform(0, 1, _PATHS)
-        if last > 2:
+        if last > 2:  # tails that would also explain the class before are likelier
             before = (levels[:, 0] - levels[:, 1]) / span
-            weights = 0.05 + np.exp(-(((index - before - bend) / 0.6) ** 2) / 2)
+            weights = 0.3 + np.exp(-(((index - before - bend) / 0.6) ** 2) / 2)
         # A count that still rises says nothing of the tail, and a steep fall may only be the end of a hump.
         index = np.where(index > 0.3, index, generator.uniform(0, 6, _PATHS))
+        index -= pareto * np.maximum(index - _HEAVY, 0) * generator.random(_PATHS)
         sudden = generator.random(_PATHS) < 0.1
         first = index + np.where(sudden, generator.uniform(0, 10, _PATHS), bend)
-        index = np.where(index > 4, generator.uniform(2, 8, _PATHS), index + bend)
-    indexes = index[:, None] + bend[:, None] * np.arange(hidden)
+        index = np.where(index > 4, generator.uniform(2, 8, _PATHS), index)
+    indexes = index[:, None] + bend[:, None] * np.cumsum(0.7 ** np.arange(hidden))
     indexes[:, 0] = first
-    wobble = 0.2 * np.random.default_rng(2).standard_normal((_PATHS, hidden), np.float32)
+    wobble = 0.3 * generator.standard_normal((_PATHS, hidden), np.float32)
     expected = 2 ** (levels[:, -1:] - span * np.cumsum(indexes + wobble, axis=1))
     expected[np.arange(hidden) >= ends[:, None]] = 0
 
