@@ -18,7 +18,10 @@ from dither._internal.core.mechanisms import Noisy
 from dither._internal.postprocess.tails import Counts, plausible
 
 _DRIFTS = np.array([0.15, 0.25, 0.4, 0.65, 1.0, 1.6])  # by how much of itself a share may change in one class
-_FIRST_DRIFT = 0.45
+_FIRST_DRIFT = 0.4
+_FADING = 0.7  # of the drift, in each class that noise hides
+_ODD, _ODD_DRIFT = 0.06, 1.0  # the chance that a cell starts to drift by more than the others, and by how much
+_RARE = 0.3  # units expected in a cell and class
 _MISFIT = {False: 3.7, True: 6.0}  # what Gaussian and Laplace noise pass once in 10,000 times
 _MOST_MISFITS = 100
 _UNBOUNDED = 2.5  # an end is open if what is hidden could be this many times what is seen
@@ -85,13 +88,17 @@ class Layers:
     sizes: Floats
     deviations: Floats  # by class
     laplace: bool
+    unit: float  # what one large unit typically adds to all cells together
+    entry: float  # and to each cell that it is in
 
     @staticmethod
-    def of(noisy: Noisy, sizes: Floats, signed: bool) -> "Layers":
+    def of(noisy: Noisy, sizes: Floats, signed: bool, spread: float = 1, norm: int = 1) -> "Layers":
+        """`spread` is the number of cells that a large unit is typically in."""
         values = noisy.values.reshape(1 + (sizes.size - 1) * (1 + signed), -1)
         later = values[1:].reshape(1 + signed, sizes.size - 1, values.shape[1])
         deviations = np.full(sizes.size, max(noisy.deviation[0], 1e-9))
-        return Layers(values[0], later, sizes, deviations, not isinstance(noisy.noise, Gaussian))
+        entry = spread ** (-1 / norm)
+        return Layers(values[0], later, sizes, deviations, not isinstance(noisy.noise, Gaussian), spread * entry, entry)
 
     def between(self, low: int, high: int) -> "Layers":
         """With all classes up to `low` merged into the first, and without those from `high` on."""
@@ -176,7 +183,7 @@ def _pooled(layers: Layers, start: Floats, later: Floats) -> Counts:
     held = np.cumsum(start[order]) / start.sum()
     last = int(np.argmax(np.where(held >= 0.7, held / np.sqrt(np.arange(1, held.size + 1)), 0)))
     values = np.append(start.sum(), later[:, order[: last + 1]].sum(axis=1) / held[last])
-    return Counts(values, layers.deviations * np.sqrt(last + 1) / held[last], layers.laplace)
+    return Counts(values, layers.deviations * np.sqrt(last + 1) / held[last], layers.laplace, layers.unit)
 
 
 @dataclass(frozen=True)
@@ -192,17 +199,22 @@ def _by_cell(
     layers: Layers, share: Floats, later: Floats, counts: Floats, doubt: Floats, clear: int
 ) -> _Cells:
     """A Kalman filter over the classes, whose state is each cell's share of a class and its total so far."""
-    total, parts, added, misfits = np.zeros((4, share.size))
+    total, parts, added, misfits, odd = np.zeros((5, share.size))
     share_variance, covariance, variance = np.zeros((3, share.size))
-    drift = _FIRST_DRIFT
+    drift, least = _FIRST_DRIFT, share / 2
     classes = zip(layers.sizes[1:], layers.deviations[1:], later, np.maximum(counts, 0), doubt, strict=True)
     for k, (size, deviation, measured, count, weight) in enumerate(classes):
-        likely = np.clip(share + np.sqrt(share_variance) / 2, 0, 1)
-        lumps = count * likely * (1 - likely)  # the variance from units coming in whole numbers
+        likely = np.clip(np.maximum(share, least), 0, 1)
+        # Units come in whole numbers. One that is too unlikely to be in a cell does not widen its interval.
+        lumps = count * likely * (1 - likely) * layers.entry * np.minimum(count * likely / layers.entry / _RARE, 1)
         surprise, room = measured - count * share, likely**2 * (1 - likely)
-        if count > deviation:
-            drift = _drift(surprise, deviation**2 + lumps + count**2 * share_variance, count**2 * room, drift)
-        share_variance += drift**2 * room
+        fixed = deviation**2 + lumps + count**2 * share_variance
+        scaled = count**2 * room
+        if k <= clear:
+            drift = _drift(surprise, fixed, scaled, drift)
+        usual, fading = fixed + drift**2 * scaled, _FADING ** max(k - clear, 0)
+        odd = _odd_chances(surprise, usual, usual + _ODD_DRIFT**2 * scaled, _ODD + 0.7 * odd)
+        share_variance += fading**2 * (drift**2 + odd * _ODD_DRIFT**2) * room
         own = count**2 * share_variance + lumps
         spread = own + deviation**2
         clearness = surprise / np.sqrt(spread)
@@ -224,3 +236,10 @@ def _drift(surprise: Floats, fixed: Floats, scaled: Floats, before: float) -> fl
     variances = fixed + _DRIFTS[:, None] ** 2 * scaled
     misfit = (surprise**2 / variances + np.log(variances)).sum(axis=1) + (np.log(_DRIFTS / before) / 0.5) ** 2
     return float(np.sqrt(np.average(_DRIFTS**2, weights=np.exp((misfit.min() - misfit) / 2))))
+
+
+def _odd_chances(surprise: Floats, usual: Floats, odd: Floats, before: Floats) -> Floats:
+    """The chance that each cell is an odd one, given the variance of its surprise if it is not, and if it is."""
+    against = (1 - before) / before * np.sqrt(odd / usual) * np.exp(surprise**2 * (1 / odd - 1 / usual) / 2)
+    result: Floats = 1 / (1 + against)
+    return result

@@ -16,12 +16,13 @@ from dither._internal.arrays import Floats
 _PATHS, _DRAWS = 4000, 800
 _CLUSTERS = 1000  # of the paths, which end in a cluster of units that the tail does not explain
 _CLUSTER_CHANCE = 0.012
-_CLEAR = 4.0  # deviations, for a class next to a clear one
+_CLEAR, _FAINT = 4.0, 2.0  # deviations, for classes that follow a clear one: together, and each
 _CLEAR_ALONE = {False: 5.7, True: 12.5}  # what Gaussian and Laplace noise pass once in 10^8 times
 _SHARP_END = 0.8  # the chance that nothing follows the first class, which was chosen to hold nearly all
 _END = 0.03  # the same for any later class
 _PARETO = 0.7  # the chance that a tail stops getting lighter
 _HEAVY = 1.3  # the index to which such a tail may fall back, which is about that of money
+_HEAVIER = 0.07  # how likely a heavier tail is, compared with that
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,17 @@ class Counts:
     values: Floats
     deviations: Floats
     laplace: bool  # whether the noise has Laplace's heavy tails
+    unit: float = 1  # what one unit adds to a count
     doublings: int = 1  # from one class to the next
 
     @property
     def last_clear(self) -> int:
-        """The highest class that noise cannot explain."""
-        last = 0
-        for k, clearness in enumerate(self.values / self.deviations):
-            if clearness > (_CLEAR if k == last + 1 else _CLEAR_ALONE[self.laplace]):
+        """The highest class that noise cannot explain. Faint classes can be clear together."""
+        last, clearness = 0, self.values / self.deviations
+        for k, own in enumerate(clearness[1:], start=1):
+            run = clearness[last + 1 : k + 1]
+            follows = run.min() > _FAINT and run.sum() > _CLEAR * np.sqrt(run.size)
+            if follows or own > _CLEAR_ALONE[self.laplace]:
                 last = k
         return last
 
@@ -51,12 +55,12 @@ def plausible(counts: Counts) -> Floats:
     if not seen.size:
         return draws
     expected, weights = _paths(counts, last, generator)
-    variances = deviations**2 + expected  # units come in whole numbers
+    variances = deviations**2 + expected * counts.unit  # units come in whole numbers
     errors = np.abs(seen - expected) / np.sqrt(variances)
     misfit = (np.sqrt(2) * errors if counts.laplace else errors**2 / 2) + np.log(variances) / 2
     weights = weights * np.exp(misfit.sum(axis=1).min() - misfit.sum(axis=1))
     chosen = generator.choice(_PATHS, _DRAWS, p=weights / weights.sum())
-    expected, gain = expected[chosen], (expected / variances)[chosen]
+    expected, gain = expected[chosen], (expected * counts.unit / variances)[chosen]
     mean = np.maximum(expected + gain * (seen - expected), 1e-12)
     scale = np.maximum(gain * deviations**2, 1e-24) / mean
     draws[:, last + 1 :] = np.where(expected > 1e-9, generator.gamma(mean / scale) * scale, 0)
@@ -80,11 +84,10 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
     hidden, span = counts.values.size - last - 1, counts.doublings
     near = slice(max(last - 2, 0), last + 1)
     noise = generator.normal(size=(_PATHS, last + 1 - near.start))
-    spread = np.sqrt(counts.deviations[near] ** 2 + np.abs(counts.values[near]) * (last > 0))
+    spread = np.sqrt(counts.deviations[near] ** 2 + np.abs(counts.values[near]) * counts.unit * (last > 0))
     levels = np.log2(np.maximum(counts.values[near] + spread * noise, counts.deviations[near] / 2))
-    pareto = generator.random(_PATHS) < _PARETO
-    bend = np.where(pareto, 0, 2 ** generator.uniform(-3.5, 1.5, _PATHS)) * span
     weights, ends = np.ones(_PATHS), generator.geometric(_END, _PATHS) - 1
+    bend = 2 ** generator.uniform(-3.5, 1.5, _PATHS) * span
     if last == 0:
         first = generator.uniform(0, 14, _PATHS)
         index = np.minimum(first, generator.uniform(1, 6, _PATHS))
@@ -93,15 +96,20 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
         index = (levels[:, -2] - levels[:, -1]) / span
         if last == 1:  # the first class overstates it
             index -= generator.uniform(0, 1, _PATHS)
+        pareto = generator.random(_PATHS) < _PARETO
+        bend[pareto] = 0
         if last > 2:  # tails that would also explain the class before are likelier
             before = (levels[:, 0] - levels[:, 1]) / span
             weights = 0.3 + np.exp(-(((index - before - bend) / 0.6) ** 2) / 2)
         # A count that still rises says nothing of the tail, and a steep fall may only be the end of a hump.
-        index = np.where(index > 0.3, index, generator.uniform(0, 6, _PATHS))
+        index = np.where(index > 0.3, index, generator.uniform(0.3, 2.2, _PATHS) ** 2)
         index -= pareto * np.maximum(index - _HEAVY, 0) * generator.random(_PATHS)
         sudden = generator.random(_PATHS) < 0.1
         first = index + np.where(sudden, generator.uniform(0, 10, _PATHS), bend)
-        index = np.where(index > 4, generator.uniform(2, 8, _PATHS), index)
+        afresh = sudden | (index > 4)
+        index[afresh], bend[afresh] = generator.uniform(2, 8, afresh.sum()), 0
+        # Few real tails stay so heavy that a handful of units would hold most of the total.
+        weights *= np.maximum(np.exp(-(np.maximum(_HEAVY - index - 2 * bend, 0) ** 2) / 0.03), _HEAVIER)
     indexes = index[:, None] + bend[:, None] * np.cumsum(0.7 ** np.arange(hidden))
     indexes[:, 0] = first
     wobble = 0.3 * generator.standard_normal((_PATHS, hidden), np.float32)

@@ -16,9 +16,9 @@ from dither._internal.kinds.query import estimates
 from dither._internal.kinds.query.aggregates import Aggregate
 from dither._internal.kinds.query.estimates import Estimate
 from dither._internal.kinds.query.keys import Selection
-from dither._internal.kinds.query.scales import Crowd
+from dither._internal.kinds.query.scales import Amounts, Crowd
 from dither._internal.kinds.query.sections import Section
-from dither._internal.kinds.query.sums import Amounts, measure_sum
+from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.postprocess.size_classes import Totals, multiplier
 
 _WEIGHTS = (0.005, 0.12)  # the least and the most that one such figure may take
@@ -41,7 +41,7 @@ def held_back(
         series = grouped.outside(argument.averaged if is_sum else argument.counted, selection.keys)
         totals = measure_sum(
             series.sums() if is_sum else series.counts(),
-            Crowd(np.array([units]), False, units),
+            Crowd(np.array([units]), 1, units),
             StepBudget(meter, schedule.peek(weight)),
             Amounts(signed=aggregate.possible[0] < 0, whole=aggregate.is_integer),
             "estimate what is held back",

@@ -15,9 +15,9 @@ from dither._internal.kinds.query.distinct import measure_distinct
 from dither._internal.kinds.query.estimates import Estimate
 from dither._internal.kinds.query.keys import Selection, select_keys
 from dither._internal.kinds.query.quantiles import measure_quantiles
-from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, Crowd, Location, locate
+from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, Amounts, Crowd, Location, locate
 from dither._internal.kinds.query.sections import MAX_GROUPS, SHORTLIST, Section, crossed
-from dither._internal.kinds.query.sums import Amounts, measure_sum
+from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.kinds.query.trusted.split_sums import split_sums
 from dither._internal.postprocess.size_classes import Totals
 
@@ -59,7 +59,7 @@ def measure_section(
             evidence.append(Totals.of(noisy))
     elif keys is None and units:
         sizes = np.array([units])
-    measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.wide, units))
+    measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.spread, units))
     if section.shortlist:
         measurer.shorten(*section.shortlist, schedule.step_budget(SHORTLIST))
         evidence = []
@@ -205,8 +205,8 @@ class _Measurer:
         elif self._section.searches(("centred", argument)) and (
             where := locate(series.unit_means(), step_budget, GLANCE if bounds else CENTRE_SHARE)
         ):
-            centre, reach = where.centre, max(abs(end - where.centre) for end in where.range)
-        amounts = Amounts(signed=True)
+            centre, reach = where.typical, max(abs(end - where.typical) for end in where.range)
+        amounts = Amounts(signed=True, centred=True)
         if bounds:
             half = (bounds[1] - bounds[0]) / 2 or 1
             if half <= 1.1 * reach and (
@@ -216,7 +216,7 @@ class _Measurer:
                 bounded = series.sums(sum(bounds) / 2).bounded(half, meter.norm)
                 return Totals.of(meter.add_noise(bounded, step_budget.take(), purpose))
             centre = float(np.clip(centre, *bounds))
-            amounts = Amounts(True, most=max(centre - bounds[0], bounds[1] - centre) or 1)
+            amounts = Amounts(True, most=max(centre - bounds[0], bounds[1] - centre) or 1, centred=True)
         self._centres[argument], self._reaches[argument] = centre, reach if 0 < reach < np.inf else 1
         return measure_sum(series.sums(centre), self._crowd, step_budget, amounts, purpose)
 
@@ -245,7 +245,7 @@ class _Measurer:
         if where is None:
             where = Location(np.array(argument.bounds), np.array([0.0, 1.0]), 0)
         elif self.keys is None:
-            crowd = Crowd(np.array([where.counts.sum()]), False, float(where.counts.sum()))
+            crowd = Crowd(np.array([where.counts.sum()]), 1, float(where.counts.sum()))
         fractions = sorted({aggregate.fraction for aggregate in wanted})
         results = measure_quantiles(
             series, crowd, self._single, where, fractions, argument.integer, step_budget

@@ -48,7 +48,7 @@ class QueryPlan(Plan):
         ]
         shapes = regime.settle(meter, sections, groups)
         sections = [
-            replace(section, wide=shape.wide) for section, shape in zip(sections, shapes, strict=True)
+            replace(section, spread=shape.spread) for section, shape in zip(sections, shapes, strict=True)
         ]
         schedule = Schedule(meter, sum(section.total_weight for section in sections))
         answers: dict[str, Answer] = {}

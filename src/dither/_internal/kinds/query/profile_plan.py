@@ -88,10 +88,8 @@ def _range_facts(name: str, kind: ColumnType, series: Series, step_budget: StepB
     if where is None:
         return []
     low, high = where.range
-    # Many plans will reuse this centre, so it is trimmed: noise in one far bin can drag a plain mean.
-    centre = float(magnitudes.quantiles(where.edges, where.counts, np.linspace(0.1, 0.9, 9)).mean())
     facts: list[Fact] = []
-    for fact, value in (("low", low), ("centre", centre), ("high", high)):
+    for fact, value in (("low", low), ("centre", where.typical), ("high", high)):
         day = None
         if kind in TEMPORAL and -6e10 < value < 2.5e11:
             day = (datetime(1970, 1, 1) + timedelta(seconds=value)).date().isoformat()

@@ -12,8 +12,8 @@ from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Series, Vectors
 from dither._internal.core.mechanisms import StepBudget
 from dither._internal.kinds.query.estimates import Ends, Estimate
-from dither._internal.kinds.query.scales import Crowd, Location
-from dither._internal.kinds.query.sums import Amounts, measure_sum
+from dither._internal.kinds.query.scales import Amounts, Crowd, Location
+from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.postprocess import magnitudes
 from dither._internal.postprocess.size_classes import Totals, multiplier
 
@@ -111,7 +111,7 @@ def measure_quantiles(
         own, purpose = StepBudget(meter, step_budget.take(share)), "measure quantiles"
         if single:
             return Totals.of(meter.add_noise(vectors.bounded(one_row, meter.norm), own.take(), purpose))
-        return measure_sum(vectors, crowd, own, Amounts(signed=signed), purpose)
+        return measure_sum(vectors, crowd, own, Amounts(signed, centred=signed), purpose)
 
     def histogram(edges: Floats, share: float) -> None:
         edges = np.sort(np.floor(edges) if integer else edges, axis=1)

@@ -8,11 +8,13 @@ import numpy as np
 from dither._internal.core.accounting import laplace_is_better
 from dither._internal.core.bounding import Grouped
 from dither._internal.core.mechanisms import Meter
+from dither._internal.kinds.query.scales import WIDE
 from dither._internal.kinds.query.sections import Section
 from dither._internal.spec import Loss
 
 _SPREAD_EDGES = np.array([1.5, 3, 6, np.inf])
 _TYPICAL_SPREADS = (1.2, 2.6, 7.0, 12.0)  # of the largest units, which decide the error and spread the most
+_BINS = 4
 _PROBE_SHARE = {1: 0.03, 2: 0.015}  # of epsilon, or of rho
 
 
@@ -23,10 +25,6 @@ class Shape:
     spread: float  # the effective number of groups of a busy unit
     units: float | None = None
 
-    @property
-    def wide(self) -> bool:
-        return self.spread > 3
-
 
 def prefers_laplace(cost: Loss, sections: Sequence[Section], spread: float) -> bool:
     # Key selection counts as one measurement: often most of its weight is passed on, but a threshold sits far
@@ -34,11 +32,18 @@ def prefers_laplace(cost: Loss, sections: Sequence[Section], spread: float) -> b
     measurements = sum(
         section.total_weight - section.keys_weight + bool(section.private) for section in sections
     )
+    # A unit with many rows is in several of a quantile's bins.
+    measurements += sum(
+        _BINS * section.weight(need)
+        for section in sections
+        for need in section.needs
+        if need[0] == "quantiles" and not section.rows.single
+    )
     return laplace_is_better(cost, max(1.0, measurements), spread)
 
 
 def needs_probe(section: Section) -> bool:
-    return section.widest_spread > 3
+    return section.widest_spread > WIDE
 
 
 def probe_share(meter: Meter) -> float:

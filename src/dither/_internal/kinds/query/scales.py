@@ -16,6 +16,7 @@ from dither._internal.core.mechanisms import Bounded, Noisy, StepBudget
 from dither._internal.postprocess import magnitudes
 from dither._internal.postprocess.magnitudes import MAGNITUDES, SIGNED
 
+WIDE = 3  # groups, above which a unit is said to spread widely
 SIZE_SHARE = 0.15
 CENTRE_SHARE = 0.07
 GLANCE = (
@@ -23,6 +24,7 @@ GLANCE = (
 )
 _SECOND_LOOK = 0.3
 _CANDIDATES = np.sort(np.concatenate([MAGNITUDES, np.sqrt(MAGNITUDES[1:] * MAGNITUDES[:-1])]))
+_LONG = 0.15  # a tail is long if this much of what lies beyond a size also lies beyond twice that
 _DRIFT = 0.5  # a class that noise hides is guessed to within about this share of itself
 
 
@@ -31,8 +33,12 @@ class Crowd:
     """What is publicly known about the groups being measured."""
 
     sizes: Floats  # roughly how many units each has
-    wide: bool  # whether units often spread over many groups
+    spread: float  # the effective number of groups of a busy unit
     units: float | None  # roughly how many there are in all
+
+    @property
+    def wide(self) -> bool:
+        return self.spread > WIDE
 
     def by_cell(self, cells: int) -> tuple[Floats, Floats]:
         """Each cell's scale, and its rough share of all that is measured after dividing by that.
@@ -43,6 +49,17 @@ class Crowd:
         sizes = np.repeat(self.sizes, cells // self.sizes.size)
         scales = np.sqrt(sizes / sizes.min()) if self.wide else np.ones(sizes.size)
         return scales, sizes / scales / (sizes / scales).sum()
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """What is publicly known of what one unit adds."""
+
+    signed: bool = False
+    whole: bool = False  # it is at least 1, if anything
+    most: float = np.inf  # its greatest length
+    declared: bool = False  # `most` is from declared bounds, and so may be all that needs to be known
+    centred: bool = False  # both signs are common
 
 
 @dataclass(frozen=True)
@@ -66,17 +83,17 @@ def _look(
 
 
 def choose_first_class(
-    vectors: Vectors, crowd: Crowd, step_budget: StepBudget, most: float, bounded: bool
+    vectors: Vectors, crowd: Crowd, step_budget: StepBudget, amounts: Amounts
 ) -> FirstClass | None:
     """The first size class that should give the least error, or None if too few units showed their size.
 
-    No unit is longer than `most`. Where sizes end sharply, the best class just holds them all. Under a long tail it
+    Where sizes end sharply, the best class just holds them all. Under a long tail it
     hardly matters, and a low one is taken, since more classes then show how the tail falls.
     """
     meter, cells = step_budget.meter, vectors.size // crowd.sizes.size
     scales, shares = crowd.by_cell(vectors.size)
     share, units = SIZE_SHARE, crowd.units or crowd.sizes.sum()
-    if bounded or units > 400 * meter.multiplier(step_budget.left * Fraction(GLANCE)):
+    if amounts.declared or units > 400 * meter.multiplier(step_budget.left * Fraction(GLANCE)):
         share = GLANCE
     spread_cap = 1.0
     if (crowd.wide or cells > 1) and meter.norm == 2:
@@ -91,21 +108,25 @@ def choose_first_class(
     if not counts.any():
         return None
     counts, _ = magnitudes.with_tails(noisy, counts)
-    lengths, counts = np.minimum(MAGNITUDES[counts > 0], most), counts[counts > 0]
+    lengths, counts = np.minimum(MAGNITUDES[counts > 0], amounts.most), counts[counts > 0]
     median = lengths[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
     firsts = np.unique(np.minimum(_CANDIDATES[median <= _CANDIDATES], lengths[-1]))
 
-    sizes = np.minimum(np.outer(firsts, 2.0 ** np.arange(14)), most)
+    sizes = np.minimum(np.outer(firsts, 2.0 ** np.arange(14)), amounts.most)
     beyond = np.maximum(lengths - sizes[..., None], 0) @ counts
     reaching = -np.diff(beyond) / np.maximum(np.diff(sizes), 1e-300)
     in_class = -np.diff(reaching, append=0)
     # Groups of nearly the same size have the same error, which keeps this small for a million groups.
     levels, repeats = np.unique(np.round(np.log(shares), 1), return_counts=True)
     held, noise = np.exp(levels)[:, None, None] * in_class, meter.multiplier(step_budget.left) ** 2
-    doubt = (_DRIFT * held) ** 2 + held
-    errors = np.sqrt(noise * firsts**2 + (sizes[:, 1:] ** 2 * noise * doubt / (noise + doubt)).sum(axis=2))
-    error = np.exp(np.average(np.log(errors), axis=0, weights=repeats * np.exp(levels / 2)))
-    size = float(firsts[np.argmax(error <= 1.04 * error.min())])
+    variances = noise * firsts**2
+    for of_sign in (0.7, 0.3) if amounts.centred else (1,):
+        doubt = (_DRIFT * of_sign * held) ** 2 + of_sign * held
+        variances = variances + (sizes[:, 1:] ** 2 * noise * doubt / (noise + doubt)).sum(axis=2)
+    error = np.exp(np.average(np.log(variances) / 2, axis=0, weights=repeats * np.exp(levels / 2)))
+    best = int(np.argmin(error))
+    is_long = beyond[best, 1] > _LONG * beyond[best, 0]
+    size = float(firsts[np.argmax(error <= 1.04 * error[best]) if is_long else best])
     return FirstClass(size, float(np.minimum(0.85 * lengths / size, 1) @ counts), float(lengths[-1]))
 
 
@@ -124,6 +145,11 @@ class Location:
     @property
     def centre(self) -> float:
         return float(np.average(self.middles, weights=self.counts))
+
+    @property
+    def typical(self) -> float:
+        """A trimmed mean, which neither a long tail nor noise in one far bin can drag away."""
+        return float(magnitudes.quantiles(self.edges, self.counts, np.linspace(0.1, 0.9, 9)).mean())
 
     @property
     def range(self) -> tuple[float, float]:

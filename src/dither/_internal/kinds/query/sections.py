@@ -13,6 +13,7 @@ from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of
 from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need, needs_of
 from dither._internal.kinds.query.profiles import Profile, Range
+from dither._internal.kinds.query.scales import WIDE
 from dither._internal.kinds.query.statement import Statement
 
 MAX_GROUPS = 1_000_000
@@ -39,7 +40,11 @@ class Section:
     profiles: Mapping[str, Profile]
     audience: Aggregate | None  # the count of units, if a minimum audience is set
     needs: dict[Need, float]
-    wide: bool = False  # whether units spread over many groups, once that has been measured
+    spread: float = 1  # the effective number of groups of a busy unit, once that has been measured
+
+    @property
+    def wide(self) -> bool:
+        return self.spread > WIDE
 
     @property
     def aggregates(self) -> list[Aggregate]:

@@ -3,30 +3,21 @@
 Privacy. After the histograms of `scales`, this is one bounded sum, `Vectors.by_size`, whose classes are public.
 """
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 
 import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Vectors
 from dither._internal.core.mechanisms import Noisy, StepBudget
-from dither._internal.kinds.query.scales import Crowd, FirstClass, choose_first_class
+from dither._internal.kinds.query.scales import Amounts, Crowd, FirstClass, choose_first_class
 from dither._internal.postprocess import magnitudes
 from dither._internal.postprocess.size_classes import Layers, Totals, corrected
 
 _HIDDEN = 10  # classes beyond the largest unit that was seen
 _MAX_CELLS = 6_000_000
 _ANY_SIZE = 2.0 ** np.arange(-32, 68)
-
-
-@dataclass(frozen=True)
-class Amounts:
-    """What is publicly known of what one unit adds."""
-
-    signed: bool = False
-    whole: bool = False  # it is at least 1, if anything
-    most: float = np.inf  # its greatest length
-    declared: bool = False  # `most` is from declared bounds, and so may be all that needs to be known
 
 
 def measure_sum(
@@ -37,12 +28,13 @@ def measure_sum(
     If a look does not show that size, or there is to be no `look`, the classes span all sizes.
     """
     meter, (scales, shares) = step_budget.meter, crowd.by_cell(vectors.size)
-    first = choose_first_class(vectors, crowd, step_budget, amounts.most, amounts.declared) if look else None
+    cells = max(vectors.size / crowd.sizes.size / 3, 1)  # that a unit is in, within one group
+    first = choose_first_class(vectors, crowd, step_budget, amounts) if look else None
     sizes = _sizes(first, amounts, _MAX_CELLS // (vectors.size * (1 + amounts.signed)))
     noisy = meter.add_noise(
         vectors.by_size(scales, sizes, meter.norm, amounts.signed), step_budget.take(), purpose
     )
-    layers = Layers.of(noisy, sizes, amounts.signed)
+    layers = Layers.of(noisy, sizes, amounts.signed, min(crowd.spread, crowd.sizes.size) * cells, meter.norm)
     if first:
         return corrected(layers, shares, first.mass * amounts.signed).scaled(scales)
     low = _fullest(layers, noisy)
@@ -56,7 +48,7 @@ def measure_sum(
 def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
     """Each is twice the one before, up to the most that a unit can add."""
     if first:
-        sizes = first.size * 2.0 ** np.arange(np.log2(first.largest / first.size) + _HIDDEN)
+        sizes: Floats = first.size * np.exp2(np.arange(math.log2(first.largest / first.size) + _HIDDEN))
     else:
         sizes = _ANY_SIZE[_ANY_SIZE >= 1][:40] if amounts.whole else _ANY_SIZE
         if np.isfinite(amounts.most):
