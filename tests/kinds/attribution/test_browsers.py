@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import assert_neighbours, cli, on_device, project_of, spent
+from support import assert_neighbours, cli, on_device, project_of, run, spent
 
 import dither
 from dither import InputError
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.noise import SeededSource
 from dither._internal.kinds.attribution.browser.options import (
     ConversionOptions,
     ImpressionOptions,
@@ -294,3 +296,51 @@ def test_refusals_cost_nothing(tmp_path):
         with pytest.raises(InputError, match=message):
             on_device(project, "t", file, epsilon=epsilon)
         assert spent(project) == 0
+
+
+def test_whether_a_report_is_at_risk_follows_from_conversions_alone_and_misses_none():
+    draws = random.Random(0)
+    for _ in range(60):
+        seeing, blind = Browser(), Browser()
+        ample = Browser(
+            **dict.fromkeys(
+                ["perSitePrivacyBudget", "globalPrivacyBudgetPerEpoch", "impressionSiteQuotaPerEpoch"], 10**9
+            )
+        )
+        for now in sorted(draws.sample(range(60 * DAY), 12)):
+            for browser in (seeing, ample):
+                browser.see("news", now % 3, now=now)
+            site, options = draws.choice("ab"), {"now": now + 1, "lookbackDays": draws.choice([1, 9])}
+            sent, _, wanted = (browser.buy(site, **options) for browser in (seeing, blind, ample))
+            assert seeing.at_risk == blind.at_risk
+            assert sent == wanted or seeing.at_risk
+
+
+def intervals(plan, runs):
+    outcomes = (run(plan, Meter(plan.cost, SeededSource(seed))) for seed in range(runs))
+    rows = [row for outcome in outcomes for row in outcome.answers["result"].with_intervals.rows()]
+    return pd.DataFrame(rows, columns=["query", "index", "value", "low", "high"]).astype({"high": float})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("repeats", "weeks", "epsilon", "complete"),
+    [(1, 2, 1, True), (1, 4, 1, False), (4, 1, 4, False)],
+    ids=["none held back", "by the charge", "by a site's budget"],
+)
+def test_intervals_hold_what_was_earned_whatever_is_held_back(tmp_path, repeats, weeks, epsilon, complete):
+    weekly = journeys(range(80), weeks)
+    weekly["at"] += (weekly["at"] - weekly["at"].min()).dt.days * np.timedelta64(1, "D")  # a fortnight apart
+    project = project_of(tmp_path, pd.concat([weekly] * repeats), unit="browser")
+    plan = on_device(project, "t", settings(tmp_path), epsilon=epsilon)
+    rows, truth, (margin,) = intervals(plan, 20), 40 * repeats * weeks, plan._plan.margins
+    assert ((rows.low <= truth) & ~(rows.high < truth)).mean() >= 0.9
+    assert (rows.high.notna().mean() >= 0.9) == complete
+    assert ((abs(rows.value - truth) <= margin).mean() >= 0.9) == complete  # noise alone would not do
+
+
+def test_a_browser_at_risk_pays_for_its_signal_from_its_own_allowance(tmp_path):
+    project = project_of(tmp_path, journeys(range(4)), unit="browser")
+    crowded = pd.concat([journeys(range(4)), *[journeys([-1])] * 3])
+    plan = on_device(project, "t", settings(tmp_path), epsilon=3)
+    assert 0.5 < assert_neighbours(plan, lambda: crowded.to_parquet(tmp_path / "t.parquet")) <= 1

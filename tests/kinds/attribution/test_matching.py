@@ -53,6 +53,19 @@ def answers(project, ids, seed, monkeypatch, weight=1):
         )
 
 
+def test_intervals_hold_the_people_on_the_list_however_many_rows_they_have(projects, monkeypatch):
+    ids = [TARGET, *OTHERS[:19], *FAKES]
+    margin, seen = (
+        projects[0].match("t", ids, epsilon=1)._plan.margin,
+        answers(projects[0], ids, 0, monkeypatch),
+    )
+    held = [
+        sum(n for value, n in seen.items() if abs(value - 20) <= reach) / RUNS
+        for reach in (margin, margin - 1)
+    ]
+    assert held[0] > 0.95 > held[1]
+
+
 def loss_shown(larger, smaller):
     """A lower bound on epsilon from the best threshold. It is too high in under 1 of 1,000 seeds."""
     cuts, best = sorted(larger | smaller), 0.0

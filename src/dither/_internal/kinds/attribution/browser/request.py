@@ -20,6 +20,8 @@ from dither._internal.kinds.attribution.trusted.browsers import ALLOWANCE, Brows
 from dither._internal.kinds.attribution.trusted.events import MAX_EVENTS, EventLog
 from dither._internal.spec import Days, PathLike, show, sqrt_down
 
+_FALSE_ALARM = 0.01  # the chance that intervals are opened although no report was at risk
+
 
 @dataclass(frozen=True)
 class BrowserOptions(Options):
@@ -70,7 +72,9 @@ class BrowserOptions(Options):
             names=["result"],
             accuracy=[
                 Accuracy(
-                    column=f"value of {query.title}", margin=margin, description=f"Within ±{margin:,} (95%)."
+                    column=f"value of {query.title}",
+                    margin=margin,
+                    description=f"Within ±{margin:,} (95%), unless budgets turn out to hold reports back.",
                 )
                 for query, margin in zip(settings.queries, margins, strict=True)
             ],
@@ -80,6 +84,7 @@ class BrowserOptions(Options):
             browsers=browsers,
             noise=noise,
             margins=margins,
+            alarm=ALLOWANCE / float(epsilon) * math.log(0.5 / _FALSE_ALARM),
         )
 
 
@@ -116,6 +121,6 @@ def _promise(settings: Settings, unit: str, epsilon: Fraction, days: Days | None
         "The guarantee on this label does not rest on them, and covers conversions too: over the whole log, each "
         f"{unit}'s reports count only until they have cost epsilon {show(epsilon)}. The draft's budgets start full "
         "in every release, and only the ledger adds releases up.",
-        f"Intervals cover the noise, and not the reports that budgets held back or one {unit}'s events past the first "
-        f"{MAX_EVENTS:,}.",
+        f"Intervals have no upper end if a noisy signal shows that reports may have been held back, by a budget or by "
+        f"the limit of {MAX_EVENTS:,} events for one {unit}. Noise can hide a few such browsers.",
     ]

@@ -9,6 +9,10 @@ Weights are rounded down, so no query has less noise than the draft asks.
 
 The allowance is taken by the value of each conversion, whether or not it matched. Were it taken by the histogram, the
 impressions of one epoch could decide which later reports count, and the draft's budgets do not pay for that.
+
+One more cell tells whether reports may have been held back. A unit for which that is possible puts the rest of its
+allowance there, and scales its reports down if that is less than `_SIGNAL`. So it still moves the vector by at most
+ALLOWANCE. Within the events that are played, its conversions alone decide this too.
 """
 
 import random
@@ -23,10 +27,11 @@ from dither._internal.core.mechanisms import Bounded
 from dither._internal.core.ownership import PrivateData
 from dither._internal.kinds.attribution.browser.settings import Settings
 from dither._internal.kinds.attribution.trusted.device import Device
-from dither._internal.kinds.attribution.trusted.events import EventLog, Report, Row
+from dither._internal.kinds.attribution.trusted.events import MAX_EVENTS, EventLog, Report, Row
 from dither._internal.notes import Note
 
 ALLOWANCE = 2**32  # sums are exact for 2^31 units
+_SIGNAL = ALLOWANCE // 8
 _SURVEYED = 20_000  # rows that are tried out for the steward
 
 
@@ -40,23 +45,32 @@ class Browsers:
     weights: Sequence[int]  # for each query
 
     def sums(self, data: PrivateData, salt: str) -> Bounded:
-        """The histograms of all queries, end to end."""
+        """The histograms of all queries, end to end, and then the cell for reports that may have been held back."""
         queries = self.settings.queries
         sizes = [query.histogram_size for query in queries]
         places = {
             query.batch: (start, weight)
             for query, start, weight in zip(queries, accumulate(sizes, initial=0), self.weights, strict=False)
         }
-        points = np.zeros(sum(sizes), np.int64)
+        points = np.zeros(sum(sizes) + 1, np.int64)
         for rows in self._browsers(data):
-            left = ALLOWANCE
+            own, used, incomplete = Counter[int](), 0, len(rows) > MAX_EVENTS
             for report in self._play(rows, salt):
                 if isinstance(report, Report) and (place := places.get(report.batch)):
                     start, weight = place
-                    if (needed := weight * report.options.value) <= left:
-                        left -= needed
-                        for index, value in report.histogram.items():
-                            points[start + index] += weight * value
+                    needed = weight * report.options.value
+                    fits = used + needed <= ALLOWANCE
+                    incomplete |= report.at_risk or not fits
+                    if fits:
+                        used += needed
+                        own.update(
+                            {start + index: weight * value for index, value in report.histogram.items()}
+                        )
+            room = min(used, ALLOWANCE - _SIGNAL) if incomplete else used
+            for cell, amount in own.items():
+                points[cell] += amount * room // used
+            if incomplete:
+                points[-1] += ALLOWANCE - room
         return Bounded(points, ALLOWANCE, 1)
 
     def check(self, data: PrivateData) -> Sequence[Note]:

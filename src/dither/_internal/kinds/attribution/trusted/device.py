@@ -2,7 +2,9 @@
 
 Privacy. A histogram adds up to at most the conversion's value. An epoch's impressions take part in it only after that
 epoch's three budgets have all paid for the most that those impressions could change it. What is left of a budget
-depends on the impressions, so nothing here shows it: lack of budget looks the same as lack of a match.
+depends on the impressions, so nothing here shows it: lack of budget looks the same as lack of a match. What
+`at_risk` shows is whether the budgets could have run out whatever the impressions are, which follows from the
+conversions alone.
 """
 
 import math
@@ -42,9 +44,11 @@ class Device:
 
     def __init__(self, limits: Limits, draw: Callable[[], float]) -> None:
         self.enabled = True
+        self.at_risk = False  # whether the latest conversion could have met a budget that was spent
         self._limits, self._draw = limits, draw
         self._impressions: list[_Impression] = []
         self._spent: Counter[tuple[str, int, str]] = Counter()  # by kind of budget, epoch and site
+        self._asked: Counter[tuple[int, str]] = Counter()  # by epoch and site, had every conversion matched
         self._origin: float | None = None
         self._cleared: float | None = None
 
@@ -76,10 +80,18 @@ class Device:
         callers = limits.sites(
             options.impression_callers, limits.max_impression_callers_for_conversion, "impressionCallers"
         )
+        self.at_risk = False
         if not self.enabled:
             return {}
         since = now - DAY * min(options.lookback_days or limits.max_lookback_days, limits.max_lookback_days)
         usable, matches = self._usable_epochs(now), defaultdict(list)
+        scale = noise_scale(options.epsilon, options.max_value)
+        most = math.ceil(MILLION * 2 * options.value / scale)
+        window = range(self._epoch(since, now), usable.stop)
+        own = math.ceil(MILLION * options.value / scale) if len(window) == 1 else most
+        self.at_risk = not self._could_pay(
+            range(max(window.start, usable.start), usable.stop), site, own, most
+        )
         self._impressions = [saved for saved in self._impressions if now <= saved.expires]
         for saved in self._impressions:
             if (
@@ -94,10 +106,9 @@ class Device:
                 matches[epoch].append(saved)
         if not matches:
             return {}
-        scale = noise_scale(options.epsilon, options.max_value)
-        most = math.ceil(MILLION * 2 * options.value / scale)
         # The window decides this, and never where the matches lie: without its one epoch, the histogram is empty.
-        if self._epoch(since, now) == (epoch := self._epoch(now, now)):
+        if len(window) == 1:
+            epoch = window.start
             histogram = self._credit(matches[epoch], options)
             own = math.ceil(MILLION * sum(histogram.values()) / scale)
             return histogram if self._pay(epoch, site, matches[epoch], own, most) else {}
@@ -147,6 +158,18 @@ class Device:
         if self._cleared is not None:
             first = max(first, self._epoch(self._cleared, now) + 1)
         return range(first, self._epoch(now, now) + 1)
+
+    def _could_pay(self, epochs: range, site: str, own: int, most: int) -> bool:
+        """Whether these epochs could pay if every conversion so far had matched impressions of one site in each."""
+        limits = self._limits
+        shared = min(limits.global_privacy_budget_per_epoch, limits.impression_site_quota_per_epoch)
+        for epoch in epochs:
+            self._asked[epoch, site] += own
+            self._asked[epoch, ""] += most
+        return all(
+            self._asked[epoch, site] <= limits.per_site_privacy_budget and self._asked[epoch, ""] <= shared
+            for epoch in epochs
+        )
 
     def _pay(self, epoch: int, site: str, matches: Sequence[_Impression], own: int, most: int) -> bool:
         """Take from all of the epoch's budgets, or from none."""

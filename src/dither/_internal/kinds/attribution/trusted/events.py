@@ -51,6 +51,7 @@ class Report:
     site: str
     options: ConversionOptions
     histogram: Histogram
+    at_risk: bool  # of a budget having held it back, judging by the conversions alone
 
     @property
     def batch(self) -> Batch:
@@ -123,9 +124,8 @@ def _call(device: Device, limits: Limits, now: float, kind: str, cells: Row) -> 
             device.save_impression(now, site, intermediary, _options(ImpressionOptions, cells))
         case "measureconversion":
             options = _options(ConversionOptions, cells)
-            return Report(
-                limits.site(site), options, device.measure_conversion(now, site, intermediary, options)
-            )
+            histogram = device.measure_conversion(now, site, intermediary, options)
+            return Report(limits.site(site), options, histogram, device.at_risk)
         case "clearimpressionsforsite":
             device.clear_impressions(site)
         case "clearbrowsinghistoryforattribution":
