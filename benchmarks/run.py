@@ -16,6 +16,7 @@ import noise
 import page_views
 import real_queries
 import service
+import stream_intervals
 import streams
 import synthesis
 import trajectories
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "intervals": intervals.main,
     "hierarchies": hierarchies.main,
     "streams": streams.main,
+    "stream-intervals": stream_intervals.main,
     "service": service.main,
     "attribution": attributing.main,
     "collect": collecting.main,

@@ -40,6 +40,20 @@ def test_a_project_with_its_answers_and_its_stream(home):
     assert project.query("SELECT AVG(cost) FROM visits", epsilon=10).release().label.total.epsilon == 30
 
 
+def test_a_stream_that_never_measured_dropped_rows_keeps_its_noise_and_has_open_ends(home):
+    project = dither.open(home / "whole")
+    stream = project.stream("running")
+    stream.add(home / "whole" / "visits.csv", batch="again")
+    design = stream._opened()[1]
+    assert [str(counter.rho) for counter in [*design.counters, *design.band_counters]] == [
+        "11991033/16777216"
+    ]
+    rows = stream.all_steps().to_dicts(intervals=True)
+    assert [(row["count_low"] < row["count"], row["count_high"]) for row in rows] == [(True, None)] * 2
+    again = stream.plan("visits", steps=3, max_rows=2, epsilon=stream.label.guarantee.epsilon).release()
+    assert again.reused and project.ledger()["spent"]["epsilon"] == 20
+
+
 def test_a_project_with_periods_and_an_approval(home):
     project = dither.open(home / "daily")
     with pytest.raises(BudgetError, match="reserved for daily"):

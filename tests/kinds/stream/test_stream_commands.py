@@ -60,7 +60,7 @@ def test_the_commands(tmp_path):
     assert run("close", "s").status == 0 and "2 of 3 taken, and no more" in run("status").stdout
     assert run("add", "s", "--empty", "--batch", "late").status == 3
     label = project.label()
-    assert (label.kind, label.total.loss.amount, len(label.mechanisms)) == ("stream", Fraction(2), 3)
+    assert (label.kind, label.total.loss.amount, len(label.mechanisms)) == ("stream", Fraction(2), 4)
     assert not project.verify()["problems"]
 
 
@@ -115,7 +115,9 @@ def added_once(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["usage.parquet", "cells.parquet", "keys.parquet", "noise.npz"])
+@pytest.mark.parametrize(
+    "name", ["usage.parquet", "cells.parquet", "keys.parquet", "lost.parquet", "noise.npz"]
+)
 def test_one_flipped_bit_is_refused_and_the_stream_can_still_be_closed(tmp_path, name):
     _, stream = added_once(tmp_path)
     path = tmp_path / ".dither" / "streams" / "1" / "1" / name

@@ -66,6 +66,8 @@ def run(design, copy, folder, tape):
             tape.note(design.selector.counter, step, everyone)
             for counter, increments in zip(design.counters, history.totals(keys)[1], strict=True):
                 tape.note(counter, step, increments)
+            for counter, increments in zip(design.band_counters, history.dropped(), strict=True):
+                tape.note(counter, step, increments)
             earlier.append(folder / mkdtemp(dir=folder))
             saved = checked.scratch / "saved"
             saved.mkdir()
@@ -113,11 +115,9 @@ def test_all_steps_on_hostile_neighbours(shop, tmp_path):
             assert run(design, neighbour, tmp_path, replay) == answers, name
             worst.append(moved(recording, replay))
     assert len(worst) == 8
-    assert np.max(worst, axis=0).tolist() == [
-        1,
-        1,
-        1,
-    ]  # never passed, and reached by selection, count and sum
+    reached = np.max(worst, axis=0).tolist()
+    assert reached[:5] == [1] * 5  # by selection, count, sum and the first two bands
+    assert 0 < min(reached[5:]) <= max(reached[5:]) <= 1
 
 
 def test_limits_that_restart_with_each_batch_are_caught(shop, tmp_path, monkeypatch):
@@ -128,7 +128,7 @@ def test_limits_that_restart_with_each_batch_are_caught(shop, tmp_path, monkeypa
     recording = Tape()
     run(design, copy, tmp_path, recording)
     run(design, copy.with_unit(unit), tmp_path, replay := Tape(recording))
-    assert min(moved(recording, replay)) > 1
+    assert min(moved(recording, replay)[:6]) > 1
 
 
 @pytest.mark.slow
@@ -140,7 +140,7 @@ def test_the_noise_and_the_threshold_fit_the_charge(tmp_path, shop_tables, cost)
         "orders", steps=9, by="note", sums="amount", max_keys=3, max_rows=7, **cost
     )
     design, label = plan._plan.design, plan.release().label
-    counters = [*design.counters, design.selector.counter]
+    counters = [*design.counters, *design.band_counters, design.selector.counter]
     rho = sum(counter.squared_sensitivity / (2 * counter.noise.variance) for counter in counters)
     conditioned = (math.sqrt(rho) + math.sqrt(-math.log1p(-design.selector.delta))) ** 2
     assert 0.97 * plan.cost.amount < epsilon_for_rho(conditioned, plan.cost.delta / 2) or cost.get("delta")

@@ -41,18 +41,18 @@ def test_totals_match_a_plain_walk_through_the_batches(tmp_path):
     project, rng = make(tmp_path), np.random.default_rng(0)
     declare(project, "t", "page", values=["a", "b", "c", "unused"])
     stream = opened(project, by="page", sums="x", max_rows=5, max_batch_rows=3)
-    used, totals = {}, {page: np.zeros(2) for page in ("a", "b", "c", "unused")}
+    used, totals = {}, {page: np.zeros(2) for page in ("a", "b", "c", "unused", None)}
     for day in range(4):
         # A unit has one new page a day at most, so that no tie is left for the hash to break.
         users = rng.integers(0, 15, 50)
         pages = np.array(["a", "b", "c", "other"])[(users + day * (users % 3)) % 4]
         batch = visits(users, pages, rng.choice([np.nan, -9, 0.25, 4, 1e300], 50))
-        for (user, page), rows in batch[batch.page != "other"].groupby(["u", "page"]):
-            own = used.setdefault(user, {})
+        for (user, page), rows in batch.groupby(["u", "page"]):
+            own, key = used.setdefault(user, {}), None if page == "other" else page
             if page in own or len(own) < 2:
                 kept = min(len(rows), 3, 5 - own.get(page, 0))
                 own[page] = own.get(page, 0) + kept
-                totals[page] += kept, kept * rows.x.clip(-2, 10).fillna(0).mean()
+                totals[key] += kept, kept * rows.x.clip(-2, 10).fillna(0).mean()
         rows = stream.add(batch, batch=str(day)).to_dicts()
         assert {row["page"]: row["count"] for row in rows} == {page: n for page, (n, _) in totals.items()}
         assert [row["sum_x"] for row in rows] == pytest.approx([x for _, x in totals.values()], abs=0.7)
@@ -75,6 +75,21 @@ def test_a_key_appears_with_its_earlier_rows_and_then_stays(tmp_path):
     with pytest.raises(BudgetError, match="has ended, after 4 of its 4 steps"):
         stream.add(None, batch="5")
     assert {path.name for path in tmp_path.glob(".dither/streams/1/*/*")} == {"answer.parquet", "step.json"}
+
+
+@pytest.mark.slow
+def test_other_and_missing_values_are_a_group_once_it_clearly_has_rows(tmp_path):
+    project = make(tmp_path, epsilon=1)
+    declare(project, "t", "page", values=["home"])
+    stream = opened(project, seed=0, by="page", max_keys=None, max_rows=1)
+    first = pd.concat([visits(range(500)), visits([1, 2], "rare")])
+    assert list(counts(stream.add(first, batch="1", seed=0))) == ["home"]
+    second = pd.concat([visits(range(100, 400), "help"), visits(range(400, 700), None)])
+    assert counts(stream.add(second, batch="2", seed=0)) == pytest.approx({"home": 500, None: 602}, abs=50)
+    design, step = stream._opened()[1], stream.step()._table(None, True)
+    keys, faint = step.select(["page"]), np.zeros(2)
+    assert design._worth_showing(keys, faint, step).tolist() == [True, True]
+    assert design._worth_showing(keys, faint, None).tolist() == [True, False]
 
 
 @pytest.mark.slow
@@ -125,6 +140,7 @@ def test_row_units_and_keys_of_every_type(tmp_path):
     ).assign(d=lambda frame: frame.t.dt.date)
     project = project_of(tmp_path, rows, {"d": {"values": ["2025-01-01"]}}, **EXACT)
     stream = opened(project, by=list(rows), max_keys=None, max_rows=None)
+    assert not stream._opened()[1].bands
     stream.add(rows, batch="1")
     assert stream.add(rows, batch="2").to_dicts() == [{"_step": 2, **rows.iloc[0], "_count": 18}]
 

@@ -235,6 +235,6 @@ def _status_text(status: dict[str, Any]) -> str:
             ),
             ("Latest batch", latest),
             ("Keys shown", f"{status['keys']:,}"),
-            ("Accuracy", [f"{name}: ±{figure(margin)} (95%)" for name, margin in status["margins"].items()]),
+            ("Noise", [f"{name}: ±{figure(margin)} (95%)" for name, margin in status["margins"].items()]),
         ]
     )

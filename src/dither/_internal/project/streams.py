@@ -111,7 +111,7 @@ class Stream:
         tables = [reservation.answer(record.step) for record in self._taken(reservation)]
         while len(tables) > 1:  # in pairs, so that no row is copied often
             tables = [reduce(Table.above, tables[i : i + 2]) for i in range(0, len(tables), 2)]
-        return Release({_TABLE: Answer(tables[0], design.columns)}, self.label, True)
+        return Release({_TABLE: _answer(reservation, design, tables[0])}, self.label, True)
 
     def status(self) -> dict[str, Any]:
         """How far the stream has come, as `dither stream status --json` prints it. It shows no private value."""
@@ -167,7 +167,7 @@ class Stream:
             ) from None
 
     def _step(self, reservation: Reservation, design: Design, record: Record, reused: bool) -> Step:
-        answers = {_TABLE: Answer(reservation.answer(record.step), design.columns)}
+        answers = {_TABLE: _answer(reservation, design, reservation.answer(record.step))}
         label = self._project.label(reservation.charge.release)
         return Step(answers, label, reused, number=record.step, batch=record.batch, date=record.date)
 
@@ -177,6 +177,10 @@ class Stream:
                 f"The stream {self.name} has no steps yet. Add a batch with `dither stream add`."
             )
         return records
+
+
+def _answer(reservation: Reservation, design: Design, stored: Table) -> Answer:
+    return Answer(design.as_shown(stored, reservation.gate.warehouse.spec.row_unit), design.columns)
 
 
 def streams(project: Workspace) -> list[Stream]:
@@ -214,12 +218,10 @@ class _Opening(Plan):
         gate, plan = self._gate, self._plan
         if not (charge := self._stream._charge(gate.account())):
             return None
-        design = self._stream._opened()[1].model_copy(
-            update={"rho": plan.design.rho, "delta": plan.design.delta}
-        )
+        design = self._stream._opened()[1]
         usual = (charge.budget.share(charge.cost.amount), gate.account().budget.share(charge.cost.amount))
         same_cost = charge.cost == plan.cost or (charge.cost, plan.cost) == usual
-        if design.to_json() != plan.design.to_json() or not same_cost or charge.seeded != seeded:
+        if not design.answers(plan.design) or not same_cost or charge.seeded != seeded:
             raise InputError(
                 f"The stream {self._stream.name} is open already, as release {charge.release}, with other settings. "
                 "Nothing was spent. Choose another name, or pay for a new stream of this name with --fresh."

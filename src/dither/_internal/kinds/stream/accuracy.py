@@ -6,6 +6,7 @@ import numpy as np
 
 from dither._internal.core.accounting import rho_for_epsilon
 from dither._internal.core.mechanisms.factorisation import best_factorisation
+from dither._internal.kinds.stream.dropped import SHARES
 from dither._internal.spec import Loss
 
 
@@ -17,5 +18,6 @@ def running_error(steps: int, cost: Loss) -> float:
     if cost.currency == "epsilon" and not cost.delta:
         return math.inf
     rho = cost.amount if cost.currency == "rho" else rho_for_epsilon(cost.amount, cost.delta)
+    rho *= 1 - sum(SHARES)
     best = best_factorisation(steps, 1, 1)
     return math.sqrt(best.squared_sensitivity(1, 1) / (2 * rho) * float(np.mean(best.gains**2)))

@@ -13,6 +13,7 @@ from dither._internal.core.ownership import PrivateData
 from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress
 from dither._internal.files import Table, column_of
 from dither._internal.kinds.stream.design import Design
+from dither._internal.kinds.stream.dropped import UNEVEN
 from dither._internal.kinds.stream.trusted.history import ends
 from dither._internal.spec import Loss, ProjectSpec
 
@@ -34,6 +35,9 @@ class StreamPlan(Plan):
             meter.reserve(
                 Step(f"publish {measure.name} at every step", NAME, Loss("rho", Fraction(design.rho)))
             )
+        if design.bands:
+            rho = sum((counter.rho for counter in design.band_counters), Fraction(0))
+            meter.reserve(Step("count the rows that the limits drop", NAME, Loss("rho", rho)))
         if design.selector:
             meter.reserve(Step("choose which keys to show", f"{NAME}, with a threshold", meter.left))
         return Outcome({_TABLE: _margins(design)}, self.accuracy, self.notes, design.to_json())
@@ -47,9 +51,10 @@ def stream_name(charge: Charge) -> str:
 def plan_stream(spec: ProjectSpec, name: str, design: Design, cost: Loss) -> StreamPlan:
     totals = ", ".join(["count", *(f"sum of {title}" for title in design.sums)])
     by = f" by {', '.join(design.keys)}" if design.keys else ""
+    wider = " Intervals also allow for rows past the limits." if design.bands else ""
     return StreamPlan(
         request=f"{name}: running {totals} of {design.table}{by}, for {design.steps:,} steps",
-        identity=[name, design.model_dump(mode="json", exclude={"rho", "delta"})],
+        identity=[name, design.model_dump(mode="json", exclude={"rho", "delta", "band_rhos"})],
         cost=cost,
         reads={design.table: [*design.keys, *design.sums]},
         measures=False,
@@ -58,7 +63,8 @@ def plan_stream(spec: ProjectSpec, name: str, design: Design, cost: Loss) -> Str
             Accuracy(
                 column=column,
                 margin=float(np.median(margins)),
-                description=f"±{figure(margins[0])} at the first step, and ±{figure(margins[-1])} at the last (95%).",
+                description=f"Noise of ±{figure(margins[0])} at the first step, and ±{figure(margins[-1])} at the "
+                f"last (95%).{wider}",
             )
             for column, margins in design.margins().items()
         ],
@@ -81,16 +87,25 @@ def _notes(spec: ProjectSpec, design: Design) -> list[str]:
         notes.append("A row that is put in two batches counts as two rows.")
     else:
         reach = f" for each of at most {_counted(limits.keys, 'key')}" if design.keys else ""
+        restored = ", and an estimate of them is added back" if design.measures[0].corrected else ""
         pace = f", and {limits.at_once:,} of them in one batch" if limits.at_once < limits.in_all else ""
         notes.append(
             f"Over the whole stream, one {unit} counts with at most {_counted(limits.in_all, 'row')}{reach}{pace}. "
-            "Rows past that are left out, and intervals do not allow for them."
+            f"Rows past that are left out{restored}."
+        )
+        notes.append(
+            "Intervals allow for those rows, from a noisy count of them, and an end is empty where that count cannot "
+            "bound it. They can miss the rows of a few units that are far past the limits"
+            + (f", or of a key that loses over {UNEVEN} times its share." if design.keys else ".")
         )
     for title, column in design.sums.items():
         low, high = ends(column)
         notes.append(f"Each value of {title} is held between {low:g} and {high:g}.")
     if declared := [title for title, column in design.keys.items() if column.values]:
-        notes.append(f"Rows without a declared value of {' and '.join(declared)} are left out.")
+        notes.append(
+            f"Rows without a declared value of {' or '.join(declared)} count under an empty one, which appears "
+            "once it clearly has rows."
+        )
     if design.selector:
         first, last = (math.ceil(threshold) for threshold in design.selector.thresholds[[0, -1]])
         notes.append(

@@ -1,6 +1,5 @@
 """From what a steward asks for to the design of a stream, refusing what could not work."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -10,7 +9,9 @@ from dither._internal.core.mechanisms.factorisation import best_factorisation
 from dither._internal.core.mechanisms.mechanism import whole_number
 from dither._internal.core.release import Cost
 from dither._internal.errors import InputError
-from dither._internal.kinds.stream.design import Design, id_mark, with_ends
+from dither._internal.kinds.stream import dropped
+from dither._internal.kinds.stream.design import Design, id_mark, key_count
+from dither._internal.kinds.stream.measures import with_ends
 from dither._internal.spec import (
     NUMERIC,
     ColumnSpec,
@@ -44,7 +45,10 @@ class StreamOptions(Cost):
     min_audience: int | None = None
 
     def design(self, spec: ProjectSpec) -> tuple[Design, Loss]:
-        """The design, and its cost. The count, each sum and the selection of keys get equal shares of the noise."""
+        """The design, and its cost.
+
+        The count, each sum and the selection of keys get equal shares of what the bands of dropped rows leave.
+        """
         offered, by, sums = self.offered(spec), column_names(self.by, spec), column_names(self.sums, spec)
         if spec.unit.period:
             raise InputError(
@@ -59,18 +63,18 @@ class StreamOptions(Cost):
         summed = {
             title: _summed(table, title, column) for title, column in _columns(spec, table, sums).items()
         }
-        declared = math.prod(len(column.values or ()) for column in keys.values())
+        declared = key_count(keys, others=True)
         if declared * self.steps * (1 + len(summed)) > _MAX_CELLS:
             raise InputError(
-                f"{declared:,} declared keys over {self.steps:,} steps make more than {_MAX_CELLS:,} totals, "
-                "which is the "
-                "limit. Take fewer steps, keys or sums."
+                f"{declared:,} keys, declared or with other values, over {self.steps:,} steps make more than "
+                f"{_MAX_CELLS:,} totals, which is the limit. Take fewer steps, keys or sums."
             )
         if declared and self.min_audience is not None:
             raise InputError(
                 "--min-audience is for keys that are found in the data. Declared ones are always shown."
             )
-        limits = _limits(spec, declared, self.max_keys, self.max_rows, self.max_batch_rows)
+        max_keys = declared if self.max_keys is None and key_count(keys) == 1 else self.max_keys
+        limits = _limits(spec, declared, max_keys, self.max_rows, self.max_batch_rows)
         cost = offered.without_delta() if declared and offered.currency == "rho" else offered
         if not cost.delta and (cost.currency == "epsilon" or not declared):
             use = "for its Gaussian noise" if declared else "to find its keys in the data"
@@ -80,6 +84,7 @@ class StreamOptions(Cost):
         meter = PreviewMeter(cost)
         meter.concentrate(keep_delta=not declared)
         noise = rho_for_noise(meter.left)
+        shares = () if spec.row_unit else dropped.SHARES
         design = Design(
             table=table,
             id_mark=id_mark(spec, table),
@@ -90,12 +95,14 @@ class StreamOptions(Cost):
             min_audience=1
             if self.min_audience is None
             else whole_number("--min-audience", self.min_audience, most=10**9),
-            rho=str(round_down(noise.amount / (1 + len(summed) + (not declared)))),
+            rho=str(round_down(noise.amount * (1 - sum(shares)) / (1 + len(summed) + (not declared)))),
             delta=str(noise.delta),
             exponents=(
                 best_factorisation(self.steps, limits.in_all, limits.at_once).exponent,
                 best_factorisation(self.steps, 1, 1).exponent,
             ),
+            bands=dropped.band_ends(limits) if shares else (),
+            band_rhos=tuple(str(round_down(noise.amount * share)) for share in shares),
         )
         names = [folded(name) for measure in design.measures for name in with_ends(measure.name)]
         if len(set(names)) < len(names):
@@ -141,7 +148,7 @@ def _limits(
             whole_number(option, value, most=_MAX_LIMIT)
     if spec.row_unit:
         return Limits(1, 1, 1)
-    unit, keys = spec.unit.name, 1 if declared == 1 else keys
+    unit = spec.unit.name
     if keys is None or rows is None:
         options = (
             (keys, f"--max-keys N, for how many keys one {unit} can count towards"),

@@ -4,6 +4,10 @@ Privacy. A unit's rows count until it reaches a limit. Which of them count is de
 and earlier ones, and by public settings; never by other units, or by which keys are shown. So adding a unit adds
 its own amounts to the cells, within the limits, and changes nothing else.
 
+How many rows a unit has lost to the limits follows from its own rows too, and never falls. A band holds the part of
+that number which lies between two public ends. So over all steps a unit adds at most the band's width to it, in
+amounts that are never negative.
+
 Units are remembered by 128 bits of a keyed SHA-256. Among a billion units, the chance that any two collide is 2e-21.
 The hash is of the id, so a unit must have no period: such an owner's number would differ from one batch to the next.
 """
@@ -13,6 +17,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +30,7 @@ from dither._internal.core.sql.relations import column_sql, table_sql
 from dither._internal.files import SQL_TYPES, Table, literal, parquet_rows, same_keys
 from dither._internal.spec import ColumnSpec
 
-KEYS, USAGE, CELLS = "keys.parquet", "usage.parquet", "cells.parquet"
+KEYS, USAGE, LOST, CELLS = "keys.parquet", "usage.parquet", "lost.parquet", "cells.parquet"
 """What a step saves. Later steps need the `CELLS` of all steps, and the others of the latest."""
 
 NO_KEY = ColumnSpec(type="boolean", values=(True,))
@@ -59,13 +64,20 @@ class Tally:
     keys: Mapping[str, ColumnSpec]
     sums: Mapping[str, ColumnSpec]
     limits: Limits  # in rows
+    bands: Sequence[int]  # where each band of a unit's dropped rows ends; none if they are not measured
+    keeps_others: bool  # whether an undeclared value of a key counts as a missing one, or its row is left out
+
+    @property
+    def band_limits(self) -> list[Limits]:
+        return [Limits(1, end - start, end - start) for start, end in pairwise([0, *self.bands])]
 
 
 class History:
     """An opaque handle on the batches so far, which begins with what `earlier` steps saved in their folders.
 
     `keys` numbers every key seen, and counts its units. `usage` has how many rows have counted for each unit and
-    key, and `cells` has what each step added to each key.
+    key, and `lost` how many of a unit's rows have not. `cells` has what each step added to each key, and to each band
+    of dropped rows. Keys are numbered from 1 up, and bands from -1 down.
     """
 
     def __init__(self, data: PrivateData, tally: Tally, earlier: Sequence[Path]) -> None:
@@ -80,6 +92,9 @@ class History:
             CREATE TABLE keys (key BIGINT, {typed}, units BIGINT);
             CREATE TABLE new_usage (unit UUID, key BIGINT, used BIGINT);
             CREATE TABLE cells ({amounts});
+            CREATE TABLE new_lost (unit UUID, n BIGINT);
+            CREATE VIEW old_lost AS FROM new_lost WHERE false {self._saved(LOST, earlier[-1:] if tally.bands else [])};
+            CREATE VIEW lost AS FROM old_lost ANTI JOIN new_lost USING (unit) UNION ALL FROM new_lost;
             CREATE VIEW old_usage AS FROM new_usage WHERE false {self._saved(USAGE, earlier[-1:])};
             CREATE VIEW usage AS FROM old_usage ANTI JOIN new_usage USING (unit, key) UNION ALL FROM new_usage;
             CREATE VIEW all_cells AS FROM cells {self._saved(CELLS, earlier)};
@@ -111,6 +126,8 @@ class History:
         )
         counted = self._sql("SELECT (SELECT count(*) FROM batch), (SELECT sum(n) FROM cells)")
         rows, kept = counted.fetchall()[0]
+        if self._tally.bands:
+            self._count_dropped()
         return rows - (kept or 0), rows
 
     def audiences(self, floor: int, shown: Table) -> Increments[Table]:
@@ -128,8 +145,18 @@ class History:
         sums = {name: limits.times(grid(column)[1]) for name, column in columns}
         return self._keys_at(np.arange(len(shown))), self._increments({"n": limits} | sums)
 
+    def dropped(self) -> list[Increments[Table]]:
+        """For each band, the rows that each step dropped within it, as the amounts of a single key."""
+        bands, only = [], Table.single("key", [True], "boolean")
+        for band, limits in enumerate(self._tally.band_limits, 1):
+            steps, rows = self._columns(f"SELECT step, n FROM all_cells WHERE key = {-band}")
+            bands.append(
+                Increments(np.zeros(1, np.int64), np.zeros_like(steps), steps, rows, only.take, limits)
+            )
+        return bands
+
     def save(self, folder: Path) -> None:
-        for file in (KEYS, USAGE, CELLS):
+        for file in (KEYS, USAGE, CELLS, *([LOST] if self._tally.bands else [])):
             self._sql(f"COPY {Path(file).stem} TO {literal(folder / file)} (FORMAT parquet)")
 
     def _public(self, keys: Table) -> AbstractContextManager[str]:
@@ -146,17 +173,21 @@ class History:
         return f"UNION ALL FROM {parquet_rows(*links)}" if links else ""
 
     def _rows(self) -> str:
-        """The batch's rows that have declared keys, where keys are declared. A missing value adds 0 to a sum."""
+        """The batch's rows, with their keys and values. A missing value adds 0 to a sum."""
         tally = self._tally
         table = self._data.spec.tables[tally.table]
         keys = [column_sql(table, title) for title in tally.keys] or ["true"]
         selected, tests = ["owner"], ["true"]
         for value, (name, column) in zip(keys, self._keys.items(), strict=True):
-            selected.append(f"{value} AS {name}")
             if column.values:
                 with declared_values(column).as_sql(raw.connection(self._data)) as values:
                     self._sql(f"CREATE TABLE declared_{name} AS FROM {values}")
-                tests.append(f"{value} IN (FROM declared_{name})")
+                declared = f"{value} IN (FROM declared_{name})"
+                if not tally.keeps_others:
+                    tests.append(declared)
+                selected.append(f"CASE WHEN {declared} THEN {value} END AS {name}")
+            else:
+                selected.append(f"{value} AS {name}")
         for name, (title, column) in zip(self._sums, tally.sums.items(), strict=True):
             worth, most = grid(column)
             value = clamped(f"{column_sql(table, title)}::DOUBLE", *ends(column))
@@ -184,10 +215,11 @@ class History:
         self._sql(
             f"""
             CREATE TABLE units AS
-            SELECT owner, wanted, sha256({literal(secret)} || id)[:32]::UUID AS unit, hash(id) AS mixer
+            SELECT owner, wanted, offered, sha256({literal(secret)} || id)[:32]::UUID AS unit, hash(id) AS mixer
             FROM (
-                SELECT owner, wanted, coalesce(plain, owner::VARCHAR) AS id  -- integer ids are not numbered
-                FROM (SELECT owner, count(*) AS wanted FROM pairs GROUP BY owner) LEFT JOIN owners ON number = owner
+                SELECT owner, wanted, offered, coalesce(plain, owner::VARCHAR) AS id  -- integer ids are not numbered
+                FROM (SELECT owner, count(*) AS wanted, sum(n)::BIGINT AS offered FROM pairs GROUP BY owner)
+                LEFT JOIN owners ON number = owner
             );
             CREATE TABLE spent AS SELECT owner, key, used FROM old_usage JOIN units USING (unit);
             CREATE TABLE crowded AS
@@ -211,6 +243,25 @@ class History:
             INSERT INTO new_usage SELECT unit, key, used + n FROM kept
             """
         )
+
+    def _count_dropped(self) -> None:
+        """Add the rows that this batch lost to each unit's number, and what that adds to each band to the cells."""
+        ends = self._tally.bands
+        self._sql(
+            f"""
+            CREATE TABLE losses AS
+            SELECT unit, coalesce(old_lost.n, 0) AS earlier, earlier + offered - coalesce(counted, 0) AS later
+            FROM units LEFT JOIN (SELECT unit, sum(n)::BIGINT AS counted FROM kept GROUP BY unit) USING (unit)
+            LEFT JOIN old_lost USING (unit)
+            WHERE offered > coalesce(counted, 0);
+            INSERT INTO new_lost SELECT unit, least(later, {ends[-1]}) FROM losses
+            """
+        )
+        for band, (start, end) in enumerate(pairwise([0, *ends]), 1):
+            added = f"coalesce(sum(greatest(least(later, {end}) - greatest(earlier, {start}), 0)), 0)"
+            self._sql(
+                f"INSERT INTO cells (key, step, n) SELECT {-band}, {len(self._earlier)}, {added} FROM losses"
+            )
 
     def _cover(self, keys: str) -> None:
         """Choose the keys that the next increments are about, and put them in key order."""

@@ -33,7 +33,7 @@ from dither._internal.errors import BudgetError, InputError, LedgerError, requir
 from dither._internal.files import Table, private_folder, take_turn, writing_in
 from dither._internal.files.read import Files, Frame, Origin, content_digest
 from dither._internal.files.write import read_stored, write_table
-from dither._internal.kinds.stream.trusted.history import CELLS, KEYS, USAGE, History, Tally
+from dither._internal.kinds.stream.trusted.history import CELLS, KEYS, LOST, USAGE, History, Tally
 from dither._internal.kinds.stream.trusted.overlap import SAMPLE, BatchRows
 from dither._internal.notes import Note, Notify, tell
 
@@ -56,13 +56,14 @@ class Batch:
 
 
 class Versioned(Facts):
-    """A stored part of a stream."""
+    """A stored part of a stream. The default of its `format` is the latest that can be read."""
 
     format: int = FORMAT
 
     @classmethod
     def read(cls, text: str | bytes) -> Self:
-        require_format("This stream", Versioned.model_validate_json(text).format, FORMAT)
+        latest = cls.model_fields["format"].default
+        require_format("This stream", Versioned.model_validate_json(text).format, latest)
         return cls.model_validate_json(text)
 
 
@@ -319,7 +320,9 @@ class Reservation:
         """Remove the secrets that no later step needs."""
         for path in self._home.glob("*/*"):
             outdated = ended or path.parent.name != str(taken)
-            if (outdated and path.name in (KEYS, USAGE, _NOISE)) or (ended and path.name in (CELLS, SAMPLE)):
+            if (outdated and path.name in (KEYS, USAGE, LOST, _NOISE)) or (
+                ended and path.name in (CELLS, SAMPLE)
+            ):
                 with suppress(OSError):
                     path.unlink()
 
