@@ -15,7 +15,8 @@ from dither._internal.core.mechanisms.factorisation import Factorisation, best_f
 from dither._internal.core.noise import SeededSource
 from dither._internal.errors import MeterError
 from dither._internal.kinds.stream.accuracy import running_error
-from dither._internal.kinds.stream.design import Measure
+from dither._internal.kinds.stream.dropped import SHARES
+from dither._internal.kinds.stream.measures import Measure
 from dither._internal.spec import Loss
 
 
@@ -49,7 +50,7 @@ def test_the_factorisation_follows_the_limits():
 
 
 def test_running_error_beside_cumulative_releases():
-    cost = Loss("rho", Fraction(1, 2))
+    cost = Loss("rho", Fraction(1, 2) / (1 - sum(SHARES)))
     assert running_error(1, cost) == pytest.approx(1)
     assert math.sqrt(365) / running_error(365, cost) > 6.8
     assert running_error(365, Loss("epsilon", Fraction(1))) == math.inf
@@ -98,12 +99,12 @@ def test_error_over_365_steps_and_the_cover_of_intervals():
     nothing = increments(np.zeros((1, 300), np.int64), keys, counter.limits)
     errors = np.array([meter.running_sums(counter, step, nothing) for step in range(1, 366)])
     error = math.sqrt(np.mean(errors**2))
-    assert error == pytest.approx(running_error(365, Loss("rho", counter.rho)), rel=0.05)
+    assert error == pytest.approx(running_error(365, Loss("rho", counter.rho / (1 - sum(SHARES)))), rel=0.05)
     assert math.sqrt(365) / error > 6.5
 
     def covers(scale):
         pairs = zip(errors, counter.deviations * scale, strict=True)
-        tables = [Measure(name="x", whole=False, signed=True).columns(*pair) for pair in pairs]
+        tables = [Measure("x", whole=False, low=-1).columns(*pair, None, *pair) for pair in pairs]
         return (
             abs(np.mean([(table["x_low"] <= 0) & (table["x_high"] >= 0) for table in tables]) - 0.95) < 0.015
         )

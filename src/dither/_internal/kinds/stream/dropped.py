@@ -17,13 +17,13 @@ import numpy as np
 from dither._internal.arrays import Floats
 from dither._internal.core.mechanisms.continual import Limits
 
-SHARES = (Fraction(10, 100), Fraction(4, 100), Fraction(3, 100), Fraction(3, 100))
+SHARES = (Fraction(15, 100), Fraction(4, 100), Fraction(3, 100), Fraction(3, 100))
 """Of a stream's rho, for each band. The first decides whether anything was dropped at all."""
 
 UNEVEN = 5
 
 _GROWTH = 4
-_CLEARLY = 2.33  # deviations, which an empty band passes at one step in a hundred
+_CLEARLY = 2.05  # deviations, which an empty band passes at one step in fifty
 _MARGIN = 1.96  # deviations
 _SLOWEST_DECAY = 0.8  # from one band to the next, at which what lies past the last is still estimated
 

@@ -13,7 +13,7 @@ from dither._internal.spec import ColumnType
 
 Z = NormalDist().inv_cdf(0.975)
 
-_UNSEEN = 0.22  # deviations that an interval is widened by, for dropped rows too few to be told from noise
+_UNSEEN = 0.15  # deviations that an interval is widened by, for dropped rows too few to be told from noise
 
 
 def with_ends(name: str) -> tuple[str, str, str]:
