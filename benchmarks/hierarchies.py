@@ -1,14 +1,14 @@
 """Nested tables: error at each level beside noise on the leaves alone, bias on small groups, and scale."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
 import tomlkit
-from common import DATA, DITHER, need, scratch, table, timed
+from common import DATA, DITHER, need, outcome, scratch, table, timed
 
 import dither
 
@@ -22,11 +22,30 @@ CASES = [
     ("ma2019", ["SEX", "RAC1P"], 1),
     ("tx2019", ["SEX", "RAC1P"], 1),
 ]
+COVERAGE = [
+    ("acs", ["state", "PUMA"], ["SEX", "RAC1P"], 1),
+    ("acs", ["state", "PUMA"], ["AGEP", "RAC1P"], 0.1),
+    ("people", ["state", "PUMA"], ["SEX", "RAC1P"], 1),
+    ("people", ["state", "PUMA"], [], 1),
+    ("flights", ["zone", "dest"], [], 1),
+    ("flights", ["zone", "dest"], ["month"], 1),
+    ("flights", ["zone", "dest"], ["origin"], 0.2),
+    ("flights", ["zone", "dest"], ["carrier"], 1),
+    ("flights", ["origin", "carrier"], ["month"], 1),
+    ("retail", ["Country"], [], 1),
+    ("retail", ["Country"], ["month"], 1),
+    ("retail", ["Country"], ["month"], 5),
+    ("shopping", ["quarter", "week"], [], 1),
+]
 SIZES = {"0": (0, 0), "1 to 4": (1, 4), "5 to 19": (5, 19), "20 or more": (20, np.inf)}
 
 
-def _project(source: Path, folder: Path, values: dict[str, range]) -> dither.Project:
-    project = dither.init({"people": source}, row_unit=True, epsilon=1000, delta="1e-6", project=folder)
+def _project(
+    source: Path, folder: Path, values: Mapping[str, Iterable[object]], unit: str | None = None
+) -> dither.Project:
+    project = dither.init(
+        {"people": source}, unit=unit, row_unit=not unit, epsilon=1000, delta="1e-6", project=folder
+    )
     document = tomlkit.parse((folder / "dither.toml").read_text("utf-8"))
     for column, listed in values.items():
         document["tables"]["people"]["columns"][column]["values"] = list(listed)
@@ -83,6 +102,66 @@ def accuracy() -> None:
             for case, _, cells in groups()
         ),
     )
+
+
+def _table(name: str) -> tuple[pd.DataFrame, str | None]:
+    """The rows that have a unit, and its column."""
+    if name == "flights":
+        rows = pd.read_parquet(need(DATA / "flights" / "flights.parquet")).dropna(subset="tailnum")
+        zones = pd.read_csv(DATA / "flights" / "airports.csv.gz").set_index("faa").tzone
+        return rows.assign(zone=rows.dest.map(zones).fillna("Other")), "tailnum"
+    if name == "retail":
+        rows = pd.read_parquet(need(DATA / "online_retail.parquet")).dropna(subset="CustomerID")
+        return rows.assign(month=rows.InvoiceDate.dt.month), "CustomerID"
+    if name == "shopping":
+        rows = pd.read_parquet(need(DATA / "complete_journey" / "transactions.parquet"))
+        return rows.assign(quarter=(rows.week - 1) // 14), "household_id"
+    rows = pd.read_csv(need(DATA / "acs" / "national2019.csv.gz"))
+    rows = rows.assign(state=rows.PUMA.str[:2], person=range(len(rows)))
+    return rows, "person" if name == "people" else None
+
+
+def _held(name: str, levels: list[str], by: list[str], epsilon: float) -> list[object]:
+    rows, unit = _table(name)
+    rows = rows[[*levels, *by, *filter(None, [unit])]]
+    with scratch() as folder:
+        rows.to_parquet(folder / "people.parquet")
+        project = _project(
+            folder / "people.parquet", folder, {c: sorted(rows[c].unique().tolist()) for c in by}, unit
+        )
+        plan = project.hierarchy(
+            "people", levels=levels, by=by, geography=rows[levels].drop_duplicates(), epsilon=epsilon
+        )
+        answers = [outcome(plan, seed).answers["counts"].with_intervals for seed in range(RUNS)]
+    found = pd.concat(pd.DataFrame(answer.rows(), columns=answer.names) for answer in answers).assign(whole=0)
+    depths, parts = found[levels].notna().sum(axis=1), []
+    for depth in range(len(levels) + 1):
+        keys = ["whole", *levels[:depth], *by]
+        truth = rows.assign(whole=0)[keys].value_counts().rename("truth").reset_index()
+        parts.append(found[depths == depth].merge(truth, how="left").fillna({"truth": 0}).assign(depth=depth))
+    cells = pd.concat(parts).astype({"count_high": float})
+    held = (cells.count_low <= cells.truth) & ~(cells.count_high < cells.truth)
+    top, errors = cells[cells.depth == 0], (cells["count"] - cells.truth).abs()
+    return [
+        f"{name}: {' > '.join(levels)}" + (f" by {', '.join(by)}" if by else ""),
+        epsilon,
+        f"{top['count'].sum() / top.truth.sum() - 1:+.1%}",
+        " / ".join(f"{error:,.0f}" for error in errors.groupby(cells.depth).mean()),
+        " / ".join(
+            f"{half:,.0f}"
+            for half in ((cells.count_high - cells.count_low) / 2).groupby(cells.depth).median()
+        ),
+        " / ".join(f"{share:.0%}" for share in held.groupby(cells.depth).mean()),
+        f"{held.mean():.0%}",
+        f"{cells.count_high.isna().mean():.0%}",
+    ]
+
+
+def coverage() -> None:
+    """How often intervals hold the true count. Figures by level run from the whole down."""
+    logging.getLogger("dither").setLevel(logging.ERROR)
+    header = ["Counts", "Epsilon", "Bias", "Mean error", "Median half-width", "Hold", "Over all", "Open"]
+    table(header, (_held(*case) for case in COVERAGE))
 
 
 def scale() -> None:

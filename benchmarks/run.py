@@ -33,6 +33,7 @@ BENCHMARKS = {
     "real-queries": real_queries.main,
     "intervals": intervals.main,
     "hierarchies": hierarchies.main,
+    "hierarchy-intervals": hierarchies.coverage,
     "streams": streams.main,
     "stream-intervals": stream_intervals.main,
     "service": service.main,

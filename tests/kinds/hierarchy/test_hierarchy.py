@@ -91,6 +91,7 @@ def test_the_command_after_a_plain_init(tmp_path):
     assert (refused.returncode, spent(project)) == (2, 0)
     assert "among this command's inputs" in refused.stderr
     assert cli(*command, "-o", "counts.csv", cwd=tmp_path).returncode == 0
+    assert cli(*command, "--intervals", cwd=tmp_path).stdout.split()[0].endswith("count,count_low,count_high")
     counts = pd.read_csv(tmp_path / "counts.csv", dtype={"state": str, "county": str})
     assert list(counts) == [*KEYS, "count"]
     assert len(counts) == (1 + 3 + 6) * 8

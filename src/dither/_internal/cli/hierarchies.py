@@ -6,7 +6,15 @@ from typing import Annotated, Any
 from typer import Context
 
 import dither
-from dither._internal.cli.options import Shared, Table, names_option, option, requested, with_options
+from dither._internal.cli.options import (
+    Intervals,
+    Shared,
+    Table,
+    names_option,
+    option,
+    requested,
+    with_options,
+)
 from dither._internal.errors import InputError
 
 
@@ -35,6 +43,7 @@ def hierarchy(
         Path | None,
         option("--measurements", "FILE", "Also write the unbiased noisy counts, for free."),
     ] = None,
+    intervals: Intervals = False,
     **options: Any,
 ) -> None:
     """Count rows in nested areas, so that the tables add up.
@@ -53,4 +62,4 @@ def hierarchy(
     require_apart(paths.values(), [geography])
     given = requested(context, opened.hierarchy, microdata=bool(microdata), measurements=bool(measurements))
     plan = opened.hierarchy(**given)
-    run_plan(opened, plan, shared, paths=paths)
+    run_plan(opened, plan, shared, paths=paths, intervals=intervals)

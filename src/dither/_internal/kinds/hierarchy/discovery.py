@@ -1,12 +1,13 @@
-"""Finding what is not declared: the values of a column, and how many rows a unit may count for.
+"""Finding what is not declared: the values of a column, how many rows a unit may count for, and what that removes.
 
 Privacy. A value is listed only if it passes the meter's key selection. The limit is read off a noisy histogram in
-which each unit has one vote; a poor choice costs accuracy and never privacy.
+which each unit has one vote; a poor choice costs accuracy and never privacy. What it removes is read off noisy
+numbers of units by size class, in which each unit again has one vote, shared between two classes (`Vectors.by_size`).
 """
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -17,13 +18,19 @@ from dither._internal.core.bounding import Records, key_shares
 from dither._internal.core.mechanisms import Meter
 from dither._internal.files import column_of
 from dither._internal.kinds.hierarchy.design import Design
-from dither._internal.postprocess import magnitudes
+from dither._internal.kinds.hierarchy.intervals import Removed
+from dither._internal.postprocess import magnitudes, tails
 from dither._internal.spec import ColumnSpec
 
 Values = NDArray[Any]
 
 _EDGES = np.unique(np.floor(np.clip(magnitudes.MAGNITUDES, 1, 2**24)))
 _MIDDLES = (np.append(0, _EDGES[:-1]) + 1 + _EDGES) / 2
+_CLASSES = 2.0 ** np.arange(
+    -4, 20
+)  # sizes of units, as multiples of the limit; those below it show the tail's slope
+_CLIFF = 20  # deviations of units at the cap, with none to be seen past it
+_UNBOUNDED = 2.5  # there is no upper end if the rows that noise hides could be this many times those seen
 
 
 def declared_values(column: ColumnSpec) -> Values | None:
@@ -61,14 +68,7 @@ def find_values(
     return {name: np.sort(values) for name, values in found.items()}
 
 
-@dataclass(frozen=True)
-class Limit:
-    rows: int = 1
-    removed: float | None = None  # a private estimate of the share of all rows that it cuts off
-    removed_at_most: float | None = None
-
-
-def find_limit(records: Records, meter: Meter, amount: Fraction, design: Design, noise: float) -> Limit:
+def find_limit(records: Records, meter: Meter, amount: Fraction, design: Design, noise: float) -> int:
     """The limit that balances the rows it removes against the noise, for an average cell of every level.
 
     `noise` is the deviation that the design's whole budget would buy at a limit of one row.
@@ -77,11 +77,27 @@ def find_limit(records: Records, meter: Meter, amount: Fraction, design: Design,
     noisy = meter.add_noise(histogram, amount, "see how many rows units have")
     seen = magnitudes.occupied(noisy)
     if not seen.any():
-        return Limit()
-    likely, heavy = magnitudes.with_tails(noisy, seen)
+        return 1
+    likely, _ = magnitudes.with_tails(noisy, seen)
     excess = np.maximum(_MIDDLES - _EDGES[:, None], 0)
     bias = np.outer(excess @ likely, 1 / np.array(design.sizes)) / math.prod(design.shape)
     best = np.argmin(np.log(np.hypot(bias, np.outer(_EDGES, noise * design.errors[:, 2]) + 1e-9)).sum(axis=1))
-    return Limit(
-        int(_EDGES[best]), *(round(float(excess[best] @ n / (_MIDDLES @ n)), 4) for n in (likely, heavy))
-    )
+    return int(_EDGES[best])
+
+
+def find_removed(records: Records, meter: Meter, amount: Fraction) -> Removed:
+    """The rows that units have past their cap. Units too few to be seen are taken to continue the tail that is."""
+    multiples = _CLASSES[records.cap * _CLASSES >= 1]
+    classes = records.sizes().by_size(np.ones(1), records.cap * multiples, 1, signed=False)
+    noisy = meter.add_noise(classes, amount, "see how many rows the limit removes")
+    counts = tails.Counts(noisy.values, np.maximum(noisy.deviation, 1e-9), laplace=meter.norm == 1)
+    sizes, last = records.cap * multiples, counts.last_clear
+    seen = (np.maximum(counts.values, 0) + 3 * counts.deviations)[: last + 1] @ sizes[: last + 1]
+    if multiples[last] == 1 and counts.values[last] > _CLIFF * counts.deviations[last]:
+        sizes = sizes[last:]  # sizes end at the cap, so the slope before it says nothing
+        counts = replace(counts, values=counts.values[last:], deviations=counts.deviations[last:])
+    draws = np.maximum(tails.plausible(counts) @ np.maximum(sizes - records.cap, 0), 0)
+    low, cautious, median, high = np.quantile(draws, [0.025, 0.1, 0.5, 0.975]).tolist()
+    # Where the removed rows cannot be told from none, adding the median back would add more error than it takes away.
+    likely = median if low > 0 and last > np.argmax(multiples == 1) else cautious
+    return Removed(likely, low, math.inf if high - median > _UNBOUNDED * seen else high)

@@ -38,6 +38,15 @@ class Estimate:
     values: Floats  # by area and coefficient
     variance: Floats
 
+    @property
+    def total(self) -> tuple[float, float]:
+        """Over all areas and cells, with its deviation."""
+        cells = math.prod(self.shape)
+        return float(self.values[:, 0].sum() * cells**0.5), math.sqrt(self.variance[:, 0].sum() * cells)
+
+    def times(self, factor: float) -> "Estimate":
+        return self if factor == 1 else Estimate(self.shape, self.values * factor, self.variance * factor**2)
+
 
 def _transform(tables: Floats, shape: Sequence[int], *, back: bool = False) -> Floats:
     from scipy.fft import dctn, idctn
@@ -45,6 +54,10 @@ def _transform(tables: Floats, shape: Sequence[int], *, back: bool = False) -> F
     axes = range(1, len(shape) + 1)
     result: Floats = (idctn if back else dctn)(tables.reshape(-1, *shape), axes=axes, norm="ortho")
     return result.reshape(len(tables), -1)
+
+
+def tables_of(coefficients: Floats, shape: Sequence[int]) -> Floats:
+    return _transform(coefficients, shape, back=True)
 
 
 def upwards(tree: Tree, shape: tuple[int, ...], measurements: Sequence[Measurement]) -> list[Estimate]:
@@ -123,7 +136,7 @@ def nearest_tables(estimate: Estimate, families: Families, totals: Counts, above
         if parents is not None:
             values += part * (parents - families.sums(values))[families.parent]
         values[:, 0] = totals / math.prod(shape) ** 0.5
-        return _transform(values, shape, back=True)
+        return tables_of(values, shape)
 
     def parts(variance: Floats) -> Floats:
         result: Floats = variance / families.sums(variance)[families.parent]

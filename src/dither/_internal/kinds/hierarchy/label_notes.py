@@ -2,42 +2,68 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from dither._internal.core.release import Accuracy
 from dither._internal.kinds.hierarchy.design import Design
-from dither._internal.kinds.hierarchy.discovery import Limit
+from dither._internal.kinds.hierarchy.intervals import DEVIATIONS, UNEVEN, Intervals, Removed
 from dither._internal.spec import rough
 
-_DEVIATIONS = {1: 2.12, 2: 1.96}  # that Laplace and Gaussian noise stay within, 95% of the time
 
-
-def accuracy(titles: Sequence[str], design: Design, noise: float, limit: Limit | None) -> list[Accuracy]:
-    """By level. `limit` is None while the rows that a unit may count for are still to be found."""
-    margins = design.errors * noise * _DEVIATIONS[design.norm] * (limit.rows if limit else 1)
+def expected_accuracy(titles: Sequence[str], design: Design, noise: float, single: bool) -> list[Accuracy]:
+    """By level, before anything is measured."""
     result = []
-    for level, title in enumerate(titles):
-        total, _, cell = (rough(margin) for margin in margins[level])
-        sentence = f"A count is typically within ±{cell:,.12g} (95%)"
-        if level < design.exact:
-            sentence = f"{sentence}, and the total is exact" if design.shape else "Counts are exact"
-        elif design.shape:
-            sentence += f", and an area's total within ±{total:,.12g}"
-        sentence += "." if limit else ", times the rows that one unit may count for."
+    for level, (total, _, cell) in enumerate(design.errors * noise * DEVIATIONS[design.norm]):
+        sentence = _within(design, level, rough(cell), rough(total))
+        sentence += (
+            "." if single else ", times the rows that one unit may count for, and more if that removes any."
+        )
+        result.append(
+            Accuracy(column=titles[level], margin=rough(cell) if single else None, description=sentence)
+        )
+    return result
+
+
+def accuracy(
+    titles: Sequence[str], design: Design, intervals: Sequence[Intervals], clipped: tuple[float, float] | None
+) -> list[Accuracy]:
+    """By level, from the intervals. A margin is half the width that nineteen in twenty of them stay within."""
+    likely, most = clipped or (None, None)
+    result = []
+    for level, ends in enumerate(intervals):
+        halves = np.maximum((ends.high - ends.low) / 2, ends.noise)
+        if np.isinf(halves).any():
+            margin, sentence = None, "Counts have a lower end only, as a few units may have very many rows"
+        else:
+            margin, total = (
+                rough(float(np.quantile(part, 0.95, method="higher")))
+                for part in (halves[:, :-1], halves[:, -1])
+            )
+            sentence = _within(design, level, margin, total)
         result.append(
             Accuracy(
-                column=title,
-                margin=cell if limit else None,
-                description=sentence,
-                clipped=limit.removed if limit else None,
-                clipped_at_most=limit.removed_at_most if limit else None,
+                column=titles[level],
+                margin=margin,
+                description=f"{sentence}.",
+                clipped=likely,
+                clipped_at_most=most,
             )
         )
     return result
 
 
+def _within(design: Design, level: int, cell: float, total: float) -> str:
+    sentence = f"A count is typically within ±{cell:,.12g} (95%)"
+    if level < design.exact:
+        return f"{sentence}, and the total is exact" if design.shape else "Counts are exact"
+    return f"{sentence}, and an area's total within ±{total:,.12g}" if design.shape else sentence
+
+
 def notes(geography: str, columns: Sequence[str], unknown: Sequence[str], threshold: float) -> list[str]:
     result = [
         f"The geography, {geography}, is taken to be public. Every area appears, and rows outside it are left out.",
-        "Counts cannot be negative, so empty cells are too high on average, and others slightly too low.",
+        "Counts cannot be negative, so empty cells are too high on average, and others slightly too low. "
+        "Intervals allow for that.",
     ]
     if unknown:
         result.append(
@@ -73,8 +99,11 @@ def shares_note(titles: Sequence[str], design: Design) -> str:
     return f"The budget for counts is shared between levels as: {', '.join(shares)}."
 
 
-def limit_note(limit: Limit) -> str:
-    note = f"A unit counts for at most {limit.rows:,} row{'s' if limit.rows > 1 else ''}; larger ones are scaled down."
-    if limit.removed is None:
-        return f"{note} Too few units showed their size, so how much that removed is unknown."
-    return f"{note} That removed {f'about {limit.removed:.0%}' if limit.removed >= 0.01 else 'under 1%'} of the rows."
+def limit_notes(rows: int, removed: Removed, kept: float) -> list[str]:
+    share, _ = removed.shares(kept)
+    return [
+        f"A unit counts for at most {rows:,} row{'s' if rows > 1 else ''}; larger ones are scaled down. That removed "
+        f"{f'about {share:.0%}' if share >= 0.01 else 'under 1%'} of the rows, and all counts are scaled up to match.",
+        "Intervals allow for that. They can miss a few units that are far larger than the rest, or a count that "
+        f"lost over {UNEVEN} times its share.",
+    ]

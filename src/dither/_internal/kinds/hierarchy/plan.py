@@ -23,17 +23,19 @@ from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import PrivateData
 from dither._internal.core.release import Answer, Outcome, Plan, Progress, Release
 from dither._internal.files import Table, column_of
-from dither._internal.kinds.hierarchy import discovery, estimates, label_notes, tables
+from dither._internal.kinds.hierarchy import discovery, estimates, intervals, label_notes, tables
 from dither._internal.kinds.hierarchy.design import Columns, Design
-from dither._internal.kinds.hierarchy.discovery import Limit, Values
-from dither._internal.kinds.hierarchy.estimates import Measurement
+from dither._internal.kinds.hierarchy.discovery import Values
+from dither._internal.kinds.hierarchy.estimates import Estimate, Measurement
 from dither._internal.kinds.hierarchy.geography import Geography
+from dither._internal.kinds.hierarchy.intervals import Removed
+from dither._internal.kinds.hierarchy.rounding import Counts
 from dither._internal.kinds.hierarchy.trusted.areas import AreaLookup, area_counts, unprotected_totals
 from dither._internal.spec import ColumnSpec, round_down
 
 WHOLE = "total"  # the name of the top level
 MAX_COUNTS = 15_000_000
-_VALUES_SHARE, _LIMIT_SHARE = Fraction(15, 100), Fraction(8, 100)
+_VALUES_SHARE, _LIMIT_SHARE, _REMOVED_SHARE = Fraction(15, 100), Fraction(8, 100), Fraction(10, 100)
 _CLEARLY = 4.5  # deviations
 
 
@@ -43,6 +45,7 @@ class Amounts:
 
     values: Fraction
     limit: Fraction
+    removed: Fraction
     counts: Fraction
 
     @classmethod
@@ -52,7 +55,8 @@ class Amounts:
             meter.concentrate(keep_delta=undeclared)
         usable = meter.left.amount / (2 if design.exact else 1)
         values, limit = usable * _VALUES_SHARE * undeclared, usable * _LIMIT_SHARE * (not single)
-        return cls(values, limit, usable - values - limit)
+        removed = usable * _REMOVED_SHARE * (not single and not design.exact)  # exact totals show it for free
+        return cls(values, limit, removed, usable - values - limit - removed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,31 +86,31 @@ class HierarchyPlan(Plan):
             listed |= discovery.find_values(records, unknown, meter, amounts.values, spare)
         listed = {name: listed[name] for name in self.columns}
         design = replace(self.design, shape=[max(values.size, 1) for values in listed.values()])
-        noise, limit = meter.multiplier(amounts.counts), Limit()
+        noise, removed = meter.multiplier(amounts.counts), Removed()
         if not records.single:
-            limit = discovery.find_limit(records, meter, amounts.limit, design, noise)
-            records = records.capped(limit.rows)
+            records = records.capped(discovery.find_limit(records, meter, amounts.limit, design, noise))
+        if amounts.removed:
+            removed = discovery.find_removed(records, meter, amounts.removed)
 
         progress("Measuring", 0.1)
         shape, measurements = self._measure(records, listed, design, meter, amounts.counts, room)
         exact = [unprotected_totals(records, areas) for areas in geography.areas[: design.exact]]
-        # Exact totals count the rows that the limit removed, which would otherwise be spread over empty cells too.
-        scale = 1 / (1 - limit.removed) if exact and limit.removed and limit.removed < 1 else 1
-        scaled = (
-            [replace(one, values=one.values * scale) for one in measurements] if scale > 1 else measurements
-        )
-        tree, counts = geography.tree, []
-        for level in estimates.downwards(tree, estimates.upwards(tree, shape, scaled), exact, generator):
-            counts.append(level)
-            progress("Making the tables add up", 0.3 + 0.7 * len(counts) / len(tree))
+        pooled = estimates.upwards(geography.tree, shape, measurements)
+        kept, deviation = pooled[0].total
+        if exact and not records.single:
+            removed = Removed.between(float(exact[0][0]), kept, deviation * intervals.DEVIATIONS[design.norm])
+        scale = 1 + removed.likely / max(kept, _CLEARLY * deviation, 1)
+        counts = self._counts([one.times(scale) for one in pooled], exact, generator, progress)
+        ends = intervals.by_level(geography.tree, pooled, design.norm, counts, removed, exact)
 
-        table = tables.counts_table(geography, self._categories(listed, shape), counts)
-        notes = [*self.notes, *([] if records.single else [label_notes.limit_note(limit)])]
-        notes += [label_notes.shares_note(self.titles, design)]
+        notes = [
+            *self.notes,
+            *([] if records.single else label_notes.limit_notes(records.cap, removed, kept)),
+        ]
         return Outcome(
-            {self.names[0]: Answer(table, table.names)},
-            label_notes.accuracy(self.titles, replace(design, shape=shape), noise * scale, limit),
-            notes,
+            {self.names[0]: tables.counts_answer(geography, self._categories(listed, shape), counts, ends)},
+            label_notes.accuracy(self.titles, design, ends, None if records.single else removed.shares(kept)),
+            [*notes, label_notes.shares_note(self.titles, design)],
             model=tables.packed(sorted(measurements, key=lambda one: one.level)),
         )
 
@@ -165,6 +169,19 @@ class HierarchyPlan(Plan):
                 sizes[i] = widest[i]
         first = replace(first, values=first.values[(slice(None), *map(slice, sizes))])
         return tuple(sizes), [first, *(measure(*other, sizes) for other in shares if other != (best, detail))]
+
+    def _counts(
+        self,
+        pooled: Sequence[Estimate],
+        exact: Sequence[Counts],
+        generator: np.random.Generator,
+        progress: Progress,
+    ) -> list[Counts]:
+        counts = []
+        for level in estimates.downwards(self.geography.tree, pooled, exact, generator):
+            counts.append(level)
+            progress("Making the tables add up", 0.3 + 0.7 * len(counts) / len(pooled))
+        return counts
 
     def _categories(self, listed: Mapping[str, Values], shape: tuple[int, ...]) -> Table:
         """A row for each cell. The cell for missing and other values is empty."""

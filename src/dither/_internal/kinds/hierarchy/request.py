@@ -15,7 +15,6 @@ from dither._internal.files.read import Origin
 from dither._internal.files.read.foreign import origin_of
 from dither._internal.kinds.hierarchy import discovery, label_notes, tables
 from dither._internal.kinds.hierarchy.design import Design
-from dither._internal.kinds.hierarchy.discovery import Limit
 from dither._internal.kinds.hierarchy.geography import placing, read_geography
 from dither._internal.kinds.hierarchy.plan import MAX_COUNTS, WHOLE, Amounts, HierarchyPlan
 from dither._internal.spec import (
@@ -111,7 +110,7 @@ class HierarchyOptions(Options):
             cost=offered if needs_delta else offered.without_delta(),
             reads={name: [*(level for level in levels if level in declared.columns), *columns]},
             names=["counts"],
-            accuracy=label_notes.accuracy(titles, design, noise, Limit() if spec.row_unit else None),
+            accuracy=label_notes.expected_accuracy(titles, design, noise, spec.row_unit),
             mechanisms=[Gaussian.name if design.norm == 2 else Laplace.name],
             notes=notes,
             invariants=invariants,
@@ -149,7 +148,13 @@ def _columns(
         raise InputError(
             f"{table.id_column} names units, so each count would be one unit's own. Leave it out."
         )
-    titles = [*levels, *by, tables.COUNT, *((tables.MEASURED, tables.DEVIATION) if measurements else ())]
+    titles = [
+        *levels,
+        *by,
+        tables.COUNT,
+        *tables.ENDS,
+        *((tables.MEASURED, tables.DEVIATION) if measurements else ()),
+    ]
     if twice := [title for i, title in enumerate(titles) if folded(title) in map(folded, titles[:i])]:
         raise InputError(f"The output would have two columns named {twice[0]!r}. Give it once, or rename it.")
     return levels, {title: table.columns[title] for title in by}

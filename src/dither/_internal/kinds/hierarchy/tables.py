@@ -8,13 +8,16 @@ from functools import reduce
 
 import numpy as np
 
+from dither._internal.core.release import Answer
 from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of
 from dither._internal.kinds.hierarchy.estimates import Measurement
 from dither._internal.kinds.hierarchy.geography import Geography
+from dither._internal.kinds.hierarchy.intervals import Intervals
 from dither._internal.kinds.hierarchy.rounding import Counts
 
 COUNT, MEASURED, DEVIATION = "count", "measured", "deviation"
+ENDS = (f"{COUNT}_low", f"{COUNT}_high")
 MAX_ROWS = 20_000_000
 
 
@@ -24,11 +27,17 @@ def _crossed(areas: Table, cells: Table, count: int) -> Table:
     return areas.take(area).beside(cells.take(cell))
 
 
-def counts_table(geography: Geography, categories: Table, counts: Sequence[Counts]) -> Table:
+def counts_answer(
+    geography: Geography, categories: Table, counts: Sequence[Counts], intervals: Sequence[Intervals]
+) -> Answer:
     """`categories` has a row for each cell."""
     areas = reduce(Table.above, map(geography.codes, range(len(counts))))
-    column = column_of(np.concatenate(counts).ravel(), "integer")
-    return _crossed(areas, categories, counts[0].size).beside(Table((COUNT,), ("integer",), (column,)))
+    table = _crossed(areas, categories, counts[0].size)
+    table = table.beside(Table.single(COUNT, np.concatenate(counts).ravel(), "integer"))
+    low = np.concatenate([level.low[:, :-1] for level in intervals]).ravel()
+    high = np.concatenate([level.high[:, :-1] for level in intervals]).ravel()
+    ends = (column_of(np.minimum(end, 2**62), "integer", np.isinf(end)) for end in (low, high))
+    return Answer(table.beside(Table(ENDS, ("integer", "integer"), tuple(ends))), table.names)
 
 
 def microdata_table(geography: Geography, counts: Table) -> Table:
