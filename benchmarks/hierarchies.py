@@ -12,7 +12,7 @@ from common import DATA, DITHER, need, outcome, scratch, table, timed
 
 import dither
 
-RUNS = 10
+RUNS, COVERAGE_RUNS = 10, 40
 LEVELS = {"Nation": [], "State": ["state"], "PUMA": ["state", "PUMA"]}
 VALUES = {"SEX": range(1, 3), "RAC1P": range(1, 10), "AGEP": range(100)}  # from the data dictionary
 CASES = [
@@ -132,7 +132,7 @@ def _held(name: str, levels: list[str], by: list[str], epsilon: float) -> list[o
         plan = project.hierarchy(
             "people", levels=levels, by=by, geography=rows[levels].drop_duplicates(), epsilon=epsilon
         )
-        answers = [outcome(plan, seed).answers["counts"].with_intervals for seed in range(RUNS)]
+        answers = [outcome(plan, seed).answers["counts"].with_intervals for seed in range(COVERAGE_RUNS)]
     found = pd.concat(pd.DataFrame(answer.rows(), columns=answer.names) for answer in answers).assign(whole=0)
     depths, parts = found[levels].notna().sum(axis=1), []
     for depth in range(len(levels) + 1):

@@ -74,7 +74,7 @@ def test_where_nothing_is_removed_they_are_those_of_the_noise(tmp_path, monkeypa
 @pytest.mark.parametrize("invariant", [None, "total"])
 def test_rows_that_the_limit_removes_are_put_back_and_allowed_for(tmp_path, monkeypatch, invariant):
     sizes = np.ceil(np.random.default_rng(1).lognormal(1, 1.2, 8000)).astype(int)
-    monkeypatch.setattr(discovery, "find_limit", lambda *_: 8)
+    monkeypatch.setattr(discovery, "find_limit", lambda *_: (8, False))
     plan, truth = planned(tmp_path, sizes, invariant=invariant)
     found, accuracy = levels(plan)
     assert min(held(found, truth)) >= 0.93

@@ -29,6 +29,7 @@ _MIDDLES = (np.append(0, _EDGES[:-1]) + 1 + _EDGES) / 2
 _CLASSES = 2.0 ** np.arange(
     -4, 20
 )  # sizes of units, as multiples of the limit; those below it show the tail's slope
+_ABRUPT = 8  # deviations of units in the limit's own bin
 _CLIFF = 20  # deviations of units at the cap, with none to be seen past it
 _UNBOUNDED = 2.5  # there is no upper end if the rows that noise hides could be this many times those seen
 
@@ -68,21 +69,27 @@ def find_values(
     return {name: np.sort(values) for name, values in found.items()}
 
 
-def find_limit(records: Records, meter: Meter, amount: Fraction, design: Design, noise: float) -> int:
+def find_limit(
+    records: Records, meter: Meter, amount: Fraction, design: Design, noise: float
+) -> tuple[int, bool]:
     """The limit that balances the rows it removes against the noise, for an average cell of every level.
 
+    It comes with whether sizes end there abruptly, so that there seems to be nothing to remove.
     `noise` is the deviation that the design's whole budget would buy at a limit of one row.
     """
     histogram = records.sizes().lengths(np.ones(1), 1, _EDGES, 1)
     noisy = meter.add_noise(histogram, amount, "see how many rows units have")
     seen = magnitudes.occupied(noisy)
     if not seen.any():
-        return 1
+        return 1, False
     likely, _ = magnitudes.with_tails(noisy, seen)
     excess = np.maximum(_MIDDLES - _EDGES[:, None], 0)
     bias = np.outer(excess @ likely, 1 / np.array(design.sizes)) / math.prod(design.shape)
     best = np.argmin(np.log(np.hypot(bias, np.outer(_EDGES, noise * design.errors[:, 2]) + 1e-9)).sum(axis=1))
-    return int(_EDGES[best])
+    deviation = float(noisy.deviation[0])
+    return int(_EDGES[best]), bool(
+        likely[best] > _ABRUPT * deviation and likely[best + 1 :].sum() < deviation
+    )
 
 
 def find_removed(records: Records, meter: Meter, amount: Fraction) -> Removed:

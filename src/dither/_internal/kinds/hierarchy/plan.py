@@ -35,7 +35,7 @@ from dither._internal.spec import ColumnSpec, round_down
 
 WHOLE = "total"  # the name of the top level
 MAX_COUNTS = 15_000_000
-_VALUES_SHARE, _LIMIT_SHARE, _REMOVED_SHARE = Fraction(15, 100), Fraction(8, 100), Fraction(10, 100)
+_VALUES_SHARE, _LIMIT_SHARE, _REMOVED_SHARE = Fraction(15, 100), Fraction(8, 100), Fraction(11, 100)
 _CLEARLY = 4.5  # deviations
 
 
@@ -57,6 +57,10 @@ class Amounts:
         values, limit = usable * _VALUES_SHARE * undeclared, usable * _LIMIT_SHARE * (not single)
         removed = usable * _REMOVED_SHARE * (not single and not design.exact)  # exact totals show it for free
         return cls(values, limit, removed, usable - values - limit - removed)
+
+    def for_a_tail(self) -> "Amounts":
+        """Twice as much for the removed rows, as doubt about them can outweigh the noise of large counts."""
+        return replace(self, removed=2 * self.removed, counts=self.counts - self.removed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +92,8 @@ class HierarchyPlan(Plan):
         design = replace(self.design, shape=[max(values.size, 1) for values in listed.values()])
         noise, removed = meter.multiplier(amounts.counts), Removed()
         if not records.single:
-            records = records.capped(discovery.find_limit(records, meter, amounts.limit, design, noise))
+            limit, abrupt = discovery.find_limit(records, meter, amounts.limit, design, noise)
+            records, amounts = records.capped(limit), amounts if abrupt else amounts.for_a_tail()
         if amounts.removed:
             removed = discovery.find_removed(records, meter, amounts.removed)
 
