@@ -16,6 +16,7 @@ import noise
 import page_views
 import real_queries
 import service
+import stream_intervals
 import streams
 import synthesis
 import trajectories
@@ -32,7 +33,9 @@ BENCHMARKS = {
     "real-queries": real_queries.main,
     "intervals": intervals.main,
     "hierarchies": hierarchies.main,
+    "hierarchy-intervals": hierarchies.coverage,
     "streams": streams.main,
+    "stream-intervals": stream_intervals.main,
     "service": service.main,
     "attribution": attributing.main,
     "collect": collecting.main,
