@@ -38,8 +38,8 @@ def occupied(histogram: Noisy) -> Floats:
         gain[start:end] = -2 * needed
 
 
-def with_tails(histogram: Noisy, counts: Floats) -> tuple[Floats, Floats]:
-    """`counts` with the upper tail that noise hides replaced by geometric decay: a likely one, and a heavy one.
+def with_tails(histogram: Noisy, counts: Floats) -> Floats:
+    """`counts` with the upper tail that noise hides replaced by geometric decay.
 
     The tail starts after the last bin that is clear on its own. Faint bins can be clear together, so it starts
     later for as long as they hold more than the likely decay explains.
@@ -49,20 +49,19 @@ def with_tails(histogram: Noisy, counts: Floats) -> tuple[Floats, Floats]:
     last = int(clear[-1]) if clear.size else int(np.argmax(counts))
     faint = np.flatnonzero(counts > deviation)
     while 0 < last < counts.size - _TAIL_BINS:
-        likely, heavy = _decaying(histogram, counts, last)
+        likely = _decaying(histogram, counts, last)
         later = faint[faint > last]
         excess = np.cumsum((histogram.values - likely)[last + 1 : later.max(initial=last) + 1])
         if not (excess > _UNEXPLAINED * deviation * np.sqrt(np.arange(1, excess.size + 1))).any():
-            return likely, heavy
+            return likely
         last = int(later[0])
-    return counts, counts
+    return counts
 
 
-def _decaying(histogram: Noisy, counts: Floats, last: int) -> tuple[Floats, Floats]:
+def _decaying(histogram: Noisy, counts: Floats, last: int) -> Floats:
     """`counts` with geometric decay after bin `last`.
 
-    The likely rate of decay is its posterior mean, given the noisy bins there and a prior near the last slope.
-    The heavy one is the slowest decay that those bins do not rule out.
+    The rate of decay is its posterior mean, given the noisy bins there and a prior near the last slope.
     """
     deviation = float(histogram.deviation[0])
     slope = 0.85 * counts[last] / counts[last - 1] if counts[last - 1] > counts[last] else 0.0
@@ -71,10 +70,9 @@ def _decaying(histogram: Noisy, counts: Floats, last: int) -> tuple[Floats, Floa
     misfit = (((histogram.values[last + steps] - expected) / deviation) ** 2).sum(axis=1)
     penalty = misfit + ((_DECAY_RATES - slope) / 0.15) ** 2
     likely = np.average(_DECAY_RATES, weights=np.exp((penalty.min() - penalty) / 2))
-    heavy = max(likely, _DECAY_RATES[misfit <= misfit.min() + 4].max())
-    both = np.tile(np.where(np.arange(counts.size) <= last, counts, 0), (2, 1))
-    both[:, last + steps] = counts[last] * np.array([[likely], [heavy]]) ** steps
-    return both[0], both[1]
+    decaying = np.where(np.arange(counts.size) <= last, counts, 0)
+    decaying[last + steps] = counts[last] * likely**steps
+    return decaying
 
 
 def quantiles(edges: Floats, counts: Floats, fractions: Floats | list[float]) -> Floats:

@@ -15,12 +15,16 @@ import numpy as np
 from dither._internal.arrays import Floats
 from dither._internal.core.accounting import Gaussian
 from dither._internal.core.mechanisms import Noisy
-from dither._internal.postprocess.tails import Counts, plausible
+from dither._internal.postprocess.tails import HEAVY, Counts, plausible
 
 _DRIFTS = np.array([0.15, 0.25, 0.4, 0.65, 1.0, 1.6])  # by how much of itself a share may change in one class
 _FIRST_DRIFT = 0.4
 _FADING = 0.7  # of the drift, in each class that noise hides
-_ODD, _ODD_DRIFT = 0.06, 1.0  # the chance that a cell starts to drift by more than the others, and by how much
+_ODD, _ODD_DRIFT = (
+    0.06,
+    1.0,
+)  # the chance that a cell starts to drift by more than the others, and by how much
+_TILT = 0.15  # by how much of itself a share may change in one class, in a cell that is e times as large
 _RARE = 0.3  # units expected in a cell and class
 _MISFIT = {False: 3.7, True: 6.0}  # what Gaussian and Laplace noise pass once in 10,000 times
 _MOST_MISFITS = 100
@@ -90,6 +94,8 @@ class Layers:
     laplace: bool
     unit: float  # what one large unit typically adds to all cells together
     entry: float  # and to each cell that it is in
+    is_long: bool = False  # whether a long tail was seen beforehand
+    heavy: float = HEAVY  # the index of the heaviest tail that is expected
 
     @staticmethod
     def of(noisy: Noisy, sizes: Floats, signed: bool, spread: float = 1, norm: int = 1) -> "Layers":
@@ -98,7 +104,15 @@ class Layers:
         later = values[1:].reshape(1 + signed, sizes.size - 1, values.shape[1])
         deviations = np.full(sizes.size, max(noisy.deviation[0], 1e-9))
         entry = spread ** (-1 / norm)
-        return Layers(values[0], later, sizes, deviations, not isinstance(noisy.noise, Gaussian), spread * entry, entry)
+        return Layers(
+            values[0],
+            later,
+            sizes,
+            deviations,
+            not isinstance(noisy.noise, Gaussian),
+            spread ** (1 - 1 / norm),
+            entry,
+        )
 
     def between(self, low: int, high: int) -> "Layers":
         """With all classes up to `low` merged into the first, and without those from `high` on."""
@@ -148,11 +162,12 @@ def _shared_out(layers: Layers, shares: Floats, mass: float) -> tuple[Totals, Fl
     base, deviation = layers.sizes[0], layers.deviations[0]
     values, variances = base * layers.first, np.full(shares.size, (base * deviation) ** 2)
     misfits, added, tails = np.zeros(shares.size), np.zeros(shares.size), []
-    visible = np.abs(layers.first).sum()
+    clear_first = np.maximum(np.abs(layers.first) - deviation, 0)
+    visible = clear_first.sum()
     cancelled = max(mass - visible, 0.1 * visible + deviation) / 2
     found = []
     for sign, later in zip((1, -1), layers.later if layers.sizes.size > 1 else (), strict=False):
-        start = np.maximum(sign * layers.first, 0) + cancelled * shares
+        start = clear_first * (sign * layers.first > 0) + cancelled * shares
         pooled = _pooled(layers, start, later)
         draws = plausible(pooled)[:, 1:]
         worth, clear = draws @ layers.sizes[1:], pooled.last_clear
@@ -161,7 +176,7 @@ def _shared_out(layers: Layers, shares: Floats, mass: float) -> tuple[Totals, Fl
         if (unseen := counts[clear:] @ layers.sizes[1 + clear :]) > 0:
             counts[clear:] *= max(np.median(draws[:, clear:] @ layers.sizes[1 + clear :]), 0) / unseen
         doubt = np.diff(np.quantile(draws, [0.05, 0.95], axis=0), axis=0)[0] * layers.sizes[1:]
-        cells = _by_cell(layers, start / start.sum(), later, counts, doubt, clear)
+        cells = _by_cell(layers, start / start.sum(), shares, later, counts, doubt, clear)
         values += sign * cells.values
         variances += cells.variances
         added += cells.added
@@ -181,9 +196,16 @@ def _pooled(layers: Layers, start: Floats, later: Floats) -> Counts:
     """The classes over all cells. Small cells would add more noise than units, so the large ones stand for them."""
     order = np.argsort(-start, kind="stable")
     held = np.cumsum(start[order]) / start.sum()
-    last = int(np.argmax(np.where(held >= 0.7, held / np.sqrt(np.arange(1, held.size + 1)), 0)))
+    last = int(np.argmax(np.where(held >= 0.95, held / np.sqrt(np.arange(1, held.size + 1)), 0)))
     values = np.append(start.sum(), later[:, order[: last + 1]].sum(axis=1) / held[last])
-    return Counts(values, layers.deviations * np.sqrt(last + 1) / held[last], layers.laplace, layers.unit)
+    return Counts(
+        values,
+        layers.deviations * np.sqrt(last + 1) / held[last],
+        layers.laplace,
+        layers.unit,
+        layers.is_long,
+        layers.heavy,
+    )
 
 
 @dataclass(frozen=True)
@@ -196,20 +218,31 @@ class _Cells:
 
 
 def _by_cell(
-    layers: Layers, share: Floats, later: Floats, counts: Floats, doubt: Floats, clear: int
+    layers: Layers, share: Floats, guess: Floats, later: Floats, counts: Floats, doubt: Floats, clear: int
 ) -> _Cells:
     """A Kalman filter over the classes, whose state is each cell's share of a class and its total so far."""
     total, parts, added, misfits, odd = np.zeros((5, share.size))
     share_variance, covariance, variance = np.zeros((3, share.size))
     drift, least = _FIRST_DRIFT, share / 2
+    trend = np.log(guess) - share @ np.log(guess)
     classes = zip(layers.sizes[1:], layers.deviations[1:], later, np.maximum(counts, 0), doubt, strict=True)
     for k, (size, deviation, measured, count, weight) in enumerate(classes):
         likely = np.clip(np.maximum(share, least), 0, 1)
         # Units come in whole numbers. One that is too unlikely to be in a cell does not widen its interval.
-        lumps = count * likely * (1 - likely) * layers.entry * np.minimum(count * likely / layers.entry / _RARE, 1)
+        lumps = (
+            count
+            * likely
+            * (1 - likely)
+            * layers.entry
+            * np.minimum(count * likely / layers.entry / _RARE, 1)
+        )
         surprise, room = measured - count * share, likely**2 * (1 - likely)
         fixed = deviation**2 + lumps + count**2 * share_variance
         scaled = count**2 * room
+        # Large units may favour large cells or small ones, which many cells can show together.
+        tilt, weights = count * likely * trend, 1 / (fixed + drift**2 * scaled)
+        share = share + likely * trend * ((weights * tilt) @ surprise) / (weights @ tilt**2 + _TILT**-2)
+        surprise = measured - count * share
         if k <= clear:
             drift = _drift(surprise, fixed, scaled, drift)
         usual, fading = fixed + drift**2 * scaled, _FADING ** max(k - clear, 0)

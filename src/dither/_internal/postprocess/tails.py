@@ -21,7 +21,7 @@ _CLEAR_ALONE = {False: 5.7, True: 12.5}  # what Gaussian and Laplace noise pass 
 _SHARP_END = 0.8  # the chance that nothing follows the first class, which was chosen to hold nearly all
 _END = 0.03  # the same for any later class
 _PARETO = 0.7  # the chance that a tail stops getting lighter
-_HEAVY = 1.3  # the index to which such a tail may fall back, which is about that of money
+HEAVY = 1.3  # the index to which such a tail may fall back, which is about that of money
 _HEAVIER = 0.07  # how likely a heavier tail is, compared with that
 
 
@@ -33,6 +33,8 @@ class Counts:
     deviations: Floats
     laplace: bool  # whether the noise has Laplace's heavy tails
     unit: float = 1  # what one unit adds to a count
+    is_long: bool = False  # whether there is other reason to expect a long tail
+    heavy: float = HEAVY
     doublings: int = 1  # from one class to the next
 
     @property
@@ -88,10 +90,12 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
     levels = np.log2(np.maximum(counts.values[near] + spread * noise, counts.deviations[near] / 2))
     weights, ends = np.ones(_PATHS), generator.geometric(_END, _PATHS) - 1
     bend = 2 ** generator.uniform(-3.5, 1.5, _PATHS) * span
+    afresh_from = (1.0, 3.0) if counts.is_long else (1.8, 7.0)  # an index of which the counts say nothing
     if last == 0:
         first = generator.uniform(0, 14, _PATHS)
-        index = np.minimum(first, generator.uniform(1, 6, _PATHS))
-        ends[generator.random(_PATHS) < _SHARP_END] = 0
+        index = np.minimum(first, generator.uniform(*afresh_from, _PATHS))
+        bend *= not counts.is_long
+        ends[generator.random(_PATHS) < (_END if counts.is_long else _SHARP_END)] = 0
     else:
         index = (levels[:, -2] - levels[:, -1]) / span
         if last == 1:  # the first class overstates it
@@ -103,13 +107,13 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
             weights = 0.3 + np.exp(-(((index - before - bend) / 0.6) ** 2) / 2)
         # A count that still rises says nothing of the tail, and a steep fall may only be the end of a hump.
         index = np.where(index > 0.3, index, generator.uniform(0.3, 2.2, _PATHS) ** 2)
-        index -= pareto * np.maximum(index - _HEAVY, 0) * generator.random(_PATHS)
+        index -= pareto * np.maximum(index - counts.heavy, 0) * generator.random(_PATHS)
         sudden = generator.random(_PATHS) < 0.1
         first = index + np.where(sudden, generator.uniform(0, 10, _PATHS), bend)
         afresh = sudden | (index > 4)
-        index[afresh], bend[afresh] = generator.uniform(2, 8, afresh.sum()), 0
+        index[afresh], bend[afresh] = generator.uniform(*afresh_from, afresh.sum()), 0
         # Few real tails stay so heavy that a handful of units would hold most of the total.
-        weights *= np.maximum(np.exp(-(np.maximum(_HEAVY - index - 2 * bend, 0) ** 2) / 0.03), _HEAVIER)
+        weights *= np.maximum(np.exp(-(np.maximum(counts.heavy - index - 2 * bend, 0) ** 2) / 0.03), _HEAVIER)
     indexes = index[:, None] + bend[:, None] * np.cumsum(0.7 ** np.arange(hidden))
     indexes[:, 0] = first
     wobble = 0.3 * generator.standard_normal((_PATHS, hidden), np.float32)

@@ -49,7 +49,8 @@ def measure_distinct(series: Series, single: bool, crowd: Crowd, step_budget: St
     # A rung that was not climbed is like one whose noise hides as much as the last one could hold.
     deviations = np.append(deviations, np.full(_UNCLIMBED, abs(found[len(rungs) - 1]) + deviations[-1]))
     draws = (
-        plausible(Counts(found, deviations, counted.laplace, doublings=2))[:, best + 1 :] @ limits[best + 1 :]
+        plausible(Counts(found, deviations, counted.laplace, is_long=True, doublings=2))[:, best + 1 :]
+        @ limits[best + 1 :]
     )
     return _with_more(
         counted, draws, np.maximum(gains[best], 0) + counted.deviation * crowd.sizes / crowd.sizes.mean()

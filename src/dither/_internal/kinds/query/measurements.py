@@ -23,6 +23,7 @@ from dither._internal.postprocess.size_classes import Totals
 
 _ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "quantiles")
 _MISSING = 0.03  # the weight of a look for missing values
+_HEAVY_SQUARES = 0.9  # squaring values halves the index of their tail
 _RARE = 0.001  # missing values are ignored only if fewer than this share of units can have any
 
 
@@ -137,6 +138,9 @@ class _Measurer:
 
     def measure(self, need: Need, step_budget: StepBudget) -> None:
         (kind, argument), meter = need, step_budget.meter
+        self._crowd = replace(self._crowd, rows=None)
+        if kind in ("sum", "centred", "squares") and (count := self._count(argument)):
+            self._crowd = replace(self._crowd, rows=np.maximum(count.values, count.deviation + 1e-9))
         match kind:
             case "distinct":
                 series = self._series(argument.numbered)
@@ -223,10 +227,10 @@ class _Measurer:
     def _squares(self, argument: Argument, step_budget: StepBudget) -> Totals | None:
         """Squares are taken in units of the values' own spread, which keeps them among the magnitudes searched."""
         means: Floats = np.nan_to_num(self._mean(argument).values)
-        scale, amounts = self._reaches[argument], Amounts()
+        scale, amounts = self._reaches[argument], Amounts(heavy=_HEAVY_SQUARES)
         if self._single and argument.bounds:
             farthest = np.maximum(means - argument.bounds[0], argument.bounds[1] - means).max()
-            amounts = Amounts(most=(farthest / scale) ** 2 or 1, declared=True)
+            amounts = Amounts(most=(farthest / scale) ** 2 or 1, declared=True, heavy=_HEAVY_SQUARES)
         squares = self._series(argument.listed).squares(means, scale)
         found = measure_sum(squares, self._crowd, step_budget, amounts, "measure variances")
         return found and found.scaled(scale**2)
@@ -253,7 +257,9 @@ class _Measurer:
         self._ready |= {aggregate: results[aggregate.fraction] for aggregate in wanted}
 
     def _count(self, argument: Argument) -> Totals | None:
-        return self.totals["count", ALL_ROWS if argument.presence in self._imputed else argument.presence]
+        return self.totals.get(
+            ("count", ALL_ROWS if argument.presence in self._imputed else argument.presence)
+        )
 
     def _mean(self, argument: Argument) -> Estimate:
         centred, count, centre = (

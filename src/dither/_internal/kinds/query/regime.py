@@ -12,8 +12,14 @@ from dither._internal.kinds.query.scales import WIDE
 from dither._internal.kinds.query.sections import Section
 from dither._internal.spec import Loss
 
-_SPREAD_EDGES = np.array([1.5, 3, 6, np.inf])
-_TYPICAL_SPREADS = (1.2, 2.6, 7.0, 12.0)  # of the largest units, which decide the error and spread the most
+_SPREAD_EDGES = np.array([1.5, 3, 5, 9, np.inf])
+_TYPICAL_SPREADS = (
+    1.2,
+    2.4,
+    4.5,
+    7.0,
+    12.0,
+)  # of the largest units, which decide the error and spread the most
 _BINS = 4
 _PROBE_SHARE = {1: 0.03, 2: 0.015}  # of epsilon, or of rho
 

@@ -15,6 +15,7 @@ from dither._internal.core.bounding import Series, Vectors
 from dither._internal.core.mechanisms import Bounded, Noisy, StepBudget
 from dither._internal.postprocess import magnitudes
 from dither._internal.postprocess.magnitudes import MAGNITUDES, SIGNED
+from dither._internal.postprocess.tails import HEAVY
 
 WIDE = 3  # groups, above which a unit is said to spread widely
 SIZE_SHARE = 0.15
@@ -25,7 +26,9 @@ GLANCE = (
 _SECOND_LOOK = 0.3
 _CANDIDATES = np.sort(np.concatenate([MAGNITUDES, np.sqrt(MAGNITUDES[1:] * MAGNITUDES[:-1])]))
 _LONG = 0.15  # a tail is long if this much of what lies beyond a size also lies beyond twice that
-_DRIFT = 0.5  # a class that noise hides is guessed to within about this share of itself
+_ROUGHNESS = 1.6  # how much worse later classes come out than they would if their drift were known
+_LEEWAY = 1.15  # the more error that is accepted for seeing more of such a tail
+_DRIFT = 0.3  # a class that noise hides is guessed to within about this share of itself
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Crowd:
     sizes: Floats  # roughly how many units each has
     spread: float  # the effective number of groups of a busy unit
     units: float | None  # roughly how many there are in all
+    rows: Floats | None = None  # by group, once they have been counted
 
     @property
     def wide(self) -> bool:
@@ -48,7 +52,8 @@ class Crowd:
         """
         sizes = np.repeat(self.sizes, cells // self.sizes.size)
         scales = np.sqrt(sizes / sizes.min()) if self.wide else np.ones(sizes.size)
-        return scales, sizes / scales / (sizes / scales).sum()
+        shares = (sizes if self.rows is None else np.repeat(self.rows, cells // self.rows.size)) / scales
+        return scales, shares / shares.sum()
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Amounts:
     most: float = np.inf  # its greatest length
     declared: bool = False  # `most` is from declared bounds, and so may be all that needs to be known
     centred: bool = False  # both signs are common
+    heavy: float = HEAVY  # the index of the heaviest tail that is expected
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class FirstClass:
     size: float
     mass: float  # roughly, the absolute sum that it holds, in units of its size
     largest: float  # the largest size that was seen
+    is_long: bool  # whether a long tail seems to follow
 
 
 def _look(
@@ -107,7 +114,7 @@ def choose_first_class(
     )
     if not counts.any():
         return None
-    counts, _ = magnitudes.with_tails(noisy, counts)
+    counts = magnitudes.with_tails(noisy, counts)
     lengths, counts = np.minimum(MAGNITUDES[counts > 0], amounts.most), counts[counts > 0]
     median = lengths[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
     firsts = np.unique(np.minimum(_CANDIDATES[median <= _CANDIDATES], lengths[-1]))
@@ -120,14 +127,19 @@ def choose_first_class(
     levels, repeats = np.unique(np.round(np.log(shares), 1), return_counts=True)
     held, noise = np.exp(levels)[:, None, None] * in_class, meter.multiplier(step_budget.left) ** 2
     variances = noise * firsts**2
-    for of_sign in (0.7, 0.3) if amounts.centred else (1,):
+    signs = (0.7, 0.3) if amounts.centred else (1,)
+    for of_sign in signs:
         doubt = (_DRIFT * of_sign * held) ** 2 + of_sign * held
-        variances = variances + (sizes[:, 1:] ** 2 * noise * doubt / (noise + doubt)).sum(axis=2)
+        variances = variances + _ROUGHNESS * (sizes[:, 1:] ** 2 * noise * doubt / (noise + doubt)).sum(axis=2)
     error = np.exp(np.average(np.log(variances) / 2, axis=0, weights=repeats * np.exp(levels / 2)))
     best = int(np.argmin(error))
-    is_long = beyond[best, 1] > _LONG * beyond[best, 0]
-    size = float(firsts[np.argmax(error <= 1.04 * error[best]) if is_long else best])
-    return FirstClass(size, float(np.minimum(0.85 * lengths / size, 1) @ counts), float(lengths[-1]))
+    is_long = bool(beyond[best, 1] > _LONG * beyond[best, 0])
+    if is_long:
+        clear = (in_class * min(signs) > 4 * np.sqrt(noise * shares.size)).sum(axis=1)
+        while best and clear[best] < 4 and error[best - 1] <= _LEEWAY * error.min():
+            best -= 1
+    size = float(firsts[best])
+    return FirstClass(size, float(np.minimum(0.85 * lengths / size, 1) @ counts), float(lengths[-1]), is_long)
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,11 @@ def measure_sum(
         vectors.by_size(scales, sizes, meter.norm, amounts.signed), step_budget.take(), purpose
     )
     layers = Layers.of(noisy, sizes, amounts.signed, min(crowd.spread, crowd.sizes.size) * cells, meter.norm)
+    layers = replace(layers, heavy=amounts.heavy)
     if first:
-        return corrected(layers, shares, first.mass * amounts.signed).scaled(scales)
+        return corrected(replace(layers, is_long=first.is_long), shares, first.mass * amounts.signed).scaled(
+            scales
+        )
     low = _fullest(layers, noisy)
     if low is None and sizes[-1] < amounts.most:
         return None
