@@ -15,7 +15,7 @@ import numpy as np
 from dither._internal.arrays import Floats
 from dither._internal.core.accounting import Gaussian
 from dither._internal.core.mechanisms import Noisy
-from dither._internal.postprocess.tails import HEAVY, Counts, plausible
+from dither._internal.postprocess.tails import HEAVY, UNBOUNDED, Counts, plausible
 
 _DRIFTS = np.array([0.15, 0.25, 0.4, 0.65, 1.0, 1.6])  # by how much of itself a share may change in one class
 _FIRST_DRIFT = 0.4
@@ -28,7 +28,7 @@ _TILT = 0.15  # by how much of itself a share may change in one class, in a cell
 _RARE = 0.3  # units expected in a cell and class
 _MISFIT = {False: 3.7, True: 6.0}  # what Gaussian and Laplace noise pass once in 10,000 times
 _MOST_MISFITS = 100
-_UNBOUNDED = 2.5  # an end is open if what is hidden could be this many times what is seen
+
 
 
 def multiplier(laplace: bool, miss: float) -> float:
@@ -73,7 +73,7 @@ class Totals:
         reach = np.zeros((2, self.values.size))
         for tail in self.tails:
             ends = np.abs(np.quantile(tail.draws, [miss / 2, 1 - miss / 2]))
-            far = np.where(ends > _UNBOUNDED * tail.seen, np.inf, ends)[:, None]
+            far = np.where(ends > UNBOUNDED * tail.seen, np.inf, ends)[:, None]
             reach = np.hypot(reach, np.multiply(far, tail.parts, np.zeros_like(reach), where=tail.parts > 0))
         return reach[0], reach[1]
 

@@ -31,7 +31,7 @@ _CLASSES = 2.0 ** np.arange(
 )  # sizes of units, as multiples of the limit; those below it show the tail's slope
 _ABRUPT = 8  # deviations of units in the limit's own bin
 _CLIFF = 20  # deviations of units at the cap, with none to be seen past it
-_UNBOUNDED = 2.5  # there is no upper end if the rows that noise hides could be this many times those seen
+
 
 
 def declared_values(column: ColumnSpec) -> Values | None:
@@ -82,7 +82,7 @@ def find_limit(
     seen = magnitudes.occupied(noisy)
     if not seen.any():
         return 1, False
-    likely, _ = magnitudes.with_tails(noisy, seen)
+    likely = magnitudes.with_tails(noisy, seen)
     excess = np.maximum(_MIDDLES - _EDGES[:, None], 0)
     bias = np.outer(excess @ likely, 1 / np.array(design.sizes)) / math.prod(design.shape)
     best = np.argmin(np.log(np.hypot(bias, np.outer(_EDGES, noise * design.errors[:, 2]) + 1e-9)).sum(axis=1))
@@ -107,4 +107,4 @@ def find_removed(records: Records, meter: Meter, amount: Fraction) -> Removed:
     low, cautious, median, high = np.quantile(draws, [0.025, 0.1, 0.5, 0.975]).tolist()
     # Where the removed rows cannot be told from none, adding the median back would add more error than it takes away.
     likely = median if low > 0 and last > np.argmax(multiples == 1) else cautious
-    return Removed(likely, low, math.inf if high - median > _UNBOUNDED * seen else high)
+    return Removed(likely, low, math.inf if high - median > tails.UNBOUNDED * seen else high)

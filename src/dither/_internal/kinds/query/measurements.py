@@ -23,7 +23,7 @@ from dither._internal.postprocess.size_classes import Totals
 
 _ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "quantiles")
 _MISSING = 0.03  # the weight of a look for missing values
-_HEAVY_SQUARES = 0.9  # squaring values halves the index of their tail
+_HEAVY_SQUARES = 1.1  # squares have a heavier tail than their values
 _RARE = 0.001  # missing values are ignored only if fewer than this share of units can have any
 
 

@@ -17,7 +17,7 @@ from dither._internal.postprocess.size_classes import Layers, Totals, corrected
 
 _HIDDEN = 10  # classes beyond the largest unit that was seen
 _MAX_CELLS = 6_000_000
-_ANY_SIZE = 2.0 ** np.arange(-32, 68)
+
 
 
 def measure_sum(
@@ -51,14 +51,15 @@ def measure_sum(
 def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
     """Each is twice the one before, up to the most that a unit can add."""
     if first:
-        sizes: Floats = first.size * np.exp2(np.arange(math.log2(first.largest / first.size) + _HIDDEN))
+        start, count = first.size, math.ceil(math.log2(first.largest / first.size)) + _HIDDEN
+    elif math.isfinite(amounts.most):
+        start, count = amounts.most / 2**60, 61
     else:
-        sizes = _ANY_SIZE[_ANY_SIZE >= 1][:40] if amounts.whole else _ANY_SIZE
-        if np.isfinite(amounts.most):
-            sizes = amounts.most * np.exp2(np.arange(-60.0, 1))
+        start, count = (1.0, 40) if amounts.whole else (2.0**-32, 100)
+    sizes: Floats = np.ldexp(start, np.arange(count))
     sizes = np.unique(np.minimum(sizes, amounts.most))
     kept = max(room, 3)
-    return sizes[:kept] if first or amounts.whole else sizes[:: -int(np.ceil(sizes.size / kept))][::-1]
+    return sizes[:kept] if first else sizes[:: -math.ceil(sizes.size / kept)][::-1]
 
 
 def _fullest(layers: Layers, noisy: Noisy) -> int | None:
