@@ -131,7 +131,7 @@ def test_declared_keys_all_appear_and_others_do_not(shop):
 def test_keys_from_a_public_table_include_empty_groups(shop):
     rows = exact(
         shop,
-        "SELECT kind, COUNT(*) FROM items i JOIN products p USING (product) WHERE i.product < 3 GROUP BY 1",
+        "SELECT kind, COUNT(*) FROM items i JOIN products p USING (product) WHERE i.product < least(3, 3 * quantity) GROUP BY 1",
     )
     assert [(kind, n > 0) for kind, n in rows] == [("food", False), ("tool", False), ("toy", True)]
 

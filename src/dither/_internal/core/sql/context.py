@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import duckdb
 from sqlglot import exp
 
+from dither._internal.core.sql.links import Link
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.syntax import Node, written
 from dither._internal.core.sql.workload import Workload
@@ -71,6 +72,7 @@ class Relation:
     single: bool = False  # no unit has more than one row
     whole: str | None = None  # the table, if these are exactly its rows
     conditions: tuple[Known, ...] = ()  # true of every row, and decidable on a root
+    links: tuple[Link, ...] = ()  # only to narrow lists of public keys
 
     @property
     def owner(self) -> list[str]:

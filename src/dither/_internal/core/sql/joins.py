@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Known, Relation, Root
+from dither._internal.core.sql.links import Joined, Link, Term, Test, marking
 from dither._internal.core.sql.names import column_node, resolve
+from dither._internal.core.sql.public_keys import outer_links
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.syntax import Node, conjuncts, only, refuse
 from dither._internal.core.sql.workload import Side
@@ -37,6 +39,10 @@ class Equality:
     @property
     def sides(self) -> tuple[str, str]:
         return self.left.cast(self.type), self.right.cast(self.type)
+
+    @property
+    def test(self) -> Test:
+        return Test(tuple(map(Term, self.sides, (self.left.reads, self.right.reads))))
 
     @property
     def ids(self) -> frozenset[str]:
@@ -91,7 +97,8 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     ]
     if prefix and equalities:  # whose salt is the last key
         sqls.append(f"a.key{len(equalities)} = b.key{len(equalities)}")
-    sqls += [compile_scalar(context, test, condition=True).sql for test in others]
+    rest = [compile_scalar(context, test, condition=True) for test in others]
+    sqls += [test.sql for test in rest]
     owner = left.owner if left.private else right.owner
     if left.private and right.private:
         require_same_owner(context, clause, equalities)
@@ -112,12 +119,18 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
             merged.append("coalesce({}, {}) AS ".format(*Equality(a, b).sides) + shown)
             columns += (shown,)
         bindings = _with_shared(bindings, a.sql, b.sql, shown)
+    matching = [*(equality.test for equality in equalities), *(Test((test.term,)) for test in rest)]
     conditions: tuple[Known, ...] = ()
+    links: tuple[Link, ...] = tuple(matching) if side == "INNER" else ()
     for relation, sides in ((left, ("RIGHT", "FULL")), (right, ("LEFT", "FULL"))):
         if side in sides:
             _may_be_absent(context, relation)
+            links += outer_links(relation, matching)
         else:
             conditions += relation.conditions
+            links += (
+                relation.links if relation.private else (Joined(relation.sql, frozenset(relation.columns)),)
+            )
     selected = ", ".join([*owner, *left.columns, *right.columns, *merged])
     sql = f"{prefix} SELECT {selected} FROM ({ours}) a {side} JOIN ({theirs}) b ON {' AND '.join(sqls) or 'true'}"
     single = left.single and right.single and any(UNIT in equality.ids for equality in equalities)
@@ -125,7 +138,7 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     optional = any(part.facts.optional for equality in equalities for part in (equality.left, equality.right))
     single = single and (side != "FULL" or (len(tests) == 1 and not optional))
     private = left.private or right.private
-    return context.by_owner(Relation(sql, columns, bindings, private, single, None, conditions))
+    return context.by_owner(Relation(sql, columns, bindings, private, single, None, conditions, links))
 
 
 def _inputs(
@@ -203,5 +216,6 @@ def mark(
         LEFT JOIN (SELECT DISTINCT {", ".join([*inner.owner, *theirs, "true AS found"])} FROM ({inner.sql})) b
         ON {" AND ".join(tests) or "true"}
     """
-    marked = replace(outer, sql=sql, columns=(*outer.columns, marker))
+    links = () if inner.private else marking(marker, inner.sql, [equality.test for equality in equalities])
+    marked = replace(outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links)
     return context.by_owner(marked), column_node(marker, "(subquery)")

@@ -8,6 +8,7 @@ from sqlglot import exp
 from dither._internal.core.bounding import clamped, exact_sum
 from dither._internal.core.sql.calls import Call, Grouping
 from dither._internal.core.sql.context import UNIT, Context, Facts, Relation
+from dither._internal.core.sql.links import computed
 from dither._internal.core.sql.names import Output
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.syntax import Node, only, refuse
@@ -52,7 +53,9 @@ def aggregate(
     )
     if context.workload:
         context.workload.carry(len(selected))
-    result = context.by_owner(Relation(sql, tuple(selected), (), rows.private, single, None, rows.conditions))
+    links = rows.links + computed({column: key.term for column, key in zip(columns, keys, strict=True)})
+    result = Relation(sql, tuple(selected), (), rows.private, single, None, rows.conditions, links)
+    result = context.by_owner(result)
     return (filtered(context, result, having) if having else result), rewritten
 
 

@@ -1,7 +1,7 @@
 """Compiling one row-wise expression into SQL that cannot raise."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
@@ -9,6 +9,7 @@ from sqlglot.errors import ErrorLevel, SqlglotError
 from dither._internal.core.sql import domains, failures, functions, guards
 from dither._internal.core.sql.context import Context, Facts, Known, Root
 from dither._internal.core.sql.intervals import Interval, enclose
+from dither._internal.core.sql.links import Term
 from dither._internal.core.sql.syntax import MAX_LENGTH, Node, bare, refuse
 from dither._internal.files import SQL_TYPES, column_type
 from dither._internal.files.read.cells import normalised
@@ -19,6 +20,11 @@ from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType
 class Scalar:
     sql: str
     facts: Facts
+    reads: frozenset[str] = field(default=frozenset(), compare=False)  # the columns in it
+
+    @property
+    def term(self) -> Term:
+        return Term(self.sql, self.reads)
 
     def cast(self, kind: ColumnType) -> str:
         return self.sql if kind == self.facts.type else _guarded(self.sql, kind)
@@ -43,9 +49,9 @@ def _total(node: Node, kind: ColumnType) -> str:
 
 def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> Scalar:
     """`node` must be resolved. A condition is made boolean."""
-    node = bare(node)
+    node, reads = bare(node), frozenset(column.name for column in node.find_all(exp.Column))
     if isinstance(node, exp.Column) and (not condition or context.facts[node.name].type == "boolean"):
-        return Scalar(node.name, context.facts[node.name])
+        return Scalar(node.name, context.facts[node.name], reads)
     node = node.transform(functions.respelled)
     dates = functions.check(node)
     found, *argument_types = context.types_of([node], list(map(generate, [node, *dates])), node)
@@ -70,7 +76,7 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> 
         growth=max(growth, 1) if kind == "text" else 1,
         null=isinstance(node, exp.Null),
     )
-    return Scalar(_total(_accounted(context, node), kind), facts)
+    return Scalar(_total(_accounted(context, node), kind), facts, reads)
 
 
 def _accounted(context: Context, node: Node) -> Node:

@@ -9,7 +9,9 @@ from dither._internal.core.sql import per_unit
 from dither._internal.core.sql.calls import Grouping, group, is_aggregated
 from dither._internal.core.sql.context import Binding, Context, Relation
 from dither._internal.core.sql.joins import Equality, join, mark
+from dither._internal.core.sql.links import NEEDS_MARKER, computed
 from dither._internal.core.sql.names import Output, column_node, matches, resolve, select_list
+from dither._internal.core.sql.public_keys import with_public_keys
 from dither._internal.core.sql.scalars import compile_scalar
 from dither._internal.core.sql.syntax import Node, conjuncts, only, refuse
 from dither._internal.core.sql.tables import filtered, scan, union_all
@@ -53,6 +55,17 @@ def derived_table(item: Node, definitions: Definitions) -> Definition | None:
 def select_rows(
     context: Context, select: exp.Select, definitions: Definitions
 ) -> tuple[Relation, list[Output]]:
+    """For the outermost SELECT: its rows and outputs, with all that is publicly known of its keys."""
+    rows, outputs = _rows(context, select, definitions)
+    if is_aggregated(select) or select.args.get("distinct"):
+        keys = group(select, rows.bindings, outputs).keys
+        rows = with_public_keys(
+            context, rows, frozenset(c.name for k in keys for c in k.find_all(exp.Column))
+        )
+    return rows, outputs
+
+
+def _rows(context: Context, select: exp.Select, definitions: Definitions) -> tuple[Relation, list[Output]]:
     """The rows after FROM and WHERE, and the resolved SELECT list."""
     rows = _from(context, select, definitions)
     items = []
@@ -144,7 +157,7 @@ def _query(context: Context, query: Node, outer: Definitions) -> Relation:
     if not isinstance(query, exp.Select):
         refuse(query, f"{query.key.upper()} is not supported. Use SELECT, UNION ALL, IN or EXISTS.")
     only(query, "expressions", "from_", "joins", "where", "group", "having", "distinct", "order", "with_")
-    rows, outputs = select_rows(context, query, definitions)
+    rows, outputs = _rows(context, query, definitions)
     if is_aggregated(query):
         rows, outputs = per_unit.aggregate(
             context, query, rows, group(query, rows.bindings, outputs), outputs
@@ -171,15 +184,16 @@ def _project(context: Context, rows: Relation, outputs: Sequence[Output]) -> Rel
         pieces = per_unit.pieces(context, output.node)
         scalar = pieces or compile_scalar(context, output.node)
         column = scalar.sql if scalar.sql in rows.columns else context.column(scalar.facts)
-        selected[column] = scalar.sql
+        selected[column] = scalar.term
         bindings.append(Binding(output.name, None, column))
         if pieces:
             lists.append(column)
     if not selected:
         raise InputError("A subquery selects no columns. Name at least one.")
-    items = [*rows.owner, *(f"{sql} AS {column}" for column, sql in selected.items())]
+    items = [*rows.owner, *(f"{term.sql} AS {column}" for column, term in selected.items())]
     sql = f"SELECT {', '.join(items)} FROM ({rows.sql})"
-    rows = replace(rows, sql=sql, columns=tuple(selected), bindings=tuple(bindings))
+    links = rows.links + computed({column: term for column, term in selected.items() if column not in lists})
+    rows = replace(rows, sql=sql, columns=tuple(selected), bindings=tuple(bindings), links=links)
     return _unnested(context, rows, lists) if lists else rows
 
 
@@ -226,7 +240,9 @@ def _in(context: Context, rows: Relation, node: exp.In, definitions: Definitions
         rows, has_any = mark(context, rows, inner, [], node)
         rows, has_null = mark(context, rows, filtered(context, inner, theirs.is_(exp.Null())), [], node)
         unknown = exp.or_(exp.and_(unknown, has_any), has_null)
-    return rows, exp.case().when(found, exp.true()).when(unknown, exp.Null()).else_(exp.false())
+    result = exp.case().when(found, exp.true()).when(unknown, exp.Null()).else_(exp.false())
+    result.meta[NEEDS_MARKER] = found.name
+    return rows, result
 
 
 def _exists(context: Context, rows: Relation, node: exp.Exists, outer: Definitions) -> tuple[Relation, Node]:

@@ -7,6 +7,7 @@ from sqlglot import exp
 from dither._internal.core.sql import domains
 from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Relation
 from dither._internal.core.sql.joins import common_type
+from dither._internal.core.sql.links import where
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.scalars import Scalar, compile_scalar, generate
 from dither._internal.core.sql.syntax import Node, bare, conjuncts, refuse
@@ -49,12 +50,13 @@ def _ids(spec: ProjectSpec, table: str, column: str) -> frozenset[str]:
 
 
 def filtered(context: Context, relation: Relation, condition: Node) -> Relation:
-    tests, conditions = [], relation.conditions
+    tests, conditions, links = [], relation.conditions, relation.links
     for part in conjuncts(condition):
         test = compile_scalar(context, part, condition=True)
         tests.append(f"({test.sql})")
-        if len(read := {column.name for column in part.find_all(exp.Column)}) == 1:
-            (name,) = read
+        links = where(links, part, test.term, lambda column: context.facts[column].type)
+        if len(test.reads) == 1:
+            (name,) = test.reads
             context.facts[name] = replace(context.facts[name], tests=(*context.facts[name].tests, test.sql))
         if test.facts.known:
             conditions += (test.facts.known,)
@@ -65,7 +67,7 @@ def filtered(context: Context, relation: Relation, condition: Node) -> Relation:
                 known = domains.listed(column.name, [generate(value) for value in values], facts.type)
                 context.facts[column.name] = replace(facts, known=known)
     sql = f"FROM ({relation.sql}) WHERE {' AND '.join(tests)}"
-    return replace(relation, sql=sql, whole=None, conditions=conditions)
+    return replace(relation, sql=sql, whole=None, conditions=conditions, links=links)
 
 
 def union_all(context: Context, left: Relation, right: Relation, node: Node) -> Relation:
