@@ -220,7 +220,7 @@ def test_a_unit_named_like_less_than_a_person_is_questioned_until_declared(tmp_p
 def test_a_project_answers_for_its_delta_invariants_and_seeds(visits):
     project = visits(unit="patient_id", delta="0.02")
     edit(project, lambda document: document.update(sharing={"invariants": ["beds"]}))
-    project.query("SELECT COUNT(*) FROM t", epsilon=0.5).release(seed=1)
+    project.query("SELECT COUNT(*) FROM t", epsilon=0.5).release(seed=1, yes=True)
     assert [f.id for f in dither.check(project.folder).findings] == [
         "delta-too-large",
         "seeded-noise",

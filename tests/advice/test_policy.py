@@ -69,7 +69,7 @@ def test_a_release_that_slips_in_after_the_first_check_still_counts(project):
         "SELECT x, COUNT(*) FROM t GROUP BY x", epsilon=2
     )  # its warning comes before the charge
     with pytest.raises(BudgetError, match="at most epsilon 4"):
-        plan.release(fresh=True, notify=meanwhile)
+        plan.release(fresh=True, notify=meanwhile, yes=True)
     assert spent(project) == 3
 
 

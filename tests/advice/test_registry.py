@@ -212,7 +212,7 @@ def test_a_daily_label_exports_what_a_whole_person_loses(tmp_path, validate):
         tmp_path / "l.yaml",
     )
     for day in ("2026-01-01", "2026-01-02"):
-        project.query("SELECT COUNT(*) FROM t", epsilon=1, during=day).release()
+        project.query("SELECT COUNT(*) FROM t", epsilon=1, during=day).release(yes=True)
     project.write_label(path)
     validate(text := path.read_text("utf-8"))
     assert "2026-01-02: epsilon 2," in " ".join(text.split())

@@ -51,7 +51,7 @@ def project(tmp_path_factory):
     )
     edit(made, lambda document: document.update(sharing={**SHARING, "invariants": ["the number of beds"]}))
     for amount in (1, 0.5):
-        made.query(COUNT, epsilon=amount).release()
+        made.query(COUNT, epsilon=amount).release(yes=True)
     made.raise_budget(epsilon=4, reason="A second report.")
     return made
 

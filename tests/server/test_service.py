@@ -127,7 +127,7 @@ def test_attribution_and_lists_are_offered(served, token):
 
 
 def test_analysts_see_only_their_own_releases(served, token):
-    seeded = served.project.query(COUNT, epsilon="0.123").release(seed=1).label.release
+    seeded = served.project.query(COUNT, epsilon="0.123").release(seed=1, yes=True).label.release
     other = served.project.add_token("rival", epsilon=1)
     theirs = served.call(other, "/v1/releases", {"sql": f"{COUNT} -- our merger", "epsilon": "0.123"}).json()
     assert theirs["label"]["private"]

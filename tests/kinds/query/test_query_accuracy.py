@@ -33,7 +33,7 @@ def visits(units=5000, pages=300, seed=0):
 
 
 def answer(project, sql, **options):
-    return project.query(sql, **{"epsilon": 1} | options).release(seed=0)
+    return project.query(sql, **{"epsilon": 1} | options).release(seed=0, yes=True)
 
 
 @pytest.mark.slow

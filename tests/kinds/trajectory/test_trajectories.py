@@ -30,7 +30,7 @@ def project(tmp_path_factory):
 
 
 def made(project, epsilon=10, **options):
-    return project.synth("t", kind="trajectory", epsilon=epsilon, **options).release(seed=0)
+    return project.synth("t", kind="trajectory", epsilon=epsilon, **options).release(seed=0, yes=True)
 
 
 @pytest.mark.slow

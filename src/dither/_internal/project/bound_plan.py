@@ -76,7 +76,7 @@ class Plan:
     ) -> Release:
         """Charge the ledger and measure. The same request on the same data is answered from the store, unless `fresh`.
 
-        `yes` goes on where there are no rows, or a column no longer fits its type.
+        `yes` goes on where there are no rows or too few units, or a column no longer fits its type.
         A `seed` is for tests: it is charged as usual, and the label says that the release is not private.
         """
         notify = answering(notify, yes)

@@ -26,6 +26,14 @@ _SURVEY_UNITS = 100_000
 
 
 @dataclass(frozen=True)
+class LargeGroups:
+    """The groups with enough units to be released."""
+
+    number: int
+    share: float  # of all the rows
+
+
+@dataclass(frozen=True)
 class Checked:
     """Files that were read without fault. A plan is lent `data`; all the rest is for the steward only."""
 
@@ -49,23 +57,24 @@ class Checked:
         """The owner of each row, and the rows, for that share of the units. Audits copy a table from this."""
         return self.data._owned_rows(table, share)
 
-    def mostly_held_back(self, audience: Audience) -> bool:
-        """Whether nine tenths of the rows lie in groups too small to be released. Large data is not checked."""
+    def large_groups(self, audience: Audience) -> LargeGroups | None:
+        """None if they were not counted, as for large data."""
         if self.units > _SURVEY_UNITS:
-            return False
+            return None
         keys = ", ".join(f"{key} AS k{i}" for i, key in enumerate(audience.keys))
         sql = f"""
             WITH cells AS (SELECT owner, {keys}, count(*) AS n FROM ({audience.rows}) GROUP BY ALL),
             weighted AS (SELECT * EXCLUDE (owner), count(*) OVER (PARTITION BY owner) AS spread FROM cells),
             groups AS (SELECT * EXCLUDE (n, spread), sum(n) AS size, sum(1 / sqrt(spread)) AS weight
                 FROM weighted GROUP BY ALL)
-            SELECT sum(size) FILTER (weight > {audience.threshold}) / sum(size) FROM groups
+            SELECT count(*) FILTER (is_large), sum(size) FILTER (is_large) / sum(size)
+            FROM (SELECT size, weight > {audience.threshold} AS is_large FROM groups)
         """
         try:
-            (share,) = self.connection.execute(sql).fetchall()[0]
+            number, share = self.connection.execute(sql).fetchall()[0]
         except (duckdb.Error, MemoryError):  # a failure that the data caused must not be had for free
-            return False
-        return bool((share or 0) < 0.1)
+            return None
+        return LargeGroups(number, share or 0)
 
 
 class Cluster(Protocol):
@@ -85,8 +94,8 @@ class Cluster(Protocol):
 class _CheckedOnSpark(Checked):
     """Its connection has the public tables only."""
 
-    def mostly_held_back(self, audience: Audience) -> bool:
-        return False
+    def large_groups(self, audience: Audience) -> None:
+        return None
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Plan(ABC):
     notes: Sequence[str] = ()
     invariants: Sequence[str] = ()  # what it publishes exactly, outside the guarantee
     units_needed: int = 0  # with fewer units than this, the result is mostly noise
+    hopeless_share: float = 1  # with under this share of them, the gate stops unless told to go on
     check: StewardCheck | None = None
     audiences: Sequence[Audience] = ()
     remedy: str = "Spend more on it, or collect more data first."

@@ -7,7 +7,7 @@ chooses groups and limits privately, and bounds each unit's whole contribution. 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def plan_attribution(request: Report, catalog: Catalog, offered: Loss, planner: 
         ],
         remedy="Use coarser groups or fewer measures, declare the groups in dither.toml, or spend more.",
         unit_seconds=report.unit_seconds + (catalog.unit_rows or 0) * _CREDIT_SECONDS,
-        check=journeys.check,
+        check=partial(journeys.check, credit_only="exposure" not in tables),
         journeys=journeys,
         tables=tables,
         report=report,

@@ -23,7 +23,7 @@ from dither._internal.spec import Amount
 class _Private(BaseEstimator):  # type: ignore[misc]
     _family: ClassVar[Family]
     # These are not metadata of rows, so scikit-learn is to make no `set_fit_request` for them.
-    __metadata_request__fit: ClassVar = {"columns": UNUSED, "drop": UNUSED}
+    __metadata_request__fit: ClassVar = {"columns": UNUSED, "drop": UNUSED, "yes": UNUSED}
 
     coef_: Floats
     intercept_: Any  # a number for a linear model, and otherwise one for each row of `coef_`
@@ -41,15 +41,22 @@ class _Private(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.project, self.epsilon, self.rho, self.delta = project, epsilon, rho, delta
 
-    def fit(self, X: str, y: str, *, columns: Sequence[str] = (), drop: Sequence[str] = ()) -> Self:
-        """Pay for a model of the column `y` in the project's table `X`. The same request again is free."""
+    def fit(
+        self, X: str, y: str, *, columns: Sequence[str] = (), drop: Sequence[str] = (), yes: bool = False
+    ) -> Self:
+        """Pay for a model of the column `y` in the project's table `X`. The same request again is free.
+
+        `yes` goes on where the steward's check would stop, as for too few units.
+        """
         if not (self.project and isinstance(X, str) and isinstance(y, str)):
             raise InputError(
                 "Give the estimator a project, and fit it by the names of a table and a column. "
                 "For rows in memory, start with dither.init(frame, ...)."
             )
         cost = {"epsilon": self.epsilon, "rho": self.rho, "delta": self.delta}
-        release = self.project.fit(X, y, model=self._family, columns=columns, drop=drop, **cost).release()
+        release = self.project.fit(X, y, model=self._family, columns=columns, drop=drop, **cost).release(
+            yes=yes
+        )
         if release._model is None:
             raise InputError(release.label.notes[0])
         self.release_ = release

@@ -65,6 +65,7 @@ class FitOptions(Options):
                 "Weights are noisy, and drawn towards 0 for rare values. They are for prediction, not for tests."
             ],
             units_needed=needed,
+            hopeless_share=0.5,
             remedy="Leave columns out with --drop, declare values and bounds in dither.toml, or spend more.",
             table=name,
             family=family,

@@ -87,6 +87,7 @@ class ImageOptions(Options):
             mechanisms=[Gaussian.name, *([sampled_sums.NAME] if method in SAMPLED else [])],
             notes=[f"The method is {method}. Its images are made up, and are no one's."],
             units_needed=2 * needed,
+            hopeless_share=0.5,
             resumes=method in SAMPLED,
             table=name,
             image=image,

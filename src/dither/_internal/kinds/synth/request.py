@@ -117,6 +117,7 @@ class TableOptions(Options):
             notes=[f"The method is {method}{why}. Its rows are made up, and are no one's."],
             # Units of many rows count for less each, as most have fewer rows than the cap.
             units_needed=int(rough((100 if declared.id_column else 25) * noise)),
+            hopeless_share=0.125 if declared.id_column else 0.5,  # its units may have one row each after all
             remedy="Leave columns out with --drop, declare values and bounds in dither.toml, or spend more.",
             table=name,
             kept=kept,

@@ -74,6 +74,7 @@ class TrainOptions(Options):
                 "The model's design, first weights and settings are not protected, so they must not come from the rows."
             ],
             units_needed=int(rough(50 * one_step_multiplier(offered), 1)),
+            hopeless_share=0.5,
             module=module,
             inputs=inputs,
             recipe=recipe,

@@ -99,6 +99,7 @@ class TrajectoryOptions(Options, Roles):
                 _reading(columns, ids),
             ],
             units_needed=int(rough((6 if source.region or source.alphabet else 12) * noise)),
+            hopeless_share=0.5,
             remedy=f"Declare {'--region' if columns.moving else '--alphabet'}, spend more, or collect more data first.",
             check=source.check,
             source=source,

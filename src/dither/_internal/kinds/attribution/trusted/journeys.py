@@ -126,7 +126,7 @@ class Journeys:
         keys = [_field(spec, self.touches, column) for column in columns]
         return Audience(f"FROM {table_sql(self.touches.table)}", keys, threshold)
 
-    def check(self, data: PrivateData) -> list[Note]:
+    def check(self, data: PrivateData, *, credit_only: bool) -> list[Note]:
         """For the steward only: the usual reasons for a report of nothing but noise."""
         spec, (ours, theirs) = data.spec, (self.touches.table, self.conversions.table)
         sql = f"""
@@ -144,7 +144,8 @@ class Journeys:
         ]
         if not shared:
             text = f"No {spec.unit.title} is in both {ours} and {theirs}. Are the ids hashed in only one of them?"
-            notes.append(Note(text, serious=True))
+            stops = f"{ours} and {theirs} cannot be matched" if credit_only else ""
+            notes.append(Note(text, serious=True, stops=stops))
         if self.click and not clicked:
             notes.append(Note(f"No row of {ours} is a click. Check --click.", serious=True))
         return notes

@@ -138,9 +138,10 @@ def count_rows(data: PrivateData, nodes: Nodes) -> RowCounts:
 
 
 def check_edges(nodes: Nodes, needed: int, remedy: str, data: PrivateData) -> Iterator[Note]:
-    """With fewer edges than are `needed`, the result is mostly noise."""
+    """With fewer edges than are `needed`, the result is mostly noise. With under half, it is hopeless."""
     counts = count_rows(data, nodes)
     yield from counts.notes()
-    if 0 < counts.edges < needed:
+    if counts.edges < needed:
         few = f"The graph has {counts.edges:,} edges, and this release needs about {needed:,} to be more than noise."
-        yield Note(f"{few} {remedy}", serious=True)
+        stops = "the graph has too few edges for this release" if 2 * counts.edges < needed else ""
+        yield Note(f"{few} {remedy}", serious=True, stops=stops)
