@@ -287,3 +287,28 @@ def test_two_releases_cannot_share_an_output(tmp_path):
     edit(project := scheduled(tmp_path), lambda document: document["releases"].update(more=RELEASE))
     with pytest.raises(InputError, match="same output"):
         project.run()
+
+
+@pytest.mark.slow
+def test_a_period_with_too_few_people_waits_for_the_stewards_word(tmp_path, today):
+    rows = visits(300, 3)
+    rows = rows[(rows["at"].dt.day != 2) | (rows.who < 2)]
+    project = scheduled(tmp_path, {"ready": False}, rows)
+    steps = project.run()
+    assert [step.status for step in steps[:3]] == ["released", "failed", "released"]
+    assert "too few people" in steps[1].detail and "--during 2026-01-02 --yes" in steps[1].detail
+    assert len(project.ledger()["releases"]) == 2
+    assert statuses(project, during="2026-01-02", yes=True) == ["released"]
+
+
+@pytest.mark.slow
+def test_a_run_gives_the_notes_and_says_where_the_intervals_are(tmp_path):
+    days = {"start": dt.date(2026, 1, 1), "end": dt.date(2026, 1, 2), "ready": False}
+    project = scheduled(tmp_path, days)
+    done = cli("run", "--during", "2026-01-01", cwd=tmp_path)
+    assert f"For 2026-01-01: n: {project.label(1).accuracy[0].description}" in " ".join(done.stdout.split())
+    assert "`dither export 1 --intervals`" in done.stderr
+    change(project, intervals=True)
+    done = cli("run", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)[1]["notes"] == project.label(2).notes and "intervals" not in done.stderr
+    assert list(pd.read_csv(tmp_path / "out" / "2026-01-02.csv")) == ["n", "n_low", "n_high"]

@@ -100,3 +100,23 @@ def test_from_signing_in_to_a_label(page, tmp_path):
         assert MARKUP not in page.inner_text("body")
     assert spent(project) == 2 and not trouble
     assert all(url.startswith((service.url, f"blob:{service.url}")) for url in fetched)
+
+
+@pytest.mark.slow
+def test_an_open_end_is_put_in_words(page, tmp_path):
+    project_of(tmp_path, {"x": range(50)})
+    ends = [(8100, 3900.6, None), (8100, None, 9000.2), (8100, None, None), (8100, 7000.6, 9000.2)]
+    table = {
+        "columns": [{"name": "n", "type": "number", "interval": True}],
+        "rows": [dict(zip(("n", "n_low", "n_high"), row, strict=True)) for row in ends],
+    }
+    with Service(tmp_path, "--workers", 1) as service:
+        page.goto(service.url)
+        shown = page.evaluate(
+            """async (table) => {
+                const { resultTable } = await import(new URL("results.js", document.querySelector("script").src));
+                return [...resultTable(table)[0].querySelectorAll("td.soft")].map((cell) => cell.textContent);
+            }""",
+            table,
+        )
+    assert shown == ["at least 3,900", "at most 9,001", "could be anything", "7,000 to 9,001"]

@@ -28,6 +28,8 @@ class Step:
     status: Status
     number: int | None = None  # in the ledger
     detail: str = ""
+    accuracy: tuple[str, ...] = ()  # from its label, if it was released now
+    notes: tuple[str, ...] = ()
 
 
 class Point(Facts):

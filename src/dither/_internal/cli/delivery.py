@@ -14,10 +14,11 @@ from dither._internal.errors import InputError
 from dither._internal.files import printable, require_room
 from dither._internal.files.read import Files
 from dither._internal.files.write import print_csv
-from dither._internal.pages.text import fields, table_text
+from dither._internal.pages.estimates import answer_text
+from dither._internal.pages.text import fields
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.project import Project
-from dither._internal.report.label import NOT_PRIVATE
+from dither._internal.report.label import NOT_PRIVATE, remarks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,31 +39,41 @@ def require_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
 
 @dataclass(frozen=True)
 class Delivery:
-    """Tables go to their `paths`. With none, they are printed: aligned for a person, and as CSV for a pipe."""
+    """Tables go to their `paths`. With none, they are printed: aligned for a person, and as CSV for a pipe.
+
+    A release's accuracy and notes follow, on standard error.
+    """
 
     paths: Mapping[str, Path] = field(default_factory=dict)
-    intervals: bool = False
+    intervals: bool = False  # as columns of CSV and files; aligned text and JSON always have them
     as_json: bool = False
     aligned: bool = False  # even in a pipe
+    with_cost: bool = False
 
     def deliver(self, tables: Tables, export: str | None = None, **facts: Any) -> None:
         """`export` is the command that writes them again, and `facts` are added to the JSON."""
-        again = ""
+        again, aligned = "", self.aligned or sys.stdout.isatty()
         if isinstance(tables, Release) and not tables.label.private:
             say(NOT_PRIVATE)
         if isinstance(tables, Release) and tables._stored:
-            again = f"`{export or f'dither export {tables.label.release}'}` writes it again for free."
+            export = export or f"dither export {tables.label.release}"
+            again = f"`{export}` writes it again for free."
         self._write(tables, again)
         try:
             if self.as_json:
                 print_json(self._facts(tables) | facts)
             elif not self.paths:
-                self._print(tables, self.aligned or sys.stdout.isatty())
+                self._print(tables, aligned)
         except BrokenPipeError:
             raise
         except OSError as error:
             abandon_output()
             raise InputError(f"Cannot print the result: {error.strerror}. {again}".strip()) from None
+        if isinstance(tables, Release):
+            as_columns = self.paths or ([] if self.as_json or aligned else tables.names)
+            hidden = not self.intervals and any(tables._answer(name).estimated for name in as_columns)
+            how = f"`{export} --intervals` adds them for free" if again else "--intervals adds them"
+            summarise(tables, with_cost=self.with_cost, intervals=intervals_hint(how) if hidden else "")
 
     def _write(self, tables: Tables, again: str) -> None:
         for name, path in self.paths.items():
@@ -81,7 +92,7 @@ class Delivery:
             if len(tables.names) > 1:
                 print(("\n" if i else "") + printable(f"-- {name}"))
             if aligned:
-                print(table_text(tables._table(name, self.intervals)))
+                print(answer_text(tables._answer(name)))
             else:
                 print_csv(tables._table(name, self.intervals), sys.stdout)
         sys.stdout.flush()
@@ -130,14 +141,23 @@ def run_plan(
             release = undelivered.enter_context(
                 plan._releasing(fresh=shared.fresh, notify=tell_steward, progress=progress)
             )
-        Delivery(paths, intervals, shared.as_json).deliver(release)
-        summarise(release)
+        Delivery(paths, intervals, shared.as_json, with_cost=True).deliver(release)
         if model:
             release.save_model(model)
             say(f"Wrote the model to {model}.")
 
 
-def summarise(release: Release) -> None:
+def intervals_hint(how: str) -> str:
+    return f"These figures are without their 95% intervals. {how}, as NAME_low and NAME_high."
+
+
+def summarise(release: Release, *, with_cost: bool = True, intervals: str = "") -> None:
+    paid = [(f"Release {release.label.release}", _cost(release))] if with_cost else []
+    if text := fields([*paid, *remarks(release.label), ("Intervals", intervals)]):
+        say(f"\n{text}")
+
+
+def _cost(release: Release) -> str:
     label = release.label
     if release.reused:
         cost = f"nothing: this is the stored answer of {label.date!s:.10} (--fresh buys a new one)"
@@ -151,10 +171,7 @@ def summarise(release: Release) -> None:
         left = f"Over {label.horizon.span}, each {label.unit.name} has now lost {label.horizon.total.loss}"
     else:
         left = f"Left: {(label.budget.loss - label.total.loss).describe(down=True)}"
-    shown = [] if label.kind in ("synth", "profile") else label.accuracy  # theirs has a line for every column
-    accuracy = [f"{item.column}: {item.description}" for item in shown]
-    paid = (f"Release {label.release}", f"Cost {cost}. {left}.")
-    say("\n" + fields([paid, ("Accuracy", accuracy), ("Notes", label.notes)]))
+    return f"Cost {cost}. {left}."
 
 
 def write_plot(figure: "Figure", output: Path, *, private: bool = False) -> None:

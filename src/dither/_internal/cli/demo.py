@@ -24,7 +24,7 @@ def demo(
 
     Example: dither demo
     """
-    from dither._internal.cli.delivery import Delivery, summarise
+    from dither._internal.cli.delivery import Delivery
     from dither._internal.cli.demo_data import clinic_visits
     from dither._internal.files.write import write_table
     from dither._internal.pages.text import table_text
@@ -50,10 +50,9 @@ def demo(
     opened = dither.init(folder / "visits.csv", unit="patient", epsilon=3, delta="1e-7", project=folder)
     print(f"{table_text(visits.take(slice(4)))}\n... {len(visits):,} made-up visits in all")
 
-    step("Ask a question", f'query "{_QUERY}" --epsilon 1 --intervals')
+    step("Ask a question", f'query "{_QUERY}" --epsilon 1')
     answer = opened.query(_QUERY, epsilon=1).release()
-    Delivery(intervals=True, aligned=True).deliver(answer)
-    summarise(answer)
+    Delivery(aligned=True, with_cost=True).deliver(answer)
 
     step("Make a synthetic copy", "synth visits --epsilon 1.5 -o synthetic.csv")
     with progress_bar() as progress:

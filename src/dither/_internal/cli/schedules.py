@@ -1,14 +1,25 @@
 """The commands for releases that dither.toml declares."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 import dither
-from dither._internal.cli.console import confirm, print_facts, print_json, progress_bar, tell_steward_once
+from dither._internal.cli.console import (
+    confirm,
+    print_facts,
+    print_json,
+    progress_bar,
+    say,
+    tell_steward_once,
+)
 from dither._internal.cli.options import HERE, Folder, Json, Plot, Yes, option
 from dither._internal.errors import BudgetError, InputError
+
+if TYPE_CHECKING:
+    from dither._internal.advice.forecast import Step
 
 _EXIT = {"unapproved": 1, "failed": InputError.exit_status, "refused": BudgetError.exit_status}
 
@@ -51,8 +62,19 @@ def run(
     if as_json:
         print_json(list(map(asdict, steps)))
     else:
-        print(steps_text(steps))
+        print(steps_text(steps), flush=True)
+    _say_where_intervals_are(opened, steps)
     raise Exit(max(_EXIT.get(step.status, 0) for step in steps))
+
+
+def _say_where_intervals_are(project: "dither.Project", steps: Sequence["Step"]) -> None:
+    from dither._internal.cli.delivery import intervals_hint
+
+    latest = {step.release: step.number for step in steps if step.status == "released"}
+    for name, declared in project._gate().warehouse.spec.releases.items() if latest else ():
+        if name in latest and declared.sql and not declared.intervals:
+            how = f"intervals = true in dither.toml or `dither export {latest[name]} --intervals` adds them"
+            say(f"{name}: {intervals_hint(how)}")
 
 
 def approve(

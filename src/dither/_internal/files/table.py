@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ _DTYPES: dict[ColumnType, str] = {
 def column_of(values: Sequence[Any] | NDArray[Any], kind: ColumnType, missing: Any = False) -> Column:
     data = np.asarray(np.ma.getdata(values) if isinstance(values, np.ndarray) else values, _DTYPES[kind])
     return np.ma.MaskedArray(data, np.broadcast_to(missing, data.shape).copy())
+
+
+def json_cells(column: Column) -> list[Any]:
+    """Plain values, with dates and timestamps in ISO 8601."""
+    values = column.tolist()
+    if column.dtype.kind != "M":
+        return list(values)
+    # Python has no year beyond 9999, which NumPy can still write.
+    return [
+        value.isoformat() if isinstance(value, date) else value if value is None else str(raw)
+        for value, raw in zip(values, column.data, strict=True)
+    ]
 
 
 @dataclass(frozen=True, eq=False)

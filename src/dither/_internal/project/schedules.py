@@ -8,7 +8,7 @@ from pathlib import Path
 from dither._internal.advice.forecast import Forecast, Status, Step, forecast
 from dither._internal.core.ledger import Account, Approval
 from dither._internal.core.ownership.census import is_empty
-from dither._internal.core.release import Progress, Release
+from dither._internal.core.release import Label, Progress, Release, accuracy_lines
 from dither._internal.errors import BudgetError, DitherError, InputError, StoppedError
 from dither._internal.files import private_folder, take_turn, writing_in
 from dither._internal.notes import Note, Notify, tell
@@ -102,9 +102,9 @@ def _steps(
                 if project._file.text() != text:  # what was checked against the approval is out of date
                     raise InputError("dither.toml was changed during the run. Run again.")
                 progress(f"{declared.name} for {step.period}", i / max(due, 1))
-                step = replace(
-                    step, status="released", number=_produce(declared, occurrence, step.number, notify)
-                )
+                label = _produce(declared, occurrence, step.number, notify)
+                accuracy, notes = tuple(accuracy_lines(label)), tuple(label.notes)
+                step = replace(step, status="released", number=label.release, accuracy=accuracy, notes=notes)
                 account = project._gate().account()
         except DitherError as error:
             status: Status = "refused" if isinstance(error, BudgetError) else "failed"
@@ -115,7 +115,7 @@ def _steps(
         yield step
 
 
-def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notify: Notify) -> int | None:
+def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notify: Notify) -> Label:
     project, output = declared.project, declared.output(occurrence)
     with writing_in(output.parent):
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -135,7 +135,7 @@ def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notif
     with writing_in(receipt.parent):
         private_folder(receipt.parent)
         receipt.touch(0o600)
-    return release.label.release
+    return release.label
 
 
 def _require_arrived(plan: Plan, occurrence: Occurrence, notify: Notify) -> None:

@@ -1,7 +1,6 @@
 """What the service is asked and what it answers. The OpenAPI document is made from these."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -18,7 +17,7 @@ from pydantic import (
 )
 
 from dither._internal.core.release import Answer, Facts, Guarantee, Label, Release
-from dither._internal.files import Table, column_of
+from dither._internal.files import Table, column_of, json_cells
 from dither._internal.spec import ColumnType, Currency
 
 Cell = StrictBool | StrictInt | StrictFloat | StrictStr | None
@@ -129,17 +128,16 @@ class Rows(Facts):
     @classmethod
     def of(cls, name: str, answer: Answer) -> "Rows":
         table = answer.with_intervals
-        ends = set(table.names) - set(answer.asked)
         return cls.model_construct(
             name=name,
             columns=[
-                Column(name=title, type=kind, interval=f"{title}_low" in ends)
+                Column(name=title, type=kind, interval=title in answer.estimated)
                 for title, kind in zip(table.names, table.types, strict=True)
-                if title not in ends
+                if title in answer.asked
             ],
             rows=[
                 dict(zip(table.names, row, strict=True))
-                for row in zip(*map(_cells, table.columns), strict=True)
+                for row in zip(*map(json_cells, table.columns), strict=True)
             ],
         )
 
@@ -156,17 +154,6 @@ class Rows(Facts):
             columns.append(column_of([filler if cell is None else cell for cell in cells], kind, missing))
         table = Table(tuple(kinds), tuple(kinds.values()), tuple(columns))
         return Answer(table, tuple(column.name for column in self.columns))
-
-
-def _cells(column: Any) -> list[Any]:
-    values = column.tolist()
-    if column.dtype.kind != "M":
-        return list(values)
-    # Python has no year beyond 9999, which NumPy can still write.
-    return [
-        value.isoformat() if isinstance(value, date | datetime) else value if value is None else str(raw)
-        for value, raw in zip(values, column.data, strict=True)
-    ]
 
 
 class Released(Facts):

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dither._internal.core.release import Guarantee, Label, Release, Shown, Tables, as_html, as_text
+from dither._internal.core.release import Answer, Guarantee, Label, Release, Shown, Tables, as_html, as_text
 from dither._internal.files import printable
+from dither._internal.pages.estimates import answer_text, laid_out, shown_columns
 from dither._internal.pages.html import render
-from dither._internal.pages.text import table_cells, table_text
-from dither._internal.report.label import NOT_PRIVATE, label_text
+from dither._internal.pages.text import fields
+from dither._internal.report.label import NOT_PRIVATE, label_text, remarks
 from dither._internal.report.label_page import label_html
 from dither._internal.report.ledger import loss_of, promise_text
-from dither._internal.spec import NUMERIC
 
 _ROWS = 20  # of each table
 _CHARACTERS = 60  # of a cell, which may hold a whole image
@@ -23,8 +23,9 @@ as_text.register(Label, label_text)
 def _tables_text(result: Tables) -> str:
     parts = _caption(result)
     for name, title in _titles(result).items():
-        head = result._table(name, False).take(slice(_ROWS))
-        parts.append(f"{printable(title)}\n{table_text(head, _CHARACTERS)}")
+        parts.append(f"{printable(title)}\n{answer_text(_head(result, name), _CHARACTERS)}")
+    if said := _remarks(result):
+        parts.append(fields(said))
     return "\n\n".join(parts)
 
 
@@ -42,13 +43,13 @@ def _label_html(result: Label) -> str:
 
 @as_html.register
 def _tables_html(result: Tables) -> str:
-    tables = []
-    for name, title in _titles(result).items():
-        head = result._table(name, False).take(slice(_ROWS))
-        tables.append(
-            (title, head.names, table_cells(head, _CHARACTERS), [kind in NUMERIC for kind in head.types])
-        )
-    return render("notebook_tables.html", paragraphs=_caption(result), tables=tables)
+    tables = [
+        (title, *laid_out(shown_columns(_head(result, name), _CHARACTERS)))
+        for name, title in _titles(result).items()
+    ]
+    return render(
+        "notebook_tables.html", paragraphs=_caption(result), tables=tables, remarks=_remarks(result)
+    )
 
 
 def project_html(schema: Mapping[str, Mapping[str, str]], ledger: dict[str, Any]) -> str:
@@ -57,7 +58,18 @@ def project_html(schema: Mapping[str, Mapping[str, str]], ledger: dict[str, Any]
     tables = [
         (name, ("column", "type"), list(columns.items()), (False, False)) for name, columns in schema.items()
     ]
-    return render("notebook_tables.html", paragraphs=[promise_text(ledger), standing], tables=tables)
+    return render(
+        "notebook_tables.html", paragraphs=[promise_text(ledger), standing], tables=tables, remarks=[]
+    )
+
+
+def _head(result: Tables, name: str) -> Answer:
+    answer = result._answer(name)
+    return Answer(answer.with_intervals.take(slice(_ROWS)), answer.asked)
+
+
+def _remarks(result: Tables) -> list[tuple[str, list[str]]]:
+    return remarks(result._label) if result._label else []
 
 
 def _caption(result: Tables) -> list[str]:

@@ -1,6 +1,6 @@
 """A label as text, and the wording that it shares with the page."""
 
-from dither._internal.core.release import Guarantee, Label
+from dither._internal.core.release import Guarantee, Label, accuracy_lines
 from dither._internal.pages.text import fields, one_line
 from dither._internal.spec import show
 
@@ -21,6 +21,12 @@ def sharing(label: Label) -> list[tuple[str, str | None]]:
     """The first five are always shown, so that a reader sees what was left unsaid."""
     stated = label.sharing.to_dict()
     return [(title, stated[key]) for i, (key, title) in enumerate(_SHARING.items()) if i < 5 or stated[key]]
+
+
+def remarks(label: Label) -> list[tuple[str, list[str]]]:
+    """What goes wherever a release's figures are shown, under its headings."""
+    found = ("Accuracy", accuracy_lines(label)), ("Notes", label.notes)
+    return [(heading, lines) for heading, lines in found if lines]
 
 
 def plain_words(label: Label) -> str:

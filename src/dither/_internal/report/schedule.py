@@ -25,7 +25,7 @@ _WORDS = {
 
 
 def steps_text(steps: Sequence[Step]) -> str:
-    """Each release, with neighbouring periods that stand alike on one line."""
+    """Each release, with neighbouring periods that stand alike on one line, and the notes of the latest of those."""
     blocks = []
     for name in dict.fromkeys(step.release for step in steps):
         lines = []
@@ -36,6 +36,8 @@ def steps_text(steps: Sequence[Step]) -> str:
             periods = f"{first.period} to {rest[-1].period} ({len(rest) + 1:,})" if rest else first.period
             detail = f"The next is due on {first.due}." if status == "later" else first.detail
             lines.append(f"{_WORDS[status]}: {periods}. {detail}")
+            latest = rest[-1] if rest else first
+            lines += [f"For {latest.period}: {line}" for line in (*latest.accuracy, *latest.notes)]
         blocks.append(f"{name}\n" + fields([("", lines)]).replace(" " * 13, ""))
     return "\n\n".join(blocks)
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from dither._internal.atomic import check_writable
 from dither._internal.cli.console import print_json, say
-from dither._internal.cli.delivery import require_apart, write_plot
-from dither._internal.core.release import Label
+from dither._internal.cli.delivery import intervals_hint, require_apart, write_plot
+from dither._internal.core.release import Answer, Label
 from dither._internal.errors import InputError
-from dither._internal.files import Table
 from dither._internal.files.write import print_csv, write_table
 from dither._internal.kinds.collect.estimates import Estimates
 from dither._internal.kinds.collect.trusted.intake import Intake, files_in, rejections
 from dither._internal.kinds.collect.trusted.simulation import Simulation
-from dither._internal.pages.text import fields, table_text
+from dither._internal.pages.estimates import answer_text
+from dither._internal.pages.text import fields
 from dither._internal.project.labels import save_label
 from dither._internal.report.label import collected
 from dither._internal.spec import show
@@ -56,29 +56,33 @@ def write_label(label: Label, path: Path) -> None:
     say(f"Wrote {path}.")
 
 
-def _show(table: Table, path: Path | None, facts: dict[str, object] | None, private: bool = False) -> None:
+def _show(
+    answer: Answer, path: Path | None, intervals: bool, facts: dict[str, object] | None, private: bool = False
+) -> tuple[str, str]:
+    """Returns a line for the summary, which is empty unless the intervals were left out."""
+    table, as_csv = answer.with_intervals, not (path or facts or sys.stdout.isatty())
     if path:
-        write_table(table, path, private=private)
+        write_table(answer.table(intervals), path, private=private)
         say(f"Wrote {len(table):,} rows to {path}.")
-    if facts is not None:
-        rows = [dict(zip(table.names, row, strict=True)) for row in table.rows()]
-        print_json(facts | {"estimates": rows})
-    elif not path and sys.stdout.isatty():
-        print(table_text(table))
+    if facts:
+        print_json(facts | {"estimates": [dict(zip(table.names, row, strict=True)) for row in table.rows()]})
+    elif as_csv:
+        print_csv(answer.table(intervals), sys.stdout)
     elif not path:
-        print_csv(table, sys.stdout)
+        print(answer_text(answer))
     sys.stdout.flush()
+    return "Intervals", intervals_hint("--intervals adds them") if (path or as_csv) and not intervals else ""
 
 
 def deliver(found: Estimates, path: Path | None, page: Path | None, intervals: bool, as_json: bool) -> None:
     label = found.label
     assert label.collection
-    _show(found._table(None, intervals), path, {"label": label.to_dict()} if as_json else None)
+    hint = _show(found._answer(None), path, intervals, {"label": label.to_dict()} if as_json else None)
     if page:
         write_label(label, page)
     taken = f"{label.collection.accepted:,} accepted. {rejections(Counter(label.collection.rejected))}"
     summary: list[tuple[str, str | Sequence[str]]] = [("Reports", taken), *collected(label)]
-    say("\n" + fields([*summary, ("Accuracy", label.accuracy[0].description), ("Notes", label.notes)]))
+    say("\n" + fields([*summary, ("Accuracy", label.accuracy[0].description), ("Notes", label.notes), hint]))
 
 
 def deliver_simulation(
@@ -87,12 +91,8 @@ def deliver_simulation(
     label, table = result.label, result.table
     facts = {"private": False, "clients": result.clients, "request": label.request, "error": result.error}
     facts |= {"margin": label.accuracy[0].margin, "covered": result.covered}
-    _show(
-        table if intervals else table.select(["value", "estimate"]),
-        path,
-        dict(facts) if as_json else None,
-        private=True,
-    )
+    answer = Answer(table, ("value", "estimate"))
+    hint = _show(answer, path, intervals, dict(facts) if as_json else None, private=True)
     if plot:
         from dither._internal.kinds.collect.trusted.simulation_plot import simulation_plot
 
@@ -113,6 +113,7 @@ def deliver_simulation(
         ("Expected", label.accuracy[0].description),
         ("Measured", outcome),
         ("Missed", ", ".join(value for value, _ in result.missed)),
+        hint,
         ("Steward only", _NOT_PRIVATE),
     ]
     say("\n" + fields(summary))

@@ -1,5 +1,6 @@
 """The one path for every release: plan, gate, release and label."""
 
+from dither._internal.core.release.frames import accuracy_lines
 from dither._internal.core.release.label import (
     Accuracy,
     Collected,

@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 
 from dither._internal.atomic import check_writable, write_text
+from dither._internal.core.release.frames import frame_attrs
 from dither._internal.core.release.label import Label
 from dither._internal.core.release.shown import Shown
 from dither._internal.errors import InputError, needing, suggest
@@ -28,6 +29,12 @@ class Answer:
     with_intervals: Table
     asked: tuple[str, ...]
 
+    @property
+    def estimated(self) -> list[str]:
+        """The columns that have intervals."""
+        ends = set(self.with_intervals.names) - set(self.asked)
+        return [name for name in self.asked if f"{name}_low" in ends]
+
     def table(self, intervals: bool) -> Table:
         return self.with_intervals if intervals else self.with_intervals.select(self.asked)
 
@@ -42,12 +49,19 @@ class Tables(Shown):
     def names(self) -> list[str]:
         return list(self._answers)
 
-    def _table(self, name: str | None, intervals: bool) -> Table:
+    @property
+    def _label(self) -> Label | None:
+        return None
+
+    def _answer(self, name: str | None) -> Answer:
         if name is None and len(self._answers) == 1:
             name = self.names[0]
         if name is None or name not in self._answers:
             raise InputError(f"Name one of this release's tables. {suggest(name or '', self.names)}")
-        return self._answers[name].table(intervals)
+        return self._answers[name]
+
+    def _table(self, name: str | None, intervals: bool) -> Table:
+        return self._answer(name).table(intervals)
 
     def to_dicts(self, name: str | None = None, *, intervals: bool = False) -> list[dict[str, Any]]:
         """A dictionary for each row."""
@@ -55,11 +69,18 @@ class Tables(Shown):
         return [dict(zip(table.names, row, strict=True)) for row in table.rows()]
 
     def to_pandas(self, name: str | None = None, *, intervals: bool = False) -> Any:
-        """A data frame. `intervals` adds NAME_low and NAME_high, a 95% interval, after each estimate."""
+        """A data frame. `intervals` adds NAME_low and NAME_high, a 95% interval, after each estimate.
+
+        Its `attrs` hold the release's `notes`, `accuracy` and `intervals`.
+        """
         with needing("pandas", "to_pandas"):
             import pandas  # noqa: F401
-        with duckdb.connect() as connection, self._table(name, intervals).as_sql(connection) as rows:
-            return connection.execute(f"FROM {rows}").df()
+        answer = self._answer(name)
+        with duckdb.connect() as connection, answer.table(intervals).as_sql(connection) as rows:
+            frame = connection.execute(f"FROM {rows}").df()
+        if self._label:
+            frame.attrs = frame_attrs(self._label, answer.with_intervals if answer.estimated else None)
+        return frame
 
     def to_networkx(self) -> Any:
         """A synthetic graph, with every listed node, also those that have no edge."""
@@ -113,6 +134,10 @@ class Release(Tables):
     _model: str | None = None
     _stored: bool = True  # false if the disk refused it, so that this is the only copy
     _resumed: bool = False  # true if an earlier run had paid for it
+
+    @property
+    def _label(self) -> Label:
+        return self.label
 
     def save_model(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as .json. It is as private as the rows, and gives more of them for free."""

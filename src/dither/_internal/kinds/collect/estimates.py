@@ -33,6 +33,10 @@ class Estimates(Tables):
 
     label: Label
 
+    @property
+    def _label(self) -> Label:
+        return self.label
+
 
 def estimate(
     collection: Collection | PathLike,

@@ -17,13 +17,18 @@ function estimate(name, type, rows) {
   const widths = rows.map(ends).filter(([, low, high]) => low !== null && high > low).map(([, low, high]) => high - low);
   const typical = widths.sort((a, b) => a - b)[widths.length >> 1] ?? (most - least) / 100;
   const digits = type === "integer" || !typical ? 0 : Math.min(12, Math.max(0, 1 - Math.floor(Math.log10(typical / 2))));
-  const format = new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-  const written = (value, otherwise) => (value === null ? otherwise : format.format(value));
+  const format = (roundingMode) =>
+    new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode }).format;
+  const [down, nearest, up] = ["floor", "halfEven", "ceil"].map(format);
+  const between = (low, high) => {
+    if (low === null) return high === null ? "could be anything" : `at most ${up(high)}`;
+    return high === null ? `at least ${down(low)}` : `${down(low)} to ${up(high)}`;
+  };
 
   return (row) => {
     const [value, low, high] = ends(row);
     if (value === null) return [make("td", { className: "number" }, cell(null)), make("td"), make("td")];
-    const interval = `${written(low, "−∞")} to ${written(high, "∞")}`;
+    const interval = between(low, high);
     const whiskers = [low, high].filter((end) => end !== null);
     const picture = draw(
       "svg",
@@ -34,7 +39,7 @@ function estimate(name, type, rows) {
       ...whiskers.map((end) => draw("line", { x1: at(end), x2: at(end), y1: 4, y2: 12 })),
     );
     return [
-      make("td", { className: "number" }, written(value)),
+      make("td", { className: "number" }, nearest(value)),
       make("td", { className: "number soft" }, interval),
       make("td", { className: "bars" }, picture),
     ];
