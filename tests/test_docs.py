@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 import pytest
+from support import make_shop
 from surface import commands
 
 import dither
@@ -22,6 +23,12 @@ PAGES = [
     ROOT / "CONTRIBUTING.md",
     *sorted((ROOT / "docs").glob("*.md")),
 ]
+
+
+@pytest.fixture(scope="module")
+def shop_tables():
+    """With enough customers that no example is stopped as hopeless."""
+    return make_shop(2000)
 
 
 def examples(language):
