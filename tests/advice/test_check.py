@@ -241,7 +241,7 @@ def test_round_bounds_that_the_data_happens_to_meet_are_not_suspect(tmp_path):
 def test_a_budget_for_each_day_is_reviewed_for_the_whole_person(tmp_path, lifetime, ids):
     options = {"unit": "who", "time": "day", "period": "day", "lifetime": lifetime, "reason": "Agreed."}
     project = project_of(tmp_path, {"who": [1], "day": [date(2024, 1, 1)]}, epsilon=1, delta=0, **options)
-    project.query("SELECT COUNT(*) FROM t", epsilon=1, during="2024-01-01..2024-01-02").release()
+    project.query("SELECT COUNT(*) FROM t", epsilon=1, during="2024-01-01..2024-01-02").release(yes=True)
     assert [finding.id for finding in project.check().findings] == ids
     assert "has lost epsilon 2" in project.check().summary
 

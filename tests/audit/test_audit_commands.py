@@ -272,7 +272,7 @@ def test_bad_input_is_explained(here, arguments, message):
 @pytest.mark.slow
 @pytest.mark.parametrize("on_import", [False, True])
 def test_code_under_audit_cannot_spend_the_real_budget(tmp_path, on_import):
-    project = project_of(tmp_path, {"x": [1]})
+    project = project_of(tmp_path, {"x": [1] * 50})
     code = 'def f(x): return dither.open().query("SELECT COUNT(*) FROM t", epsilon=1).release(fresh=True).to_dicts()'
     (tmp_path / "m.py").write_text(f"import dither\n{code}\n" + "f(0)" * on_import)
     done = cli("audit", "mechanism", "m.py:f", "--inputs", 0, 1, "--epsilon", 1, "--runs", 20, cwd=tmp_path)

@@ -24,7 +24,7 @@ COUNT = "SELECT COUNT(*) AS n FROM t"
 
 @pytest.fixture
 def project(tmp_path):
-    project = project_of(tmp_path / "one", {"u": range(300)}, epsilon=1, unit="u")
+    project = project_of(tmp_path / "one", {"u": range(3000)}, epsilon=1, unit="u")
     project.query(COUNT, epsilon="0.25").release()
     return project
 
