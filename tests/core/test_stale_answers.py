@@ -110,7 +110,7 @@ def test_only_the_days_that_were_read_count(tmp_path):
     project = daily(tmp_path, rows)
     time = project._gate().warehouse.spec.tables["t"].time
     plan = project.query(DAILY_COUNT, epsilon="0.1", during="2026-01-02")
-    plan.release()
+    plan.release(yes=True)
     days = rows[time].astype(str).str[:10]
     rows[days != "2026-01-05"].to_parquet(tmp_path / "t.parquet")
     assert plan.release().reused

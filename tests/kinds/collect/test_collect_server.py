@@ -368,7 +368,8 @@ def test_simulate_needs_no_project_and_says_that_it_is_not_private(run):
     assert abs(found["estimate"].mean() - 100) < 50 and Path("e.png").read_bytes().startswith(b"\x89PNG")
     drawn = json.loads(run("simulate t.csv pet --epsilon 30 --weight age --clients 10000 --seed 1 --json"))
     assert (drawn["private"], drawn["clients"]) == (False, 10000)
-    assert drawn["estimates"][0] == {"value": "=dog()", "estimate": pytest.approx(3563, abs=200)}
+    figures = dict.fromkeys(("estimate", "estimate_low", "estimate_high"), pytest.approx(3563, abs=200))
+    assert drawn["estimates"][0] == {"value": "=dog()", **figures}
     assert "Did you mean 'pet'" in run("simulate t.csv pets --epsilon 2", 2)
     assert "does not hold numbers" in run("simulate t.csv pet --epsilon 2 --bounds 0 1", 2)
     assert "among this command's inputs" in run("simulate t.csv pet --epsilon 2 -o t.csv", 2)

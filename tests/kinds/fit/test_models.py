@@ -207,7 +207,7 @@ def test_one_row_gives_a_normal_answer(tmp_path, epsilon):
         ("buys", "naive-bayes"),
         ("town", "logistic"),
     ):
-        rows = project.fit("t", target, model=model, epsilon=epsilon).release(seed=0).to_pandas()
+        rows = project.fit("t", target, model=model, epsilon=epsilon).release(seed=0, yes=True).to_pandas()
         assert rows.notna().all(axis=None) and (len(rows) or target == "town")
 
 

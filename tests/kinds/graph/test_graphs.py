@@ -155,7 +155,7 @@ def test_no_edges_and_two_nodes_give_a_normal_answer(tmp_path, unit, epsilon):
     edges, nodes = pd.DataFrame({"a": [1], "b": [1]}), pd.DataFrame({"id": [1, 2]})
     project = dither.init(edges, nodes=nodes, epsilon=1000, project=tmp_path, **{f"{unit}_unit": True})
     for method in METHODS if unit == "edge" else ["bounded"]:
-        release = project.synth("edges", epsilon=epsilon, method=method).release(seed=0)
+        release = project.synth("edges", epsilon=epsilon, method=method).release(seed=0, yes=True)
         assert release.to_dicts() in ([], [{"a": 1, "b": 2}])
     assert project.evaluate("edges", release.to_pandas(), output=tmp_path / "e.html")["real"]["edges"] == 0
 

@@ -212,7 +212,7 @@ def test_bad_arrays_get_a_clear_error(tmp_path, arrays, message):
 @pytest.mark.parametrize("epsilon", ["1e-3", 500])
 def test_one_image_gives_a_normal_answer(tmp_path, epsilon, brief):
     project = images_project(tmp_path, *bars(1))
-    assert len(project.synth("bars", epsilon=epsilon).release(seed=0).to_arrays()[0]) == 0
+    assert len(project.synth("bars", epsilon=epsilon).release(seed=0, yes=True).to_arrays()[0]) == 0
     text = (tmp_path / "dither.toml").read_text()
     (tmp_path / "dither.toml").write_text(
         text.replace('type = "integer"', 'type = "integer", values = [3, 7]')

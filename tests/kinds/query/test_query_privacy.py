@@ -136,7 +136,7 @@ def test_no_allowed_function_can_be_made_to_raise(shop):
     counts = ", ".join(f"COUNT({text}) AS a{i}" for i, text in enumerate(expressions))
     filters = " OR ".join(f"({text}) IS NULL" for text in expressions)
     for sql in (f"SELECT {counts} FROM orders", f"SELECT COUNT(*) FROM orders WHERE {filters}"):
-        (row,) = shop.project.query(sql, epsilon=1).release(seed=0).to_dicts()
+        (row,) = shop.project.query(sql, epsilon=1).release(seed=0, yes=True).to_dicts()
         assert all(value >= 0 for value in row.values())
 
 

@@ -216,7 +216,7 @@ def test_every_method_on_neighbours(tmp_path, method, unit, delta):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_survives_noise_alone(tmp_path, method):
     plan = project_of(tmp_path, linked(3), LEVELS).synth("t", epsilon="0.001", method=method)
-    assert all(list(plan.release(seed=seed).to_pandas()) == list("abcd") for seed in range(3))
+    assert all(list(plan.release(seed=seed, yes=True).to_pandas()) == list("abcd") for seed in range(3))
 
 
 @pytest.mark.slow

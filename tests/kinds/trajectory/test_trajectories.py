@@ -200,7 +200,7 @@ def test_no_trips_or_one_point_give_a_normal_answer(tmp_path, budget):
         plan = trips_project(tmp_path / str(i), frame, **whole).synth(
             "t", kind="trajectory", **budget, **options
         )
-        rows = plan.release(seed=i).to_pandas()
+        rows = plan.release(seed=i, yes=True).to_pandas()
         assert 0 < len(rows) < 1_000_000 and rows.notna().all(axis=None)
 
 
