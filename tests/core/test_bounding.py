@@ -25,16 +25,30 @@ def vectors_of(rows):
 
 @given(units, st.sampled_from([1, 2]))
 def test_bounded_sums_scale_each_unit_to_the_norm(rows, norm):
-    limits = np.array([0.5, 2, 3, 1000])
     expected = np.zeros(4)
     for row in rows:
         dense = np.array([row.get(i, 0) for i in range(4)])
-        expected += dense / max(1, np.linalg.norm(dense / limits, norm))
-    bounded = vectors_of(rows).bounded(limits, norm)
-    assert np.all(np.abs(bounded._values * bounded.step - expected) <= 1.01 * len(rows) * limits / GRID)
-    alone = [vectors_of([row]).bounded(limits, norm)._values for row in rows]
+        expected += dense / max(1, np.linalg.norm(dense / 3, norm))
+    bounded = vectors_of(rows).bounded(3, norm)
+    assert np.all(np.abs(bounded._values * bounded.step - expected) <= 1.01 * len(rows) * 3 / GRID)
+    alone = [vectors_of([row]).bounded(3, norm)._values for row in rows]
     assert np.array_equal(sum(alone, np.zeros(4, int)), bounded._values)
     assert all(sum(abs(int(v)) ** norm for v in values) <= GRID**norm for values in alone)
+
+
+@given(units, st.sampled_from([1, 2]), st.booleans())
+def test_size_classes_add_up_to_each_unit_at_one_sensitivity(rows, norm, signed):
+    scales, sizes = np.array([0.5, 2, 3, 1000]), np.array([1, 2, 4, 8, 11.0])
+    worth = np.concatenate([sizes, -sizes[1:]] if signed else [sizes])
+    alone = [vectors_of([row]).by_size(scales, sizes, norm, signed)._values for row in rows]
+    for row, points in zip(rows, alone, strict=True):
+        dense = np.array([row.get(i, 0) for i in range(4)]) / scales
+        expected = dense / max(1, np.linalg.norm(dense, norm) / sizes[-1])
+        assert worth @ points.reshape(-1, 4) / GRID == pytest.approx(expected, abs=30 / GRID)
+        assert sum(abs(int(v)) ** norm for v in points) <= GRID**norm
+    together = vectors_of(rows).by_size(scales, sizes, norm, signed)
+    assert np.array_equal(sum(alone, np.zeros(4 * worth.size, int)), together._values)
+    assert (together.sensitivity, together.norm) == (GRID, norm)
 
 
 @pytest.mark.parametrize("norm", [1, 2])

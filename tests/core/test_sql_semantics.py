@@ -115,16 +115,28 @@ def test_quantiles_lie_between_the_neighbouring_order_statistics(same_shop, colu
 
 
 @pytest.mark.slow
-def test_declared_keys_all_appear_and_others_do_not(shop):
+def test_declared_keys_all_appear_and_other_rows_make_one_group(shop):
     declare(shop.project, "orders", "country", values=["DE", "JP"])
-    (german,) = shop.truth("SELECT COUNT(*) FROM orders WHERE country = 'DE'")[0]
-    assert exact(shop, "SELECT country, COUNT(*) FROM orders GROUP BY 1") == [("DE", german), ("JP", 0)]
-    assert exact(shop, "SELECT country, COUNT(*) FROM orders WHERE country > 'E' GROUP BY 1") == [("JP", 0)]
+    german, later, rows = shop.truth(
+        "SELECT count_if(country = 'DE'), count_if(country > 'E'), COUNT(*) FROM orders"
+    )[0]
+    assert exact(shop, "SELECT country, COUNT(*) FROM orders GROUP BY 1") == [
+        ("DE", german),
+        ("JP", 0),
+        (None, rows - german),
+    ]
+    assert exact(shop, "SELECT country, COUNT(*) FROM orders WHERE country > 'E' GROUP BY 1") == [
+        ("JP", 0),
+        (None, later),
+    ]
+    assert exact(shop, "SELECT country, COUNT(*) FROM orders WHERE country = 'DE' GROUP BY 1") == [
+        ("DE", german)
+    ]
     assert [
         row[0] for row in exact(shop, "SELECT coalesce(country, '?'), COUNT(*) FROM orders GROUP BY 1")
-    ] == ["?", "DE", "JP"]
+    ] == ["?", "DE", "JP", None]
     mixed = exact(shop, "SELECT country, paid, COUNT(*) FROM orders GROUP BY ALL")
-    assert {row[:2] for row in mixed} == {(c, p) for c in ("DE", "JP") for p in (True, False, None)}
+    assert {row[:2] for row in mixed} == {(c, p) for c in ("DE", "JP", None) for p in (True, False, None)}
 
 
 @pytest.mark.slow

@@ -157,7 +157,10 @@ def test_every_statistic_of_groups_is_equal(both):
             values(grouped.spreads(np.array([1.5, 3, np.inf]))),
             values(grouped.coverage(keys)),
             values(grouped.incomplete(asks["count"])),
-            values(grouped.series(asks["mean"], keys).capped(limits, 2).sums(3).bounded(50, 2)),
+            values(
+                grouped.series(asks["mean"], keys).sums(3).by_size(limits, np.array([5.0, 10, 20]), 2, True)
+            ),
+            values(grouped.outside(asks["mean"], keys).sums().bounded(50, 1)),
             values(each.unit_means().histogram(np.array([0, 20, np.inf]))),
             values(each.ranks(10 * limits[:, None], np.array([0.5])).bounded(1, 1)),
             values(grouped.series(asks["distinct"], keys).distinct(1.5, 2)),

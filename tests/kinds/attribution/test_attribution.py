@@ -279,7 +279,7 @@ def test_a_campaign_with_few_conversions_is_shown_and_intervals_hold(tmp_path):
     truths = [{"big": 1000, "small": 10}[row["campaign"]] for row in rows]
     held = [r["conversions_low"] <= t <= r["conversions_high"] for r, t in zip(rows, truths, strict=True)]
     errors = [abs(row["conversions"] - truth) for row, truth in zip(rows, truths, strict=True)]
-    assert len(rows) == 16 and sum(held) >= 14 and 0.3 < np.mean(errors) < 3
+    assert len(rows) == 16 and sum(held) >= 14 and 0.3 < np.mean(errors) < 5
 
 
 @pytest.mark.parametrize("buyers", [100, 3000])

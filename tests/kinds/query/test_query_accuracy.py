@@ -1,5 +1,7 @@
 """Seeded simulations of accuracy and of interval coverage."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,7 +88,7 @@ def test_a_quantile_of_equal_values_and_one_other(tmp_path):
     ]
 
 
-def test_a_few_huge_units_do_not_drown_the_rest_and_the_label_estimates_what_was_cut(tmp_path):
+def test_a_few_huge_units_do_not_drown_the_rest_and_the_label_says_what_was_held_back(tmp_path):
     frame = visits(20_000)
     bots = pd.DataFrame({"u": np.repeat(-np.arange(1, 4), 30_000), "page": 0, "x": 1.0})
     release = answer(
@@ -96,11 +98,10 @@ def test_a_few_huge_units_do_not_drown_the_rest_and_the_label_estimates_what_was
     )
     found, truth = release.to_pandas().set_index("page").n, frame.page.value_counts()
     assert (found / truth - 1)[range(20)].abs().median() < 0.08
-    removed = 1 - found.sum() / truth[found.index].sum()
-    assert release.label.accuracy[0].clipped == pytest.approx(removed, abs=0.03)
-    held_back = (~frame.page.isin(found.index)).groupby(frame.u).mean().mean()
-    stated = int(release.label.notes[0].split("about ")[2].split("%")[0])
-    assert stated / 100 == pytest.approx(held_back, abs=0.02)
+    outside = ~frame.page.isin(found.index)
+    assert release.label.accuracy[0].held_back == pytest.approx(outside.sum(), rel=0.2)
+    low, high = map(int, re.findall(r"(\d+)%", release.label.notes[0]))
+    assert low <= 100 * outside.groupby(frame.u).mean().mean() <= high < low + 6
 
 
 def test_top_k_over_an_unknown_domain(tmp_path):
@@ -147,14 +148,14 @@ def test_measurements_are_shared_between_aggregates(tmp_path):
     release = answer(
         project, "SELECT COUNT(x), SUM(x), AVG(x), SUM(x) / COUNT(x) FROM t; SELECT AVG(x) + 1 FROM t"
     )
-    assert sum(step.uses for step in release.label.mechanisms) == 2
+    assert sum(step.uses for step in release.label.mechanisms if "measure" in step.purpose) == 2
 
 
 def test_the_preview_matches_the_release_and_margin_finds_the_least_budget(tmp_path):
     project = project_of(tmp_path, people(), {"x": {"bounds": [0, 100]}, "g": {"values": list("abcd")}})
     sql = "SELECT g, SUM(x) AS s FROM t GROUP BY g"
     plan = project.query(sql, margin=500)
-    assert float(plan.cost.amount) == pytest.approx(100 * np.log(20) / 500, rel=0.003)
+    assert float(plan.cost.amount) == pytest.approx(100 * np.log(20) / 500 / 0.96, rel=0.003)
     assert plan.release().label.accuracy[0].margin == pytest.approx(plan.label.accuracy[0].margin, rel=0.01)
     with pytest.raises(InputError, match=r"no margin for AVG\(x\)\. Set unit.population"):
         project.query("SELECT AVG(x) FROM t", margin=1)
@@ -195,6 +196,7 @@ def test_a_profile_is_bought_once_and_reused(tmp_path):
     assert project.query(mean, epsilon=1).label.accuracy[0].margin < 0.1
     assert [step.purpose for step in answer(project, mean, epsilon="0.2").label.mechanisms] == [
         "measure counts",
+        "choose size classes",
         "measure means",
     ]
     assert [row["g"] for row in answer(project, grouped, delta=0).to_dicts()] == list("abcd")
@@ -216,7 +218,7 @@ def test_equal_expressions_get_equal_noise(tmp_path):
     project = project_of(tmp_path, people().assign(y=lambda f: -f.x), {"x": {"bounds": [0, 100]}})
     declare(project, "t", "y", bounds=[-100, 0])
     sums = ["SUM(x + x)", "SUM(2 * x)", "SUM(2 * y)", "SUM(x - y)"]
-    assert {answer(project, f"SELECT {value} FROM t").label.accuracy[0].margin for value in sums} == {599}
+    assert {answer(project, f"SELECT {value} FROM t").label.accuracy[0].margin for value in sums} == {624}
 
 
 @pytest.mark.slow

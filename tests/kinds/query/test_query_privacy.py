@@ -137,7 +137,7 @@ def test_no_allowed_function_can_be_made_to_raise(shop):
     filters = " OR ".join(f"({text}) IS NULL" for text in expressions)
     for sql in (f"SELECT {counts} FROM orders", f"SELECT COUNT(*) FROM orders WHERE {filters}"):
         (row,) = shop.project.query(sql, epsilon=1).release(seed=0, yes=True).to_dicts()
-        assert all(value >= 0 for value in row.values())
+        assert all(value is None or value >= 0 for value in row.values())
 
 
 @pytest.mark.slow
@@ -171,14 +171,12 @@ def test_a_profile(tmp_path, tables):
 
 
 def test_the_replay_catches_a_sum_that_is_not_clipped(tmp_path, tables, monkeypatch):
-    def unclipped(self, limits, norm, grid=vectors.GRID):
-        total = sum(
-            vectors.totals(b.index, b.amount / np.broadcast_to(limits, self.size)[b.index], self.size)
-            for b in self._blocks()
-        )
-        return vectors.Bounded((total * grid).astype(np.int64), grid, norm, limits / grid)
+    def unclipped(self, limit, norm, grid=vectors.GRID):
+        total = sum(vectors.totals(b.index, b.amount / limit, self.size) for b in self._blocks())
+        return vectors.Bounded((total * grid).astype(np.int64), grid, norm, limit / grid)
 
     monkeypatch.setattr(vectors.Vectors, "bounded", unclipped)
+    monkeypatch.setattr(vectors.Block, "norms", lambda self, norm: np.ones(self.unit.max() + 1))
     shop = Shop(tmp_path, tables)
     with pytest.raises(AssertionError, match="times its declared sensitivity"):
         assert_neighbours(
@@ -210,7 +208,7 @@ def test_neither_the_order_nor_the_spelling_of_keys_follows_a_row(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("unit", [None, "u"])
-def test_no_rows_gives_a_noisy_answer(tmp_path, unit):
+def test_no_rows_gives_a_noisy_count_and_no_other_figure(tmp_path, unit):
     frame = pd.DataFrame({"u": [1], "x": [1.5], "d": [dt.date(2020, 1, 1)]})
     project = project_of(tmp_path, frame, unit=unit)
     frame[:0].to_parquet(tmp_path / "t.parquet")
@@ -218,8 +216,7 @@ def test_no_rows_gives_a_noisy_answer(tmp_path, unit):
         "SELECT COUNT(*) AS n, SUM(x) AS s, AVG(x) AS a, MEDIAN(x) AS m, STDDEV(x) AS d FROM t", epsilon=0.1
     )
     rows = [plan.release(seed=seed, yes=True).to_dicts()[0] for seed in range(6)]
-    assert all(value is not None for row in rows for value in row.values())
-    assert len({row["s"] for row in rows}) == 6
+    assert {row[name] for row in rows for name in "samd"} == {None}
     assert len({row["n"] for row in rows}) > 1
     assert (
         project.query("SELECT d, COUNT(*), AVG(x) FROM t GROUP BY d", epsilon=1).release(yes=True).to_dicts()

@@ -30,7 +30,6 @@ _MISFIT = {False: 3.7, True: 6.0}  # what Gaussian and Laplace noise pass once i
 _MOST_MISFITS = 100
 
 
-
 def multiplier(laplace: bool, miss: float) -> float:
     """Standard deviations that a weighted sum of noises exceeds with probability about `miss` at most.
 

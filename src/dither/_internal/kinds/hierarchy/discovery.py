@@ -33,7 +33,6 @@ _ABRUPT = 8  # deviations of units in the limit's own bin
 _CLIFF = 20  # deviations of units at the cap, with none to be seen past it
 
 
-
 def declared_values(column: ColumnSpec) -> Values | None:
     """The categories that are public, in order."""
     values = column.listed or column.spanned

@@ -98,7 +98,7 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
 
 def _held_back(selection: Selection, single: bool) -> str:
     (outside, inside), margin = np.maximum(selection.coverage.values, 0), selection.coverage.margin(MISS)[0]
-    if outside + inside < 2 * margin:
+    if outside + inside <= 2 * margin:
         return " Too few units showed how much those hold."
     least, most = max(outside - margin, 0), outside + margin
     low, high = least / (least + inside + margin), most / (most + max(inside - margin, 0))

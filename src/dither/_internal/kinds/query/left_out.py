@@ -7,6 +7,7 @@ undeclared keys are shown follows from noisy totals alone.
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither._internal.arrays import Indices
 from dither._internal.core.bounding import Grouped
@@ -17,12 +18,12 @@ from dither._internal.kinds.query.aggregates import Aggregate
 from dither._internal.kinds.query.estimates import Estimate
 from dither._internal.kinds.query.keys import Selection
 from dither._internal.kinds.query.scales import Amounts, Crowd
-from dither._internal.kinds.query.sections import Section
+from dither._internal.kinds.query.sections import Section, are_null
 from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.postprocess.size_classes import Totals, multiplier
 
-_WEIGHTS = (0.005, 0.12)  # the least and the most that one such figure may take
-_SIGNAL = 30  # units to each deviation of noise, for a figure worth having
+_WEIGHTS = (0.005, 0.15)  # the least and the most that one such figure may take
+_SIGNAL = 20  # units to each deviation of noise, for a figure worth having
 _FALSE_ALARM = 0.001
 
 
@@ -56,13 +57,13 @@ def shown_groups(keys: Table, catch_alls: Sequence[Sequence[int]], evidence: Seq
     """The groups for a column's undeclared values are shown if one of them, or all together, clearly has rows."""
     shown = np.ones(len(keys), bool)
     for places in catch_alls:
-        others = np.all([np.ma.getmaskarray(keys[keys.names[place]]) for place in places], axis=0)
+        others = are_null(keys, places)
         if not any(_is_clear(totals, others, _FALSE_ALARM / len(evidence)) for totals in evidence):
             shown &= ~others
     return np.flatnonzero(shown)
 
 
-def _is_clear(totals: Totals, groups: np.ndarray, chance: float) -> bool:
+def _is_clear(totals: Totals, groups: NDArray[np.bool_], chance: float) -> bool:
     values, deviations = totals.values[groups], totals.deviation[groups]
     together = abs(values.sum()) > multiplier(totals.laplace, chance) * np.linalg.norm(deviations)
     alone = np.abs(values) > multiplier(totals.laplace, chance / max(values.size, 1)) * deviations

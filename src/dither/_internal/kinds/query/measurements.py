@@ -139,8 +139,9 @@ class _Measurer:
     def measure(self, need: Need, step_budget: StepBudget) -> None:
         (kind, argument), meter = need, step_budget.meter
         self._crowd = replace(self._crowd, rows=None)
-        if kind in ("sum", "centred", "squares") and (count := self._count(argument)):
-            self._crowd = replace(self._crowd, rows=np.maximum(count.values, count.deviation + 1e-9))
+        if kind in ("sum", "centred", "squares", "quantiles") and (count := self._count(argument)):
+            rows = np.maximum(count.values, count.deviation + 1e-9)
+            self._crowd = replace(self._crowd, rows=rows, sizes=rows if self._single else self._crowd.sizes)
         match kind:
             case "distinct":
                 series = self._series(argument.numbered)

@@ -107,7 +107,7 @@ class _Outlook:
         tables = [table for table in section.statements[0].reads if not spec.tables[table].public]
         self._profile = section.profiles.get(tables[0]) if len(tables) == 1 else None
         self.units = self._profile.units if self._profile else spec.unit.population
-        self._groups = len(section.public_keys or [0])
+        self._groups = section.listed_groups
         if section.private:
             self._groups *= len(section.profiled_keys[0]) if section.profiled_keys else 0
 

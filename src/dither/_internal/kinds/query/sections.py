@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
 from dither._internal.core.ownership import Catalog
@@ -104,8 +105,16 @@ class Section:
 
     @property
     def popularity_weight(self) -> float:
-        """Choosing size classes needs a rough size for each group. Selecting keys gives one; public keys do not."""
-        return POPULARITY * (self.public_keys is not None and any(map(self.searches, self.needs)))
+        """Choosing size classes needs a rough size for each group. Selecting keys gives one; public keys do not.
+
+        With one row a unit, a count gives it too, and declared bounds leave little to choose.
+        """
+        searching = [argument for kind, argument in self.needs if self.searches((kind, argument))]
+        if self.rows.single:
+            searching = [
+                each for each in searching if not (each.bounds or ("count", each.presence) in self.needs)
+            ]
+        return POPULARITY if searching and self.public_keys is not None else 0
 
     @property
     def total_weight(self) -> float:
@@ -113,11 +122,21 @@ class Section:
         return self.keys_weight + self.popularity_weight + shortlist + sum(map(self.weight, self.needs))
 
     @property
+    def listed_groups(self) -> int:
+        """How many combinations the public keys have, apart from those for undeclared values."""
+        if self.public_keys is None:
+            return 1
+        others = [
+            are_null(self.public_keys, [place - self.private for place in each]) for each in self.catch_alls
+        ]
+        return len(self.public_keys) - int(np.any(others, axis=0).sum())
+
+    @property
     def widest_spread(self) -> int:
         """The most groups that one unit can be in."""
         if self.rows.single or not self.keys:
             return 1
-        return MAX_GROUPS if self.private or self.public_keys is None else len(self.public_keys)
+        return MAX_GROUPS if self.private or self.public_keys is None else self.listed_groups
 
 
 def build_sections(
@@ -154,6 +173,11 @@ def build_sections(
             )
         )
     return tuple(sections)
+
+
+def are_null(keys: Table, places: Sequence[int]) -> NDArray[np.bool_]:
+    """The rows in which all of these columns are NULL."""
+    return np.asarray(np.all([np.ma.getmaskarray(keys[keys.names[place]]) for place in places], axis=0))
 
 
 def crossed(left: Table, right: Table) -> Table:

@@ -13,11 +13,11 @@ from dither._internal.core.bounding import Vectors
 from dither._internal.core.mechanisms import Noisy, StepBudget
 from dither._internal.kinds.query.scales import Amounts, Crowd, FirstClass, choose_first_class
 from dither._internal.postprocess import magnitudes
-from dither._internal.postprocess.size_classes import Layers, Totals, corrected
+from dither._internal.postprocess.size_classes import Layers, Tail, Totals, corrected
 
 _HIDDEN = 10  # classes beyond the largest unit that was seen
+_STRAY = 1e-4  # the chance of taking noise in some cell for units
 _MAX_CELLS = 6_000_000
-
 
 
 def measure_sum(
@@ -42,7 +42,7 @@ def measure_sum(
         )
     low = _fullest(layers, noisy)
     if low is None and sizes[-1] < amounts.most:
-        return None
+        return _at_least(layers).scaled(scales) if amounts.whole and not amounts.signed else None
     low = sizes.size - 1 if low is None else low
     mass = abs(layers.later[:, max(low - 2, 0) : low].sum()) * amounts.signed
     return corrected(layers.between(low, low + 2 + _HIDDEN), shares, mass).scaled(scales)
@@ -63,10 +63,25 @@ def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
 
 
 def _fullest(layers: Layers, noisy: Noisy) -> int | None:
-    """The class that holds most of the total, among those that stand clear of the noise."""
-    counts = np.append(abs(layers.first.sum()), layers.later.sum(axis=(0, 2)))
-    noises = np.sqrt(layers.first.size * len(layers.later))
-    seen = magnitudes.occupied(replace(noisy, values=counts / noises))
+    """The class that holds most of the total, among those that stand clear of the noise, in all cells or in one."""
+    cells = np.vstack(
+        [np.abs(layers.first) if len(layers.later) > 1 else layers.first, layers.later.sum(axis=0)]
+    )
+    cells /= np.sqrt(len(layers.later))
+    seen = magnitudes.occupied(replace(noisy, values=cells.sum(axis=1) / np.sqrt(layers.first.size)))
+    clear = (seen > 2 * layers.deviations) | (cells.max(axis=1) > noisy.margin(_STRAY / cells.size)[0])
     return (
-        int(np.argmax(np.where(seen > 2 * layers.deviations, seen, 0) * layers.sizes)) if seen.any() else None
+        int(np.argmax(np.where(clear, np.abs(cells.sum(axis=1)), 0) * layers.sizes)) if clear.any() else None
+    )
+
+
+def _at_least(layers: Layers) -> Totals:
+    """A count to which too few units added for their size to show. Those that added 1 are all that is known of it."""
+    ones = np.ones(layers.first.size)
+    anything = Tail(np.repeat([0.0, 1.0], 100), ones, seen=0)
+    return Totals(
+        layers.sizes[0] * layers.first,
+        layers.sizes[0] * layers.deviations[0] * ones,
+        layers.laplace,
+        (anything,),
     )
