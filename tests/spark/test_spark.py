@@ -368,7 +368,7 @@ def test_lost_rows_are_never_read_again_and_the_failure_says_nothing_of_them(spa
     with pytest.raises(
         ReleaseError, match=r"^Spark failed while measuring \(\w+\), and any charge stays"
     ) as caught:
-        plan.release()
+        plan.release(yes=True)
     assert caught.value.__suppress_context__
     assert (spent(project), held(spark)) == (1, before)
 

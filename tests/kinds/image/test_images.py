@@ -220,7 +220,11 @@ def test_one_image_gives_a_normal_answer(tmp_path, epsilon, brief):
     for method, options in (("mixture", {}), ("merf", {}), ("sinkhorn", {"epochs": 0.01})):
         assert (
             0
-            < len(project.synth("bars", epsilon=epsilon, method=method, **options).release(seed=0).to_dicts())
+            < len(
+                project.synth("bars", epsilon=epsilon, method=method, **options)
+                .release(seed=0, yes=True)
+                .to_dicts()
+            )
             <= 1000
         )
 
