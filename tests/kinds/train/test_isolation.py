@@ -311,14 +311,14 @@ def kill(doing, share):
 
 @pytest.mark.parametrize(("options", "charges"), [({}, 1), ({"optimizer": torch.optim.SGD}, 2)])
 def test_killed_training_starts_again_for_free_unless_its_weights_were_seen(tmp_path, options, charges):
-    project = project_of(tmp_path, {"x": np.arange(300.0), "y": 0.5})
+    project = project_of(tmp_path, {"x": np.arange(1500.0), "y": 0.5})
     with pytest.raises(Killed):
         training(project, **options).release(progress=kill)
     assert training(project, **options).release().label.release == charges
 
 
 def test_a_copy_made_during_training_gives_no_second_model(tmp_path):
-    project = project_of(tmp_path / "one", {"x": np.arange(300.0), "y": 0.5})
+    project = project_of(tmp_path / "one", {"x": np.arange(1500.0), "y": 0.5})
 
     def finish_in_a_copy(doing, share):
         if share > 0.2 and not (tmp_path / "copy").exists():
