@@ -24,6 +24,7 @@ DATA = SHARED / "data"
 WORK = HERE / "work"
 PEER_PYTHON = WORK / "query-peers" / "bin" / "python"
 DITHER = (sys.executable, "-m", "dither")
+RELEASED = "419c0ee"  # version 0.1.0
 EPSILONS = (0.5, 1, 4)
 NOISELESS = 10**6  # an epsilon
 
@@ -88,6 +89,13 @@ def scratch() -> Iterator[Path]:
     WORK.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         yield Path(folder)
+
+
+def released_source(folder: Path) -> Path:
+    """Unpack the last release's source into `folder`."""
+    timed("git", "-C", HERE.parent, "archive", "--output", folder / "src.tar", RELEASED, "src")
+    timed("tar", "-xf", folder / "src.tar", "-C", folder)
+    return folder / "src"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,12 +4,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from common import DITHER, HERE, PEER_PYTHON, WORK, Usage, need, scratch, table, timed
+from common import DITHER, HERE, PEER_PYTHON, WORK, Usage, need, released_source, scratch, table, timed
 from page_view_data import score_answer, write_views
 
 SQL = "SELECT page, COUNT(*) AS n, SUM(seconds) AS total, AVG(seconds) AS mean FROM views GROUP BY page"
 HEADER = ["", "Pages", "n", "total", "mean", "n, top 10", "CPU s", "Wall s", "Peak GB"]
-RELEASED = "419c0ee"  # version 0.1.0
 # Pages a user, rows a page, and the largest number of seconds.
 GRIDS = {
     "OpenDP": [(8, 2, 400), (32, 1, 400), (32, 1, 200), (64, 1, 200), (128, 1, 400)],
@@ -72,9 +71,7 @@ def scale() -> None:
 def beside_release() -> None:
     """This checkout and the last release, in turns."""
     with scratch() as folder:
-        timed("git", "-C", HERE.parent, "archive", "--output", folder / "src.tar", RELEASED, "src")
-        timed("tar", "-xf", folder / "src.tar", "-C", folder)
-        timed(sys.executable, "-m", "compileall", "-q", folder / "src", HERE.parent / "src")
+        timed(sys.executable, "-m", "compileall", "-q", released_source(folder), HERE.parent / "src")
         commands = {"This version": DITHER, "0.1.0": ("env", f"PYTHONPATH={folder / 'src'}", *DITHER)}
         views = _views(10_000_000)
         table(HEADER, (_dither(name, views, commands[name]) for _ in range(5) for name in commands))

@@ -10,11 +10,10 @@ import graphs
 import hierarchies
 import images
 import installing
-import intervals
 import learning
 import noise
 import page_views
-import real_queries
+import scorecard
 import service
 import stream_intervals
 import streams
@@ -30,8 +29,7 @@ BENCHMARKS = {
     "scale": page_views.scale,
     "beside-release": page_views.beside_release,
     "spark": clusters.main,
-    "real-queries": real_queries.main,
-    "intervals": intervals.main,
+    "scorecard": scorecard.main,
     "hierarchies": hierarchies.main,
     "hierarchy-intervals": hierarchies.coverage,
     "streams": streams.main,

@@ -3,7 +3,7 @@
 # ruff: noqa: E501
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ class DataSet:
     queries: dict[str, str]  # by title; a key's name starts with k
     public: list[str] = field(default_factory=list)
     via: dict[str, str] = field(default_factory=dict)  # by file
+    bounds: dict[str, list[float]] = field(default_factory=dict)  # to declare, by column of the first table
     make: Callable[[np.random.Generator], pd.DataFrame] | None = None  # the table t, if it is generated
 
 
@@ -175,4 +176,10 @@ SKEWED = {
     "Pareto 1.5": _generated(lambda r, n: 1 + r.pareto(1.5, n)),
     "Pareto 1.1": _generated(lambda r, n: 1 + r.pareto(1.1, n)),
 }
-SETS = REAL | EVEN | SKEWED
+# Each is a data set above, with bounds that are true but loose.
+LOOSE = {
+    "acs, bounded": replace(REAL["acs"], bounds={"PWGTP": [1, 9999], "PINCP": [-9000, 1_341_000]}),
+    "adult, bounded": replace(REAL["adult"], bounds={"capital-gain": [0, 10**9], "age": [0, 200]}),
+    "normal, bounded": replace(EVEN["normal"], bounds={"x": [0, 2**47]}),
+}
+SETS = REAL | EVEN | SKEWED | LOOSE

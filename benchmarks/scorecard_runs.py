@@ -14,6 +14,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pandas as pd
+import tomlkit
 from scorecard_queries import SETS, DataSet
 
 import dither
@@ -55,6 +56,10 @@ def _figures(
             delta="1e-5",
             project=folder,
         )
+        settings = tomlkit.parse(Path(folder, "dither.toml").read_text())
+        for column, bounds in data.bounds.items():
+            settings["tables"][files[0].name.split(".")[0]]["columns"][column]["bounds"] = bounds
+        Path(folder, "dither.toml").write_text(tomlkit.dumps(settings))
         for file, via in data.via.items():
             project.add(shared / file, via=via)
         for file in [*files, *public, *(shared / file for file in data.via)]:

@@ -1,6 +1,6 @@
 """Payroll by industry, in the shape of the US Census Bureau's County Business Patterns.
 
-A few firms hold most of the payroll, so clipping them leaves totals far too low. Unit splitting keeps the totals
+A few firms hold most of the payroll, so an ordinary query gives only rough totals. Unit splitting keeps the totals
 unbiased, and in return protects a firm k times over the threshold at k squared times rho. The data is made up.
 """
 
@@ -31,9 +31,9 @@ release = project.query(SQL, rho=0.5).release()
 release.write("payroll.csv", intervals=True)
 
 # Real data allows neither comparison: a second project is a second budget, and the truth is private.
-clipped = dither.init("firms.csv", project="clipped", **settings).query(SQL, rho=0.5).release()
+ordinary = dither.init("firms.csv", project="ordinary", **settings).query(SQL, rho=0.5).release()
 table = release.to_pandas(intervals=True).set_index("industry").filter(regex="^firms$|payroll")
-table["clipped"] = clipped.to_pandas().set_index("industry").payroll
+table["ordinary"] = ordinary.to_pandas().set_index("industry").payroll
 table["true"] = firms.merge(industries).groupby("industry").payroll.sum()
 print(table.to_string(float_format="{:,.0f}".format))
 print(f"\n{release.label.unit.description}")

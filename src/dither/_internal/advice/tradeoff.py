@@ -66,7 +66,7 @@ def trade_off(
         errors = rehearse(warehouse, private[0], gate.recall(release), sql, offers, profiles, progress)
         source = f"rehearsals on the synthetic rows of release {release}"
         notes = [
-            "Errors include clipping. Synthetic rows have fewer extremes and fewer rare groups than real ones, so "
+            "Errors include those from large units. Synthetic rows have fewer extremes and fewer rare groups than real ones, so "
             "the real error can be larger."
         ]
     elif len(unknown) == len(plans[0].accuracy) and not plans[0].scaled:
@@ -95,7 +95,7 @@ def _cautions(plan: QueryPlan) -> list[str]:
         *(f"The error of {name} is the figure shown, {multiple.of}." for name, multiple in scaled.items()),
         *dict.fromkeys(multiple.hint for multiple in scaled.values() if multiple.hint),
         *(f"{item.column} has no figure. At the least cost: {item.description}" for item in unknown),
-        "Errors cover the noise, and not what clipping removes. Where a unit has many rows they are cautious, as "
+        "Errors cover the noise, and not a long tail of large units. Where a unit has many rows they are cautious, as "
         "they allow for all of them in one group. Rehearsing on a synthetic copy is more exact.",
     ]
 

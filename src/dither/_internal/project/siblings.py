@@ -7,6 +7,8 @@ from dither._internal.files.read import Files
 from dither._internal.notes import Note
 from dither._internal.spec import PROJECT_FILE
 
+_NAMED = 3
+
 
 def other_projects(files: Files, folder: Path) -> list[Note]:
     """`folder` may once have held such a project too. The one that it holds now is not another."""
@@ -23,4 +25,7 @@ def other_projects(files: Files, folder: Path) -> list[Note]:
                 "this folder's earlier project has spent budget on it" if place == folder.resolve() else ""
             )
             notes.append(Note(text, serious=True, stops=stops))
+    notes.sort(key=lambda note: not note.stops)
+    if more := notes[_NAMED:]:
+        notes[_NAMED:] = [Note(f"So have {len(more):,} more projects.", serious=True)]
     return notes

@@ -93,6 +93,7 @@ def plan_attribution(request: Report, catalog: Catalog, offered: Loss, planner: 
         mechanisms=report.mechanisms,
         notes=[*rules, *dict.fromkeys(report.notes)],
         units_needed=report.units_needed,
+        hopeless_share=report.hopeless_share,
         audiences=[
             journeys.audience(spec, unlisted, each.threshold) for each in report.audiences[:1] if unlisted
         ],

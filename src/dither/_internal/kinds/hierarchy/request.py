@@ -114,6 +114,7 @@ class HierarchyOptions(Options):
             mechanisms=[Gaussian.name if design.norm == 2 else Laplace.name],
             notes=notes,
             invariants=invariants,
+            hopeless_share=0.5,
             units_needed=int(rough(max(3 * threshold, 2 * noise * design.errors[0, 2] * cells))),
             remedy="Use fewer levels or columns, declare values in dither.toml, or spend more.",
             geography=geography,

@@ -152,6 +152,7 @@ class _Compiled:
             notes=[*expected.notes, *_split_notes(sections), *_workload_notes(sections)],
             unit_seconds=sum(map(_unit_seconds, sections)),
             units_needed=expected.units_needed,
+            hopeless_share=min(expected.fewest_units / max(expected.units_needed, 1), 1),
             audiences=expected.audiences,
             remedy="Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more.",
             names=self.names,

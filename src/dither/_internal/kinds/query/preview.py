@@ -41,7 +41,8 @@ class Preview:
     scaled: dict[str, Scaled] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     audiences: list[Audience] = field(default_factory=list)
-    units_needed: int = 0
+    units_needed: int = 0  # for every table to be more than noise
+    fewest_units: float = math.inf  # for any figure to be
 
 
 def column_title(statement: Statement, name: str, several: bool) -> str:
@@ -78,11 +79,14 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
                     )
                     if isinstance(description, Scaled):
                         result.scaled[title] = description
-        needed = outlook.units_needed()
+        needed, fewest = outlook.units_needed(), outlook.fewest_units()
         if section.private and cost.delta:
             amount = meter.share(per_weight * section.keys_weight * last_round_share(section))
             threshold = threshold_in_units(meter, amount, meter.left.delta / private / 2, key_cap(section))
-            needed = max(needed, 3 * threshold)
+            needed, fewest = (
+                max(needed, 3 * threshold),
+                max(fewest, (1.5 if section.rows.single else 2.5) * threshold),
+            )
             result.audiences.append(
                 Audience(section.rows.sql, [k.sql for k in section.keys[: section.private]], threshold)
             )
@@ -93,6 +97,7 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
                 + ("." if section.rows.single else "; a unit in many groups counts only partly for each.")
             )
         result.units_needed = max(result.units_needed, int(rough(needed)))
+        result.fewest_units = min(result.fewest_units, fewest)
         if outlook.units and outlook.units < needed:
             result.notes.append(
                 f"With about {outlook.units:,.0f} units this release will be mostly noise; it needs about "
@@ -134,6 +139,13 @@ class _Outlook:
         needed = [2 * self._margin(need) * max(self._groups, 1) for need in self._section.needs]
         searching = [need for need in self._section.needs if self._section.searches(need)]
         return max([0, *needed, *(12 * self._meter.multiplier(self._amount(need) / 3) for need in searching)])
+
+    def fewest_units(self) -> float:
+        """Below this, the easiest figure would be noise even if all units were in one group."""
+        section = self._section
+        return min(
+            ((3 if section.searches(need) else 1.5) * self._margin(need) for need in section.needs), default=0
+        )
 
     def describe(self, statement: Statement, column: Column) -> tuple[float | None, str | Scaled]:
         aggregate = statement.aggregates.get(column.scalar.sql)
