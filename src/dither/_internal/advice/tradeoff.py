@@ -66,7 +66,7 @@ def trade_off(
         errors = rehearse(warehouse, private[0], gate.recall(release), sql, offers, profiles, progress)
         source = f"rehearsals on the synthetic rows of release {release}"
         notes = [
-            "Errors include those from large units. Synthetic rows have fewer extremes and fewer rare groups than real ones, so "
+            "Errors allow for large units. Synthetic rows have fewer extremes and fewer rare groups than real ones, so "
             "the real error can be larger."
         ]
     elif len(unknown) == len(plans[0].accuracy) and not plans[0].scaled:

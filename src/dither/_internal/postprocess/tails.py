@@ -94,7 +94,7 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
     bend = 2 ** generator.uniform(-3.5, 1.5, _PATHS) * span
     afresh_from = (1.0, 3.0) if counts.is_long else (1.8, 7.0)  # an index of which the counts say nothing
     if last == 0:
-        first = generator.uniform(0, 14, _PATHS)
+        first = 14 * generator.random(_PATHS) ** (2 if counts.is_long else 1)
         index = np.minimum(first, generator.uniform(*afresh_from, _PATHS))
         bend *= not counts.is_long
         ends[generator.random(_PATHS) < (_END if counts.is_long else _SHARP_END)] = 0

@@ -25,6 +25,7 @@ GLANCE = (
 )
 _SECOND_LOOK = 0.3
 _CANDIDATES = np.sort(np.concatenate([MAGNITUDES, np.sqrt(MAGNITUDES[1:] * MAGNITUDES[:-1])]))
+_FAINT = 25  # deviations; a histogram with fewer units than this would not show a tail
 _LONG = 0.15  # a tail is long if this much of what lies beyond a size also lies beyond twice that
 _ROUGHNESS = 1.6  # how much worse later classes come out than they would if their drift were known
 _LEEWAY = 1.15  # the more error that is accepted for seeing more of such a tail
@@ -73,7 +74,7 @@ class FirstClass:
     size: float
     mass: float  # roughly, the absolute sum that it holds, in units of its size
     largest: float  # the largest size that was seen
-    is_long: bool  # whether a long tail seems to follow
+    is_long: bool  # whether a long tail may follow
 
 
 def _look(
@@ -134,6 +135,7 @@ def choose_first_class(
     error = np.exp(np.average(np.log(variances) / 2, axis=0, weights=repeats * np.exp(levels / 2)))
     best = int(np.argmin(error))
     is_long = bool(beyond[best, 1] > _LONG * beyond[best, 0])
+    is_long |= bool(counts.sum() < _FAINT * noisy.deviation[0])
     if is_long:
         clear = (in_class * min(signs) > 4 * np.sqrt(noise * shares.size)).sum(axis=1)
         while best and clear[best] < 4 and error[best - 1] <= _LEEWAY * error.min():

@@ -45,7 +45,9 @@ def measure_sum(
         return _at_least(layers).scaled(scales) if amounts.whole and not amounts.signed else None
     low = sizes.size - 1 if low is None else low
     mass = abs(layers.later[:, max(low - 2, 0) : low].sum()) * amounts.signed
-    return corrected(layers.between(low, low + 2 + _HIDDEN), shares, mass).scaled(scales)
+    return corrected(replace(layers.between(low, low + 2 + _HIDDEN), is_long=True), shares, mass).scaled(
+        scales
+    )
 
 
 def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
@@ -63,16 +65,14 @@ def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
 
 
 def _fullest(layers: Layers, noisy: Noisy) -> int | None:
-    """The class that holds most of the total, among those that stand clear of the noise, in all cells or in one."""
+    """The class with most units, among those that stand clear of the noise, in all cells or in one."""
     cells = np.vstack(
         [np.abs(layers.first) if len(layers.later) > 1 else layers.first, layers.later.sum(axis=0)]
     )
     cells /= np.sqrt(len(layers.later))
     seen = magnitudes.occupied(replace(noisy, values=cells.sum(axis=1) / np.sqrt(layers.first.size)))
     clear = (seen > 2 * layers.deviations) | (cells.max(axis=1) > noisy.margin(_STRAY / cells.size)[0])
-    return (
-        int(np.argmax(np.where(clear, np.abs(cells.sum(axis=1)), 0) * layers.sizes)) if clear.any() else None
-    )
+    return int(np.argmax(np.where(clear, np.abs(cells.sum(axis=1)), 0))) if clear.any() else None
 
 
 def _at_least(layers: Layers) -> Totals:
