@@ -1,5 +1,7 @@
 """Intervals are about the figure that plain SQL gives, on skewed data too."""
 
+import re
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -172,6 +174,7 @@ def test_notes_are_no_more_confident_than_intervals(retail):
     release = project.query(f"SELECT {REVENUE} v FROM online_retail", epsilon=1).release(seed=0)
     (row,), (accuracy,) = release.to_dicts(intervals=True), release.label.accuracy
     stated = [
-        float(word.strip("+-,.").replace(",", "")) for word in accuracy.description.split() if word[0] in "+-"
+        float(word.replace(",", ""))
+        for word in re.findall(r"([\d,]+) (?:lower|higher)", accuracy.description)
     ]
     assert stated == pytest.approx([row["v"] - row["v_low"], row["v_high"] - row["v"]], rel=0.01)

@@ -27,6 +27,7 @@ _ODD, _ODD_DRIFT = (
 _TILT = 0.15  # by how much of itself a share may change in one class, in a cell that is e times as large
 _RARE = 0.3  # units expected in a cell and class
 _MISFIT = {False: 3.7, True: 6.0}  # what Gaussian and Laplace noise pass once in 10,000 times
+_FEW = 15  # deviations; with fewer units than this no tail can be seen, and so none can be continued
 _MOST_MISFITS = 100
 
 
@@ -44,7 +45,8 @@ class Tail:
 
     draws: Floats
     parts: Floats
-    seen: float  # what the pooled cells clearly hold
+    most: float  # if the truth could be further out than this, that end is open
+    sign: int = 1  # which way is out
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Totals:
     def scaled(self, factor: float | Floats) -> "Totals":
         """`factor` may be negative only if it is one number."""
         sign, size = -1 if np.all(factor < 0) else 1, np.abs(factor)
-        tails = tuple(Tail(sign * tail.draws, tail.parts * size, tail.seen) for tail in self.tails)
+        tails = tuple(replace(tail, parts=tail.parts * size, sign=sign * tail.sign) for tail in self.tails)
         added = None if self.added is None else self.added * size
         return Totals(self.values * factor, self.deviation * size, self.laplace, tails, added)
 
@@ -71,8 +73,8 @@ class Totals:
         """How far below and above the values the common errors may put the truth."""
         reach = np.zeros((2, self.values.size))
         for tail in self.tails:
-            ends = np.abs(np.quantile(tail.draws, [miss / 2, 1 - miss / 2]))
-            far = np.where(ends > UNBOUNDED * tail.seen, np.inf, ends)[:, None]
+            inwards, outwards = np.abs(np.quantile(tail.draws, [miss / 2, 1 - miss / 2]))
+            far = np.array([inwards, outwards if outwards <= tail.most else np.inf])[:: tail.sign, None]
             reach = np.hypot(reach, np.multiply(far, tail.parts, np.zeros_like(reach), where=tail.parts > 0))
         return reach[0], reach[1]
 
@@ -158,37 +160,44 @@ def corrected(layers: Layers, shares: Floats, mass: float = 0) -> Totals:
 
 def _shared_out(layers: Layers, shares: Floats, mass: float) -> tuple[Totals, Floats]:
     """The totals, and by how many deviations each cell is clearly above the pattern."""
-    base, deviation = layers.sizes[0], layers.deviations[0]
+    base, deviation, sizes = layers.sizes[0], layers.deviations[0], layers.sizes[1:]
     values, variances = base * layers.first, np.full(shares.size, (base * deviation) ** 2)
-    misfits, added, tails = np.zeros(shares.size), np.zeros(shares.size), []
-    clear_first = np.maximum(np.abs(layers.first) - deviation, 0)
-    visible = clear_first.sum()
-    cancelled = max(mass - visible, 0.1 * visible + deviation) / 2
-    found = []
-    for sign, later in zip((1, -1), layers.later if layers.sizes.size > 1 else (), strict=False):
-        start = clear_first * (sign * layers.first > 0) + cancelled * shares
-        pooled = _pooled(layers, start, later)
-        draws = plausible(pooled)[:, 1:]
-        worth, clear = draws @ layers.sizes[1:], pooled.last_clear
-        counts = np.median(draws, axis=0)
-        # A sum of skewed parts has a higher median than the sum of their medians.
-        if (unseen := counts[clear:] @ layers.sizes[1 + clear :]) > 0:
-            counts[clear:] *= max(np.median(draws[:, clear:] @ layers.sizes[1 + clear :]), 0) / unseen
-        doubt = np.diff(np.quantile(draws, [0.05, 0.95], axis=0), axis=0)[0] * layers.sizes[1:]
-        cells = _by_cell(layers, start / start.sum(), shares, later, counts, doubt, clear)
+    misfits, added = np.zeros((2, shares.size))
+    if not sizes.size:
+        return Totals(values, np.sqrt(variances), layers.laplace), misfits
+    starts = _starts(layers, shares, mass)
+    pooled = [_pooled(layers, start, later) for start, later in zip(starts, layers.later, strict=False)]
+    units = [each.values[: each.last_clear + 1].sum() for each in pooled]
+    seen = sum(each.seen(layers.sizes) for each in pooled)
+    tails = []
+    for sign, start, later, counts, own_units in zip(
+        (1, -1), starts, layers.later, pooled, units, strict=False
+    ):
+        draws, clear = plausible(counts)[:, 1:], counts.last_clear
+        likely = np.median(draws, axis=0)
+        # A sum of skewed parts has a higher median than the sum of their medians. A guess never outweighs the rest.
+        if (unseen := likely[clear:] @ sizes[clear:]) > 0:
+            guess = np.median(draws[:, clear:] @ sizes[clear:])
+            likely[clear:] *= np.clip(guess, 0, counts.seen(layers.sizes)) / unseen
+        doubt = np.diff(np.quantile(draws, [0.05, 0.95], axis=0), axis=0)[0] * sizes
+        cells = _by_cell(layers, start, shares, later, likely, doubt, clear)
         values += sign * cells.values
         variances += cells.variances
         added += cells.added
         misfits = np.maximum(misfits, cells.misfits)
-        found.append((sign * (worth - counts @ layers.sizes[1:]), cells.parts))
-        visible += (
-            (np.abs(pooled.values) + 3 * pooled.deviations)[1 : clear + 1]
-            @ layers.sizes[1 : clear + 1]
-            / base
-        )
-    seen = base * (visible + mass + 3 * deviation * np.sqrt(shares.size))
-    tails = [Tail(draws, parts, seen) for draws, parts in found]
+        is_blind = layers.is_long and sum(units) < _FEW * counts.deviations[1] and own_units > sum(units) / 4
+        most = 0 if is_blind else UNBOUNDED * (seen + 3 * base * counts.deviations[0])
+        tails.append(Tail((draws - likely) @ sizes, cells.parts, most, sign))
     return Totals(values, np.sqrt(variances), layers.laplace, tuple(tails), added), misfits
+
+
+def _starts(layers: Layers, shares: Floats, mass: float) -> list[Floats]:
+    """What each cell's first class holds of either sign. Where noise or the other sign hides that, it is guessed."""
+    deviation = layers.deviations[0]
+    clear = np.maximum(np.abs(layers.first) - deviation, 0)
+    cancelled = max(mass - clear.sum(), 0.1 * clear.sum() + deviation) / 2
+    signed = [clear * (sign * layers.first > 0) for sign in (1, -1)]
+    return [own + np.minimum(own.sum() * shares, deviation) + cancelled * shares for own in signed]
 
 
 def _pooled(layers: Layers, start: Floats, later: Floats) -> Counts:
@@ -217,11 +226,14 @@ class _Cells:
 
 
 def _by_cell(
-    layers: Layers, share: Floats, guess: Floats, later: Floats, counts: Floats, doubt: Floats, clear: int
+    layers: Layers, start: Floats, guess: Floats, later: Floats, counts: Floats, doubt: Floats, clear: int
 ) -> _Cells:
     """A Kalman filter over the classes, whose state is each cell's share of a class and its total so far."""
-    total, parts, added, misfits, odd = np.zeros((5, share.size))
-    share_variance, covariance, variance = np.zeros((3, share.size))
+    total, parts, added, misfits, odd = np.zeros((5, start.size))
+    share, (covariance, variance) = start / start.sum(), np.zeros((2, start.size))
+    share_variance = np.minimum(np.maximum(share, guess), layers.deviations[0] / start.sum()) ** 2 * (
+        1 - share
+    )
     drift, least = _FIRST_DRIFT, share / 2
     trend = np.log(guess) - share @ np.log(guess)
     classes = zip(layers.sizes[1:], layers.deviations[1:], later, np.maximum(counts, 0), doubt, strict=True)

@@ -50,6 +50,11 @@ class Counts:
                 last = k
         return last
 
+    def seen(self, sizes: Floats) -> float:
+        """What the clear classes hold."""
+        clear = slice(self.last_clear + 1)
+        return float(np.maximum(self.values[clear], 0) @ sizes[clear])
+
 
 def plausible(counts: Counts) -> Floats:
     """Draws of the true counts, a row for each. The same counts always give the same draws."""
@@ -104,6 +109,10 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
             index -= generator.uniform(0, 1, _PATHS)
         pareto = generator.random(_PATHS) < _PARETO
         bend[pareto] = 0
+        heavy = counts.heavy
+        if last > 3:  # a tail that has been heavier over three classes may well stay so
+            fall = np.log2(max(counts.values[last - 3], counts.values[last]) / counts.values[last])
+            heavy = min(heavy, fall / 3 / span + 0.2)
         if last > 2:  # tails that would also explain the class before are likelier
             before = (levels[:, 0] - levels[:, 1]) / span
             weights = 0.3 + np.exp(-(((index - before - bend) / 0.6) ** 2) / 2)
@@ -115,7 +124,7 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
         afresh = sudden | (index > 4)
         index[afresh], bend[afresh] = generator.uniform(*afresh_from, afresh.sum()), 0
         # Few real tails stay so heavy that a handful of units would hold most of the total.
-        weights *= np.maximum(np.exp(-(np.maximum(counts.heavy - index - 2 * bend, 0) ** 2) / 0.03), _HEAVIER)
+        weights *= np.maximum(np.exp(-(np.maximum(heavy - index - 2 * bend, 0) ** 2) / 0.03), _HEAVIER)
     indexes = index[:, None] + bend[:, None] * np.cumsum(0.7 ** np.arange(hidden))
     indexes[:, 0] = first
     wobble = 0.3 * generator.standard_normal((_PATHS, hidden), np.float32)

@@ -70,8 +70,11 @@ class Aggregate:
     def possible(self) -> tuple[float, float]:
         """The least and the most that it can be."""
         low, high = self.argument.bounds or (-math.inf, math.inf)
-        if self.is_count or self.function.startswith(("var", "stddev")):
+        if self.is_count:
             return 0, math.inf
+        if self.function.startswith(("var", "stddev")):
+            most = (high - low) ** 2 / 2  # of a sample of two
+            return 0, most if self.function.startswith("var") else math.sqrt(most)
         if self.function == "sum":
             return 0 if low >= 0 else -math.inf, 0 if high <= 0 else math.inf
         return low, high

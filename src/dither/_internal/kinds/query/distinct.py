@@ -9,7 +9,7 @@ from dither._internal.core.bounding import Series
 from dither._internal.core.mechanisms import StepBudget
 from dither._internal.kinds.query.scales import Crowd
 from dither._internal.postprocess.size_classes import Tail, Totals
-from dither._internal.postprocess.tails import Counts, plausible
+from dither._internal.postprocess.tails import UNBOUNDED, Counts, plausible
 
 _LIMITS = 4.0 ** np.arange(-2, 14)
 _UNCLIMBED = 5  # rungs past the last, on which there may still be values
@@ -78,5 +78,5 @@ def _with_more(counted: Totals, draws: Floats, weights: Floats) -> Totals:
     more, shares = max(float(np.median(draws)), 0), weights / weights.sum()
     deviation = np.hypot(counted.deviation, 0.5 * np.quantile(draws, 0.75) * shares * np.sqrt(1 - shares))
     seen = np.abs(counted.values).sum() + more + 3 * np.linalg.norm(counted.deviation)
-    tail = Tail(draws - more, shares, float(seen))
+    tail = Tail(draws - more, shares, UNBOUNDED * float(seen))
     return Totals(counted.values + more * shares, deviation, counted.laplace, (tail,), more * shares)

@@ -39,6 +39,11 @@ class Estimate:
     def within(self, low: float, high: float) -> "Estimate":
         return self.through(lambda values: np.clip(values, low, high))
 
+    def without_guesses(self) -> "Estimate":
+        """With no figure for a group of which nothing at all is known, as any number would mislead."""
+        low, high = self.interval(MISS)
+        return replace(self, values=np.where(np.isinf(low) & np.isinf(high), np.nan, self.values))
+
     def take(self, groups: Indices) -> "Estimate":
         return self.through(lambda values: values[groups])
 
@@ -132,4 +137,4 @@ def variance(squares: Totals, count: Totals, mean: Estimate, sample: bool) -> Es
         off = np.where(np.isinf(off), np.minimum(mean.values - below, above - mean.values), off)
         return low - off**2, high
 
-    return replace(about, interval=interval).within(0, np.inf)
+    return replace(about, interval=interval)

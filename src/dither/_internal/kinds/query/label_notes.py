@@ -34,7 +34,7 @@ def describe(
         likely, at_most = (round(max(part), 4) for part in zip(*shares, strict=True))
         if likely >= 0.02:
             sentences.append(
-                f"About {likely:.0%} of what went into it is estimated, for units too large to measure."
+                f"Units too large and rare to measure are estimated to hold about {likely:.0%} of the total."
             )
     sentences += dict.fromkeys(estimate.note for estimate in used if estimate.note)
     held_back = None
@@ -62,10 +62,10 @@ def _reach_sentences(below: Floats, above: Floats) -> list[str]:
     sentences = []
     if closed.any():
         down, up = (float(np.median(reach[closed])) for reach in (below, above))
-        within = f"±{_figure(max(down, up))}"
+        sentence = f"{'Typically within' if several else 'Within'} ±{_figure(max(down, up))}"
         if max(down, up) > 1.3 * min(down, up):
-            within = f"-{_figure(down)} and +{_figure(up)}"
-        sentences.append(f"{'Typically within' if several else 'Within'} {within} (95%).")
+            sentence = f"{'A typical' if several else 'The'} true figure may be up to {_figure(down)} lower or {_figure(up)} higher"
+        sentences.append(f"{sentence} (95%).")
         if (widest := np.maximum(below, above)[closed].max()) > 2 * max(down, up):
             sentences.append(f"The least certain may be off by {_figure(widest)}.")
     cases = {
@@ -93,6 +93,11 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
         if selection.threshold:
             note = f"Groups with fewer than about {rough(selection.threshold):,.0f} units were held back."
         notes.append(note + _held_back(selection, section.rows.single))
+        if selection.coverage.values[0] > selection.coverage.margin(MISS)[0]:
+            if any(aggregate.function == "sum" for aggregate in section.aggregates):
+                notes[-1] += " If their units are large, they hold more of a sum than that."
+            if any(statement.limit is not None for statement in section.statements):
+                notes[-1] += " One of them may belong among the rows shown."
     return notes
 
 

@@ -37,7 +37,7 @@ def held_back(
         argument, is_sum = aggregate.argument, aggregate.function == "sum"
         weight = max((_SIGNAL * meter.multiplier(schedule.peek(1)) / units) ** meter.norm, _WEIGHTS[0])
         counted = aggregate.function == "count" and not (section.rows.single and argument.sql is None)
-        if weight > _WEIGHTS[1] or not (is_sum or counted) or section.shortlist:
+        if weight > _WEIGHTS[1] or not (is_sum or counted):
             continue
         series = grouped.outside(argument.averaged if is_sum else argument.counted, selection.keys)
         totals = measure_sum(

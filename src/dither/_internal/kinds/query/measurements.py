@@ -282,6 +282,8 @@ class _Measurer:
             estimate = replace(
                 estimate, note="Missing values are too rare to show, and count as typical ones."
             )
+        if not (argument.bounds or aggregate.is_count or aggregate.function == "sum"):
+            estimate = estimate.without_guesses()
         return estimate.within(*aggregate.possible)
 
     def _built(self, aggregate: Aggregate) -> Estimate | None:
@@ -300,4 +302,8 @@ class _Measurer:
         if function == "sum":
             return estimates.total(other, count.scaled(self._centres[argument]))
         variance = estimates.variance(other, count, self._mean(argument), "samp" in function)
-        return variance.through(np.sqrt) if function.startswith("stddev") else variance
+        return variance.through(_signed_root) if function.startswith("stddev") else variance
+
+
+def _signed_root(values: Floats) -> Floats:
+    return np.copysign(np.sqrt(np.abs(values)), values)

@@ -150,8 +150,13 @@ def measure_quantiles(
 
 
 def _narrowest(brackets: Sequence[Ends]) -> Ends:
-    low, high = np.max([low for low, _ in brackets], axis=0), np.min([high for _, high in brackets], axis=0)
-    return np.minimum(low, high), np.maximum(low, high)
+    """Where brackets contradict each other, one has missed, and nothing says which."""
+    lows, highs = np.array([low for low, _ in brackets]), np.array([high for _, high in brackets])
+    agree = lows.max(axis=0) < highs.min(axis=0)
+    widest_low = np.where(np.isfinite(lows), lows, lows.max(axis=0)).min(axis=0)
+    widest_high = np.where(np.isfinite(highs), highs, highs.min(axis=0)).max(axis=0)
+    low, high = np.where(agree, lows.max(axis=0), widest_low), np.where(agree, highs.min(axis=0), widest_high)
+    return np.where(low < high, low, -np.inf), np.where(low < high, high, np.inf)
 
 
 def _estimate(evidence: Sequence[_Evidence], integer: bool) -> Estimate:

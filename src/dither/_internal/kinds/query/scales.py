@@ -25,8 +25,7 @@ GLANCE = (
 )
 _SECOND_LOOK = 0.3
 _CANDIDATES = np.sort(np.concatenate([MAGNITUDES, np.sqrt(MAGNITUDES[1:] * MAGNITUDES[:-1])]))
-_FAINT = 25  # deviations; a histogram with fewer units than this would not show a tail
-_LONG = 0.15  # a tail is long if this much of what lies beyond a size also lies beyond twice that
+_LONG, _HEAVY = 3.2, 2.2  # the tail indexes below which a tail is long, and heavy
 _ROUGHNESS = 1.6  # how much worse later classes come out than they would if their drift were known
 _LEEWAY = 1.15  # the more error that is accepted for seeing more of such a tail
 _DRIFT = 0.3  # a class that noise hides is guessed to within about this share of itself
@@ -116,6 +115,7 @@ def choose_first_class(
     if not counts.any():
         return None
     counts = magnitudes.with_tails(noisy, counts)
+    index = _tail_index(counts, noisy.deviation[0])
     lengths, counts = np.minimum(MAGNITUDES[counts > 0], amounts.most), counts[counts > 0]
     median = lengths[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
     firsts = np.unique(np.minimum(_CANDIDATES[median <= _CANDIDATES], lengths[-1]))
@@ -134,14 +134,24 @@ def choose_first_class(
         variances = variances + _ROUGHNESS * (sizes[:, 1:] ** 2 * noise * doubt / (noise + doubt)).sum(axis=2)
     error = np.exp(np.average(np.log(variances) / 2, axis=0, weights=repeats * np.exp(levels / 2)))
     best = int(np.argmin(error))
-    is_long = bool(beyond[best, 1] > _LONG * beyond[best, 0])
-    is_long |= bool(counts.sum() < _FAINT * noisy.deviation[0])
-    if is_long:
+    if index < _HEAVY:
         clear = (in_class * min(signs) > 4 * np.sqrt(noise * shares.size)).sum(axis=1)
         while best and clear[best] < 4 and error[best - 1] <= _LEEWAY * error.min():
             best -= 1
     size = float(firsts[best])
-    return FirstClass(size, float(np.minimum(0.85 * lengths / size, 1) @ counts), float(lengths[-1]), is_long)
+    return FirstClass(
+        size, float(np.minimum(0.85 * lengths / size, 1) @ counts), float(lengths[-1]), index < _LONG
+    )
+
+
+def _tail_index(counts: Floats, deviation: float) -> float:
+    """How many times the number of units halves as their size doubles, among the largest that can be seen."""
+    if counts.sum() < 25 * deviation:
+        return 0  # too few to show a tail, so there may be any
+    smaller, larger = magnitudes.quantiles(
+        MAGNITUDES, counts, 1 - np.array([16, 4]) * deviation / counts.sum()
+    )
+    return float(2 / max(np.log2(larger / smaller), 1e-3))
 
 
 @dataclass(frozen=True)

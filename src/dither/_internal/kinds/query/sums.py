@@ -78,7 +78,7 @@ def _fullest(layers: Layers, noisy: Noisy) -> int | None:
 def _at_least(layers: Layers) -> Totals:
     """A count to which too few units added for their size to show. Those that added 1 are all that is known of it."""
     ones = np.ones(layers.first.size)
-    anything = Tail(np.repeat([0.0, 1.0], 100), ones, seen=0)
+    anything = Tail(np.repeat([0.0, 1.0], 100), ones, most=0)
     return Totals(
         layers.sizes[0] * layers.first,
         layers.sizes[0] * layers.deviations[0] * ones,
