@@ -178,3 +178,36 @@ def test_notes_are_no_more_confident_than_intervals(retail):
         for word in re.findall(r"([\d,]+) (?:lower|higher)", accuracy.description)
     ]
     assert stated == pytest.approx([row["v"] - row["v_low"], row["v_high"] - row["v"]], rel=0.01)
+
+
+@pytest.mark.parametrize("epsilon", ["6.5", "13", "25", "100"])
+def test_a_count_for_which_selecting_keys_takes_all_the_budget(tmp_path, epsilon):
+    plan = project_of(tmp_path, {"k": ["a", "b"] * 500}).query(
+        "SELECT k, COUNT(*) n FROM t GROUP BY k", epsilon=epsilon
+    )
+    assert [row["n"] for row in plan.release(seed=0).to_dicts()] == pytest.approx([500, 500], abs=3)
+
+
+def test_groups_held_back_give_no_total_under_a_minimum_audience(tmp_path):
+    project = project_of(tmp_path, {"k": [f"k{i}" for i in range(3000)], "x": 75.0})
+    totals = [
+        project.query("SELECT k, SUM(x) FROM t GROUP BY k", epsilon=1, min_audience=least).release(
+            seed=0, yes=True
+        )
+        for least in (None, 5000)
+    ]
+    assert [each.label.accuracy[0].held_back for each in totals] == [pytest.approx(225_000, rel=0.3), None]
+
+
+def test_quantiles_where_large_units_have_large_values(tmp_path):
+    generator = np.random.default_rng(0)
+    years = generator.geometric(0.2, 5000)
+    units = np.arange(5000).repeat(years)
+    pay = generator.lognormal(12 + 0.15 * years[units], 0.8)
+    runs = generated(tmp_path, "SELECT quantile_cont(x, 0.9) v FROM t", u=units, x=pay)
+    assert runs.held.mean() >= 0.9 and runs.error.median() < 0.2 and (runs.width > 0).all()
+
+
+def test_a_few_dozen_uneven_units_give_an_open_end(tmp_path):
+    units = np.arange(50).repeat(np.random.default_rng(0).lognormal(4.5, 1.2, 50).astype(int))
+    assert generated(tmp_path, "SELECT COUNT(*) v FROM t", u=units).held.mean() >= 0.9

@@ -19,7 +19,7 @@ from dither._internal.postprocess.tails import HEAVY, UNBOUNDED, Counts, plausib
 
 _DRIFTS = np.array([0.15, 0.25, 0.4, 0.65, 1.0, 1.6])  # by how much of itself a share may change in one class
 _FIRST_DRIFT = 0.4
-_FADING = 0.7  # of the drift, in each class that noise hides
+_FADING = 0.6  # of the drift, in each class that noise hides
 _ODD, _ODD_DRIFT = (
     0.06,
     1.0,
@@ -47,6 +47,11 @@ class Tail:
     parts: Floats
     most: float  # if the truth could be further out than this, that end is open
     sign: int = 1  # which way is out
+    cell: int | None = None  # the only one that has a part, if it was judged by itself
+
+    @property
+    def cells(self) -> slice:
+        return slice(None) if self.cell is None else slice(self.cell, self.cell + 1)
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,10 @@ class Totals:
 
     def scaled(self, factor: float | Floats) -> "Totals":
         """`factor` may be negative only if it is one number."""
-        sign, size = -1 if np.all(factor < 0) else 1, np.abs(factor)
-        tails = tuple(replace(tail, parts=tail.parts * size, sign=sign * tail.sign) for tail in self.tails)
+        sign, size = -1 if np.all(factor < 0) else 1, np.broadcast_to(np.abs(factor), self.values.shape)
+        tails = tuple(
+            replace(tail, parts=tail.parts * size[tail.cells], sign=sign * tail.sign) for tail in self.tails
+        )
         added = None if self.added is None else self.added * size
         return Totals(self.values * factor, self.deviation * size, self.laplace, tails, added)
 
@@ -75,7 +82,8 @@ class Totals:
         for tail in self.tails:
             inwards, outwards = np.abs(np.quantile(tail.draws, [miss / 2, 1 - miss / 2]))
             far = np.array([inwards, outwards if outwards <= tail.most else np.inf])[:: tail.sign, None]
-            reach = np.hypot(reach, np.multiply(far, tail.parts, np.zeros_like(reach), where=tail.parts > 0))
+            own = np.multiply(far, tail.parts, np.zeros((2, tail.parts.size)), where=tail.parts > 0)
+            reach[:, tail.cells] = np.hypot(reach[:, tail.cells], own)
         return reach[0], reach[1]
 
     def reach(self, miss: float) -> tuple[Floats, Floats]:
@@ -154,7 +162,7 @@ def corrected(layers: Layers, shares: Floats, mass: float = 0) -> Totals:
             own.deviation[0],
             own.added[0],
         )
-        tails += [replace(tail, parts=tail.parts * (np.arange(shares.size) == cell)) for tail in own.tails]
+        tails += [replace(tail, cell=int(cell)) for tail in own.tails]
     return replace(totals, tails=tuple(tails))
 
 

@@ -21,11 +21,7 @@ def _root(column: str, values: str, hourly: bool = False, partial: bool = True) 
 
 
 def listed(column: str, values: Sequence[str], kind: ColumnType, partial: bool = False) -> Known:
-    return _root(
-        column,
-        f"[{', '.join(f'TRY_CAST({value} AS {SQL_TYPES[kind]})' for value in values)}]",
-        partial=partial,
-    )
+    return _root(column, f"TRY_CAST([{', '.join(values)}] AS {SQL_TYPES[kind]}[])", partial=partial)
 
 
 def declared(column: str, spec: ColumnSpec) -> Known | None:

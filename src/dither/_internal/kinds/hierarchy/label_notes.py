@@ -1,5 +1,6 @@
 """What the label says of a hierarchy. It rests on public facts and noisy outputs alone."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -101,9 +102,12 @@ def shares_note(titles: Sequence[str], design: Design) -> str:
 
 def limit_notes(rows: int, removed: Removed, kept: float) -> list[str]:
     share, _ = removed.shares(kept)
+    amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
+    effect = f"That removed {amount} of the rows, and all counts are scaled up to match."
+    if math.isinf(removed.high):
+        effect = "Too few units showed how many rows that removed, so the true counts may be far higher."
     return [
-        f"A unit counts for at most {rows:,} row{'s' if rows > 1 else ''}; larger ones are scaled down. That removed "
-        f"{f'about {share:.0%}' if share >= 0.01 else 'under 1%'} of the rows, and all counts are scaled up to match.",
+        f"A unit counts for at most {rows:,} row{'s' if rows > 1 else ''}; larger ones are scaled down. {effect}",
         "Intervals allow for that. They can miss a few units that are far larger than the rest, or a count that "
         f"lost over {UNEVEN} times its share.",
     ]

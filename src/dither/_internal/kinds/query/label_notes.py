@@ -64,7 +64,8 @@ def _reach_sentences(below: Floats, above: Floats) -> list[str]:
         down, up = (float(np.median(reach[closed])) for reach in (below, above))
         sentence = f"{'Typically within' if several else 'Within'} ±{_figure(max(down, up))}"
         if max(down, up) > 1.3 * min(down, up):
-            sentence = f"{'A typical' if several else 'The'} true figure may be up to {_figure(down)} lower or {_figure(up)} higher"
+            which = "A typical" if several else "The"
+            sentence = f"{which} true figure may be up to {_figure(down)} lower or {_figure(up)} higher"
         sentences.append(f"{sentence} (95%).")
         if (widest := np.maximum(below, above)[closed].max()) > 2 * max(down, up):
             sentences.append(f"The least certain may be off by {_figure(widest)}.")
@@ -92,7 +93,7 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
         note = "Only the groups that the profile found are shown."
         if selection.threshold:
             note = f"Groups with fewer than about {rough(selection.threshold):,.0f} units were held back."
-        notes.append(note + _held_back(selection, section.rows.single))
+        notes.append(note + _held_back(selection, section.rows.single and not section.audience))
         if selection.coverage.values[0] > selection.coverage.margin(MISS)[0]:
             if any(aggregate.function == "sum" for aggregate in section.aggregates):
                 notes[-1] += " If their units are large, they hold more of a sum than that."
@@ -101,7 +102,7 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
     return notes
 
 
-def _held_back(selection: Selection, single: bool) -> str:
+def _held_back(selection: Selection, in_rows: bool) -> str:
     (outside, inside), margin = np.maximum(selection.coverage.values, 0), selection.coverage.margin(MISS)[0]
     if outside + inside <= 2 * margin:
         return " Too few units showed how much those hold."
@@ -109,7 +110,7 @@ def _held_back(selection: Selection, single: bool) -> str:
     low, high = least / (least + inside + margin), most / (most + max(inside - margin, 0))
     share = f"{np.floor(100 * low):.0f}% to " if low >= 0.01 else "up to "
     share += f"{np.ceil(100 * high):.0f}%"
-    if not single:
+    if not in_rows:
         return f" On average, {share} of a unit's rows are in groups not shown."
     rows = f"about {rough(outside):,.0f} rows" if least else f"fewer than {rough(most):,.0f} rows"
     return f" Groups not shown have {rows}, {share} of all."

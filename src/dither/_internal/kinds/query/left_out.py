@@ -33,11 +33,16 @@ def held_back(
     """Each count and sum over all groups that were not selected, if those have enough units to make that cheap."""
     found: dict[Aggregate, Estimate] = {}
     meter, units = schedule.meter, max(selection.coverage.values[0], 1)
+    if section.audience:  # those groups may have fewer units than the least that may be reported on
+        return found
     for aggregate in section.aggregates:
         argument, is_sum = aggregate.argument, aggregate.function == "sum"
-        weight = max((_SIGNAL * meter.multiplier(schedule.peek(1)) / units) ** meter.norm, _WEIGHTS[0])
+        # With one row a unit, the coverage is the count already.
         counted = aggregate.function == "count" and not (section.rows.single and argument.sql is None)
-        if weight > _WEIGHTS[1] or not (is_sum or counted):
+        if not (is_sum or counted):
+            continue
+        weight = max((_SIGNAL * meter.multiplier(schedule.peek(1)) / units) ** meter.norm, _WEIGHTS[0])
+        if weight > _WEIGHTS[1]:
             continue
         series = grouped.outside(argument.averaged if is_sum else argument.counted, selection.keys)
         totals = measure_sum(

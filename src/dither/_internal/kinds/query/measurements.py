@@ -206,15 +206,15 @@ class _Measurer:
         bounds, seen = argument.bounds if self._single else None, self._section.profiled(argument)
         centre, reach = sum(argument.bounds or (0,)) / 2, np.inf
         if seen:
-            centre, reach = seen.centre, max(seen.high - seen.centre, seen.centre - seen.low)
+            centre, reach = seen.centre, min(seen.high - seen.centre, seen.centre - seen.low)
         elif self._section.searches(("centred", argument)) and (
             where := locate(series.unit_means(), step_budget, GLANCE if bounds else CENTRE_SHARE)
         ):
-            centre, reach = where.typical, max(abs(end - where.typical) for end in where.range)
+            centre, reach = where.typical, where.reach
         amounts = Amounts(signed=True, centred=True)
         if bounds:
             half = (bounds[1] - bounds[0]) / 2 or 1
-            if half <= 1.1 * reach and (
+            if half <= 1.25 * reach and (
                 np.isfinite(reach) or argument.few_values
             ):  # the values fill their bounds
                 self._centres[argument], self._reaches[argument] = sum(bounds) / 2, half

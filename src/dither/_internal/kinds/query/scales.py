@@ -176,6 +176,11 @@ class Location:
         return float(magnitudes.quantiles(self.edges, self.counts, np.linspace(0.1, 0.9, 9)).mean())
 
     @property
+    def reach(self) -> float:
+        """How far nearly all values lie from the typical one."""
+        return float(np.abs(magnitudes.quantiles(self.edges, self.counts, [0.03, 0.97]) - self.typical).max())
+
+    @property
     def range(self) -> tuple[float, float]:
         first, last = np.flatnonzero(self.counts)[[0, -1]]
         return float(self.edges[max(first - 1, 0)]), float(self.edges[last])

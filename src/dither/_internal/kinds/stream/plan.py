@@ -100,7 +100,7 @@ def _notes(spec: ProjectSpec, design: Design) -> list[str]:
         )
     for title, column in design.sums.items():
         low, high = ends(column)
-        notes.append(f"Each value of {title} is held between {low:g} and {high:g}.")
+        notes.append(f"Each value of {title} is held between {low:,.12g} and {high:,.12g}.")
     if declared := [title for title, column in design.keys.items() if column.values]:
         notes.append(
             f"Rows without a declared value of {' or '.join(declared)} count under an empty one, which appears "
