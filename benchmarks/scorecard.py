@@ -56,6 +56,9 @@ def _ratios(now: pd.DataFrame, before: pd.DataFrame) -> Iterator[list[object]]:
     ratios = {"Width where nothing is skewed, over that of 0.1.0": (now.width / before.width).loc[list(EVEN)]}
     for version, scores in (("", now), (", in 0.1.0", before)):
         bounded = scores.loc[list(free)].rename(index=free)
+        ratios[f"Width with loose bounds, over that with none{version}"] = (
+            bounded.width / scores.width
+        ).dropna()
         ratios[f"Error with loose bounds, over that with none{version}"] = (
             bounded.error / scores.error
         ).dropna()

@@ -10,7 +10,7 @@ from support import declare, project_of, repeat
 
 import dither
 from dither._internal.kinds.query import answers
-from dither._internal.postprocess import size_classes
+from dither._internal.postprocess.totals import Totals
 
 pytestmark = pytest.mark.slow
 
@@ -84,7 +84,7 @@ def test_long_tails(tmp_path, monkeypatch, values, function):
     assert runs.held.mean() > 0.85 and runs.width.abs().median() < 0.7
     assert abs((runs.v / runs.true).median() - 1) < 0.1
 
-    monkeypatch.setattr(size_classes.Totals, "hidden", lambda self, miss: (0 * self.values, 0 * self.values))
+    monkeypatch.setattr(Totals, "hidden", lambda self, miss: (0 * self.values, 0 * self.values))
     assert generated(tmp_path / "noise alone", sql, **columns).held.mean() < runs.held.mean()
 
 

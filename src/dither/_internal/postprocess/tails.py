@@ -13,7 +13,7 @@ import numpy as np
 
 from dither._internal.arrays import Floats
 
-UNBOUNDED = 2.5  # an end is open if what is hidden could be this many times what is seen
+UNBOUNDED = 4  # an end is open if what is hidden could be this many times what is seen
 
 _PATHS, _DRAWS = 4000, 800
 _CLUSTERS = 1000  # of the paths, which end in a cluster of units that the tail does not explain

@@ -8,8 +8,8 @@ from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Series
 from dither._internal.core.mechanisms import StepBudget
 from dither._internal.kinds.query.scales import Crowd
-from dither._internal.postprocess.size_classes import Tail, Totals
 from dither._internal.postprocess.tails import UNBOUNDED, Counts, plausible
+from dither._internal.postprocess.totals import Tail, Totals
 
 _LIMITS = 4.0 ** np.arange(-2, 14)
 _UNCLIMBED = 5  # rungs past the last, on which there may still be values

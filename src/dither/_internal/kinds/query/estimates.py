@@ -8,7 +8,7 @@ import numpy as np
 
 from dither._internal.arrays import Floats, Indices
 from dither._internal.core.mechanisms import Noisy
-from dither._internal.postprocess.size_classes import Totals, multiplier
+from dither._internal.postprocess.totals import Totals, multiplier
 
 MISS = 0.05
 

@@ -20,7 +20,7 @@ from dither._internal.kinds.query.keys import Selection
 from dither._internal.kinds.query.scales import Amounts, Crowd
 from dither._internal.kinds.query.sections import Section, are_null
 from dither._internal.kinds.query.sums import measure_sum
-from dither._internal.postprocess.size_classes import Totals, multiplier
+from dither._internal.postprocess.totals import Totals, multiplier
 
 _WEIGHTS = (0.005, 0.15)  # the least and the most that one such figure may take
 _SIGNAL = 20  # units to each deviation of noise, for a figure worth having

@@ -19,7 +19,7 @@ from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, Amounts, C
 from dither._internal.kinds.query.sections import MAX_GROUPS, SHORTLIST, Section, crossed
 from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.kinds.query.trusted.split_sums import split_sums
-from dither._internal.postprocess.size_classes import Totals
+from dither._internal.postprocess.totals import Totals
 
 _ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "quantiles")
 _MISSING = 0.03  # the weight of a look for missing values
@@ -231,7 +231,7 @@ class _Measurer:
         scale, amounts = self._reaches[argument], Amounts(heavy=_HEAVY_SQUARES)
         if self._single and argument.bounds:
             farthest = np.maximum(means - argument.bounds[0], argument.bounds[1] - means).max()
-            amounts = Amounts(most=(farthest / scale) ** 2 or 1, declared=True, heavy=_HEAVY_SQUARES)
+            amounts = Amounts(most=(farthest / scale) ** 2 or 1, heavy=_HEAVY_SQUARES)
         squares = self._series(argument.listed).squares(means, scale)
         found = measure_sum(squares, self._crowd, step_budget, amounts, "measure variances")
         return found and found.scaled(scale**2)

@@ -15,7 +15,7 @@ from dither._internal.kinds.query.estimates import Ends, Estimate
 from dither._internal.kinds.query.scales import Amounts, Crowd, Location
 from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.postprocess import magnitudes
-from dither._internal.postprocess.size_classes import Totals, multiplier
+from dither._internal.postprocess.totals import Totals, multiplier
 
 _MAX_CELLS = 2_000_000
 _POINTS = 5

@@ -18,7 +18,7 @@ from dither._internal.postprocess.magnitudes import MAGNITUDES, SIGNED
 from dither._internal.postprocess.tails import HEAVY
 
 WIDE = 3  # groups, above which a unit is said to spread widely
-SIZE_SHARE = 0.15
+SIZE_SHARE = 0.12
 CENTRE_SHARE = 0.07
 GLANCE = (
     0.04  # the share for a first look where there are very many units, or declared bounds to fall back on

@@ -13,7 +13,8 @@ from dither._internal.core.bounding import Vectors
 from dither._internal.core.mechanisms import Noisy, StepBudget
 from dither._internal.kinds.query.scales import Amounts, Crowd, FirstClass, choose_first_class
 from dither._internal.postprocess import magnitudes
-from dither._internal.postprocess.size_classes import Layers, Tail, Totals, corrected
+from dither._internal.postprocess.size_classes import Layers, corrected
+from dither._internal.postprocess.totals import Tail, Totals
 
 _HIDDEN = 10  # classes beyond the largest unit that was seen
 _STRAY = 1e-4  # the chance of taking noise in some cell for units
