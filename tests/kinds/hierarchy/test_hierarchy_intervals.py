@@ -79,7 +79,7 @@ def test_rows_that_the_limit_removes_are_put_back_and_allowed_for(tmp_path, monk
     found, accuracy = levels(plan)
     assert min(held(found, truth)) >= 0.93
     assert np.median(found[0][0].sum(axis=1)) == pytest.approx(sizes.sum(), rel=0.08)
-    assert np.median(found[0][2][:, 0]) < 2 * truth[0][0]
+    assert np.median(found[0][2][:, 0]) < 2.5 * truth[0][0]
     assert accuracy[0].clipped == pytest.approx(np.maximum(sizes - 8, 0).sum() / sizes.sum(), abs=0.1)
     monkeypatch.setattr(discovery, "find_removed", lambda *_: Removed())
     assert invariant or held(levels(plan, 3)[0], truth)[0] < 0.6

@@ -155,7 +155,7 @@ def test_the_preview_matches_the_release_and_margin_finds_the_least_budget(tmp_p
     project = project_of(tmp_path, people(), {"x": {"bounds": [0, 100]}, "g": {"values": list("abcd")}})
     sql = "SELECT g, SUM(x) AS s FROM t GROUP BY g"
     plan = project.query(sql, margin=500)
-    assert float(plan.cost.amount) == pytest.approx(100 * np.log(20) / 500 / 0.96, rel=0.003)
+    assert float(plan.cost.amount) == pytest.approx(100 * np.log(20) / 500 / 0.88, rel=0.003)
     assert plan.release().label.accuracy[0].margin == pytest.approx(plan.label.accuracy[0].margin, rel=0.01)
     with pytest.raises(InputError, match=r"no margin for AVG\(x\)\. Set unit.population"):
         project.query("SELECT AVG(x) FROM t", margin=1)
@@ -218,7 +218,7 @@ def test_equal_expressions_get_equal_noise(tmp_path):
     project = project_of(tmp_path, people().assign(y=lambda f: -f.x), {"x": {"bounds": [0, 100]}})
     declare(project, "t", "y", bounds=[-100, 0])
     sums = ["SUM(x + x)", "SUM(2 * x)", "SUM(2 * y)", "SUM(x - y)"]
-    assert {answer(project, f"SELECT {value} FROM t").label.accuracy[0].margin for value in sums} == {624}
+    assert {answer(project, f"SELECT {value} FROM t").label.accuracy[0].margin for value in sums} == {681}
 
 
 @pytest.mark.slow

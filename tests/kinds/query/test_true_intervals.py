@@ -211,3 +211,10 @@ def test_quantiles_where_large_units_have_large_values(tmp_path):
 def test_a_few_dozen_uneven_units_give_an_open_end(tmp_path):
     units = np.arange(50).repeat(np.random.default_rng(0).lognormal(4.5, 1.2, 50).astype(int))
     assert generated(tmp_path, "SELECT COUNT(*) v FROM t", u=units).held.mean() >= 0.9
+
+
+def test_medians_of_skewed_values_from_units_with_many_rows(retail):
+    runs = scored(
+        *retail, "SELECT dayofweek(InvoiceDate) k, MEDIAN(Quantity) v FROM online_retail GROUP BY 1"
+    )
+    assert runs.error.fillna(1).median() < 0.2 and runs.held.mean() > 0.9

@@ -110,7 +110,7 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
         pareto = generator.random(_PATHS) < _PARETO
         bend[pareto] = 0
         heavy = counts.heavy
-        if last > 3:  # a tail that has been heavier over three classes may well stay so
+        if last > 3 and span == 1:  # a tail that has been heavier over three classes may well stay so
             fall = np.log2(max(counts.values[last - 3], counts.values[last]) / counts.values[last])
             heavy = min(heavy, fall / 3 / span + 0.2)
         if last > 2:  # tails that would also explain the class before are likelier

@@ -15,7 +15,7 @@ _LIMITS = 4.0 ** np.arange(-2, 14)
 _UNCLIMBED = 5  # rungs past the last, on which there may still be values
 _RUNG = (0.015, 0.3)  # the least and the most of the step budget that one rung takes
 _LADDER = 0.4  # no rung is begun once this much of it is spent
-_SIGNAL = 40  # a rung's noise is to be this many times less than what the one before found
+_SIGNAL = 30  # a rung's noise is to be this many times less than what the one before found
 
 
 def measure_distinct(series: Series, single: bool, crowd: Crowd, step_budget: StepBudget) -> Totals:

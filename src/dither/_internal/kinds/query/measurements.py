@@ -114,7 +114,7 @@ class _Measurer:
             )
         low, high = argument.bounds or (-np.inf, np.inf)
         if self._single and argument.bounds:
-            return Amounts(low < 0, most=max(-low, high) or 1, declared=True)
+            return Amounts(low < 0, most=max(-low, high) or 1)
         return Amounts(low < 0, argument.integer)
 
     def shorten(self, ranked: Aggregate, length: int, step_budget: StepBudget) -> None:
@@ -282,7 +282,7 @@ class _Measurer:
             estimate = replace(
                 estimate, note="Missing values are too rare to show, and count as typical ones."
             )
-        if not (argument.bounds or aggregate.is_count or aggregate.function == "sum"):
+        if aggregate.function.startswith(("avg", "var", "stddev")) and not argument.bounds:
             estimate = estimate.without_guesses()
         return estimate.within(*aggregate.possible)
 

@@ -120,7 +120,7 @@ class _Outlook:
         weight = self._section.weight(need) or 0.95 * self._section.keys_weight
         searches = self._section.searches(need)
         left = (1 - SIZE_SHARE) ** min(searches, 1) * (1 - CENTRE_SHARE) ** max(searches - 1, 0)
-        if self._section.rows.single and need[1].bounds:
+        if self._section.rows.single and need[1].bounds and need[0] == "centred":
             left = (1 - GLANCE) ** min(searches, 1)
         return self._meter.share(self._per_weight * weight * left)
 

@@ -11,7 +11,7 @@ import numpy as np
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Series, Vectors
 from dither._internal.core.mechanisms import StepBudget
-from dither._internal.kinds.query.estimates import Ends, Estimate
+from dither._internal.kinds.query.estimates import MISS, Ends, Estimate
 from dither._internal.kinds.query.scales import Amounts, Crowd, Location
 from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.postprocess import magnitudes
@@ -60,13 +60,15 @@ class _Evidence:
 
         return cls(own(points), own(ranks.values), own(ranks.deviation), ranks.laplace, hidden)
 
-    def bracket(self, miss: float) -> Ends:
+    def bracket(self, miss: float, noise_alone: bool = False) -> Ends:
         """Points that the quantile lies above, and at or below.
 
         Walking in from each end and stopping at the first doubt, a miss needs one particular point to mislead,
         so there is nothing to pay for having looked at many.
         """
-        margin = np.hypot(multiplier(self.laplace, miss) * self.deviation, self.hidden(miss))
+        margin = np.hypot(
+            multiplier(self.laplace, miss) * self.deviation, 0 if noise_alone else self.hidden(miss)
+        )
         padded = np.pad(self.points, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
         under = np.cumprod(self.excess < -margin, axis=1).sum(axis=1)
         over = np.cumprod((self.excess > margin)[:, ::-1], axis=1).sum(axis=1)
@@ -121,7 +123,9 @@ def measure_quantiles(
 
     def around(fraction: float, count: int, miss: float) -> Floats:
         far = np.full(groups, np.inf)
-        low, high = _narrowest([(-far, far), *(seen.bracket(miss) for seen in evidence[fraction])])
+        low, high = _narrowest(
+            [(-far, far), *(seen.bracket(miss, noise_alone=True) for seen in evidence[fraction])]
+        )
         # A group may lie beyond what the pooled histogram showed, so an open end reaches well past it.
         span = highest - lowest
         low = np.where(np.isfinite(low), low, np.where(high <= lowest, high - span, lowest))
@@ -169,4 +173,6 @@ def _estimate(evidence: Sequence[_Evidence], integer: bool) -> Estimate:
 
     values = evidence[-1].crossing()
     values = np.ceil(values - 1e-9) if integer else np.where(np.abs(values) <= _ZERO, 0.0, values)
-    return Estimate(values + 0.0, interval)
+    # A group too small to stand clear of the noise has no figure, as any number would mislead.
+    is_lost = np.isinf(_narrowest([seen.bracket(MISS, noise_alone=True) for seen in evidence])).all(axis=0)
+    return Estimate(np.where(is_lost, np.nan, values + 0.0), interval)

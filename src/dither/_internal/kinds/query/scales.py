@@ -20,9 +20,7 @@ from dither._internal.postprocess.tails import HEAVY
 WIDE = 3  # groups, above which a unit is said to spread widely
 SIZE_SHARE = 0.12
 CENTRE_SHARE = 0.07
-GLANCE = (
-    0.04  # the share for a first look where there are very many units, or declared bounds to fall back on
-)
+GLANCE = 0.04  # the share for a first look where there are very many units, or declared bounds to centre on
 _SECOND_LOOK = 0.3
 _CANDIDATES = np.sort(np.concatenate([MAGNITUDES, np.sqrt(MAGNITUDES[1:] * MAGNITUDES[:-1])]))
 _LONG, _HEAVY = 3.2, 2.2  # the tail indexes below which a tail is long, and heavy
@@ -63,7 +61,6 @@ class Amounts:
     signed: bool = False
     whole: bool = False  # it is at least 1, if anything
     most: float = np.inf  # its greatest length
-    declared: bool = False  # `most` is from declared bounds, and so may be all that needs to be known
     centred: bool = False  # both signs are common
     heavy: float = HEAVY  # the index of the heaviest tail that is expected
 
@@ -100,7 +97,7 @@ def choose_first_class(
     meter, cells = step_budget.meter, vectors.size // crowd.sizes.size
     scales, shares = crowd.by_cell(vectors.size)
     share, units = SIZE_SHARE, crowd.units or crowd.sizes.sum()
-    if amounts.declared or units > 400 * meter.multiplier(step_budget.left * Fraction(GLANCE)):
+    if units > 400 * meter.multiplier(step_budget.left * Fraction(GLANCE)):
         share = GLANCE
     spread_cap = 1.0
     if (crowd.wide or cells > 1) and meter.norm == 2:
@@ -123,7 +120,7 @@ def choose_first_class(
     sizes = np.minimum(np.outer(firsts, 2.0 ** np.arange(14)), amounts.most)
     beyond = np.maximum(lengths - sizes[..., None], 0) @ counts
     reaching = -np.diff(beyond) / np.maximum(np.diff(sizes), 1e-300)
-    in_class = -np.diff(reaching, append=0)
+    in_class = np.maximum(-np.diff(reaching, append=0), 0)
     # Groups of nearly the same size have the same error, which keeps this small for a million groups.
     levels, repeats = np.unique(np.round(np.log(shares), 1), return_counts=True)
     held, noise = np.exp(levels)[:, None, None] * in_class, meter.multiplier(step_budget.left) ** 2
