@@ -13,6 +13,7 @@ from dither._internal.core.sql.syntax import Node, bare, is_call, only, refuse, 
 Function = Literal[
     "count", "distinct", "sum", "avg", "var_samp", "var_pop", "stddev_samp", "stddev_pop",
     "quantile_cont", "quantile_disc", "min", "max", "bool_or", "bool_and",
+    "covar_pop", "covar_samp", "corr", "regr_slope", "regr_intercept", "regr_r2",
 ]  # fmt: skip
 
 _FUNCTIONS: dict[type, Function] = {
@@ -36,6 +37,14 @@ _FUNCTIONS: dict[type, Function] = {
     exp.LogicalOr: "bool_or",
     exp.LogicalAnd: "bool_and",
 }
+OF_PAIRS: dict[type, Function] = {
+    exp.CovarPop: "covar_pop",
+    exp.CovarSamp: "covar_samp",
+    exp.Corr: "corr",
+    exp.RegrSlope: "regr_slope",
+    exp.RegrIntercept: "regr_intercept",
+    exp.RegrR2: "regr_r2",
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Call:
     argument: Node | None  # None for COUNT(*)
     condition: Node | None = None
     fraction: float = 0.5  # of a quantile
+    other: Node | None = None  # the second of a pair, which a regression takes as its x
 
 
 def has_call(node: Node) -> bool:
@@ -76,6 +86,8 @@ def read_call(node: Node) -> Call:
         )
     if isinstance(node, exp.Anonymous) and is_call(node) and len(node.expressions) == 1:
         return Call(node, "avg", node.expressions[0])
+    if type(node) in OF_PAIRS:
+        return Call(node, OF_PAIRS[type(node)], node.this, other=node.expression)
     function = _FUNCTIONS.get(type(node))
     if function is None:
         refuse(node, "the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN and quantiles.")
