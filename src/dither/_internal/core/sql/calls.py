@@ -1,4 +1,4 @@
-"""Recognising aggregate calls, and splitting a grouped SELECT into keys, calls and what follows them."""
+"""Recognising aggregate calls."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ Function = Literal[
     "count", "distinct", "sum", "avg", "var_samp", "var_pop", "stddev_samp", "stddev_pop",
     "quantile_cont", "quantile_disc", "min", "max", "bool_or", "bool_and",
     "covar_pop", "covar_samp", "corr", "regr_slope", "regr_intercept", "regr_r2",
+    "first", "mode", "string_agg", "other",
 ]  # fmt: skip
 
 _FUNCTIONS: dict[type, Function] = {
@@ -36,6 +37,11 @@ _FUNCTIONS: dict[type, Function] = {
     exp.Max: "max",
     exp.LogicalOr: "bool_or",
     exp.LogicalAnd: "bool_and",
+    exp.First: "first",
+    exp.Last: "first",
+    exp.AnyValue: "first",
+    exp.Mode: "mode",
+    exp.GroupConcat: "string_agg",
 }
 OF_PAIRS: dict[type, Function] = {
     exp.CovarPop: "covar_pop",
@@ -54,113 +60,116 @@ class Call:
     argument: Node | None  # None for COUNT(*)
     condition: Node | None = None
     fraction: float = 0.5  # of a quantile
-    other: Node | None = None  # the second of a pair, which a regression takes as its x
+    other: Node | None = None  # the second of a pair, which a regression takes as its x; or a separator
+    order: tuple[exp.Ordered, ...] = ()
+    is_distinct: bool = False  # as in SUM(DISTINCT x)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The expressions that it reads."""
+        return [node for node in (self.argument, self.other, self.condition, *self.order) if node is not None]
+
+    def where(self, condition: Node) -> "Call":
+        return replace(self, condition=exp.and_(self.condition, condition) if self.condition else condition)
 
 
-def has_call(node: Node) -> bool:
-    inside = node.walk(prune=lambda part: isinstance(part, exp.Query | exp.Window))
-    return any(map(is_call, inside))
+def calls_in(node: Node) -> list[Node]:
+    """The outermost aggregates."""
+    parts = node.walk(bfs=False, prune=lambda part: isinstance(part, exp.Query) or is_call(part))
+    return [part for part in parts if is_call(part)]
 
 
 def is_aggregated(select: exp.Select) -> bool:
-    return bool(select.args.get("group") or select.args.get("having")) or any(
-        map(has_call, select.expressions)
-    )
+    later = [select.args.get(clause) for clause in ("qualify", "order")]
+    has_calls = any(calls_in(node) for node in [*select.expressions, *later] if node)
+    return has_calls or bool(select.args.get("group") or select.args.get("having"))
 
 
 def read_call(node: Node) -> Call:
     if isinstance(node, exp.Filter):
-        call, condition = read_call(node.this), node.expression.this
-        both = exp.and_(call.condition, condition) if call.condition else condition
-        return replace(call, node=node, condition=both)
+        return replace(read_call(node.this).where(node.expression.this), node=node)
+    if isinstance(node, exp.IgnoreNulls | exp.RespectNulls):
+        call = replace(read_call(node.this), node=node)
+        return call.where(_is_given(call.argument)) if call.argument and isinstance(node, exp.IgnoreNulls) else call
     if isinstance(node, exp.WithinGroup):
-        order = node.expression.expressions
-        if not isinstance(node.this, exp.PercentileCont | exp.PercentileDisc) or len(order) != 1:
-            refuse(
-                node, "WITHIN GROUP goes with percentile_cont or percentile_disc, and one ORDER BY column."
-            )
-        if order[0].args.get("desc"):
-            refuse(node, "order the values upwards, and subtract the fraction from 1.")
-        return Call(
-            node, _FUNCTIONS[type(node.this)], order[0].this, fraction=_fraction(node, node.this.this)
-        )
-    if isinstance(node, exp.Anonymous) and is_call(node) and len(node.expressions) == 1:
-        return Call(node, "avg", node.expressions[0])
+        return _within_group(node)
     if type(node) in OF_PAIRS:
         return Call(node, OF_PAIRS[type(node)], node.this, other=node.expression)
+    if isinstance(node, exp.ArgMin | exp.ArgMax):
+        only(node, "this", "expression")
+        order = exp.Ordered(this=node.expression.copy(), desc=isinstance(node, exp.ArgMax))
+        return Call(node, "first", node.this, exp.and_(_is_given(node.this), _is_given(node.expression)), order=(order,))
     function = _FUNCTIONS.get(type(node))
     if function is None:
-        refuse(node, "the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN and quantiles.")
+        return Call(node, "other", None)
     if function.startswith("quantile") and not isinstance(node, exp.Median):
         only(node, "this", "quantile", "expression")
         return Call(
             node, function, node.this, fraction=_fraction(node, node.args.get("quantile") or node.expression)
         )
-    only(node, "this", "big_int")
-    argument = node.this
+    only(node, "this", "big_int", "separator")
+    return _with_argument(node, function)
+
+
+def _with_argument(node: Node, function: Function) -> Call:
+    argument, order = node.this, tuple[exp.Ordered, ...]()
+    if isinstance(argument, exp.Order):
+        argument, order = argument.this, tuple(argument.expressions)
+    if isinstance(node, exp.Last):
+        order = tuple(_reversed(item) for item in order)
     if isinstance(node, exp.CountIf):
         return Call(node, "count", None, argument)
-    if isinstance(argument, exp.Distinct):
-        if function != "count" or len(argument.expressions) != 1:
-            refuse(node, "DISTINCT goes with COUNT and one expression.")
-        return Call(node, "distinct", argument.expressions[0])
     if function == "count" and (argument is None or isinstance(argument, exp.Star | exp.Literal)):
         return Call(node, "count", None)
-    return Call(node, function, argument)
+    call = Call(node, function, argument, order=order, other=node.args.get("separator"))
+    if not isinstance(argument, exp.Distinct):
+        return call
+    values = argument.expressions
+    if function != "count":
+        if len(values) != 1:
+            refuse(node, "DISTINCT takes one expression here.")
+        return replace(call, argument=values[0], is_distinct=function not in ("min", "max"))
+    if len(values) > 1:  # without brackets, a row with a NULL is not counted
+        return Call(node, "distinct", as_one_text(values), exp.and_(*map(_is_given, values)))
+    is_row = isinstance(values[0], exp.Tuple)
+    return Call(node, "distinct", as_one_text(values[0].expressions) if is_row else values[0])
+
+
+def _within_group(node: exp.WithinGroup) -> Call:
+    order = node.expression.expressions
+    if isinstance(node.this, exp.GroupConcat):
+        return replace(read_call(node.this), node=node, order=tuple(order))
+    if not isinstance(node.this, exp.PercentileCont | exp.PercentileDisc | exp.Mode) or len(order) != 1:
+        refuse(node, "WITHIN GROUP goes with percentile_cont, percentile_disc or mode, and one ORDER BY column.")
+    if isinstance(node.this, exp.Mode):
+        return Call(node, "mode", order[0].this)
+    function, fraction = _FUNCTIONS[type(node.this)], _fraction(node, node.this.this)
+    if order[0].args.get("desc"):
+        if function == "quantile_disc":
+            refuse(node, "order the values upwards, and subtract the fraction from 1.")
+        fraction = 1 - fraction
+    return Call(node, function, order[0].this, fraction=fraction)
+
+
+def _is_given(value: Node) -> Node:
+    return exp.paren(value).is_(exp.Null()).not_()
+
+
+def _reversed(item: exp.Ordered) -> exp.Ordered:
+    desc, nulls_first = (not item.args.get(part) for part in ("desc", "nulls_first"))
+    return exp.Ordered(this=item.this.copy(), desc=desc, nulls_first=nulls_first)
+
+
+def as_one_text(values: Sequence[Node]) -> Node:
+    """A text that differs wherever any of the values does. Each is written after its length."""
+    parts: list[Node] = []
+    for value in values:
+        text = exp.cast(exp.paren(value), "text")
+        parts += [exp.Length(this=text.copy()), exp.Literal.string(":"), text]
+    return exp.Concat(expressions=parts, coalesce=True)
 
 
 def _fraction(call: Node, node: Node | None) -> float:
     if node is None or not node.is_number or not 0 < float(node.to_py()) < 1:
         refuse(call, "a quantile takes one constant between 0 and 1, as in quantile_cont(x, 0.9).")
     return float(node.to_py())
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """The keys of a SELECT, and a way to rewrite its other clauses over keys and aggregates."""
-
-    keys: list[Node]
-
-    def having(self, select: Node, bindings: Sequence[Binding], outputs: Sequence[Output]) -> Node | None:
-        """The resolved HAVING, where a name means a grouped column before it means an alias."""
-        clause = select.args.get("having")
-        grouped = {b.name.casefold() for b in bindings if exp.column(b.column) in self.keys}
-        aliases = [output for output in outputs if output.name.casefold() not in grouped]
-        return resolve(clause.this, bindings, aliases, aliases_first=True) if clause else None
-
-    def rewrite(self, node: Node, key_columns: Sequence[str], call_column: Callable[[Call], str]) -> Node:
-        shapes = [shape(key) for key in self.keys]
-
-        def swap(part: Node) -> Node:
-            if isinstance(part, exp.Window):
-                refuse(part, "window functions are not supported. Work shares and ranks out from the result.")
-            if is_call(part):
-                column = call_column(read_call(part))
-            elif not isinstance(part, exp.Literal) and (own := shape(part)) in shapes:
-                column = key_columns[shapes.index(own)]
-            elif isinstance(part, exp.Column):
-                refuse(part, "it must be in GROUP BY or inside an aggregate.")
-            else:
-                return part
-            return column_node(column, written(part))
-
-        return node.transform(swap)
-
-
-def group(select: exp.Select, bindings: Sequence[Binding], outputs: Sequence[Output]) -> Grouping:
-    """Keys by expression, alias, position or ALL. A plain SELECT DISTINCT groups by everything."""
-    clause = select.args.get("group")
-    if clause:
-        only(clause, "expressions", "all")
-    keys = []
-    if (clause and clause.args.get("all")) or not is_aggregated(select):
-        keys = [
-            output.node for output in outputs if not has_call(output.node) and output.node.find(exp.Column)
-        ]
-    for item in clause.expressions if clause else ():
-        if isinstance(item, exp.Rollup | exp.Cube | exp.GroupingSets):
-            refuse(item, "put one query for each level in a file, and answer them together with -f.")
-        if item.is_int and not 1 <= int(item.to_py()) <= len(outputs):
-            refuse(item, "GROUP BY names a position that SELECT does not have.")
-        keys.append(outputs[int(item.to_py()) - 1].node if item.is_int else resolve(item, bindings, outputs))
-    return Grouping(list({shape(key): bare(key) for key in keys}.values()))

@@ -1,8 +1,9 @@
 """What the compiler knows about columns and relations. All of it is public."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 from sqlglot import exp
@@ -16,8 +17,20 @@ from dither._internal.files import SQL_TYPES, Connection
 from dither._internal.files.database import salt
 from dither._internal.spec import ColumnType, ProjectSpec
 
+if TYPE_CHECKING:
+    from dither._internal.core.sql.calls import Call
+    from dither._internal.core.sql.definitions import Definitions
+
 UNIT = "unit"
 _MAX_SCANS = 64
+_MAX_SQL = 3_000_000  # characters that one relation may grow to
+
+
+class Figure(NamedTuple):
+    """A column of noisy aggregates in a released table."""
+
+    table: str
+    column: str
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,12 @@ class Facts:
     tests: tuple[str, ...] = ()  # the conditions in WHERE that read this column alone
     growth: float = 1  # how many times longer than a cell of a file its text can be
     null: bool = False  # a bare NULL, which has no type of its own
+    figures: frozenset[Figure] = frozenset()  # the noisy aggregates that it is computed from
+    plain: bool = False  # its values are those of `figures`, unchanged
+
+    @property
+    def settles_owner(self) -> bool:
+        return bool(self.ids) and not self.optional
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,17 @@ class Binding:
     table: str | None
     column: str
     hidden: bool = False  # the second copy of a USING column, which needs its table's name
+    elements: tuple[str, ...] = ()  # if it is a list, the column of each element
+    starred: bool = True  # false for a second name, which `*` leaves out
+
+
+@dataclass(frozen=True)
+class From:
+    """The FROM clause that gave some rows. They may have been filtered since, but none has been repeated."""
+
+    select: exp.Select
+    definitions: "Definitions"
+    bindings: tuple[Binding, ...]
 
 
 @dataclass(frozen=True)
@@ -71,13 +101,57 @@ class Relation:
     bindings: tuple[Binding, ...]
     private: bool
     single: bool = False  # no unit has more than one row
-    whole: str | None = None  # the table, if these are exactly its rows
+    whole: str | None = None  # the table or the `Summary`, if these are exactly its rows
     conditions: tuple[Known, ...] = ()  # true of every row, and decidable on a root
     links: tuple[Link, ...] = ()  # only to narrow lists of public keys
+    unique: frozenset[str] | None = None  # columns on which no two rows agree
+    ordered: bool = False  # the rows are public, and in the order in which they should be shown
+    from_: From | None = None
+    # An outer join was made as an inner one. These private columns would be NULL on the public rows that it left out.
+    unmatched: frozenset[str] = frozenset()
 
     @property
     def owner(self) -> list[str]:
         return ["owner"] if self.private else []
+
+
+@dataclass(frozen=True)
+class Released:
+    """A table that the plan fills with noisy aggregates, before it runs any SQL that names it."""
+
+    table: str
+    keys: Sequence[tuple[str, Facts]]  # the column of each key that was asked for
+    calls: Sequence[tuple[str, Facts]]
+    found: frozenset[int]  # the keys that are found in the data, so that some groups may be held back
+
+
+Release = Callable[[Node, Relation, Sequence[Node], Sequence["Call"]], Released]
+"""Given a part of the statement, its private rows, keys and aggregates."""
+
+
+@dataclass
+class Summary:
+    """One use of a released table, with what its columns are in terms of the private rows below it."""
+
+    released: Released
+    rows: Relation
+    keys: Sequence[Node]
+    terms: dict[str, Node]  # its keys, and any column computed from those alone
+    calls: dict[str, "Call"]
+    ranked: tuple[Figure, int] | None = None  # if only so many of the largest of this figure are used
+    is_read_across: bool = False  # some row's value depends on the other rows
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """Noisy rows that were joined to private ones, with each equality as (private side, noisy side)."""
+
+    rows: Relation
+    equalities: tuple[tuple[str, str], ...]
+    by_equalities_alone: bool
+
+    def is_settled_by(self, keys: Sequence[str]) -> bool:
+        return all(ours in keys or theirs in keys for ours, theirs in self.equalities)
 
 
 @dataclass
@@ -87,8 +161,13 @@ class Context:
     spec: ProjectSpec
     connection: Connection
     workload: Workload | None = None  # if the work that one unit can cause must be bounded
+    release: Release | None = None  # how aggregates across units are had
     facts: dict[str, Facts] = field(default_factory=dict)
     tables: list[str] = field(default_factory=list)
+    summaries: dict[str, Summary] = field(default_factory=dict)
+    bridges: list[Bridge] = field(default_factory=list)
+    deciding: set[Figure] = field(default_factory=set)  # the figures that choose which rows are kept
+    unchecked: dict[str, Node] = field(default_factory=dict)  # SQL off the allow-list, which private rows must not meet
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
     def column(self, facts: Facts) -> str:
@@ -98,6 +177,19 @@ class Context:
 
     def texts(self, columns: Iterable[str]) -> list[str]:
         return [column for column in columns if self.facts[column].type == "text"]
+
+    def figures(self, columns: Iterable[str]) -> frozenset[Figure]:
+        return frozenset[Figure]().union(*(self.facts[column].figures for column in columns))
+
+    def released_in(self, sql: str) -> set[str]:
+        return {each.released.table for each in self.summaries.values() if each.released.table in sql}
+
+    def repeated(self, rows: Relation) -> None:
+        """Its SQL is about to be written once more into one statement."""
+        if len(rows.sql) > _MAX_SQL:
+            raise InputError("The statement has too many subqueries and windows over the same rows. Simplify it.")
+        if self.workload and rows.private:
+            self.workload.repeat()
 
     def salted(self, keys: Sequence[str]) -> list[str]:
         """Under a workload, one more key by which to group or join with these."""
@@ -126,10 +218,10 @@ class Context:
         if len(self.tables) > _MAX_SCANS:
             raise InputError(f"The statement reads tables more than {_MAX_SCANS} times. Simplify it.")
 
-    def rehearse(self, rows: Relation) -> None:
+    def rehearse(self, sql: str) -> None:
         """Run the generated SQL on empty tables, so that whatever the engine rejects costs nothing."""
         try:
-            self.connection.execute(rows.sql)
+            self.connection.execute(sql)
         except duckdb.Error as error:
             raise EngineError("The query cannot be run", str(error).splitlines()[0]) from None
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NoReturn
 
 from sqlglot import exp
 
-from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Known, Relation, Root
+from dither._internal.core.sql.context import UNIT, Binding, Bridge, Context, Facts, Figure, Known, Relation, Root
 from dither._internal.core.sql.links import Joined, Link, Term, Test, marking
-from dither._internal.core.sql.names import column_node, resolve
+from dither._internal.core.sql.names import column_node, columns_of, resolve
 from dither._internal.core.sql.public_keys import outer_links
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
-from dither._internal.core.sql.syntax import Node, conjuncts, only, refuse
+from dither._internal.core.sql.syntax import Node, bare, conjuncts, implied, only, refuse
+from dither._internal.core.sql.tables import filtered
 from dither._internal.core.sql.workload import Side
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType
+
+_MAX_BRANCHES = 8
 
 
 def common_type(one: Facts, other: Facts) -> ColumnType:
@@ -65,25 +69,99 @@ def require_same_owner(context: Context, node: Node, equalities: Sequence[Equali
 
 
 def join(context: Context, left: Relation, right: Relation, clause: exp.Join) -> Relation:
-    only(clause, "this", "on", "using", "side", "kind")
-    side = clause.side or "INNER"
-    if clause.kind not in ("", "INNER", "OUTER", "CROSS"):
-        refuse(clause, f"{clause.kind} joins are not supported. Use EXISTS or NOT EXISTS.")
-    for kept, other, sides in ((left, right, ("LEFT", "FULL")), (right, left, ("RIGHT", "FULL"))):
-        if side in sides and other.private and not kept.private:
-            refuse(
-                clause,
-                "a public row left unmatched has no owner, and depends on every unit. Use an inner join: "
-                "groups from a public table all appear anyway, empty ones too.",
-            )
-    shared = [
-        (resolve(exp.column(name.name), left.bindings), resolve(exp.column(name.name), right.bindings))
-        for name in clause.args.get("using") or ()
-    ]
-    bindings = left.bindings + right.bindings
+    only(clause, "this", "on", "using", "side", "kind", "method")
+    if clause.method not in ("", "NATURAL"):
+        refuse(clause, f"{clause.method} joins are not supported. Use a subquery with ORDER BY and LIMIT 1.")
+    names = [name.name for name in clause.args.get("using") or ()]
+    if clause.method:
+        theirs = {binding.name.casefold() for binding in right.bindings if not binding.hidden}
+        names = [b.name for b in left.bindings if not b.hidden and b.name.casefold() in theirs]
+    shared = [(resolve(exp.column(name), left.bindings), resolve(exp.column(name), right.bindings)) for name in names]
     on = clause.args.get("on")
     tests: list[Node] = [exp.EQ(this=a, expression=b) for a, b in shared]
-    tests += conjuncts(on and resolve(on, bindings))
+    for test in conjuncts(on and resolve(on, left.bindings + right.bindings)):
+        tests += [*implied(test), test]
+    if clause.kind in ("SEMI", "ANTI"):
+        return _semi_join(context, left, right, clause, tests)
+
+    side, unmatched = clause.side or "INNER", left.unmatched | right.unmatched
+    if left.private != right.private and side in ("FULL", "RIGHT" if left.private else "LEFT"):
+        if side == "FULL":
+            refuse_unmatched(clause)
+        side, unmatched = "INNER", frozenset((left if left.private else right).columns)
+    elif unmatched and right.private:
+        unmatched |= set(right.columns)
+    branches = _branches(tests, left, right) if side == "INNER" else []
+    first, *others = (_joined(context, left, right, clause, side, shared, each) for each in branches or [tests])
+    if others:
+        for _ in others:
+            context.repeated(first)
+        sql = " UNION ALL ".join(f"FROM ({each.sql})" for each in (first, *others))
+        common = tuple(link for link in first.links if all(link in each.links for each in others))
+        first = replace(first, sql=sql, single=False, links=common)
+    return replace(first, unmatched=unmatched)
+
+
+def refuse_unmatched(node: Node) -> NoReturn:
+    refuse(
+        node,
+        "a public row left unmatched has no owner, and depends on every unit. Group by the public columns in the same "
+        "SELECT and aggregate private ones, as in COUNT(orders.id), or aggregate first and join the result.",
+    )
+
+
+def _branches(tests: Sequence[Node], left: Relation, right: Relation) -> list[list[Node]]:
+    """If only an OR of equalities ties the sides: the tests of one hash join for each, which share no pair of rows."""
+    if any(_sides(test, left, right) for test in tests):
+        return []
+    for test in tests:
+        options = [bare(option) for option in test.flatten()] if isinstance(test, exp.Or) else []
+        if 0 < len(options) <= _MAX_BRANCHES and all(
+            any(_sides(part, left, right) for part in conjuncts(option)) for option in options
+        ):
+            failed = [exp.Coalesce(this=option.copy(), expressions=[exp.false()]).not_() for option in options]
+            rest = [other for other in tests if other is not test]
+            return [[*conjuncts(option), *failed[:i], *rest] for i, option in enumerate(options)]
+    return []
+
+
+def _semi_join(context: Context, left: Relation, right: Relation, clause: exp.Join, tests: Sequence[Node]) -> Relation:
+    equalities = []
+    for test in tests:
+        if equality := _across(context, test, left, right):
+            equalities.append(equality)
+        elif columns_of(test) <= set(right.columns):
+            right = filtered(context, right, test)
+        else:
+            refuse(test, f"a {clause.kind} join takes equalities. For other tests, use EXISTS or NOT EXISTS.")
+    rows, found = mark(context, left, right, equalities, clause)
+    return filtered(context, rows, found if clause.kind == "SEMI" else found.not_())
+
+
+def bridge(context: Context, public: Relation, equalities: Sequence[Equality], alone: bool = True) -> bool:
+    """Note that these rows meet private ones, which are on the left of each equality. True if they are noisy.
+
+    Privacy. Whether the engine computes one side of a join can depend on the other, so neither may be able to fail.
+    """
+    for sql, node in context.unchecked.items():
+        if sql in public.sql:
+            refuse(node, "rows that are joined to private ones can use only the functions that docs/sql.md lists.")
+    context.deciding |= {figure for each in equalities for figure in each.left.facts.figures | each.right.facts.figures}
+    if is_noisy := bool(context.released_in(public.sql)):
+        context.bridges.append(Bridge(public, tuple((each.left.sql, each.right.sql) for each in equalities), alone))
+    return is_noisy
+
+
+def _joined(
+    context: Context,
+    left: Relation,
+    right: Relation,
+    clause: exp.Join,
+    side: str,
+    shared: Sequence[tuple[Node, Node]],
+    tests: Sequence[Node],
+) -> Relation:
+    bindings, private = left.bindings + right.bindings, left.private or right.private
     equalities, others = [], []
     for test in tests:
         if equality := _across(context, test, left, right):
@@ -97,15 +175,19 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     ]
     if prefix and equalities:  # whose salt is the last key
         sqls.append(f"a.key{len(equalities)} = b.key{len(equalities)}")
-    rest = [compile_scalar(context, test, condition=True) for test in others]
+    rest = [compile_scalar(context, test, condition=True, public=not private) for test in others]
+    context.deciding |= context.figures(columns_of(*tests))
     sqls += [test.sql for test in rest]
     owner = left.owner if left.private else right.owner
     if left.private and right.private:
         require_same_owner(context, clause, equalities)
         sqls.append("a.owner = b.owner")
         owner = ["coalesce(a.owner, b.owner) AS owner"]
-    elif left.private or right.private:
-        _list_values(context, right if left.private else left)
+    elif private:
+        public = right if left.private else left
+        turned = equalities if left.private else [Equality(each.right, each.left) for each in equalities]
+        if not bridge(context, public, turned, alone=all(isinstance(test, exp.Boolean) for test in others)):
+            _list_values(context, public)
 
     columns, merged = left.columns + right.columns, []
     for pair in shared:
@@ -113,9 +195,8 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
         shown = b.sql if side == "RIGHT" else a.sql
         if side == "FULL":
             ids, optional = a.facts.ids & b.facts.ids, a.facts.optional or b.facts.optional
-            shown = context.column(
-                Facts(Equality(a, b).type, ids, optional, growth=max(a.facts.growth, b.facts.growth))
-            )
+            growth, figures = max(a.facts.growth, b.facts.growth), a.facts.figures | b.facts.figures
+            shown = context.column(Facts(Equality(a, b).type, ids, optional, growth=growth, figures=figures))
             merged.append("coalesce({}, {}) AS ".format(*Equality(a, b).sides) + shown)
             columns += (shown,)
         bindings = _with_shared(bindings, a.sql, b.sql, shown)
@@ -123,10 +204,11 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     conditions: tuple[Known, ...] = ()
     links: tuple[Link, ...] = tuple(matching) if side == "INNER" else ()
     for relation, sides in ((left, ("RIGHT", "FULL")), (right, ("LEFT", "FULL"))):
+        is_noisy = not relation.private and context.released_in(relation.sql)  # such rows cannot list keys yet
         if side in sides:
             _may_be_absent(context, relation)
-            links += outer_links(relation, matching)
-        else:
+            links += () if is_noisy else outer_links(relation, matching)
+        elif not is_noisy:
             conditions += relation.conditions
             links += (
                 relation.links if relation.private else (Joined(relation.sql, frozenset(relation.columns)),)
@@ -137,7 +219,6 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     # A full join keeps both of a unit's rows apart if an id is NULL or another part of the condition fails.
     optional = any(part.facts.optional for equality in equalities for part in (equality.left, equality.right))
     single = single and (side != "FULL" or (len(tests) == 1 and not optional))
-    private = left.private or right.private
     return context.by_owner(Relation(sql, columns, bindings, private, single, None, conditions, links))
 
 
@@ -148,7 +229,7 @@ def _inputs(
     if not (context.workload and (left.private or right.private)):
         return "", left.sql, right.sql
     ours, theirs = (
-        Side(rows.sql, rows.private, context.texts(rows.columns), _keys(context, equalities, i))
+        Side(rows.sql, rows.private, context.texts(rows.columns), _keys(context, equalities, i), bool(context.released_in(rows.sql)))
         for i, rows in enumerate((left, right))
     )
     return context.workload.join(ours, theirs)
@@ -159,13 +240,19 @@ def _keys(context: Context, equalities: Sequence[Equality], side: int) -> list[s
     return keys + context.salted(keys)
 
 
-def _across(context: Context, test: Node, left: Relation, right: Relation) -> Equality | None:
+def _sides(test: Node, left: Relation, right: Relation) -> tuple[Node, Node] | None:
+    """If it equates something of the left with something of the right."""
     if isinstance(test, exp.EQ):
         for one, other in ((test.left, test.right), (test.right, test.left)):
-            ours, theirs = ({column.name for column in part.find_all(exp.Column)} for part in (one, other))
+            ours, theirs = columns_of(one), columns_of(other)
             if ours and theirs and ours <= set(left.columns) and theirs <= set(right.columns):
-                return Equality(compile_scalar(context, one), compile_scalar(context, other))
+                return one, other
     return None
+
+
+def _across(context: Context, test: Node, left: Relation, right: Relation) -> Equality | None:
+    sides, public = _sides(test, left, right), not (left.private or right.private)
+    return Equality(*(compile_scalar(context, side, public=public) for side in sides)) if sides else None
 
 
 def _with_shared(bindings: tuple[Binding, ...], left: str, right: str, shown: str) -> tuple[Binding, ...]:
@@ -206,11 +293,13 @@ def mark(
     """`outer` with a column that says whether some row of `inner` meets the equalities. No row is repeated."""
     if inner.private and not outer.private:
         refuse(
-            node, "whether a public row is kept would depend on every unit. Select from the private table."
+            node, "whether a public row is kept would depend on every unit: one is enough to keep it. Count instead, as in "
+            "IN (SELECT ... GROUP BY ... HAVING COUNT(*) > 100), or select from the private table."
         )
     if inner.private:
         require_same_owner(context, node, equalities)
-    marker = context.column(Facts("boolean", bounds=(0, 1)))
+    figures = frozenset[Figure]().union(*(e.left.facts.figures | e.right.facts.figures for e in equalities))
+    marker = context.column(Facts("boolean", bounds=(0, 1), figures=figures))
     theirs = [f"{key} AS m{i}" for i, key in enumerate(_keys(context, equalities, 1))]
     tests = [f"({key}) = b.m{i}" for i, key in enumerate(_keys(context, equalities, 0))]
     tests += ["a.owner = b.owner"] if inner.private else []
@@ -219,6 +308,8 @@ def mark(
         LEFT JOIN (SELECT DISTINCT {", ".join([*inner.owner, *theirs, "true AS found"])} FROM ({inner.sql})) b
         ON {" AND ".join(tests) or "true"}
     """
-    links = () if inner.private else marking(marker, inner.sql, [equality.test for equality in equalities])
-    marked = replace(outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links)
+    links: tuple[Link, ...] = ()
+    if outer.private and not inner.private and not bridge(context, inner, equalities):
+        links = marking(marker, inner.sql, [equality.test for equality in equalities])
+    marked = replace(outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links, ordered=False)
     return context.by_owner(marked), column_node(marker, "(subquery)")

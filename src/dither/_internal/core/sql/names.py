@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from dither._internal.core.sql import shorthands
 from dither._internal.core.sql.context import Binding
 from dither._internal.core.sql.syntax import MAX_LENGTH, Node, is_call, only, refuse, written
 from dither._internal.errors import InputError, suggest
@@ -22,6 +23,16 @@ def column_node(column: str, shown: str) -> exp.Column:
     node = exp.column(column)
     node.meta.update({_RESOLVED: True, "written": shown})
     return node
+
+
+def bound_node(binding: Binding, shown: str) -> Node:
+    if binding.elements:
+        return exp.Array(expressions=[column_node(element, shown) for element in binding.elements])
+    return column_node(binding.column, shown)
+
+
+def columns_of(*nodes: Node) -> frozenset[str]:
+    return frozenset(column.name for node in nodes for column in node.find_all(exp.Column))
 
 
 def _visible(bindings: Sequence[Binding], table: str) -> list[Binding]:
@@ -50,8 +61,7 @@ def resolve(
         if isinstance(part, exp.Query):
             refuse(
                 part,
-                "a subquery can stand in FROM, or after IN or EXISTS. Elsewhere it could make one unit's rows "
-                "depend on another's; to look up public values, join the public table.",
+                "a subquery cannot stand here. Give its value a name in a CTE, or move the test to WHERE.",
             )
         if not isinstance(part, exp.Column) or _RESOLVED in part.meta:
             return part
@@ -76,15 +86,15 @@ def resolve(
             )
             hint = ' Names with spaces or hyphens go in "double quotes".' if odd else ""
             raise InputError(f"There is no column {part.name!r}. {suggest(part.name, names)}{hint}")
-        return column_node(found[0].column, written(part))
+        return bound_node(found[0], written(part))
 
-    return node.transform(bind)
+    return shorthands.spelt_out(node.transform(bind))
 
 
 def _starred(item: exp.Star | exp.Column, bindings: Sequence[Binding]) -> list[Binding]:
     """What `*` or `table.*` stands for, less the columns after EXCLUDE."""
     star = item if isinstance(item, exp.Star) else item.this
-    only(star, "except_")
+    only(star, "except_", "replace")
     chosen = _visible(bindings, item.text("table"))
     if not chosen:
         refuse(item, "there is no such table in FROM.")
@@ -94,7 +104,7 @@ def _starred(item: exp.Star | exp.Column, bindings: Sequence[Binding]) -> list[B
         if not found:
             refuse(column, "EXCLUDE takes only columns that the star stands for.")
         left_out += found
-    return [binding for binding in chosen if binding not in left_out]
+    return [binding for binding in chosen if binding.starred and binding not in left_out]
 
 
 def select_list(items: Sequence[Node], bindings: Sequence[Binding]) -> list[Output]:
@@ -102,7 +112,11 @@ def select_list(items: Sequence[Node], bindings: Sequence[Binding]) -> list[Outp
     outputs: list[Output] = []
     for item in items:
         if isinstance(item, exp.Star | exp.Column) and item.is_star:
-            outputs += [Output(b.name, column_node(b.column, b.name)) for b in _starred(item, bindings)]
+            star = item if isinstance(item, exp.Star) else item.this
+            changed = {new.alias.casefold(): new.this for new in star.args.get("replace") or ()}
+            for b in _starred(item, bindings):
+                new = changed.get(b.name.casefold())
+                outputs.append(Output(b.name, resolve(new, bindings) if new else bound_node(b, b.name)))
             continue
         value = item.this if isinstance(item, exp.Alias) else item
         name = item.alias or written(item)

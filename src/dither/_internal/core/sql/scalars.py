@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
-from dither._internal.core.sql import domains, failures, functions, guards
+from dither._internal.core.sql import domains, failures, functions, guards, stable_functions
 from dither._internal.core.sql.context import Context, Facts, Known, Root
 from dither._internal.core.sql.intervals import Interval, enclose
 from dither._internal.core.sql.links import Term
-from dither._internal.core.sql.syntax import MAX_LENGTH, Node, bare, refuse
+from dither._internal.core.sql.syntax import MAX_LENGTH, Node, RefusalError, bare, refuse
 from dither._internal.files import SQL_TYPES, column_type
 from dither._internal.files.read.cells import normalised
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType
@@ -47,13 +47,18 @@ def _total(node: Node, kind: ColumnType) -> str:
     return _guarded(generate(guards.guarded(node)), kind)
 
 
-def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> Scalar:
-    """`node` must be resolved. A condition is made boolean."""
+def compile_scalar(context: Context, node: Node, *, condition: bool = False, public: bool = False) -> Scalar:
+    """`node` must be resolved. A condition is made boolean. On `public` rows, it may use any stable function."""
     node, reads = bare(node), frozenset(column.name for column in node.find_all(exp.Column))
     if isinstance(node, exp.Column) and (not condition or context.facts[node.name].type == "boolean"):
         return Scalar(node.name, context.facts[node.name], reads)
     node = node.transform(functions.respelled)
-    dates = functions.check(node)
+    try:
+        dates, is_listed = functions.check(node), True
+    except RefusalError:
+        if not (public and stable_functions.has_only_those(context.connection, node)):
+            raise
+        dates, is_listed = [], False
     found, *argument_types = context.types_of([node], list(map(generate, [node, *dates])), node)
     for date, argument_type in zip(dates, argument_types, strict=True):
         if column_type(argument_type) not in TEMPORAL:
@@ -72,11 +77,24 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> 
     facts = Facts(
         kind,
         bounds=_bounds(context, node, kind),
-        known=_known(context, node, kind, condition),
+        known=_known(context, node, kind, condition) if is_listed else None,
         growth=max(growth, 1) if kind == "text" else 1,
         null=isinstance(node, exp.Null),
+        figures=context.figures(reads),
+        ids=_ids(context, node),
     )
+    if not is_listed:
+        context.unchecked[_total(node, kind)] = node
+        return Scalar(_total(node, kind), facts, reads)
     return Scalar(_total(_accounted(context, node), kind), facts, reads)
+
+
+def _ids(context: Context, node: Node) -> frozenset[str]:
+    """After a full join, a unit's id is the first of the two sides' that is there."""
+    parts = [node.this, *node.expressions] if isinstance(node, exp.Coalesce) else []
+    if len(parts) < 2 or not all(isinstance(part, exp.Column) for part in parts):
+        return frozenset()
+    return frozenset.intersection(*(context.facts[part.name].ids for part in parts))
 
 
 def _accounted(context: Context, node: Node) -> Node:

@@ -1,278 +1,229 @@
-"""The recursive walk over SELECT, FROM, WITH, UNION and subqueries."""
+"""The recursive walk over a query, clause by clause."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from dither._internal.core.sql import per_unit
-from dither._internal.core.sql.calls import Grouping, group, is_aggregated
+from dither._internal.core.sql import levels, pivots, set_operations, windows
+from dither._internal.core.sql.calls import is_aggregated
 from dither._internal.core.sql.context import Binding, Context, Relation
-from dither._internal.core.sql.joins import Equality, join, mark
-from dither._internal.core.sql.links import NEEDS_MARKER, computed
-from dither._internal.core.sql.names import Output, column_node, matches, resolve, select_list
-from dither._internal.core.sql.public_keys import with_public_keys
-from dither._internal.core.sql.scalars import compile_scalar
-from dither._internal.core.sql.syntax import Node, conjuncts, only, refuse
-from dither._internal.core.sql.tables import filtered, scan, union_all
+from dither._internal.core.sql.definitions import Scope
+from dither._internal.core.sql.from_clause import from_rows, require_matched
+from dither._internal.core.sql.grouping import Grouping, group
+from dither._internal.core.sql.links import computed
+from dither._internal.core.sql.lists import compile_list, unnested
+from dither._internal.core.sql.names import Output, bound_node, column_node, resolve, select_list
+from dither._internal.core.sql.per_unit import sort_key
+from dither._internal.core.sql.scalars import Scalar, compile_scalar
+from dither._internal.core.sql.subqueries import Subqueries
+from dither._internal.core.sql.summaries import note_projection
+from dither._internal.core.sql.syntax import Node, bare, conjuncts, only, refuse
+from dither._internal.core.sql.tables import filtered
 from dither._internal.errors import InputError
+
+_CLAUSES = ("expressions", "where", "group", "having", "qualify", "order", "distinct")
 
 
 @dataclass(frozen=True)
-class Definition:
-    query: Node
-    columns: Sequence[str]  # new names for its first columns
-    visible: "Definitions"
+class Clauses:
+    """A SELECT as far as its WHERE, with the later clauses as resolved expressions over those rows."""
+
+    select: exp.Select
+    rows: Relation
+    subqueries: Subqueries
+    grouping: Grouping | None
+    outputs: Sequence[Output]
+    having: Node
+    qualify: Node
+    order: Sequence[exp.Ordered]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.having, self.qualify, *(output.node for output in self.outputs), *self.order]
+
+    def over(self, rows: Relation, nodes: Sequence[Node]) -> "Clauses":
+        having, qualify, *rest = nodes
+        outputs = [replace(output, node=node) for output, node in zip(self.outputs, rest, strict=False)]
+        order = [item for item in rest[len(outputs) :] if isinstance(item, exp.Ordered)]
+        return replace(self, rows=rows, having=having, qualify=qualify, outputs=outputs, order=order)
 
 
-Definitions = Mapping[str, Definition]
-"""Common table expressions by folded name. Each use is compiled afresh."""
+def scope_of(context: Context) -> Scope:
+    return Scope(context, {}, _query)
 
 
-def defined(query: Node, outer: Definitions) -> Definitions:
-    definitions = dict(outer)
-    if clause := query.args.get("with_"):
-        only(clause, "expressions")
-        for cte in clause.expressions:
-            only(cte, "this", "alias", "materialized")
-            definitions[cte.alias.casefold()] = Definition(
-                cte.this, cte.alias_column_names, dict(definitions)
-            )
-    return definitions
-
-
-def derived_table(item: Node, definitions: Definitions) -> Definition | None:
-    """The query behind an item of FROM, unless the item is a table of the project."""
-    if isinstance(item, exp.Subquery) and isinstance(item.this, exp.Query):
-        only(item, "this", "alias")
-        return Definition(item.this, (), definitions)
-    if not isinstance(item, exp.Table) or not isinstance(item.this, exp.Identifier):
-        refuse(item, "FROM takes the project's tables and subqueries, and never files or functions.")
-    only(item, "this", "alias")
-    return definitions.get(item.name.casefold())
-
-
-def select_rows(
-    context: Context, select: exp.Select, definitions: Definitions
-) -> tuple[Relation, list[Output]]:
-    """For the outermost SELECT: its rows and outputs, with all that is publicly known of its keys."""
-    rows, outputs = _rows(context, select, definitions)
-    if is_aggregated(select) or select.args.get("distinct"):
-        keys = group(select, rows.bindings, outputs).keys
-        rows = with_public_keys(
-            context, rows, frozenset(c.name for k in keys for c in k.find_all(exp.Column))
-        )
-    return rows, outputs
-
-
-def _rows(context: Context, select: exp.Select, definitions: Definitions) -> tuple[Relation, list[Output]]:
-    """The rows after FROM and WHERE, and the resolved SELECT list."""
-    rows = _from(context, select, definitions)
-    items = []
-    for item in select.expressions:
-        rows, lifted = _lift(context, rows, item, definitions)
-        items.append(lifted)
-    outputs = select_list(items, rows.bindings)
-    if where := select.args.get("where"):
-        rows = _where(context, rows, where.this, definitions, outputs)
-    return rows, outputs
-
-
-def _where(
-    context: Context,
-    rows: Relation,
-    condition: Node,
-    definitions: Definitions,
-    outputs: Sequence[Output] = (),
-) -> Relation:
-    rows, condition = _lift(context, rows, condition, definitions)
-    return filtered(context, rows, resolve(condition, rows.bindings, outputs))
-
-
-def _from(context: Context, select: exp.Select, definitions: Definitions) -> Relation:
-    if not select.args.get("from_"):
-        refuse(select, "it needs a FROM with one of the project's tables.")
-    rows = _item(context, select.args["from_"].this, definitions)
-    after_comma = False
-    for clause in select.args.get("joins") or ():
-        if after_comma and clause.side in ("RIGHT", "FULL"):
-            refuse(clause, "after a comma in FROM, its meaning is easy to mistake. Write every JOIN out.")
-        after_comma |= not any(value for part, value in clause.args.items() if part != "this")
-        right = _item(context, clause.this, definitions)
-        if not (clause.args.get("on") or clause.args.get("using") or clause.side):
-            clause = _with_condition_from_where(select, clause, rows.bindings + right.bindings)
-        rows = join(context, rows, right, clause)
-    return rows
-
-
-def _with_condition_from_where(select: exp.Select, clause: exp.Join, bindings: Sequence[Binding]) -> exp.Join:
-    """`FROM a, b WHERE a.id = b.id` is a join too. Its equalities are copied, and WHERE keeps them."""
-    where = select.args.get("where")
-    tests = [
-        test
-        for test in conjuncts(where and where.this)
-        if isinstance(test, exp.EQ)
-        and all(
-            isinstance(side, exp.Column) and len(matches(bindings, side)) == 1
-            for side in (test.left, test.right)
-        )
-    ]
-    clause = clause.copy()
-    clause.set("on", exp.and_(*tests) if tests else None)
-    return clause
-
-
-def _item(context: Context, item: Node, definitions: Definitions) -> Relation:
-    if definition := derived_table(item, definitions):
-        rows = _renamed(_query(context, definition.query, definition.visible), definition.columns)
+def _query(outer: Scope, query: Node) -> Relation:
+    scope = outer.within(query)
+    if isinstance(query, exp.Select):
+        return finished(scope.context, clauses_of(scope, query))
+    if isinstance(query, exp.Pivot):
+        return scope.rows(pivots.as_select(query, query.this, scope.rows(pivots.source_of(query)).bindings))
+    if isinstance(query, exp.SetOperation):
+        rows = set_operations.combined(scope.context, query, scope.rows(query.this), scope.rows(query.expression))
+    elif isinstance(query, exp.Subquery):
+        only(query, "this", "with_", "order", "limit", "offset")
+        rows = scope.rows(query.this)
     else:
-        rows = scan(context, item.name)
-    table = item.alias or (item.name if isinstance(item, exp.Table) else None)
-    rows = _renamed(rows, item.alias_column_names)
-    return replace(rows, bindings=tuple(replace(binding, table=table) for binding in rows.bindings))
+        refuse(query, "only a SELECT can stand there.")
+    outputs = [Output(binding.name, bound_node(binding, binding.name)) for binding in rows.bindings]
+    return _in_order(scope.context, query, rows, _order(query, (), outputs))
 
 
-def _renamed(rows: Relation, names: Sequence[str]) -> Relation:
-    if len(names) > len(rows.bindings):
-        raise InputError(f"{len(names)} column names are given for a table of {len(rows.bindings)} columns.")
-    renamed = tuple(replace(binding, name=name) for binding, name in zip(rows.bindings, names, strict=False))
-    return replace(rows, bindings=renamed + rows.bindings[len(names) :])
+def clauses_of(scope: Scope, written: exp.Select) -> Clauses:
+    only(written, *_CLAUSES, "from_", "joins", "windows", "with_", "limit", "offset")
+    select = written.copy()
+    windows.inline_named(select)
+    _move_subqueries_to_where(select)
+    rows = from_rows(scope, select)
+    subqueries = Subqueries(scope, rows.bindings)
+    for clause in _CLAUSES:
+        if found := select.args.get(clause):
+            select.set(clause, list(map(subqueries.parked, found)) if clause == "expressions" else subqueries.parked(found))
+    outputs = select_list(select.expressions, rows.bindings)
+    if where := select.args.get("where"):
+        rows = subqueries.where(rows, resolve(where.this, rows.bindings, outputs))
+    grouping = group(select, rows.bindings, outputs) if is_aggregated(select) else None
+    having = grouping and grouping.having(select, rows.bindings, outputs)
+    order, tests = _order(select, rows.bindings, outputs), []
+    if qualify := select.args.get("qualify"):
+        tests.append(resolve(qualify.this, rows.bindings, outputs))
+    if (distinct := select.args.get("distinct")) and (on := distinct.args.get("on")):
+        if qualify:
+            refuse(distinct, "use either DISTINCT ON or QUALIFY in one SELECT.")
+        keys = [_term(key, rows.bindings, outputs) for key in on.expressions]
+        by = exp.Order(expressions=[item.copy() for item in order]) if order else None
+        tests.append(exp.Window(this=exp.RowNumber(), partition_by=keys, order=by, over="OVER").eq(1))
+    return Clauses(
+        select, rows, subqueries, grouping, outputs, having or exp.true(), tests[0] if tests else exp.true(), order
+    )
 
 
-def _query(context: Context, query: Node, outer: Definitions) -> Relation:
-    """A query inside another. Its rows keep their owners, and ORDER BY means nothing."""
-    definitions = defined(query, outer)
-    if query.args.get("limit") or query.args.get("offset"):
-        refuse(
-            query, "with LIMIT inside a query, one unit's rows could push out another's. Put it outermost."
-        )
-    if isinstance(query, exp.Subquery):
-        only(query, "this")
-        return _query(context, query.this, definitions)
-    if isinstance(query, exp.Union):
-        only(query, "this", "expression", "distinct", "with_", "order")
-        left, right = (_query(context, side, definitions) for side in (query.this, query.expression))
-        rows = union_all(context, left, right, query)
-        return _distinct(context, query, rows) if query.args.get("distinct") else rows
-    if not isinstance(query, exp.Select):
-        refuse(query, f"{query.key.upper()} is not supported. Use SELECT, UNION ALL, IN or EXISTS.")
-    only(query, "expressions", "from_", "joins", "where", "group", "having", "distinct", "order", "with_")
-    rows, outputs = _rows(context, query, definitions)
-    if is_aggregated(query):
-        rows, outputs = per_unit.aggregate(
-            context, query, rows, group(query, rows.bindings, outputs), outputs
-        )
-    rows = _project(context, rows, outputs)
-    if distinct := query.args.get("distinct"):
-        only(distinct)
-        return _distinct(
-            context,
-            exp.Select(expressions=[item.copy() for item in query.expressions], distinct=exp.Distinct()),
-            rows,
-        )
-    return rows
+def _move_subqueries_to_where(select: exp.Select) -> None:
+    """The condition of an inner join means the same there."""
+    clauses = select.args.get("joins") or []
+    if any(clause.side in ("RIGHT", "FULL") for clause in clauses):
+        return
+    for clause in clauses:
+        tests = list(conjuncts(clause.args.get("on")))
+        moved = [test for test in tests if test.find(exp.Query)]
+        if moved and not clause.side and clause.kind in ("", "INNER"):
+            clause.set("on", exp.and_(exp.true(), *(test for test in tests if not test.find(exp.Query))))
+            select.where(*moved, copy=False)
 
 
-def _distinct(context: Context, node: Node, rows: Relation) -> Relation:
-    keys: list[Node] = [column_node(column, column) for column in rows.columns]
-    return replace(per_unit.aggregate(context, node, rows, Grouping(keys), [])[0], bindings=rows.bindings)
+def finished(context: Context, clauses: Clauses) -> Relation:
+    select, subqueries = clauses.select, clauses.subqueries
+    if clauses.grouping:
+        clauses = clauses.over(*levels.grouped(context, select, clauses.rows, clauses.grouping, clauses.nodes, subqueries))
+    rows = require_matched(clauses.rows, select)
+    if clauses.having != exp.true():
+        rows = subqueries.where(rows, clauses.having)
+    clauses = clauses.over(*windows.lifted(context, *subqueries.lifted(rows, [exp.true(), *clauses.nodes[1:]])))
+    rows = clauses.rows if clauses.qualify == exp.true() else filtered(context, clauses.rows, clauses.qualify)
+
+    order = [] if rows.private else clauses.order  # private rows have no order
+    rows = _project(context, rows, [*clauses.outputs, *(Output("", item.this) for item in order)])
+    shown, hidden = rows.bindings[: len(clauses.outputs)], rows.bindings[len(clauses.outputs) :]
+    if (distinct := select.args.get("distinct")) and not distinct.args.get("on"):
+        rows = set_operations.distinct(context, exp.Select(expressions=select.copy().expressions, distinct=distinct.copy()), rows)
+        shown, hidden = rows.bindings[: len(shown)], rows.bindings[len(shown) :]
+    keys = [
+        exp.Ordered(**{**item.args, "this": column_node(binding.column, "key")})
+        for item, binding in zip(order, hidden, strict=True)
+    ]
+    return _in_order(context, select, replace(rows, bindings=shown), keys)
 
 
 def _project(context: Context, rows: Relation, outputs: Sequence[Output]) -> Relation:
-    selected, lists, bindings = {}, [], []
+    selected, lists, bindings, columns = dict[str, Scalar](), dict[str, Scalar](), [], dict[str, str]()
+
+    def column_for(node: Node) -> str:
+        scalar = compile_scalar(context, node, public=not rows.private)
+        if scalar.sql not in columns:
+            columns[scalar.sql] = scalar.sql if scalar.sql in rows.columns else context.column(scalar.facts)
+            selected[columns[scalar.sql]] = scalar
+            note_projection(context, rows, columns[scalar.sql], node)
+        return columns[scalar.sql]
+
     for output in outputs:
-        pieces = per_unit.pieces(context, output.node)
-        scalar = pieces or compile_scalar(context, output.node)
-        column = scalar.sql if scalar.sql in rows.columns else context.column(scalar.facts)
-        selected[column] = scalar.term
-        bindings.append(Binding(output.name, None, column))
-        if pieces:
-            lists.append(column)
+        node, elements = bare(output.node), tuple[str, ...]()
+        if isinstance(node, exp.Array) and node.expressions:
+            elements = tuple(map(column_for, node.expressions))
+            column = elements[0]
+        elif opened := list(node.find_all(exp.Explode)):
+            for each in opened:  # the rest of its expression is computed from each element
+                items = compile_list(context, rows, each.this)
+                lists[element := context.column(items.facts)] = items
+                node = node.transform(lambda part: column_node(element, "unnest") if part == each else part)  # noqa: B023
+            column = column_for(node)
+        else:
+            column = column_for(node)
+        bindings.append(Binding(output.name, None, column, elements=elements))
     if not selected:
         raise InputError("A subquery selects no columns. Name at least one.")
-    items = [*rows.owner, *(f"{term.sql} AS {column}" for column, term in selected.items())]
+    rows = unnested(context, rows, lists) if lists else rows
+    items = [*rows.owner, *(f"{scalar.sql} AS {column}" for column, scalar in selected.items())]
+    links = rows.links + computed({column: scalar.term for column, scalar in selected.items()})
     sql = f"SELECT {', '.join(items)} FROM ({rows.sql})"
-    links = rows.links + computed({column: term for column, term in selected.items() if column not in lists})
-    rows = replace(rows, sql=sql, columns=tuple(selected), bindings=tuple(bindings), links=links)
-    return _unnested(context, rows, lists) if lists else rows
+    return replace(rows, sql=sql, columns=tuple(selected), bindings=tuple(bindings), links=links)
 
 
-def _unnested(context: Context, rows: Relation, lists: Sequence[str]) -> Relation:
-    sql = rows.sql
-    if context.workload and rows.private:
-        others = context.texts(column for column in rows.columns if column not in lists)
-        sql = context.workload.unnest(sql, lists, others)
-    opened = ", ".join(f"unnest({name}) AS {name}" for name in lists)
-    return replace(rows, sql=f"SELECT * REPLACE ({opened}) FROM ({sql})", single=False, whole=None)
+def _term(node: Node, bindings: Sequence[Binding], outputs: Sequence[Output]) -> Node:
+    if not node.is_int:
+        return resolve(node, bindings, outputs, aliases_first=True)
+    if not 1 <= int(node.to_py()) <= len(outputs):
+        refuse(node.find_ancestor(exp.Order) or node, f"there is no column {node.sql()} in SELECT.")
+    return outputs[int(node.to_py()) - 1].node.copy()
 
 
-def _lift(context: Context, rows: Relation, node: Node, definitions: Definitions) -> tuple[Relation, Node]:
-    """Replace each IN or EXISTS subquery by a column that a join computes, since TRY cannot wrap a subquery."""
-
-    def lift(part: Node) -> Node:
-        nonlocal rows
-        if isinstance(part, exp.Exists):
-            rows, result = _exists(context, rows, part, definitions)
-        elif isinstance(part, exp.In) and part.args.get("query"):
-            rows, result = _in(context, rows, part, definitions)
-        else:
-            return part.copy() if isinstance(part, exp.Query) else part  # a new node ends the descent
-        return result
-
-    lifted = node.transform(lift)
-    return rows, lifted
+def _order(query: Node, bindings: Sequence[Binding], outputs: Sequence[Output]) -> list[exp.Ordered]:
+    items = []
+    for item in query.args["order"].expressions if query.args.get("order") else ():
+        only(item, "this", "desc", "nulls_first")
+        is_all = isinstance(item.this, exp.Var)
+        nodes = [output.node.copy() for output in outputs] if is_all else [_term(item.this, bindings, outputs)]
+        items += [exp.Ordered(**{**item.args, "this": node}) for node in nodes]
+    return items
 
 
-def _in(context: Context, rows: Relation, node: exp.In, definitions: Definitions) -> tuple[Relation, Node]:
-    inner = _query(context, node.args["query"], definitions)
-    if len(inner.bindings) != 1:
-        refuse(node, "the subquery after IN must select one column.")
-    rows, sought = _lift(context, rows, node.this, definitions)
-    ours, theirs = (
-        resolve(sought, rows.bindings),
-        column_node(inner.bindings[0].column, inner.bindings[0].name),
-    )
-    equality = Equality(compile_scalar(context, ours), compile_scalar(context, theirs))
-    rows, found = mark(context, rows, inner, [equality], node)
-    unknown: Node = exp.Paren(this=ours).is_(exp.Null())
-    # As in SQL: a NULL in the list makes a miss unknown, and nothing is in an empty list.
-    if not inner.private:
-        rows, has_any = mark(context, rows, inner, [], node)
-        rows, has_null = mark(context, rows, filtered(context, inner, theirs.is_(exp.Null())), [], node)
-        unknown = exp.or_(exp.and_(unknown, has_any), has_null)
-    result = exp.case().when(found, exp.true()).when(unknown, exp.Null()).else_(exp.false())
-    result.meta[NEEDS_MARKER] = found.name
-    return rows, result
+def count_in(query: Node, clause: str) -> int | None:
+    """The number after LIMIT or OFFSET."""
+    node = query.args.get(clause)
+    if node is None:
+        return None
+    only(node, "expression", "count", "direction", "limit_options")
+    only(node.args.get("limit_options") or exp.LimitOptions(), "rows")
+    count = node.args.get("count") or node.expression or exp.Literal.number(1)
+    if not count.is_int or not 0 <= int(count.to_py()) < 2**60:
+        refuse(node, "it takes a whole number.")
+    return int(count.to_py())
 
 
-def _exists(context: Context, rows: Relation, node: exp.Exists, outer: Definitions) -> tuple[Relation, Node]:
-    select = node.this
-    if not isinstance(select, exp.Select) or is_aggregated(select):
-        refuse(node, "EXISTS takes a plain SELECT. Use IN for a subquery that aggregates.")
-    only(select, "expressions", "from_", "joins", "where", "with_", "distinct")
-    definitions = defined(select, outer)
-    inner = _from(context, select, definitions)
-
-    def is_inner(part: Node) -> bool:
-        return all(matches(inner.bindings, c) or not matches(rows.bindings, c) for c in _own_columns(part))
-
-    # What it selects is never computed, but a misspelt name is still a mistake.
-    for column in (c for item in select.expressions for c in _own_columns(item) if not c.is_star):
-        resolve(column, inner.bindings if is_inner(column) else rows.bindings)
-
-    equalities, where = [], select.args.get("where")
-    for test in conjuncts(where and where.this):
-        if is_inner(test):
-            inner = _where(context, inner, test, definitions)
-        elif isinstance(test, exp.EQ) and is_inner(test.left) != is_inner(test.right):
-            ours, theirs = (test.right, test.left) if is_inner(test.left) else (test.left, test.right)
-            ours, theirs = resolve(ours, rows.bindings), resolve(theirs, inner.bindings)
-            equalities.append(Equality(compile_scalar(context, ours), compile_scalar(context, theirs)))
-        else:
-            refuse(test, "EXISTS can refer to the outer row only by equalities. Use a join for other tests.")
-    return mark(context, rows, inner, equalities, node)
+def _in_order(context: Context, query: Node, rows: Relation, order: Sequence[exp.Ordered]) -> Relation:
+    limit, offset = count_in(query, "limit"), count_in(query, "offset") or 0
+    is_cut = limit is not None or offset
+    if rows.private and is_cut:
+        refuse(
+            query.args.get("limit") or query.args["offset"],
+            f"one {context.spec.unit.name}'s rows could push out another's. Limit the rows of an aggregate instead. "
+            "For a top share of units, use NTILE or compare with a quantile.",
+        )
+    if rows.private or not (order or is_cut):
+        return rows
+    keys = [compile_scalar(context, item.this, public=True) for item in order]
+    rows = sorted_by(context, rows, [sort_key(key.sql, item) for key, item in zip(keys, order, strict=True)])
+    if not is_cut:
+        return rows
+    context.deciding |= {figure for key in keys for figure in key.facts.figures}
+    summary = context.summaries.get(rows.whole or "")
+    if summary and limit is not None and keys and keys[0].facts.plain and order[0].args.get("desc"):
+        summary.ranked = (min(keys[0].facts.figures), limit + offset)
+    sql = f"{rows.sql} LIMIT {'ALL' if limit is None else limit} OFFSET {offset}"
+    return replace(rows, sql=sql, whole=None)
 
 
-def _own_columns(node: Node) -> list[exp.Column]:
-    """Those outside its subqueries."""
-    return [c for c in node.walk(prune=lambda n: isinstance(n, exp.Query)) if isinstance(c, exp.Column)]
+def sorted_by(context: Context, rows: Relation, keys: Sequence[str]) -> Relation:
+    """Ties are settled by the other columns, those without noise first."""
+    others = sorted(rows.columns, key=lambda column: bool(context.facts[column].figures))
+    return replace(rows, sql=f"FROM ({rows.sql}) ORDER BY {', '.join([*keys, *others])}", ordered=True)

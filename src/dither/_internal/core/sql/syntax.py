@@ -19,6 +19,12 @@ MAX_DEPTH = 100
 MAX_STATEMENTS = 100
 _BRACKETS = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 
+# Those that SQLGlot has no class for.
+_AGGREGATES = {
+    "mean", "geomean", "geometric_mean", "weighted_avg", "wavg", "favg", "fsum", "kahan_sum", "sumkahan", "arbitrary",
+    "product", "entropy", "mad", "sem", "kurtosis_pop",
+}  # fmt: skip
+
 _CLAUSES = {
     "from_": "FROM",
     "with_": "WITH",
@@ -31,13 +37,12 @@ _CLAUSES = {
     "db": "A schema name",
     "except_": "EXCLUDE",
     "on": "DISTINCT ON",
-    "method": "A NATURAL, ASOF or POSITIONAL join",
 }
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it warns about statements that we refuse anyway
 
 
-def parse(text: str) -> list[tuple[str | None, exp.Query]]:
+def parse(text: str) -> list[tuple[str | None, Node]]:
     """Each statement, with the name that a `-- name: ...` comment gives it."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"The SQL is {len(text):,} characters long; the limit is {MAX_LENGTH:,}.")
@@ -61,7 +66,7 @@ def parse(text: str) -> list[tuple[str | None, exp.Query]]:
     for tree in parsed:
         if tree is None or isinstance(tree, exp.Semicolon):
             continue
-        if not isinstance(tree, exp.Query):
+        if not isinstance(tree, exp.Query | exp.Pivot):
             word = tree.name if isinstance(tree, exp.Command) else tree.key
             raise InputError(f"Only SELECT statements are answered, and this is {word.upper()}.")
         level: list[Node] = [tree]
@@ -93,9 +98,17 @@ def written(node: Node) -> str:
     return node.transform(restore).sql("duckdb", comments=False)
 
 
+class RefusalError(InputError):
+    """`node` is the part of the statement that has no privacy rule."""
+
+    node: Node
+
+
 def refuse(node: Node, reason: str) -> NoReturn:
     text = written(node)
-    raise InputError(f"Cannot use {text if len(text) <= 80 else text[:77] + '...'}: {reason}")
+    error = RefusalError(f"Cannot use {text if len(text) <= 80 else text[:77] + '...'}: {reason}")
+    error.node = node
+    raise error
 
 
 def only(node: Node, *allowed: str) -> None:
@@ -120,10 +133,27 @@ def conjuncts(condition: Node | None) -> Iterator[Node]:
             yield condition
 
 
+def implied(condition: Node) -> list[Node]:
+    """The tests that every branch of an OR has, which so hold by themselves."""
+    if not isinstance(condition, exp.Or):
+        return []
+    first, *others = (list(conjuncts(branch)) for branch in condition.flatten())
+    return [test for test in first if all(test in tests for tests in others)]
+
+
 def is_call(node: Node) -> bool:
-    """Whether this is an aggregate."""
-    mean = isinstance(node, exp.Anonymous) and node.name.lower() == "mean"
-    return mean or isinstance(node, exp.AggFunc | exp.Filter | exp.WithinGroup)
+    """Whether this is an aggregate, other than the function of a window."""
+    inner = node.this if isinstance(node, exp.IgnoreNulls | exp.RespectNulls) else node
+    named = isinstance(inner, exp.Anonymous) and inner.name.lower() in _AGGREGATES
+    is_aggregate = named or isinstance(inner, exp.AggFunc | exp.Filter | exp.WithinGroup | exp.GroupingId)
+    return is_aggregate and not _heads_window(node)
+
+
+def _heads_window(node: Node) -> bool:
+    wrappers = exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup
+    while node.arg_key == "this" and isinstance(node.parent, wrappers):
+        node = node.parent
+    return node.arg_key == "this" and isinstance(node.parent, exp.Window)
 
 
 def bare(node: Node) -> Node:

@@ -1,16 +1,17 @@
-"""Scans, filters and unions."""
+"""Scans, filters and added columns."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
 from dither._internal.core.sql import domains
 from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Relation
-from dither._internal.core.sql.joins import common_type
 from dither._internal.core.sql.links import where
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.scalars import Scalar, compile_scalar, generate
 from dither._internal.core.sql.syntax import Node, bare, conjuncts, refuse
+from dither._internal.errors import InputError
 from dither._internal.spec import NUMERIC, ProjectSpec, find_name
 
 
@@ -52,7 +53,8 @@ def _ids(spec: ProjectSpec, table: str, column: str) -> frozenset[str]:
 def filtered(context: Context, relation: Relation, condition: Node) -> Relation:
     tests, conditions, links = [], relation.conditions, relation.links
     for part in conjuncts(condition):
-        test = compile_scalar(context, part, condition=True)
+        test = compile_scalar(context, part, condition=True, public=not relation.private)
+        context.deciding |= test.facts.figures
         tests.append(f"({test.sql})")
         links = where(links, part, test.term, lambda column: context.facts[column].type)
         if len(test.reads) == 1:
@@ -70,23 +72,22 @@ def filtered(context: Context, relation: Relation, condition: Node) -> Relation:
     return replace(relation, sql=sql, whole=None, conditions=conditions, links=links)
 
 
-def union_all(context: Context, left: Relation, right: Relation, node: Node) -> Relation:
-    if len(left.bindings) != len(right.bindings):
-        refuse(node, "both sides of a UNION need the same number of columns.")
-    if left.private != right.private:
-        refuse(node, "rows of a public table have no owner, so they cannot be mixed with private rows.")
-    bindings, ours, theirs = [], left.owner, right.owner
-    for one, other in zip(left.bindings, right.bindings, strict=True):
-        a, b = context.facts[one.column], context.facts[other.column]
-        kind = common_type(a, b)
-        bounds = a.bounds and b.bounds and (min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1]))
-        column = context.column(
-            Facts(kind, a.ids & b.ids, a.optional or b.optional, bounds, growth=max(a.growth, b.growth))
-        )
-        bindings.append(Binding(one.name, None, column))
-        ours.append(f"{Scalar(one.column, a).cast(kind)} AS {column}")
-        theirs.append(Scalar(other.column, b).cast(kind))
-    sql = (
-        f"SELECT {', '.join(ours)} FROM ({left.sql}) UNION ALL SELECT {', '.join(theirs)} FROM ({right.sql})"
-    )
-    return Relation(sql, tuple(b.column for b in bindings), tuple(bindings), left.private)
+def extended(context: Context, rows: Relation, nodes: Sequence[Node]) -> tuple[Relation, list[str]]:
+    """The same rows, with a new column for each expression."""
+    scalars = [compile_scalar(context, node, public=not rows.private) for node in nodes]
+    columns = [context.column(scalar.facts) for scalar in scalars]
+    return with_columns(rows, dict(zip(columns, (scalar.sql for scalar in scalars), strict=True))), columns
+
+
+def with_columns(rows: Relation, added: Mapping[str, str]) -> Relation:
+    selected = "".join(f", {sql} AS {column}" for column, sql in added.items())
+    return replace(rows, sql=f"SELECT *{selected} FROM ({rows.sql})", columns=(*rows.columns, *added))
+
+
+def named(rows: Relation, table: str | None, names: Sequence[str] = ()) -> Relation:
+    """With a new name for the table, and for its first columns."""
+    if len(names) > len(rows.bindings):
+        raise InputError(f"{len(names)} column names are given for a table of {len(rows.bindings)} columns.")
+    names = [*names, *(binding.name for binding in rows.bindings[len(names) :])]
+    bindings = (replace(b, name=name, table=table) for b, name in zip(rows.bindings, names, strict=True))
+    return replace(rows, bindings=tuple(bindings))

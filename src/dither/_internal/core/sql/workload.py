@@ -29,6 +29,8 @@ _VECTOR = 2048  # rows that DuckDB evaluates again one by one if any of them fai
 
 # Seconds, measured on one core of a slow machine for the worst input that was found.
 _ROW = 3e-7  # to carry a row through a scan, a join, a key or an aggregate
+_SORTED_ROW = 3e-6  # in a window, or an aggregate that sorts its rows
+_COLLISION = 3e-9
 _OPERATION = 1e-8
 _ALONE = 5e-7  # for an operation on a row by itself
 _FAILURE = 1e-5
@@ -56,6 +58,7 @@ class Side:
     private: bool
     texts: Sequence[str]  # its columns of text
     keys: Sequence[str]  # its side of each equality in the condition
+    noisy: bool = False  # its rows are not known until part of the release has been measured
 
     @property
     def sized(self) -> str:
@@ -98,6 +101,20 @@ class Workload:
         self.scanned += self.limit
         self.seconds += self.limit * _ROW
 
+    def repeat(self) -> None:
+        """All the work so far may be done once more."""
+        self.seconds *= 2
+
+    def sort(self, columns: int) -> None:
+        self.seconds += self.rows * (_SORTED_ROW + columns * _ROW)
+
+    def count_values(self) -> None:
+        """In a hash table that has no salt."""
+        self.seconds += self.rows**2 * _COLLISION
+
+    def fill_lists(self, length: int) -> None:
+        self.seconds += self.rows * length * _BYTE
+
     def carry(self, columns: int) -> None:
         self.seconds += self.rows * columns * _ROW
 
@@ -105,7 +122,7 @@ class Workload:
         """A WITH clause, and the two inputs without the units that would give too many pairs."""
         most: float = _MULTIPLE * self.limit
         for side in (left, right):
-            if not side.private:
+            if not (side.private or side.noisy):
                 largest = self.public_value(f"SELECT max(size) FROM {side.totals(f'({side.sized})')}")
                 most = max(most, 2 * _ORDINARY_ROWS * largest)
         same = [f"a.key{i} = b.key{i}" for i in range(len(left.keys))]

@@ -1,0 +1,95 @@
+"""`unnest`, which turns a list into several rows with the same owner."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+
+from sqlglot import exp
+
+from dither._internal.core.sql.context import Context, Facts, Relation
+from dither._internal.core.sql.joins import common_type
+from dither._internal.core.sql.scalars import Scalar, compile_scalar, generate
+from dither._internal.core.sql.syntax import Node, bare, only, refuse
+from dither._internal.core.sql.tables import with_columns
+from dither._internal.spec import TEMPORAL, ColumnType
+
+_LONGEST_SERIES = {True: 4_000, False: 1_000_000}  # for one row, by whether it is private
+
+
+def unnested(context: Context, rows: Relation, lists: Mapping[str, Scalar]) -> Relation:
+    """With a new column for the elements of each list. Several lists are opened side by side."""
+    rows = with_columns(rows, {column: each.sql for column, each in lists.items()})
+    sql = rows.sql
+    if context.workload and rows.private:
+        others = context.texts(column for column in rows.columns if column not in lists)
+        sql = context.workload.unnest(sql, list(lists), others)
+    opened = ", ".join(f"unnest({name}) AS {name}" for name in lists)
+    sql = f"SELECT * REPLACE ({opened}) FROM ({sql})"
+    return replace(rows, sql=sql, single=False, whole=None, unique=None, from_=None)
+
+
+def compile_list(context: Context, rows: Relation, node: Node) -> Scalar:
+    """SQL for the list, with the facts of its elements."""
+    node = bare(node)
+    if isinstance(node, exp.GenerateSeries):
+        return _series(context, rows, node)
+    if isinstance(node, exp.Array) and node.expressions:
+        items = [compile_scalar(context, item, public=not rows.private) for item in node.expressions]
+        kind = reduce(lambda a, b: Facts(common_type(a, b)), (item.facts for item in items)).type
+        facts = Facts(
+            kind,
+            growth=max(item.facts.growth for item in items),
+            figures=frozenset().union(*(item.facts.figures for item in items)),
+            plain=all(item.facts.plain for item in items),
+        )
+        return Scalar(f"[{', '.join(item.cast(kind) for item in items)}]", facts)
+    return _pieces(context, node)
+
+
+def _pieces(context: Context, split: Node) -> Scalar:
+    by_pattern = isinstance(split, exp.RegexpSplit) or split.name.lower() == "regexp_split_to_array"
+    arguments = split.expressions if isinstance(split, exp.Anonymous) else [split.this, split.expression]
+    if not (by_pattern or isinstance(split, exp.Split)) or len(arguments) != 2 or not arguments[1].is_string:
+        refuse(
+            split,
+            "unnest takes [a, b], generate_series(first, last, step), string_split(text, 'separator') or "
+            "regexp_split_to_array(text, 'pattern').",
+        )
+    only(split, "this", "expression", "expressions")
+    text, separator = (compile_scalar(context, argument) for argument in arguments)
+    function = "string_split_regex" if by_pattern else "string_split"
+    context.types_of([], [f"{function}('a', {separator.sql})"], split)
+    if context.workload:
+        context.workload.split(text.facts.growth, arguments[1].name if by_pattern else "")
+    sql = f"TRY({function}({text.cast('text')}, {separator.sql}))"
+    return Scalar(sql, Facts("text", growth=text.facts.growth))
+
+
+def _series(context: Context, rows: Relation, node: exp.GenerateSeries) -> Scalar:
+    """A series that would be too long is empty, or is refused if it is constant."""
+    start, end = (compile_scalar(context, node.args[part], public=not rows.private) for part in ("start", "end"))
+    step = bare(node.args.get("step") or exp.Literal.number(1))
+    if step.find(exp.Column) or not (step.is_int or isinstance(step, exp.Interval)):
+        refuse(node, "its step must be a constant whole number or INTERVAL.")
+    kind: ColumnType = "integer" if step.is_int else "timestamp"
+    if step.is_int and {start.facts.type, end.facts.type} & set(TEMPORAL):
+        refuse(node, "a series of dates needs a step, such as INTERVAL 1 DAY.")
+    first, last, stride = start.cast(kind), end.cast(kind), generate(step)
+    if step.is_int:
+        size, steps = float(step.to_py()), f"(CAST({last} AS DOUBLE) - CAST({first} AS DOUBLE))"
+    else:
+        compile_scalar(context, exp.cast(exp.Literal.string("2000-01-01"), "timestamp") + step)  # checks its unit
+        (size,) = context.connection.execute(f"SELECT epoch({stride})").fetchall()[0]
+        steps = f"(epoch({last}) - epoch({first}))"
+    if not 0 < abs(size or 0) < 1e12:
+        refuse(node, "its step must be above 0 and of an ordinary size.")
+    longest = _LONGEST_SERIES[rows.private]
+    fits = f"{steps} / {size} <= {longest}"
+    if not node.find(exp.Column) and not context.connection.execute(f"SELECT {fits}").fetchall()[0][0]:
+        refuse(node, f"it must have both ends, and at most {longest:,} steps.")
+    if context.workload and rows.private:
+        context.workload.fill_lists(longest)
+    function = "range" if node.args.get("is_end_exclusive") else "generate_series"
+    # The end is made NULL first, so that the long list is not built whatever the engine evaluates.
+    sql = f"TRY({function}({first}, CASE WHEN {fits} THEN {last} END, {stride}))"
+    return Scalar(sql, Facts(kind))

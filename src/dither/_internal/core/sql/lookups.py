@@ -1,0 +1,47 @@
+"""Adding to each row what another relation has for its keys. No row is repeated or lost.
+
+Privacy. If that relation is private, it is matched on the owner too, so a row gets only its own unit's values.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dither._internal.core.sql.context import Context, Relation
+from dither._internal.core.sql.joins import Equality, bridge
+from dither._internal.core.sql.scalars import compile_scalar
+from dither._internal.core.sql.syntax import Node
+
+
+def looked_up(
+    context: Context,
+    rows: Relation,
+    ours: Sequence[Node],
+    table: Relation,
+    theirs: Sequence[Node],
+    wanted: Sequence[str],
+    nulls_match: bool = True,
+) -> tuple[Relation, list[str]]:
+    """`table` has at most one row for each key. Returns the new name of each wanted column too."""
+    assert rows.private or not table.private
+    equalities = [
+        Equality(compile_scalar(context, one, public=not rows.private), compile_scalar(context, other))
+        for one, other in zip(ours, theirs, strict=True)
+    ]
+    if rows.private and not table.private:
+        bridge(context, table, equalities)
+    left, right = ([equality.sides[side] for equality in equalities] for side in (0, 1))
+    left, right = left + context.salted(left), right + context.salted(right)
+    same = "IS NOT DISTINCT FROM" if nulls_match else "="
+    tests = [f"({key}) {same} b.m{i}" for i, key in enumerate(left)] + ["a.owner = b.owner"] * table.private
+    added = [context.column(replace(context.facts[each], optional=True, known=None, origin=None)) for each in wanted]
+    # A cast can make two keys equal, so they are grouped again.
+    items = [*table.owner, *(f"{key} AS m{i}" for i, key in enumerate(right))]
+    by = ", ".join(str(i + 1) for i in range(len(items))) or "()"
+    items += [f"min({column}) AS {new}" for column, new in zip(wanted, added, strict=True)]
+    sql = f"""
+        SELECT {", ".join(["a.*", *added])} FROM ({rows.sql}) a
+        LEFT JOIN (SELECT {", ".join(items)} FROM ({table.sql}) GROUP BY {by}) b ON {" AND ".join(tests) or "true"}
+    """
+    if context.workload and rows.private:
+        context.workload.carry(len(items))
+    return context.by_owner(replace(rows, sql=sql, columns=(*rows.columns, *added), ordered=False)), added
