@@ -18,6 +18,7 @@ import service
 import stream_intervals
 import streams
 import synthesis
+import tpch
 import trajectories
 from common import Skip
 
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "beside-release": page_views.beside_release,
     "spark": clusters.main,
     "scorecard": scorecard.main,
+    "tpch": tpch.main,
     "hierarchies": hierarchies.main,
     "hierarchy-intervals": hierarchies.coverage,
     "streams": streams.main,
