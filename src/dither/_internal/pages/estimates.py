@@ -53,11 +53,13 @@ class _Estimate(NamedTuple):
             return "", ""
         low = None if self.low is None else _rounded(self.low, place, ROUND_FLOOR)
         high = None if self.high is None else _rounded(self.high, place, ROUND_CEILING)
-        if low and high:
-            interval = f"{low} to {high}"
-        else:
-            interval = f"at least {low}" if low else f"at most {high}" if high else "could be anything"
-        return _rounded(self.value, place, ROUND_HALF_EVEN), f"({interval})"
+        return _rounded(self.value, place, ROUND_HALF_EVEN), f"({_span(low, high)})"
+
+
+def _span(low: str | None, high: str | None) -> str:
+    if low and high:
+        return f"{low} to {high}"
+    return f"at least {low}" if low else f"at most {high}" if high else "could be anything"
 
 
 def _rounded(number: float, place: int, rounding: str) -> str:
@@ -67,6 +69,10 @@ def _rounded(number: float, place: int, rounding: str) -> str:
 
 def _estimates(answer: Answer, name: str) -> ShownColumn:
     table = answer.with_intervals.select([name, f"{name}_low", f"{name}_high"])
+    if table.types[0] not in NUMERIC:  # a list, a date or a timestamp
+        cells = table_cells(table, None)
+        spans = [f"({_span(low, high)})" if value else "" for value, low, high in cells]
+        return ShownColumn(name, [value for value, _, _ in cells], False, spans)
     rows = [
         _Estimate(*(each if each is not None and math.isfinite(each) else None for each in row))
         for row in table.rows()

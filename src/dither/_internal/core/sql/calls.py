@@ -1,14 +1,12 @@
 """Recognising aggregate calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from sqlglot import exp
 
-from dither._internal.core.sql.context import Binding
-from dither._internal.core.sql.names import Output, column_node, resolve
-from dither._internal.core.sql.syntax import Node, bare, is_call, only, refuse, shape, written
+from dither._internal.core.sql.syntax import Node, is_call, only, refuse
 
 Function = Literal[
     "count", "distinct", "sum", "avg", "var_samp", "var_pop", "stddev_samp", "stddev_pop",
@@ -90,7 +88,11 @@ def read_call(node: Node) -> Call:
         return replace(read_call(node.this).where(node.expression.this), node=node)
     if isinstance(node, exp.IgnoreNulls | exp.RespectNulls):
         call = replace(read_call(node.this), node=node)
-        return call.where(_is_given(call.argument)) if call.argument and isinstance(node, exp.IgnoreNulls) else call
+        return (
+            call.where(_is_given(call.argument))
+            if call.argument and isinstance(node, exp.IgnoreNulls)
+            else call
+        )
     if isinstance(node, exp.WithinGroup):
         return _within_group(node)
     if type(node) in OF_PAIRS:
@@ -98,7 +100,13 @@ def read_call(node: Node) -> Call:
     if isinstance(node, exp.ArgMin | exp.ArgMax):
         only(node, "this", "expression")
         order = exp.Ordered(this=node.expression.copy(), desc=isinstance(node, exp.ArgMax))
-        return Call(node, "first", node.this, exp.and_(_is_given(node.this), _is_given(node.expression)), order=(order,))
+        return Call(
+            node,
+            "first",
+            node.this,
+            exp.and_(_is_given(node.this), _is_given(node.expression)),
+            order=(order,),
+        )
     function = _FUNCTIONS.get(type(node))
     if function is None:
         return Call(node, "other", None)
@@ -140,7 +148,9 @@ def _within_group(node: exp.WithinGroup) -> Call:
     if isinstance(node.this, exp.GroupConcat):
         return replace(read_call(node.this), node=node, order=tuple(order))
     if not isinstance(node.this, exp.PercentileCont | exp.PercentileDisc | exp.Mode) or len(order) != 1:
-        refuse(node, "WITHIN GROUP goes with percentile_cont, percentile_disc or mode, and one ORDER BY column.")
+        refuse(
+            node, "WITHIN GROUP goes with percentile_cont, percentile_disc or mode, and one ORDER BY column."
+        )
     if isinstance(node.this, exp.Mode):
         return Call(node, "mode", order[0].this)
     function, fraction = _FUNCTIONS[type(node.this)], _fraction(node, node.this.this)

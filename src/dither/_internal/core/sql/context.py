@@ -167,7 +167,9 @@ class Context:
     summaries: dict[str, Summary] = field(default_factory=dict)
     bridges: list[Bridge] = field(default_factory=list)
     deciding: set[Figure] = field(default_factory=set)  # the figures that choose which rows are kept
-    unchecked: dict[str, Node] = field(default_factory=dict)  # SQL off the allow-list, which private rows must not meet
+    unchecked: dict[str, Node] = field(
+        default_factory=dict
+    )  # SQL off the allow-list, which private rows must not meet
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
     def column(self, facts: Facts) -> str:
@@ -187,7 +189,9 @@ class Context:
     def repeated(self, rows: Relation) -> None:
         """Its SQL is about to be written once more into one statement."""
         if len(rows.sql) > _MAX_SQL:
-            raise InputError("The statement has too many subqueries and windows over the same rows. Simplify it.")
+            raise InputError(
+                "The statement has too many subqueries and windows over the same rows. Simplify it."
+            )
         if self.workload and rows.private:
             self.workload.repeat()
 

@@ -37,7 +37,9 @@ class Scope:
             for cte in clause.expressions:
                 only(cte, "this", "alias", "materialized")
                 name = cte.alias.casefold()
-                if clause.recursive and any(table.name.casefold() == name for table in cte.find_all(exp.Table)):
+                if clause.recursive and any(
+                    table.name.casefold() == name for table in cte.find_all(exp.Table)
+                ):
                     refuse(
                         cte.args["alias"],
                         "a RECURSIVE query has no limit on its work. For a series of numbers or dates, use "

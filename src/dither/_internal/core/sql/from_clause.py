@@ -39,7 +39,9 @@ def require_matched(rows: Relation, select: exp.Select) -> Relation:
 
 
 def is_project_table(item: Node, definitions: Definitions) -> bool:
-    is_name = isinstance(item, exp.Table) and isinstance(item.this, exp.Identifier) and not item.args.get("pivots")
+    is_name = (
+        isinstance(item, exp.Table) and isinstance(item.this, exp.Identifier) and not item.args.get("pivots")
+    )
     return is_name and item.name.casefold() not in definitions
 
 
@@ -47,7 +49,9 @@ def _is_comma(clause: exp.Join) -> bool:
     return not any(value for part, value in clause.args.items() if part != "this")
 
 
-def _in_written_order(scope: Scope, select: exp.Select, rows: Relation, clauses: Sequence[exp.Join]) -> Relation:
+def _in_written_order(
+    scope: Scope, select: exp.Select, rows: Relation, clauses: Sequence[exp.Join]
+) -> Relation:
     after_comma = False
     for clause in clauses:
         if after_comma and clause.side in ("RIGHT", "FULL"):
@@ -87,7 +91,9 @@ def _ties(select: exp.Select, left: Relation, right: Relation) -> list[Node]:
         if isinstance(test, exp.Or):
             return not implied(test) and all(any(map(is_tie, conjuncts(option))) for option in test.flatten())
         columns = list(test.find_all(exp.Column))
-        return isinstance(test, exp.EQ) and all(any(matches(s.bindings, c) for c in columns) for s in (left, right))
+        return isinstance(test, exp.EQ) and all(
+            any(matches(s.bindings, c) for c in columns) for s in (left, right)
+        )
 
     def is_ready(test: Node) -> bool:
         found = (matches(left.bindings + right.bindings, column) for column in test.find_all(exp.Column))
@@ -114,10 +120,18 @@ def _item(scope: Scope, item: Node) -> Relation:
     if isinstance(item, exp.Values):
         rows = _values(scope.context, item)
     elif items := _list_in(item):
-        name = "unnest" if isinstance(item, exp.Unnest) else "range" if items.args.get("is_end_exclusive") else "generate_series"
+        name = (
+            "unnest"
+            if isinstance(item, exp.Unnest)
+            else "range"
+            if items.args.get("is_end_exclusive")
+            else "generate_series"
+        )
         rows = scope.rows(exp.select(exp.alias_(exp.Explode(this=items.copy()), name)))
         if alias and not names:  # DuckDB also lets the table's name stand for its one column
-            rows = replace(rows, bindings=(*rows.bindings, replace(rows.bindings[0], name=alias, starred=False)))
+            rows = replace(
+                rows, bindings=(*rows.bindings, replace(rows.bindings[0], name=alias, starred=False))
+            )
     elif isinstance(item, exp.Subquery) and isinstance(item.this, exp.Query | exp.Pivot):
         only(item, "this", "alias")
         rows = scope.rows(item.this)
@@ -129,7 +143,10 @@ def _item(scope: Scope, item: Node) -> Relation:
         else:
             rows = scan(scope.context, item.name)
     else:
-        refuse(item, "FROM takes the project's tables, subqueries, VALUES, generate_series and unnest, and never files.")
+        refuse(
+            item,
+            "FROM takes the project's tables, subqueries, VALUES, generate_series and unnest, and never files.",
+        )
     return named(rows, alias or None, names)
 
 
@@ -163,7 +180,10 @@ def _with_list(context: Context, rows: Relation, clause: exp.Join, items: Node) 
 
 def _values(context: Context, item: exp.Values) -> Relation:
     """They are constants, so running them once shows that they cannot fail."""
-    rows = [[resolve(cell, ()).transform(functions.respelled) for cell in row.expressions] for row in item.expressions]
+    rows = [
+        [resolve(cell, ()).transform(functions.respelled) for cell in row.expressions]
+        for row in item.expressions
+    ]
     for cell in (cell for row in rows for cell in row):
         functions.check(cell)
     growth = max((functions.growth(cell, lambda _: 1) for row in rows for cell in row), default=0)
@@ -176,8 +196,15 @@ def _values(context: Context, item: exp.Values) -> Relation:
         result.fetchnumpy()
     except duckdb.Error as error:
         refuse(item, f"{str(error).splitlines()[0].partition(': ')[2].rstrip('.')}.")
-    columns = tuple(context.column(Facts(kind, growth=max(growth, 1) if kind == "text" else 1)) for kind in kinds)
-    typed = (normalised(f"TRY_CAST({c} AS {SQL_TYPES[kind]})", kind) for c, kind in zip(columns, kinds, strict=True))
+    columns = tuple(
+        context.column(Facts(kind, growth=max(growth, 1) if kind == "text" else 1)) for kind in kinds
+    )
+    typed = (
+        normalised(f"TRY_CAST({c} AS {SQL_TYPES[kind]})", kind)
+        for c, kind in zip(columns, kinds, strict=True)
+    )
     selected = ", ".join(f"{value} AS {column}" for value, column in zip(typed, columns, strict=True))
     bindings = tuple(Binding(f"col{i}", None, column) for i, column in enumerate(columns))
-    return Relation(f"SELECT {selected} FROM ({sql}) v ({', '.join(columns)})", columns, bindings, False, ordered=True)
+    return Relation(
+        f"SELECT {selected} FROM ({sql}) v ({', '.join(columns)})", columns, bindings, False, ordered=True
+    )

@@ -17,7 +17,9 @@ _MAX_SETS = 32
 @dataclass(frozen=True)
 class Grouping:
     keys: list[Node]
-    sets: list[tuple[int, ...]]  # the keys of each level. Without ROLLUP and the like, there is one, with them all.
+    sets: list[
+        tuple[int, ...]
+    ]  # the keys of each level. Without ROLLUP and the like, there is one, with them all.
 
     @property
     def has_levels(self) -> bool:
@@ -66,7 +68,9 @@ def group(select: exp.Select, bindings: Sequence[Binding], outputs: Sequence[Out
             return sum(map(places, item.expressions), ())
         if item.is_int and not 1 <= int(item.to_py()) <= len(outputs):
             refuse(item, "GROUP BY names a position that SELECT does not have.")
-        return (place(outputs[int(item.to_py()) - 1].node if item.is_int else resolve(item, bindings, outputs)),)
+        return (
+            place(outputs[int(item.to_py()) - 1].node if item.is_int else resolve(item, bindings, outputs)),
+        )
 
     def levels(item: Node) -> list[tuple[int, ...]]:
         if isinstance(item, exp.GroupingSets):
@@ -77,8 +81,12 @@ def group(select: exp.Select, bindings: Sequence[Binding], outputs: Sequence[Out
         if isinstance(item, exp.Rollup):
             return [sum(parts[:count], ()) for count in range(len(parts), -1, -1)]
         if 2 ** len(parts) > _MAX_SETS:
-            refuse(item, f"it has more than {_MAX_SETS} levels, each of which would take a share of the budget.")
-        return [sum(chosen, ()) for count in range(len(parts), -1, -1) for chosen in combinations(parts, count)]
+            refuse(
+                item, f"it has more than {_MAX_SETS} levels, each of which would take a share of the budget."
+            )
+        return [
+            sum(chosen, ()) for count in range(len(parts), -1, -1) for chosen in combinations(parts, count)
+        ]
 
     sets: list[tuple[int, ...]] = [()]
     if clause.args.get("all") or not is_aggregated(select):
@@ -87,13 +95,20 @@ def group(select: exp.Select, bindings: Sequence[Binding], outputs: Sequence[Out
     for item in _items(clause):
         sets = [earlier + own for earlier, own in product(sets, levels(item))]
         if len(sets) > _MAX_SETS:
-            refuse(clause, f"it has more than {_MAX_SETS} levels, each of which would take a share of the budget.")
+            refuse(
+                clause,
+                f"it has more than {_MAX_SETS} levels, each of which would take a share of the budget.",
+            )
     return Grouping(list(keys.values()), [tuple(sorted(set(level))) for level in sets])
 
 
 def _items(clause: Node) -> list[Node]:
     """`a, b WITH ROLLUP` is `ROLLUP (a, b)`."""
     items = list(clause.expressions)
-    for item in (each for part in ("rollup", "cube", "grouping_sets") for each in clause.args.get(part) or ()):
-        items = [*items, item] if item.expressions else [type(item)(expressions=[each.copy() for each in items])]
+    for item in (
+        each for part in ("rollup", "cube", "grouping_sets") for each in clause.args.get(part) or ()
+    ):
+        items = (
+            [*items, item] if item.expressions else [type(item)(expressions=[each.copy() for each in items])]
+        )
     return items

@@ -6,7 +6,17 @@ from typing import NoReturn
 
 from sqlglot import exp
 
-from dither._internal.core.sql.context import UNIT, Binding, Bridge, Context, Facts, Figure, Known, Relation, Root
+from dither._internal.core.sql.context import (
+    UNIT,
+    Binding,
+    Bridge,
+    Context,
+    Facts,
+    Figure,
+    Known,
+    Relation,
+    Root,
+)
 from dither._internal.core.sql.links import Joined, Link, Term, Test, marking
 from dither._internal.core.sql.names import column_node, columns_of, resolve
 from dither._internal.core.sql.public_keys import outer_links
@@ -76,7 +86,10 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     if clause.method:
         theirs = {binding.name.casefold() for binding in right.bindings if not binding.hidden}
         names = [b.name for b in left.bindings if not b.hidden and b.name.casefold() in theirs]
-    shared = [(resolve(exp.column(name), left.bindings), resolve(exp.column(name), right.bindings)) for name in names]
+    shared = [
+        (resolve(exp.column(name), left.bindings), resolve(exp.column(name), right.bindings))
+        for name in names
+    ]
     on = clause.args.get("on")
     tests: list[Node] = [exp.EQ(this=a, expression=b) for a, b in shared]
     for test in conjuncts(on and resolve(on, left.bindings + right.bindings)):
@@ -92,7 +105,9 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     elif unmatched and right.private:
         unmatched |= set(right.columns)
     branches = _branches(tests, left, right) if side == "INNER" else []
-    first, *others = (_joined(context, left, right, clause, side, shared, each) for each in branches or [tests])
+    first, *others = (
+        _joined(context, left, right, clause, side, shared, each) for each in branches or [tests]
+    )
     if others:
         for _ in others:
             context.repeated(first)
@@ -119,13 +134,17 @@ def _branches(tests: Sequence[Node], left: Relation, right: Relation) -> list[li
         if 0 < len(options) <= _MAX_BRANCHES and all(
             any(_sides(part, left, right) for part in conjuncts(option)) for option in options
         ):
-            failed = [exp.Coalesce(this=option.copy(), expressions=[exp.false()]).not_() for option in options]
+            failed = [
+                exp.Coalesce(this=option.copy(), expressions=[exp.false()]).not_() for option in options
+            ]
             rest = [other for other in tests if other is not test]
             return [[*conjuncts(option), *failed[:i], *rest] for i, option in enumerate(options)]
     return []
 
 
-def _semi_join(context: Context, left: Relation, right: Relation, clause: exp.Join, tests: Sequence[Node]) -> Relation:
+def _semi_join(
+    context: Context, left: Relation, right: Relation, clause: exp.Join, tests: Sequence[Node]
+) -> Relation:
     equalities = []
     for test in tests:
         if equality := _across(context, test, left, right):
@@ -145,10 +164,17 @@ def bridge(context: Context, public: Relation, equalities: Sequence[Equality], a
     """
     for sql, node in context.unchecked.items():
         if sql in public.sql:
-            refuse(node, "rows that are joined to private ones can use only the functions that docs/sql.md lists.")
-    context.deciding |= {figure for each in equalities for figure in each.left.facts.figures | each.right.facts.figures}
+            refuse(
+                node,
+                "rows that are joined to private ones can use only the functions that docs/sql.md lists.",
+            )
+    context.deciding |= {
+        figure for each in equalities for figure in each.left.facts.figures | each.right.facts.figures
+    }
     if is_noisy := bool(context.released_in(public.sql)):
-        context.bridges.append(Bridge(public, tuple((each.left.sql, each.right.sql) for each in equalities), alone))
+        context.bridges.append(
+            Bridge(public, tuple((each.left.sql, each.right.sql) for each in equalities), alone)
+        )
     return is_noisy
 
 
@@ -204,7 +230,9 @@ def _joined(
     conditions: tuple[Known, ...] = ()
     links: tuple[Link, ...] = tuple(matching) if side == "INNER" else ()
     for relation, sides in ((left, ("RIGHT", "FULL")), (right, ("LEFT", "FULL"))):
-        is_noisy = not relation.private and context.released_in(relation.sql)  # such rows cannot list keys yet
+        is_noisy = not relation.private and context.released_in(
+            relation.sql
+        )  # such rows cannot list keys yet
         if side in sides:
             _may_be_absent(context, relation)
             links += () if is_noisy else outer_links(relation, matching)
@@ -229,7 +257,13 @@ def _inputs(
     if not (context.workload and (left.private or right.private)):
         return "", left.sql, right.sql
     ours, theirs = (
-        Side(rows.sql, rows.private, context.texts(rows.columns), _keys(context, equalities, i), bool(context.released_in(rows.sql)))
+        Side(
+            rows.sql,
+            rows.private,
+            context.texts(rows.columns),
+            _keys(context, equalities, i),
+            bool(context.released_in(rows.sql)),
+        )
         for i, rows in enumerate((left, right))
     )
     return context.workload.join(ours, theirs)
@@ -293,8 +327,9 @@ def mark(
     """`outer` with a column that says whether some row of `inner` meets the equalities. No row is repeated."""
     if inner.private and not outer.private:
         refuse(
-            node, "whether a public row is kept would depend on every unit: one is enough to keep it. Count instead, as in "
-            "IN (SELECT ... GROUP BY ... HAVING COUNT(*) > 100), or select from the private table."
+            node,
+            "whether a public row is kept would depend on every unit: one is enough to keep it. Count instead, as in "
+            "IN (SELECT ... GROUP BY ... HAVING COUNT(*) > 100), or select from the private table.",
         )
     if inner.private:
         require_same_owner(context, node, equalities)
@@ -311,5 +346,7 @@ def mark(
     links: tuple[Link, ...] = ()
     if outer.private and not inner.private and not bridge(context, inner, equalities):
         links = marking(marker, inner.sql, [equality.test for equality in equalities])
-    marked = replace(outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links, ordered=False)
+    marked = replace(
+        outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links, ordered=False
+    )
     return context.by_owner(marked), column_node(marker, "(subquery)")

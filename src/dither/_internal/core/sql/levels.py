@@ -20,7 +20,12 @@ from dither._internal.files import SQL_TYPES
 
 
 def keys_and_calls(
-    context: Context, select: exp.Select, rows: Relation, keys: Sequence[Node], calls: Sequence[Node], subqueries: Subqueries
+    context: Context,
+    select: exp.Select,
+    rows: Relation,
+    keys: Sequence[Node],
+    calls: Sequence[Node],
+    subqueries: Subqueries,
 ) -> tuple[Relation, list[Node], list[Call]]:
     """With the subqueries in them computed, and ready to be grouped."""
     rows, lifted = subqueries.lifted(rows, [*keys, *calls])
@@ -46,9 +51,13 @@ def _skips_unmatched(context: Context, rows: Relation, call: Call) -> bool:
         if node is None or not columns_of(node) & rows.unmatched:
             continue
         # With public columns in it, only a value that NULL always spreads through can be judged by one trial.
-        if not columns_of(node) <= rows.unmatched and node.find(exp.Is, exp.Coalesce, exp.Or, exp.Greatest, exp.Least, exp.Concat):
+        if not columns_of(node) <= rows.unmatched and node.find(
+            exp.Is, exp.Coalesce, exp.Or, exp.Greatest, exp.Least, exp.Concat
+        ):
             continue
-        nulls = "".join(f", CAST(NULL AS {SQL_TYPES[context.facts[c].type]}) AS {c}" for c in columns_of(node))
+        nulls = "".join(
+            f", CAST(NULL AS {SQL_TYPES[context.facts[c].type]}) AS {c}" for c in columns_of(node)
+        )
         sql = compile_scalar(context, if_unmatched(node), condition=is_condition).sql
         (value,) = context.connection.execute(f"SELECT {sql} FROM (SELECT 1{nulls})").fetchall()[0]
         if value is None or (not value and (is_condition or call.function == "sum")):
@@ -57,19 +66,28 @@ def _skips_unmatched(context: Context, rows: Relation, call: Call) -> bool:
 
 
 def grouped(
-    context: Context, select: exp.Select, rows: Relation, grouping: Grouping, nodes: Sequence[Node], subqueries: Subqueries
+    context: Context,
+    select: exp.Select,
+    rows: Relation,
+    grouping: Grouping,
+    nodes: Sequence[Node],
+    subqueries: Subqueries,
 ) -> tuple[Relation, list[Node]]:
     """One row for each group of each level, and the expressions rewritten over those."""
     found = {shape(call): call for node in nodes for call in calls_in(node)}
     flags = {own: call for own, call in found.items() if isinstance(call, exp.Grouping | exp.GroupingId)}
     aggregates = {own: call for own, call in found.items() if own not in flags}
-    rows, keys, calls = keys_and_calls(context, select, rows, grouping.keys, list(aggregates.values()), subqueries)
+    rows, keys, calls = keys_and_calls(
+        context, select, rows, grouping.keys, list(aggregates.values()), subqueries
+    )
     node = select.args.get("group") or next(iter(found.values()), select)
     parts = []
     for level in grouping.sets:
         if parts:
             context.repeated(rows)
-        part, columns = summarised(context, node, rows, [keys[i] for i in level], calls, rest=grouping.has_levels)
+        part, columns = summarised(
+            context, node, rows, [keys[i] for i in level], calls, rest=grouping.has_levels
+        )
         if grouping.has_levels or flags:
             constants = [exp.Literal.number(_flag(grouping, level, call)) for call in flags.values()]
             part, (null, *own_flags) = extended(context, part, [exp.Null(), *constants])

@@ -67,7 +67,9 @@ def _pieces(context: Context, split: Node) -> Scalar:
 
 def _series(context: Context, rows: Relation, node: exp.GenerateSeries) -> Scalar:
     """A series that would be too long is empty, or is refused if it is constant."""
-    start, end = (compile_scalar(context, node.args[part], public=not rows.private) for part in ("start", "end"))
+    start, end = (
+        compile_scalar(context, node.args[part], public=not rows.private) for part in ("start", "end")
+    )
     step = bare(node.args.get("step") or exp.Literal.number(1))
     if step.find(exp.Column) or not (step.is_int or isinstance(step, exp.Interval)):
         refuse(node, "its step must be a constant whole number or INTERVAL.")
@@ -78,7 +80,9 @@ def _series(context: Context, rows: Relation, node: exp.GenerateSeries) -> Scala
     if step.is_int:
         size, steps = float(step.to_py()), f"(CAST({last} AS DOUBLE) - CAST({first} AS DOUBLE))"
     else:
-        compile_scalar(context, exp.cast(exp.Literal.string("2000-01-01"), "timestamp") + step)  # checks its unit
+        compile_scalar(
+            context, exp.cast(exp.Literal.string("2000-01-01"), "timestamp") + step
+        )  # checks its unit
         (size,) = context.connection.execute(f"SELECT epoch({stride})").fetchall()[0]
         steps = f"(epoch({last}) - epoch({first}))"
     if not 0 < abs(size or 0) < 1e12:

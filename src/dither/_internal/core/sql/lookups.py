@@ -33,7 +33,10 @@ def looked_up(
     left, right = left + context.salted(left), right + context.salted(right)
     same = "IS NOT DISTINCT FROM" if nulls_match else "="
     tests = [f"({key}) {same} b.m{i}" for i, key in enumerate(left)] + ["a.owner = b.owner"] * table.private
-    added = [context.column(replace(context.facts[each], optional=True, known=None, origin=None)) for each in wanted]
+    added = [
+        context.column(replace(context.facts[each], optional=True, known=None, origin=None))
+        for each in wanted
+    ]
     # A cast can make two keys equal, so they are grouped again.
     items = [*table.owner, *(f"{key} AS m{i}" for i, key in enumerate(right))]
     by = ", ".join(str(i + 1) for i in range(len(items))) or "()"

@@ -38,7 +38,9 @@ def aggregated(
                 context.deciding |= key.facts.figures
                 columns[i] = context.column(replace(key.facts, figures=frozenset()))
     selected = {column: key.sql for column, key in zip(columns, keys, strict=True)}
-    by = [str(i + 1) for i in range(len(rows.owner) + len(selected))] + context.salted([key.sql for key in keys])
+    by = [str(i + 1) for i in range(len(rows.owner) + len(selected))] + context.salted(
+        [key.sql for key in keys]
+    )
     links = rows.links + computed({column: key.term for column, key in zip(columns, keys, strict=True)})
     unique = frozenset(columns)
     for call in calls:
@@ -62,7 +64,9 @@ def exact(context: Context, rows: Relation, call: Call, over: str = "") -> tuple
     sql, facts = compiler.native() if call.function == "other" else compiler.compiled()
     figures = context.figures(columns_of(*call.nodes, call.node if call.function == "other" else exp.Null()))
     if not (rows.private or figures or call.function in ("min", "max", "first")):
-        figures = context.figures(rows.columns) or _all_figures(context, rows)  # noise may decide which rows there are
+        figures = context.figures(rows.columns) or _all_figures(
+            context, rows
+        )  # noise may decide which rows there are
     return sql, replace(facts, figures=figures)
 
 
@@ -111,12 +115,18 @@ class _Compiler:
                 return f"count({value}){self._suffix}", Facts("integer")
             case "distinct":
                 row = f"row({', '.join([value, *self._context.salted([value])])})"
-                return f"count(DISTINCT CASE WHEN {value} NOTNULL THEN {row} END){self._suffix}", Facts("integer")
+                return f"count(DISTINCT CASE WHEN {value} NOTNULL THEN {row} END){self._suffix}", Facts(
+                    "integer"
+                )
             case "bool_or" | "bool_and":
-                return f"{function}({argument.cast('boolean')}){self._suffix}", Facts("boolean", bounds=(0, 1))
+                return f"{function}({argument.cast('boolean')}){self._suffix}", Facts(
+                    "boolean", bounds=(0, 1)
+                )
             case "quantile_disc":
                 return f"quantile_disc({value}, {self._call.fraction}){self._suffix}", same
-        return f"{function}({value}){self._suffix}", replace(same, ids=facts.ids, optional=not facts.settles_owner)
+        return f"{function}({value}){self._suffix}", replace(
+            same, ids=facts.ids, optional=not facts.settles_owner
+        )
 
     def _in_order(self, argument: Scalar) -> tuple[str, Facts]:
         """Ties are broken by a hash of the row's own values, which favours no value, and then by the value."""
@@ -157,7 +167,9 @@ class _Compiler:
             self._sorting(2)
         elif call.is_distinct or call.function not in ("sum", "avg", "quantile_cont"):
             if call.function == "quantile_cont":
-                refuse(call.node, "DISTINCT does not go with a quantile. Take the DISTINCT rows in a subquery.")
+                refuse(
+                    call.node, "DISTINCT does not go with a quantile. Take the DISTINCT rows in a subquery."
+                )
             values = f"list({'DISTINCT ' if call.is_distinct else ''}{clamped(number)}){suffix}"
             sql, bounds = f"list_aggregate(list_sort({values}), '{call.function}')", None
             if self._workload and call.is_distinct:
@@ -167,7 +179,11 @@ class _Compiler:
         elif call.function == "avg":
             sql = f"{exact_sum(number, condition=suffix)} / count({argument.sql}){suffix}"
         else:
-            sql = f"sum({argument.cast('integer')}){suffix}" if is_whole else exact_sum(number, condition=suffix)
+            sql = (
+                f"sum({argument.cast('integer')}){suffix}"
+                if is_whole
+                else exact_sum(number, condition=suffix)
+            )
             bounds = None
         return normalised(f"TRY_CAST({sql} AS {SQL_TYPES[result]})", result), Facts(result, bounds=bounds)
 

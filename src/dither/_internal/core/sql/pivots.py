@@ -23,11 +23,16 @@ def as_select(pivot: exp.Pivot, source: Node, bindings: Sequence[Binding]) -> ex
         return _unpivoted(pivot, source, bindings)
     key, calls = _key_and_calls(pivot)
     if not (isinstance(key, exp.In) and 0 < len(key.expressions) * len(calls) <= MAX_COLUMNS):
-        refuse(pivot, f"inside a query it needs its values, as in ON year IN (2024, 2025), and at most {MAX_COLUMNS:,}.")
+        refuse(
+            pivot,
+            f"inside a query it needs its values, as in ON year IN (2024, 2025), and at most {MAX_COLUMNS:,}.",
+        )
     values = [value.this if isinstance(value, exp.Alias) else value for value in key.expressions]
     place = exp.case()
     for i, value in enumerate(values):
-        place = place.when(exp.NullSafeEQ(this=exp.paren(key.this), expression=value.copy()), exp.Literal.number(i))
+        place = place.when(
+            exp.NullSafeEQ(this=exp.paren(key.this), expression=value.copy()), exp.Literal.number(i)
+        )
     groups, long = _long(pivot, source, bindings, place)
     columns: list[Node] = [exp.column(name, quoted=True) for name in groups]
     for i, value in enumerate(key.expressions):
@@ -60,19 +65,25 @@ def suffix(call: Node, count: int) -> str:
 
 
 def _key_and_calls(pivot: exp.Pivot) -> tuple[Node, list[Node]]:
-    keys, calls = (pivot.fields, pivot.expressions) if pivot.fields else (pivot.expressions, pivot.args.get("using"))
+    keys, calls = (
+        (pivot.fields, pivot.expressions) if pivot.fields else (pivot.expressions, pivot.args.get("using"))
+    )
     if not keys or (len(keys) > 1 and any(isinstance(key, exp.In) for key in keys)):
         refuse(pivot, "it takes one column after ON or FOR. Join several into one text with ||.")
     key = keys[0]
     for other in keys[1:]:
-        key = exp.DPipe(this=exp.DPipe(this=key.copy(), expression=exp.Literal.string("_")), expression=other.copy())
+        key = exp.DPipe(
+            this=exp.DPipe(this=key.copy(), expression=exp.Literal.string("_")), expression=other.copy()
+        )
     calls = calls or [exp.Count(this=exp.Star())]
     if not all(map(calls_in, calls)):
         refuse(pivot, "each of its cells must be an aggregate, such as SUM(amount).")
     return key, calls
 
 
-def _long(pivot: exp.Pivot, source: Node, bindings: Sequence[Binding], key: Node) -> tuple[list[str], exp.Select]:
+def _long(
+    pivot: exp.Pivot, source: Node, bindings: Sequence[Binding], key: Node
+) -> tuple[list[str], exp.Select]:
     calls = _key_and_calls(pivot)[1]
     if clause := pivot.args.get("group"):
         if not all(isinstance(each, exp.Column) for each in clause.expressions):
@@ -83,7 +94,9 @@ def _long(pivot: exp.Pivot, source: Node, bindings: Sequence[Binding], key: Node
         groups = [binding.name for binding in bindings if binding.name.casefold() not in used]
     keys = [*(exp.column(name, quoted=True) for name in groups), exp.alias_(key, _PLACE, quoted=True)]
     cells = (exp.alias_(call.unalias(), f"{_VALUE} {j}", quoted=True) for j, call in enumerate(calls))
-    return groups, exp.select(*keys, *cells).from_(source.copy()).group_by(*(str(i + 1) for i in range(len(keys))))
+    return groups, exp.select(*keys, *cells).from_(source.copy()).group_by(
+        *(str(i + 1) for i in range(len(keys)))
+    )
 
 
 def _unpivoted(pivot: exp.Pivot, source: Node, bindings: Sequence[Binding]) -> exp.Select:
@@ -91,7 +104,11 @@ def _unpivoted(pivot: exp.Pivot, source: Node, bindings: Sequence[Binding]) -> e
         name, values, turned = pivot.fields[0].this.name, pivot.expressions, pivot.fields[0].expressions
     else:
         into = pivot.args.get("into")
-        name, values, turned = into.this.name if into else "name", into.expressions if into else [], pivot.expressions
+        name, values, turned = (
+            into.this.name if into else "name",
+            into.expressions if into else [],
+            pivot.expressions,
+        )
     columns = [each.this if isinstance(each, exp.Alias) else each for each in turned]
     if len(values) > 1 or not all(isinstance(column, exp.Column) for column in columns):
         refuse(pivot, "it takes a list of plain columns, and one name for their values.")
@@ -100,7 +117,13 @@ def _unpivoted(pivot: exp.Pivot, source: Node, bindings: Sequence[Binding]) -> e
     rows = exp.select(
         *(exp.column(b.name, quoted=True) for b in bindings if b.name.casefold() not in gone),
         exp.alias_(exp.Explode(this=exp.Array(expressions=labels)), name, quoted=True),
-        exp.alias_(exp.Explode(this=exp.Array(expressions=[column.copy() for column in columns])), value, quoted=True),
+        exp.alias_(
+            exp.Explode(this=exp.Array(expressions=[column.copy() for column in columns])), value, quoted=True
+        ),
     ).from_(source.copy())
     result = exp.select("*").from_(rows.subquery())
-    return result if pivot.args.get("include_nulls") else result.where(exp.column(value, quoted=True).is_(exp.Null()).not_())
+    return (
+        result
+        if pivot.args.get("include_nulls")
+        else result.where(exp.column(value, quoted=True).is_(exp.Null()).not_())
+    )

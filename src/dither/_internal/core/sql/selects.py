@@ -60,7 +60,9 @@ def _query(outer: Scope, query: Node) -> Relation:
     if isinstance(query, exp.Pivot):
         return scope.rows(pivots.as_select(query, query.this, scope.rows(pivots.source_of(query)).bindings))
     if isinstance(query, exp.SetOperation):
-        rows = set_operations.combined(scope.context, query, scope.rows(query.this), scope.rows(query.expression))
+        rows = set_operations.combined(
+            scope.context, query, scope.rows(query.this), scope.rows(query.expression)
+        )
     elif isinstance(query, exp.Subquery):
         only(query, "this", "with_", "order", "limit", "offset")
         rows = scope.rows(query.this)
@@ -79,7 +81,10 @@ def clauses_of(scope: Scope, written: exp.Select) -> Clauses:
     subqueries = Subqueries(scope, rows.bindings)
     for clause in _CLAUSES:
         if found := select.args.get(clause):
-            select.set(clause, list(map(subqueries.parked, found)) if clause == "expressions" else subqueries.parked(found))
+            select.set(
+                clause,
+                list(map(subqueries.parked, found)) if clause == "expressions" else subqueries.parked(found),
+            )
     outputs = select_list(select.expressions, rows.bindings)
     if where := select.args.get("where"):
         rows = subqueries.where(rows, resolve(where.this, rows.bindings, outputs))
@@ -95,7 +100,14 @@ def clauses_of(scope: Scope, written: exp.Select) -> Clauses:
         by = exp.Order(expressions=[item.copy() for item in order]) if order else None
         tests.append(exp.Window(this=exp.RowNumber(), partition_by=keys, order=by, over="OVER").eq(1))
     return Clauses(
-        select, rows, subqueries, grouping, outputs, having or exp.true(), tests[0] if tests else exp.true(), order
+        select,
+        rows,
+        subqueries,
+        grouping,
+        outputs,
+        having or exp.true(),
+        tests[0] if tests else exp.true(),
+        order,
     )
 
 
@@ -115,18 +127,24 @@ def _move_subqueries_to_where(select: exp.Select) -> None:
 def finished(context: Context, clauses: Clauses) -> Relation:
     select, subqueries = clauses.select, clauses.subqueries
     if clauses.grouping:
-        clauses = clauses.over(*levels.grouped(context, select, clauses.rows, clauses.grouping, clauses.nodes, subqueries))
+        clauses = clauses.over(
+            *levels.grouped(context, select, clauses.rows, clauses.grouping, clauses.nodes, subqueries)
+        )
     rows = require_matched(clauses.rows, select)
     if clauses.having != exp.true():
         rows = subqueries.where(rows, clauses.having)
-    clauses = clauses.over(*windows.lifted(context, *subqueries.lifted(rows, [exp.true(), *clauses.nodes[1:]])))
+    clauses = clauses.over(
+        *windows.lifted(context, *subqueries.lifted(rows, [exp.true(), *clauses.nodes[1:]]))
+    )
     rows = clauses.rows if clauses.qualify == exp.true() else filtered(context, clauses.rows, clauses.qualify)
 
     order = [] if rows.private else clauses.order  # private rows have no order
     rows = _project(context, rows, [*clauses.outputs, *(Output("", item.this) for item in order)])
     shown, hidden = rows.bindings[: len(clauses.outputs)], rows.bindings[len(clauses.outputs) :]
     if (distinct := select.args.get("distinct")) and not distinct.args.get("on"):
-        rows = set_operations.distinct(context, exp.Select(expressions=select.copy().expressions, distinct=distinct.copy()), rows)
+        rows = set_operations.distinct(
+            context, exp.Select(expressions=select.copy().expressions, distinct=distinct.copy()), rows
+        )
         shown, hidden = rows.bindings[: len(shown)], rows.bindings[len(shown) :]
     keys = [
         exp.Ordered(**{**item.args, "this": column_node(binding.column, "key")})
@@ -182,7 +200,9 @@ def _order(query: Node, bindings: Sequence[Binding], outputs: Sequence[Output]) 
     for item in query.args["order"].expressions if query.args.get("order") else ():
         only(item, "this", "desc", "nulls_first")
         is_all = isinstance(item.this, exp.Var)
-        nodes = [output.node.copy() for output in outputs] if is_all else [_term(item.this, bindings, outputs)]
+        nodes = (
+            [output.node.copy() for output in outputs] if is_all else [_term(item.this, bindings, outputs)]
+        )
         items += [exp.Ordered(**{**item.args, "this": node}) for node in nodes]
     return items
 

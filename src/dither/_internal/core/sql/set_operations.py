@@ -37,7 +37,9 @@ def combined(context: Context, node: exp.SetOperation, left: Relation, right: Re
             f"with {node.key.upper()}, one {unit}'s row would decide whether another's is kept. Select the {unit} "
             "column on both sides.",
         )
-    grouped, columns = summarised(context, node, rows, keys, [Call(node, "min", side), Call(node, "max", side)])
+    grouped, columns = summarised(
+        context, node, rows, keys, [Call(node, "min", side), Call(node, "max", side)]
+    )
     first, last = (column_node(column, "side") for column in columns[-2:])
     kept = first.neq(last) if isinstance(node, exp.Intersect) else last.eq(0)
     bindings = (replace(b, column=column) for b, column in zip(rows.bindings[:shown], columns, strict=False))
@@ -52,7 +54,9 @@ def _tagged(context: Context, node: Node, rows: Relation, side: int) -> Relation
     """With its side as a column. For ALL, equal rows are first numbered, so that each copy is a row of its own."""
     added: list[Node] = [exp.Literal.number(side)]
     if not node.args.get("distinct") and (not rows.private or is_within_units(context, _nodes(rows))):
-        rows, copies = windows.lifted(context, rows, [exp.Window(this=exp.RowNumber(), partition_by=_nodes(rows))])
+        rows, copies = windows.lifted(
+            context, rows, [exp.Window(this=exp.RowNumber(), partition_by=_nodes(rows))]
+        )
         added = copies + added
     rows, columns = extended(context, rows, added)
     return replace(rows, bindings=(*rows.bindings, *(Binding("", None, column) for column in columns)))
@@ -76,7 +80,9 @@ def distinct(context: Context, node: Node, rows: Relation) -> Relation:
     for old, column in new.items():  # a figure is still a figure
         if not rows.private:
             context.facts[column] = replace(context.facts[column], figures=context.facts[old].figures)
-    bindings = (replace(b, column=new[b.column], elements=tuple(new[e] for e in b.elements)) for b in rows.bindings)
+    bindings = (
+        replace(b, column=new[b.column], elements=tuple(new[e] for e in b.elements)) for b in rows.bindings
+    )
     return replace(result, bindings=tuple(bindings))
 
 
@@ -101,12 +107,16 @@ def union_all(context: Context, node: Node, sides: Sequence[Relation]) -> Relati
             columns.append(context.column(_either(facts, facts)))
             for own, member in zip(selected, members, strict=True):
                 own.append(f"{Scalar(member, context.facts[member]).cast(facts.type)} AS {columns[-1]}")
-        bindings.append(Binding(alike[0].name, None, columns[0], elements=tuple(columns) if alike[0].elements else ()))
+        bindings.append(
+            Binding(alike[0].name, None, columns[0], elements=tuple(columns) if alike[0].elements else ())
+        )
     sql = " UNION ALL ".join(
         f"SELECT {', '.join(own)} FROM ({side.sql})" for own, side in zip(selected, sides, strict=True)
     )
     every = tuple(column for b in bindings for column in b.elements or (b.column,))
-    return Relation(sql, every, tuple(bindings), sides[0].private, ordered=all(side.ordered for side in sides))
+    return Relation(
+        sql, every, tuple(bindings), sides[0].private, ordered=all(side.ordered for side in sides)
+    )
 
 
 def _either(a: Facts, b: Facts) -> Facts:

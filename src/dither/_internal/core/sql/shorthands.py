@@ -45,7 +45,9 @@ def _aggregate(node: Node) -> Node | None:
     new = _quantiles(call) or _regression(call) or _mean(call)
     if new is None or where is None:
         return new
-    return new.transform(lambda part: exp.Filter(this=part.copy(), expression=where.copy()) if is_call(part) else part)
+    return new.transform(
+        lambda part: exp.Filter(this=part.copy(), expression=where.copy()) if is_call(part) else part
+    )
 
 
 def _quantiles(call: Node) -> Node | None:
@@ -75,7 +77,11 @@ def _regression(call: Node) -> Node | None:
     }
     if type(call) not in forms:
         return None
-    return _filled(forms[type(call)], x=_where_given(call.expression, call.this), y=_where_given(call.this, call.expression))
+    return _filled(
+        forms[type(call)],
+        x=_where_given(call.expression, call.this),
+        y=_where_given(call.this, call.expression),
+    )
 
 
 def _mean(call: Node) -> Node | None:
@@ -93,4 +99,6 @@ def _where_given(value: Node, other: Node) -> Node:
 
 def _filled(form: str, **values: Node) -> Node:
     tree = exp.maybe_parse(form)
-    return tree.transform(lambda part: exp.paren(values[part.name]) if isinstance(part, exp.Placeholder) else part)
+    return tree.transform(
+        lambda part: exp.paren(values[part.name]) if isinstance(part, exp.Placeholder) else part
+    )

@@ -9,7 +9,9 @@ from dither._internal.core.sql.syntax import Node, is_call
 from dither._internal.files import Connection
 
 # DuckDB calls these unstable, since their forms for times with a zone read a setting. That setting is fixed here.
-_OF_DATES = r"iso\w+|m\w+second|week\w*|year\w*|(date|day)\w*|strftime|minute|month\w*|second|quarter|century|hour"
+_OF_DATES = (
+    r"iso\w+|m\w+second|week\w*|year\w*|(date|day)\w*|strftime|minute|month\w*|second|quarter|century|hour"
+)
 _OF_DATES += r"|decade|julian|last_day|time_bucket|millennium|era"
 _MACROS = r"(list|array)_\w+|date_add|days_in_month|fdiv|if|nullif|split_part"
 _SYNTAX = r"(try_)?cast|coalesce|ifnull|extract|position|substring|trim|try"

@@ -58,7 +58,9 @@ class Subqueries:
                 self._parked[key] = self._compiled(part, query)
             sought = [self.parked(part.this)] if isinstance(part, exp.In) else []
             arguments = [*(column.copy() for column in self._parked[key].outer), *sought]
-            placeholder = exp.Anonymous(this=f"subquery_{list(self._parked).index(key)}", expressions=arguments)
+            placeholder = exp.Anonymous(
+                this=f"subquery_{list(self._parked).index(key)}", expressions=arguments
+            )
             placeholder.meta.update({_PARKED: key, "written": written(part)})
             return placeholder
 
@@ -98,19 +100,25 @@ class Subqueries:
         while isinstance(query, exp.Subquery) and not query.args.get("limit"):
             query = query.this
         is_test = isinstance(node, exp.Exists)
-        if not (isinstance(query, exp.Select) and query.args.get("from_") and (is_test or self._may_refer(query))):
+        if not (
+            isinstance(query, exp.Select) and query.args.get("from_") and (is_test or self._may_refer(query))
+        ):
             return _Parked(node, self._scope.rows(query))
         scope = self._scope.within(query)
         rows = require_matched(from_rows(scope, query), query)
 
         def outer_in(part: Node) -> list[exp.Column]:
-            own = (c for c in part.walk(prune=lambda n: isinstance(n, exp.Query)) if isinstance(c, exp.Column))
+            own = (
+                c for c in part.walk(prune=lambda n: isinstance(n, exp.Query)) if isinstance(c, exp.Column)
+            )
             return [c for c in own if not matches(rows.bindings, c) and matches(self._bindings, c)]
 
         where = query.args.get("where")
         tests = list(conjuncts(where and where.this))
         order = [query.args["order"]] if query.args.get("order") else []
-        outer = list(dict.fromkeys(c for part in [*tests, *query.expressions, *order] for c in outer_in(part)))
+        outer = list(
+            dict.fromkeys(c for part in [*tests, *query.expressions, *order] for c in outer_in(part))
+        )
         if not outer and not (is_test and not is_aggregated(query)):
             return _Parked(node, self._scope.rows(query))
         only(query, "expressions", "from_", "joins", "where", "with_", "distinct", "order", "limit")
@@ -137,12 +145,17 @@ class Subqueries:
         if isinstance(node, exp.In):
             return self._in(rows, node, arguments[-1], inner, value)
         if inner.private:
-            refuse(node, f"it would give one {self._context.spec.unit.name}'s own value. Select an aggregate, such as AVG.")
+            refuse(
+                node,
+                f"it would give one {self._context.spec.unit.name}'s own value. Select an aggregate, such as AVG.",
+            )
         table, (column,) = per_unit.aggregated(self._context, inner, [], [Call(node, "first", value)])
         rows, (found,) = looked_up(self._context, rows, [], table, [], [column])
         return rows, column_node(found, "(subquery)")
 
-    def _in(self, rows: Relation, node: Node, ours: Node, inner: Relation, theirs: Node) -> tuple[Relation, Node]:
+    def _in(
+        self, rows: Relation, node: Node, ours: Node, inner: Relation, theirs: Node
+    ) -> tuple[Relation, Node]:
         context = self._context
         equality = Equality(compile_scalar(context, ours), compile_scalar(context, theirs))
         rows, found = mark(context, rows, inner, [equality], node)
@@ -175,7 +188,12 @@ class _Correlated:
 
     def __init__(self, scope: Scope, rows: Relation, parked: _Parked, arguments: Sequence[Node]) -> None:
         assert parked.select is not None
-        self._context, self._node, self._inner, self._select = scope.context, parked.node, parked.rows, parked.select
+        self._context, self._node, self._inner, self._select = (
+            scope.context,
+            parked.node,
+            parked.rows,
+            parked.select,
+        )
         self._rows, self._given = extended(self._context, rows, arguments)
         self._arguments = dict(zip(self._given, arguments, strict=True))
         self._outer = dict(zip(parked.outer, self._given, strict=False))
@@ -188,7 +206,11 @@ class _Correlated:
     def _with_outer(self, node: Node) -> Node:
         def swap(part: Node) -> Node:
             is_outer = isinstance(part, exp.Column) and part in self._outer
-            return column_node(self._outer[part], written(part)) if is_outer and isinstance(part, exp.Column) else part
+            return (
+                column_node(self._outer[part], written(part))
+                if is_outer and isinstance(part, exp.Column)
+                else part
+            )
 
         return node.transform(swap)
 
@@ -196,7 +218,9 @@ class _Correlated:
         return resolve(self._with_outer(node), self._inner.bindings, outputs)
 
     def _selected(self) -> list[Output]:
-        outputs = select_list([self._with_outer(item) for item in self._select.expressions], self._inner.bindings)
+        outputs = select_list(
+            [self._with_outer(item) for item in self._select.expressions], self._inner.bindings
+        )
         if len(outputs) != 1 and not isinstance(self._node, exp.Exists):
             refuse(self._node, "the subquery must select one column.")
         return outputs
@@ -208,19 +232,27 @@ class _Correlated:
         if limit and (isinstance(node, exp.In) or limit.expression != exp.Literal.number(1)):
             refuse(limit, "a subquery that reads the outer row can have only LIMIT 1, and not after IN.")
         if is_test and is_aggregated(select):
-            refuse(node, "it aggregates and reads the outer row. Compare with it as a value, without IN or EXISTS.")
+            refuse(
+                node,
+                "it aggregates and reads the outer row. Compare with it as a value, without IN or EXISTS.",
+            )
         if is_test:
             return self._exists()
         if not is_aggregated(select):
             order = select.args["order"].expressions if select.args.get("order") else []
-            ordered = (exp.Ordered(**{**item.args, "this": self._resolved(item.this, self._outputs)}) for item in order)
+            ordered = (
+                exp.Ordered(**{**item.args, "this": self._resolved(item.this, self._outputs)})
+                for item in order
+            )
             (found,) = self._answers([Call(node, "first", value, order=tuple(ordered))])
             return self._rows, found
         calls = list(dict.fromkeys(calls_in(value)))
         answers = self._answers([read_call(call) for call in calls])
         self._rows, columns = extended(self._context, self._rows, answers)
         outer = Grouping([column_node(column, column) for column in self._given], [])
-        return self._rows, exp.paren(outer.rewrite(value, self._given, lambda call: columns[calls.index(call)]))
+        return self._rows, exp.paren(
+            outer.rewrite(value, self._given, lambda call: columns[calls.index(call)])
+        )
 
     def _pairs(self) -> list[tuple[Node, Node]]:
         """The tests that equate an outer value with an inner one."""
@@ -257,14 +289,20 @@ class _Correlated:
             ours, keys = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
             table, columns = summarised(context, self._node, inner, keys, calls)
             if table.private and not rows.private:
-                refuse(self._node, "a public row's value would depend on one unit. Select from the private table.")
+                refuse(
+                    self._node,
+                    "a public row's value would depend on one unit. Select from the private table.",
+                )
         else:
             ours = keys = [column_node(column, written(node)) for column, node in self._arguments.items()]
             context.repeated(rows)
             asking = replace(per_unit.aggregated(context, rows, keys, [])[0], bindings=())
             for column in self._given:  # a figure that is a key here is still the outer row's
                 if column not in asking.columns:
-                    refuse(self._node, "it reads a value that is computed from noisy figures. Join the two instead.")
+                    refuse(
+                        self._node,
+                        "it reads a value that is computed from noisy figures. Join the two instead.",
+                    )
             clause = exp.Join(this=exp.var("(subquery)"), on=exp.and_(exp.true(), *self._tests))
             clause.meta["written"] = written(self._node)
             joined = join(context, asking, inner, clause)
@@ -276,7 +314,9 @@ class _Correlated:
         if table.private and by_equalities:
             equalities = [Equality(compile_scalar(context, a), compile_scalar(context, b)) for a, b in pairs]
             require_same_owner(context, self._node, equalities)
-        self._rows, found = looked_up(context, rows, ours, table, theirs, columns[len(keys) :], not by_equalities)
+        self._rows, found = looked_up(
+            context, rows, ours, table, theirs, columns[len(keys) :], not by_equalities
+        )
         zero = exp.Literal.number(0)
         return [
             exp.Coalesce(this=column_node(column, "count"), expressions=[zero.copy()])

@@ -31,7 +31,12 @@ def is_within_units(context: Context, keys: Sequence[Node]) -> bool:
 
 
 def summarised(
-    context: Context, node: Node, rows: Relation, keys: Sequence[Node], calls: Sequence[Call], rest: bool = False
+    context: Context,
+    node: Node,
+    rows: Relation,
+    keys: Sequence[Node],
+    calls: Sequence[Call],
+    rest: bool = False,
 ) -> Summarised:
     if not rows.private:
         return _of_public(context, node, rows, keys, calls)
@@ -45,7 +50,12 @@ def _nodes(columns: Sequence[str]) -> list[Node]:
 
 
 def _across_units(
-    context: Context, node: Node, rows: Relation, keys: Sequence[Node], calls: Sequence[Call], rest: bool = False
+    context: Context,
+    node: Node,
+    rows: Relation,
+    keys: Sequence[Node],
+    calls: Sequence[Call],
+    rest: bool = False,
 ) -> Summarised:
     """A noisy figure that was only joined on to be shown is joined on again afterwards, and not measured."""
     parts: list[Node | Call] = [*keys, *calls]
@@ -65,7 +75,9 @@ def _across_units(
         if i not in columns:
             modes, (*theirs, mode) = _mode(context, node, rows, wanted, calls[i - len(keys)])
             result, (columns[i],) = looked_up(context, result, key_columns, modes, _nodes(theirs), [mode])
-    by_sql = {compile_scalar(context, key).sql: column for key, column in zip(wanted, key_columns, strict=True)}
+    by_sql = {
+        compile_scalar(context, key).sql: column for key, column in zip(wanted, key_columns, strict=True)
+    }
     for i, (bridge, column) in carried.items():
         ours = [by_sql.get(private) or by_sql[noisy] for private, noisy in bridge.equalities]
         theirs = [noisy for _, noisy in bridge.equalities]
@@ -83,19 +95,28 @@ def carried_by(context: Context, keys: Sequence[Node], part: Node | Call) -> tup
     sqls = [compile_scalar(context, key).sql for key in keys]
     for bridge in context.bridges:
         unique, theirs = bridge.rows.unique, {noisy for _, noisy in bridge.equalities}
-        is_lookup = bridge.by_equalities_alone and unique is not None and unique <= theirs <= set(bridge.rows.columns)
+        is_lookup = (
+            bridge.by_equalities_alone and unique is not None and unique <= theirs <= set(bridge.rows.columns)
+        )
         if is_lookup and value.name in set(bridge.rows.columns) - theirs and bridge.is_settled_by(sqls):
             return bridge, value.name
     return None
 
 
 def _released(
-    context: Context, node: Node, rows: Relation, keys: Sequence[Node], calls: Sequence[Call], rest: bool = False
+    context: Context,
+    node: Node,
+    rows: Relation,
+    keys: Sequence[Node],
+    calls: Sequence[Call],
+    rest: bool = False,
 ) -> Summarised:
     assert context.release
     moments = {i for i, call in enumerate(calls) if is_of_moments(context, call)}
     asked = [
-        replace(call, argument=exp.TimeToUnix(this=exp.paren(call.argument))) if i in moments and call.argument else call
+        replace(call, argument=exp.TimeToUnix(this=exp.paren(call.argument)))
+        if i in moments and call.argument
+        else call
         for i, call in enumerate(calls)
     ]
     released = context.release(node, rows, keys, asked)
@@ -111,20 +132,32 @@ def _released(
         dict(zip(columns[len(keys) :], asked, strict=True)),
     )
     sql = f"SELECT {selected or 'true'} FROM {released.table}" + ("" if rest else f" WHERE NOT {REST}")
-    result = Relation(sql, tuple(columns), (), False, whole=name, unique=frozenset(columns[: len(keys)]), ordered=True)
+    result = Relation(
+        sql, tuple(columns), (), False, whole=name, unique=frozenset(columns[: len(keys)]), ordered=True
+    )
     for i in moments:
         seconds = exp.cast(column_node(columns[len(keys) + i], "seconds"), "bigint")
-        moment = exp.cast(exp.Literal.string("1970-01-01"), "timestamp") + exp.Interval(this=exp.paren(seconds), unit=exp.var("SECOND"))
+        moment = exp.cast(exp.Literal.string("1970-01-01"), "timestamp") + exp.Interval(
+            this=exp.paren(seconds), unit=exp.var("SECOND")
+        )
         argument = calls[i].argument
-        is_date = calls[i].function == "quantile_disc" and argument and compile_scalar(context, argument).facts.type == "date"
-        result, (columns[len(keys) + i],) = extended(context, result, [exp.cast(moment, "date") if is_date else moment])
+        is_date = (
+            calls[i].function == "quantile_disc"
+            and argument
+            and compile_scalar(context, argument).facts.type == "date"
+        )
+        result, (columns[len(keys) + i],) = extended(
+            context, result, [exp.cast(moment, "date") if is_date else moment]
+        )
     return result, columns
 
 
 def is_of_moments(context: Context, call: Call) -> bool:
     """Whether it is a mean or quantile of dates or timestamps, which are measured as seconds."""
     is_central = call.function == "avg" or call.function.startswith("quantile")
-    return bool(is_central and call.argument and compile_scalar(context, call.argument).facts.type in TEMPORAL)
+    return bool(
+        is_central and call.argument and compile_scalar(context, call.argument).facts.type in TEMPORAL
+    )
 
 
 def _mode(context: Context, node: Node, rows: Relation, keys: Sequence[Node], call: Call) -> Summarised:
@@ -140,7 +173,9 @@ def _mode(context: Context, node: Node, rows: Relation, keys: Sequence[Node], ca
     return per_unit.aggregated(context, counts, groups, [commonest])
 
 
-def _of_public(context: Context, node: Node, rows: Relation, keys: Sequence[Node], calls: Sequence[Call]) -> Summarised:
+def _of_public(
+    context: Context, node: Node, rows: Relation, keys: Sequence[Node], calls: Sequence[Call]
+) -> Summarised:
     """A total over groups would lack those that were held back, so it is measured from the private rows instead."""
     summary = context.summaries.get(rows.whole or "")
     coarser = [_below(summary, key) for key in keys] if summary else []
@@ -167,7 +202,9 @@ def _of_public(context: Context, node: Node, rows: Relation, keys: Sequence[Node
     if others:
         shown, theirs = per_unit.aggregated(context, rows, keys, [calls[i] for i in others])
         ours = _nodes(key_columns)
-        result, added = looked_up(context, result, ours, shown, _nodes(theirs[: len(keys)]), theirs[len(keys) :])
+        result, added = looked_up(
+            context, result, ours, shown, _nodes(theirs[: len(keys)]), theirs[len(keys) :]
+        )
         columns |= dict(zip(others, added, strict=True))
     return result, [*key_columns, *(columns[i] for i in range(len(calls)))]
 
@@ -176,7 +213,9 @@ def _below(summary: Summary, node: Node) -> Node | None:
     """An expression over a summary's keys, as one over its private rows."""
     if not columns_of(node) <= summary.terms.keys():
         return None
-    return node.transform(lambda part: exp.paren(summary.terms[part.name]) if isinstance(part, exp.Column) else part)
+    return node.transform(
+        lambda part: exp.paren(summary.terms[part.name]) if isinstance(part, exp.Column) else part
+    )
 
 
 def note_projection(context: Context, rows: Relation, column: str, node: Node) -> None:

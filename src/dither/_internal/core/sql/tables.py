@@ -9,8 +9,8 @@ from dither._internal.core.sql import domains
 from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Relation
 from dither._internal.core.sql.links import where
 from dither._internal.core.sql.relations import table_sql
-from dither._internal.core.sql.scalars import Scalar, compile_scalar, generate
-from dither._internal.core.sql.syntax import Node, bare, conjuncts, refuse
+from dither._internal.core.sql.scalars import compile_scalar, generate
+from dither._internal.core.sql.syntax import Node, bare, conjuncts
 from dither._internal.errors import InputError
 from dither._internal.spec import NUMERIC, ProjectSpec, find_name
 

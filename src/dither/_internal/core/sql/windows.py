@@ -37,7 +37,18 @@ _PICKS: dict[type, str] = {
     exp.Last: "last_value",
     exp.NthValue: "nth_value",
 }
-_RUNNING = ("count", "distinct", "sum", "avg", "min", "max", "bool_or", "bool_and", "quantile_cont", "quantile_disc")
+_RUNNING = (
+    "count",
+    "distinct",
+    "sum",
+    "avg",
+    "min",
+    "max",
+    "bool_or",
+    "bool_and",
+    "quantile_cont",
+    "quantile_disc",
+)
 _MAX_OFFSET = 10**9
 _MAX_STEPS = 10_000  # of an INTERVAL in a frame, which then cannot leave the range of timestamps
 _MAX_FRAME = 100  # rows, for an aggregate that copies its frame
@@ -80,7 +91,9 @@ def lifted(context: Context, rows: Relation, nodes: Sequence[Node]) -> tuple[Rel
         is_across = rows.private and not is_within_units(context, keys)
         if is_across and isinstance(window.this, exp.Ntile) and window.args.get("order"):
             rows, results[shape(window)] = _tiles(context, base, rows, window)
-        elif _is_whole_aggregate(window) and (is_across or not (rows.private and _can_run(read_call(window.this)))):
+        elif _is_whole_aggregate(window) and (
+            is_across or not (rows.private and _can_run(read_call(window.this)))
+        ):
             by_partition.setdefault(keys, []).append(window)
         elif is_across:
             _refuse_across(context, window)
@@ -88,10 +101,14 @@ def lifted(context: Context, rows: Relation, nodes: Sequence[Node]) -> tuple[Rel
             computed.append(window)
     if computed:
         rows, columns = _computed(context, rows, computed)
-        results |= {shape(w): column_node(column, written(w)) for w, column in zip(computed, columns, strict=True)}
+        results |= {
+            shape(w): column_node(column, written(w)) for w, column in zip(computed, columns, strict=True)
+        }
     for keys, members in by_partition.items():
         rows, columns = _of_partitions(context, base, rows, keys, [read_call(w.this) for w in members])
-        results |= {shape(w): column_node(column, written(w)) for w, column in zip(members, columns, strict=True)}
+        results |= {
+            shape(w): column_node(column, written(w)) for w, column in zip(members, columns, strict=True)
+        }
 
     def swap(part: Node) -> Node:
         return results[shape(part)].copy() if isinstance(part, exp.Window) else part
@@ -147,7 +164,9 @@ def _tiles(context: Context, base: Relation, rows: Relation, window: exp.Window)
         refuse(window, "across units, NTILE must be ordered by a number, a date or a timestamp.")
     value = exp.paren(exp.TimeToUnix(this=value)) if kind in TEMPORAL else value
     value = exp.paren(-value) if first.args.get("desc") else value
-    tile = exp.case().when(value.is_(exp.Null()), exp.Literal.number(1 if first.args.get("nulls_first") else count))
+    tile = exp.case().when(
+        value.is_(exp.Null()), exp.Literal.number(1 if first.args.get("nulls_first") else count)
+    )
     if count > 1:
         calls = [Call(window, "quantile_disc", value, fraction=(i + 1) / count) for i in range(count - 1)]
         rows, cuts = _of_partitions(context, base, rows, window.args.get("partition_by") or (), calls)
@@ -211,7 +230,8 @@ class _Window:
         if self._rows.private and not _can_run(call):
             ends = [self._frame.args.get(end) for end in ("start", "end")] if self._frame else []
             is_short = by_rows and all(
-                int(end.to_py()) <= _MAX_FRAME if isinstance(end, Node) else str(end).upper() != "UNBOUNDED" for end in ends
+                int(end.to_py()) <= _MAX_FRAME if isinstance(end, Node) else str(end).upper() != "UNBOUNDED"
+                for end in ends
             )
             if not (is_short and call.function.startswith(("var", "stddev"))):
                 refuse(
@@ -232,7 +252,9 @@ class _Window:
             kind = value.facts.type
         arguments = [value.cast(kind)]
         if offset is not None or isinstance(function, exp.NthValue):
-            arguments.append(str(_whole(self._window, offset, 1 if isinstance(function, exp.NthValue) else 0)))
+            arguments.append(
+                str(_whole(self._window, offset, 1 if isinstance(function, exp.NthValue) else 0))
+            )
         if default:
             arguments.append(other.cast(kind))
         skipping = " IGNORE NULLS" if isinstance(self._window.this, exp.IgnoreNulls) else ""
@@ -246,7 +268,10 @@ class _Window:
         return f"{_PICKS[type(function)]}({', '.join(arguments)}{skipping}){self._over(True)}", facts
 
     def _over(self, break_ties: bool) -> str:
-        keys = [*self._rows.owner, *(self._scalar(key).sql for key in self._window.args.get("partition_by") or ())]
+        keys = [
+            *self._rows.owner,
+            *(self._scalar(key).sql for key in self._window.args.get("partition_by") or ()),
+        ]
         order = []
         for item in self._order:
             only(item, "this", "desc", "nulls_first")
@@ -257,7 +282,9 @@ class _Window:
         if break_ties and self._by_value:
             refuse(self._window, "with a RANGE of values, tied rows have no order. Use ROWS, or MIN or MAX.")
         order += [f"{self._tie} ASC"] * break_ties
-        clauses = [f"PARTITION BY {', '.join(keys)}"] * bool(keys) + [f"ORDER BY {', '.join(order)}"] * bool(order)
+        clauses = [f"PARTITION BY {', '.join(keys)}"] * bool(keys) + [f"ORDER BY {', '.join(order)}"] * bool(
+            order
+        )
         return f" OVER ({' '.join(clauses)} {self._frame_sql})"
 
     def _read_frame(self, frame: exp.WindowSpec) -> str:
@@ -277,9 +304,16 @@ class _Window:
             return f"INTERVAL {_whole(self._window, reach, 0, _MAX_STEPS)} DAY"
         if kind in TEMPORAL and isinstance(reach, exp.Interval):
             if reach.name.isdecimal() and int(reach.name) <= _MAX_STEPS:
-                self._scalar(exp.cast(exp.Literal.string("2000-01-01"), "timestamp") + reach)  # checks its unit
+                self._scalar(
+                    exp.cast(exp.Literal.string("2000-01-01"), "timestamp") + reach
+                )  # checks its unit
                 return generate(reach)
-        elif kind in NUMERIC and isinstance(reach, exp.Literal) and reach.is_number and float(reach.name) < 1e18:
+        elif (
+            kind in NUMERIC
+            and isinstance(reach, exp.Literal)
+            and reach.is_number
+            and float(reach.name) < 1e18
+        ):
             return f"CAST({float(reach.name)!r} AS DOUBLE)"
         refuse(
             self._window,

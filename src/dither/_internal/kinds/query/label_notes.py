@@ -97,7 +97,7 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
         if selection.coverage.values[0] > selection.coverage.margin(MISS)[0]:
             if any(aggregate.function == "sum" for aggregate in section.aggregates):
                 notes[-1] += " If their units are large, they hold more of a sum than that."
-            if any(statement.limit is not None for statement in section.statements):
+            if any(made.top for made in section.aggregations):
                 notes[-1] += " One of them may belong among the rows shown."
     return notes
 

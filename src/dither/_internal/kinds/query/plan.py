@@ -13,66 +13,59 @@ from fractions import Fraction
 from sqlglot.errors import SqlglotError
 
 from dither._internal.core import sql
-from dither._internal.core.mechanisms import Meter, Schedule
+from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import Catalog, Divisible, PrivateData
 from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress
 from dither._internal.errors import InputError
 from dither._internal.files import notepad
 from dither._internal.kinds.query import label_notes, regime, split_rules
 from dither._internal.kinds.query.aggregates import asks_of
-from dither._internal.kinds.query.answers import build_answer
-from dither._internal.kinds.query.measurements import measure_section
-from dither._internal.kinds.query.preview import DERIVED, Scaled, column_title, preview
+from dither._internal.kinds.query.answers import row_wise_answer
+from dither._internal.kinds.query.composed import composed_answer
+from dither._internal.kinds.query.preview import DERIVED, Preview, Scaled, column_title, preview
 from dither._internal.kinds.query.profiles import Profile
+from dither._internal.kinds.query.released import ReleasedTable
+from dither._internal.kinds.query.rewrites import suggestion
 from dither._internal.kinds.query.sections import Section, build_sections
-from dither._internal.kinds.query.statement import compile_statement
+from dither._internal.kinds.query.stages import measure_all
+from dither._internal.kinds.query.statement import Composed, Statement, compile_statement
 from dither._internal.spec import Loss, ProjectSpec, show
+
+_PUBLIC = "It reads no private table, so it is exact and costs nothing."
 
 
 @dataclass(frozen=True, kw_only=True)
 class QueryPlan(Plan):
     kind = "query"
 
+    statements: Sequence[Statement]
     sections: Sequence[Section]
     scaled: Mapping[str, Scaled]  # the expected margins that have no figure of their own
     min_audience: int | None
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
-        sections = self.sections
-        progress("Grouping rows", 0)
-        for lookup in {each for s in sections for statement in s.statements for each in statement.lookups}:
+        sections, several = self.sections, len(self.names) > 1
+        for lookup in {
+            each for section in sections for made in section.aggregations for each in made.lookups
+        }:
             lookup.confirm(data)
-        groups = [
-            data.grouped(s.rows.sql, [key.sql for key in s.keys], s.private, asks_of(s.needs))
-            for s in sections
-        ]
-        shapes = regime.settle(meter, sections, groups)
-        sections = [
-            replace(section, spread=shape.spread) for section, shape in zip(sections, shapes, strict=True)
-        ]
-        schedule = Schedule(meter, sum(section.total_weight for section in sections))
-        answers: dict[str, Answer] = {}
-        accuracy: list[Accuracy] = []
-        notes = []
-        several = len(self.names) > 1
-        for done, (section, grouped, shape) in enumerate(zip(sections, groups, shapes, strict=True)):
-            progress("Measuring", (done + 1) / (len(sections) + 1))
-            delta = meter.left.delta / max(1, sum(bool(later.private) for later in sections[done:]))
-            measured = measure_section(section, grouped, schedule, delta, shape.units)
-            audience = (
-                (section.audience, self.min_audience) if section.audience and self.min_audience else None
-            )
-            with notepad() as connection:
-                for statement in section.statements:
-                    answers[statement.name], columns = build_answer(connection, statement, measured, audience)
-                    for column in columns:
-                        accuracy.append(
-                            column.model_copy(
-                                update={"column": column_title(statement, column.column, several)}
-                            )
-                        )
+        released, notes = dict[str, ReleasedTable](), list[str]()
+        for section, measured, table in (
+            measure_all(sections, data, meter, self.min_audience, progress) if sections else ()
+        ):
+            released[section.table] = table
             prefix = f"{', '.join(statement.name for statement in section.statements)}: " if several else ""
+            if any(isinstance(statement.result, Composed) for statement in section.statements):
+                prefix += f"By {', '.join(section.aggregations[0].key_names.values())}: "
             notes += [prefix + note for note in label_notes.key_notes(section, measured.selection)]
+        answers, accuracy = dict[str, Answer](), list[Accuracy]()
+        for statement in self.statements:
+            answers[statement.name], columns, own = _answer(statement, released)
+            notes += [f"{statement.name}: {note}" if several else note for note in own]
+            for column in columns:
+                accuracy.append(
+                    column.model_copy(update={"column": column_title(statement, column.column, several)})
+                )
         if self.min_audience:
             notes.append(f"Groups that may have fewer than {self.min_audience:,} units are held back.")
         notes += _split_notes(sections) + _workload_notes(sections)
@@ -80,7 +73,19 @@ class QueryPlan(Plan):
             notes.append(label_notes.INTERVALS)
         if any(column.clipped is not None for column in accuracy):
             notes.append(label_notes.ASSUMPTION)
-        return Outcome({name: answers[name] for name in self.names}, accuracy, notes)
+        return Outcome(answers, accuracy, list(dict.fromkeys(notes)) if sections else [_PUBLIC])
+
+
+def _answer(
+    statement: Statement, released: Mapping[str, ReleasedTable]
+) -> tuple[Answer, list[Accuracy], list[str]]:
+    """With the accuracy of each estimate, and any notes."""
+    if isinstance(statement.result, Composed):
+        return composed_answer(statement.columns, statement.result, released)
+    with notepad() as connection:
+        return *row_wise_answer(
+            connection, statement.columns, statement.result, released[statement.result.table]
+        ), []
 
 
 def _split_notes(sections: Sequence[Section]) -> list[str]:
@@ -102,7 +107,7 @@ def _unit_seconds(section: Section) -> float:
     passes = 2 if section.keys else 1
     run = [section.rows.sql, *(key.sql for key in section.keys)] * passes
     run += [ask.sql for ask in asks_of(section.needs)]
-    return sum(each.total(run, passes) for each in _workloads([section]))
+    return (1 + section.repeats) * sum(each.total(run, passes) for each in _workloads([section]))
 
 
 def _workload_notes(sections: Sequence[Section]) -> list[str]:
@@ -120,7 +125,7 @@ class _Compiled:
     spec: ProjectSpec
     text: str
     identity: list[object]
-    names: list[str]
+    statements: Sequence[Statement]
     sections: tuple[Section, ...]
     min_audience: int | None
 
@@ -131,16 +136,20 @@ class _Compiled:
                 "Finding group keys in the data needs a delta above 0. Declare the keys instead, as "
                 'values = ["a", "b"] for the column in dither.toml, or list them with WHERE column IN (...).'
             )
-        widest = max(section.widest_spread for section in sections)
+        widest = max((section.widest_spread for section in sections), default=1)
         pure = offered.currency == "rho" or regime.prefers_laplace(offered, sections, widest)
         cost = (
             offered.without_delta() if pure and not any(section.private for section in sections) else offered
         )
-        expected = preview(sections, cost, self.spec)
+        expected = (
+            preview(self.statements, sections, cost, self.spec) if sections else Preview([], notes=[_PUBLIC])
+        )
+        if not sections:
+            cost = replace(cost, amount=Fraction(0), delta=Fraction(0))
         reads: dict[str, set[str]] = {}
-        for section in sections:
-            for statement in section.statements:
-                for table, columns in statement.reads.items():
+        for statement in self.statements:
+            for table, columns in statement.reads.items():
+                if sections or self.spec.tables[table].public:
                     reads.setdefault(table, set()).update(columns)
         return QueryPlan(
             request=self.text,
@@ -155,7 +164,8 @@ class _Compiled:
             hopeless_share=min(expected.fewest_units / max(expected.units_needed, 1), 1),
             audiences=expected.audiences,
             remedy="Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more.",
-            names=self.names,
+            names=[statement.name for statement in self.statements],
+            statements=self.statements,
             sections=sections,
             scaled=expected.scaled,
             min_audience=self.min_audience,
@@ -175,12 +185,12 @@ def _compile(
     ]
     if len({name.casefold() for name in names}) < len(names):
         raise InputError("Two statements have the same name. Give each its own `-- name: ...` comment.")
-    statements = []
+    statements: list[Statement] = []
     with notepad() as connection:
         for name, (_, tree) in zip(names, trees, strict=True):
             try:
                 statements.append(compile_statement(catalog, connection, name, tree))
-                for lookup in statements[-1].lookups:
+                for lookup in (each for made in statements[-1].aggregations for each in made.lookups):
                     split_rules.require_unique(lookup, catalog, statements[-1].reads)
             except RecursionError:
                 raise InputError(
@@ -191,13 +201,16 @@ def _compile(
                     "A function in the SQL has the wrong arguments. Check it against docs/sql.md."
                 ) from None
             except InputError as error:
-                raise InputError(f"In {name}: {error}" if len(trees) > 1 else str(error)) from None
+                message = f"{error}{suggestion(catalog, connection, tree, error)}"
+                raise InputError(f"In {name}: {message}" if len(trees) > 1 else message) from None
     identity: list[object] = [
         [name, sql.canonical(tree), [column.name for column in statement.columns]]
         for name, (_, tree), statement in zip(names, trees, statements, strict=True)
     ]
     sections = build_sections(statements, catalog, profiles, min_audience is not None)
-    return _Compiled(catalog.spec, text.strip(), [*identity, min_audience], names, sections, min_audience)
+    return _Compiled(
+        catalog.spec, text.strip(), [*identity, min_audience], statements, sections, min_audience
+    )
 
 
 def plan_query(

@@ -16,7 +16,7 @@ from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
 from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, SIZE_SHARE
 from dither._internal.kinds.query.sections import Section
-from dither._internal.kinds.query.statement import Column, Statement
+from dither._internal.kinds.query.statement import Statement
 from dither._internal.spec import Loss, ProjectSpec, rough
 
 DERIVED = "Computed from noisy aggregates; its interval follows from theirs."
@@ -49,7 +49,9 @@ def column_title(statement: Statement, name: str, several: bool) -> str:
     return f"{statement.name}.{name}" if several else name
 
 
-def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Preview:
+def preview(
+    statements: Sequence[Statement], sections: Sequence[Section], cost: Loss, spec: ProjectSpec
+) -> Preview:
     """Works on a meter of its own, which is asked about noise and never given data."""
     meter = PreviewMeter(cost)
     private = sum(bool(section.private) for section in sections)
@@ -65,20 +67,21 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
     ):
         result.mechanisms = [f"{Laplace.name} or {Gaussian.name}, whichever suits the data"]
     usable = 1 - (regime.probe_share(meter) if any(map(regime.needs_probe, sections)) else 0)
-    per_weight = usable / sum(section.total_weight for section in sections)
-    several = sum(len(section.statements) for section in sections) > 1
+    per_weight = usable / sum(section.whole_weight for section in sections)
+    outlooks = {section.table: _Outlook(section, meter, per_weight, spec) for section in sections}
+    for statement in statements:
+        for column in statement.columns:
+            if column.has_interval:
+                figure = column.figure
+                margin, description = (
+                    outlooks[figure.table].describe(figure.column) if figure else (None, DERIVED)
+                )
+                title = column_title(statement, column.name, len(statements) > 1)
+                result.accuracy.append(Accuracy(column=title, margin=margin, description=str(description)))
+                if isinstance(description, Scaled):
+                    result.scaled[title] = description
     for section in sections:
-        outlook = _Outlook(section, meter, per_weight, spec)
-        for statement in section.statements:
-            for column in statement.columns:
-                if column.has_interval:
-                    margin, description = outlook.describe(statement, column)
-                    title = column_title(statement, column.name, several)
-                    result.accuracy.append(
-                        Accuracy(column=title, margin=margin, description=str(description))
-                    )
-                    if isinstance(description, Scaled):
-                        result.scaled[title] = description
+        outlook = outlooks[section.table]
         needed, fewest = outlook.units_needed(), outlook.fewest_units()
         if section.private and cost.delta:
             amount = meter.share(per_weight * section.keys_weight * last_round_share(section))
@@ -87,10 +90,10 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
                 max(needed, 3 * threshold),
                 max(fewest, (1.5 if section.rows.single else 2.5) * threshold),
             )
-            result.audiences.append(
-                Audience(section.rows.sql, [k.sql for k in section.keys[: section.private]], threshold)
-            )
-            first = section.statements[0]
+            if not section.waits_for:
+                keys = [key.sql for key in section.keys[: section.private]]
+                result.audiences.append(Audience(section.rows.sql, keys, threshold))
+            first = section.aggregations[0]
             names = ", ".join([first.key_names[column] for column in first.keys][: section.private])
             result.notes.append(
                 f"Groups of {names} with fewer than about {rough(threshold):,g} units will be held back"
@@ -147,11 +150,8 @@ class _Outlook:
             ((3 if section.searches(need) else 1.5) * self._margin(need) for need in section.needs), default=0
         )
 
-    def describe(self, statement: Statement, column: Column) -> tuple[float | None, str | Scaled]:
-        aggregate = statement.aggregates.get(column.scalar.sql)
-        if aggregate is None:
-            return None, DERIVED
-        margin, sentence = self._expect(aggregate)
+    def describe(self, column: str) -> tuple[float | None, str | Scaled]:
+        margin, sentence = self._expect(self._section.columns[column])
         if margin is None:
             return None, sentence
         return margin, f"Within about ±{rough(margin, 3):,.12g} (95%){sentence}."

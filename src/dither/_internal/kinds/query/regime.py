@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def prefers_laplace(cost: Loss, sections: Sequence[Section], spread: float) -> b
     # Key selection counts as one measurement: often most of its weight is passed on, but a threshold sits far
     # out in the tail, where Laplace noise compares worse than its variance suggests.
     measurements = sum(
-        section.total_weight - section.keys_weight + bool(section.private) for section in sections
+        section.whole_weight - section.keys_weight + bool(section.private) for section in sections
     )
     # A unit with many rows is in several of a quantile's bins.
     measurements += sum(
@@ -56,26 +57,37 @@ def probe_share(meter: Meter) -> float:
     return _PROBE_SHARE[meter.norm]
 
 
-def settle(meter: Meter, sections: Sequence[Section], groups: Sequence[Grouped]) -> list[Shape]:
+def settle(meter: Meter, sections: Sequence[Section], groups: Sequence[Grouped | None]) -> list[Shape]:
     """Put the meter in the better mode, first measuring how widely units spread where that is not public.
 
-    Privacy. The probe is a histogram with one vote for each unit, paid for like any other step.
+    A section that waits for another has no groups yet, and is taken to spread a little.
     """
     keep_delta = any(section.private for section in sections)
     if not prefers_laplace(meter.left, sections, 1):
         meter.concentrate(keep_delta)
-    amount = meter.share(probe_share(meter) / max(1, sum(map(needs_probe, sections))))
-    shapes = []
-    for section, grouped in zip(sections, groups, strict=True):
-        if not needs_probe(section):
-            shapes.append(Shape(section.widest_spread))
-            continue
-        noisy = meter.add_noise(grouped.spreads(_SPREAD_EDGES), amount, "see how units spread over groups")
-        at_least = np.cumsum(noisy.values[::-1])[::-1]
-        noise = 2 * noisy.deviation[0] * np.sqrt(np.arange(at_least.size, 0, -1))
-        common = np.flatnonzero(at_least > np.maximum(0.1 * at_least[0], noise))
-        spread = min(_TYPICAL_SPREADS[common[-1] if common.size else 1], section.widest_spread)
-        shapes.append(Shape(spread, max(float(at_least[0]), 1)))
+    amount = probe_amount(meter, sections)
+    shapes = [
+        shape_of(meter, section, grouped, amount)
+        if grouped
+        else Shape(min(section.widest_spread, _TYPICAL_SPREADS[1]))
+        for section, grouped in zip(sections, groups, strict=True)
+    ]
     if not prefers_laplace(meter.left, sections, max(shape.spread for shape in shapes)):
         meter.concentrate(keep_delta)
     return shapes
+
+
+def probe_amount(meter: Meter, sections: Sequence[Section]) -> Fraction:
+    return meter.share(probe_share(meter) / max(1, sum(map(needs_probe, sections))))
+
+
+def shape_of(meter: Meter, section: Section, grouped: Grouped, amount: Fraction) -> Shape:
+    """Privacy. The probe is a histogram with one vote for each unit, paid for like any other step."""
+    if not needs_probe(section):
+        return Shape(section.widest_spread)
+    noisy = meter.add_noise(grouped.spreads(_SPREAD_EDGES), amount, "see how units spread over groups")
+    at_least = np.cumsum(noisy.values[::-1])[::-1]
+    noise = 2 * noisy.deviation[0] * np.sqrt(np.arange(at_least.size, 0, -1))
+    common = np.flatnonzero(at_least > np.maximum(0.1 * at_least[0], noise))
+    spread = min(_TYPICAL_SPREADS[common[-1] if common.size else 1], section.widest_spread)
+    return Shape(spread, max(float(at_least[0]), 1))

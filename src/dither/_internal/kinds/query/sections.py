@@ -1,4 +1,4 @@
-"""Statements over the same rows and keys form a section, and share its keys and measurements."""
+"""Aggregations over the same rows and keys form a section, and share its keys and measurements."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
-from dither._internal.core.ownership import Catalog
-from dither._internal.core.sql.context import Relation, Root
+from dither._internal.core.ownership import Catalog, Reads
+from dither._internal.core.sql.context import Figure, Relation, Root
 from dither._internal.core.sql.scalars import Scalar
 from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of
 from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need, needs_of
+from dither._internal.kinds.query.aggregations import Aggregation
 from dither._internal.kinds.query.profiles import Profile, Range
 from dither._internal.kinds.query.scales import WIDE
-from dither._internal.kinds.query.statement import Statement
+from dither._internal.kinds.query.statement import Composed, Statement
 
 MAX_GROUPS = 1_000_000
 
@@ -24,12 +25,16 @@ KEYS = 1.6  # a cheap first round often finds every key, and most of this is the
 KEYS_WHEN_WIDE = 0.8  # with a long tail of keys it is all spent, and buys ever smaller groups
 POPULARITY = 0.1
 SHORTLIST = 0.4
+REPEAT = 0.25  # of a section's own weight, for each time that it is measured again
 SEARCH = 0.15  # of a measurement's own weight, for each bound or centre that must be found first
 
 
 @dataclass(frozen=True)
 class Section:
-    statements: tuple[Statement, ...]
+    aggregations: tuple[Aggregation, ...]
+    statements: tuple[Statement, ...]  # those that use it
+    columns: dict[str, Aggregate]
+    top: tuple[Aggregate, int] | None  # if only so many groups are used, those with the most of this
     rows: Relation
     keys: tuple[Scalar, ...]
     private: int  # how many of the keys, from the first, are selected privately
@@ -39,7 +44,7 @@ class Section:
     ]  # the places of keys that are all NULL in a group for undeclared values
     profiled_keys: tuple[Table, Floats] | None  # private keys that a profile found, and their weights
     profiles: Mapping[str, Profile]
-    audience: Aggregate | None  # the count of units, if a minimum audience is set
+    audience: Aggregate | None  # the count of units, if that decides which groups are kept
     needs: dict[Need, float]
     spread: float = 1  # the effective number of groups of a busy unit, once that has been measured
 
@@ -49,8 +54,29 @@ class Section:
 
     @property
     def aggregates(self) -> list[Aggregate]:
-        listed = [aggregate for statement in self.statements for aggregate in statement.aggregates.values()]
+        listed = list(self.columns.values())
         return list(dict.fromkeys([*listed, self.audience] if self.audience else listed))
+
+    @property
+    def table(self) -> str:
+        return self.aggregations[0].table
+
+    @property
+    def waits_for(self) -> frozenset[str]:
+        return self.aggregations[0].waits_for
+
+    @property
+    def leans_on(self) -> frozenset[Figure]:
+        return frozenset[Figure]().union(*(each.leans_on for each in self.aggregations))
+
+    @property
+    def lacks(self) -> frozenset[str]:
+        return self.aggregations[0].lacks
+
+    @property
+    def repeats(self) -> int:
+        """How often it is measured again, with other values for the noisy figures that its rows lean on."""
+        return min(len(self.leans_on), 2) + 1 if self.leans_on and self.needs else 0
 
     @property
     def keys_give_count(self) -> bool:
@@ -61,21 +87,11 @@ class Section:
     @property
     def shortlist(self) -> tuple[Aggregate, int] | None:
         """For a top-k query: what it ranks by, and how many groups are worth measuring in full."""
-        statement, *others = self.statements
-        ranked = statement.ranked_by
-        if (
-            others
-            or self.audience
-            or self.rows.single
-            or not ranked
-            or ranked.argument.threshold
-            or not self.keys
-        ):
+        if not self.top or self.audience or self.rows.single or not self.keys:
             return None
-        wanted = (statement.limit or 0) + statement.offset
-        return (
-            (ranked, max(2 * wanted, wanted + 10)) if ranked.function in ("count", "units", "sum") else None
-        )
+        ranked, wanted = self.top
+        is_total = ranked.function in ("count", "units", "sum") and not ranked.argument.threshold
+        return (ranked, max(2 * wanted, wanted + 10)) if is_total else None
 
     def profiled(self, argument: Argument) -> Range | None:
         """What a profile found out about this argument, if it is a whole column."""
@@ -122,6 +138,10 @@ class Section:
         return self.keys_weight + self.popularity_weight + shortlist + sum(map(self.weight, self.needs))
 
     @property
+    def whole_weight(self) -> float:
+        return self.total_weight * (1 + REPEAT * self.repeats)
+
+    @property
     def listed_groups(self) -> int:
         """How many combinations the public keys have, apart from those for undeclared values."""
         if self.public_keys is None:
@@ -142,37 +162,59 @@ class Section:
 def build_sections(
     statements: Sequence[Statement], catalog: Catalog, profiles: Mapping[str, Profile], audience: bool
 ) -> tuple[Section, ...]:
-    alike: dict[tuple[str, ...], list[Statement]] = {}
+    alike: dict[str, list[tuple[Aggregation, Statement]]] = {}
     for statement in statements:
-        alike.setdefault((statement.rows.sql, *(key.sql for key in statement.keys.values())), []).append(
-            statement
+        for made in statement.aggregations:
+            alike.setdefault(made.table, []).append((made, statement))
+    return tuple(_section(members, catalog, profiles, audience) for members in alike.values())
+
+
+def _section(
+    members: Sequence[tuple[Aggregation, Statement]],
+    catalog: Catalog,
+    profiles: Mapping[str, Profile],
+    audience: bool,
+) -> Section:
+    aggregations, statements = [made for made, _ in members], {each.name: each for _, each in members}
+    first, reads = members[0][0], members[0][1].reads
+    rows, keys = first.rows, tuple(first.keys.values())
+    private = [key for key in keys if key.facts.known is None]
+    columns = {column: each for made in aggregations for column, each in made.in_terms_of(first).items()}
+    needs, units = needs_of(columns.values()), None
+    # Only a count can show which of the listed keys are there, if a query goes on to use them.
+    is_used = not (needs or private) and any(
+        isinstance(each.result, Composed) for each in statements.values()
+    )
+    if audience or is_used:
+        units = Aggregate("count" if rows.single else "units")
+        needs = dict.fromkeys(needs_of([units]), 0.5) | needs
+    if not needs and not private:
+        raise InputError(
+            "Those keys are declared or public, so listing them needs no release. Add an aggregate."
         )
-    sections = []
-    for members in alike.values():
-        rows, keys = members[0].rows, tuple(members[0].keys.values())
-        private = [key for key in keys if key.facts.known is None]
-        units = Aggregate("count" if rows.single else "units") if audience else None
-        aggregates = [aggregate for statement in members for aggregate in statement.aggregates.values()]
-        needs = needs_of(aggregates)
-        if units:
-            needs = dict.fromkeys(needs_of([units]), 0.5) | needs
-        if not needs and not private:
-            raise InputError(
-                "Those keys are declared or public, so listing them needs no release. Add an aggregate."
-            )
-        profiled = None
-        # A profile saw the whole table. Among fewer rows a key may be empty, which only an aggregate can show.
-        fits = rows.whole or all(statement.aggregates for statement in members)
-        if fits and len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
-            profiled = profiles[origin[0]].keys(origin[1], private[0])
-        public, catch_alls = _public_keys(members[0], catalog)
-        read = {name: profiles[name] for statement in members for name in statement.reads if name in profiles}
-        sections.append(
-            Section(
-                tuple(members), rows, keys, len(private), public, catch_alls, profiled, read, units, needs
-            )
-        )
-    return tuple(sections)
+    profiled = None
+    # A profile saw the whole table. Among fewer rows a key may be empty, which only an aggregate can show.
+    fits = rows.whole or all(made.aggregates for made in aggregations)
+    if fits and len(private) == 1 and (origin := private[0].facts.origin) and origin[0] in profiles:
+        profiled = profiles[origin[0]].keys(origin[1], private[0])
+    public, catch_alls = _public_keys(first, catalog, reads)
+    return Section(
+        aggregations=tuple(aggregations),
+        statements=tuple(statements.values()),
+        columns=columns,
+        top=first.top if len(aggregations) == 1 else None,
+        rows=rows,
+        keys=keys,
+        private=len(private),
+        public_keys=public,
+        catch_alls=catch_alls,
+        profiled_keys=profiled,
+        profiles={
+            name: profiles[name] for each in statements.values() for name in each.reads if name in profiles
+        },
+        audience=units,
+        needs=needs,
+    )
 
 
 def are_null(keys: Table, places: Sequence[int]) -> NDArray[np.bool_]:
@@ -186,25 +228,27 @@ def crossed(left: Table, right: Table) -> Table:
     return left.take(ours).beside(right.take(theirs))
 
 
-def _public_keys(statement: Statement, catalog: Catalog) -> tuple[Table | None, tuple[tuple[int, ...], ...]]:
+def _public_keys(
+    made: Aggregation, catalog: Catalog, reads: Reads
+) -> tuple[Table | None, tuple[tuple[int, ...], ...]]:
     """Keys from one public source appear in the combinations it has; different sources are crossed.
 
     Where rows can hold other values than a source lists, those have a NULL key. Its places are returned too.
     """
     by_root: dict[Root, dict[str, str]] = {}
-    for column, key in statement.keys.items():
+    for column, key in made.keys.items():
         if known := key.facts.known:
             by_root.setdefault(known.root, {})[column] = known.sql
     combined, catch_alls = None, []
     for root, keys in by_root.items():
-        tests = [f"({known.sql})" for known in statement.rows.conditions if known.root == root]
+        tests = [f"({known.sql})" for known in made.rows.conditions if known.root == root]
         tests.append(f"NOT (phantom AND ({' OR '.join(f'({value}) ISNULL' for value in keys.values())}))")
         found = catalog.public_rows(
             f"""
             SELECT DISTINCT {", ".join(f"{value} AS key_{column}" for column, value in keys.items())}
             FROM ({root.sql}) WHERE {" AND ".join(tests)} ORDER BY ALL LIMIT {MAX_GROUPS + 1}
             """,
-            statement.reads,
+            reads,
         ).renamed(list(keys))
         if not len(found):
             raise InputError(
@@ -212,13 +256,13 @@ def _public_keys(statement: Statement, catalog: Catalog) -> tuple[Table | None, 
             )
         if root.partial and (None,) * len(keys) not in found.rows():
             found = found.above(_nulls(found))
-            catch_alls.append(tuple(map(list(statement.keys).index, keys)))
+            catch_alls.append(tuple(map(list(made.keys).index, keys)))
         if len(found) * (len(combined) if combined else 1) > MAX_GROUPS:
             raise InputError(
                 f"The declared keys make more than {MAX_GROUPS:,} groups. Use fewer or coarser keys."
             )
         combined = crossed(combined, found) if combined else found
-    combined = combined and combined.select([column for column in statement.keys if column in combined.names])
+    combined = combined and combined.select([column for column in made.keys if column in combined.names])
     return combined, tuple(catch_alls)
 
 

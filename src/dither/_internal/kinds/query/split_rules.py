@@ -11,11 +11,11 @@ from typing import NoReturn
 
 from sqlglot import exp
 
-from dither._internal.core import sql
 from dither._internal.core.bounding import clamped
 from dither._internal.core.ownership import Catalog, Reads
 from dither._internal.core.sql.calls import Call
 from dither._internal.core.sql.context import Binding, Context, Relation
+from dither._internal.core.sql.from_clause import is_project_table
 from dither._internal.core.sql.names import matches
 from dither._internal.core.sql.scalars import Scalar
 from dither._internal.core.sql.syntax import Node, bare, conjuncts, refuse
@@ -53,22 +53,25 @@ def with_threshold(context: Context, call: Call, aggregate: Aggregate) -> Aggreg
     return aggregate
 
 
-def lookups(
-    context: Context, select: exp.Select, definitions: sql.Definitions, rows: Relation
-) -> Iterator[Lookup]:
+def lookups(context: Context, node: Node, rows: Relation) -> Iterator[Lookup]:
     """FROM must be one private table, and then only public tables that are each joined on a key."""
+    if rows.from_ is None:
+        _repeating(node)
+    select, bindings = rows.from_.select, rows.from_.bindings
     joins = select.args.get("joins") or []
     items = [select.args["from_"].this, *(join.this for join in joins)]
     aliases = [item.alias_or_name.casefold() for item in items]
     for i, item in enumerate(items):
-        if sql.derived_table(item, definitions) or aliases[i] in aliases[:i]:
+        if not is_project_table(item, rows.from_.definitions) or aliases[i] in aliases[:i]:
             _repeating(item)
+        if i and joins[i - 1].kind in ("SEMI", "ANTI"):  # which only filter
+            continue
         table = find_name(item.name, context.spec.tables, "table")
         if context.spec.tables[table].public != bool(i):
             _repeating(item)
         if i:
-            own = [b for b in rows.bindings if (b.table or "").casefold() == aliases[i]]
-            earlier = [b for b in rows.bindings if (b.table or "").casefold() in aliases[:i]]
+            own = [b for b in bindings if (b.table or "").casefold() == aliases[i]]
+            earlier = [b for b in bindings if (b.table or "").casefold() in aliases[:i]]
             titles = dict(zip((b.column for b in own), context.spec.tables[table].columns, strict=True))
             key = [
                 titles[ours]

@@ -1,0 +1,210 @@
+"""The aggregates across units that a statement asks for. Each set of them becomes a released table.
+
+Tables and columns are named by what they measure, so a figure that is asked for twice is measured once.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dither._internal.core.sql.calls import Call
+from dither._internal.core.sql.context import Context, Facts, Figure, Known, Relation, Released, Root
+from dither._internal.core.sql.joins import Equality, mark
+from dither._internal.core.sql.names import columns_of
+from dither._internal.core.sql.public_keys import with_public_keys
+from dither._internal.core.sql.scalars import Scalar, compile_scalar
+from dither._internal.core.sql.summaries import REST
+from dither._internal.core.sql.syntax import Node, refuse, written
+from dither._internal.files import SQL_TYPES, Table, column_of, literal
+from dither._internal.kinds.query import split_rules
+from dither._internal.kinds.query.aggregates import Aggregate, read_aggregate
+from dither._internal.kinds.query.trusted.split_sums import Lookup
+from dither._internal.spec import ColumnType
+
+_COLUMN_OR_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\bc\d+\b""")
+
+
+@dataclass(frozen=True)
+class Aggregation:
+    table: str
+    family: str  # the same for all that are over the same rows
+    numbering: tuple[str, ...]  # the generated columns of those rows, as they first appear
+    rows: Relation
+    keys: dict[str, Scalar]  # by column; those that must be selected privately come first
+    key_names: dict[str, str]  # as the user wrote them
+    aggregates: dict[str, Aggregate]  # by column
+    lookups: tuple[Lookup, ...]  # the joins whose keys must be unique, for the sake of a split sum
+    waits_for: frozenset[str]  # the released tables that its rows read
+    leans_on: frozenset[Figure]  # the figures in those that choose or change its rows
+    lacks: frozenset[str]  # those of them whose held-back groups take rows away from it
+    top: tuple[Aggregate, int] | None = None  # if only so many groups are used, those with the most of this
+
+    def in_terms_of(self, other: "Aggregation") -> dict[str, Aggregate]:
+        """Its aggregates, over the columns of another of its family."""
+        change = _renaming(self.numbering, other.numbering)
+        return {column: aggregate.with_sql(change) for column, aggregate in self.aggregates.items()}
+
+
+def type_of(aggregate: Aggregate) -> ColumnType:
+    return "integer" if aggregate.is_integer else "number"
+
+
+def aggregation(
+    context: Context, node: Node, rows: Relation, nodes: Sequence[Node], calls: Sequence[Call]
+) -> tuple[Aggregation, Released]:
+    found = (name for name in _COLUMN_OR_QUOTED.findall(rows.sql) if name.startswith("c"))
+    numbering = tuple(dict.fromkeys(found))
+    standard = _renaming(numbering, [f"n{i}" for i in range(len(numbering))])
+    family = _digest(standard(rows.sql))
+
+    rows = with_public_keys(context, rows, columns_of(*nodes))
+    keys = [_key(context, key) for key in nodes]
+    key_columns = [f"k_{_digest(standard(key.sql))}" for key in keys]
+    aggregates = [_aggregate(context, rows, call) for call in calls]
+    columns = [f"a_{_digest(repr(aggregate.with_sql(standard)))}" for aggregate in aggregates]
+    table = f"released_{_digest(family, *sorted(set(key_columns)))}"
+
+    lookups = tuple[Lookup, ...]()
+    if any(aggregate.argument.threshold for aggregate in aggregates):
+        lookups = tuple(split_rules.lookups(context, node, rows))
+        rows = replace(rows, single=context.spec.row_unit)
+        for key_node, key in zip(nodes, keys, strict=True):
+            split_rules.require_public(key_node, key)
+    earlier = frozenset(context.released_in(rows.sql))
+    read = context.figures(columns_of(*nodes, *(part for call in calls for part in call.nodes)))
+    lacks = _lacking(context, rows, [key.sql for key in keys])
+    rows, keys = _undeclared_as_null(context, rows, keys, node)
+    if context.workload:
+        context.workload.carry(1 + len(keys) + len(aggregates))
+    by_column = dict(zip(key_columns, keys, strict=True))
+    made = Aggregation(
+        table=table,
+        family=family,
+        numbering=numbering,
+        rows=rows,
+        keys=dict(sorted(by_column.items(), key=lambda item: item[1].facts.known is not None)),
+        key_names={column: written(key) for column, key in zip(key_columns, nodes, strict=True)},
+        aggregates=dict(zip(columns, aggregates, strict=True)),
+        lookups=lookups,
+        waits_for=earlier,
+        leans_on=frozenset(figure for figure in read | context.deciding if figure.table in earlier),
+        lacks=lacks,
+    )
+    figures = [
+        (column, Facts(type_of(aggregate), figures=frozenset({Figure(table, column)}), plain=True))
+        for column, aggregate in zip(columns, aggregates, strict=True)
+    ]
+    shown = [
+        (column, Facts(key.facts.type, growth=key.facts.growth))
+        for column, key in zip(key_columns, keys, strict=True)
+    ]
+    return made, Released(
+        table, shown, figures, frozenset(i for i, key in enumerate(keys) if not key.facts.known)
+    )
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
+
+
+def _renaming(old: Sequence[str], new: Sequence[str]) -> Callable[[str], str]:
+    names = dict(zip(old, new, strict=True))
+    return lambda sql: _COLUMN_OR_QUOTED.sub(lambda found: names.get(found[0], found[0]), sql)
+
+
+def _aggregate(context: Context, rows: Relation, call: Call) -> Aggregate:
+    unit = context.spec.unit.name
+    if call.function in ("first", "string_agg"):
+        refuse(
+            call.node,
+            f"across {unit}s, it would show one {unit}'s own value. Take it for each {unit} in a subquery, and count "
+            "or average the results; or use mode for the commonest value.",
+        )
+    if call.is_distinct:
+        refuse(
+            call.node,
+            f"across {unit}s, DISTINCT goes with COUNT. Take the DISTINCT rows of each {unit} in a subquery.",
+        )
+    if call.function == "other":
+        refuse(
+            call.node,
+            f"across {unit}s, the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN, quantiles, mode, CORR, COVAR "
+            "and regr_*.",
+        )
+    return split_rules.with_threshold(context, call, read_aggregate(context, rows, call))
+
+
+def _key(context: Context, node: Node) -> Scalar:
+    """The hours that stand for a range of timestamps are not all its values, so those must be found."""
+    key = compile_scalar(context, node)
+    if key.facts.ids:
+        unit = context.spec.unit.name
+        refuse(
+            node,
+            f"each group would belong to one {unit}, and none could be released. To summarise figures for each {unit}, "
+            f"group by a {unit} column that is never missing in a subquery, and aggregate outside.",
+        )
+    if key.facts.known and not key.facts.known.exhaustive:
+        return replace(key, facts=replace(key.facts, known=None))
+    return key
+
+
+def _lacking(context: Context, rows: Relation, keys: Sequence[str]) -> frozenset[str]:
+    """Rows whose group was held back find nothing to join. That does no harm where they would make groups of their own."""
+    tables = set()
+    for bridge in context.bridges:
+        summary = context.summaries.get(bridge.rows.whole or "")
+        if summary and bridge.rows.sql in rows.sql and not bridge.is_settled_by(keys):
+            tables.add(summary.released.table)
+    return frozenset(tables)
+
+
+def _undeclared_as_null(
+    context: Context, rows: Relation, keys: Sequence[Scalar], node: Node
+) -> tuple[Relation, list[Scalar]]:
+    """Keys that their declaration does not list become NULL, so that their rows are kept as one group."""
+    keys, by_root = list(keys), dict[Root, dict[int, Known]]()
+    for place, key in enumerate(keys):
+        if (known := key.facts.known) and known.root.partial:
+            by_root.setdefault(known.root, {})[place] = known
+    for root, members in by_root.items():
+        columns = {place: context.column(Facts(keys[place].facts.type)) for place in members}
+        selected = ", ".join(f"{members[place].sql} AS {column}" for place, column in columns.items())
+        listed = Relation(f"SELECT {selected} FROM ({root.sql})", tuple(columns.values()), (), private=False)
+        tests = [
+            Equality(keys[place], Scalar(column, context.facts[column])) for place, column in columns.items()
+        ]
+        rows, found = mark(context, rows, listed, tests, node)
+        for place in members:
+            keys[place] = replace(keys[place], sql=f"CASE WHEN {found.name} THEN {keys[place].sql} END")
+    return rows, keys
+
+
+def empty_tables(aggregations: Sequence[Aggregation]) -> dict[str, Table]:
+    types: dict[str, dict[str, ColumnType]] = {}
+    for each in aggregations:
+        own = types.setdefault(each.table, {REST: "boolean"})
+        own |= {column: key.facts.type for column, key in each.keys.items()}
+        own |= {column: type_of(aggregate) for column, aggregate in each.aggregates.items()}
+    return {
+        name: Table(tuple(own), tuple(own.values()), tuple(column_of([], kind) for kind in own.values()))
+        for name, own in types.items()
+    }
+
+
+def with_tables(sql: str, tables: Mapping[str, Table]) -> str:
+    """The same query, with the released tables that it names written into it, so that any engine can run it."""
+    defined = []
+    for name, table in tables.items():
+        if name in sql:
+            lists = (
+                ", ".join("NULL" if value is None else literal(value) for value in column.tolist())
+                for column in table.columns
+            )
+            items = (
+                f"unnest(CAST([{values}] AS {SQL_TYPES[kind]}[])) AS {column}"
+                for values, kind, column in zip(lists, table.types, table.names, strict=True)
+            )
+            defined.append(f"{name} AS MATERIALIZED (SELECT {', '.join(items)})")
+    return f"WITH {', '.join(defined)} FROM ({sql})" if defined else sql
