@@ -48,6 +48,8 @@ EXTRA = [
     "SELECT note, day, COUNT(DISTINCT amount) AS a, SUM(amount * items) AS b FROM orders GROUP BY ALL",
     "SELECT day, SUM(amount) AS s FROM orders GROUP BY day ORDER BY s DESC LIMIT 2",
     "SELECT amount, AVG(1 / items) AS a, STDDEV(CAST(note AS DOUBLE)) AS b FROM orders GROUP BY amount",
+    "SELECT paid, CORR(amount, items) AS a, regr_intercept(amount + items, amount) AS b, "
+    "COVAR_SAMP(epoch(placed), items) FILTER (country = 'DE') AS c FROM orders GROUP BY paid",
 ]
 EVERY_FUNCTION = """
     abs(items); -items; items + items; items * items; items - 1; 1 // items; 7 % items; items // -1; amount / amount;

@@ -32,8 +32,9 @@ class Ask:
     """An expression whose non-NULL values a plan will measure, and how much detail it needs of them."""
 
     sql: str
-    detail: Literal["count", "mean", "each", "distinct"]
+    detail: Literal["count", "mean", "each", "distinct", "pairs"]
     magnitude: float | None = None  # a public bound on its size, which sets the fixed-point grid
+    partner: "Ask | None" = None  # for pairs: the other ask, whose value on the same row goes with this one
 
 
 def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
@@ -53,12 +54,18 @@ def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
             sums = exact_sums(np.where(present, values, 0), starts, ask.magnitude)
             cells[f"value{i}"] = sums / np.maximum(cells[f"weight{i}"], 1)
         elif ask.detail != "count":
-            cell, values = (np.cumsum(new_cell) - 1)[present], values[present]
-            values = values[np.lexsort((values, cell))]
-            firsts = np.flatnonzero(run_starts(cell, values))
+            columns = {f"value{i}": values}
+            if ask.partner:
+                columns[f"partner{i}"] = rows[f"v{asks.index(ask.partner)}"]
+                present = present & ~np.isnan(columns[f"partner{i}"])
+            cell = (np.cumsum(new_cell) - 1)[present]
+            columns = {name: column[present] for name, column in columns.items()}
+            order = np.lexsort((*columns.values(), cell))
+            columns = {name: column[order] for name, column in columns.items()}
+            firsts = np.flatnonzero(run_starts(cell, *columns.values()))
             cells[f"unit{i}"], cells[f"gid{i}"] = unit[cell[firsts]], gid[cell[firsts]]
             cells[f"weight{i}"] = np.diff(firsts, append=cell.size).astype(np.float64)
-            cells[f"value{i}"] = values[firsts]
+            cells |= {name: column[firsts] for name, column in columns.items()}
     return cells
 
 
@@ -102,6 +109,7 @@ def reduced(
         "count": "v{0} NOTNULL",
         "mean": "coalesce(v{0}, 'NaN')",
         "each": "coalesce(v{0}, 'NaN')",
+        "pairs": "coalesce(v{0}, 'NaN')",
         "distinct": "CASE WHEN v{0} ISNULL THEN 'NaN'::DOUBLE ELSE dense_rank() OVER (ORDER BY gid, v{0}) END",
     }
     values = [f"{forms[ask.detail].format(i)} AS v{i}" for i, ask in enumerate(asks)]
@@ -210,15 +218,17 @@ class Grouped:
         if ask:
             i = self._asks.index(ask)
             columns[2:] = f"weight{i}", f"weight{i}" if ask.detail == "count" else f"value{i}"
-            if ask.detail in ("each", "distinct"):
+            if ask.detail in ("each", "distinct", "pairs"):
                 columns[:2] = f"unit{i}", f"gid{i}"
+            if ask.partner:
+                columns.append(f"partner{i}")
 
         def entries() -> Iterator[Entries]:
-            for unit, gid, weight, value in self._read(*columns):
+            for unit, gid, weight, *values in self._read(*columns):
                 group = places.take(gid)
                 kept = np.flatnonzero((group >= 0) & (weight > 0))
                 unit, group = unit.take(kept).astype(np.intp), group.take(kept).astype(np.intp)
-                yield Entries(unit, group, weight.take(kept), value.take(kept))
+                yield Entries(unit, group, *(column.take(kept) for column in (weight, *values)))
 
         return Series(entries, size)
 

@@ -4,7 +4,7 @@ As in `vectors`, every method uses one unit's entries and public parameters, and
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +16,18 @@ from dither._internal.core.mechanisms import Bounded, Norm
 WHOLE = 1 << 16
 """Grid points in one distinct value."""
 
+_FARTHEST = 1e30  # scales from a centre, which is beyond every size class and leaves room to take powers
+
 
 @dataclass(frozen=True)
 class Entries:
-    """`weight` rows of a unit in a group, with this value (or mean). Sorted by value within each group."""
+    """`weight` rows of a unit in a group, with this value (or mean). Sorted by their values within each group."""
 
     unit: Indices
     group: Indices
     weight: Floats
     value: Floats
+    partner: Floats = field(default_factory=lambda: np.zeros(0))  # for pairs: the x that goes with each value
 
     def block(self, amount: Floats) -> Block:
         return Block(self.unit, self.group, amount)
@@ -51,6 +54,38 @@ class Series:
 
     def squares(self, centres: Floats, scale: float) -> Vectors:
         return self._vectors(lambda e: e.block(e.weight * ((e.value - centres[e.group]) / scale) ** 2))
+
+    def standardised(self, centres: tuple[Floats, Floats], scales: tuple[float, float]) -> "Series":
+        """Pairs as distances from their group's centres, in units of the scales. Values come first, then partners."""
+
+        def move(entries: Entries) -> Entries:
+            y, x = (
+                np.clip((values - centre[entries.group]) / scale, -_FARTHEST, _FARTHEST)
+                for values, centre, scale in zip(
+                    (entries.value, entries.partner), centres, scales, strict=True
+                )
+            )
+            return replace(entries, value=y, partner=x)
+
+        return self._map(move, self.size)
+
+    def residuals(self, slope: float) -> "Series":
+        """Pairs whose values are what a line through the origin leaves unexplained."""
+        return self._map(lambda e: replace(e, value=e.value - slope * e.partner), self.size)
+
+    def products(self) -> Vectors:
+        return self._vectors(lambda e: e.block(e.weight * e.value * e.partner))
+
+    def unit_slopes(self) -> "Series":
+        """One entry for each unit: the slope of the line through the origin that fits its own pairs best."""
+
+        def fit(entries: Entries) -> Entries:
+            squares = totals(entries.unit, entries.weight * entries.partner**2)
+            units = np.flatnonzero(squares > 1 / _FARTHEST)
+            products = totals(entries.unit, entries.weight * entries.value * entries.partner)
+            return Entries(units, np.zeros_like(units), np.ones(units.size), products[units] / squares[units])
+
+        return self._map(fit, 1)
 
     def binned(self, edges: Floats) -> Vectors:
         """Rows by group and bin. Row g of `edges` holds group g's upper edges; one more bin lies above."""

@@ -1,18 +1,20 @@
 """The aggregates that are released with noise, and the measurements that each one needs."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from dither._internal.core.bounding import Ask, clamped
-from dither._internal.core.sql.calls import Call
+from dither._internal.core.sql.calls import OF_PAIRS, Call
 from dither._internal.core.sql.context import UNIT, Context, Relation
-from dither._internal.core.sql.scalars import compile_scalar
+from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.syntax import refuse
 from dither._internal.spec import NUMERIC
 
-Kind = Literal["count", "units", "distinct", "sum", "centred", "squares", "quantiles"]
+Kind = Literal[
+    "count", "units", "distinct", "sum", "centred", "squares", "products", "residuals", "quantiles"
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class Argument:
     integer: bool = False
     origin: tuple[str, str] | None = None  # the table and column, if this is a whole column unfiltered
     threshold: float | None = None  # of a split column, if it is to be summed without clipping
+    partner: "Argument | None" = None  # the x, where a measurement is of pairs and this is their y
+
+    def with_sql(self, change: Callable[[str], str]) -> "Argument":
+        return replace(
+            self,
+            sql=self.sql and change(self.sql),
+            number=self.number and change(self.number),
+            partner=self.partner and self.partner.with_sql(change),
+        )
 
     @property
     def presence(self) -> "Argument":
@@ -49,6 +60,10 @@ class Argument:
         return Ask(self.number, "each")
 
     @property
+    def paired(self) -> Ask:
+        return Ask(self.number, "pairs", partner=self.partner and self.partner.averaged)
+
+    @property
     def numbered(self) -> Ask:
         return Ask(self.sql or "", "distinct")
 
@@ -61,6 +76,13 @@ class Aggregate:
     function: str
     argument: Argument = ALL_ROWS
     fraction: float = 0.5
+    other: Argument | None = None  # the x of a pair, whose y is `argument`
+
+    def with_sql(self, change: Callable[[str], str]) -> "Aggregate":
+        """The same aggregate, with `change` applied to every piece of SQL in it."""
+        return replace(
+            self, argument=self.argument.with_sql(change), other=self.other and self.other.with_sql(change)
+        )
 
     @property
     def is_count(self) -> bool:
@@ -72,6 +94,8 @@ class Aggregate:
         low, high = self.argument.bounds or (-math.inf, math.inf)
         if self.is_count:
             return 0, math.inf
+        if self.other:
+            return {"corr": (-1, 1), "regr_r2": (0, 1)}.get(self.function, (-math.inf, math.inf))
         if self.function.startswith(("var", "stddev")):
             most = (high - low) ** 2 / 2  # of a sample of two
             return 0, most if self.function.startswith("var") else math.sqrt(most)
@@ -111,13 +135,72 @@ def read_aggregate(context: Context, rows: Relation, call: Call) -> Aggregate:
         if call.function == "distinct" and UNIT in facts.ids:
             return Aggregate("count" if rows.single else "units", argument)
         return Aggregate(call.function, argument)
-    if facts.type not in (*NUMERIC, "boolean"):
-        hint = "Cast it, or set its type in dither.toml" if facts.type == "text" else "Use date_diff or epoch"
-        refuse(call.node, f"it needs a number, and its argument is {facts.type}. {hint}.")
-    number = clamped(value.cast("number"), *(facts.bounds or ()))
+    if call.function in OF_PAIRS.values():
+        if call.other is None:
+            refuse(call.node, "it takes two arguments, y and then x.")
+        return _of_pairs(call, value, compile_scalar(context, call.other), test)
+    number = _number(call, value)
     origin = facts.origin if rows.whole and not test else None
     argument = Argument(where(value.sql), where(number), facts.bounds, facts.type != "number", origin)
     return Aggregate(call.function, argument, call.fraction)
+
+
+def _number(call: Call, value: Scalar) -> str:
+    facts = value.facts
+    if facts.type not in (*NUMERIC, "boolean"):
+        hint = "Cast it, or set its type in dither.toml" if facts.type == "text" else "Use date_diff or epoch"
+        refuse(call.node, f"it needs a number, and its argument is {facts.type}. {hint}.")
+    return clamped(value.cast("number"), *(facts.bounds or ()))
+
+
+def _of_pairs(call: Call, y: Scalar, x: Scalar, test: str | None) -> Aggregate:
+    """Both arguments leave out the rows where either is NULL. They say so in the same SQL, and so share a count."""
+    tests = sorted({f"({value.sql}) NOTNULL" for value in (y, x)})
+    if test:
+        tests.append(f"({test})")
+    both = " AND ".join(tests)
+    first, second = (
+        Argument(
+            f"CASE WHEN {both} THEN true END",
+            f"CASE WHEN {both} THEN {_number(call, value)} END",
+            value.facts.bounds,
+            value.facts.type != "number",
+        )
+        for value in (y, x)
+    )
+    return Aggregate(call.function, first, other=second)
+
+
+def pair_of(aggregate: Aggregate, among: Iterable[Aggregate]) -> tuple[Argument, Argument]:
+    """The y and x that are measured for an aggregate of pairs.
+
+    Only a line cares which is which. The other aggregates follow a line, or else the first of them, and so share
+    their measurements.
+    """
+    assert aggregate.other
+    lines = ("regr_slope", "regr_intercept")
+    leader = aggregate
+    if aggregate.function not in lines:
+        alike = [a for a in among if {a.argument, a.other} == {aggregate.argument, aggregate.other}]
+        leader = next((a for a in alike if a.function in lines), alike[0])
+    assert leader.other
+    return leader.argument, leader.other
+
+
+def _needs_of_pairs(function: str, y: Argument, x: Argument) -> dict[Need, float]:
+    """Errors in the means reach the products only multiplied together, so means are cheap except for an intercept."""
+    pair, mean = replace(y, partner=x), 0.8 if function == "regr_intercept" else 0.35
+    wanted: dict[Need, float] = {
+        ("count", y.presence): 0.4 if function.startswith("covar") else 0.25,
+        ("centred", y): mean,
+        ("centred", x): mean,
+        ("products", pair): 1.2,
+    }
+    if not function.startswith("covar"):
+        wanted["squares", x] = 0.7
+    if function in ("corr", "regr_r2"):
+        wanted["residuals", pair] = 0.7
+    return wanted
 
 
 def needs_of(aggregates: Iterable[Aggregate]) -> dict[Need, float]:
@@ -134,6 +217,8 @@ def needs_of(aggregates: Iterable[Aggregate]) -> dict[Need, float]:
         count: Need = ("count", argument.presence)
         wanted: dict[Need, float]
         match aggregate.function:
+            case _ if aggregate.other:
+                wanted = _needs_of_pairs(aggregate.function, *pair_of(aggregate, aggregates))
             case "count":
                 wanted = {count: 1}
             case "units":
@@ -167,4 +252,6 @@ def asks_of(needs: Iterable[Need]) -> list[Ask]:
                 asks.append(argument.averaged)
             case "squares" | "quantiles":
                 asks.append(argument.listed)
+            case "products" | "residuals":
+                asks.append(argument.paired)
     return [ask for ask in dict.fromkeys(asks) if ask]

@@ -9,21 +9,29 @@ from dither._internal.arrays import Floats
 from dither._internal.core.bounding import GRID, Ask, Grouped, Series, Vectors
 from dither._internal.core.mechanisms import Noisy, Schedule, StepBudget
 from dither._internal.files import Table
-from dither._internal.kinds.query import estimates, left_out
-from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need
+from dither._internal.kinds.query import estimates, left_out, regression
+from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need, pair_of
 from dither._internal.kinds.query.distinct import measure_distinct
 from dither._internal.kinds.query.estimates import Estimate
 from dither._internal.kinds.query.keys import Selection, select_keys
+from dither._internal.kinds.query.pairs import Pairs, Variable
 from dither._internal.kinds.query.quantiles import measure_quantiles
-from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, Amounts, Crowd, Location, locate
+from dither._internal.kinds.query.scales import (
+    CENTRE_SHARE,
+    GLANCE,
+    HEAVY_SQUARES,
+    Amounts,
+    Crowd,
+    Location,
+    locate,
+)
 from dither._internal.kinds.query.sections import MAX_GROUPS, SHORTLIST, Section, crossed
 from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.kinds.query.trusted.split_sums import split_sums
 from dither._internal.postprocess.totals import Totals
 
-_ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "quantiles")
+_ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "products", "residuals", "quantiles")
 _MISSING = 0.03  # the weight of a look for missing values
-_HEAVY_SQUARES = 1.1  # squares have a heavier tail than their values
 _RARE = 0.001  # missing values are ignored only if fewer than this share of units can have any
 
 
@@ -97,6 +105,7 @@ class _Measurer:
         self._reaches: dict[Argument, float] = {}  # roughly, how far values lie from their centre
         self._ready: dict[Aggregate, Estimate] = {}
         self._imputed: set[Argument] = set()
+        self._pairs: dict[Argument, Pairs] = {}
 
     def _series(self, ask: Ask | None) -> Series:
         return self._grouped.series(ask, self.keys)
@@ -139,7 +148,7 @@ class _Measurer:
     def measure(self, need: Need, step_budget: StepBudget) -> None:
         (kind, argument), meter = need, step_budget.meter
         self._crowd = replace(self._crowd, rows=None)
-        if kind in ("sum", "centred", "squares", "quantiles") and (count := self._count(argument)):
+        if kind not in ("count", "units", "distinct") and (count := self._count(argument)):
             rows = np.maximum(count.values, count.deviation + 1e-9)
             self._crowd = replace(self._crowd, rows=rows, sizes=rows if self._single else self._crowd.sizes)
         match kind:
@@ -150,6 +159,11 @@ class _Measurer:
                 self.totals[need] = self._centred(argument, step_budget)
             case "squares":
                 self.totals[need] = self._squares(argument, step_budget)
+            case "products":
+                self.totals[need] = self._products(argument, step_budget)
+            case "residuals":
+                pairs = self._pairs.get(argument)
+                self.totals[need] = pairs and pairs.measure_residuals(self._crowd, step_budget)
             case "quantiles":
                 self._quantiles(argument, step_budget)
             case _ if self._section.searches(need):
@@ -225,16 +239,35 @@ class _Measurer:
         self._centres[argument], self._reaches[argument] = centre, reach if 0 < reach < np.inf else 1
         return measure_sum(series.sums(centre), self._crowd, step_budget, amounts, purpose)
 
+    def _scale(self, argument: Argument) -> float:
+        """Roughly, how far values lie from their mean. If most are equal, only the mean shows where the rest are."""
+        offsets = np.nan_to_num(self._mean(argument).values - self._centres[argument])
+        return max(self._reaches[argument], float(np.abs(offsets).mean()))
+
     def _squares(self, argument: Argument, step_budget: StepBudget) -> Totals | None:
         """Squares are taken in units of the values' own spread, which keeps them among the magnitudes searched."""
         means: Floats = np.nan_to_num(self._mean(argument).values)
-        scale, amounts = self._reaches[argument], Amounts(heavy=_HEAVY_SQUARES)
+        scale, amounts = self._scale(argument), Amounts(heavy=HEAVY_SQUARES)
         if self._single and argument.bounds:
             farthest = np.maximum(means - argument.bounds[0], argument.bounds[1] - means).max()
-            amounts = Amounts(most=(farthest / scale) ** 2 or 1, heavy=_HEAVY_SQUARES)
+            amounts = Amounts(most=(farthest / scale) ** 2 or 1, heavy=HEAVY_SQUARES)
         squares = self._series(argument.listed).squares(means, scale)
         found = measure_sum(squares, self._crowd, step_budget, amounts, "measure variances")
         return found and found.scaled(scale**2)
+
+    def _products(self, pair: Argument, step_budget: StepBudget) -> Totals | None:
+        assert pair.partner
+        y, x = (
+            Variable(self._mean(each), self._scale(each), each.bounds if self._single else None)
+            for each in (replace(pair, partner=None), pair.partner)
+        )
+        if np.isnan(y.mean.values + x.mean.values).all():
+            return None
+        pairs = Pairs(self._series(pair.paired), y, x)
+        if self.totals.get(("squares", pair.partner)):
+            pairs = pairs.about_rough_line(step_budget)
+        self._pairs[pair] = pairs
+        return pairs.measure_products(self._crowd, step_budget)
 
     def _quantiles(self, argument: Argument, step_budget: StepBudget) -> None:
         wanted = [
@@ -288,6 +321,8 @@ class _Measurer:
 
     def _built(self, aggregate: Aggregate) -> Estimate | None:
         function, argument = aggregate.function, aggregate.argument
+        if aggregate.other:
+            return self._of_pairs(aggregate)
         if function == "avg":
             return self._mean(argument)
         for (kind, measured), totals in self.totals.items():
@@ -303,6 +338,18 @@ class _Measurer:
             return estimates.total(other, count.scaled(self._centres[argument]))
         variance = estimates.variance(other, count, self._mean(argument), "samp" in function)
         return variance.through(_signed_root) if function.startswith("stddev") else variance
+
+    def _of_pairs(self, aggregate: Aggregate) -> Estimate | None:
+        y, x = pair_of(aggregate, self._section.aggregates)
+        pair = replace(y, partner=x)
+        count, products = self._count(y), self.totals["products", pair]
+        if not (count and products):
+            return None
+        squares, residuals = self.totals.get(("squares", x)), self.totals.get(("residuals", pair))
+        moments = regression.Moments(
+            count, self._mean(y), self._mean(x), self._pairs[pair].slope, products, squares, residuals
+        )
+        return regression.estimate(aggregate.function, moments)
 
 
 def _signed_root(values: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from dither._internal.core.accounting import Gaussian, Laplace
@@ -11,7 +11,7 @@ from dither._internal.core.mechanisms import Meter, PreviewMeter
 from dither._internal.core.ownership import Audience
 from dither._internal.core.release import Accuracy
 from dither._internal.kinds.query import regime
-from dither._internal.kinds.query.aggregates import Aggregate, Need
+from dither._internal.kinds.query.aggregates import Aggregate, Need, pair_of
 from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
 from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, SIZE_SHARE
@@ -194,6 +194,14 @@ class _Outlook:
             if rows:
                 return margin * rows, basis
             return None, Scaled(margin, f"times the rows one {self._unit} may add", hint)
+        if aggregate.other:
+            y, x = pair_of(aggregate, section.aggregates)
+            margin = self._margin(("products", replace(y, partner=x)))
+            return (
+                None,
+                f"The covariance behind it is within about ±{margin:.3g} times the largest product of "
+                "differences from the means, divided by the group's units.",
+            )
         if function not in ("sum", "avg"):
             margin = self._margin(("squares", argument))
             return (

@@ -21,6 +21,7 @@ WIDE = 3  # groups, above which a unit is said to spread widely
 SIZE_SHARE = 0.12
 CENTRE_SHARE = 0.07
 GLANCE = 0.04  # the share for a first look where there are very many units, or declared bounds to centre on
+HEAVY_SQUARES = 1.1  # squares and products have a heavier tail than their values
 _SECOND_LOOK = 0.3
 _CANDIDATES = np.sort(np.concatenate([MAGNITUDES, np.sqrt(MAGNITUDES[1:] * MAGNITUDES[:-1])]))
 _LONG, _HEAVY = 3.2, 2.2  # the tail indexes below which a tail is long, and heavy
@@ -170,7 +171,9 @@ class Location:
     @property
     def typical(self) -> float:
         """A trimmed mean, which neither a long tail nor noise in one far bin can drag away."""
-        return float(magnitudes.quantiles(self.edges, self.counts, np.linspace(0.1, 0.9, 9)).mean())
+        mean = float(magnitudes.quantiles(self.edges, self.counts, np.linspace(0.1, 0.9, 9)).mean())
+        # Where most values are 0, their minute distances from any other centre would pass for the usual size.
+        return mean if abs(mean) > MAGNITUDES[0] else 0.0
 
     @property
     def reach(self) -> float:

@@ -89,7 +89,9 @@ class Section:
         if kind == "quantiles":
             return 1 if self.rows.single else 2
         one_each = (kind == "count" and self.rows.single) or (kind == "units" and not self.keys)
-        settled = kind != "squares" and self.rows.single and argument.few_values
+        settled = (
+            kind not in ("squares", "products", "residuals") and self.rows.single and argument.few_values
+        )
         if one_each or settled or kind == "distinct" or argument.threshold:
             return 0
         return 2 if kind == "centred" else 1
