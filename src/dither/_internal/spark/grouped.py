@@ -18,6 +18,7 @@ from dither._internal.core.bounding import (
     Grouped,
     Series,
     Vectors,
+    head_starts,
     key_shares,
     numbered,
     reduced,
@@ -25,7 +26,7 @@ from dither._internal.core.bounding import (
 )
 from dither._internal.core.bounding.blocks import Arrays
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
-from dither._internal.files import Connection, Table, column_of
+from dither._internal.files import Connection, Table, column_of, connect
 from dither._internal.spark.keys import Addressed, ScatteredCandidates, addressed
 from dither._internal.spark.partitions import Partitions
 from dither._internal.spark.worker_database import dealt, packed, unpack, workbench
@@ -157,7 +158,9 @@ class ScatteredGrouped(Grouped):
     def incomplete(self, ask: Ask) -> Bounded:
         return self._each(lambda grouped: grouped.incomplete(ask))
 
-    def candidates(self, known: Table | None, cap: int, norm: Norm) -> Candidates[Table]:
+    def candidates(
+        self, known: Table | None, cap: int, norm: Norm, listed: Table | None = None
+    ) -> Candidates[Table]:
         width = self._partitions.cluster.width
 
         def weigh(stored: StoredGroups) -> Addressed:
@@ -166,8 +169,12 @@ class ScatteredGrouped(Grouped):
                     grouped._connection, *grouped.candidates(known, cap, norm)._gathered(), width
                 )
 
+        public: Addressed = []
+        if listed is not None:
+            with connect() as connection:
+                public = addressed(connection, listed, head_starts(listed), width)
         return ScatteredCandidates(
-            key_shares(cap, norm), norm, self._partitions.map(weigh), lambda keys: keys
+            key_shares(cap, norm), norm, self._partitions.map(weigh), lambda keys: keys, public
         )
 
     def series(self, ask: Ask | None, keys: Table | None) -> Series:

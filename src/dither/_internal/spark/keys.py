@@ -45,14 +45,23 @@ class ScatteredCandidates(Candidates[Keys]):
     _keys_at: Callable[[NDArray[np.intp]], Keys] = field(init=False, repr=False)
     _weights: Partitions[Addressed] = field(repr=False)
     _as_keys: Callable[[Table], Keys] = field(repr=False)
+    _listed: Addressed = field(
+        default_factory=list, repr=False
+    )  # public weights, each added once after the shuffle
 
     def _sifted(self, source: Source, sieve: Sieve) -> tuple[Keys, Integers]:
-        found = self._weights.exchanged().map(partial(_sift, source.read(SECRET_BYTES), sieve)).collect()
+        arrived = self._weights.exchanged().map(partial(_with_listed, self._listed))
+        found = arrived.map(partial(_sift, source.read(SECRET_BYTES), sieve)).collect()
         keys, noised = _in_key_order([part for part in found if part])
         return self._as_keys(keys), noised
 
     def _gathered(self) -> tuple[Keys, Integers]:
         return self._sifted(Source(), lambda _, weights: (np.arange(weights.size), weights))
+
+
+def _with_listed(listed: Addressed, partition: tuple[int, list[bytes]]) -> tuple[int, list[bytes]]:
+    number, parts = partition
+    return number, [*parts, *(part for address, part in listed if address == number)]
 
 
 def _sift(secret: bytes, sieve: Sieve, partition: tuple[int, list[bytes]]) -> tuple[Table, Integers] | None:

@@ -3,7 +3,7 @@
 from dither._internal.core.bounding.cells import Cells
 from dither._internal.core.bounding.coded import Coded, Guess
 from dither._internal.core.bounding.exact_sums import LARGEST, clamped, exact_sum
-from dither._internal.core.bounding.grouped import Ask, Grouped, numbered, reduced
+from dither._internal.core.bounding.grouped import HEAD_START, Ask, Grouped, head_starts, numbered, reduced
 from dither._internal.core.bounding.records import ROW, Records
 from dither._internal.core.bounding.series import Entries, Series, whole_values
 from dither._internal.core.bounding.units import Row, Units

@@ -19,10 +19,13 @@ from dither._internal.arrays import Indices, run_starts, totals
 from dither._internal.core.bounding.blocks import Arrays, Store, sorted_partitions
 from dither._internal.core.bounding.exact_sums import exact_sums
 from dither._internal.core.bounding.series import Entries, Series
-from dither._internal.core.bounding.vectors import Block, Vectors, weigh_keys
+from dither._internal.core.bounding.vectors import GRID, Block, Vectors, weigh_keys
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Connection, Table, same_keys
 from dither._internal.files.database import salt
+
+HEAD_START = 1 << 30
+"""The weight, in units, that a listed key has before any unit adds to it. It is far above any useful threshold."""
 
 _numbers = itertools.count()
 
@@ -119,6 +122,10 @@ def reduced(
     return (_reduce(partition, asks) for partition in sorted_partitions(connection, table, folder, count))
 
 
+def head_starts(listed: Table) -> NDArray[np.int64]:
+    return np.full(len(listed), HEAD_START * GRID)
+
+
 def _names(count: int) -> list[str]:
     return [f"k{i}" for i in range(count)]
 
@@ -166,8 +173,14 @@ class Grouped:
         blocks = lambda: (Block(*columns) for columns in self._read("unit", "gid", "rows"))  # noqa: E731
         return Vectors(blocks, 0).spreads(edges)
 
-    def candidates(self, known: Table | None, cap: int, norm: Norm) -> Candidates[Table]:
-        """Weights on the private keys that are not yet `known`."""
+    def candidates(
+        self, known: Table | None, cap: int, norm: Norm, listed: Table | None = None
+    ) -> Candidates[Table]:
+        """Weights on the private keys that are not yet `known`, and on `listed` keys, which are public.
+
+        Privacy. A listed key starts from the same weight whatever the data. So it is one of the keys that were there
+        before any unit was added, and needs no delta. What each unit adds is unchanged.
+        """
         names, parts = ", ".join(self._private), self._parts
         unknown = self._places(known, self._private) < 0
 
@@ -180,7 +193,19 @@ class Grouped:
             Block(unit, self._part.take(gid), rows).where(unknown.take(gid))
             for unit, gid, rows in self._read("unit", "gid", "rows")
         )
-        return weigh_keys(blocks, self._hashes, keys_at, cap, norm)
+        found = weigh_keys(blocks, self._hashes, keys_at, cap, norm)
+        return found if listed is None else self._with_listed(found, listed)
+
+    def _with_listed(self, found: Candidates[Table], listed: Table) -> Candidates[Table]:
+        keys, weights = found._gathered()
+        weights = np.append(weights, head_starts(listed))
+        both = keys.above(listed).beside(Table.single("weight", weights, "integer"))
+        names = ", ".join(self._private)
+        by = f"{names}, {salt(self._private)}" if self._salted else names
+        with both.as_sql(self._connection) as rows:
+            sql = f"SELECT {names}, sum(weight)::BIGINT AS weight FROM {rows} GROUP BY {by} ORDER BY {names}"
+            added = Table.from_sql(self._connection, sql)
+        return Candidates(added["weight"].data, added.select(self._private).take, found.shares, found.norm)
 
     @cached_property
     def _hashes(self) -> NDArray[np.uint64]:

@@ -62,16 +62,17 @@ def measured(noisy: Noisy) -> Estimate:
     )
 
 
-def thresholded(noisy: Noisy, threshold: float) -> Estimate:
+def thresholded(noisy: Noisy, threshold: float | Floats, least: float | Floats = 1.0) -> Estimate:
     """Counts that are seen only because they passed a threshold.
 
     Passing at most doubles the chance of a large error for a count above the threshold. A count below it may
-    have passed by luck, so an interval that reaches the threshold reaches all the way down.
+    have passed by luck, so an interval that reaches the threshold reaches all the way down, to the `least`
+    that such a group can have.
     """
 
     def interval(miss: float) -> Ends:
         low = noisy.values - noisy.margin(miss / 2)
-        return np.where(low > threshold, low, 1.0), noisy.values + noisy.margin(miss)
+        return np.where(low > threshold, low, least), noisy.values + noisy.margin(miss)
 
     return Estimate(noisy.values, interval)
 

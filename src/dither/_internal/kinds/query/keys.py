@@ -2,6 +2,8 @@
 
 Privacy. Each round is the meter's thresholded noise on weights of length at most 1 for each unit. Keys found in
 one round are public, so the next may leave them out and let each unit put its whole weight on the others.
+The last round may also list dates or whole numbers in advance (`sequences`). The list follows from keys already found,
+and which of it to show follows from that round's noisy weights.
 """
 
 import math
@@ -14,6 +16,7 @@ from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Grouped, key_shares
 from dither._internal.core.mechanisms import Meter, Noisy, StepBudget
 from dither._internal.files import Table
+from dither._internal.kinds.query import sequences
 from dither._internal.kinds.query.sections import Section
 
 PURPOSE = "choose which groups to show"
@@ -27,6 +30,7 @@ class Selection:
     threshold: float | None  # of the last round, in units; None if only a profile's keys were used
     coverage: Noisy  # units' weights outside these keys and inside, where each splits 1 between its rows
     counts: Noisy | None = None  # the weights, where they are counts of rows
+    faint: sequences.Faint | None = None  # if some keys are shown below the threshold, as part of a sequence
 
 
 def key_cap(section: Section) -> int:
@@ -59,7 +63,7 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
     meter, cap = step_budget.meter, key_cap(section)
     keys, weights = section.profiled_keys or (None, np.zeros(0))
     check, last_check = step_budget.take(_COVERAGE), step_budget.take(_COVERAGE / (1 - _COVERAGE))
-    threshold, noisy = None, None
+    threshold, noisy, faint = None, None, None
     shares = round_shares(section) if delta else []
     for share in shares:
         if keys is not None and share == 1:
@@ -71,10 +75,15 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
             step_budget.left += check
         amount, slack = step_budget.take(share), delta * Fraction(share)
         delta -= slack
-        found, noisy = meter.select_keys(grouped.candidates(keys, cap, meter.norm), amount, slack, PURPOSE)
+        window = sequences.window(section, keys) if share == 1 else None
+        candidates = grouped.candidates(keys, cap, meter.norm, window and window.keys)
+        found, noisy = meter.select_keys(candidates, amount, slack, PURPOSE)
         threshold = threshold_in_units(meter, amount, slack, cap)
+        sizes = noisy.values
+        if window:
+            found, noisy, sizes, faint = sequences.sift(window, keys, weights, found, noisy, threshold)
         keys = found if keys is None else keys.above(found)
-        weights = np.concatenate([weights, noisy.values])
+        weights = np.concatenate([weights, sizes])
     assert keys is not None
     coverage = meter.add_noise(grouped.coverage(keys), last_check, "estimate what is held back")
-    return Selection(keys, weights, threshold, coverage, noisy if section.keys_give_count else None)
+    return Selection(keys, weights, threshold, coverage, noisy if section.keys_give_count else None, faint)

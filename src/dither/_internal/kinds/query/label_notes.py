@@ -9,6 +9,7 @@ from dither._internal.core.release import Accuracy
 from dither._internal.kinds.query.estimates import MISS, Estimate
 from dither._internal.kinds.query.keys import Selection
 from dither._internal.kinds.query.sections import Section
+from dither._internal.kinds.query.sequences import Faint
 from dither._internal.spec import rough
 
 INTERVALS = "Intervals are for the true figures in this data. They do not cover sampling error."
@@ -93,6 +94,8 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
         note = "Only the groups that the profile found are shown."
         if selection.threshold:
             note = f"Groups with fewer than about {rough(selection.threshold):,.0f} units were held back."
+        if selection.faint and selection.faint.count:
+            note = _sequence_note(selection.faint, selection.threshold or 0)
         notes.append(note + _held_back(selection, section.rows.single and not section.audience))
         if selection.coverage.values[0] > selection.coverage.margin(MISS)[0]:
             if any(aggregate.function == "sum" for aggregate in section.aggregates):
@@ -100,6 +103,14 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
             if any(statement.limit is not None for statement in section.statements):
                 notes[-1] += " One of them may belong among the rows shown."
     return notes
+
+
+def _sequence_note(faint: Faint, threshold: float) -> str:
+    empty = f"About {faint.empty:,.0f} of those may" if faint.empty >= 1.5 else "One of those may"
+    return (
+        f"Groups with fewer than about {rough(threshold):,.0f} units were held back, except for {faint.count:,} that "
+        f"continue a sequence. {empty} have no rows."
+    )
 
 
 def _held_back(selection: Selection, in_rows: bool) -> str:

@@ -73,7 +73,7 @@ def measure_section(
         measurer.shorten(*section.shortlist, schedule.step_budget(SHORTLIST))
         evidence = []
     if selection and selection.counts:
-        measurer.adopt_counts(selection.counts, selection.threshold or 0)
+        measurer.adopt_counts(selection.counts, selection)
     needs = sorted(filter(section.weight, section.needs), key=lambda need: _ORDER.index(need[0]))
     weights = {need: section.weight(need) for need in needs}
     for kind, argument in needs:
@@ -141,9 +141,13 @@ class _Measurer:
             replace(self._crowd, sizes=self._crowd.sizes[leaders]),
         )
 
-    def adopt_counts(self, counts: Noisy, threshold: float) -> None:
+    def adopt_counts(self, counts: Noisy, selection: Selection) -> None:
         self.totals["count", ALL_ROWS] = Totals.of(counts)
-        self._ready[Aggregate("count")] = estimates.thresholded(counts, threshold)
+        if selection.faint:
+            bars, least = selection.faint.bars, np.where(selection.faint.listed, 0.0, 1.0)
+            self._ready[Aggregate("count")] = estimates.thresholded(counts, bars, least)
+        else:
+            self._ready[Aggregate("count")] = estimates.thresholded(counts, selection.threshold or 0)
 
     def measure(self, need: Need, step_budget: StepBudget) -> None:
         (kind, argument), meter = need, step_budget.meter

@@ -10,7 +10,7 @@ from dither._internal.core.bounding import GRID
 from dither._internal.core.mechanisms import Meter, PreviewMeter
 from dither._internal.core.ownership import Audience
 from dither._internal.core.release import Accuracy
-from dither._internal.kinds.query import regime
+from dither._internal.kinds.query import regime, sequences
 from dither._internal.kinds.query.aggregates import Aggregate, Need, pair_of
 from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
@@ -87,13 +87,16 @@ def preview(sections: Sequence[Section], cost: Loss, spec: ProjectSpec) -> Previ
                 max(needed, 3 * threshold),
                 max(fewest, (1.5 if section.rows.single else 2.5) * threshold),
             )
+            in_sequence = sequences.may_follow(section)
+            least = threshold * (sequences.LOWER if in_sequence else 1)
             result.audiences.append(
-                Audience(section.rows.sql, [k.sql for k in section.keys[: section.private]], threshold)
+                Audience(section.rows.sql, [k.sql for k in section.keys[: section.private]], least)
             )
             first = section.statements[0]
             names = ", ".join([first.key_names[column] for column in first.keys][: section.private])
             result.notes.append(
                 f"Groups of {names} with fewer than about {rough(threshold):,g} units will be held back"
+                + (", unless they continue a sequence" if in_sequence else "")
                 + ("." if section.rows.single else "; a unit in many groups counts only partly for each.")
             )
         result.units_needed = max(result.units_needed, int(rough(needed)))
