@@ -19,10 +19,13 @@ from dither._internal.arrays import Indices, run_starts, totals
 from dither._internal.core.bounding.blocks import Arrays, Store, sorted_partitions
 from dither._internal.core.bounding.exact_sums import exact_sums
 from dither._internal.core.bounding.series import Entries, Series
-from dither._internal.core.bounding.vectors import Block, Vectors, weigh_keys
+from dither._internal.core.bounding.vectors import GRID, Block, Vectors, weigh_keys
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Connection, Table, same_keys
 from dither._internal.files.database import salt
+
+HEAD_START = 1 << 30
+"""The weight, in units, that a listed key has before any unit adds to it. It is far above any useful threshold."""
 
 _numbers = itertools.count()
 
@@ -32,8 +35,9 @@ class Ask:
     """An expression whose non-NULL values a plan will measure, and how much detail it needs of them."""
 
     sql: str
-    detail: Literal["count", "mean", "each", "distinct"]
+    detail: Literal["count", "mean", "each", "distinct", "pairs"]
     magnitude: float | None = None  # a public bound on its size, which sets the fixed-point grid
+    partner: "Ask | None" = None  # for pairs: the other ask, whose value on the same row goes with this one
 
 
 def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
@@ -53,12 +57,18 @@ def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
             sums = exact_sums(np.where(present, values, 0), starts, ask.magnitude)
             cells[f"value{i}"] = sums / np.maximum(cells[f"weight{i}"], 1)
         elif ask.detail != "count":
-            cell, values = (np.cumsum(new_cell) - 1)[present], values[present]
-            values = values[np.lexsort((values, cell))]
-            firsts = np.flatnonzero(run_starts(cell, values))
+            columns = {f"value{i}": values}
+            if ask.partner:
+                columns[f"partner{i}"] = rows[f"v{asks.index(ask.partner)}"]
+                present = present & ~np.isnan(columns[f"partner{i}"])
+            cell = (np.cumsum(new_cell) - 1)[present]
+            columns = {name: column[present] for name, column in columns.items()}
+            order = np.lexsort((*columns.values(), cell))
+            columns = {name: column[order] for name, column in columns.items()}
+            firsts = np.flatnonzero(run_starts(cell, *columns.values()))
             cells[f"unit{i}"], cells[f"gid{i}"] = unit[cell[firsts]], gid[cell[firsts]]
             cells[f"weight{i}"] = np.diff(firsts, append=cell.size).astype(np.float64)
-            cells[f"value{i}"] = values[firsts]
+            cells |= {name: column[firsts] for name, column in columns.items()}
     return cells
 
 
@@ -102,6 +112,7 @@ def reduced(
         "count": "v{0} NOTNULL",
         "mean": "coalesce(v{0}, 'NaN')",
         "each": "coalesce(v{0}, 'NaN')",
+        "pairs": "coalesce(v{0}, 'NaN')",
         "distinct": "CASE WHEN v{0} ISNULL THEN 'NaN'::DOUBLE ELSE dense_rank() OVER (ORDER BY gid, v{0}) END",
     }
     values = [f"{forms[ask.detail].format(i)} AS v{i}" for i, ask in enumerate(asks)]
@@ -109,6 +120,10 @@ def reduced(
     connection.execute(f"CREATE TABLE {table} AS SELECT {', '.join(['owner', 'gid', *values])} FROM {rows}")
     (count,) = connection.execute(f"SELECT count(*) FROM {groups}").fetchall()[0]
     return (_reduce(partition, asks) for partition in sorted_partitions(connection, table, folder, count))
+
+
+def head_starts(listed: Table) -> NDArray[np.int64]:
+    return np.full(len(listed), HEAD_START * GRID)
 
 
 def _names(count: int) -> list[str]:
@@ -158,8 +173,14 @@ class Grouped:
         blocks = lambda: (Block(*columns) for columns in self._read("unit", "gid", "rows"))  # noqa: E731
         return Vectors(blocks, 0).spreads(edges)
 
-    def candidates(self, known: Table | None, cap: int, norm: Norm) -> Candidates[Table]:
-        """Weights on the private keys that are not yet `known`."""
+    def candidates(
+        self, known: Table | None, cap: int, norm: Norm, listed: Table | None = None
+    ) -> Candidates[Table]:
+        """Weights on the private keys that are not yet `known`, and on `listed` keys, which are public.
+
+        Privacy. A listed key starts from the same weight whatever the data. So it is one of the keys that were there
+        before any unit was added, and needs no delta. What each unit adds is unchanged.
+        """
         names, parts = ", ".join(self._private), self._parts
         unknown = self._places(known, self._private) < 0
 
@@ -172,7 +193,19 @@ class Grouped:
             Block(unit, self._part.take(gid), rows).where(unknown.take(gid))
             for unit, gid, rows in self._read("unit", "gid", "rows")
         )
-        return weigh_keys(blocks, self._hashes, keys_at, cap, norm)
+        found = weigh_keys(blocks, self._hashes, keys_at, cap, norm)
+        return found if listed is None else self._with_listed(found, listed)
+
+    def _with_listed(self, found: Candidates[Table], listed: Table) -> Candidates[Table]:
+        keys, weights = found._gathered()
+        weights = np.append(weights, head_starts(listed))
+        both = keys.above(listed).beside(Table.single("weight", weights, "integer"))
+        names = ", ".join(self._private)
+        by = f"{names}, {salt(self._private)}" if self._salted else names
+        with both.as_sql(self._connection) as rows:
+            sql = f"SELECT {names}, sum(weight)::BIGINT AS weight FROM {rows} GROUP BY {by} ORDER BY {names}"
+            added = Table.from_sql(self._connection, sql)
+        return Candidates(added["weight"].data, added.select(self._private).take, found.shares, found.norm)
 
     @cached_property
     def _hashes(self) -> NDArray[np.uint64]:
@@ -210,15 +243,17 @@ class Grouped:
         if ask:
             i = self._asks.index(ask)
             columns[2:] = f"weight{i}", f"weight{i}" if ask.detail == "count" else f"value{i}"
-            if ask.detail in ("each", "distinct"):
+            if ask.detail in ("each", "distinct", "pairs"):
                 columns[:2] = f"unit{i}", f"gid{i}"
+            if ask.partner:
+                columns.append(f"partner{i}")
 
         def entries() -> Iterator[Entries]:
-            for unit, gid, weight, value in self._read(*columns):
+            for unit, gid, weight, *values in self._read(*columns):
                 group = places.take(gid)
                 kept = np.flatnonzero((group >= 0) & (weight > 0))
                 unit, group = unit.take(kept).astype(np.intp), group.take(kept).astype(np.intp)
-                yield Entries(unit, group, weight.take(kept), value.take(kept))
+                yield Entries(unit, group, *(column.take(kept) for column in (weight, *values)))
 
         return Series(entries, size)
 

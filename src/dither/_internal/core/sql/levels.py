@@ -30,9 +30,9 @@ def keys_and_calls(
     """With the subqueries in them computed, and ready to be grouped."""
     rows, lifted = subqueries.lifted(rows, [*keys, *calls])
     own_keys, own_calls = lifted[: len(keys)], list(map(read_call, lifted[len(keys) :]))
-    if rows.unmatched and calls and not is_within_units(context, own_keys):
-        if all(_skips_unmatched(context, rows, call) for call in own_calls):
-            rows = replace(rows, unmatched=frozenset())
+    may_skip = rows.unmatched and calls and not is_within_units(context, own_keys)
+    if may_skip and all(_skips_unmatched(context, rows, call) for call in own_calls):
+        rows = replace(rows, unmatched=frozenset())
     return require_matched(rows, select), own_keys, own_calls
 
 
@@ -81,7 +81,7 @@ def grouped(
         context, select, rows, grouping.keys, list(aggregates.values()), subqueries
     )
     node = select.args.get("group") or next(iter(found.values()), select)
-    parts = []
+    parts: list[Relation] = []
     for level in grouping.sets:
         if parts:
             context.repeated(rows)

@@ -152,7 +152,8 @@ class _Compiler:
             refuse(call.node, "with DISTINCT, it can be ordered only by its own argument.")
         text = argument.cast("text")
         by = ", ".join(sort_key(text, item) for item in call.order) or text if call.is_distinct else by
-        joined = f"string_agg({'DISTINCT ' * call.is_distinct}{text}, {generate(separator)} ORDER BY {by}){self._suffix}"
+        once = "DISTINCT " if call.is_distinct else ""
+        joined = f"string_agg({once}{text}, {generate(separator)} ORDER BY {by}){self._suffix}"
         if not self._rows.private:
             return joined, Facts("text")
         return f"left({joined}, {LONGEST_JOINED})", Facts("text", growth=4 * LONGEST_JOINED / TEXT_BYTES)

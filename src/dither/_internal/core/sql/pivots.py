@@ -50,7 +50,7 @@ def as_select(pivot: exp.Pivot, source: Node, bindings: Sequence[Binding]) -> ex
 
 
 def as_long(statement: exp.Pivot, bindings: Sequence[Binding]) -> tuple[exp.Select, list[str]] | None:
-    """For a PIVOT that does not list its values: its groups, its key and its aggregates, and a suffix for each of those."""
+    """For a PIVOT that lists no values: its groups, key and aggregates, and a suffix for each of the last."""
     if statement.unpivot:
         return None
     key, calls = _key_and_calls(statement)

@@ -171,8 +171,8 @@ def _project(context: Context, rows: Relation, outputs: Sequence[Output]) -> Rel
             column = elements[0]
         elif opened := list(node.find_all(exp.Explode)):
             for each in opened:  # the rest of its expression is computed from each element
-                items = compile_list(context, rows, each.this)
-                lists[element := context.column(items.facts)] = items
+                values = compile_list(context, rows, each.this)
+                lists[element := context.column(values.facts)] = values
                 node = node.transform(lambda part: column_node(element, "unnest") if part == each else part)  # noqa: B023
             column = column_for(node)
         else:

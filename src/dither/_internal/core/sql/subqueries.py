@@ -257,11 +257,11 @@ class _Correlated:
     def _pairs(self) -> list[tuple[Node, Node]]:
         """The tests that equate an outer value with an inner one."""
         pairs = []
-        for test in self._tests:
-            for ours, theirs in ((test.this, test.expression), (test.expression, test.this)):
-                if isinstance(test, exp.EQ) and columns_of(ours) and columns_of(ours) <= set(self._given):
-                    if not columns_of(theirs) & set(self._given):
-                        pairs.append((ours, theirs))
+        for test in (test for test in self._tests if isinstance(test, exp.EQ)):
+            for ours, theirs in ((test.left, test.right), (test.right, test.left)):
+                is_outer = columns_of(ours) and columns_of(ours) <= set(self._given)
+                if is_outer and not columns_of(theirs) & set(self._given):
+                    pairs.append((ours, theirs))
         return pairs
 
     def _exists(self) -> tuple[Relation, Node]:

@@ -193,11 +193,11 @@ def _of_public(
 
     asked = [part for parts in measurable.values() for part in parts]
     result, found = _released(context, node, summary.rows, below, asked)
-    key_columns, parts, columns = found[: len(keys)], iter(found[len(keys) :]), {}
+    key_columns, measured, columns = found[: len(keys)], iter(found[len(keys) :]), dict[int, str]()
     for i, own in measurable.items():
-        columns[i] = next(parts)
+        columns[i] = next(measured)
         if len(own) == 2:
-            total, count = _nodes([columns[i], next(parts)])
+            total, count = _nodes([columns[i], next(measured)])
             result, (columns[i],) = extended(context, result, [exp.Div(this=total, expression=count)])
     if others:
         shown, theirs = per_unit.aggregated(context, rows, keys, [calls[i] for i in others])

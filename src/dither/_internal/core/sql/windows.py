@@ -157,7 +157,7 @@ def _of_partitions(
 
 
 def _tiles(context: Context, base: Relation, rows: Relation, window: exp.Window) -> tuple[Relation, Node]:
-    """NTILE across units: a row's place among noisy quantiles. Later keys of its order only break ties, and are unused."""
+    """NTILE across units: a row's place among noisy quantiles of the first key of its order."""
     count, first = _whole(window, window.this.this, 1, _MAX_TILES), window.args["order"].expressions[0]
     value, kind = exp.paren(first.this), compile_scalar(context, first.this).facts.type
     if kind not in (*NUMERIC, *TEMPORAL):

@@ -124,7 +124,7 @@ def _aggregate(context: Context, rows: Relation, call: Call) -> Aggregate:
     if call.is_distinct:
         refuse(
             call.node,
-            f"across {unit}s, DISTINCT goes with COUNT. Take the DISTINCT rows of each {unit} in a subquery.",
+            f"across {unit}s, DISTINCT goes with COUNT. Take DISTINCT rows for each {unit} in a subquery.",
         )
     if call.function == "other":
         refuse(
@@ -151,7 +151,7 @@ def _key(context: Context, node: Node) -> Scalar:
 
 
 def _lacking(context: Context, rows: Relation, keys: Sequence[str]) -> frozenset[str]:
-    """Rows whose group was held back find nothing to join. That does no harm where they would make groups of their own."""
+    """Rows whose group was held back find nothing to join. That is harmless if they would be groups by themselves."""
     tables = set()
     for bridge in context.bridges:
         summary = context.summaries.get(bridge.rows.whole or "")

@@ -83,7 +83,7 @@ class _Simulation:
         self._others: set[Any] = set()  # rows that are not shown, and that noise could have brought in
         self._derived = [i for i in self.estimated if not parts[i].plain]
         is_chosen = any(figure.table in self._tables for figure in query.deciding)
-        size = sum(map(len, [*self._tables.values(), *query.public.values(), self.shown]))
+        size = sum(map(len, self._tables.values())) + sum(map(len, query.public.values())) + len(self.shown)
         count = _DRAWS if self._derived and size < _LARGE else _FEW_DRAWS
         if not (self._derived or (is_chosen and self.estimated)) or not len(self.shown):
             count = 0
@@ -199,7 +199,8 @@ class _Simulation:
         ends = np.array([np.full(found.size + 1, np.inf), np.full(found.size + 1, -np.inf)])
         np.fmin.at(ends[0], group, np.concatenate(lows))
         np.fmax.at(ends[1], group, np.concatenate(highs))
-        return np.where(np.isnan(value), np.nan, ends[:, np.searchsorted(found, value)])
+        result: Floats = np.where(np.isnan(value), np.nan, ends[:, np.searchsorted(found, value)])
+        return result
 
     def describe(self, name: str, own: Sequence[int], pieces: Sequence[Table]) -> Accuracy:
         if self._parts[own[0]].type in TEMPORAL:
@@ -220,9 +221,7 @@ class _Simulation:
     def notes(self) -> list[str]:
         notes = []
         if self._doubtful.any():
-            notes.append(
-                f"Noise could decide whether {self._doubtful.sum():,} of the {len(self.shown):,} rows belong in the answer."
-            )
+            notes.append(f"Noise may have chosen {self._doubtful.sum():,} of the {len(self.shown):,} rows.")
         elif self._is_chosen and not len(self._draws):
             notes.append("Noisy figures decide which rows are shown, so the true answer may have others.")
         if any(
@@ -240,7 +239,7 @@ def _as_lists(pieces: Sequence[Table]) -> Table:
     columns = tuple(
         column_of([json.dumps(row, ensure_ascii=False) for row in rows], "text") for rows in lists
     )
-    return Table(first.names, ("text",) * len(columns), columns)
+    return Table(first.names, tuple("text" for _ in columns), columns)
 
 
 def _pivoted(

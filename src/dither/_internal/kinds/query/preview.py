@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from dither._internal.core.accounting import Gaussian, Laplace
@@ -10,8 +10,8 @@ from dither._internal.core.bounding import GRID
 from dither._internal.core.mechanisms import Meter, PreviewMeter
 from dither._internal.core.ownership import Audience
 from dither._internal.core.release import Accuracy
-from dither._internal.kinds.query import regime
-from dither._internal.kinds.query.aggregates import Aggregate, Need
+from dither._internal.kinds.query import regime, sequences
+from dither._internal.kinds.query.aggregates import Aggregate, Need, pair_of
 from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
 from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, SIZE_SHARE
@@ -90,13 +90,16 @@ def preview(
                 max(needed, 3 * threshold),
                 max(fewest, (1.5 if section.rows.single else 2.5) * threshold),
             )
+            in_sequence = sequences.may_follow(section)
             if not section.waits_for:
                 keys = [key.sql for key in section.keys[: section.private]]
-                result.audiences.append(Audience(section.rows.sql, keys, threshold))
+                least = threshold * (sequences.LOWER if in_sequence else 1)
+                result.audiences.append(Audience(section.rows.sql, keys, least))
             first = section.aggregations[0]
             names = ", ".join([first.key_names[column] for column in first.keys][: section.private])
             result.notes.append(
                 f"Groups of {names} with fewer than about {rough(threshold):,g} units will be held back"
+                + (", unless they continue a sequence" if in_sequence else "")
                 + ("." if section.rows.single else "; a unit in many groups counts only partly for each.")
             )
         result.units_needed = max(result.units_needed, int(rough(needed)))
@@ -194,6 +197,14 @@ class _Outlook:
             if rows:
                 return margin * rows, basis
             return None, Scaled(margin, f"times the rows one {self._unit} may add", hint)
+        if aggregate.other:
+            y, x = pair_of(aggregate, section.aggregates)
+            margin = self._margin(("products", replace(y, partner=x)))
+            return (
+                None,
+                f"The covariance behind it is within about ±{margin:.3g} times the largest product of "
+                "differences from the means, divided by the group's units.",
+            )
         if function not in ("sum", "avg"):
             margin = self._margin(("squares", argument))
             return (

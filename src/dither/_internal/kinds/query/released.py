@@ -48,7 +48,7 @@ class ReleasedTable:
             {column: measured.estimates[aggregate] for column, aggregate in section.columns.items()},
             {c: measured.held_back[a] for c, a in section.columns.items() if a in measured.held_back},
             missing,
-            section.audience and measured.estimates[section.audience],
+            measured.estimates[section.audience] if section.audience else None,
             not (missing or section.shortlist),
         )
 

@@ -1,4 +1,4 @@
-"""Other values that the released tables could truly have. A query is run on each, to see how far its answer may be off."""
+"""Other values that the released tables could truly have, on which a query is run to see how far off it may be."""
 
 from collections.abc import Iterator, Mapping
 from statistics import NormalDist
@@ -9,6 +9,7 @@ from dither._internal.arrays import Floats
 from dither._internal.core.sql.context import Figure
 from dither._internal.core.sql.summaries import REST
 from dither._internal.files import Table, column_of
+from dither._internal.files.table import Column
 from dither._internal.kinds.query.estimates import MISS, Estimate
 from dither._internal.kinds.query.released import ReleasedTable
 from dither._internal.kinds.query.subtotals import Subtotals, Values
@@ -145,7 +146,7 @@ def _with_unshown(table: ReleasedTable, copies: int) -> Table:
     keys = keys.take(
         np.tile(np.arange(len(keys)), copies * int(min(4 * least, max(_MOST_UNSHOWN // len(keys), 1))))
     )
-    values = {}
+    values: dict[str, Floats] = {}
     for column, aggregate in table.aggregates.items():
         shown = table.estimates[column].values
         shown = shown[np.isfinite(shown)] if np.isfinite(shown).any() else np.ones(1)
@@ -184,7 +185,7 @@ def _neighbours(table: ReleasedTable) -> Table:
     return result if len(result) else keys.take(slice(1))
 
 
-def _moved(column: np.ma.MaskedArray) -> list[np.ma.MaskedArray]:  # type: ignore[type-arg]
+def _moved(column: Column) -> list[Column]:
     """Each value one step up, and one step down."""
     data, missing = column.data, np.ma.getmaskarray(column)
     if data.dtype == object:

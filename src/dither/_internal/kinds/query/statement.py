@@ -232,7 +232,7 @@ class _Compiler:
             refuse(
                 self._tree,
                 f"it would return rows as they are, each of which is about one {unit}. Ask for aggregates, such as "
-                "COUNT(*) or AVG(x), in the outermost SELECT; for rows that look like the real ones, use `dither synth`.",
+                "COUNT(*) or AVG(x), in the outermost SELECT. For lifelike rows, use `dither synth`.",
             )
         bindings = [binding for binding in rows.bindings if binding.starred]
         parts = [binding.elements or (binding.column,) for binding in bindings]

@@ -43,7 +43,8 @@ class _Link:
         """Each finer row's part of its parent's gap, by their variances."""
         own = self.margins[0] ** 2
         together = self.sums(own) + (0 if is_fixed else self.margins[1] ** 2)
-        return own * np.append(gaps / np.maximum(together, 1e-300), 0)[self.parent]
+        parts: Floats = own * np.append(gaps / np.maximum(together, 1e-300), 0)[self.parent]
+        return parts
 
     def rounded(self, values: Floats) -> Floats:
         """Whole numbers with the same sum under each parent, as nearly as can be."""
