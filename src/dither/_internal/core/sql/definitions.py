@@ -14,6 +14,8 @@ class Definition:
     query: Node
     columns: Sequence[str]  # new names for its first columns
     visible: "Definitions"
+    rows: Relation | None = None  # in place of the query, for the latest step of a recursion
+    is_recursive: bool = False
 
 
 Definitions = Mapping[str, Definition]
@@ -37,13 +39,7 @@ class Scope:
             for cte in clause.expressions:
                 only(cte, "this", "alias", "materialized")
                 name = cte.alias.casefold()
-                if clause.recursive and any(
-                    table.name.casefold() == name for table in cte.find_all(exp.Table)
-                ):
-                    refuse(
-                        cte.args["alias"],
-                        "a RECURSIVE query has no limit on its work. For a series of numbers or dates, use "
-                        "generate_series; for a running figure, use a window.",
-                    )
-                definitions[name] = Definition(cte.this, cte.alias_column_names, dict(definitions))
+                reads_itself = any(table.name.casefold() == name for table in cte.find_all(exp.Table))
+                is_recursive = clause.recursive and reads_itself
+                definitions[name] = Definition(cte.this, cte.alias_column_names, dict(definitions), None, is_recursive)
         return replace(self, definitions=definitions)

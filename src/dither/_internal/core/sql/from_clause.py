@@ -1,34 +1,37 @@
 """The FROM clause: its tables, and the order in which they are joined."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import duckdb
 from sqlglot import exp
 
-from dither._internal.core.sql import functions, pivots
+from dither._internal.core.sql import asof, constants, pivots
 from dither._internal.core.sql.context import Binding, Context, Facts, From, Relation
-from dither._internal.core.sql.definitions import Definitions, Scope
+from dither._internal.core.sql.definitions import Definition, Definitions, Scope
 from dither._internal.core.sql.joins import join, refuse_unmatched
 from dither._internal.core.sql.lists import compile_list, unnested
-from dither._internal.core.sql.names import matches, resolve
+from dither._internal.core.sql.names import column_node, matches, resolve
 from dither._internal.core.sql.scalars import generate
 from dither._internal.core.sql.syntax import Node, conjuncts, implied, only, refuse
-from dither._internal.core.sql.tables import filtered, named, scan
+from dither._internal.core.sql.tables import extended, filtered, named, scan
 from dither._internal.files import SQL_TYPES, column_type
 from dither._internal.files.read.cells import normalised
+
+Lateral = Callable[[Scope, Relation, exp.Join], Relation]
+"""Joins a subquery that reads the rows before it."""
 
 _ONE_ROW = Relation("SELECT true AS one", (), (), private=False, unique=frozenset(), ordered=True)
 
 
-def from_rows(scope: Scope, select: exp.Select) -> Relation:
+def from_rows(scope: Scope, select: exp.Select, lateral: Lateral) -> Relation:
     if not select.args.get("from_"):
         return _ONE_ROW
     first, clauses = _item(scope, select.args["from_"].this), select.args.get("joins") or []
-    if clauses and all(_is_comma(clause) and not _lateral_list(clause.this) for clause in clauses):
+    if clauses and all(_is_comma(c) and not (_lateral_list(c.this) or isinstance(c.this, exp.Lateral)) for c in clauses):
         rows = _in_tied_order(scope, select, first, clauses)
     else:
-        rows = _in_written_order(scope, select, first, clauses)
+        rows = _in_written_order(scope, select, first, lateral)
     return replace(rows, from_=From(select, scope.definitions, rows.bindings))
 
 
@@ -49,18 +52,21 @@ def _is_comma(clause: exp.Join) -> bool:
     return not any(value for part, value in clause.args.items() if part != "this")
 
 
-def _in_written_order(
-    scope: Scope, select: exp.Select, rows: Relation, clauses: Sequence[exp.Join]
-) -> Relation:
+def _in_written_order(scope: Scope, select: exp.Select, rows: Relation, lateral: Lateral) -> Relation:
     after_comma = False
-    for clause in clauses:
+    for clause in select.args.get("joins") or ():
         if after_comma and clause.side in ("RIGHT", "FULL"):
             refuse(clause, "after a comma in FROM, its meaning is easy to mistake. Write every JOIN out.")
         after_comma |= _is_comma(clause)
         if items := _lateral_list(clause.this):
             rows = _with_list(scope.context, rows, clause, items)
             continue
+        if isinstance(clause.this, exp.Lateral) and isinstance(clause.this.this, exp.Subquery):
+            rows = lateral(scope, rows, clause)
+            continue
         right = _item(scope, clause.this)
+        if clause.method == "ASOF":
+            right, clause = asof.as_ordinary(scope.context, rows, right, clause)
         if not (clause.args.get("on") or clause.args.get("using") or clause.side or clause.method):
             clause = _with_condition(clause, _ties(select, rows, right))
         rows = join(scope.context, rows, right, clause)
@@ -118,7 +124,7 @@ def _item(scope: Scope, item: Node) -> Relation:
         query = pivots.as_select(turns[-1], source, _item(scope, source).bindings)
         return named(scope.rows(query), turns[-1].alias or None, turns[-1].alias_column_names)
     if isinstance(item, exp.Values):
-        rows = _values(scope.context, item)
+        rows = constants.values(scope.context, item)
     elif items := _list_in(item):
         name = (
             "unnest"
@@ -139,7 +145,7 @@ def _item(scope: Scope, item: Node) -> Relation:
         only(item, "this", "alias")
         alias = alias or item.name
         if found := scope.definitions.get(item.name.casefold()):
-            rows = named(replace(scope, definitions=found.visible).rows(found.query), None, found.columns)
+            rows = _defined(replace(scope, definitions=found.visible), item.name.casefold(), found)
         else:
             rows = scan(scope.context, item.name)
     else:
@@ -148,6 +154,21 @@ def _item(scope: Scope, item: Node) -> Relation:
             "FROM takes the project's tables, subqueries, VALUES, generate_series and unnest, and never files.",
         )
     return named(rows, alias or None, names)
+
+
+def _defined(scope: Scope, name: str, definition: Definition) -> Relation:
+    if definition.rows:
+        return _project_afresh(scope.context, definition.rows)
+    if definition.is_recursive:
+        return constants.recursion(scope, name, definition)
+    return named(scope.rows(definition.query), None, definition.columns)
+
+
+def _project_afresh(context: Context, rows: Relation) -> Relation:
+    """Under new column names, so that the same rows can be joined to themselves."""
+    rows, columns = extended(context, rows, [column_node(b.column, b.name) for b in rows.bindings])
+    bindings = tuple(replace(b, column=column) for b, column in zip(rows.bindings, columns, strict=True))
+    return Relation(f"SELECT {', '.join(columns)} FROM ({rows.sql})", tuple(columns), bindings, private=False)
 
 
 def _list_in(item: Node) -> Node | None:
@@ -176,35 +197,3 @@ def _with_list(context: Context, rows: Relation, clause: exp.Join, items: Node) 
     rows = unnested(context, rows, {column: elements})
     rows = replace(rows, bindings=(*rows.bindings, Binding(name, alias.name or None, column)))
     return filtered(context, rows, resolve(on, rows.bindings)) if (on := clause.args.get("on")) else rows
-
-
-def _values(context: Context, item: exp.Values) -> Relation:
-    """They are constants, so running them once shows that they cannot fail."""
-    rows = [
-        [resolve(cell, ()).transform(functions.respelled) for cell in row.expressions]
-        for row in item.expressions
-    ]
-    for cell in (cell for row in rows for cell in row):
-        functions.check(cell)
-    growth = max((functions.growth(cell, lambda _: 1) for row in rows for cell in row), default=0)
-    if growth > functions.MAX_GROWTH:
-        refuse(item, "a text in it is too long.")
-    sql = "VALUES " + ", ".join(f"({', '.join(map(generate, row))})" for row in rows)
-    try:
-        result = context.connection.execute(sql)
-        kinds = [column_type(entry[1]) or "text" for entry in result.description]
-        result.fetchnumpy()
-    except duckdb.Error as error:
-        refuse(item, f"{str(error).splitlines()[0].partition(': ')[2].rstrip('.')}.")
-    columns = tuple(
-        context.column(Facts(kind, growth=max(growth, 1) if kind == "text" else 1)) for kind in kinds
-    )
-    typed = (
-        normalised(f"TRY_CAST({c} AS {SQL_TYPES[kind]})", kind)
-        for c, kind in zip(columns, kinds, strict=True)
-    )
-    selected = ", ".join(f"{value} AS {column}" for value, column in zip(typed, columns, strict=True))
-    bindings = tuple(Binding(f"col{i}", None, column) for i, column in enumerate(columns))
-    return Relation(
-        f"SELECT {selected} FROM ({sql}) v ({', '.join(columns)})", columns, bindings, False, ordered=True
-    )

@@ -81,7 +81,7 @@ def require_same_owner(context: Context, node: Node, equalities: Sequence[Equali
 def join(context: Context, left: Relation, right: Relation, clause: exp.Join) -> Relation:
     only(clause, "this", "on", "using", "side", "kind", "method")
     if clause.method not in ("", "NATURAL"):
-        refuse(clause, f"{clause.method} joins are not supported. Use a subquery with ORDER BY and LIMIT 1.")
+        refuse(clause, f"{clause.method} joins pair rows by their places, which other units decide. Join on a key.")
     names = [name.name for name in clause.args.get("using") or ()]
     if clause.method:
         theirs = {binding.name.casefold() for binding in right.bindings if not binding.hidden}

@@ -81,7 +81,8 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False, pub
         growth=max(growth, 1) if kind == "text" else 1,
         null=isinstance(node, exp.Null),
         figures=context.figures(reads),
-        ids=_ids(context, node),
+        ids=_ids(context, node) if not condition else frozenset(),
+        optional=all(context.facts[column].optional for column in reads) and not isinstance(node, exp.Coalesce),
     )
     if not is_listed:
         context.unchecked[_total(node, kind)] = node
@@ -90,11 +91,20 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False, pub
 
 
 def _ids(context: Context, node: Node) -> frozenset[str]:
-    """After a full join, a unit's id is the first of the two sides' that is there."""
-    parts = [node.this, *node.expressions] if isinstance(node, exp.Coalesce) else []
-    if len(parts) < 2 or not all(isinstance(part, exp.Column) for part in parts):
-        return frozenset()
-    return frozenset.intersection(*(context.facts[part.name].ids for part in parts))
+    """Ids that are made from others. They only decide what is accepted: the generated SQL always matches on the owner."""
+    if isinstance(node, exp.Column):
+        return context.facts[node.name].ids
+    if isinstance(node, exp.Coalesce) and node.expressions:  # as after a full join
+        return frozenset.intersection(*(_ids(context, part) for part in (node.this, *node.expressions)))
+    if isinstance(node, exp.Paren | exp.MD5) or (isinstance(node, exp.Cast) and node.to.is_type("text", "varchar")):
+        return _ids(context, node.this)
+    if isinstance(node, exp.DPipe | exp.Concat | exp.ConcatWs):  # such as a session's id
+        parts = list(node.flatten()) if isinstance(node, exp.DPipe) else node.expressions
+        sources = [part for part in parts if _ids(context, part)]
+        is_given = any(not context.facts[c.name].optional for part in sources for c in part.find_all(exp.Column))
+        if is_given and any(part.is_string and part.name for part in parts):
+            return frozenset({"joined text"})
+    return frozenset()
 
 
 def _accounted(context: Context, node: Node) -> Node:

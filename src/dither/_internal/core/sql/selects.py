@@ -16,7 +16,7 @@ from dither._internal.core.sql.lists import compile_list, unnested
 from dither._internal.core.sql.names import Output, bound_node, column_node, resolve, select_list
 from dither._internal.core.sql.per_unit import sort_key
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
-from dither._internal.core.sql.subqueries import Subqueries
+from dither._internal.core.sql.subqueries import Subqueries, lateral_join
 from dither._internal.core.sql.summaries import note_projection
 from dither._internal.core.sql.syntax import Node, bare, conjuncts, only, refuse
 from dither._internal.core.sql.tables import filtered
@@ -77,7 +77,7 @@ def clauses_of(scope: Scope, written: exp.Select) -> Clauses:
     select = written.copy()
     windows.inline_named(select)
     _move_subqueries_to_where(select)
-    rows = from_rows(scope, select)
+    rows = from_rows(scope, select, lateral_join)
     subqueries = Subqueries(scope, rows.bindings)
     for clause in _CLAUSES:
         if found := select.args.get(clause):

@@ -98,7 +98,7 @@ def _where_given(value: Node, other: Node) -> Node:
 
 
 def _filled(form: str, **values: Node) -> Node:
-    tree = exp.maybe_parse(form)
+    tree: Node = exp.maybe_parse(form)
     return tree.transform(
         lambda part: exp.paren(values[part.name]) if isinstance(part, exp.Placeholder) else part
     )

@@ -105,7 +105,7 @@ class Subqueries:
         ):
             return _Parked(node, self._scope.rows(query))
         scope = self._scope.within(query)
-        rows = require_matched(from_rows(scope, query), query)
+        rows = require_matched(from_rows(scope, query, lateral_join), query)
 
         def outer_in(part: Node) -> list[exp.Column]:
             own = (
@@ -168,6 +168,40 @@ class Subqueries:
         result = exp.case().when(found, exp.true()).when(unknown, exp.Null()).else_(exp.false())
         result.meta[NEEDS_MARKER] = found.name
         return rows, result
+
+
+def lateral_join(scope: Scope, rows: Relation, clause: exp.Join) -> Relation:
+    """For a subquery with at most one row for each outer row. Each of its columns is a subquery by itself."""
+    item, context = clause.this, scope.context
+    query = item.this.this
+    is_total = isinstance(query, exp.Select) and (is_aggregated(query) or not query.args.get("from_"))
+    if not (isinstance(query, exp.Select) and (is_total or query.args.get("limit"))) or query.args.get("group"):
+        refuse(clause, "a LATERAL subquery must aggregate or have LIMIT 1. Write any other as an ordinary join.")
+    on = clause.args.get("on")
+    if clause.side not in ("", "LEFT") or (clause.side and on != exp.true()) or query.is_star:
+        refuse(clause, "a LATERAL subquery lists its columns, and is joined by a comma or LEFT JOIN ... ON true.")
+    values = [each.unalias() for each in query.expressions]
+    if query.args.get("from_"):
+        # Ordered by all its columns, each of them comes from the same row.
+        ordered = query if is_total else query.order_by(*(value.copy() for value in values if not value.is_number))
+        names = {each.alias.casefold(): each.this for each in query.expressions if each.alias}
+        for column in list(ordered.args["order"].find_all(exp.Column)) if ordered.args.get("order") else ():
+            if not column.table and column.name.casefold() in names:
+                column.replace(names[column.name.casefold()].copy())
+        values = [exp.Subquery(this=ordered.select(value.copy(), append=False)) for value in values]
+    subqueries = Subqueries(scope, rows.bindings)
+    if not (is_total or clause.side):
+        exists = exp.Exists(this=query.select(exp.true(), append=False))
+        exists.this.set("order", None)
+        rows = subqueries.where(rows, resolve(subqueries.parked(exists), rows.bindings))
+    rows, nodes = subqueries.lifted(rows, [resolve(subqueries.parked(value), rows.bindings) for value in values])
+    rows, columns = extended(context, rows, nodes)
+    alias = item.args.get("alias") or item.this.args.get("alias") or exp.TableAlias()
+    titles = [column.name for column in alias.columns]
+    titles += [each.output_name or written(each) for each in query.expressions[len(titles) :]]
+    added = (Binding(title, alias.name or None, column) for title, column in zip(titles, columns, strict=False))
+    rows = replace(rows, bindings=(*rows.bindings, *added))
+    return filtered(context, rows, resolve(on, rows.bindings)) if on and on != exp.true() else rows
 
 
 def is_parked_in(node: Node) -> bool:

@@ -59,7 +59,7 @@ def _across_units(
 ) -> Summarised:
     """A noisy figure that was only joined on to be shown is joined on again afterwards, and not measured."""
     parts: list[Node | Call] = [*keys, *calls]
-    carried = {i: found for i, part in enumerate(parts) if (found := carried_by(context, keys, part))}
+    carried = {i: source for i, part in enumerate(parts) if (source := carried_by(context, keys, part))}
     own = [i for i, part in enumerate(parts) if i not in carried]
     own_keys = [i for i in own if i < len(keys)]
     measured = [i for i in own if i >= len(keys) and calls[i - len(keys)].function != "mode"]
@@ -184,7 +184,7 @@ def _of_public(
     if summary and len(below) == len(keys):
         kept = set(map(shape, below))
         if any(shape(summary.keys[i]) not in kept for i in summary.released.found):
-            measurable = {i: found for i, call in enumerate(calls) if (found := _as_measured(summary, call))}
+            measurable = {i: own for i, call in enumerate(calls) if (own := _as_measured(summary, call))}
     others = [i for i in range(len(calls)) if i not in measurable]
     if summary and (others or not calls):
         summary.is_read_across = True

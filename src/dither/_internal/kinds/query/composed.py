@@ -235,11 +235,15 @@ class _Simulation:
 def _as_lists(pieces: Sequence[Table]) -> Table:
     """Each column of these tables as one list, written as JSON."""
     first = pieces[0]
-    lists = (zip(*(json_cells(piece[name]) for piece in pieces), strict=True) for name in first.names)
+    lists = (zip(*(map(_short, json_cells(piece[name])) for piece in pieces), strict=True) for name in first.names)
     columns = tuple(
         column_of([json.dumps(row, ensure_ascii=False) for row in rows], "text") for rows in lists
     )
     return Table(first.names, tuple("text" for _ in columns), columns)
+
+
+def _short(value: Any) -> Any:
+    return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
 def _pivoted(

@@ -98,7 +98,7 @@ def may_follow(section: Section) -> bool:
     return (
         section.private == 1
         and section.keys[0].facts.type in ("integer", "date", "timestamp")
-        and all(statement.aggregates for statement in section.statements)
+        and all(made.aggregates for made in section.aggregations)
         and not section.audience
     )
 
