@@ -15,6 +15,7 @@ import dither
 from dither import InputError
 from dither._internal.core.sql import functions, guards
 from dither._internal.core.sql.relations import table_sql
+from dither._internal.core.sql.spellings import name_of
 from dither._internal.core.sql.syntax import parse
 from dither._internal.files import database
 from dither._internal.files.read import Frame
@@ -22,35 +23,55 @@ from dither._internal.files.read import Frame
 KELVIN_SIGN = "\u212a"
 ROWS_PER_UNIT, UNITS = 3, 1500  # more than two of DuckDB's vectors
 
-# Each type's forms. A letter in braces is an expression of that type: Integer, Number, Text, Boolean or Date.
+# Each type's forms. A letter in braces is an expression of that type: Integer, Number, Text, JSON, Boolean
+# or Date.
 FORMS = {
     "i": """{i} + {i}; {i} - {i}; {i} * {i}; {i} * 4611686018427387904; {i} // {i}; {i} % {i}; -({i}); abs({i});
         sign({i}); CAST({t} AS INTEGER); TRY_CAST({t} AS BIGINT); CAST({n} AS TINYINT); length({t}); strpos({t}, {t});
         year({d}); quarter({d}); month({d}); week({d}); day({d}); dayofmonth({d}); dayofweek({d}); isodow({d});
         dayofyear({d}); hour({d}); minute({d}); second({d}); extract(isoyear FROM {d}); date_diff('day', {d}, {d});
         coalesce({i}, {i}); nullif({i}, {i}); least({i}, {i}); greatest({i}, {i}); if({b}, {i}, {i});
-        CASE WHEN {b} THEN {i} ELSE {i} END; CASE {i} WHEN {t} THEN 1 WHEN {i} THEN 2 ELSE 3 END""",
+        CASE WHEN {b} THEN {i} ELSE {i} END; CASE {i} WHEN {t} THEN 1 WHEN {i} THEN 2 ELSE 3 END;
+        hash({t}) % 7; hash({i}, {d}) % 1000; hash({n}, {b}, {t}) & 255; {i} & {i}; {i} | {i}; xor({i}, {i}); ~({i});
+        {i} << {i}; {i} >> {i}; bit_count({i}); ascii({t}); unicode({t}); strlen({t}); len(string_split({t}, 'i'));
+        array_length(regexp_extract_all({t}, '[a-z]')); yearweek({d}); date_sub('month', {d}, {d}); epoch_ms({d});
+        epoch_us({d}); extract(day FROM {d}::TIMESTAMP - {d}); year(age({d}, {d})); json_array_length({j}, '$.a');
+        hour({d} AT TIME ZONE 'America/New_York'); ({j}->'n')::INTEGER; [{i}, 2][{i}]""",
     "n": """{n} / {n}; {n} * {n}; {n} + {i}; pow({n}, {n}); round({n}, 1); floor({n}); ceil({n}); trunc({n}); sqrt({n});
         ln({n}); log({n}); exp({n}); pi(); CAST({t} AS DOUBLE); CAST({n} AS DECIMAL(4, 1)); epoch({d});
-        coalesce({n}, {n}); least({n}, {n})""",
+        coalesce({n}, {n}); least({n}, {n}); cbrt({n}); sin({n}); cos({n}); tan({n}); cot({n}); asin({n}); acos({n});
+        atan({n}); atan2({n}, {n}); sinh({n}); cosh({n}); tanh({n}); radians({n}); degrees({n}); log2({n});
+        epoch({d}::TIMESTAMP - {d}); epoch({d} AT TIME ZONE 'Asia/Tokyo')""",
     "t": """lower({t}); upper({t}); trim({t}); left({t}, {i}); right({t}, {i}); substring({t}, {i}, 2); {t} || {t};
         concat({t}, {i}); concat_ws('-', {t}, {t}); split_part({t}, 'i', {i}); reverse({t}); strip_accents({t});
         replace({t}, 'i', 'é'); lpad({t}, 5, 'x'); regexp_extract({t}, '(.)$', 1); regexp_replace({t}, '.', 'x');
-        dayname({d}); monthname({d}); strftime({d}, '%Y'); CAST({n} AS TEXT); coalesce({t}, {t}); nullif({t}, {t})""",
+        dayname({d}); monthname({d}); strftime({d}, '%Y'); CAST({n} AS TEXT); coalesce({t}, {t}); nullif({t}, {t});
+        md5({t}); sha1({t}); sha256({t}); hex({t}); translate({t}, 'ik', 'é'); url_decode({t}); {t}[{i}]; {t}[{i}:{i}];
+        printf('%s %03d', {t}, {i}); string_split({t}, 'i')[{i}]; regexp_split_to_array({t}, '[im]')[2];
+        {j}->>'n'; {j}->'a'; {j}->'a'->>0; json_value({j}, '$.n'); json_type({j}, '$.n')""",
+    "j": """{t}; '[' || {t} || ']'; if({b}, {j}, {t})""",
     "b": f"""{{b}} AND {{b}}; {{b}} OR {{b}}; NOT {{b}}; {{i}} IS NULL; {{t}} IS NULL; {{i}} < 1000000; {{i}} <= {{i}};
         {{n}} > {{n}}; {{d}} >= {{d}}; {{t}} = {{t}}; {{t}} = {{i}}; {{i}} <> {{t}}; {{i}} IS DISTINCT FROM {{i}};
         {{t}} IS NOT DISTINCT FROM {{i}}; {{i}} IN (1, {{i}}); {{t}} IN (1, 2, 3, 4, 5, 6, 7); {{i}} BETWEEN {{i}} AND {{i}};
         {{t}} LIKE 'k%'; {{t}} ILIKE '{KELVIN_SIGN}im%'; {{t}} LIKE '!_%' ESCAPE '!'; starts_with({{t}}, {{t}});
         ends_with({{t}}, '1'); contains({{t}}, {{t}}); regexp_matches({{t}}, '^k'); regexp_full_match({{t}}, '.+');
-        CAST({{t}} AS BOOLEAN); coalesce({{b}}, {{b}})""",
+        CAST({{t}} AS BOOLEAN); coalesce({{b}}, {{b}}); {{b}} IS TRUE; isnan({{n}}); isinf({{n}}); isfinite({{n}});
+        {{t}} LIKE ANY ('k%', '1'); {{i}} = ANY([1, 2]); ({{i}}, {{t}}) IN ((1, '1'), (2, 'kim2'));
+        ({{t}}, {{i}}) = ({{i}}, {{i}}); ({{i}}, {{n}}) < ({{i}}, {{n}}); list_contains(string_split({{t}}, 'i'), {{t}});
+        {{d}}::TIMESTAMP - {{d}} > INTERVAL '30 minutes'; {{d}}::TIMESTAMP::TIME < make_time({{i}}, 0, 0);
+        json_valid({{j}}); json_exists({{j}}, '$.n')""",
     "d": """CAST({t} AS DATE); date({d}); {d} + INTERVAL 1 MONTH; {d} + INTERVAL ({i}) YEAR; date_add({d}, INTERVAL 1 DAY);
-        date_trunc('month', {d}); last_day({d}); make_date({i}, 1, {i}); strptime({t}, '%Y'); coalesce({d}, {d})""",
+        date_trunc('month', {d}); last_day({d}); make_date({i}, 1, {i}); strptime({t}, '%Y'); coalesce({d}, {d});
+        {d} AT TIME ZONE 'Asia/Tokyo'; {d}::TIMESTAMPTZ AT TIME ZONE 'America/New_York'; to_timestamp({i}); epoch_ms({i});
+        make_timestamp({i}); make_timestamp({i}, 1, 1, 0, 0, {n}); time_bucket(INTERVAL 7 DAY, {d});
+        {d} + ({t} || ' days')::INTERVAL; {d} + to_seconds({n}); {d} + {i} * INTERVAL '1 day 2 hours'""",
 }
 FORMS = {kind: [form.strip() for form in text.split(";")] for kind, text in FORMS.items()}
 LEAVES = {
     "i": ["salary", "small", "unset", "unset", "2", "CAST(name AS INTEGER)", "salary * 4611686018427387904"],
     "n": ["rate", "salary", "unset", "0.5"],
     "t": ["name", "name", "code", "same", "'1'"],
+    "j": ["doc", "doc", "code"],
     "b": ["flag", "salary < 1000000", "true", "unset > 0"],
     "d": ["day", "DATE '2025-01-31'"],
 }
@@ -64,7 +85,7 @@ SOURCES = [
     "(SELECT t.* FROM t JOIN bands ON {i} BETWEEN low AND high)",
     "(SELECT t.* FROM t JOIN bands ON {t} = low)",
     "(SELECT * FROM t WHERE {b} UNION SELECT * FROM t WHERE {b})",
-    "(SELECT id, salary, small, unset, rate, code, same, flag, day, unnest(string_split({t}, 'i')) AS name FROM t)",
+    "(SELECT id, salary, small, unset, rate, code, same, flag, day, doc, unnest(string_split({t}, 'i')) AS name FROM t)",
 ]
 
 
@@ -116,6 +137,7 @@ def crowd():
             "same": "1",
             "flag": True,
             "day": (np.datetime64("2025-01-01") + row % 3).astype(object),
+            "doc": [f'{{"n": {i % 3}, "a": ["x", {i % 2}]}}' for i in row],
         }
     )
 
@@ -124,8 +146,8 @@ def with_hostile_unit(frame):
     day = np.datetime64("9999-12-31").astype(object)
     hostile = pd.DataFrame(
         [
-            (-1, 2**63 - 1, -(2**63), 1, 1e308, "José", "x", "é", False, day),
-            (-1, 0, 0, -1, -1e308, "7", "", None, None, None),
+            (-1, 2**63 - 1, -(2**63), 1, 1e308, "José", "x", "é", False, day, '{"n": '),
+            (-1, 0, 0, -1, -1e308, "7", "", None, None, None, '{"n": "é", "a": 1e400}'),
         ],
         columns=frame.columns,
     ).astype({"unset": "Int64", "flag": "boolean"})
@@ -175,7 +197,9 @@ def test_generated_queries(project, seed):
 def test_the_generator_covers_the_allow_list():
     written = [filled(np.random.default_rng(0), form, 0) for form in itertools.chain(*FORMS.values())]
     (_, tree), *_ = parse(f"SELECT NULL, {', '.join(written)}")
-    unused = {kind.__name__ for kind in functions._ALLOWED - set(map(type, tree.walk()))}
+    nodes = list(functions.respelled(tree).walk())
+    assert set(functions._NAMED) <= set(map(name_of, nodes))
+    unused = {kind.__name__ for kind in functions._ALLOWED - set(map(type, nodes))}
     assert unused == {"DateTrunc"}  # which is SQLGlot's other name for date_trunc
 
 

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from dither._internal.core.sql import functions
 from dither._internal.core.sql.context import Context, Known, Root
+from dither._internal.core.sql.spellings import name_of
 from dither._internal.core.sql.syntax import Node, bare
 from dither._internal.files import SQL_TYPES, literal
 from dither._internal.spec import ColumnSpec, ColumnType
@@ -96,6 +97,9 @@ def _by_the_hour(column: exp.Column) -> bool:
         return parent.to.is_type("date")
     if isinstance(parent, exp.Extract | exp.TimestampTrunc | exp.DateTrunc):
         return functions.unit_of(parent) in functions.COARSE_UNITS
+    if parent is not None and name_of(parent) == "time_bucket":
+        width, _, *origin = parent.expressions
+        return not origin and functions.unit_of(width) in functions.COARSE_UNITS
     if isinstance(parent, exp.TimeToStr):
         codes = parent.text("format").replace("%-", "%").split("%")[1:]
         return all(code[:1] in tuple("YymbBdaAjHwuGVUW") for code in codes)

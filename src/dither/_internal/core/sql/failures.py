@@ -9,6 +9,7 @@ import re
 from sqlglot import exp
 
 from dither._internal.core.sql.functions import DATE_PARTS
+from dither._internal.core.sql.spellings import name_of
 from dither._internal.core.sql.syntax import Node, bare
 
 # fmt: off
@@ -17,7 +18,9 @@ _TAKE_ANY_VALUE = (
     exp.Paren, exp.Try, exp.Cast, exp.Div, exp.Pow, exp.Sqrt, exp.Ln, exp.Log, exp.Exp, exp.Pi, exp.Sign,
     exp.Floor, exp.Ceil, exp.Trunc, exp.Lower, exp.Upper, exp.Length, exp.Trim, exp.DPipe, exp.Concat, exp.ConcatWs,
     exp.StartsWith, exp.EndsWith, exp.Contains, exp.StrPosition, exp.Reverse, exp.Replace, exp.SplitPart, exp.Like,
-    exp.ILike, exp.RegexpLike, exp.RegexpFullMatch, exp.RegexpExtract,
+    exp.ILike, exp.RegexpLike, exp.RegexpFullMatch, exp.RegexpExtract, exp.Cbrt, exp.Atan, exp.Atan2, exp.Radians,
+    exp.Degrees, exp.IsNan, exp.IsInf, exp.Ascii, exp.Unicode, exp.MD5, exp.SHA, exp.SHA2, exp.Translate, exp.Split,
+    exp.RegexpSplit, exp.ArraySize, exp.Tuple,
 )
 _ON_MOMENTS = (
     *DATE_PARTS, exp.Minute, exp.Second, exp.Extract, exp.TimestampTrunc, exp.DateTrunc, exp.DateDiff,
@@ -38,7 +41,8 @@ def type_of(node: Node) -> str:
         return type_of(node.this)
     if node.arg_key == "ifs":
         return type_of(node.args["true"])
-    return str(node.meta.get("type", ""))
+    found = str(node.meta.get("type", ""))
+    return "VARCHAR" if found == "JSON" else found
 
 
 def without_overflows(tree: Node) -> Node:
@@ -67,8 +71,14 @@ def without_overflows(tree: Node) -> Node:
 def can_raise(node: Node) -> bool:
     """Whether this operation can, given its arguments. It errs towards yes."""
     parts = list(node.iter_expressions())
+    if isinstance(node, exp.Cast) and node.to.is_type("interval"):  # an overflow raises even in TRY_CAST
+        return node.find(exp.Column) is not None
     if isinstance(node, _TAKE_ANY_VALUE) or node.meta.get("widened") or not node.find(exp.Column):
         return False
+    if name_of(node) in ("hash", "strlen", "json_valid"):
+        return False
+    if isinstance(node, exp.Mod) and name_of(bare(node.left)) == "hash":
+        return not (node.right.is_int and node.right.to_py() > 0)
     if isinstance(node, exp.Is):
         return isinstance(node.expression, exp.Boolean) and type_of(node.this) == "VARCHAR"
     if isinstance(node, exp.And | exp.Or | exp.Not):
@@ -78,7 +88,7 @@ def can_raise(node: Node) -> bool:
         return type_of(node.this) == "VARCHAR" or _converts(branches)
     if isinstance(node, _TO_ONE_TYPE):
         return _converts(parts)
-    if isinstance(node, _ON_MOMENTS):
+    if isinstance(node, _ON_MOMENTS) or name_of(node) in ("age", "date_sub"):
         return not all(_is_tame(part) for part in parts if part.find(exp.Column))
     if isinstance(node, exp.Add | exp.Sub) and any(type_of(part) in _MOMENTS for part in parts):
         return not all(_is_tame(part) or _is_small(part) for part in parts)
@@ -94,6 +104,8 @@ def can_raise(node: Node) -> bool:
 
 def _converts(parts: list[Node]) -> bool:
     """Whether bringing these to one type can fail."""
+    if any(part.find(exp.Tuple) for part in parts):
+        return True
     kinds = {type_of(part) for part in parts if not bare(part).is_string} - {"", '"NULL"'}
     if len(kinds) < 2:
         return False

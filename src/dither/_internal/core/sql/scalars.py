@@ -1,19 +1,20 @@
 """Compiling one row-wise expression into SQL that cannot raise."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
-from dither._internal.core.sql import domains, failures, functions, guards
+from dither._internal.core.sql import domains, failures, functions, guards, zones
 from dither._internal.core.sql.context import Context, Facts, Known, Root
 from dither._internal.core.sql.intervals import Interval, enclose
 from dither._internal.core.sql.links import Term
 from dither._internal.core.sql.syntax import MAX_LENGTH, Node, bare, refuse
 from dither._internal.files import SQL_TYPES, column_type
 from dither._internal.files.read.cells import normalised
-from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType
+from dither._internal.spec import NUMERIC, ColumnType
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,7 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> 
     node, reads = bare(node), frozenset(column.name for column in node.find_all(exp.Column))
     if isinstance(node, exp.Column) and (not condition or context.facts[node.name].type == "boolean"):
         return Scalar(node.name, context.facts[node.name], reads)
-    node = node.transform(functions.respelled)
-    dates = functions.check(node)
-    found, *argument_types = context.types_of([node], list(map(generate, [node, *dates])), node)
-    for date, argument_type in zip(dates, argument_types, strict=True):
-        if column_type(argument_type) not in TEMPORAL:
-            refuse(date.parent or date, "it needs a date or timestamp. For a length of time, use date_diff.")
+    node, found = _checked(context, node)
     kind = "integer" if found == '"NULL"' else column_type(found)
     if kind is None:
         refuse(node, f"its type, {found}, is not supported. For a length of time, use date_diff.")
@@ -77,6 +73,20 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False) -> 
         null=isinstance(node, exp.Null),
     )
     return Scalar(_total(_accounted(context, node), kind), facts, reads)
+
+
+def _checked(context: Context, written: Node) -> tuple[Node, str]:
+    """The expression in a form that the allow-list admits, and DuckDB's name for its type."""
+
+    def types_of(parts: Sequence[Node]) -> list[str]:
+        return context.types_of([written], list(map(generate, parts)), written)
+
+    node = functions.respelled(written)
+    dates = functions.check(node)
+    found, *argument_types = types_of([node, *dates])
+    for date, argument_type in zip(dates, argument_types, strict=True):
+        functions.check_moment(date, argument_type)
+    return zones.on_local_clocks(node, context.spec.unit.timezone or "UTC", types_of), found
 
 
 def _accounted(context: Context, node: Node) -> Node:

@@ -10,6 +10,7 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 
+from dither._internal.core.sql.parsers import how_it_was_read, parse_tokens
 from dither._internal.errors import InputError
 
 Node = exp.Expr
@@ -37,7 +38,7 @@ _CLAUSES = {
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it warns about statements that we refuse anyway
 
 
-def parse(text: str) -> list[tuple[str | None, exp.Query]]:
+def parse(text: str, dialect: str = "duckdb") -> list[tuple[str | None, exp.Query]]:
     """Each statement, with the name that a `-- name: ...` comment gives it."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"The SQL is {len(text):,} characters long; the limit is {MAX_LENGTH:,}.")
@@ -45,10 +46,11 @@ def parse(text: str) -> list[tuple[str | None, exp.Query]]:
         raise InputError("The SQL contains characters that are not text. Save it as UTF-8.")
     too_deep = InputError(f"The SQL is nested too deeply; the limit is {MAX_DEPTH} levels. Simplify it.")
     try:
-        steps = (_BRACKETS.get(token.token_type, 0) for token in sqlglot.tokenize(text, read="duckdb"))
+        tokens = sqlglot.tokenize(text, read=dialect)
+        steps = (_BRACKETS.get(token.token_type, 0) for token in tokens)
         if max(accumulate(steps), default=0) > MAX_DEPTH:
             raise too_deep
-        parsed = sqlglot.parse(text, read="duckdb")
+        parsed = parse_tokens(tokens, text, dialect)
     except RecursionError:
         raise too_deep from None
     except SqlglotError as error:
@@ -56,7 +58,7 @@ def parse(text: str) -> list[tuple[str | None, exp.Query]]:
         if isinstance(error, ParseError) and error.errors:
             first = error.errors[0]
             where = f" near {first['highlight']!r} on line {first['line']}"
-        raise InputError(f"The SQL cannot be parsed{where}. Dither reads DuckDB's dialect.") from None
+        raise InputError(f"The SQL cannot be parsed{where}. {how_it_was_read(dialect)}") from None
     statements = []
     for tree in parsed:
         if tree is None or isinstance(tree, exp.Semicolon):

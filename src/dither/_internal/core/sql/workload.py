@@ -18,6 +18,7 @@ from sqlglot import exp
 
 from dither._internal.core.sql.failures import can_raise
 from dither._internal.core.sql.functions import TEXT_BYTES
+from dither._internal.core.sql.spellings import name_of
 from dither._internal.core.sql.syntax import Node
 
 LONGEST_TEXT = 10_000  # characters
@@ -37,6 +38,8 @@ _MATCH = 1.2e-7  # for each byte, where a pattern can match at every one
 _STATE = 2e-9  # for each byte and each state of a pattern
 _WILDCARD = 2e-8  # the same, where a pattern has too many wildcards for RE2 to keep its automaton
 _RESCAN = 1e-9  # for each pair of bytes, where a search starts again after each match
+_PARSE = 4e-8  # for each byte of JSON, or of text that is translated, digested or formatted
+_CALENDAR = 5e-7  # to convert a time between zones
 _COMPARE = 3e-11  # for each pair of bytes, where one text is sought in another
 
 _MACROS = (exp.Nullif, exp.SplitPart, exp.Between)  # which DuckDB expands to their arguments twice over
@@ -167,8 +170,16 @@ def _on_text(node: Node, length: Callable[[Node], float]) -> float:
         return 0
     read, sought = max(map(length, node.iter_expressions()), default=0), _sought(node)
     seconds = max(length(node), read) * _BYTE
-    if isinstance(node, exp.RegexpReplace) and "g" in node.text("modifiers"):
+    if (isinstance(node, exp.RegexpReplace) and "g" in node.text("modifiers")) or isinstance(node, exp.RegexpSplit | exp.RegexpExtractAll):
         seconds += _matching_all(read, node.text("expression"))
+    elif isinstance(node, exp.Split):
+        seconds += read * (_MATCH + len(node.text("expression")) * _COMPARE)
+    elif isinstance(node, exp.Translate | exp.MD5 | exp.SHA | exp.SHA2) or name_of(node).startswith("json_"):
+        seconds += (TEXT_BYTES + sum(map(length, node.iter_expressions()))) * _PARSE
+    elif isinstance(node, exp.Format):
+        seconds += length(node) * _PARSE
+    elif name_of(node) == "timezone":
+        seconds += _CALENDAR
     elif isinstance(node, exp.Like | exp.ILike):
         seconds += read * len(node.text("expression")) * _STATE / 8
     elif isinstance(node, _SEARCHES):
