@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 import dither
 from dither._internal.cli.console import progress_bar
-from dither._internal.cli.options import HERE, During, Folder, Json, Plot, Sql, SqlFile, option
+from dither._internal.cli.options import HERE, Dialect, During, Folder, Json, Plot, Sql, SqlFile, option
 from dither._internal.cli.releases import sql_text
 
 
@@ -57,6 +57,7 @@ def check(
 def tradeoff(
     sql: Sql = None,
     file: SqlFile = None,
+    dialect: Dialect = "duckdb",
     epsilon: Annotated[list[str] | None, option("--epsilon", "E", "A cost to compare; repeat it.")] = None,
     rho: Annotated[list[str] | None, option("--rho", "R", "The same, for a rho budget.")] = None,
     release: Annotated[
@@ -76,7 +77,13 @@ def tradeoff(
     text, opened = sql_text(sql, file), dither.open(project)
     with progress_bar("Planning") as progress:
         view = opened.tradeoff(
-            text, epsilon=epsilon or (), rho=rho or (), release=release, during=during, progress=progress
+            text,
+            epsilon=epsilon or (),
+            rho=rho or (),
+            release=release,
+            during=during,
+            dialect=dialect,
+            progress=progress,
         )
     if output:
         from dither._internal.cli.delivery import write_plot

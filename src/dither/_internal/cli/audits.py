@@ -17,6 +17,7 @@ from dither._internal.cli.options import (
     HERE,
     Columns,
     Delta,
+    Dialect,
     Epsilon,
     Folder,
     Json,
@@ -102,6 +103,7 @@ def mechanism(
 @app.command()
 def replay(
     sql: Annotated[str | None, Argument(metavar="SQL", help="A query to replay.")] = None,
+    dialect: Dialect = "duckdb",
     synth: Annotated[str | None, option("--synth", "TABLE", "Replay a synthesis instead.")] = None,
     plan: Annotated[
         str | None, Option("--plan", metavar=FUNCTION, help="Or any plan: a function from a project to it.")
@@ -127,6 +129,8 @@ def replay(
         raise InputError(f"Say what to replay, with exactly one of SQL, --synth TABLE and --plan {FUNCTION}.")
     if synth is None and (kind or columns or method != "auto"):
         raise InputError("--kind, --method and --columns go with --synth.")
+    if sql is None and dialect != "duckdb":
+        raise InputError("--dialect goes with SQL.")
     if plan is not None and (epsilon, rho, delta) != (None, None, None):
         raise InputError("With --plan, the function sets the cost. Leave out --epsilon, --rho and --delta.")
     opened = dither.open(project)
@@ -138,7 +142,7 @@ def replay(
             options = given({"method": method, "columns": columns})
             planned = opened.synth(synth, kind=kind, epsilon=epsilon, rho=rho, delta=delta, **options)
         else:
-            planned = opened.query(sql or "", epsilon=epsilon, rho=rho, delta=delta)
+            planned = opened.query(sql or "", epsilon=epsilon, rho=rho, delta=delta, dialect=dialect)
         result = audit_replay(planned, units=units, seed=seed, progress=progress)
     _report(result, None, as_json)
 

@@ -33,6 +33,9 @@ Folder = Annotated[
 Table = Annotated[str, Argument(metavar="TABLE", help="A private table of the project.")]
 Sql = Annotated[str | None, Argument(metavar="SQL", help="A SELECT with aggregates.")]
 SqlFile = Annotated[Path | None, Option("--file", "-f", metavar="FILE", help="Several queries, as one plan.")]
+Dialect = Annotated[
+    str, option("--dialect", "NAME", "The SQL's: duckdb, postgres, bigquery, snowflake or spark.")
+]
 
 # What a release reads and costs
 Epsilon = Annotated[str | None, option("--epsilon", "E", "Privacy loss; smaller is more private.")]

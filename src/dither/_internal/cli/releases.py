@@ -8,6 +8,7 @@ from typer import Context, Option
 import dither
 from dither._internal.cli.options import (
     Columns,
+    Dialect,
     Intervals,
     Shared,
     Sql,
@@ -27,6 +28,7 @@ def query(
     context: Context,
     sql: Sql = None,
     file: SqlFile = None,
+    dialect: Dialect = "duckdb",
     margin: Annotated[
         float | None, option("--margin", "X", "Find the least budget for ±X. Spends nothing.")
     ] = None,

@@ -83,6 +83,7 @@ class Declared:
                 delta=delta,
                 during=during,
                 each=spec.each,
+                dialect=spec.dialect or "duckdb",
             )
         except InputError as error:
             raise InputError(f"In the declared release {self.name}: {error}") from None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dither._internal.core.release import Progress
+from dither._internal.core.sql.dialects import translate
 from dither._internal.files import sweep
 from dither._internal.kinds.attribution.match_plan import MatchOptions
 from dither._internal.kinds.fit.request import FitOptions
@@ -63,12 +64,14 @@ class Project(Workspace):
         rho: Sequence[Amount] = (),
         release: int | None = None,
         during: During = None,
+        dialect: str = "duckdb",
         progress: Progress | None = None,
     ) -> "TradeOff":
         """A query's error at several costs, from public facts, a profile or a synthetic `release`. It is free."""
         from dither._internal.advice.tradeoff import offers_for, trade_off
 
         gate = self._gate(during)
+        sql = translate(sql, dialect, gate.warehouse.spec)
         offers = offers_for(gate.account(), listed(epsilon), listed(rho))
         return trade_off(gate, Profiles(gate), sql, offers, release, progress or (lambda *_: None))
 

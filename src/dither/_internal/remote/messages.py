@@ -55,6 +55,7 @@ class Query(_Request):
         default=None, description="Hold back groups that may have fewer units."
     )
     each: StrictBool = Field(default=False, description="Measure each day, week or month apart.")
+    dialect: Written = Field(default="duckdb", description="Or postgres, bigquery, snowflake or spark.")
 
 
 class Attribution(_Request):

@@ -36,6 +36,7 @@ class Occurrence:
 
 class ReleaseSpec(Section):
     sql: str | None = None
+    dialect: str | None = None  # of the SQL, if not DuckDB's
     synth: str | None = None  # a table
     epsilon: Decimal | None = Field(default=None, allow_inf_nan=True)
     rho: Decimal | None = Field(default=None, allow_inf_nan=True)
@@ -54,8 +55,8 @@ class ReleaseSpec(Section):
     def _consistent(self) -> Self:
         if (self.sql is None) == (self.synth is None):
             raise ValueError("a release has exactly one of sql and synth")
-        if self.synth and (self.each or self.intervals):
-            raise ValueError("each and intervals are for sql")
+        if self.synth and (self.each or self.intervals or self.dialect):
+            raise ValueError("dialect, each and intervals are for sql")
         if self.end < self.start or len(Days(self.start, self.end).numbers(self.every)) > _MAX_OCCURRENCES:
             raise ValueError(f"from start to end there must be 1 to {_MAX_OCCURRENCES:,} periods")
         if any(path is not False and _PLACEHOLDER not in path for path in (self.output, self.ready)):

@@ -198,9 +198,9 @@ def _fields(node: Node) -> tuple[int, str]:
 def _check_details(node: Node) -> None:
     if isinstance(node, exp.Var) and node.name.lower().removesuffix("s") not in _UNITS:
         refuse(node.parent or node, "it is not among the supported functions. docs/sql.md lists them.")
-    if isinstance(node, exp.Interval) and unit_of(node) not in _LENGTHS:
-        if node.args.get("unit") or not node.this.is_string:
-            refuse(node, f"the unit must be one of {', '.join(_LENGTHS)}.")
+    is_in_words = isinstance(node, exp.Interval) and not node.unit and node.this.is_string  # '1 day 2 hours'
+    if isinstance(node, exp.Interval) and not is_in_words and unit_of(node) not in _LENGTHS:
+        refuse(node, f"the unit must be one of {', '.join(_LENGTHS)}.")
     if isinstance(node, exp.Format) and re.search(
         "[{}]" if node.args.get("is_fmt") else "%", _fields(node)[1]
     ):

@@ -5,6 +5,7 @@ syntax that no TRY can be written round, such as a slice or a JSON path, it beco
 """
 
 import re
+from collections.abc import Callable
 
 import sqlglot
 from sqlglot import exp
@@ -54,14 +55,17 @@ def taker(node: Node) -> Node | None:
 
 def respelled(node: Node) -> Node:
     """A copy of the whole expression, in the forms that the rules know."""
-    top = exp.Paren(this=node.copy())
-    for respell in (_spelling, _json_as_text):
-        for part in reversed(list(top.this.dfs())):  # arguments come before what takes them
-            place = part.parent, part.arg_key, part.index
-            form = respell(part)
-            parent, key, index = place
-            if form is not part and parent is not None and key is not None:
-                parent.set(key, form, index)
+    return rewritten(rewritten(node.copy(), _spelling), _json_as_text)
+
+
+def rewritten(tree: Node, rule: Callable[[Node], Node]) -> Node:
+    """The tree, changed in place, with what the rule gives for each part. Arguments come before what takes them."""
+    top = exp.Paren(this=tree)
+    for part in reversed(list(tree.dfs())):
+        parent, key, index = part.parent, part.arg_key, part.index
+        form = rule(part)
+        if form is not part and parent is not None and key is not None:
+            parent.set(key, form, index)
     result: Node = top.this.pop()
     return result
 
@@ -145,12 +149,8 @@ def _time_bucket(node: exp.DateBin) -> Node:
         width = width.this
     if width.is_string and (found := re.fullmatch(r"\s*(\d+)\s*([a-zA-Z]+)\s*", width.name)):
         width = exp.Interval(this=exp.Literal.string(found[1]), unit=_unit(exp.var(found[2])))
-    origin = node.args.get("unit")  # SQLGlot files the third argument there, and drops a text's quotes
-    if isinstance(origin, exp.Var):
-        if not re.match(r"\d{4}-", origin.name):
-            refuse(node, "its third argument must be a constant date, timestamp or INTERVAL.")
-        origin = exp.cast(exp.Literal.string(origin.name), "timestamp")
-    rest = [part for part in (origin, node.args.get("zone"), node.args.get("origin")) if part]
+    # SQLGlot files the third argument as a unit.
+    rest = [node.args[name] for name in ("unit", "zone", "origin") if node.args.get(name)]
     return call("time_bucket", width, node.expression, *rest)
 
 

@@ -170,7 +170,8 @@ def _on_text(node: Node, length: Callable[[Node], float]) -> float:
         return 0
     read, sought = max(map(length, node.iter_expressions()), default=0), _sought(node)
     seconds = max(length(node), read) * _BYTE
-    if (isinstance(node, exp.RegexpReplace) and "g" in node.text("modifiers")) or isinstance(node, exp.RegexpSplit | exp.RegexpExtractAll):
+    replaces_all = isinstance(node, exp.RegexpReplace) and "g" in node.text("modifiers")
+    if replaces_all or isinstance(node, exp.RegexpSplit | exp.RegexpExtractAll):
         seconds += _matching_all(read, node.text("expression"))
     elif isinstance(node, exp.Split):
         seconds += read * (_MATCH + len(node.text("expression")) * _COMPARE)

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from dither._internal.core.ownership import Catalog
 from dither._internal.core.release import Options
+from dither._internal.core.sql.dialects import dialect_hint, translate
 from dither._internal.errors import InputError
 from dither._internal.kinds.query.plan import QueryPlan, plan_for_margin, plan_query
 from dither._internal.kinds.query.profiles import Profile
@@ -20,11 +21,21 @@ class QueryOptions(Options):
     margin: float | None = None
     min_audience: int | None = None
     each: bool = False
+    dialect: str = "duckdb"
 
     def plan(self, catalog: Catalog, profiles: Mapping[str, Profile]) -> QueryPlan:
+        sql = translate(self.sql, self.dialect, catalog.spec)
+        try:
+            return self._planned(sql, catalog, profiles)
+        except InputError as error:
+            if self.dialect == "duckdb" and "--dialect" not in str(error) and (hint := dialect_hint(sql)):
+                raise InputError(f"{error} {hint}") from None
+            raise
+
+    def _planned(self, sql: str, catalog: Catalog, profiles: Mapping[str, Profile]) -> QueryPlan:
         if self.margin is None:
-            return plan_query(self.sql, catalog, self.offered(catalog.spec), profiles, self.min_audience)
+            return plan_query(sql, catalog, self.offered(catalog.spec), profiles, self.min_audience)
         if self.epsilon is not None or self.rho is not None:
             raise InputError("A margin decides the cost, so give it instead of epsilon or rho.")
         delta = None if self.delta is None else parse_amount("delta", self.delta)
-        return plan_for_margin(self.sql, catalog, self.margin, delta, profiles, self.min_audience)
+        return plan_for_margin(sql, catalog, self.margin, delta, profiles, self.min_audience)
