@@ -3,12 +3,14 @@
 import os
 import subprocess
 import tempfile
+from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
+import pytest
 import tomlkit
 from hardship import FORKS, redirected
 
@@ -136,10 +138,39 @@ class Shop:
             frame.to_parquet(self.folder / f"{name}.parquet")
 
     def truth(self, sql):
-        with duckdb.connect() as connection:
-            for path in self.folder.glob("*.parquet"):
-                connection.execute(f"CREATE VIEW {path.stem} AS FROM '{path}'")
-            return connection.execute(sql).fetchall()
+        return truth(self.folder, sql)
+
+
+def truth(folder, sql):
+    """DuckDB's own answer, on the folder's Parquet files."""
+    with duckdb.connect() as connection:
+        for path in folder.glob("*.parquet"):
+            connection.execute(f"CREATE VIEW {path.stem} AS FROM '{path}'")
+        return connection.execute(sql).fetchall()
+
+
+def exact(project, sql, **cost):
+    """The answer with noise, thresholds and clipping switched off."""
+    plan = project.query(sql, **(cost or {"epsilon": 1}))
+    return run(plan, ExactMeter(plan.cost)).answers["result"].table(False).rows()
+
+
+def assert_same(ours, theirs, ordered=False, rel=2e-4):
+    def key(row):
+        exact_first = sorted(row, key=lambda value: isinstance(value, float))
+        return [f"{value:020.2f}" if isinstance(value, float) else str(value) for value in exact_first]
+
+    def plain(rows):
+        return [[float(v) if type(v) in (int, Decimal) and is_real[i] else v for i, v in enumerate(row)] for row in rows]
+
+    is_real = [any(isinstance(v, float | Decimal) for v in column) for column in zip(*ours, *theirs, strict=True)]
+    ours, theirs = plain(ours), plain(theirs)
+    if not ordered:
+        ours, theirs = sorted(ours, key=key), sorted(theirs, key=key)
+    assert len(ours) == len(theirs)
+    for mine, true in zip(ours, theirs, strict=True):
+        # Each unit's contribution is cut to a millionth of the limit.
+        assert mine == [pytest.approx(v, rel=rel, abs=1e-3) if isinstance(v, float) else v for v in true]
 
 
 def run(plan, meter):

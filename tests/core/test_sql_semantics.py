@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ExactMeter, Shop, declare, project_of, run
+from support import ExactMeter, Shop, assert_same, declare, exact, project_of, run
 
 from dither._internal.core.bounding import blocks
 
@@ -20,29 +20,10 @@ def same_shop(tmp_path_factory, shop_tables):
     return Shop(tmp_path_factory.mktemp("shop"), shop_tables)
 
 
-def exact(shop, sql, **cost):
-    plan = shop.project.query(sql, **(cost or {"epsilon": 1}))
-    return run(plan, ExactMeter(plan.cost)).answers["result"].table(False).rows()
-
-
-def assert_same(ours, theirs, ordered=False):
-    def key(row):
-        return [repr(value) if isinstance(value, str | bool | None) else str(value)[:4] for value in row]
-
-    if not ordered:
-        ours, theirs = sorted(ours, key=key), sorted(theirs, key=key)
-    assert len(ours) == len(theirs)
-    for mine, true in zip(ours, theirs, strict=True):
-        # Each unit's contribution is cut to a millionth of the limit.
-        assert list(mine) == [
-            pytest.approx(v, rel=2e-4, abs=1e-3) if isinstance(v, float) else v for v in true
-        ]
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("sql", QUERIES, ids=range(len(QUERIES)))
 def test_fixture_queries(same_shop, sql):
-    assert_same(exact(same_shop, sql), same_shop.truth(sql), ordered="ORDER BY" in sql)
+    assert_same(exact(same_shop.project, sql), same_shop.truth(sql), ordered="ORDER BY" in sql)
 
 
 @pytest.mark.slow
@@ -50,7 +31,7 @@ def test_fixture_queries(same_shop, sql):
 def test_the_same_under_a_rho_budget_and_in_many_blocks(tmp_path, shop_tables, monkeypatch, sql):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 64)
     shop = Shop(tmp_path, shop_tables, rho=10)
-    assert_same(exact(shop, sql, rho=1), shop.truth(sql))
+    assert_same(exact(shop.project, sql, rho=1), shop.truth(sql))
 
 
 numbers = st.recursive(
@@ -85,7 +66,7 @@ conditions = st.recursive(
 def test_generated_queries(same_shop, keys, calls, condition, side):
     columns = [*keys, *(f"{function}({value}) * 1e0 AS a{i}" for i, (function, value) in enumerate(calls))]
     sql = f"SELECT {', '.join(columns)} FROM orders {side} JOIN customers USING (customer) WHERE {condition} GROUP BY ALL"
-    ours = {row[: len(keys)]: row[len(keys) :] for row in exact(same_shop, sql)}
+    ours = {row[: len(keys)]: row[len(keys) :] for row in exact(same_shop.project, sql)}
     truth = {row[: len(keys)]: row[len(keys) :] for row in same_shop.truth(sql)}
     assert ours.keys() == truth.keys()
     for key, values in truth.items():
@@ -100,7 +81,7 @@ def test_generated_queries(same_shop, keys, calls, condition, side):
 @pytest.mark.parametrize("column", ["amount", "items", "amount - 1000", "2000 + items"])
 def test_quantiles_lie_between_the_neighbouring_order_statistics(same_shop, column):
     ours = exact(
-        same_shop,
+        same_shop.project,
         f"SELECT paid, MEDIAN({column}) AS a, quantile_disc({column}, 0.9) AS b FROM orders GROUP BY 1",
     )
     for paid, *found in ours:
@@ -120,29 +101,29 @@ def test_declared_keys_all_appear_and_other_rows_make_one_group(shop):
     german, later, rows = shop.truth(
         "SELECT count_if(country = 'DE'), count_if(country > 'E'), COUNT(*) FROM orders"
     )[0]
-    assert exact(shop, "SELECT country, COUNT(*) FROM orders GROUP BY 1") == [
+    assert exact(shop.project, "SELECT country, COUNT(*) FROM orders GROUP BY 1") == [
         ("DE", german),
         ("JP", 0),
         (None, rows - german),
     ]
-    assert exact(shop, "SELECT country, COUNT(*) FROM orders WHERE country > 'E' GROUP BY 1") == [
+    assert exact(shop.project, "SELECT country, COUNT(*) FROM orders WHERE country > 'E' GROUP BY 1") == [
         ("JP", 0),
         (None, later),
     ]
-    assert exact(shop, "SELECT country, COUNT(*) FROM orders WHERE country = 'DE' GROUP BY 1") == [
+    assert exact(shop.project, "SELECT country, COUNT(*) FROM orders WHERE country = 'DE' GROUP BY 1") == [
         ("DE", german)
     ]
     assert [
-        row[0] for row in exact(shop, "SELECT coalesce(country, '?'), COUNT(*) FROM orders GROUP BY 1")
+        row[0] for row in exact(shop.project, "SELECT coalesce(country, '?'), COUNT(*) FROM orders GROUP BY 1")
     ] == ["?", "DE", "JP", None]
-    mixed = exact(shop, "SELECT country, paid, COUNT(*) FROM orders GROUP BY ALL")
+    mixed = exact(shop.project, "SELECT country, paid, COUNT(*) FROM orders GROUP BY ALL")
     assert {row[:2] for row in mixed} == {(c, p) for c in ("DE", "JP", None) for p in (True, False, None)}
 
 
 @pytest.mark.slow
 def test_keys_from_a_public_table_include_empty_groups(shop):
     rows = exact(
-        shop,
+        shop.project,
         "SELECT kind, COUNT(*) FROM items i JOIN products p USING (product) WHERE i.product < least(3, 3 * quantity) GROUP BY 1",
     )
     assert [(kind, n > 0) for kind, n in rows] == [("food", False), ("tool", False), ("toy", True)]
@@ -153,7 +134,7 @@ def test_a_declared_date_range_implies_its_keys(shop):
     declare(shop.project, "orders", "day", bounds=["2024-10-15", "2025-04-01"])
     declare(shop.project, "orders", "placed", bounds=["2025-01-01", "2025-01-04"])
     months = exact(
-        shop, "SELECT strftime(day, '%Y-%m') AS m, COUNT(*) FROM orders GROUP BY m", epsilon=1, delta=0
+        shop.project, "SELECT strftime(day, '%Y-%m') AS m, COUNT(*) FROM orders GROUP BY m", epsilon=1, delta=0
     )
     assert [month for month, _ in months] == [
         "2024-10",
@@ -168,13 +149,13 @@ def test_a_declared_date_range_implies_its_keys(shop):
         "SELECT strftime(day, '%Y-%m'), COUNT(*) FROM orders GROUP BY 1 ORDER BY 1"
     )
     sql = "SELECT date_trunc('hour', placed) AS h, COUNT(*) FROM orders WHERE placed >= '2025-01-02 10:30' GROUP BY h ORDER BY h"
-    hours = exact(shop, sql, epsilon=1, delta=0)
+    hours = exact(shop.project, sql, epsilon=1, delta=0)
     assert len(hours) == 14 + 48
     assert [row for row in hours if row[1]] == shop.truth(sql)
     narrow = "SELECT hour(placed), COUNT(*) FROM orders WHERE placed BETWEEN '2025-01-01 10:05' AND '2025-01-01 10:55' GROUP BY 1"
-    assert exact(shop, narrow, epsilon=1, delta=0) == shop.truth(narrow) != []
+    assert exact(shop.project, narrow, epsilon=1, delta=0) == shop.truth(narrow) != []
     by_minute = "SELECT minute(placed), COUNT(*) FROM orders GROUP BY 1"  # finer than the range is listed
-    assert_same(exact(shop, by_minute), shop.truth(by_minute))
+    assert_same(exact(shop.project, by_minute), shop.truth(by_minute))
 
 
 @pytest.mark.slow
@@ -183,7 +164,7 @@ def test_declared_bounds_clamp_each_value(shop):
     truth = shop.truth(
         "SELECT SUM(least(20, greatest(5, amount))), 2 * SUM(least(20, greatest(5, amount))) FROM orders WHERE amount NOTNULL"
     )
-    assert_same(exact(shop, "SELECT SUM(amount) AS a, SUM(amount + amount) AS b FROM orders"), truth)
+    assert_same(exact(shop.project, "SELECT SUM(amount) AS a, SUM(amount + amount) AS b FROM orders"), truth)
 
 
 def test_a_file_of_queries_gives_each_its_own_answer(same_shop):

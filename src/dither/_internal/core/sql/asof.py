@@ -12,7 +12,9 @@ from dither._internal.core.sql.syntax import Node, conjuncts, refuse
 _TURNED: dict[type, type] = {exp.GTE: exp.LTE, exp.GT: exp.LT, exp.LTE: exp.GTE, exp.LT: exp.GT}
 
 
-def as_ordinary(context: Context, left: Relation, right: Relation, clause: exp.Join) -> tuple[Relation, exp.Join]:
+def as_ordinary(
+    context: Context, left: Relation, right: Relation, clause: exp.Join
+) -> tuple[Relation, exp.Join]:
     if not clause.args.get("on") or clause.side not in ("", "LEFT"):
         refuse(clause, "an ASOF join is inner or LEFT, and has its condition after ON.")
     on, keys, nearest = resolve(clause.args["on"], left.bindings + right.bindings), [], []
@@ -34,7 +36,9 @@ def as_ordinary(context: Context, left: Relation, right: Relation, clause: exp.J
     order = exp.Order(expressions=[exp.Ordered(this=theirs.copy(), desc=kind in (exp.LTE, exp.LT))])
     window = exp.Window(this=exp.Lead(this=theirs.copy()), partition_by=keys, order=order, over="OVER")
     rows, (following,) = windows.lifted(context, right, [window])
-    taken_over: Node = exp.Coalesce(this=kind(this=exp.paren(ours), expression=following), expressions=[exp.false()])
+    taken_over: Node = exp.Coalesce(
+        this=kind(this=exp.paren(ours), expression=following), expressions=[exp.false()]
+    )
     ordinary = clause.copy()
     ordinary.set("method", None)
     ordinary.set("on", exp.and_(on, taken_over.not_()))

@@ -25,7 +25,10 @@ _MAX_STEPS, _MAX_ROWS = 4_000, 20_000
 
 
 def values(context: Context, item: exp.Values) -> Relation:
-    rows = [[resolve(cell, ()).transform(functions.respelled) for cell in row.expressions] for row in item.expressions]
+    rows = [
+        [functions.respelled(resolve(cell, ())) for cell in row.expressions]
+        for row in item.expressions
+    ]
     cells = [cell for row in rows for cell in row]
     for cell in cells:
         functions.check(cell)
@@ -46,12 +49,21 @@ def _require_short(node: Node, growth: float) -> None:
         refuse(node, "a text in it is too long.")
 
 
-def _typed(context: Context, sql: str, kinds: Sequence[ColumnType], names: Sequence[str], growth: float) -> Relation:
-    columns = tuple(context.column(Facts(kind, growth=max(growth, 1) if kind == "text" else 1)) for kind in kinds)
-    typed = (normalised(f"TRY_CAST({c} AS {SQL_TYPES[kind]})", kind) for c, kind in zip(columns, kinds, strict=True))
+def _typed(
+    context: Context, sql: str, kinds: Sequence[ColumnType], names: Sequence[str], growth: float
+) -> Relation:
+    columns = tuple(
+        context.column(Facts(kind, growth=max(growth, 1) if kind == "text" else 1)) for kind in kinds
+    )
+    typed = (
+        normalised(f"TRY_CAST({c} AS {SQL_TYPES[kind]})", kind)
+        for c, kind in zip(columns, kinds, strict=True)
+    )
     selected = ", ".join(f"{value} AS {column}" for value, column in zip(typed, columns, strict=True))
     bindings = tuple(Binding(name, None, column) for name, column in zip(names, columns, strict=True))
-    return Relation(f"SELECT {selected} FROM ({sql}) v ({', '.join(columns)})", columns, bindings, False, ordered=True)
+    return Relation(
+        f"SELECT {selected} FROM ({sql}) v ({', '.join(columns)})", columns, bindings, False, ordered=True
+    )
 
 
 def recursion(scope: Scope, name: str, definition: Definition) -> Relation:
@@ -63,7 +75,9 @@ def recursion(scope: Scope, name: str, definition: Definition) -> Relation:
     first = named(scope.rows(query.this), None, definition.columns)
     kinds, names = [context.facts[b.column].type for b in first.bindings], [b.name for b in first.bindings]
     latest = _typed(context, "FROM latest_step", kinds, names, 1)
-    step = replace(scope, definitions={**scope.definitions, name: Definition(query, (), {}, latest)}).rows(query.expression)
+    step = replace(scope, definitions={**scope.definitions, name: Definition(query, (), {}, latest)}).rows(
+        query.expression
+    )
     if len(context.tables) > scans:
         refuse(
             exp.var(f"WITH RECURSIVE {name}"),
@@ -74,7 +88,9 @@ def recursion(scope: Scope, name: str, definition: Definition) -> Relation:
 
     def run(rows: Relation) -> Table:
         cast = (f"TRY_CAST({b.column} AS {SQL_TYPES[kinds[i]]}) AS v{i}" for i, b in enumerate(rows.bindings))
-        return Table.from_sql(context.connection, f"SELECT {', '.join(cast)} FROM ({rows.sql}) LIMIT {_MAX_ROWS + 1}")
+        return Table.from_sql(
+            context.connection, f"SELECT {', '.join(cast)} FROM ({rows.sql}) LIMIT {_MAX_ROWS + 1}"
+        )
 
     new, found, longest = run(first), list[tuple[object, ...]](), 0
     for _ in range(_MAX_STEPS):

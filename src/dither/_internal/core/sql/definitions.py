@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from dither._internal.core.sql.context import Context, Relation
-from dither._internal.core.sql.syntax import Node, only, refuse
+from dither._internal.core.sql.syntax import Node, only
 
 
 @dataclass(frozen=True)
@@ -41,5 +41,7 @@ class Scope:
                 name = cte.alias.casefold()
                 reads_itself = any(table.name.casefold() == name for table in cte.find_all(exp.Table))
                 is_recursive = clause.recursive and reads_itself
-                definitions[name] = Definition(cte.this, cte.alias_column_names, dict(definitions), None, is_recursive)
+                definitions[name] = Definition(
+                    cte.this, cte.alias_column_names, dict(definitions), None, is_recursive
+                )
         return replace(self, definitions=definitions)

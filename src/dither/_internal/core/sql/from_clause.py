@@ -3,20 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import duckdb
 from sqlglot import exp
 
 from dither._internal.core.sql import asof, constants, pivots
-from dither._internal.core.sql.context import Binding, Context, Facts, From, Relation
+from dither._internal.core.sql.context import Binding, Context, From, Relation
 from dither._internal.core.sql.definitions import Definition, Definitions, Scope
 from dither._internal.core.sql.joins import join, refuse_unmatched
 from dither._internal.core.sql.lists import compile_list, unnested
 from dither._internal.core.sql.names import column_node, matches, resolve
-from dither._internal.core.sql.scalars import generate
 from dither._internal.core.sql.syntax import Node, conjuncts, implied, only, refuse
 from dither._internal.core.sql.tables import extended, filtered, named, scan
-from dither._internal.files import SQL_TYPES, column_type
-from dither._internal.files.read.cells import normalised
 
 Lateral = Callable[[Scope, Relation, exp.Join], Relation]
 """Joins a subquery that reads the rows before it."""
@@ -28,7 +24,9 @@ def from_rows(scope: Scope, select: exp.Select, lateral: Lateral) -> Relation:
     if not select.args.get("from_"):
         return _ONE_ROW
     first, clauses = _item(scope, select.args["from_"].this), select.args.get("joins") or []
-    if clauses and all(_is_comma(c) and not (_lateral_list(c.this) or isinstance(c.this, exp.Lateral)) for c in clauses):
+    if clauses and all(
+        _is_comma(c) and not (_lateral_list(c.this) or isinstance(c.this, exp.Lateral)) for c in clauses
+    ):
         rows = _in_tied_order(scope, select, first, clauses)
     else:
         rows = _in_written_order(scope, select, first, lateral)
