@@ -1,6 +1,7 @@
 """Sample projects, and the meter that exists only in tests."""
 
 import os
+import re
 import subprocess
 import tempfile
 from decimal import Decimal
@@ -141,6 +142,12 @@ class Shop:
         return truth(self.folder, sql)
 
 
+def named_queries(file):
+    """By name, from a file in the fixtures or elsewhere."""
+    text = (Path(__file__).parent / "fixtures" / file).read_text()
+    return dict(re.findall(r"-- name: (\w+)\n(.*?);$", text, re.DOTALL | re.MULTILINE))
+
+
 def truth(folder, sql):
     """DuckDB's own answer, on the folder's Parquet files."""
     with duckdb.connect() as connection:
@@ -161,9 +168,14 @@ def assert_same(ours, theirs, ordered=False, rel=2e-4):
         return [f"{value:020.2f}" if isinstance(value, float) else str(value) for value in exact_first]
 
     def plain(rows):
-        return [[float(v) if type(v) in (int, Decimal) and is_real[i] else v for i, v in enumerate(row)] for row in rows]
+        return [
+            [float(v) if type(v) in (int, Decimal) and is_real[i] else v for i, v in enumerate(row)]
+            for row in rows
+        ]
 
-    is_real = [any(isinstance(v, float | Decimal) for v in column) for column in zip(*ours, *theirs, strict=True)]
+    is_real = [
+        any(isinstance(v, float | Decimal) for v in column) for column in zip(*ours, *theirs, strict=True)
+    ]
     ours, theirs = plain(ours), plain(theirs)
     if not ordered:
         ours, theirs = sorted(ours, key=key), sorted(theirs, key=key)

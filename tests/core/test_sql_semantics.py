@@ -114,7 +114,8 @@ def test_declared_keys_all_appear_and_other_rows_make_one_group(shop):
         ("DE", german)
     ]
     assert [
-        row[0] for row in exact(shop.project, "SELECT coalesce(country, '?'), COUNT(*) FROM orders GROUP BY 1")
+        row[0]
+        for row in exact(shop.project, "SELECT coalesce(country, '?'), COUNT(*) FROM orders GROUP BY 1")
     ] == ["?", "DE", "JP", None]
     mixed = exact(shop.project, "SELECT country, paid, COUNT(*) FROM orders GROUP BY ALL")
     assert {row[:2] for row in mixed} == {(c, p) for c in ("DE", "JP", None) for p in (True, False, None)}
@@ -134,7 +135,10 @@ def test_a_declared_date_range_implies_its_keys(shop):
     declare(shop.project, "orders", "day", bounds=["2024-10-15", "2025-04-01"])
     declare(shop.project, "orders", "placed", bounds=["2025-01-01", "2025-01-04"])
     months = exact(
-        shop.project, "SELECT strftime(day, '%Y-%m') AS m, COUNT(*) FROM orders GROUP BY m", epsilon=1, delta=0
+        shop.project,
+        "SELECT strftime(day, '%Y-%m') AS m, COUNT(*) FROM orders GROUP BY m",
+        epsilon=1,
+        delta=0,
     )
     assert [month for month, _ in months] == [
         "2024-10",

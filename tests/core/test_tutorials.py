@@ -1,22 +1,15 @@
 """Queries as analysts write them: with noise off, each that is accepted equals DuckDB's answer."""
 
-import re
-from pathlib import Path
 
 import pytest
-from support import assert_same, exact, truth
+from support import assert_same, exact, named_queries, truth
 from webshop import make_webshop
 
 import dither
 
 pytestmark = pytest.mark.slow
 
-
-def named_queries(path):
-    return dict(re.findall(r"-- name: (\w+)\n(.*?);\n", path.read_text() + "\n", re.DOTALL))
-
-
-QUERIES = named_queries(Path(__file__).parents[1] / "fixtures" / "tutorials.sql")
+QUERIES = named_queries("tutorials.sql")
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +19,9 @@ def project(tmp_path_factory):
     for name, frame in make_webshop(400, 1).items():
         frame.to_parquet(files.setdefault(name, folder / f"{name}.parquet"))
     private = [files[name] for name in ("users", "events", "orders", "subscriptions")]
-    made = dither.init(private, unit="user_id", public=files["products"], epsilon=1000, delta="1e-3", project=folder)
+    made = dither.init(
+        private, unit="user_id", public=files["products"], epsilon=1000, delta="1e-3", project=folder
+    )
     made.add(files["order_items"], via="order_id=orders.order_id")
     return made
 

@@ -112,6 +112,11 @@ def read_call(node: Node) -> Call:
         return Call(node, "other", None)
     if function.startswith("quantile") and not isinstance(node, exp.Median):
         only(node, "this", "quantile", "expression")
+        if isinstance(order := node.expression, exp.Order) and [item.this for item in order.expressions] == [
+            node.this
+        ]:
+            grouped = exp.WithinGroup(this=type(node)(this=order.this.copy()), expression=order.copy())
+            return replace(_within_group(grouped), node=node)
         return Call(
             node, function, node.this, fraction=_fraction(node, node.args.get("quantile") or node.expression)
         )

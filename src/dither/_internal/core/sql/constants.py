@@ -25,10 +25,7 @@ _MAX_STEPS, _MAX_ROWS = 4_000, 20_000
 
 
 def values(context: Context, item: exp.Values) -> Relation:
-    rows = [
-        [functions.respelled(resolve(cell, ())) for cell in row.expressions]
-        for row in item.expressions
-    ]
+    rows = [[functions.respelled(resolve(cell, ())) for cell in row.expressions] for row in item.expressions]
     cells = [cell for row in rows for cell in row]
     for cell in cells:
         functions.check(cell)

@@ -1,14 +1,14 @@
 """What the compiler knows about columns and relations. All of it is public."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 from sqlglot import exp
 
-from dither._internal.core.sql.links import Link
+from dither._internal.core.sql.links import Computed, Link
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.syntax import Node, written
 from dither._internal.core.sql.workload import Workload
@@ -149,9 +149,18 @@ class Bridge:
     rows: Relation
     equalities: tuple[tuple[str, str], ...]
     by_equalities_alone: bool
+    columns: Mapping[str, str]  # its columns, by their names among the private rows
 
-    def is_settled_by(self, keys: Sequence[str]) -> bool:
-        return all(ours in keys or theirs in keys for ours, theirs in self.equalities)
+    def keys_among(self, rows: Relation, keys: Sequence[str]) -> list[int] | None:
+        """For each equality, which of these keys of the rows is one side of it. None if some equality has none."""
+        places = {
+            link.term.sql: keys.index(link.column)
+            for link in rows.links
+            if isinstance(link, Computed) and link.column in keys
+        }
+        places |= {key: place for place, key in enumerate(keys)}
+        found = [places.get(ours, places.get(theirs, -1)) for ours, theirs in self.equalities]
+        return None if -1 in found else found
 
 
 @dataclass

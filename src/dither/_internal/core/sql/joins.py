@@ -1,6 +1,6 @@
 """Joins that keep one owner for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
@@ -160,7 +160,13 @@ def _semi_join(
     return filtered(context, rows, found if clause.kind == "SEMI" else found.not_())
 
 
-def bridge(context: Context, public: Relation, equalities: Sequence[Equality], alone: bool = True) -> bool:
+def bridge(
+    context: Context,
+    public: Relation,
+    equalities: Sequence[Equality],
+    columns: Mapping[str, str],
+    alone: bool = True,
+) -> bool:
     """Note that these rows meet private ones, which are on the left of each equality. True if they are noisy.
 
     Privacy. Whether the engine computes one side of a join can depend on the other, so neither may be able to fail.
@@ -176,7 +182,7 @@ def bridge(context: Context, public: Relation, equalities: Sequence[Equality], a
     }
     if is_noisy := bool(context.released_in(public.sql)):
         context.bridges.append(
-            Bridge(public, tuple((each.left.sql, each.right.sql) for each in equalities), alone)
+            Bridge(public, tuple((each.left.sql, each.right.sql) for each in equalities), alone, columns)
         )
     return is_noisy
 
@@ -215,7 +221,13 @@ def _joined(
     elif private:
         public = right if left.private else left
         turned = equalities if left.private else [Equality(each.right, each.left) for each in equalities]
-        if not bridge(context, public, turned, alone=all(isinstance(test, exp.Boolean) for test in others)):
+        if not bridge(
+            context,
+            public,
+            turned,
+            {c: c for c in public.columns},
+            alone=all(isinstance(test, exp.Boolean) for test in others),
+        ):
             _list_values(context, public)
 
     columns, merged = left.columns + right.columns, []
@@ -347,7 +359,7 @@ def mark(
         ON {" AND ".join(tests) or "true"}
     """
     links: tuple[Link, ...] = ()
-    if outer.private and not inner.private and not bridge(context, inner, equalities):
+    if outer.private and not inner.private and not bridge(context, inner, equalities, {}):
         links = marking(marker, inner.sql, [equality.test for equality in equalities])
     marked = replace(
         outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links, ordered=False

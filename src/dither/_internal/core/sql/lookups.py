@@ -27,8 +27,6 @@ def looked_up(
         Equality(compile_scalar(context, one, public=not rows.private), compile_scalar(context, other))
         for one, other in zip(ours, theirs, strict=True)
     ]
-    if rows.private and not table.private:
-        bridge(context, table, equalities)
     left, right = ([equality.sides[side] for equality in equalities] for side in (0, 1))
     left, right = left + context.salted(left), right + context.salted(right)
     same = "IS NOT DISTINCT FROM" if nulls_match else "="
@@ -37,6 +35,8 @@ def looked_up(
         context.column(replace(context.facts[each], optional=True, known=None, origin=None))
         for each in wanted
     ]
+    if rows.private and not table.private:
+        bridge(context, table, equalities, dict(zip(added, wanted, strict=True)))
     # A cast can make two keys equal, so they are grouped again.
     items = [*table.owner, *(f"{key} AS m{i}" for i, key in enumerate(right))]
     by = ", ".join(str(i + 1) for i in range(len(items))) or "()"

@@ -79,6 +79,13 @@ def _parser_class(dialect: str) -> type[Parser]:
         LAMBDAS = {token: read for token, read in usual.LAMBDAS.items() if token != TokenType.ARROW}  # noqa: RUF012
         FUNCTIONS = {name: build for name, build in usual.FUNCTIONS.items() if name not in kept}  # noqa: RUF012
 
+        def _parse_simplified_pivot(self, is_unpivot: bool | None = None) -> Any:
+            """SQLGlot reads no ORDER BY or LIMIT after a PIVOT statement, so they go on a SELECT round it."""
+            pivot = super()._parse_simplified_pivot(is_unpivot)
+            if not self._match_set((TokenType.ORDER_BY, TokenType.LIMIT), advance=False):
+                return pivot
+            return self._parse_query_modifiers(exp.select("*").from_(exp.Subquery(this=pivot), copy=False))
+
         def validate_expression(self, expression: exp.Expr, args: list[Any] | None = None) -> Any:
             if args and dialect != "duckdb":  # a call has just been built
                 require_small(expression)

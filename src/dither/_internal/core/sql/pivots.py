@@ -12,6 +12,17 @@ MAX_COLUMNS = 1000
 _PLACE, _VALUE = "pivot place", "pivot value"
 
 
+def outermost(tree: Node) -> exp.Pivot | None:
+    """The PIVOT that is the whole statement, but for its ORDER BY and LIMIT."""
+    if isinstance(tree, exp.Pivot):
+        return tree
+    clauses = {part for part, value in tree.args.items() if value} - {"order", "limit", "with_"}
+    if clauses != {"expressions", "from_"} or tree.expressions != [exp.Star()]:
+        return None
+    source = tree.args["from_"].this
+    return source.this if isinstance(source, exp.Subquery) and isinstance(source.this, exp.Pivot) else None
+
+
 def source_of(statement: exp.Pivot) -> exp.Select:
     return exp.select("*").from_(statement.this.copy())
 

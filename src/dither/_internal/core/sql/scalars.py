@@ -58,6 +58,7 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False, pub
     except RefusalError:
         if not (public and stable_functions.has_only_those(context.connection, node)):
             raise
+        node = stable_functions.with_short_repeats(node)
         (found,), is_listed = context.types_of([node], [generate(node)], node), False
     kind = "integer" if found == '"NULL"' else column_type(found)
     if kind is None:
@@ -78,7 +79,8 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False, pub
         null=isinstance(node, exp.Null),
         figures=context.figures(reads),
         ids=_ids(context, node) if not condition else frozenset(),
-        optional=all(context.facts[column].optional for column in reads) and not isinstance(node, exp.Coalesce),
+        optional=all(context.facts[column].optional for column in reads)
+        and not isinstance(node, exp.Coalesce),
     )
     if not is_listed:
         context.unchecked[_total(node, kind)] = node
@@ -92,12 +94,16 @@ def _ids(context: Context, node: Node) -> frozenset[str]:
         return context.facts[node.name].ids
     if isinstance(node, exp.Coalesce) and node.expressions:  # as after a full join
         return frozenset.intersection(*(_ids(context, part) for part in (node.this, *node.expressions)))
-    if isinstance(node, exp.Paren | exp.MD5) or (isinstance(node, exp.Cast) and node.to.is_type("text", "varchar")):
+    if isinstance(node, exp.Paren | exp.MD5) or (
+        isinstance(node, exp.Cast) and node.to.is_type("text", "varchar")
+    ):
         return _ids(context, node.this)
     if isinstance(node, exp.DPipe | exp.Concat | exp.ConcatWs):  # such as a session's id
         parts = list(node.flatten()) if isinstance(node, exp.DPipe) else node.expressions
         sources = [part for part in parts if _ids(context, part)]
-        is_given = any(not context.facts[c.name].optional for part in sources for c in part.find_all(exp.Column))
+        is_given = any(
+            not context.facts[c.name].optional for part in sources for c in part.find_all(exp.Column)
+        )
         if is_given and any(part.is_string and part.name for part in parts):
             return frozenset({"joined text"})
     return frozenset()
@@ -161,6 +167,10 @@ def _known(context: Context, node: Node, kind: ColumnType, condition: bool) -> K
         column = context.column(Facts(kind))
         rows = (f"SELECT {_total(value, kind)} AS {column}, false AS phantom" for value in values)
         return Known(Root(" UNION ALL ".join(dict.fromkeys(rows))), column)
+    return known_by_columns(context, node, kind, condition)
+
+
+def known_by_columns(context: Context, node: Node, kind: ColumnType, condition: bool = False) -> Known | None:
     if found := domains.over_root(context, node, condition=condition):
         root, forms = found
         sql = " OR ".join(_total(form, kind) for form in forms)

@@ -14,7 +14,34 @@ _OF_DATES = (
 )
 _OF_DATES += r"|decade|julian|last_day|time_bucket|millennium|era"
 _MACROS = r"(list|array)_\w+|date_add|days_in_month|fdiv|if|nullif|split_part"
+_GROWING = r"[lr]?pad|(regexp_)?replace|printf|format$|(list|array)_resize|bitstring|equi_width_bins"
+_LONGEST = 200
 _SYNTAX = r"(try_)?cast|coalesce|ifnull|extract|position|substring|trim|try"
+
+
+def with_short_repeats(tree: Node) -> Node:
+    """A bar drawn with repeat has a greatest length, whatever the noise."""
+    tree = tree.copy()
+    for node in tree.find_all(exp.Repeat):
+        times = node.args["times"]
+        node.set("times", exp.case().when(exp.paren(times) > _LONGEST, str(_LONGEST)).else_(times.copy()))
+    return tree
+
+
+def _may_grow(node: Node) -> bool:
+    """Whether its result could be far larger than its arguments."""
+    if isinstance(node, exp.Repeat):
+        return not (node.this.is_string and len(node.this.name) <= 10)
+    if isinstance(node, exp.Func) and re.match(
+        _GROWING, node.sql_name() if not isinstance(node, exp.Anonymous) else node.name, re.I
+    ):
+        arguments = list(node.iter_expressions())
+        fixed = arguments[:1] if re.match("printf|format", node.sql("duckdb"), re.I) else arguments[1:]
+        return not all(
+            isinstance(each, exp.Literal) and not re.search(r"\d{4}|\*|\{[^}]*\{", each.name)
+            for each in fixed
+        )
+    return False
 
 
 def has_only_those(connection: Connection, tree: Node) -> bool:
@@ -22,6 +49,8 @@ def has_only_those(connection: Connection, tree: Node) -> bool:
     names = set()
     for node in tree.walk():
         if is_call(node) or isinstance(node, exp.Window | exp.Explode | exp.Lambda | exp.Dot | exp.Collate):
+            return False
+        if _may_grow(node):
             return False
         if isinstance(node, exp.Func) and not isinstance(node, exp.Case | exp.If | exp.Array | exp.Binary):
             try:
@@ -32,7 +61,7 @@ def has_only_those(connection: Connection, tree: Node) -> bool:
     stable = connection.execute(
         """
         SELECT function_name FROM duckdb_functions() GROUP BY 1
-        HAVING bool_and(function_type = 'scalar' AND stability = 'CONSISTENT' AND NOT has_side_effects)
+        HAVING bool_and(stability = 'CONSISTENT' AND NOT has_side_effects) FILTER (function_type = 'scalar')
         """
     ).fetchall()
     return names <= {name for (name,) in stable}

@@ -190,7 +190,9 @@ def lateral_join(scope: Scope, rows: Relation, clause: exp.Join) -> Relation:
     if query.args.get("from_"):
         # Ordered by all its columns, each of them comes from the same row.
         ordered = (
-            query if is_total else query.order_by(*(value.copy() for value in values if not value.is_number))
+            query
+            if is_total
+            else query.order_by(*(exp.Ordered(this=value.copy()) for value in values if not value.is_number))
         )
         names = {each.alias.casefold(): each.this for each in query.expressions if each.alias}
         for column in list(ordered.args["order"].find_all(exp.Column)) if ordered.args.get("order") else ():

@@ -59,7 +59,7 @@ def _across_units(
 ) -> Summarised:
     """A noisy figure that was only joined on to be shown is joined on again afterwards, and not measured."""
     parts: list[Node | Call] = [*keys, *calls]
-    carried = {i: source for i, part in enumerate(parts) if (source := carried_by(context, keys, part))}
+    carried = {i: source for i, part in enumerate(parts) if (source := carried_by(context, rows, keys, part))}
     own = [i for i, part in enumerate(parts) if i not in carried]
     own_keys = [i for i in own if i < len(keys)]
     measured = [i for i in own if i >= len(keys) and calls[i - len(keys)].function != "mode"]
@@ -75,32 +75,38 @@ def _across_units(
         if i not in columns:
             modes, (*theirs, mode) = _mode(context, node, rows, wanted, calls[i - len(keys)])
             result, (columns[i],) = looked_up(context, result, key_columns, modes, _nodes(theirs), [mode])
-    by_sql = {
-        compile_scalar(context, key).sql: column for key, column in zip(wanted, key_columns, strict=True)
-    }
     for i, (bridge, column) in carried.items():
-        ours = [by_sql.get(private) or by_sql[noisy] for private, noisy in bridge.equalities]
+        ours = [key_columns[place] for place in _keys_among(context, rows, wanted, bridge) or ()]
         theirs = [noisy for _, noisy in bridge.equalities]
         result, (columns[i],) = looked_up(context, result, ours, bridge.rows, _nodes(theirs), [column])
     return result, [columns[i] for i in range(len(parts))]
 
 
-def carried_by(context: Context, keys: Sequence[Node], part: Node | Call) -> tuple[Bridge, str] | None:
+def carried_by(
+    context: Context, rows: Relation, keys: Sequence[Node], part: Node | Call
+) -> tuple[Bridge, str] | None:
     """For a key or aggregate that is just a column of noisy rows, of which each group has met one."""
     value: Node | None = part if isinstance(part, Node) else None
     if isinstance(part, Call) and part.function in ("min", "max", "avg", "first"):
         value = part.argument
     if not (value and isinstance(value := bare(value), exp.Column) and context.facts[value.name].figures):
         return None
-    sqls = [compile_scalar(context, key).sql for key in keys]
-    for bridge in context.bridges:
-        unique, theirs = bridge.rows.unique, {noisy for _, noisy in bridge.equalities}
+    for bridge in (each for each in context.bridges if value.name in each.columns):
+        unique, theirs, column = (
+            bridge.rows.unique,
+            {noisy for _, noisy in bridge.equalities},
+            bridge.columns[value.name],
+        )
         is_lookup = (
             bridge.by_equalities_alone and unique is not None and unique <= theirs <= set(bridge.rows.columns)
         )
-        if is_lookup and value.name in set(bridge.rows.columns) - theirs and bridge.is_settled_by(sqls):
-            return bridge, value.name
+        if is_lookup and column not in theirs and _keys_among(context, rows, keys, bridge) is not None:
+            return bridge, column
     return None
+
+
+def _keys_among(context: Context, rows: Relation, keys: Sequence[Node], bridge: Bridge) -> list[int] | None:
+    return bridge.keys_among(rows, [compile_scalar(context, key).sql for key in keys])
 
 
 def _released(

@@ -64,7 +64,7 @@ def parse(text: str, dialect: str = "duckdb") -> list[tuple[str | None, Node]]:
             first = error.errors[0]
             where = f" near {first['highlight']!r} on line {first['line']}"
         raise InputError(f"The SQL cannot be parsed{where}. {how_it_was_read(dialect)}") from None
-    statements = []
+    statements: list[tuple[str | None, Node]] = []
     for tree in parsed:
         if tree is None or isinstance(tree, exp.Semicolon):
             continue

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dither._internal.core.sql import per_unit
+from dither._internal.core.sql import bands, per_unit
 from dither._internal.core.sql.calls import Call, read_call
 from dither._internal.core.sql.context import Context, Facts, Relation
 from dither._internal.core.sql.joins import common_type
@@ -89,14 +89,18 @@ def lifted(context: Context, rows: Relation, nodes: Sequence[Node]) -> tuple[Rel
             refuse(window, "one window cannot stand inside another. Compute the inner one in a subquery.")
         keys = tuple(window.args.get("partition_by") or ())
         is_across = rows.private and not is_within_units(context, keys)
-        if is_across and isinstance(window.this, exp.Ntile) and window.args.get("order"):
-            rows, results[shape(window)] = _tiles(context, base, rows, window)
+        if (
+            is_across
+            and isinstance(window.this, exp.Ntile | exp.PercentRank | exp.CumeDist)
+            and window.args.get("order")
+        ):
+            rows, results[shape(window)] = _banded(context, base, rows, window)
         elif _is_whole_aggregate(window) and (
             is_across or not (rows.private and _can_run(read_call(window.this)))
         ):
             by_partition.setdefault(keys, []).append(window)
         elif is_across:
-            _refuse_across(context, window)
+            _refuse_across(context, rows, window)
         else:
             computed.append(window)
     if computed:
@@ -135,13 +139,14 @@ def _can_run(call: Call) -> bool:
     return call.function in _RUNNING and not call.is_distinct
 
 
-def _refuse_across(context: Context, window: exp.Window) -> None:
+def _refuse_across(context: Context, rows: Relation, window: exp.Window) -> None:
     unit = context.spec.unit.name
+    within = "" if rows.single else f" For each {unit}'s own rows, add the {unit} column to PARTITION BY."
     refuse(
         window,
-        f"this window puts rows of different {unit}s in order, so one {unit}'s rows would change another's. Add the "
-        f"{unit} column to PARTITION BY, or aggregate first and put the window over the result. To sort {unit}s "
-        "into bands, use NTILE.",
+        f"this window puts the rows of different units in order, so one {unit}'s rows would change another's.{within} "
+        "For a figure over groups, aggregate first and put the window over the result. For bands of units, use NTILE "
+        "or PERCENT_RANK.",
     )
 
 
@@ -156,25 +161,16 @@ def _of_partitions(
     return looked_up(context, rows, keys, table, theirs, columns[len(keys) :])
 
 
-def _tiles(context: Context, base: Relation, rows: Relation, window: exp.Window) -> tuple[Relation, Node]:
-    """NTILE across units: a row's place among noisy quantiles of the first key of its order."""
-    count, first = _whole(window, window.this.this, 1, _MAX_TILES), window.args["order"].expressions[0]
-    value, kind = exp.paren(first.this), compile_scalar(context, first.this).facts.type
-    if kind not in (*NUMERIC, *TEMPORAL):
-        refuse(window, "across units, NTILE must be ordered by a number, a date or a timestamp.")
-    value = exp.paren(exp.TimeToUnix(this=value)) if kind in TEMPORAL else value
-    value = exp.paren(-value) if first.args.get("desc") else value
-    tile = exp.case().when(
-        value.is_(exp.Null()), exp.Literal.number(1 if first.args.get("nulls_first") else count)
-    )
-    if count > 1:
-        calls = [Call(window, "quantile_disc", value, fraction=(i + 1) / count) for i in range(count - 1)]
-        rows, cuts = _of_partitions(context, base, rows, window.args.get("partition_by") or (), calls)
-        for i, cut in enumerate(cuts):
-            tile = tile.when(value <= column_node(cut, "quantile"), exp.Literal.number(i + 1))
-    tile = tile.else_(exp.Literal.number(count))
-    tile.meta["written"] = written(window)
-    return rows, tile
+def _banded(context: Context, base: Relation, rows: Relation, window: exp.Window) -> tuple[Relation, Node]:
+    value, is_tile = bands.ranked_value(context, base, window), isinstance(window.this, exp.Ntile)
+    count = _whole(window, window.this.this, 2, _MAX_TILES) if is_tile else 0
+    fractions = [(i + 1) / count for i in range(count - 1)] or bands.RANK_FRACTIONS
+    calls = [Call(window, "quantile_cont", value, fraction=fraction) for fraction in fractions]
+    rows, columns = _of_partitions(context, base, rows, window.args.get("partition_by") or (), calls)
+    cuts: list[Node] = [column_node(column, "quantile") for column in columns]
+    result = bands.tile(window, value, cuts) if is_tile else bands.share_below(window, value, cuts)
+    result.meta["written"] = written(window)
+    return rows, result
 
 
 def _whole(window: Node, node: Node | None, least: int, most: int = _MAX_OFFSET) -> int:

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 
 from dither._internal.core.sql.calls import Call
 from dither._internal.core.sql.context import Context, Facts, Figure, Known, Relation, Released, Root
+from dither._internal.core.sql.domains import branch_values
 from dither._internal.core.sql.joins import Equality, mark
 from dither._internal.core.sql.names import columns_of
 from dither._internal.core.sql.public_keys import with_public_keys
-from dither._internal.core.sql.scalars import Scalar, compile_scalar
+from dither._internal.core.sql.scalars import Scalar, compile_scalar, known_by_columns
 from dither._internal.core.sql.summaries import REST
-from dither._internal.core.sql.syntax import Node, refuse, written
+from dither._internal.core.sql.syntax import Node, bare, refuse, written
 from dither._internal.files import SQL_TYPES, Table, column_of, literal
 from dither._internal.kinds.query import split_rules
 from dither._internal.kinds.query.aggregates import Aggregate, read_aggregate
@@ -59,7 +60,7 @@ def aggregation(
     family = _digest(standard(rows.sql))
 
     rows = with_public_keys(context, rows, columns_of(*nodes))
-    keys = [_key(context, key) for key in nodes]
+    keys = _tied_together(context, nodes, [_key(context, key) for key in nodes])
     key_columns = [f"k_{_digest(standard(key.sql))}" for key in keys]
     aggregates = [_aggregate(context, rows, call) for call in calls]
     columns = [f"a_{_digest(repr(aggregate.with_sql(standard)))}" for aggregate in aggregates]
@@ -150,12 +151,26 @@ def _key(context: Context, node: Node) -> Scalar:
     return key
 
 
+def _tied_together(context: Context, nodes: Sequence[Node], keys: Sequence[Scalar]) -> list[Scalar]:
+    """The branches of a CASE list its values, but not which of them go with another key that reads the same column."""
+    result = []
+    for node, key in zip(nodes, keys, strict=True):
+        others = (other for other in keys if other is not key and other.reads & key.reads)
+        is_tied = any(not other.facts.known or other.sql in key.reads for other in others)
+        if is_tied and branch_values(node):
+            key = replace(
+                key, facts=replace(key.facts, known=known_by_columns(context, bare(node), key.facts.type))
+            )
+        result.append(key)
+    return result
+
+
 def _lacking(context: Context, rows: Relation, keys: Sequence[str]) -> frozenset[str]:
     """Rows whose group was held back find nothing to join. That is harmless if they would be groups by themselves."""
     tables = set()
     for bridge in context.bridges:
         summary = context.summaries.get(bridge.rows.whole or "")
-        if summary and bridge.rows.sql in rows.sql and not bridge.is_settled_by(keys):
+        if summary and bridge.rows.sql in rows.sql and bridge.keys_among(rows, keys) is None:
             tables.add(summary.released.table)
     return frozenset(tables)
 

@@ -21,7 +21,7 @@ from dither._internal.kinds.query.answers import with_ends
 from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.label_notes import describe
 from dither._internal.kinds.query.released import ReleasedTable, as_floats
-from dither._internal.kinds.query.statement import Column, Composed
+from dither._internal.kinds.query.statement import Column, Composed, Widening
 from dither._internal.kinds.query.subtotals import OTHER, Subtotals
 from dither._internal.spec import NUMERIC, TEMPORAL
 
@@ -101,14 +101,14 @@ class _Simulation:
             self._without_empty = self._values(filter(None, [scenarios.without_empty(self._tables)]))[0]
         self._moved_by_unshown: set[int] = set()
 
-    def _run(self, tables: scenarios.Tables) -> Table:
+    def _run(self, tables: scenarios.Tables, columns: str = "*") -> Table:
         with ExitStack() as stack:
             named = [
                 f"{name} AS {stack.enter_context(table.as_sql(self._connection))}"
                 for name, table in tables.items()
             ]
             prefix = f"WITH {', '.join(named)} " if named else ""
-            return Table.from_sql(self._connection, f"{prefix}FROM ({self._query.sql})")
+            return Table.from_sql(self._connection, f"{prefix}SELECT {columns} FROM ({self._query.sql})")
 
     def _identities(self, result: Table) -> list[Any]:
         """Rows with the same exact columns are told apart by their order."""
@@ -122,7 +122,9 @@ class _Simulation:
         """By case, derived column and row shown; and whether each such row was there."""
         values, present = [], []
         for tables in cases:
-            result = self._run(tables)
+            result = self._run(
+                tables, ", ".join(["true AS found", *self._exact, *(f"out{i}" for i in self._derived)])
+            )
             identities = self._identities(result)
             places: Indices = np.array([self._places.get(key, -1) for key in identities], np.intp)
             self._others.update(key for key in identities if key not in self._places)
@@ -131,7 +133,7 @@ class _Simulation:
                 row[places[places >= 0]] = as_floats(result, f"out{i}")[places >= 0]
             present.append(np.isin(np.arange(len(self.shown)), places))
         shape = len(values), len(self._derived), len(self.shown)
-        return np.reshape(values, shape), np.reshape(present, shape[::2]).astype(bool)
+        return np.array(values, float).reshape(shape), np.array(present, bool).reshape(shape[::2])
 
     def ends(self, i: int) -> list[Floats]:
         value = as_floats(self.shown, f"out{i}")
@@ -248,11 +250,9 @@ def _short(value: Any) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def _pivoted(
-    long: Answer, suffixes: Sequence[str], accuracy: Sequence[Accuracy]
-) -> tuple[Answer, list[Accuracy]]:
+def _pivoted(long: Answer, pivot: Widening, accuracy: Sequence[Accuracy]) -> tuple[Answer, list[Accuracy]]:
     """With columns for each value of the key that was released. A cell whose group was held back is empty."""
-    table, count = long.with_intervals, len(suffixes)
+    table, suffixes, count = long.with_intervals, pivot.suffixes, len(pivot.suffixes)
     groups, key, cells = long.asked[: -count - 1], long.asked[-count - 1], long.asked[-count:]
     keys = table.select(groups).rows() if groups else [()] * len(table)
     places: dict[Any, int] = {}
@@ -278,4 +278,4 @@ def _pivoted(
             own += [described[cell].model_copy(update={"column": name})] if cell in described else []
     if not asked:
         return Answer(table.select([key]).renamed(["value"]).take(slice(0)), ("value",)), []
-    return Answer(wide, tuple(asked)), own
+    return Answer(wide.take(slice(pivot.limit)), tuple(asked)), own

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from dither._internal.core.ownership import Catalog
-from dither._internal.core.sql.syntax import Node, RefusalError, written
+from dither._internal.core.sql.syntax import Node, RefusalError, parse, written
 from dither._internal.errors import InputError
 from dither._internal.files import Connection
 from dither._internal.kinds.query.statement import compile_statement
@@ -27,10 +27,10 @@ def suggestion(catalog: Catalog, connection: Connection, tree: Node, error: Inpu
             break
         trial = waiting.pop(0)
         try:
+            ((_, trial),) = parse(written(trial))
             compile_statement(catalog, connection, "", trial)
         except RefusalError as next_error:
-            if str(next_error) != str(error) or trial.find(type(error.node)):
-                waiting = [*_rewrites(catalog.spec, trial, next_error), *waiting]
+            waiting = [*_rewrites(catalog.spec, trial, next_error), *waiting]
         except (InputError, SqlglotError, RecursionError):
             continue
         else:
@@ -41,7 +41,7 @@ def suggestion(catalog: Catalog, connection: Connection, tree: Node, error: Inpu
 def _rewrites(spec: ProjectSpec, tree: Node, error: RefusalError) -> Iterator[Node]:
     node, units = error.node, sorted({table.unit for table in spec.tables.values() if table.unit})
 
-    def changed(change: Callable[[Node], Node | None], last_alone: bool = False) -> Iterator[Node]:
+    def changed(change: Callable[[Node], Node | None]) -> Iterator[Node]:
         """With each part changed that is written like the one refused."""
         copy = tree.copy()
         parts = [
@@ -65,6 +65,8 @@ def _rewrites(spec: ProjectSpec, tree: Node, error: RefusalError) -> Iterator[No
         yield from changed(lambda _: exp.cast(exp.Literal.string(date.today().isoformat()), "date"))
     elif isinstance(node, exp.Limit | exp.Offset | exp.Fetch | exp.TableSample) and node.parent is not tree:
         yield from changed(lambda _: None)
+    elif isinstance(node, exp.Window) and "PARTITION BY." not in str(error):
+        yield from changed(_in_bands)
     elif isinstance(node, exp.Window):
         for unit in units:
             yield from changed(lambda part: _within(part, unit))  # noqa: B023
@@ -92,6 +94,12 @@ def _one_at_a_time(tree: Node, node: Node, change: Callable[[Node], Node]) -> It
         part = alike(copy := tree.copy())[place]
         part.replace(change(part.copy()))
         yield copy
+
+
+def _in_bands(window: Node) -> Node:
+    if isinstance(window.this, exp.RowNumber | exp.Rank | exp.DenseRank):
+        window.set("this", exp.Ntile(this=exp.Literal.number(10)))
+    return window
 
 
 def _within(window: Node, unit: str) -> Node:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -71,6 +72,13 @@ class RowWise:
     distinct: bool
 
 
+class Widening(NamedTuple):
+    """A query's last columns are a key and some aggregates, which are to become columns for each value of that key."""
+
+    suffixes: Sequence[str]  # for each aggregate
+    limit: int | None
+
+
 @dataclass(frozen=True)
 class Composed:
     """Any query of released and public tables. It gives each part of each column in turn."""
@@ -78,9 +86,7 @@ class Composed:
     sql: str
     public: Mapping[str, Table]  # by their names in the SQL
     deciding: frozenset[Figure]  # the figures that choose its rows
-    pivot: Sequence[
-        str
-    ] = ()  # if its last columns are a key and aggregates to turn into columns: a suffix for each
+    pivot: Widening | None
 
 
 @dataclass(frozen=True)
@@ -129,10 +135,11 @@ class _Compiler:
 
     def compiled(self) -> tuple[tuple[Column, ...], RowWise | Composed]:
         tree, scope = self._tree, selects.scope_of(self.context)
-        if isinstance(tree, exp.Pivot):
-            inner = scope.within(tree)
-            if long := pivots.as_long(tree, inner.rows(pivots.source_of(tree)).bindings):
-                return self._composed(inner.rows(long[0]), pivot=long[1])
+        if pivot := pivots.outermost(tree):
+            inner = scope.within(tree).within(pivot) if pivot is not tree else scope.within(tree)
+            if long := pivots.as_long(pivot, inner.rows(pivots.source_of(pivot)).bindings):
+                long[0].set("order", tree.args["order"].copy() if tree.args.get("order") else None)
+                return self._composed(inner.rows(long[0]), Widening(long[1], selects.count_in(tree, "limit")))
         if not isinstance(tree, exp.Select):
             return self._composed(scope.rows(tree))
         clauses = selects.clauses_of(scope.within(tree), tree)
@@ -175,7 +182,11 @@ class _Compiler:
         if any(call.function == "mode" or is_of_moments(context, call) for call in calls):
             return None
         parts: list[Node | Call] = [*grouping.keys, *calls]
-        return None if any(carried_by(context, grouping.keys, part) for part in parts) else grouping
+        return (
+            None
+            if any(carried_by(context, clauses.rows, grouping.keys, part) for part in parts)
+            else grouping
+        )
 
     def _row_wise(self, clauses: selects.Clauses, grouping: Grouping) -> tuple[tuple[Column, ...], RowWise]:
         context, select = self.context, clauses.select
@@ -226,7 +237,7 @@ class _Compiler:
             Column(output.name, (each,)) for output, each in zip(clauses.outputs, facts, strict=True)
         ), result
 
-    def _composed(self, rows: Relation, pivot: Sequence[str] = ()) -> tuple[tuple[Column, ...], Composed]:
+    def _composed(self, rows: Relation, pivot: Widening | None = None) -> tuple[tuple[Column, ...], Composed]:
         context, unit = self.context, self.context.spec.unit.name
         if rows.private:
             refuse(

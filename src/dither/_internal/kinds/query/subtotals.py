@@ -20,6 +20,7 @@ OTHER = "(other)"
 _CLEAR = (
     1.3  # half-widths of a 95% interval, by which a total must exceed its parts to show that some are missing
 )
+_GRID_ERROR = 1e-4  # of a sum, from cutting what each unit adds to a fixed-point grid
 _ROUNDS = 10
 
 Values = dict[Figure, Floats]
@@ -99,7 +100,8 @@ class Subtotals:
     def _shows_gap(self, link: _Link) -> bool:
         values = self.values
         gap = values[link.coarse][: link.margins[1].size].sum() - values[link.fine].sum()
-        return bool(abs(gap) > _CLEAR * np.linalg.norm(np.concatenate(link.margins)))
+        rounding = _GRID_ERROR * np.abs(values[link.fine]).sum()
+        return bool(abs(gap) > _CLEAR * np.linalg.norm(np.concatenate(link.margins)) + rounding)
 
     def _add_rest(self, name: str, fine: ReleasedTable, coarse: ReleasedTable, links: list[_Link]) -> None:
         """Only a key that is text can say what such a row is."""
