@@ -357,6 +357,7 @@ REFUSED = [
     ("postgres", "WITH orders AS (SELECT * FROM items) SELECT COUNT(*) FROM public.orders", "another name"),
     ("spark", "SELECT COUNT(hash(note) % 2) FROM orders", "hash of its own"),
     ("spark", "SELECT COUNT(*) FROM orders" + " " * 100_000, "limit is 100,000"),
+    ("bigquery", "SELECT COUNT(TIMESTAMP()) FROM orders", "wrong arguments"),
     ("spark", nested("({})", 3000), "nested too deeply"),
     ("spark", nested("pmod({}, 3)", 20), "too large"),
     ("snowflake", nested("DIV0(1, {})", 20), "too large"),

@@ -149,6 +149,7 @@ REFUSED = {
     "(i, s)::TEXT": "compared",
     "chr(i::INT)": "supported",
     "s[1:3:2]": "step",
+    "s LIKE ANY ([])": "at least one",
 }
 
 

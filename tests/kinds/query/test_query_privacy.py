@@ -63,7 +63,9 @@ EVERY_FUNCTION = """
     note SIMILAR TO 'a.*'; day + items::INT; day - day; day + INTERVAL (items) DAY; placed - INTERVAL 9999 YEAR;
     epoch(placed - day); date_diff('second', placed, day); date_diff('month', day, placed); date_trunc('week', day);
     date_trunc('decade', placed); extract(dow FROM day); hour(day); second(day); week(placed); last_day(day);
-    monthname(day); make_date(items, items, items); strftime(day, '%c %j %U'); strptime(note, '%Y'); year(note::DATE)
+    monthname(day); make_date(items, items, items); strftime(day, '%c %j %U'); strptime(note, '%Y'); year(note::DATE);
+    hour(placed AT TIME ZONE 'America/New_York'); to_timestamp(items); hash(note, items) % 7; md5(note); note->>'a';
+    time_bucket(INTERVAL 6 HOUR, placed); string_split(note, ' ')[2]; printf('%03d', items); year(age(placed, day))
 """
 
 

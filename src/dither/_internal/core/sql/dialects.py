@@ -50,6 +50,11 @@ def translate(text: str, dialect: str, spec: ProjectSpec) -> str:
                 raise InputError(TOO_LARGE)
     except RecursionError:
         raise InputError(TOO_LARGE) from None
+    except (AttributeError, LookupError, TypeError, ValueError):  # how SQLGlot meets a missing argument
+        raise InputError(
+            f"A function in the SQL has the wrong arguments for {DIALECTS[dialect]}, or cannot be translated. "
+            "Check it against docs/sql.md."
+        ) from None
     except SqlglotError as error:
         reason = str(error).splitlines()[0].rstrip(".")
         raise InputError(

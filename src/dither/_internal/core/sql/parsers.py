@@ -61,6 +61,9 @@ def _make_writable(node: exp.Expr) -> None:
             patterns := several.this.unnest(), exp.Array
         ):
             node.set("expression", type(several)(this=exp.Tuple(expressions=patterns.expressions)))
+        listed = node.expression.this if isinstance(node.expression, exp.Any | exp.All) else None
+        if isinstance(listed, exp.Tuple) and not listed.expressions:
+            raise InputError("LIKE ANY and LIKE ALL need at least one pattern.")
 
 
 def require_small(node: exp.Expr) -> None:

@@ -376,7 +376,7 @@ def _spark(node: Node, dialect: str) -> Node:
         return _form("dayofweek(:x) + 1", x=node.expression)
     if isinstance(node, exp.Extract) and node.name.lower() in ("dow_iso", "dayofweek_iso"):
         return _form("isodow(:x)", x=node.expression)
-    if isinstance(node, exp.RegexpReplace) and node.args["replacement"].is_string:
+    if isinstance(node, exp.RegexpReplace) and "$" in node.text("replacement"):
         node.set("replacement", exp.Literal.string(re.sub(r"\$(\d)", r"\\\1", node.text("replacement"))))
     return node
 
