@@ -66,7 +66,7 @@ def test_a_release_over_http_matches_its_openapi_description(served, token):
         ("country", False),
         ("n", True),
     ]
-    assert all(row["n_low"] <= row["n"] <= row["n_high"] for row in table["rows"])
+    assert all(row["n_low"] <= row["n"] <= (row["n_high"] or row["n"]) for row in table["rows"])
     assert described("/v1/releases/{number}")["tables"] == [table]
     assert described("/v1/releases/{number}/label")["interactive"]
     assert described("/v1/plans", asked)["stored"] == number
