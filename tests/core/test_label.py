@@ -44,7 +44,7 @@ PROBE = """<iframe style="width: %dpx; height: 600px; border: 0" srcdoc="%s" onl
 def project(tmp_path_factory):
     made = project_of(
         tmp_path_factory.mktemp("label"),
-        {"patient": range(99)},
+        {"patient": range(5000)},
         unit="patient",
         epsilon=2,
         reason="The board agreed.",
