@@ -1,6 +1,5 @@
 """Queries as analysts write them: with noise off, each that is accepted equals DuckDB's answer."""
 
-
 import pytest
 from support import assert_same, exact, named_queries, truth
 from webshop import make_webshop

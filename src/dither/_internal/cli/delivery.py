@@ -152,7 +152,9 @@ def intervals_hint(how: str) -> str:
 
 
 def summarise(release: Release, *, with_cost: bool = True, intervals: str = "") -> None:
-    paid = [(f"Release {release.label.release}", _cost(release))] if with_cost else []
+    paid = (
+        [(f"Release {release.label.release}", _cost(release))] if with_cost and release.label.release else []
+    )
     if text := fields([*paid, *remarks(release.label), ("Intervals", intervals)]):
         say(f"\n{text}")
 

@@ -15,6 +15,8 @@ from dither._internal.project.profiles import Profiles
 from dither._internal.report.preview import Planned
 from dither._internal.spec import Loss, ProjectSpec
 
+FREE = "It reads no private table, so it would cost nothing."
+
 
 class Plan:
     """What a release would cost and how accurate it should be. Making one spends nothing."""
@@ -101,8 +103,8 @@ class Plan:
     def _preview(self, fresh: bool) -> Planned:
         gate, plan, refusal = self._gate, self._plan, None
         claim, standing = gate.claim(plan), gate.standing(plan, fresh=fresh)
-        if standing.paid:
-            verdict = standing.why_free
+        if standing.paid or plan.is_free:
+            verdict = standing.why_free if standing.paid else FREE
         elif standing.outdated:
             refusal = standing.obstacle.replace(" Nothing was spent.", "")
             verdict = f"It would be refused. {refusal}"

@@ -158,14 +158,13 @@ class Rows(Facts):
 
 
 class Released(Facts):
-    release: int = Field(description="Its number in the ledger.")
+    release: int | None = Field(description="Its number in the ledger; null if it read only public tables.")
     reused: bool = Field(description="True if this is a stored answer, which cost nothing this time.")
     tables: list[Rows] = Field(description="One for each statement.")
     label: Label
 
     @classmethod
     def of(cls, release: Release) -> "Released":
-        assert release.label.release is not None
         tables = [Rows.of(name, answer) for name, answer in release._answers.items()]
         return cls(release=release.label.release, reused=release.reused, tables=tables, label=release.label)
 

@@ -20,7 +20,7 @@ from dither._internal.core.ownership.snapshot import Snapshot
 from dither._internal.core.release import Guarantee, Label, Release
 from dither._internal.errors import BudgetError, EngineError, InputError, StaleError
 from dither._internal.files.write import print_csv
-from dither._internal.project.bound_plan import Plan
+from dither._internal.project.bound_plan import FREE, Plan
 from dither._internal.project.project import Project
 from dither._internal.project.workspace import policy_of
 from dither._internal.remote.messages import Released, Request
@@ -97,8 +97,7 @@ class Handler(Project):
             raise Refusal("budget", for_analyst(str(error))) from None
         except StaleError as error:
             raise Refusal("input", for_analyst(str(error))) from None
-        assert release.label.release is not None
-        if release.reused:
+        if release.reused and release.label.release:
             self._ledger.record_share(job.analyst, release.label.release)
         return self._message(release)
 
@@ -143,7 +142,7 @@ class Handler(Project):
     def _require_least(self, plan: Plan) -> None:
         allowance = self._ledger.account().analysts[self._job.analyst].allowance
         cost, least = plan.cost, self._limits.least_for(allowance)
-        if cost.amount < least:
+        if 0 < cost.amount < least:
             raise BudgetError(
                 f"Here a query costs at least {cost.currency} {show(least)}. Nothing was spent."
             )
@@ -153,8 +152,8 @@ class Handler(Project):
         claim, standing = gate.claim(plan._plan), gate.standing(plan._plan, fresh=fresh)
         if standing.paid and standing.paid not in gate.account().releases_of(self._job.analyst):
             standing = Standing()  # or guesses at what others have asked could be tried without a trace
-        if standing.paid:
-            verdict = standing.why_free
+        if standing.paid or plan._plan.is_free:
+            verdict = standing.why_free if standing.paid else FREE
         elif standing.outdated:
             refusal = for_analyst(standing.obstacle).replace(" Nothing was spent.", "")
             verdict = f"It would be refused. {refusal}"
@@ -210,6 +209,11 @@ class Handler(Project):
     def _require_small(self, release: Release) -> None:
         rows = sum(len(release._table(name, False)) for name in release.names)
         if rows > self._limits.rows:
+            if release.label.release is None:
+                raise Refusal(
+                    "size",
+                    f"The answer has {rows:,} rows, and the service sends at most {self._limits.rows:,}.",
+                )
             raise Refusal(
                 "size",
                 f"Release {release.label.release} has {rows:,} rows, and the service sends at most "

@@ -1,7 +1,8 @@
 """The gate, through which every plan runs: check the files, charge the ledger, and only then lend the data.
 
 Privacy. `_run` is the only caller of `measure`, and reaches it only with a charge that is in the ledger: a new one, or
-an unfinished one whose ticket matches the rows. All else that the gate returns is a stored answer, which is public.
+an unfinished one whose ticket matches the rows. All else that the gate returns is a stored answer, or
+from public tables alone.
 """
 
 import logging
@@ -142,6 +143,8 @@ class Gate:
 
     def claim(self, plan: Plan) -> Claim:
         spec, days = self.warehouse.spec, self.warehouse.days
+        if plan.is_free:
+            return Claim(plan.cost)
         require_graph_plan(spec, plan.reads)
         if spec.unit.period and not days:
             raise InputError(
@@ -166,7 +169,8 @@ class Gate:
         self.policy(account, account.person_cost(claim))
 
     def preview(self, plan: Plan, *, paid: bool) -> Label:
-        return planned_label(plan, self.warehouse.spec, self.account(), self.claim(plan), not paid)
+        to_pay = not (paid or plan.is_free)
+        return planned_label(plan, self.warehouse.spec, self.account(), self.claim(plan), to_pay)
 
     def label(self, release: int | None = None) -> Label:
         account = self.account()
@@ -214,6 +218,13 @@ class Gate:
         progress: Progress | None = None,
     ) -> Iterator[Release]:
         """The release counts as delivered if the block ends without an error. Until then it can be had again."""
+        if plan.is_free:
+            outcome = plan.without_private_data()
+            label = self.preview(plan, paid=True).model_copy(
+                update={"status": "released", "notes": outcome.notes}
+            )
+            yield Release(outcome.answers, label, False, _stored=False)
+            return
         request = self._request(plan, seeded=seed is not None)
         run = _Run(request, fresh, seed, notify, progress or (lambda *_: None))
         deadline = time.monotonic() + _TWIN_SECONDS

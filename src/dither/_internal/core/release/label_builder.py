@@ -146,8 +146,8 @@ def _totals(account: Account, claim: Claim, to_pay: bool) -> dict[str, Any]:
             update={"best_guess": 1, "record_guess": None, "true_positive_rate": 1, "sentence": sentence}
         )
     horizon = None
-    if account.period:
-        read = [each.days for each in (claim, *(charge.claim for charge in account.charges)) if each.days]
+    read = [each.days for each in (claim, *(charge.claim for charge in account.charges)) if each.days]
+    if account.period and read:
         horizon = Horizon(
             span=str(Days(min(days.first for days in read), max(days.last for days in read))),
             total=Guarantee.of(balance.person),

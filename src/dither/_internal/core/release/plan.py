@@ -60,9 +60,17 @@ class Plan(ABC):
     restarts: bool = False  # it is not reusable, but a killed run has shown nothing and may begin again
     measures: bool = True  # false if it reads no rows, and only pays for later steps
 
+    @property
+    def is_free(self) -> bool:
+        return not self.cost.amount
+
     @abstractmethod
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         """Measure through the meter, then post-process. No value in the data may make this raise."""
+
+    def without_private_data(self) -> Outcome:
+        """In place of `run`, for a plan that costs nothing. It is lent nothing, and is not in the ledger."""
+        raise NotImplementedError
 
     def reuse(self, stored: Release) -> Release:
         """A stored answer to the same request, in the form that this plan's output options ask for."""

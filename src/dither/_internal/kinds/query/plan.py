@@ -10,13 +10,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+import duckdb
 from sqlglot.errors import SqlglotError
 
 from dither._internal.core import sql
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import Catalog, Divisible, PrivateData
 from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress
-from dither._internal.errors import InputError
+from dither._internal.errors import EngineError, InputError
 from dither._internal.files import notepad
 from dither._internal.kinds.query import label_notes, regime, split_rules
 from dither._internal.kinds.query.aggregates import asks_of
@@ -50,9 +51,7 @@ class QueryPlan(Plan):
         }:
             lookup.confirm(data)
         released, notes = dict[str, ReleasedTable](), list[str]()
-        for section, measured, table in (
-            measure_all(sections, data, meter, self.min_audience, progress) if sections else ()
-        ):
+        for section, measured, table in measure_all(sections, data, meter, self.min_audience, progress):
             released[section.table] = table
             prefix = f"{', '.join(statement.name for statement in section.statements)}: " if several else ""
             if any(isinstance(statement.result, Composed) for statement in section.statements):
@@ -73,7 +72,13 @@ class QueryPlan(Plan):
             notes.append(label_notes.INTERVALS)
         if any(column.clipped is not None for column in accuracy):
             notes.append(label_notes.ASSUMPTION)
-        return Outcome(answers, accuracy, list(dict.fromkeys(notes)) if sections else [_PUBLIC])
+        return Outcome(answers, accuracy, list(dict.fromkeys(notes)))
+
+    def without_private_data(self) -> Outcome:
+        try:
+            return Outcome({each.name: _answer(each, {})[0] for each in self.statements}, notes=[_PUBLIC])
+        except duckdb.Error as error:
+            raise EngineError("The query cannot be run", str(error).splitlines()[0]) from None
 
 
 def _answer(
@@ -172,7 +177,7 @@ class _Compiled:
         )
 
 
-def _compile(
+def compile_request(
     text: str, catalog: Catalog, profiles: Mapping[str, Profile], min_audience: int | None
 ) -> _Compiled:
     if min_audience is not None and not 1 <= min_audience <= 10**12:
@@ -220,7 +225,7 @@ def plan_query(
     profiles: Mapping[str, Profile],
     min_audience: int | None = None,
 ) -> QueryPlan:
-    return _compile(text, catalog, profiles, min_audience).priced(offered)
+    return compile_request(text, catalog, profiles, min_audience).priced(offered)
 
 
 def plan_for_margin(
@@ -234,7 +239,7 @@ def plan_for_margin(
     """The cheapest plan, to three digits, in which every aggregate is expected within `margin`."""
     if not 0 < margin < math.inf:
         raise InputError(f"The margin must be a positive number, not {margin}.")
-    compiled, budget = _compile(text, catalog, profiles, min_audience), catalog.spec.budget.loss
+    compiled, budget = compile_request(text, catalog, profiles, min_audience), catalog.spec.budget.loss
 
     def at(amount: float) -> tuple[QueryPlan, bool]:
         written = show(Fraction(str(amount)), digits=3)

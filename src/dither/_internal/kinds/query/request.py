@@ -7,7 +7,7 @@ from dither._internal.core.ownership import Catalog
 from dither._internal.core.release import Options
 from dither._internal.core.sql.dialects import dialect_hint, translate
 from dither._internal.errors import InputError
-from dither._internal.kinds.query.plan import QueryPlan, plan_for_margin, plan_query
+from dither._internal.kinds.query.plan import QueryPlan, compile_request, plan_for_margin
 from dither._internal.kinds.query.profiles import Profile
 from dither._internal.spec import parse_amount
 
@@ -34,7 +34,10 @@ class QueryOptions(Options):
 
     def _planned(self, sql: str, catalog: Catalog, profiles: Mapping[str, Profile]) -> QueryPlan:
         if self.margin is None:
-            return plan_query(sql, catalog, self.offered(catalog.spec), profiles, self.min_audience)
+            compiled = compile_request(sql, catalog, profiles, self.min_audience)
+            return compiled.priced(
+                self.offered(catalog.spec) if compiled.sections else catalog.spec.budget.loss
+            )
         if self.epsilon is not None or self.rho is not None:
             raise InputError("A margin decides the cost, so give it instead of epsilon or rho.")
         delta = None if self.delta is None else parse_amount("delta", self.delta)
