@@ -66,6 +66,8 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
     threshold, noisy, faint = None, None, None
     shares = round_shares(section) if delta else []
     for share in shares:
+        if share < 1 and keys is not None and not len(keys) and sequences.may_follow(section):
+            continue  # keys that are all faint are better found in the last round, as a sequence
         if keys is not None and share == 1:
             best = threshold_in_units(meter, step_budget.left, delta, cap)
             coverage = meter.add_noise(grouped.coverage(keys), check, "estimate what is held back")
@@ -82,6 +84,7 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
         sizes = noisy.values
         if window:
             found, noisy, sizes, faint = sequences.sift(window, keys, weights, found, noisy, threshold)
+            threshold = faint.threshold
         keys = found if keys is None else keys.above(found)
         weights = np.concatenate([weights, sizes])
     assert keys is not None

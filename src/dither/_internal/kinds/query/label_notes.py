@@ -95,7 +95,7 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
         if selection.threshold:
             note = f"Groups with fewer than about {rough(selection.threshold):,.0f} units were held back."
         if selection.faint and selection.faint.count:
-            note = _sequence_note(selection.faint, selection.threshold or 0)
+            note = _sequence_note(selection.faint)
         notes.append(note + _held_back(selection, section.rows.single and not section.audience))
         if selection.coverage.values[0] > selection.coverage.margin(MISS)[0]:
             if any(aggregate.function == "sum" for aggregate in section.aggregates):
@@ -105,10 +105,10 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
     return notes
 
 
-def _sequence_note(faint: Faint, threshold: float) -> str:
+def _sequence_note(faint: Faint) -> str:
     empty = f"About {faint.empty:,.0f} of those may" if faint.empty >= 1.5 else "One of those may"
     return (
-        f"Groups with fewer than about {rough(threshold):,.0f} units were held back, except for {faint.count:,} that "
+        f"Groups with fewer than about {rough(faint.threshold):,.0f} units were held back, except for {faint.count:,} that "
         f"continue a sequence. {empty} have no rows."
     )
 

@@ -20,8 +20,8 @@ from dither._internal.core.accounting import Gaussian
 from dither._internal.core.bounding import HEAD_START
 from dither._internal.core.mechanisms import Noisy
 from dither._internal.files import Table
+from dither._internal.kinds.query import occupancy
 from dither._internal.kinds.query.sections import Section
-from dither._internal.postprocess import occupancy
 from dither._internal.spec import ColumnType
 
 LOWER = 0.3  # of the threshold, which is about what a key in a long sequence needs
@@ -83,7 +83,8 @@ class Window:
 class Faint:
     """How the keys of the last round were chosen, where some were listed."""
 
-    count: int  # how many are shown below the threshold
+    threshold: float  # that a key needs by itself, which is higher than usual if delta is large
+    count: int  # how many are shown below that
     empty: float  # how many of those are expected to have no rows
     listed: NDArray[np.bool_]  # by key
     bars: Floats  # by key: a noisy weight above which it would have been shown for certain
@@ -98,7 +99,7 @@ def may_follow(section: Section) -> bool:
     return (
         section.private == 1
         and section.keys[0].facts.type in ("integer", "date", "timestamp")
-        and all(statement.aggregates for statement in section.statements)
+        and all(statement.aggregates and not statement.distinct for statement in section.statements)
         and not section.audience
     )
 
@@ -164,8 +165,9 @@ def sift(
     )
     shown = np.flatnonzero(~inside | (judged.shown[places] & ~certain[places]))
     places, inside, noisy = places[shown], inside[shown], replace(noisy, values=noisy.values[shown])
-    below = inside & (noisy.values <= threshold)
+    below = inside & (noisy.values <= max(threshold, alone))
     faint = Faint(
+        max(threshold, alone),
         int(below.sum()),
         float(judged.doubts[places[below]].sum()),
         inside,

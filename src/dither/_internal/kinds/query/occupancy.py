@@ -18,8 +18,8 @@ _USEFUL = _LEVELS > 1  # at lower levels, neither whether a place is occupied no
 _SCATTER = 0.3  # of a weight about its level, as a share of that
 _ODD = 0.02  # the chance that a weight has nothing to do with its level
 _DRIFT, _JUMP = 0.04, 0.001  # the chances of moving to a given next level, and to any other
-_EMPTY = 0.1  # the chance of an empty place within the sequence, before it is learned
-_RAREST = 0.02  # the least that it is taken to be
+_DENSE, _SPARSE = 0.9, 0.15  # first guesses at the chance that a place within the sequence is occupied
+_RAREST = 0.02  # the least chance of an empty one
 _PASSES = 4
 _SPANS = (4, 16, 64, 256)  # of the runs that are searched for any weight
 _CLEAR_RUN = 5.5  # deviations, under Gaussian noise
@@ -54,16 +54,13 @@ def judge(
     certain = certain | (weights > alone)
     capped = np.minimum(weights, _LEVELS[-1])
     doubts, sizes, bars = np.where(certain, 0.0, 1.0), np.maximum(weights, 1), np.full(weights.size, alone)
-    fits = [_fit(capped, certain, lattice, laplace, alone) for lattice in lattices]
-    best = max(filter(None, fits), key=lambda fit: fit.evidence, default=None)
+    best = _best_fit(capped, certain, lattices, laplace, alone)
     if best is None:
         return Judged(certain, doubts, sizes, bars)
     places = best.places
     doubts[places] = np.where(certain[places], 0, best.doubts)
-    sizes[places] = np.where(
-        certain[places], sizes[places], np.maximum((weights[places] + best.levels) / 2, 1)
-    )
-    bars[places] = min(_SURE[laplace], alone)
+    sizes[places] = np.where(weights[places] >= _LEVELS[-1], sizes[places], np.maximum(best.levels, 1))
+    bars[places[best.useful]] = min(_SURE[laplace], alone)
     shown = certain | (weights > bars)
 
     likely = places[(doubts[places] < _MOST_DOUBT) & best.useful]
@@ -83,25 +80,37 @@ class _Fit:
     evidence: float  # the logarithm of how much likelier their weights are than under noise alone
     doubts: Floats
     levels: Floats
-    useful: NDArray[np.bool_]
+    useful: NDArray[np.bool_]  # at a level that can be told from noise, and of a kind that is mostly occupied
 
 
-def _fit(
-    weights: Floats, certain: NDArray[np.bool_], lattice: Lattice, laplace: bool, alone: float
+def _best_fit(
+    weights: Floats, certain: NDArray[np.bool_], lattices: Sequence[Lattice], laplace: bool, alone: float
 ) -> _Fit | None:
-    """The model on those parts of a lattice that have any weight."""
-    near = _near_weight(weights[lattice.places], certain[lattice.places], laplace, alone)
-    if not near.size:
+    """The likeliest pattern. Scattered keys, such as codes, can pass for short runs unless that is tried too."""
+    parts = []
+    for lattice in lattices:
+        near = _near_weight(weights[lattice.places], certain[lattice.places], laplace, alone)
+        if near.size:
+            parts.append(Lattice(lattice.places[near], tuple(kind[near] for kind in lattice.kinds)))
+    if not parts:
         return None
-    places, kinds = lattice.places[near], [kind[near] for kind in lattice.kinds]
-    kinds = kinds or [np.zeros(near.size, np.intp)]
+    dense = [_fit(weights, certain, part, laplace, _DENSE) for part in parts]
+    best = int(np.argmax([fit.evidence for fit in dense]))
+    sparse = _fit(weights, certain, parts[best], laplace, _SPARSE)
+    return sparse if sparse.evidence > dense[best].evidence else dense[best]
+
+
+def _fit(weights: Floats, certain: NDArray[np.bool_], lattice: Lattice, laplace: bool, guess: float) -> _Fit:
+    """By expectation-maximisation, from a `guess` at the share of places that are occupied."""
+    places = lattice.places
+    kinds = lattice.kinds or (np.zeros(places.size, np.intp),)
     seen = weights[places, None]
     noise = np.exp(-np.sqrt(2) * np.abs(seen)) / np.sqrt(2) if laplace else _normal(seen, 1)
     if_empty = np.where(certain[places, None], 1e-30, noise + 1e-30)
     if_occupied = (1 - _ODD) * _normal(seen - _LEVELS, np.hypot(1, _SCATTER * _LEVELS))
     if_occupied += _ODD / _LEVELS[-1] * (seen > 0)
     if_occupied[:, 0] = 0
-    open_chances = [np.full(near.size, (1 - _EMPTY) ** (1 / len(kinds))) for _ in kinds]
+    open_chances = [np.full(places.size, guess ** (1 / len(kinds))) for _ in kinds]
     for _ in range(_PASSES):
         chance = np.minimum(np.prod(open_chances, axis=0), 1 - _RAREST)[:, None] * (_LEVELS > 0)
         likelihoods = chance * if_occupied + (1 - chance) * if_empty
@@ -110,10 +119,11 @@ def _fit(
         # Low levels cannot tell empty places from others, so they do not teach.
         within, filled = states @ _USEFUL, occupied @ _USEFUL
         for i, kind in enumerate(kinds):
-            others = np.prod([np.ones(near.size), *open_chances[:i], *open_chances[i + 1 :]], axis=0)
-            share = (np.bincount(kind, filled) + 1 - _EMPTY) / (np.bincount(kind, within * others) + 1)
+            others = np.prod([np.ones(places.size), *open_chances[:i], *open_chances[i + 1 :]], axis=0)
+            share = (np.bincount(kind, filled) + guess) / (np.bincount(kind, within * others) + 1)
             open_chances[i] = np.minimum(share, 1)[kind]
-    return _Fit(places, evidence, 1 - occupied.sum(axis=1), states @ _LEVELS, within > 0.5)
+    useful = (within > 0.5) & (chance[:, -1] > 0.5)
+    return _Fit(places, evidence, 1 - occupied.sum(axis=1), states @ _LEVELS, useful)
 
 
 def _normal(distances: Floats, deviations: Floats | float) -> Floats:
