@@ -43,6 +43,7 @@ class Layers:
     entry: float  # and to each cell that it is in
     is_long: bool = False  # whether a long tail was seen beforehand
     heavy: float = HEAVY  # the index of the heaviest tail that is expected
+    smooth: bool = False  # whether the guess at cells' shares is steadier than their own first class
 
     @staticmethod
     def of(noisy: Noisy, sizes: Floats, signed: bool, spread: float = 1, norm: int = 1) -> "Layers":
@@ -180,7 +181,8 @@ def _by_cell(
     share_variance = np.minimum(np.maximum(share, guess), layers.deviations[0] / start.sum()) ** 2 * (
         1 - share
     )
-    drift, least = _FIRST_DRIFT, share / 2
+    # Without a floor, a cell that noise made small would get a narrow interval just where it is most wrong.
+    drift, least = _FIRST_DRIFT, np.maximum(share / 2, guess * layers.smooth)
     trend = np.log(guess) - share @ np.log(guess)
     classes = zip(layers.sizes[1:], layers.deviations[1:], later, np.maximum(counts, 0), doubt, strict=True)
     for k, (size, deviation, measured, count, weight) in enumerate(classes):

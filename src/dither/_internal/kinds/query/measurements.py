@@ -68,7 +68,8 @@ def measure_section(
             evidence.append(Totals.of(noisy))
     elif keys is None and units:
         sizes = np.array([units])
-    measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.spread, units))
+    smooth = bool(selection and selection.faint and selection.faint.count and not section.public_keys)
+    measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.spread, units, smooth=smooth))
     if section.shortlist:
         measurer.shorten(*section.shortlist, schedule.step_budget(SHORTLIST))
         evidence = []

@@ -38,6 +38,7 @@ class Crowd:
     spread: float  # the effective number of groups of a busy unit
     units: float | None  # roughly how many there are in all
     rows: Floats | None = None  # by group, once they have been counted
+    smooth: bool = False  # whether the sizes were judged together with their neighbours' in a sequence
 
     @property
     def wide(self) -> bool:

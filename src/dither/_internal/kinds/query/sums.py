@@ -36,7 +36,7 @@ def measure_sum(
         vectors.by_size(scales, sizes, meter.norm, amounts.signed), step_budget.take(), purpose
     )
     layers = Layers.of(noisy, sizes, amounts.signed, min(crowd.spread, crowd.sizes.size) * cells, meter.norm)
-    layers = replace(layers, heavy=amounts.heavy)
+    layers = replace(layers, heavy=amounts.heavy, smooth=crowd.smooth)
     if first:
         return corrected(replace(layers, is_long=first.is_long), shares, first.mass * amounts.signed).scaled(
             scales
