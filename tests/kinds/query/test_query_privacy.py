@@ -50,6 +50,7 @@ EXTRA = [
     "SELECT amount, AVG(1 / items) AS a, STDDEV(CAST(note AS DOUBLE)) AS b FROM orders GROUP BY amount",
     "SELECT paid, CORR(amount, items) AS a, regr_intercept(amount + items, amount) AS b, "
     "COVAR_SAMP(epoch(placed), items) FILTER (country = 'DE') AS c FROM orders GROUP BY paid",
+    "SELECT date_trunc('week', day) AS week, COUNT(DISTINCT customer) AS n FROM orders GROUP BY 1",
 ]
 EVERY_FUNCTION = """
     abs(items); -items; items + items; items * items; items - 1; 1 // items; 7 % items; items // -1; amount / amount;

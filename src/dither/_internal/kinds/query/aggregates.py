@@ -61,7 +61,7 @@ class Argument:
 
     @property
     def paired(self) -> Ask:
-        return Ask(self.number, "pairs", partner=self.partner and self.partner.averaged)
+        return Ask(self.number, "pairs", partner=self.partner.averaged if self.partner else None)
 
     @property
     def numbered(self) -> Ask:
@@ -120,7 +120,7 @@ def read_aggregate(context: Context, rows: Relation, call: Call) -> Aggregate:
         )
     if call.function in ("bool_or", "bool_and"):
         refuse(call.node, "one row can decide it. Count the rows instead, with COUNT(*) FILTER (WHERE ...).")
-    test = call.condition and compile_scalar(context, call.condition, condition=True).sql
+    test = compile_scalar(context, call.condition, condition=True).sql if call.condition else None
 
     def where(sql: str) -> str:
         return f"CASE WHEN {test} THEN {sql} END" if test else sql

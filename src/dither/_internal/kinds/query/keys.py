@@ -78,7 +78,7 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
         amount, slack = step_budget.take(share), delta * Fraction(share)
         delta -= slack
         window = sequences.window(section, keys) if share == 1 else None
-        candidates = grouped.candidates(keys, cap, meter.norm, window and window.keys)
+        candidates = grouped.candidates(keys, cap, meter.norm, window.keys if window else None)
         found, noisy = meter.select_keys(candidates, amount, slack, PURPOSE)
         threshold = threshold_in_units(meter, amount, slack, cap)
         sizes = noisy.values

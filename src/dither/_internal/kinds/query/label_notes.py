@@ -108,8 +108,8 @@ def key_notes(section: Section, selection: Selection | None) -> list[str]:
 def _sequence_note(faint: Faint) -> str:
     empty = f"About {faint.empty:,.0f} of those may" if faint.empty >= 1.5 else "One of those may"
     return (
-        f"Groups with fewer than about {rough(faint.threshold):,.0f} units were held back, except for {faint.count:,} that "
-        f"continue a sequence. {empty} have no rows."
+        f"Groups with fewer than about {rough(faint.threshold):,.0f} units were held back, except for "
+        f"{faint.count:,} that continue a sequence. {empty} have no rows."
     )
 
 

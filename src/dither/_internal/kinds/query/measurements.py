@@ -168,7 +168,7 @@ class _Measurer:
                 self.totals[need] = self._products(argument, step_budget)
             case "residuals":
                 pairs = self._pairs.get(argument)
-                self.totals[need] = pairs and pairs.measure_residuals(self._crowd, step_budget)
+                self.totals[need] = pairs.measure_residuals(self._crowd, step_budget) if pairs else None
             case "quantiles":
                 self._quantiles(argument, step_budget)
             case _ if self._section.searches(need):

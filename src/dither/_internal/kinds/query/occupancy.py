@@ -1,8 +1,8 @@
 """Telling which places of a long sequence are occupied, from their noisy weights. All of this is post-processing.
 
 A weight too faint to stand alone can be clear beside its neighbours. A hidden Markov model follows the level of the
-weights, which drifts along the sequence and is nothing outside it or in a long gap. Places can also be empty by kind, as
-Saturdays are for some shops, and the chance of that is learned. Weights are in deviations of their noise throughout.
+weights, which drifts along the sequence and is nothing outside it or in a long gap. Places can also be empty by kind,
+as Saturdays are for some shops, and the chance of that is learned. Weights are in deviations of their noise.
 """
 
 from collections.abc import Sequence

@@ -1,12 +1,12 @@
 """Keys that come in a sequence, such as days or small whole numbers, and so can be listed in advance.
 
 A key from an unknown domain needs a threshold that one unit's own key all but never passes. A listed key needs none:
-it gets a noisy weight whether or not it has rows, and can be judged together with its neighbours. Listing costs nothing,
+it gets a noisy weight whether or not it has rows, and can be judged together with its neighbours. Listing is free,
 so the list is generous, and the sequence's range and step are read from the noisy weights.
 
 Privacy. The list follows from the key's type and SQL, and from keys that earlier rounds released. `Grouped.candidates`
-has the argument for weighing it. The rest is post-processing. Measurements that follow have noise of their own, so being
-chosen here does not bias them.
+has the argument for weighing it. The rest is post-processing. Later measurements have noise of their own, so being
+chosen here does not bias them. Where the weights are themselves the counts, `estimates.thresholded` allows for that.
 """
 
 from dataclasses import dataclass, replace
@@ -58,7 +58,8 @@ class Window:
         """Where each key is in the window, or -1."""
         values, whole = _counted(keys, self.step)
         inside = whole & (values >= self.values[0]) & (values <= self.values[-1])
-        return np.where(inside, values, self.values[0] - 1) - self.values[0]
+        first = int(self.values[0])
+        return np.where(inside, values, first - 1) - first
 
     def lattices(self) -> list[occupancy.Lattice]:
         """The regular patterns that the keys may follow."""
