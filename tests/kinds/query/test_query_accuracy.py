@@ -60,11 +60,11 @@ def test_intervals_cover_95_percent(tmp_path, cost):
 
 def test_intervals_cover_counts_that_only_just_pass_the_threshold(tmp_path):
     sizes = np.repeat(np.arange(8, 16), 600)
-    project = project_of(tmp_path, {"k": np.repeat(np.arange(sizes.size), sizes)})
+    project = project_of(tmp_path, {"k": np.repeat(np.arange(sizes.size), sizes) + 0.5})  # not a sequence
     rows = pd.DataFrame(
         answer(project, "SELECT k, COUNT(*) AS n FROM t GROUP BY k", delta="1e-7").to_dicts(intervals=True)
     )
-    truth = sizes[rows.k]
+    truth = sizes[rows.k.astype(int)]
     assert len(rows) > 50
     assert ((rows.n_low <= truth) & (truth <= rows.n_high)).mean() > 0.93
     assert (rows.n - (rows.n_high - rows.n) <= truth).mean() < 0.9  # a symmetric interval would not
@@ -93,10 +93,10 @@ def test_a_few_huge_units_do_not_drown_the_rest_and_the_label_says_what_was_held
     bots = pd.DataFrame({"u": np.repeat(-np.arange(1, 4), 30_000), "page": 0, "x": 1.0})
     release = answer(
         project_of(tmp_path, pd.concat([frame, bots]), unit="u"),
-        "SELECT page, COUNT(*) AS n FROM t GROUP BY 1",
+        "SELECT page::TEXT AS page, COUNT(*) AS n FROM t GROUP BY 1",
         delta="1e-7",
     )
-    found, truth = release.to_pandas().set_index("page").n, frame.page.value_counts()
+    found, truth = release.to_pandas().astype({"page": int}).set_index("page").n, frame.page.value_counts()
     assert (found / truth - 1)[range(20)].abs().median() < 0.08
     outside = ~frame.page.isin(found.index)
     assert release.label.accuracy[0].held_back == pytest.approx(outside.sum(), rel=0.2)
