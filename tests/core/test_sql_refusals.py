@@ -9,11 +9,12 @@ from dither._internal.files import notepad
 
 REFUSED = {
     "SELECT * FROM orders": "rows as they are",
-    "SELECT country, amount FROM orders LIMIT 3": "rows as they are",
+    "SELECT country, amount FROM orders LIMIT 3": "push out",
     "SELECT MIN(amount) FROM orders": "quantile_cont(x, 0.01)",
     "SELECT MAX(amount) FROM orders": "quantile_cont(x, 0.99)",
     "SELECT bool_or(paid) FROM orders": "one row can decide",
-    "SELECT string_agg(note, ',') FROM orders": "the aggregates are",
+    "SELECT string_agg(note, ',') FROM orders": "one customer's own value",
+    "SELECT kurtosis(amount) FROM orders": "the aggregates are",
     "SELECT SUM(DISTINCT amount) FROM orders": "DISTINCT goes with COUNT",
     "SELECT quantile_cont(amount, 1) FROM orders": "between 0 and 1",
     "SELECT SUM(country) FROM orders": "needs a number",
@@ -22,14 +23,12 @@ REFUSED = {
     "SELECT amount, COUNT(*) FROM orders": "must be in GROUP BY",
     "SELECT customer, COUNT(*) FROM orders GROUP BY customer": "each group would belong to one customer",
     "SELECT country, COUNT(*) FROM orders GROUP BY 3": "position",
-    "SELECT country, COUNT(*) FROM orders GROUP BY ROLLUP (country)": "ROLLUP",
     "SELECT COUNT(*) AS n, SUM(amount) AS N FROM orders": "two columns named",
     "SELECT COUNT(*) AS n, SUM(amount) AS n_low FROM orders": "two columns named",
     "SELECT COUNT(contry) FROM orders": "Did you mean 'country'",
     "SELECT COUNT(*) FROM (SELECT * EXCLUDE (contry) FROM orders)": "EXCLUDE takes only",
     "SELECT COUNT(*) FROM ordres": "Did you mean 'orders'",
     "SELECT COUNT(customer) FROM orders JOIN customers ON orders.customer = customers.customer": "several tables",
-    "SELECT COUNT(*) FROM products": "no private table",
     "SELECT COUNT(*) FROM orders WHERE day > 'soon'": "soon",
     "SELECT COUNT(*) FROM orders WHERE amount > note": "Cannot compare",
     "SELECT COUNT(*) FROM orders WHERE note": "true or false",
@@ -52,24 +51,35 @@ REFUSED = {
     "SELECT COUNT(*) FROM orders JOIN (SELECT age AS customer FROM customers) USING (customer)": "change another's",
     "SELECT COUNT(*) FROM products LEFT JOIN items USING (product)": "no owner",
     "SELECT COUNT(*) FROM items FULL JOIN products USING (product)": "no owner",
-    "SELECT AVG(n) FROM (SELECT country, COUNT(*) AS n FROM orders GROUP BY country)": "within one customer",
-    "SELECT COUNT(*) FROM (SELECT DISTINCT country FROM orders)": "within one customer",
-    "SELECT COUNT(*) FROM (SELECT country FROM orders UNION SELECT segment FROM customers)": "within one customer",
-    "SELECT COUNT(*) FROM (SELECT c.customer FROM orders LEFT JOIN customers c USING (customer) GROUP BY 1)": "within one",
+    "SELECT COUNT(*) FROM (SELECT c.customer FROM orders LEFT JOIN customers c USING (customer) GROUP BY 1)": "never missing",
     "SELECT COUNT(*) FROM (SELECT * FROM orders LIMIT 10)": "push out",
     "SELECT COUNT(*) FROM (SELECT id FROM orders EXCEPT SELECT age FROM customers)": "EXCEPT",
     "SELECT COUNT(*) FROM (SELECT id FROM orders UNION ALL SELECT product FROM products)": "no owner",
-    "SELECT COUNT(*) FROM orders WHERE amount > (SELECT AVG(amount) FROM orders)": "depend on another's",
     "SELECT COUNT(*) FROM orders WHERE items IN (SELECT age FROM customers)": "change another's",
     "SELECT COUNT(*) FROM orders WHERE EXISTS (SELECT 1 FROM customers WHERE age > 80)": "change another's",
     "SELECT COUNT(*) FROM orders WHERE EXISTS (SELECT pirce FROM products)": "pirce",
     "SELECT COUNT(*) FROM products WHERE product IN (SELECT product FROM items)": "every unit",
     "SELECT SUM(r) FROM (SELECT row_number() OVER () AS r FROM orders)": "window",
-    "SELECT COUNT(*) / SUM(COUNT(*)) OVER () FROM orders GROUP BY paid": "window",
     "SELECT COUNT(*) FROM orders USING SAMPLE 10": "SAMPLE",
-    "SELECT COUNT(*) FROM orders NATURAL JOIN customers": "NATURAL",
     "SELECT COUNT(*) FROM orders POSITIONAL JOIN customers": "POSITIONAL",
-    "WITH RECURSIVE r AS (SELECT * FROM orders) SELECT COUNT(*) FROM r": "RECURSIVE",
+    "WITH RECURSIVE r AS (SELECT id FROM orders UNION ALL SELECT id + 1 FROM r) SELECT COUNT(*) FROM r": "only from constants",
+    "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n > 0) FROM r": "4,000 steps",
+    "SELECT COUNT(*) FROM orders, range(100000000)": "at most 1,000,000 steps",
+    "SELECT SUM(x) FROM (SELECT lag(amount) OVER (PARTITION BY country ORDER BY day) x FROM orders)": "different units in order",
+    "SELECT SUM(x) FROM (SELECT SUM(amount) OVER (ORDER BY day) x FROM orders)": "different units in order",
+    "SELECT SUM(x) FROM (SELECT MAX(amount) OVER () x FROM orders)": "an extreme",
+    "SELECT SUM(x) FROM (SELECT lag(amount, items) OVER (PARTITION BY customer) x FROM orders)": "constant whole number",
+    "SELECT COUNT(*) FROM orders WHERE amount > (SELECT amount FROM orders WHERE id = 1000)": "one customer's own value",
+    "SELECT COUNT(*) FROM orders a WHERE amount > (SELECT AVG(amount) FROM orders b WHERE b.day < a.day)": "change another's",
+    "SELECT COUNT(*) FROM orders a WHERE items = (SELECT COUNT(*) FROM orders b WHERE b.customer = a.items)": "change another's",
+    "SELECT (SELECT COUNT(*) FROM orders WHERE customer = product) FROM products": "one customer",
+    "SELECT customer, COUNT(*) FROM orders GROUP BY ROLLUP (customer)": "have no owner",
+    "SELECT COUNT(*) FROM orders GROUP BY CUBE (country, paid, day, items, note, amount)": "more than 32 levels",
+    "SELECT COUNT(*) FROM items JOIN (SELECT product, lgamma(price) g FROM products) USING (product) WHERE g > 1": "joined to private ones",
+    "SELECT SUM(price) FROM products LEFT JOIN items USING (product)": "no owner",
+    "SELECT COUNT(*), current_setting('temp_directory') FROM orders": "CURRENT_SETTING",
+    "SELECT COUNT(*) + random() FROM orders": "same thing",
+    "SELECT repeat(repeat('ab', COUNT(*)), 999) FROM orders": "REPEAT",
     "SELECT COUNT(owner) FROM orders": "no column 'owner'",
     "SELECT COUNT(rowid) FROM orders": "no column 'rowid'",
     # One row could raise an error, or spell a key.
@@ -117,13 +127,35 @@ def project(tmp_path_factory, shop_tables):
 @pytest.mark.parametrize("sql", REFUSED, ids=lambda sql: sql[:70])
 def test_refused_with_the_reason(project, sql):
     with pytest.raises(InputError, match=re.escape(REFUSED[sql])):
-        project.query(sql, epsilon=1).release()
+        project.query(sql, epsilon=1)
     assert spent(project) == 0
 
 
-def test_rows_that_are_units_cannot_be_joined_or_grouped_inside(tmp_path):
+REWRITTEN = {
+    "SELECT country, MAX(amount) FROM orders GROUP BY 1": "QUANTILE_DISC(amount, 0.99)",
+    "SELECT AVG(MAX_day - day) FROM orders, (SELECT MAX(day) AS MAX_day FROM orders)": "QUANTILE_DISC(day, 0.99)",
+    "SELECT customer, SUM(amount) AS spent FROM orders GROUP BY 1 ORDER BY 2 DESC LIMIT 10": "AVG(spent)",
+    "SELECT * FROM orders WHERE paid": "SELECT COUNT(*)",
+    "SELECT AVG(x) FROM (SELECT lag(amount) OVER (ORDER BY day) x FROM orders)": "PARTITION BY customer",
+    "SELECT AVG(r) FROM (SELECT rank() OVER (ORDER BY SUM(amount)) r FROM orders GROUP BY customer)": "NTILE(10)",
+    "SELECT COUNT(*) FROM orders a JOIN orders b ON a.day = b.day": "a.customer = b.customer",
+    "SELECT COUNT(*) FROM orders WHERE day > current_date - 30": "AS DATE) - 30",
+    "SELECT any_value(country), MIN(amount), bool_or(paid) FROM orders": "MODE(country)",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sql", REWRITTEN, ids=range(len(REWRITTEN)))
+def test_a_refusal_prints_a_rewrite_that_runs(project, sql):
+    with pytest.raises(InputError, match="but it runs") as refused:
+        project.query(sql, epsilon=1)
+    rewrite = str(refused.value).splitlines()[-1]
+    assert REWRITTEN[sql] in rewrite and project.query(rewrite, epsilon=1).cost.amount == 1
+
+
+def test_rows_that_are_units_cannot_be_joined_or_put_in_order(tmp_path):
     project = project_of(tmp_path, {"id": [1, 2]})
-    for sql in ("t a JOIN t b USING (id)", "(SELECT id FROM t GROUP BY id)"):
+    for sql in ("t a JOIN t b USING (id)", "(SELECT rank() OVER (PARTITION BY id ORDER BY id) FROM t)"):
         with pytest.raises(InputError, match="change another's"):
             project.query(f"SELECT COUNT(*) FROM {sql}", epsilon=1)
 

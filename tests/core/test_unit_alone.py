@@ -13,7 +13,7 @@ from support import ExactMeter, run
 
 import dither
 from dither import InputError
-from dither._internal.core.sql import functions, guards
+from dither._internal.core.sql import functions, guards, windows
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.spellings import name_of
 from dither._internal.core.sql.syntax import parse
@@ -192,6 +192,50 @@ def differences(project, sql):
 @pytest.mark.parametrize("seed", range(2))
 def test_generated_queries(project, seed):
     assert not [found for sql in queries(project, seed) for found in differences(project, sql)]
+
+
+# Each gives a column `v`. Their orders are full of ties, which neither other units nor the file's order may break.
+WITHIN_UNITS = [
+    "SELECT *, row_number() OVER (PARTITION BY id ORDER BY {b}) AS v FROM t",
+    "SELECT *, concat(lag({t}) OVER w, lead({n}, 2, 0) OVER w, ntile(2) OVER w, last_value({d}) OVER w) AS v FROM t "
+    "WINDOW w AS (PARTITION BY id ORDER BY same)",
+    "SELECT *, concat(SUM({n} / 3) OVER (w ROWS 1 PRECEDING), AVG({i}) OVER w, stddev({n}) OVER (w ROWS 2 PRECEDING)) AS v "
+    "FROM t WINDOW w AS (PARTITION BY id ORDER BY flag)",
+    "SELECT *, concat(COUNT(*) OVER (PARTITION BY id ORDER BY salary RANGE BETWEEN 1 PRECEDING AND 9 FOLLOWING), "
+    "MEDIAN({n}) OVER (PARTITION BY id ORDER BY day RANGE BETWEEN CURRENT ROW AND INTERVAL 9999 YEAR FOLLOWING), "
+    "percent_rank() OVER (PARTITION BY id, {b} ORDER BY {i}), variance({n}) OVER (PARTITION BY id)) AS v FROM t",
+    "SELECT DISTINCT ON (id) *, {i} AS v FROM t ORDER BY id, same",
+    "SELECT MIN(name) AS name, concat(arg_min({t}, same), any_value(name), mode(name), string_agg(name), corr({n}, rate), "
+    "SUM(DISTINCT {n}), AVG(day), COUNT(DISTINCT (name, {i}))) AS v FROM t GROUP BY id",
+    "SELECT *, (SELECT AVG({n}) FROM t b WHERE b.id = a.id AND b.small < a.small) AS v FROM t a",
+    "SELECT *, (SELECT name FROM t b WHERE b.id = a.id ORDER BY same LIMIT 1) AS v FROM t a",
+    "SELECT *, EXISTS (FROM t b WHERE b.id = a.id AND b.name <> a.name AND {b}) AS v FROM t a",
+    "SELECT *, (SELECT MAX(high) FROM bands WHERE low < salary * small) AS v FROM t",
+    "SELECT id, name, {i} AS v FROM t INTERSECT ALL SELECT id, name, {i} FROM t EXCEPT SELECT id, {t}, 1 FROM t",
+    "SELECT a.name, b.name AS v FROM t a ASOF LEFT JOIN t b ON a.id = b.id AND a.same >= b.same",
+    "SELECT name, high AS v FROM t JOIN bands ON small = low OR {i} + salary = high",
+    "SELECT name, unnest(generate_series(small, salary - 29998)) AS v FROM t",
+    "SELECT name, unnest(generate_series(DATE '2025-01-01', day, INTERVAL 1 DAY)) AS v FROM t",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", range(len(WITHIN_UNITS)))
+def test_constructs_within_a_unit(tmp_path, number):
+    project, rng = start(tmp_path, in_place=number % 2), np.random.default_rng(number)
+    sql = f"SELECT name, v, COUNT(*) FROM ({filled(rng, WITHIN_UNITS[number], 0)}) GROUP BY ALL"
+    assert not differences(project, sql)
+    plan, units = project.query(sql, epsilon=1), [0, 1, UNITS - 1]
+    assert contributions(plan, crowd(), units) == contributions(plan, crowd()[::-1], units)
+
+
+def test_the_property_fails_if_ties_are_left_to_the_engine(tmp_path, monkeypatch):
+    over = windows._Window._over
+    monkeypatch.setattr(windows._Window, "_over", lambda self, break_ties: over(self, False))
+    plan = start(tmp_path, in_place=False).query(
+        f"SELECT name, v, COUNT(*) FROM ({WITHIN_UNITS[0].format(b='flag')}) GROUP BY ALL", epsilon=1
+    )
+    assert contributions(plan, crowd(), [0]) != contributions(plan, crowd()[::-1], [0])
 
 
 def test_the_generator_covers_the_allow_list():

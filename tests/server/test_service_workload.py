@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from core.test_sql_semantics import QUERIES
 from core.test_unit_alone import staff
-from kinds.query.test_query_privacy import EVERY_FUNCTION, EXTRA
+from kinds.query.test_query_privacy import COMPOSED, EVERY_FUNCTION, EXTRA
 from reading import Notes
 from serving import Service
 from support import ExactMeter, project_of
@@ -68,7 +68,7 @@ def test_the_least_cost_by_default(allowance, least):
 def test_ordinary_queries_give_what_they_give_the_steward(shop):
     def answers():
         with shop.project._gate().warehouse.check(shop.project.schema) as checked:
-            for sql in [*QUERIES, *EXTRA, *by_function]:
+            for sql in [*QUERIES, *EXTRA, *COMPOSED.values(), *by_function]:
                 plan = shop.project.query(sql, epsilon=1)
                 yield repr(
                     _plain(plan._plan.run(checked.data, ExactMeter(plan.cost), lambda *_: None).answers)
@@ -81,7 +81,7 @@ def test_ordinary_queries_give_what_they_give_the_steward(shop):
     assert not served(shop.project, LIMITS.unit_rows)
     for served_answer, answer in zip(answers(), unbounded, strict=True):
         assert served_answer == answer
-    for sql in [*QUERIES, *EXTRA]:
+    for sql in [*QUERIES, *EXTRA, *COMPOSED.values()]:
         LIMITS.require_bounded(shop.project.query(sql, epsilon=1)._plan.unit_seconds)
 
 

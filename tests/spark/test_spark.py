@@ -17,7 +17,7 @@ import pytest
 from core.test_engines import moved_to_spark
 from core.test_sql_semantics import QUERIES
 from core.test_unit_alone import SHORT_CUTS, staff
-from kinds.query.test_query_privacy import EVERY_FUNCTION, EXTRA, add_hostile_unit
+from kinds.query.test_query_privacy import COMPOSED, EVERY_FUNCTION, EXTRA, add_hostile_unit
 from scipy import stats
 from support import ExactMeter, Shop, edit, make_shop, project_of, spent
 
@@ -62,7 +62,17 @@ ENGINE = EngineSpec(
 )
 
 
-FIXTURES = QUERIES + EXTRA
+# One of each family of constructs. The SQL is the same on both engines, so what differs is which rows meet.
+ON_SPARK = [
+    "frames",
+    "first_and_last",
+    "earlier_rows",
+    "except_all",
+    "over rollup",
+    "over in_the_top_groups",
+    "over window_across_units",
+]
+FIXTURES = QUERIES + EXTRA + [COMPOSED[name] for name in ON_SPARK]
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 from core.test_sql_semantics import QUERIES
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import Shop, assert_neighbours, declare, make_shop, project_of
+from support import Shop, assert_neighbours, declare, make_shop, named_queries, project_of
 
 from dither._internal.core.bounding import blocks, vectors
 
@@ -50,7 +50,13 @@ EXTRA = [
     "SELECT amount, AVG(1 / items) AS a, STDDEV(CAST(note AS DOUBLE)) AS b FROM orders GROUP BY amount",
     "SELECT paid, CORR(amount, items) AS a, regr_intercept(amount + items, amount) AS b, "
     "COVAR_SAMP(epoch(placed), items) FILTER (country = 'DE') AS c FROM orders GROUP BY paid",
+    "SELECT date_trunc('week', day) AS week, COUNT(DISTINCT customer) AS n FROM orders GROUP BY 1",
 ]
+WITHIN_UNITS, OVER_AGGREGATES = named_queries("within_units.sql"), named_queries("over_aggregates.sql")
+COMPOSED = {
+    **WITHIN_UNITS,
+    **{f"over {name}": sql for name, sql in OVER_AGGREGATES.items() if name != "public_alone"},
+}
 EVERY_FUNCTION = """
     abs(items); -items; items + items; items * items; items - 1; 1 // items; 7 % items; items // -1; amount / amount;
     round(amount, items::INT); round(items, -19); floor(amount); ceil(amount); trunc(amount); sign(amount); sqrt(amount);
@@ -107,6 +113,15 @@ def test_every_fixture_query(tmp_path, tables, number):
     shop = Shop(tmp_path, tables, **{currency: 100, "delta": "1e-3"})
     plan = shop.project.query((QUERIES + EXTRA)[number], **{currency: 20})
     assert_neighbours(plan, lambda: add_hostile_unit(shop, number, 400), seed=number)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", COMPOSED)
+def test_windows_subqueries_and_stages(tmp_path, tables, name):
+    shop, seed = Shop(tmp_path, tables, epsilon=100, delta="1e-3"), len(name)
+    assert_neighbours(
+        shop.project.query(COMPOSED[name], epsilon=20), lambda: add_hostile_unit(shop, seed, 60), seed=seed
+    )
 
 
 @pytest.mark.slow

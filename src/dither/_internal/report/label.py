@@ -106,7 +106,8 @@ def title(label: Label) -> str:
     if facts := label.collection:
         counted = "" if facts.accepted is None else f", from {facts.accepted:,} reports"
         return f"Collection {one_line(label.tables[0])} ({facts.id}){counted}"
-    heading = "Planned release" if label.release is None else f"Release {label.release}, {label.date}"
+    unnumbered = "Planned release" if label.status == "planned" else "An answer from public tables"
+    heading = unnumbered if label.release is None else f"Release {label.release}, {label.date}"
     return heading + (" (charged, but withheld)" if label.status == "withheld" else "")
 
 

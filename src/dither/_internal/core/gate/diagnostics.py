@@ -7,7 +7,7 @@ from dither._internal.core.release import Plan
 from dither._internal.notes import Note, Notify, tell
 
 _LEAST_SHOWN = 0.1  # of the rows, in groups that can be released
-_MANY_GROUPS = 10  # which are worth releasing however long the tail behind them is
+_MANY_GROUPS = 3  # which are worth releasing however long the tail behind them is
 
 
 def tell_steward(plan: Plan, checked: Checked, notify: Notify) -> None:

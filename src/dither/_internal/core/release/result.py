@@ -151,4 +151,4 @@ class Release(Tables):
 
     @property
     def _heading(self) -> str:
-        return f"Release {self.label.release}"
+        return f"Release {self.label.release}" if self.label.release else "From public tables"

@@ -173,6 +173,9 @@ class Context:
     release: Release | None = None  # how aggregates across units are had
     facts: dict[str, Facts] = field(default_factory=dict)
     tables: list[str] = field(default_factory=list)
+    listed: dict[str, Known] = field(
+        default_factory=dict
+    )  # expressions that a filter holds to some values, by SQL
     summaries: dict[str, Summary] = field(default_factory=dict)
     bridges: list[Bridge] = field(default_factory=list)
     deciding: set[Figure] = field(default_factory=set)  # the figures that choose which rows are kept

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
@@ -85,7 +85,8 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False, pub
     if not is_listed:
         context.unchecked[_total(node, kind)] = node
         return Scalar(_total(node, kind), facts, reads)
-    return Scalar(_total(_accounted(context, node), kind), facts, reads)
+    sql = _total(_accounted(context, node), kind)
+    return Scalar(sql, replace(facts, known=facts.known or context.listed.get(sql)), reads)
 
 
 def _ids(context: Context, node: Node) -> frozenset[str]:

@@ -48,7 +48,9 @@ def has_only_those(connection: Connection, tree: Node) -> bool:
     """Whether each function gives the same for the same arguments, and reads nothing else."""
     names = set()
     for node in tree.walk():
-        if is_call(node) or isinstance(node, exp.Window | exp.Explode | exp.Lambda | exp.Dot | exp.Collate):
+        if is_call(node) or isinstance(
+            node, exp.Window | exp.Explode | exp.Lambda | exp.Dot | exp.Collate | exp.AtTimeZone
+        ):
             return False
         if _may_grow(node):
             return False

@@ -47,7 +47,11 @@ class Subqueries:
 
     def parked(self, node: Node) -> Node:
         def park(part: Node) -> Node:
-            if isinstance(part, exp.EQ) and isinstance(part.expression, exp.Any):
+            if (
+                isinstance(part, exp.EQ)
+                and isinstance(part.expression, exp.Any)
+                and part.expression.find(exp.Query)
+            ):
                 part = exp.In(this=part.this.copy(), query=part.expression.this.copy())
             elif isinstance(part, exp.Any | exp.All) and part.find(exp.Query):
                 refuse(part, "compare with (SELECT MAX(...)) or (SELECT MIN(...)) instead.")

@@ -62,14 +62,26 @@ def filtered(context: Context, relation: Relation, condition: Node) -> Relation:
             context.facts[name] = replace(context.facts[name], tests=(*context.facts[name].tests, test.sql))
         if test.facts.known:
             conditions += (test.facts.known,)
-        elif isinstance(part, exp.In | exp.EQ) and isinstance(column := bare(part.this), exp.Column):
-            # country IN ('DE', 'FR') lists the keys as well as declaring them would.
-            values, facts = part.expressions or [part.expression], context.facts[column.name]
-            if all(value.is_string if facts.type == "text" else value.is_int for value in values):
-                known = domains.listed(column.name, [generate(value) for value in values], facts.type)
-                context.facts[column.name] = replace(facts, known=known)
+        elif isinstance(part, exp.In | exp.EQ) and relation.private:
+            _note_listed(context, part)
     sql = f"FROM ({relation.sql}) WHERE {' AND '.join(tests)}"
     return replace(relation, sql=sql, whole=None, conditions=conditions, links=links)
+
+
+def _note_listed(context: Context, test: exp.In | exp.EQ) -> None:
+    """country IN ('DE', 'FR') lists the keys as well as declaring them would. So does left(code, 2) IN (...)."""
+    values, subject = test.expressions or [test.expression], bare(test.this)
+    if not (subject.find(exp.Column) and all(value.is_string or value.is_int for value in values)):
+        return
+    scalar = compile_scalar(context, subject)
+    if all(value.is_string if scalar.facts.type == "text" else value.is_int for value in values):
+        is_column = isinstance(subject, exp.Column)
+        column = subject.name if is_column else context.column(Facts(scalar.facts.type))
+        known = domains.listed(column, [generate(value) for value in values], scalar.facts.type)
+        if is_column:
+            context.facts[column] = replace(scalar.facts, known=known)
+        else:
+            context.listed[scalar.sql] = known
 
 
 def extended(context: Context, rows: Relation, nodes: Sequence[Node]) -> tuple[Relation, list[str]]:

@@ -66,6 +66,8 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
     threshold, noisy, faint = None, None, None
     shares = round_shares(section) if delta else []
     for share in shares:
+        if share < 1 and keys is not None and not len(keys) and sequences.may_follow(section):
+            continue  # keys that are all faint are better found in the last round, as a sequence
         if keys is not None and share == 1:
             best = threshold_in_units(meter, step_budget.left, delta, cap)
             coverage = meter.add_noise(grouped.coverage(keys), check, "estimate what is held back")
@@ -76,12 +78,13 @@ def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, del
         amount, slack = step_budget.take(share), delta * Fraction(share)
         delta -= slack
         window = sequences.window(section, keys) if share == 1 else None
-        candidates = grouped.candidates(keys, cap, meter.norm, window and window.keys)
+        candidates = grouped.candidates(keys, cap, meter.norm, window.keys if window else None)
         found, noisy = meter.select_keys(candidates, amount, slack, PURPOSE)
         threshold = threshold_in_units(meter, amount, slack, cap)
         sizes = noisy.values
         if window:
             found, noisy, sizes, faint = sequences.sift(window, keys, weights, found, noisy, threshold)
+            threshold = faint.threshold
         keys = found if keys is None else keys.above(found)
         weights = np.concatenate([weights, sizes])
     assert keys is not None

@@ -68,7 +68,8 @@ def measure_section(
             evidence.append(Totals.of(noisy))
     elif keys is None and units:
         sizes = np.array([units])
-    measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.spread, units))
+    smooth = bool(selection and selection.faint and selection.faint.count and not section.public_keys)
+    measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.spread, units, smooth=smooth))
     if section.shortlist:
         measurer.shorten(*section.shortlist, schedule.step_budget(SHORTLIST))
         evidence = []
@@ -167,7 +168,7 @@ class _Measurer:
                 self.totals[need] = self._products(argument, step_budget)
             case "residuals":
                 pairs = self._pairs.get(argument)
-                self.totals[need] = pairs and pairs.measure_residuals(self._crowd, step_budget)
+                self.totals[need] = pairs.measure_residuals(self._crowd, step_budget) if pairs else None
             case "quantiles":
                 self._quantiles(argument, step_budget)
             case _ if self._section.searches(need):

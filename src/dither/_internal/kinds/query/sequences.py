@@ -1,12 +1,12 @@
 """Keys that come in a sequence, such as days or small whole numbers, and so can be listed in advance.
 
 A key from an unknown domain needs a threshold that one unit's own key all but never passes. A listed key needs none:
-it gets a noisy weight whether or not it has rows, and can be judged together with its neighbours. Listing costs nothing,
+it gets a noisy weight whether or not it has rows, and can be judged together with its neighbours. Listing is free,
 so the list is generous, and the sequence's range and step are read from the noisy weights.
 
 Privacy. The list follows from the key's type and SQL, and from keys that earlier rounds released. `Grouped.candidates`
-has the argument for weighing it. The rest is post-processing. Measurements that follow have noise of their own, so being
-chosen here does not bias them.
+has the argument for weighing it. The rest is post-processing. Later measurements have noise of their own, so being
+chosen here does not bias them. Where the weights are themselves the counts, `estimates.thresholded` allows for that.
 """
 
 from dataclasses import dataclass, replace
@@ -20,8 +20,9 @@ from dither._internal.core.accounting import Gaussian
 from dither._internal.core.bounding import HEAD_START
 from dither._internal.core.mechanisms import Noisy
 from dither._internal.files import Table
+from dither._internal.kinds.query import occupancy
 from dither._internal.kinds.query.sections import Section
-from dither._internal.postprocess import occupancy
+from dither._internal.kinds.query.statement import RowWise
 from dither._internal.spec import ColumnType
 
 LOWER = 0.3  # of the threshold, which is about what a key in a long sequence needs
@@ -58,7 +59,8 @@ class Window:
         """Where each key is in the window, or -1."""
         values, whole = _counted(keys, self.step)
         inside = whole & (values >= self.values[0]) & (values <= self.values[-1])
-        return np.where(inside, values, self.values[0] - 1) - self.values[0]
+        first = int(self.values[0])
+        return np.where(inside, values, first - 1) - first
 
     def lattices(self) -> list[occupancy.Lattice]:
         """The regular patterns that the keys may follow."""
@@ -83,7 +85,8 @@ class Window:
 class Faint:
     """How the keys of the last round were chosen, where some were listed."""
 
-    count: int  # how many are shown below the threshold
+    threshold: float  # that a key needs by itself, which is higher than usual if delta is large
+    count: int  # how many are shown below that
     empty: float  # how many of those are expected to have no rows
     listed: NDArray[np.bool_]  # by key
     bars: Floats  # by key: a noisy weight above which it would have been shown for certain
@@ -99,6 +102,7 @@ def may_follow(section: Section) -> bool:
         section.private == 1
         and section.keys[0].facts.type in ("integer", "date", "timestamp")
         and all(made.aggregates for made in section.aggregations)
+        and not any(isinstance(each.result, RowWise) and each.result.distinct for each in section.statements)
         and not section.audience
     )
 
@@ -164,8 +168,9 @@ def sift(
     )
     shown = np.flatnonzero(~inside | (judged.shown[places] & ~certain[places]))
     places, inside, noisy = places[shown], inside[shown], replace(noisy, values=noisy.values[shown])
-    below = inside & (noisy.values <= threshold)
+    below = inside & (noisy.values <= max(threshold, alone))
     faint = Faint(
+        max(threshold, alone),
         int(below.sum()),
         float(judged.doubts[places[below]].sum()),
         inside,

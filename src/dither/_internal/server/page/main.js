@@ -130,9 +130,9 @@ function showResult({ release, reused, tables, label }) {
   const several = tables.length > 1;
   fill(
     "result",
-    make("h2", {}, `Release ${release}`),
+    make("h2", {}, release ? `Release ${release}` : "From public tables"),
     make("p", { className: "text" }, make("code", {}, label.request)),
-    make(
+    release && make(
       "div",
       { className: "options" },
       soft(reused ? `Stored on ${label.date.slice(0, 10)}, and free.` : `It cost ${cost.currency} ${amount(cost[cost.currency])}.`),
