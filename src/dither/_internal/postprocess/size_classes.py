@@ -181,8 +181,9 @@ def _by_cell(
     share_variance = np.minimum(np.maximum(share, guess), layers.deviations[0] / start.sum()) ** 2 * (
         1 - share
     )
-    # Without a floor, a cell that noise made small would get a narrow interval just where it is most wrong.
-    drift, least = _FIRST_DRIFT, np.maximum(share / 2, guess * layers.smooth)
+    drift, least = _FIRST_DRIFT, share / 2
+    if layers.smooth:  # or a cell that noise made small gets a narrow interval just where it is most wrong
+        least = np.maximum(least, guess)
     trend = np.log(guess) - share @ np.log(guess)
     classes = zip(layers.sizes[1:], layers.deviations[1:], later, np.maximum(counts, 0), doubt, strict=True)
     for k, (size, deviation, measured, count, weight) in enumerate(classes):
