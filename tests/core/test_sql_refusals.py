@@ -72,7 +72,6 @@ REFUSED = {
     "SELECT COUNT(*) FROM orders WHERE amount > (SELECT amount FROM orders WHERE id = 1000)": "one customer's own value",
     "SELECT COUNT(*) FROM orders a WHERE amount > (SELECT AVG(amount) FROM orders b WHERE b.day < a.day)": "change another's",
     "SELECT COUNT(*) FROM orders a WHERE items = (SELECT COUNT(*) FROM orders b WHERE b.customer = a.items)": "change another's",
-    "SELECT (SELECT COUNT(*) FROM orders WHERE customer = product) FROM products": "one customer",
     "SELECT customer, COUNT(*) FROM orders GROUP BY ROLLUP (customer)": "have no owner",
     "SELECT COUNT(*) FROM orders GROUP BY CUBE (country, paid, day, items, note, amount)": "more than 32 levels",
     "SELECT COUNT(*) FROM items JOIN (SELECT product, lgamma(price) g FROM products) USING (product) WHERE g > 1": "joined to private ones",

@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 from sqlglot import exp
 
+from dither._internal.core.sql.calls import Call
 from dither._internal.core.sql.links import Computed, Link
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.syntax import Node, written
@@ -16,10 +17,6 @@ from dither._internal.errors import EngineError, InputError
 from dither._internal.files import SQL_TYPES, Connection
 from dither._internal.files.database import salt
 from dither._internal.spec import ColumnType, ProjectSpec
-
-if TYPE_CHECKING:
-    from dither._internal.core.sql.calls import Call
-    from dither._internal.core.sql.definitions import Definitions
 
 UNIT = "unit"
 _MAX_SCANS = 64
@@ -90,7 +87,7 @@ class From:
     """The FROM clause that gave some rows. They may have been filtered since, but none has been repeated."""
 
     select: exp.Select
-    definitions: "Definitions"
+    defined: frozenset[str]  # the names that stand for common table expressions there
     bindings: tuple[Binding, ...]
 
 
@@ -125,7 +122,7 @@ class Released:
     found: frozenset[int]  # the keys that are found in the data, so that some groups may be held back
 
 
-Release = Callable[[Node, Relation, Sequence[Node], Sequence["Call"]], Released]
+Release = Callable[[Node, Relation, Sequence[Node], Sequence[Call]], Released]
 """Given a part of the statement, its private rows, keys and aggregates."""
 
 
@@ -137,7 +134,7 @@ class Summary:
     rows: Relation
     keys: Sequence[Node]
     terms: dict[str, Node]  # its keys, and any column computed from those alone
-    calls: dict[str, "Call"]
+    calls: dict[str, Call]
     ranked: tuple[Figure, int] | None = None  # if only so many of the largest of this figure are used
     is_read_across: bool = False  # some row's value depends on the other rows
 

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from dither._internal.core.sql import asof, constants, pivots
 from dither._internal.core.sql.context import Binding, Context, From, Relation
-from dither._internal.core.sql.definitions import Definition, Definitions, Scope
+from dither._internal.core.sql.definitions import Definition, Scope
 from dither._internal.core.sql.joins import join, refuse_unmatched
 from dither._internal.core.sql.lists import compile_list, unnested
 from dither._internal.core.sql.names import column_node, matches, resolve
@@ -30,7 +30,7 @@ def from_rows(scope: Scope, select: exp.Select, lateral: Lateral) -> Relation:
         rows = _in_tied_order(scope, select, first, clauses)
     else:
         rows = _in_written_order(scope, select, first, lateral)
-    return replace(rows, from_=From(select, scope.definitions, rows.bindings))
+    return replace(rows, from_=From(select, frozenset(scope.definitions), rows.bindings))
 
 
 def require_matched(rows: Relation, select: exp.Select) -> Relation:
@@ -39,11 +39,11 @@ def require_matched(rows: Relation, select: exp.Select) -> Relation:
     return rows
 
 
-def is_project_table(item: Node, definitions: Definitions) -> bool:
+def is_project_table(item: Node, defined: frozenset[str]) -> bool:
     is_name = (
         isinstance(item, exp.Table) and isinstance(item.this, exp.Identifier) and not item.args.get("pivots")
     )
-    return is_name and item.name.casefold() not in definitions
+    return is_name and item.name.casefold() not in defined
 
 
 def _is_comma(clause: exp.Join) -> bool:

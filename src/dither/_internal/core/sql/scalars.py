@@ -90,7 +90,7 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False, pub
 
 
 def _ids(context: Context, node: Node) -> frozenset[str]:
-    """Ids that are made from others. They only decide what is accepted: the generated SQL always matches on the owner."""
+    """Ids made from others. They only decide what is accepted: the generated SQL always matches on the owner."""
     if isinstance(node, exp.Column):
         return context.facts[node.name].ids
     if isinstance(node, exp.Coalesce) and node.expressions:  # as after a full join

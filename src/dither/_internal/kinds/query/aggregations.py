@@ -125,7 +125,7 @@ def _aggregate(context: Context, rows: Relation, call: Call) -> Aggregate:
     if call.is_distinct:
         refuse(
             call.node,
-            f"across {unit}s, DISTINCT goes with COUNT. Take DISTINCT rows for each {unit} in a subquery.",
+            f"across {unit}s, DISTINCT goes with COUNT. Take DISTINCT rows in a subquery.",
         )
     if call.function == "other":
         refuse(

@@ -162,9 +162,8 @@ class _Simulation:
         return [value - below, value + above]
 
     def _simulated_reach(self, value: Floats, draws: Floats, extremes: Floats) -> tuple[Floats, Floats]:
-        errors = np.sort(
-            np.vstack([draws - value, np.zeros_like(value)]), axis=0
-        )  # what is missing comes last
+        # What is missing is sorted last.
+        errors: Floats = np.sort(np.vstack([draws - value, np.zeros_like(value)]), axis=0)
         known, rows = np.isfinite(errors).sum(axis=0), np.arange(value.size)
 
         def quantile(share: float) -> Floats:
@@ -184,9 +183,8 @@ class _Simulation:
         # A figure that is often missing has been divided by what may be zero, and may be any size.
         is_lost = ~self._doubtful & (known < (1 - MISS / 2) * len(errors))
         is_positive = value + errors[0] >= 0
-        return np.where(is_lost, np.where(is_positive, -errors[0], np.inf), below), np.where(
-            is_lost, np.inf, above
-        )
+        below = np.where(is_lost, np.where(is_positive, -errors[0], np.inf), below)
+        return below, np.where(is_lost, np.inf, above)
 
     def _own_ends(self, i: int, value: Floats, miss: float) -> Floats:
         """A figure that is shown unchanged is found by its value. If several have it, the interval holds all theirs."""

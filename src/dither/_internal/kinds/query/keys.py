@@ -20,7 +20,6 @@ from dither._internal.kinds.query import sequences
 from dither._internal.kinds.query.sections import Section
 
 PURPOSE = "choose which groups to show"
-_COVERAGE = 0.04  # of the step budget, for each estimate of what is held back
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,14 @@ def round_shares(section: Section) -> list[float]:
     return [*rounds[bool(section.profiled_keys) :], 1]
 
 
+def _coverage_share(section: Section) -> float:
+    """Of the step budget, for each estimate of what is held back. Totals and shares over groups depend on it."""
+    return 0.12 if section.is_read_across else 0.04
+
+
 def last_round_share(section: Section) -> float:
     """The least share of the step budget that the last round gets, which sets the threshold."""
-    return (1 - 2 * _COVERAGE) * math.prod(1 - share for share in round_shares(section)[:-1])
+    return (1 - 2 * _coverage_share(section)) * math.prod(1 - share for share in round_shares(section)[:-1])
 
 
 def threshold_in_units(meter: Meter, amount: Fraction, delta: Fraction, cap: int) -> float:
@@ -62,7 +66,8 @@ def threshold_in_units(meter: Meter, amount: Fraction, delta: Fraction, cap: int
 def select_keys(grouped: Grouped, section: Section, step_budget: StepBudget, delta: Fraction) -> Selection:
     meter, cap = step_budget.meter, key_cap(section)
     keys, weights = section.profiled_keys or (None, np.zeros(0))
-    check, last_check = step_budget.take(_COVERAGE), step_budget.take(_COVERAGE / (1 - _COVERAGE))
+    each = _coverage_share(section)
+    check, last_check = step_budget.take(each), step_budget.take(each / (1 - each))
     threshold, noisy, faint = None, None, None
     shares = round_shares(section) if delta else []
     for share in shares:

@@ -59,7 +59,7 @@ def _rewrites(spec: ProjectSpec, tree: Node, error: RefusalError) -> Iterator[No
         )
     elif isinstance(node, exp.LogicalOr | exp.LogicalAnd):
         yield from _one_at_a_time(tree, node, lambda part: exp.Avg(this=exp.cast(part.this, "int")))
-    elif isinstance(node, exp.First | exp.Last | exp.AnyValue | exp.ArgMin | exp.ArgMax | exp.GroupConcat):
+    elif isinstance(node, exp.First | exp.Last | exp.IgnoreNulls | exp.ArgMin | exp.ArgMax | exp.GroupConcat):
         yield from _one_at_a_time(tree, node, lambda part: exp.Mode(this=part.find(exp.Column) or part.this))
     elif isinstance(node, exp.CurrentDate | exp.CurrentTimestamp):
         yield from changed(lambda _: exp.cast(exp.Literal.string(date.today().isoformat()), "date"))

@@ -62,6 +62,13 @@ class Section:
         return self.aggregations[0].table
 
     @property
+    def is_read_across(self) -> bool:
+        """Whether a statement goes on to use its groups together."""
+        return any(
+            isinstance(each.result, Composed) or each.result.table != self.table for each in self.statements
+        )
+
+    @property
     def waits_for(self) -> frozenset[str]:
         return self.aggregations[0].waits_for
 

@@ -62,7 +62,7 @@ def lookups(context: Context, node: Node, rows: Relation) -> Iterator[Lookup]:
     items = [select.args["from_"].this, *(join.this for join in joins)]
     aliases = [item.alias_or_name.casefold() for item in items]
     for i, item in enumerate(items):
-        if not is_project_table(item, rows.from_.definitions) or aliases[i] in aliases[:i]:
+        if not is_project_table(item, rows.from_.defined) or aliases[i] in aliases[:i]:
             _repeating(item)
         if i and joins[i - 1].kind in ("SEMI", "ANTI"):  # which only filter
             continue

@@ -61,7 +61,6 @@ class Subtotals:
     def __init__(self, tables: Mapping[str, ReleasedTable]) -> None:
         self._closed: dict[Figure, list[_Link]] = {}
         self._open: list[tuple[_Link, Indices]] = []  # with the coarser rows that get a row for the rest
-        self._sizes = {name: len(table) for name, table in tables.items()}
         self.tables = dict(tables)
         for name in sorted(tables, key=lambda name: -len(tables[name].key_names)):
             self._link(name, tables)
@@ -171,11 +170,13 @@ def _links(name: str, fine: ReleasedTable, other: str, coarse: ReleasedTable) ->
         if aggregate.function in ("count", "sum") and column in coarse.estimates:
             ours, theirs = fine.estimates[column], coarse.estimates[column]
             if np.isfinite(ours.values).all() and np.isfinite(theirs.values).all():
-                is_positive = aggregate.possible[0] >= 0 or bool((ours.interval(MISS)[0] > 0).all())
                 figures, margins = (
                     (Figure(name, column), Figure(other, column)),
                     (_margin(ours), _margin(theirs)),
                 )
+                # Amounts are taken to be positive if nothing that was measured says otherwise.
+                rest = theirs.values.sum() - ours.values.sum() + np.linalg.norm(np.concatenate(margins))
+                is_positive = aggregate.possible[0] >= 0 or bool((ours.values > 0).all() and rest > 0)
                 links.append(_Link(*figures, parent, margins, is_positive, aggregate.is_integer))
     return links
 
