@@ -2,6 +2,7 @@
 
 import sys
 
+import analyst_queries
 import attributing
 import auditing
 import clusters
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "beside-release": page_views.beside_release,
     "spark": clusters.main,
     "scorecard": scorecard.main,
+    "analyst-queries": analyst_queries.main,
     "tpch": tpch.main,
     "hierarchies": hierarchies.main,
     "hierarchy-intervals": hierarchies.coverage,

@@ -195,8 +195,8 @@ def repeat(plan, times, seed=0):
     """Many seeded runs of a query that share one pass over the data, as lists of dictionaries."""
     with plan._gate.warehouse.check(plan._plan.reads) as checked:
         group, cache = checked.data.grouped, {}
-        checked.data.grouped = lambda rows, *rest: (
-            cache.get(rows) or cache.setdefault(rows, group(rows, *rest))
+        checked.data.grouped = lambda *asked: (
+            cache.get(repr(asked)) or cache.setdefault(repr(asked), group(*asked))
         )
         for i in range(times):
             outcome = plan._plan.run(checked.data, Meter(plan.cost, SeededSource(seed + i)), lambda *_: None)

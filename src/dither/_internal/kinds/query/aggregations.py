@@ -130,8 +130,8 @@ def _aggregate(context: Context, rows: Relation, call: Call) -> Aggregate:
     if call.function == "other":
         refuse(
             call.node,
-            f"across {unit}s, the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN, quantiles, mode, CORR, COVAR "
-            "and regr_*.",
+            f"across {unit}s, the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN, quantiles, mode, CORR, "
+            "COVAR and regr_*.",
         )
     return split_rules.with_threshold(context, call, read_aggregate(context, rows, call))
 

@@ -164,10 +164,11 @@ class _Simulation:
     def _simulated_reach(self, value: Floats, draws: Floats, extremes: Floats) -> tuple[Floats, Floats]:
         # What is missing is sorted last.
         errors: Floats = np.sort(np.vstack([draws - value, np.zeros_like(value)]), axis=0)
-        known, rows = np.isfinite(errors).sum(axis=0), np.arange(value.size)
+        known = np.isfinite(errors).sum(axis=0)
 
         def quantile(share: float) -> Floats:
-            return errors[np.rint(share * (known - 1)).astype(int), rows]
+            places: Indices = np.rint(share * (known - 1)).astype(np.intp)
+            return errors[places, np.arange(value.size)]
 
         below, above = np.maximum(-quantile(MISS / 2), 0), np.maximum(quantile(1 - MISS / 2), 0)
         is_skewed = np.abs(quantile(0.5)) > _SKEWED * (quantile(0.84) - quantile(0.16)) / 2 + 1e-9 * np.abs(
