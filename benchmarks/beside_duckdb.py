@@ -62,7 +62,8 @@ class _Score:
 
     def _compare(self, true: float, got: float | None, low: float | None, high: float | None) -> None:
         size = max(abs(true), 1e-9)
-        self.errors.append(1 if got is None else abs(float(got) - true) / size)
+        if true:  # an error relative to zero means nothing
+            self.errors.append(1 if got is None else abs(float(got) - true) / size)
         self.open.append(low is None or high is None)
         slack = 1e-9 * size
         self.held.append((low is None or low <= true + slack) and (high is None or high >= true - slack))

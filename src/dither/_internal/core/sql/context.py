@@ -175,7 +175,7 @@ class Context:
     )  # expressions that a filter holds to some values, by SQL
     summaries: dict[str, Summary] = field(default_factory=dict)
     bridges: list[Bridge] = field(default_factory=list)
-    deciding: set[Figure] = field(default_factory=set)  # the figures that choose which rows are kept
+    deciding: set[Figure] = field(default_factory=set)  # the figures that choose rows, or put them in order
     unchecked: dict[str, Node] = field(
         default_factory=dict
     )  # SQL off the allow-list, which private rows must not meet

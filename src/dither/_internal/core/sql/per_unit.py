@@ -67,6 +67,8 @@ def exact(context: Context, rows: Relation, call: Call, over: str = "") -> tuple
         figures = context.figures(rows.columns) or _all_figures(
             context, rows
         )  # noise may decide which rows there are
+    if not rows.private and call.function not in ("count", "sum", "avg") and not facts.plain:
+        context.deciding |= figures  # as a maximum chooses one row
     return sql, replace(facts, figures=figures)
 
 

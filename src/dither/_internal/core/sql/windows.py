@@ -191,6 +191,7 @@ def _computed(context: Context, rows: Relation, windows: Sequence[exp.Window]) -
     for window in windows:
         sql, facts = _Window(context, rows, window, tie).compiled()
         figures = facts.figures | context.figures(columns_of(window))
+        context.deciding |= context.figures(columns_of(window.args.get("order") or exp.Null()))
         added[context.column(replace(facts, figures=figures))] = sql
         if context.workload and rows.private:
             context.workload.sort(2 * len(rows.columns))

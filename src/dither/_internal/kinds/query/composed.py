@@ -96,7 +96,7 @@ class _Simulation:
         self._extremes = self._unshown = self._values([])[0]
         self._without_empty = self._extremes
         if self._derived and count:
-            self._extremes = self._values(scenarios.extremes(self._tables))[0]
+            self._extremes = self._values(scenarios.extremes(self._tables) if is_chosen else [])[0]
             self._unshown = self._values(scenarios.with_unshown(self._tables))[0]
             self._without_empty = self._values(filter(None, [scenarios.without_empty(self._tables)]))[0]
         self._moved_by_unshown: set[int] = set()
