@@ -95,6 +95,20 @@ def test_an_end_is_open_only_where_groups_held_back_could_move_it(project, frame
     assert not scored(project, frame, small, runs=2).held.any()
 
 
+@pytest.mark.parametrize(
+    "names", ["(VALUES ('a'), ('tiny7'), ('none')) v (town)", "(SELECT DISTINCT town FROM t)"]
+)
+def test_a_group_that_an_outer_join_misses_is_not_taken_for_empty(project, frame, names):
+    counts = "(SELECT town, COUNT(*) AS n FROM t WHERE town <> 'b' OR month = 0 AND pay > 68 GROUP BY 1)"
+    runs = scored(
+        project,
+        frame,
+        f"SELECT town AS k, coalesce(n, 0) AS v FROM {names} LEFT JOIN {counts} USING (town)",
+        runs=3,
+    )
+    assert runs.true.between(1, 20).any() and runs.held.mean() > 0.85 and (runs.width > 0).mean() > 0.6
+
+
 def test_a_second_stage_allows_for_the_noise_of_the_first(tmp_path, monkeypatch):
     """A few large values make the mean uncertain, and many rows lie close to it."""
     generator = np.random.default_rng(0)

@@ -137,6 +137,7 @@ class Summary:
     calls: dict[str, Call]
     ranked: tuple[Figure, int] | None = None  # if only so many of the largest of this figure are used
     is_read_across: bool = False  # some row's value depends on the other rows
+    sought: str | None = None  # SQL for the keys that an outer join looks for in it
 
 
 @dataclass(frozen=True)

@@ -1,81 +1,23 @@
 """Joins that keep one owner for each row."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 from sqlglot import exp
 
-from dither._internal.core.sql.context import (
-    UNIT,
-    Binding,
-    Bridge,
-    Context,
-    Facts,
-    Figure,
-    Known,
-    Relation,
-    Root,
-)
-from dither._internal.core.sql.links import Joined, Link, Term, Test, marking
-from dither._internal.core.sql.names import column_node, columns_of, resolve
+from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Known, Relation, Root
+from dither._internal.core.sql.links import Joined, Link, Test
+from dither._internal.core.sql.lookups import mark
+from dither._internal.core.sql.matching import Equality, bridge, keys_of, note_sought, require_same_owner
+from dither._internal.core.sql.names import columns_of, resolve
 from dither._internal.core.sql.public_keys import outer_links
-from dither._internal.core.sql.scalars import Scalar, compile_scalar
+from dither._internal.core.sql.scalars import compile_scalar
 from dither._internal.core.sql.syntax import Node, bare, conjuncts, implied, only, refuse
 from dither._internal.core.sql.tables import filtered
 from dither._internal.core.sql.workload import Side
-from dither._internal.spec import NUMERIC, TEMPORAL, ColumnType
 
 _MAX_BRANCHES = 8
-
-
-def common_type(one: Facts, other: Facts) -> ColumnType:
-    kinds = {facts.type for facts in (one, other) if not facts.null} or {one.type}
-    if len(kinds) == 1:
-        return kinds.pop()
-    return "number" if kinds <= {*NUMERIC, "boolean"} else "timestamp" if kinds <= set(TEMPORAL) else "text"
-
-
-@dataclass(frozen=True)
-class Equality:
-    """left = right, each side computed from one relation. Both get one type, as implicit casts can raise."""
-
-    left: Scalar
-    right: Scalar
-
-    @property
-    def type(self) -> ColumnType:
-        kind = common_type(self.left.facts, self.right.facts)
-        if kind == "text":  # as in SQL, text that meets another type is read as that type
-            return self.right.facts.type if self.left.facts.type == "text" else self.left.facts.type
-        return kind
-
-    @property
-    def sides(self) -> tuple[str, str]:
-        return self.left.cast(self.type), self.right.cast(self.type)
-
-    @property
-    def test(self) -> Test:
-        return Test(tuple(map(Term, self.sides, (self.left.reads, self.right.reads))))
-
-    @property
-    def ids(self) -> frozenset[str]:
-        return self.left.facts.ids & self.right.facts.ids
-
-
-def require_same_owner(context: Context, node: Node, equalities: Sequence[Equality]) -> None:
-    if not any(equality.ids for equality in equalities):
-        unit = context.spec.unit.name
-        if context.spec.row_unit:
-            refuse(
-                node,
-                "each row is its own unit, so matching private rows lets one unit's row change another's.",
-            )
-        refuse(
-            node,
-            f"it would let one {unit}'s rows change another's. Private tables must be matched on the {unit} "
-            "column of each, or on a declared foreign key.",
-        )
 
 
 def join(context: Context, left: Relation, right: Relation, clause: exp.Join) -> Relation:
@@ -160,33 +102,6 @@ def _semi_join(
     return filtered(context, rows, found if clause.kind == "SEMI" else found.not_())
 
 
-def bridge(
-    context: Context,
-    public: Relation,
-    equalities: Sequence[Equality],
-    columns: Mapping[str, str],
-    alone: bool = True,
-) -> bool:
-    """Note that these rows meet private ones, which are on the left of each equality. True if they are noisy.
-
-    Privacy. Whether the engine computes one side of a join can depend on the other, so neither may be able to fail.
-    """
-    for sql, node in context.unchecked.items():
-        if sql in public.sql:
-            refuse(
-                node,
-                "rows that are joined to private ones can use only the functions that docs/sql.md lists.",
-            )
-    context.deciding |= {
-        figure for each in equalities for figure in each.left.facts.figures | each.right.facts.figures
-    }
-    if is_noisy := bool(context.released_in(public.sql)):
-        context.bridges.append(
-            Bridge(public, tuple((each.left.sql, each.right.sql) for each in equalities), alone, columns)
-        )
-    return is_noisy
-
-
 def _joined(
     context: Context,
     left: Relation,
@@ -229,6 +144,11 @@ def _joined(
             alone=all(isinstance(test, exp.Boolean) for test in others),
         ):
             _list_values(context, public)
+    else:
+        if side in ("LEFT", "FULL"):
+            note_sought(context, left, right, equalities)
+        if side in ("RIGHT", "FULL"):
+            note_sought(context, right, left, [Equality(each.right, each.left) for each in equalities])
 
     columns, merged = left.columns + right.columns, []
     for pair in shared:
@@ -276,17 +196,12 @@ def _inputs(
             rows.sql,
             rows.private,
             context.texts(rows.columns),
-            _keys(context, equalities, i),
+            keys_of(context, equalities, i),
             bool(context.released_in(rows.sql)),
         )
         for i, rows in enumerate((left, right))
     )
     return context.workload.join(ours, theirs)
-
-
-def _keys(context: Context, equalities: Sequence[Equality], side: int) -> list[str]:
-    keys = [equality.sides[side] for equality in equalities]
-    return keys + context.salted(keys)
 
 
 def _sides(test: Node, left: Relation, right: Relation) -> tuple[Node, Node] | None:
@@ -334,34 +249,3 @@ def _may_be_absent(context: Context, relation: Relation) -> None:
                 ),
             )
         context.facts[column] = replace(facts, optional=True, known=known)
-
-
-def mark(
-    context: Context, outer: Relation, inner: Relation, equalities: Sequence[Equality], node: Node
-) -> tuple[Relation, exp.Column]:
-    """`outer` with a column that says whether some row of `inner` meets the equalities. No row is repeated."""
-    if inner.private and not outer.private:
-        refuse(
-            node,
-            "whether a public row is kept would depend on every unit: one is enough to keep it. Count instead, as in "
-            "IN (SELECT ... GROUP BY ... HAVING COUNT(*) > 100), or select from the private table.",
-        )
-    if inner.private:
-        require_same_owner(context, node, equalities)
-    figures = frozenset[Figure]().union(*(e.left.facts.figures | e.right.facts.figures for e in equalities))
-    marker = context.column(Facts("boolean", bounds=(0, 1), figures=figures))
-    theirs = [f"{key} AS m{i}" for i, key in enumerate(_keys(context, equalities, 1))]
-    tests = [f"({key}) = b.m{i}" for i, key in enumerate(_keys(context, equalities, 0))]
-    tests += ["a.owner = b.owner"] if inner.private else []
-    sql = f"""
-        SELECT a.*, b.found NOTNULL AS {marker} FROM ({outer.sql}) a
-        LEFT JOIN (SELECT DISTINCT {", ".join([*inner.owner, *theirs, "true AS found"])} FROM ({inner.sql})) b
-        ON {" AND ".join(tests) or "true"}
-    """
-    links: tuple[Link, ...] = ()
-    if outer.private and not inner.private and not bridge(context, inner, equalities, {}):
-        links = marking(marker, inner.sql, [equality.test for equality in equalities])
-    marked = replace(
-        outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links, ordered=False
-    )
-    return context.by_owner(marked), column_node(marker, "(subquery)")

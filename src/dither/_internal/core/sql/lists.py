@@ -7,7 +7,7 @@ from functools import reduce
 from sqlglot import exp
 
 from dither._internal.core.sql.context import Context, Facts, Relation
-from dither._internal.core.sql.joins import common_type
+from dither._internal.core.sql.matching import common_type
 from dither._internal.core.sql.scalars import Scalar, compile_scalar, generate
 from dither._internal.core.sql.syntax import Node, bare, only, refuse
 from dither._internal.core.sql.tables import with_columns

@@ -6,10 +6,14 @@ Privacy. If that relation is private, it is matched on the owner too, so a row g
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dither._internal.core.sql.context import Context, Relation
-from dither._internal.core.sql.joins import Equality, bridge
+from sqlglot import exp
+
+from dither._internal.core.sql.context import Context, Facts, Figure, Relation
+from dither._internal.core.sql.links import Link, marking
+from dither._internal.core.sql.matching import Equality, bridge, keys_of, require_same_owner
+from dither._internal.core.sql.names import column_node
 from dither._internal.core.sql.scalars import compile_scalar
-from dither._internal.core.sql.syntax import Node
+from dither._internal.core.sql.syntax import Node, refuse
 
 
 def looked_up(
@@ -48,3 +52,34 @@ def looked_up(
     if context.workload and rows.private:
         context.workload.carry(len(items))
     return context.by_owner(replace(rows, sql=sql, columns=(*rows.columns, *added), ordered=False)), added
+
+
+def mark(
+    context: Context, outer: Relation, inner: Relation, equalities: Sequence[Equality], node: Node
+) -> tuple[Relation, exp.Column]:
+    """`outer` with a column that says whether some row of `inner` meets the equalities. No row is repeated."""
+    if inner.private and not outer.private:
+        refuse(
+            node,
+            "whether a public row is kept would depend on every unit: one is enough to keep it. Count instead, as in "
+            "IN (SELECT ... GROUP BY ... HAVING COUNT(*) > 100), or select from the private table.",
+        )
+    if inner.private:
+        require_same_owner(context, node, equalities)
+    figures = frozenset[Figure]().union(*(e.left.facts.figures | e.right.facts.figures for e in equalities))
+    marker = context.column(Facts("boolean", bounds=(0, 1), figures=figures))
+    theirs = [f"{key} AS m{i}" for i, key in enumerate(keys_of(context, equalities, 1))]
+    tests = [f"({key}) = b.m{i}" for i, key in enumerate(keys_of(context, equalities, 0))]
+    tests += ["a.owner = b.owner"] if inner.private else []
+    sql = f"""
+        SELECT a.*, b.found NOTNULL AS {marker} FROM ({outer.sql}) a
+        LEFT JOIN (SELECT DISTINCT {", ".join([*inner.owner, *theirs, "true AS found"])} FROM ({inner.sql})) b
+        ON {" AND ".join(tests) or "true"}
+    """
+    links: tuple[Link, ...] = ()
+    if outer.private and not inner.private and not bridge(context, inner, equalities, {}):
+        links = marking(marker, inner.sql, [equality.test for equality in equalities])
+    marked = replace(
+        outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links, ordered=False
+    )
+    return context.by_owner(marked), column_node(marker, "(subquery)")

@@ -9,7 +9,7 @@ from sqlglot import exp
 from dither._internal.core.sql import windows
 from dither._internal.core.sql.calls import Call
 from dither._internal.core.sql.context import Binding, Context, Facts, Relation
-from dither._internal.core.sql.joins import common_type
+from dither._internal.core.sql.matching import common_type
 from dither._internal.core.sql.names import column_node
 from dither._internal.core.sql.scalars import Scalar
 from dither._internal.core.sql.summaries import is_within_units, summarised

@@ -13,8 +13,8 @@ from sqlglot import exp
 from dither._internal.core.sql import bands, per_unit
 from dither._internal.core.sql.calls import Call, read_call
 from dither._internal.core.sql.context import Context, Facts, Relation
-from dither._internal.core.sql.joins import common_type
 from dither._internal.core.sql.lookups import looked_up
+from dither._internal.core.sql.matching import common_type
 from dither._internal.core.sql.names import column_node, columns_of
 from dither._internal.core.sql.scalars import Scalar, compile_scalar, generate
 from dither._internal.core.sql.summaries import is_within_units, summarised

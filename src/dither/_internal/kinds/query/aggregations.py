@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from dither._internal.core.sql.calls import Call
 from dither._internal.core.sql.context import Context, Facts, Figure, Known, Relation, Released, Root
 from dither._internal.core.sql.domains import branch_values
-from dither._internal.core.sql.joins import Equality, mark
+from dither._internal.core.sql.lookups import mark
+from dither._internal.core.sql.matching import Equality
 from dither._internal.core.sql.names import columns_of
 from dither._internal.core.sql.public_keys import with_public_keys
 from dither._internal.core.sql.scalars import Scalar, compile_scalar, known_by_columns
@@ -40,6 +41,7 @@ class Aggregation:
     leans_on: frozenset[Figure]  # the figures in those that choose or change its rows
     lacks: frozenset[str]  # those of them whose held-back groups take rows away from it
     top: tuple[Aggregate, int] | None = None  # if only so many groups are used, those with the most of this
+    sought: str | None = None  # if only some groups are used: SQL over public tables that lists their keys
 
     def in_terms_of(self, other: "Aggregation") -> dict[str, Aggregate]:
         """Its aggregates, over the columns of another of its family."""

@@ -45,6 +45,8 @@ class QueryPlan(Plan):
     min_audience: int | None
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
+        if self.is_free:
+            return self.without_private_data()
         sections, several = self.sections, len(self.names) > 1
         for lookup in {
             each for section in sections for made in section.aggregations for each in made.lookups

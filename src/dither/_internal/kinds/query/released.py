@@ -49,7 +49,7 @@ class ReleasedTable:
             {c: measured.held_back[a] for c, a in section.columns.items() if a in measured.held_back},
             missing,
             measured.estimates[section.audience] if section.audience else None,
-            not (missing or section.shortlist),
+            not (missing or section.shortlist or section.is_selective),
         )
 
     def with_audience(self, least: int | None) -> "ReleasedTable":

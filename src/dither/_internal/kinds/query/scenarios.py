@@ -123,6 +123,23 @@ def without_empty(released: Mapping[str, ReleasedTable]) -> Tables | None:
     return tables if changed else None
 
 
+def with_sought(released: Mapping[str, ReleasedTable], name: str, sought: Table) -> Tables:
+    """With the groups that an outer join looked for in vain, each as large as the smallest that was shown."""
+    table = released[name]
+    shown = set(table.keys.select(sought.names).rows())
+    keys = sought.take(np.array([row not in shown for row in sought.rows()], bool))
+    keys = keys.beside(Table.single(REST, np.zeros(len(keys), bool), "boolean")).select(table.keys.names)
+    values: dict[str, Floats] = {}
+    for column, aggregate in table.aggregates.items():
+        known = table.estimates[column].values
+        known = known[np.isfinite(known) & (known != 0)]
+        is_total = aggregate.is_count or aggregate.function == "sum"
+        usual = (known[np.argmin(np.abs(known))] if is_total else np.median(known)) if known.size else FAR
+        values[column] = np.full(len(keys), usual)
+    tables = {other: each.table() for other, each in released.items()}
+    return tables | {name: tables[name].above(table.table(values, keys))}
+
+
 def with_unshown(released: Mapping[str, ReleasedTable]) -> list[Tables]:
     """With made-up groups in place of those held back: first fewer with low means, then more with high ones.
 

@@ -1,14 +1,14 @@
 """Aggregations over the same rows and keys form a section, and share its keys and measurements."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
 from dither._internal.core.ownership import Catalog, Reads
-from dither._internal.core.sql.context import Figure, Relation, Root
+from dither._internal.core.sql.context import Figure, Known, Relation, Root
 from dither._internal.core.sql.scalars import Scalar
 from dither._internal.errors import InputError
 from dither._internal.files import Table, column_of
@@ -35,6 +35,7 @@ class Section:
     statements: tuple[Statement, ...]  # those that use it
     columns: dict[str, Aggregate]
     top: tuple[Aggregate, int] | None  # if only so many groups are used, those with the most of this
+    is_selective: bool  # its listed keys leave some of its rows out
     rows: Relation
     keys: tuple[Scalar, ...]
     private: int  # how many of the keys, from the first, are selected privately
@@ -186,6 +187,13 @@ def _section(
 ) -> Section:
     aggregations, statements = [made for made, _ in members], {each.name: each for _, each in members}
     first, reads = members[0][0], members[0][1].reads
+    if is_selective := bool(first.sought and len(members) == 1):
+        root = Root(f"SELECT *, false AS phantom FROM ({first.sought})")
+        listed = {
+            name: replace(key, facts=replace(key.facts, known=Known(root, name)))
+            for name, key in first.keys.items()
+        }
+        first = replace(first, keys=listed)
     rows, keys = first.rows, tuple(first.keys.values())
     private = [key for key in keys if key.facts.known is None]
     columns = {column: each for made in aggregations for column, each in made.in_terms_of(first).items()}
@@ -212,6 +220,7 @@ def _section(
         statements=tuple(statements.values()),
         columns=columns,
         top=first.top if len(aggregations) == 1 else None,
+        is_selective=is_selective,
         rows=rows,
         keys=keys,
         private=len(private),

@@ -1,5 +1,6 @@
 """A statement, as what is measured with noise and what is only computed from the noisy result."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from sqlglot import exp
 from dither._internal.core.ownership import Catalog, Reads
 from dither._internal.core.sql import pivots, selects
 from dither._internal.core.sql.calls import Call, calls_in, read_call
-from dither._internal.core.sql.context import Context, Facts, Figure, Relation, Released
+from dither._internal.core.sql.context import Context, Facts, Figure, Relation, Released, Summary
 from dither._internal.core.sql.grouping import Grouping, group
 from dither._internal.core.sql.levels import keys_and_calls
 from dither._internal.core.sql.per_unit import sort_key
@@ -87,6 +88,9 @@ class Composed:
     public: Mapping[str, Table]  # by their names in the SQL
     deciding: frozenset[Figure]  # the figures that choose its rows
     pivot: Widening | None
+    sought: Sequence[
+        tuple[str, str]
+    ] = ()  # released tables, with SQL for the keys that outer joins look for in them
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,8 @@ def compile_statement(catalog: Catalog, connection: Connection, name: str, tree:
     for sql in dict.fromkeys(each.rows.sql for each in made):
         context.rehearse(with_tables(sql, empty))
     if isinstance(result, Composed):
+        sought = [(each.released.table, each.sought) for each in context.summaries.values() if each.sought]
+        result = replace(result, sought=[(table, sql) for table, sql in sought if table in result.sql])
         context.rehearse(with_tables(result.sql, empty))
     return Statement(name, made, columns, result, compiler.reads, context.workload)
 
@@ -153,18 +159,24 @@ class _Compiler:
         for made, _ in reversed(self._made):
             if made.table in needed:
                 needed |= made.waits_for
-        ranked = {
-            id(summary.released): summary.ranked
-            for summary in self.context.summaries.values()
-            if summary.ranked and not summary.is_read_across
+        uses = Counter(made.table for made, _ in self._made)
+        summaries = {
+            id(each.released): each for each in self.context.summaries.values() if not each.is_read_across
         }
         return tuple(
-            replace(made, top=(made.aggregates[top[0].column], top[1]))
-            if (top := ranked.get(id(released))) and top[0].column in made.aggregates
-            else made
+            self._narrowed(made, summaries.get(id(released))) if uses[made.table] == 1 else made
             for made, released in self._made
             if made.table in needed
         )
+
+    def _narrowed(self, made: Aggregation, summary: Summary | None) -> Aggregation:
+        """If only its largest groups are used, or only those that public rows look up."""
+        if summary and summary.ranked and (top := made.aggregates.get(summary.ranked[0].column)):
+            return replace(made, top=(top, summary.ranked[1]))
+        is_found = made.aggregates and not any(key.facts.known for key in made.keys.values())
+        if not (summary and summary.sought and is_found) or self.context.released_in(summary.sought):
+            return made
+        return replace(made, sought=summary.sought)
 
     def _row_wise_grouping(self, clauses: selects.Clauses) -> Grouping | None:
         """If the SELECT measures its own rows, and each row of its answer follows from one group."""
