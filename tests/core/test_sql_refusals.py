@@ -6,6 +6,7 @@ from support import Shop, project_of, spent
 
 from dither import InputError
 from dither._internal.files import notepad
+from dither._internal.kinds.query import plan
 
 REFUSED = {
     "SELECT * FROM orders": "rows as they are",
@@ -77,6 +78,13 @@ REFUSED = {
     "SELECT COUNT(*) FROM items JOIN (SELECT product, lgamma(price) g FROM products) USING (product) WHERE g > 1": "joined to private ones",
     "SELECT SUM(price) FROM products LEFT JOIN items USING (product)": "no owner",
     "SELECT COUNT(*), current_setting('temp_directory') FROM orders": "CURRENT_SETTING",
+    "SELECT COUNT(*) FROM orders WHERE note = (SELECT string_agg('x') FROM range(1000))": "joined to private ones",
+    "SELECT SUM(n) FROM (SELECT COUNT(DISTINCT items) OVER (PARTITION BY customer ORDER BY day ROWS 9 PRECEDING EXCLUDE TIES) n FROM orders)": "square",
+    "SELECT COUNT(*) FROM orders, range(items) a (i), range(i) b (j)": "multiplied by another",
+    "WITH t0 AS (SELECT 1), "
+    + ", ".join(f"t{i + 1} AS (FROM t{i} UNION ALL FROM t{i})" for i in range(30))
+    + " FROM t30": "too large",
+    "SELECT " + "1 IN (SELECT 1 WHERE " * 12 + "true" + ")" * 12: "too large",
     "SELECT COUNT(*) + random() FROM orders": "same thing",
     "SELECT repeat(repeat('ab', COUNT(*)), 999) FROM orders": "REPEAT",
     "SELECT COUNT(owner) FROM orders": "no column 'owner'",
@@ -136,7 +144,8 @@ REWRITTEN = {
     "SELECT customer, SUM(amount) AS spent FROM orders GROUP BY 1 ORDER BY 2 DESC LIMIT 10": "AVG(spent)",
     "SELECT * FROM orders WHERE paid": "SELECT COUNT(*)",
     "SELECT AVG(x) FROM (SELECT lag(amount) OVER (ORDER BY day) x FROM orders)": "PARTITION BY customer",
-    "SELECT AVG(r) FROM (SELECT rank() OVER (ORDER BY SUM(amount)) r FROM orders GROUP BY customer)": "NTILE(10)",
+    "SELECT AVG(r) FROM (SELECT rank() OVER (ORDER BY SUM(amount)) r FROM orders GROUP BY customer)": "NTILE(100)",
+    "SELECT SUM(s) FROM (SELECT customer, SUM(amount) s FROM orders GROUP BY 1 ORDER BY 2 DESC LIMIT 9)": "QUALIFY NTILE(100)",
     "SELECT COUNT(*) FROM orders a JOIN orders b ON a.day = b.day": "a.customer = b.customer",
     "SELECT COUNT(*) FROM orders WHERE day > current_date - 30": "AS DATE) - 30",
     "SELECT any_value(country), MIN(amount), bool_or(paid) FROM orders": "MODE(country)",
@@ -146,10 +155,16 @@ REWRITTEN = {
 @pytest.mark.slow
 @pytest.mark.parametrize("sql", REWRITTEN, ids=range(len(REWRITTEN)))
 def test_a_refusal_prints_a_rewrite_that_runs(project, sql):
-    with pytest.raises(InputError, match="but it runs") as refused:
+    with pytest.raises(InputError, match=", it runs:") as refused:
         project.query(sql, epsilon=1)
     rewrite = str(refused.value).splitlines()[-1]
     assert REWRITTEN[sql] in rewrite and project.query(rewrite, epsilon=1).cost.amount == 1
+
+
+def test_constant_tables_have_a_time_limit(project, monkeypatch):
+    monkeypatch.setattr(plan, "PLANNING_SECONDS", 0.2)
+    with pytest.raises(InputError, match="Make them smaller"):
+        project.query("SELECT COUNT(*) FROM range(1000000) a, range(1000000) b, range(1000000) c")
 
 
 def test_rows_that_are_units_cannot_be_joined_or_put_in_order(tmp_path):

@@ -208,3 +208,28 @@ def test_texts_that_collide_in_the_engines_hash_have_different_salts():
         f"SELECT count(DISTINCT hash(t)), count(DISTINCT {database.salt(['t'])}) FROM {texts}"
     ).fetchall()[0]
     assert plain < salted == 90_000
+
+
+def test_a_unit_is_left_out_before_its_series_are_built(tmp_path):
+    project = project_of(tmp_path, crowd((150, "")), unit="u")
+    served(project, LIMIT)
+    sql = "SELECT COUNT(*) FROM (SELECT unnest(generate_series(1, x)) AS i FROM t)"
+    assert rows_of(project, sql) == dict.fromkeys(range(10), 3)
+    rows = project.query(sql, epsilon=1)._plan.sections[0].rows.sql
+    assert rows.index("generate_series") < rows.index("QUALIFY")  # and so is computed after it
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "MAX(note) OVER (PARTITION BY u)",
+        "lag(note) OVER (PARTITION BY u)",
+        "(SELECT MAX(note) FROM t b WHERE b.u = a.u)",
+    ],
+)
+def test_a_text_that_is_copied_to_other_rows_is_cut(tmp_path, copy):
+    project = project_of(tmp_path, crowd((2, "x" * 5000)), unit="u")
+    served(project, LIMIT)
+    assert rows_of(
+        project, f"SELECT COUNT(*) FROM (SELECT {copy} AS copy FROM t a) WHERE length(copy) = 250"
+    ).keys() == {10}

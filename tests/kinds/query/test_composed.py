@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from support import cli, declare, named_queries, project_of, repeat, spent
+from support import cli, declare, exact, named_queries, project_of, repeat, spent
 
 import dither
 from dither._internal.kinds.query import scenarios, stages
@@ -107,6 +107,79 @@ def test_a_group_that_an_outer_join_misses_is_not_taken_for_empty(project, frame
         runs=3,
     )
     assert runs.true.between(1, 20).any() and runs.held.mean() > 0.85 and (runs.width > 0).mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT COUNT(*) AS v FROM {TOWNS} WHERE n = 3",
+        f"SELECT MAX(CASE WHEN town = 'tiny7' THEN n ELSE 0 END) AS v FROM {TOWNS}",
+        f"SELECT COUNT(*) AS v FROM (SELECT SUM(n) OVER (ORDER BY n DESC, town) / SUM(n) OVER () share FROM {TOWNS}) WHERE share < 0.9",
+        "SELECT town AS k, rank() OVER (ORDER BY AVG(pay)) AS v FROM t GROUP BY 1",
+    ],
+)
+def test_groups_held_back_are_not_taken_to_be_absent(project, frame, sql):
+    assert scored(project, frame, sql, runs=2).held.all()
+
+
+def test_a_group_with_no_figure_could_have_any_rank(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "g": np.repeat(list("abcd"), [3000, 3000, 3000, 2]),
+            "x": np.repeat([20, 30, 40, 1.0], [3000, 3000, 3000, 2]),
+        }
+    )
+    project = project_of(tmp_path, frame, {"g": {"values": list("abcd")}})
+    runs = scored(
+        project, frame, "SELECT g AS k, rank() OVER (ORDER BY AVG(x)) AS v FROM t GROUP BY 1", runs=3
+    )
+    assert runs.held.all() and (runs.v_low >= 1).all()
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "COUNT(*) FILTER (WHERE x) / COUNT(*)",
+        "(COUNT(*) - COUNT(nullif(x, true))) / COUNT(*)",
+        "COUNT(DISTINCT u) FILTER (WHERE x) / COUNT(DISTINCT u)",
+    ],
+)
+def test_a_rate_stays_within_a_whole(tmp_path, rate):
+    generator = np.random.default_rng(0)
+    units = np.arange(3000).repeat(generator.geometric(0.2, 3000))
+    frame = pd.DataFrame({"u": units, "k": units % 6, "x": generator.random(units.size) < 0.99})
+    runs = scored(
+        project_of(tmp_path, frame, unit="u"),
+        frame,
+        f"SELECT k, {rate} AS v FROM t GROUP BY 1",
+        runs=3,
+        epsilon=1,
+    )
+    assert runs.v_high.max() <= 1 and runs.held.mean() > 0.8 and runs.v_low.median() > 0.8
+
+
+@pytest.mark.parametrize(("test", "true"), [("rank >= 0.997", 90), ("rank * 100 < 72", 21_600)])
+def test_a_percent_rank_is_measured_where_it_is_compared(tmp_path, test, true):
+    project = project_of(tmp_path, {"x": np.random.default_rng(0).lognormal(0, 1, 30_000)})
+    sql = f"SELECT COUNT(*) FROM (SELECT percent_rank() OVER (ORDER BY x) AS rank FROM t) WHERE {test}"
+    assert exact(project, sql) == [(pytest.approx(true, abs=8),)]
+
+
+def test_tiles_follow_a_second_key(tmp_path):
+    frame = pd.DataFrame({"n": 1, "x": np.linspace(0, 100, 20_000)})
+    sql = "SELECT tile, AVG(x) FROM (SELECT x, NTILE(2) OVER (ORDER BY n, x) AS tile FROM t) GROUP BY 1"
+    assert exact(project_of(tmp_path, frame), sql) == [
+        (1, pytest.approx(25, abs=1)),
+        (2, pytest.approx(75, abs=1)),
+    ]
+
+
+def test_no_subtotal_is_less_than_its_parts(project):
+    sql = "SELECT side, town, GROUPING(side, town) AS level, COUNT(*) AS n FROM t GROUP BY CUBE (side, town)"
+    for seed in range(3):
+        rows = project.query(sql, epsilon="0.5").release(seed=seed).to_pandas()
+        parts = rows[(rows.level == 0) & (rows.town != "(other)")].groupby("town").n.sum()
+        assert (rows.n >= 0).all() and (rows[rows.level == 2].set_index("town").n[parts.index] >= parts).all()
 
 
 def test_a_second_stage_allows_for_the_noise_of_the_first(tmp_path, monkeypatch):

@@ -4,7 +4,8 @@ import glob
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -55,7 +56,7 @@ def quote(name: str) -> str:
 def literal(value: Value | Path) -> str:
     """A SQL string constant. A NUL would end the statement early, so it is spliced in as a function call."""
     text = "'" + str(value).replace("'", "''") + "'"
-    return "(" + text.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else text
+    return "concat(" + text.replace("\0", "', chr(0), '") + ")" if "\0" in text else text
 
 
 def same_keys(names: Iterable[str]) -> str:
@@ -129,6 +130,24 @@ def _engine(process: int, memory: str) -> Connection:
 
 def _memory() -> str:
     return os.environ.get(_MEMORY_SETTING, "1GB")
+
+
+@contextmanager
+def time_limit(connection: Connection, seconds: float) -> Iterator[Callable[[], bool]]:
+    """After so long, whatever the connection runs is interrupted. Gives a test of whether that has begun."""
+    done, late = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.02 if late.is_set() else seconds):
+            late.set()
+            connection.interrupt()
+
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield late.is_set
+    finally:
+        done.set()
+        watcher.join()
 
 
 def start_ahead(count: int) -> None:

@@ -90,7 +90,9 @@ class Handler(Project):
             return self._preview(plan, task.request.fresh).to_json()
         self._unit_seconds = plan._plan.unit_seconds
         try:
-            if not plan._gate.standing(plan._plan, fresh=task.request.fresh).paid:
+            if plan._plan.is_free:
+                self._require_unsuspended(self._gate().account())
+            elif not plan._gate.standing(plan._plan, fresh=task.request.fresh).paid:
                 self._require_least(plan)
             release = plan.release(fresh=task.request.fresh, notify=lambda *_: None)
         except BudgetError as error:
@@ -109,11 +111,7 @@ class Handler(Project):
         def policy(account: Account, cost: Loss) -> None:
             """The gate calls this under the ledger's lock."""
             self._require_token(account)
-            if account.analysts[job.analyst].stops >= self._limits.stops:
-                raise BudgetError(
-                    "Your token is suspended, as too many of its queries had to be stopped. Nothing was spent. "
-                    "Ask the steward to lift that."
-                )
+            self._require_unsuspended(account)
             policy_of(spec, self.folder)(account, cost)
 
         return _ServedGate(
@@ -139,10 +137,17 @@ class Handler(Project):
         if account.analysts[self._job.analyst].digest != self._job.digest:
             raise Refusal("token", BAD_TOKEN)
 
+    def _require_unsuspended(self, account: Account) -> None:
+        if account.analysts[self._job.analyst].stops >= self._limits.stops:
+            raise BudgetError(
+                "Your token is suspended, as too many of its queries had to be stopped. Nothing was spent. "
+                "Ask the steward to lift that."
+            )
+
     def _require_least(self, plan: Plan) -> None:
         allowance = self._ledger.account().analysts[self._job.analyst].allowance
         cost, least = plan.cost, self._limits.least_for(allowance)
-        if 0 < cost.amount < least:
+        if cost.amount < least:
             raise BudgetError(
                 f"Here a query costs at least {cost.currency} {show(least)}. Nothing was spent."
             )

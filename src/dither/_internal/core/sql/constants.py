@@ -14,7 +14,7 @@ from dither._internal.core.sql import functions
 from dither._internal.core.sql.context import Binding, Context, Facts, Relation
 from dither._internal.core.sql.definitions import Definition, Scope
 from dither._internal.core.sql.names import resolve
-from dither._internal.core.sql.scalars import generate
+from dither._internal.core.sql.scalars import compile_scalar, generate
 from dither._internal.core.sql.syntax import Node, only, refuse
 from dither._internal.core.sql.tables import named
 from dither._internal.files import SQL_TYPES, Table, column_type, literal
@@ -25,13 +25,16 @@ _MAX_STEPS, _MAX_ROWS = 4_000, 20_000
 
 
 def values(context: Context, item: exp.Values) -> Relation:
-    rows = [[functions.respelled(resolve(cell, ())) for cell in row.expressions] for row in item.expressions]
-    cells = [cell for row in rows for cell in row]
-    for cell in cells:
-        functions.check(cell)
-    growth = max((functions.growth(cell, lambda _: 1) for cell in cells), default=0)
+    rows = [[resolve(cell, ()) for cell in row.expressions] for row in item.expressions]
+    growth = max((functions.growth(cell, lambda _: 1) for row in rows for cell in row), default=0)
     _require_short(item, growth)
-    sql = "VALUES " + ", ".join(f"({', '.join(map(generate, row))})" for row in rows)
+
+    def guarded(cell: Node) -> str:
+        return (
+            generate(cell) if isinstance(cell, exp.Literal | exp.Null) else compile_scalar(context, cell).sql
+        )
+
+    sql = "VALUES " + ", ".join(f"({', '.join(map(guarded, row))})" for row in rows)
     try:
         result = context.connection.execute(sql)
         kinds = [column_type(entry[1]) or "text" for entry in result.description]

@@ -1,6 +1,7 @@
 """What the compiler knows about columns and relations. All of it is public."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -19,7 +20,8 @@ from dither._internal.files.database import salt
 from dither._internal.spec import ColumnType, ProjectSpec
 
 UNIT = "unit"
-_MAX_SCANS = 64
+EITHER = "either"  # among the ids of the first of several that may each be missing
+_MAX_SCANS, _MAX_QUERIES = 64, 1000
 _MAX_SQL = 3_000_000  # characters that one relation may grow to
 
 
@@ -28,6 +30,10 @@ class Figure(NamedTuple):
 
     table: str
     column: str
+
+
+EXTREME = Figure("", "")
+"""Stands among the figures of a maximum, a spread or the like, which noise pushes one way."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,13 @@ class Facts:
     growth: float = 1  # how many times longer than a cell of a file its text can be
     null: bool = False  # a bare NULL, which has no type of its own
     figures: frozenset[Figure] = frozenset()  # the noisy aggregates that it is computed from
+    span: tuple[float, float] = (-math.inf, math.inf)  # what a noisy value can truly be
     plain: bool = False  # its values are those of `figures`, unchanged
+
+    @property
+    def is_unit(self) -> bool:
+        """Whether it has one value for all of a unit's rows."""
+        return UNIT in self.ids and EITHER not in self.ids and not self.optional
 
     @property
     def settles_owner(self) -> bool:
@@ -174,12 +186,15 @@ class Context:
     listed: dict[str, Known] = field(
         default_factory=dict
     )  # expressions that a filter holds to some values, by SQL
+    series: list[str] = field(default_factory=list)  # the SQL of those made for private rows
+    constants: Sequence[exp.Literal] = ()  # those in the statement's conditions
     summaries: dict[str, Summary] = field(default_factory=dict)
     bridges: list[Bridge] = field(default_factory=list)
     deciding: set[Figure] = field(default_factory=set)  # the figures that choose rows, or put them in order
     unchecked: dict[str, Node] = field(
         default_factory=dict
     )  # SQL off the allow-list, which private rows must not meet
+    _queries: "itertools.count[int]" = field(default_factory=itertools.count)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
     def column(self, facts: Facts) -> str:
@@ -196,12 +211,14 @@ class Context:
     def released_in(self, sql: str) -> set[str]:
         return {each.released.table for each in self.summaries.values() if each.released.table in sql}
 
+    def count(self, rows: Relation) -> None:
+        """Names can be nested so that a short statement stands for a vast one."""
+        if next(self._queries) > _MAX_QUERIES or len(rows.sql) > _MAX_SQL:
+            raise InputError("The statement is too large once its subqueries are written out. Simplify it.")
+
     def repeated(self, rows: Relation) -> None:
         """Its SQL is about to be written once more into one statement."""
-        if len(rows.sql) > _MAX_SQL:
-            raise InputError(
-                "The statement has too many subqueries and windows over the same rows. Simplify it."
-            )
+        self.count(rows)
         if self.workload and rows.private:
             self.workload.repeat()
 

@@ -29,7 +29,9 @@ class Scope:
     compile: Callable[["Scope", Node], Relation]
 
     def rows(self, query: Node) -> Relation:
-        return self.compile(self, query)
+        rows = self.compile(self, query)
+        self.context.count(rows)
+        return rows
 
     def within(self, query: Node) -> "Scope":
         """With the query's own WITH clause."""

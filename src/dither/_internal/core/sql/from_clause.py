@@ -140,7 +140,7 @@ def _item(scope: Scope, item: Node) -> Relation:
         only(item, "this", "alias")
         rows = scope.rows(item.this)
     elif isinstance(item, exp.Table) and isinstance(item.this, exp.Identifier):
-        only(item, "this", "alias")
+        only(item, "this", "alias", *(["db"] if item.db.casefold() == "main" else []))  # DuckDB's own schema
         alias = alias or item.name
         if found := scope.definitions.get(item.name.casefold()):
             rows = _defined(replace(scope, definitions=found.visible), item.name.casefold(), found)

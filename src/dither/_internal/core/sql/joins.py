@@ -38,7 +38,7 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
     on = clause.args.get("on")
     tests: list[Node] = [exp.EQ(this=a, expression=b) for a, b in shared]
     for test in conjuncts(on and resolve(on, left.bindings + right.bindings)):
-        tests += [*implied(test), test]
+        tests += [*implied(test), _plain_equality(context, test)]
     if clause.kind in ("SEMI", "ANTI"):
         return _semi_join(context, left, right, clause, tests)
 
@@ -60,6 +60,19 @@ def join(context: Context, left: Relation, right: Relation, clause: exp.Join) ->
         common = tuple(link for link in first.links if all(link in each.links for each in others))
         first = replace(first, sql=sql, single=False, links=common)
     return replace(first, unmatched=unmatched)
+
+
+def _plain_equality(context: Context, test: Node) -> Node:
+    """Tools that write SQL let NULL match NULL. That adds nothing where one side is an id, which is never NULL."""
+    equality = test
+    if isinstance(test, exp.Or) and isinstance(first := bare(test.left), exp.EQ):
+        both_null = {side.is_(exp.Null()) for side in (first.left, first.right)}
+        equality = first if set(conjuncts(test.right)) == both_null else test
+    if isinstance(equality, exp.EQ | exp.NullSafeEQ) and isinstance(test, exp.Or | exp.NullSafeEQ):
+        sides = equality.left, equality.right
+        if any(isinstance(side, exp.Column) and context.facts[side.name].settles_owner for side in sides):
+            return exp.EQ(this=sides[0].copy(), expression=sides[1].copy())
+    return test
 
 
 def refuse_unmatched(node: Node) -> NoReturn:

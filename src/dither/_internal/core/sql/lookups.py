@@ -12,7 +12,7 @@ from dither._internal.core.sql.context import Context, Facts, Figure, Relation
 from dither._internal.core.sql.links import Link, marking
 from dither._internal.core.sql.matching import Equality, bridge, keys_of, require_same_owner
 from dither._internal.core.sql.names import column_node
-from dither._internal.core.sql.scalars import compile_scalar
+from dither._internal.core.sql.scalars import Scalar, compile_scalar, copied
 from dither._internal.core.sql.syntax import Node, refuse
 
 
@@ -35,16 +35,14 @@ def looked_up(
     left, right = left + context.salted(left), right + context.salted(right)
     same = "IS NOT DISTINCT FROM" if nulls_match else "="
     tests = [f"({key}) {same} b.m{i}" for i, key in enumerate(left)] + ["a.owner = b.owner"] * table.private
-    added = [
-        context.column(replace(context.facts[each], optional=True, known=None, origin=None))
-        for each in wanted
-    ]
+    values = [copied(context, rows, Scalar(column, context.facts[column])) for column in wanted]
+    added = [context.column(replace(value.facts, optional=True, known=None, origin=None)) for value in values]
     if rows.private and not table.private:
         bridge(context, table, equalities, dict(zip(added, wanted, strict=True)))
     # A cast can make two keys equal, so they are grouped again.
     items = [*table.owner, *(f"{key} AS m{i}" for i, key in enumerate(right))]
     by = ", ".join(str(i + 1) for i in range(len(items))) or "()"
-    items += [f"min({column}) AS {new}" for column, new in zip(wanted, added, strict=True)]
+    items += [f"min({value.sql}) AS {new}" for value, new in zip(values, added, strict=True)]
     sql = f"""
         SELECT {", ".join(["a.*", *added])} FROM ({rows.sql}) a
         LEFT JOIN (SELECT {", ".join(items)} FROM ({table.sql}) GROUP BY {by}) b ON {" AND ".join(tests) or "true"}
@@ -79,6 +77,7 @@ def mark(
     links: tuple[Link, ...] = ()
     if outer.private and not inner.private and not bridge(context, inner, equalities, {}):
         links = marking(marker, inner.sql, [equality.test for equality in equalities])
+    context.count(outer)
     marked = replace(
         outer, sql=sql, columns=(*outer.columns, marker), links=outer.links + links, ordered=False
     )

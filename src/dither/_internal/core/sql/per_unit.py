@@ -4,6 +4,7 @@ Privacy. Private rows are always grouped by their owner too. Each aggregate's va
 not from their order, which other units could change, and none can raise.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,11 +12,11 @@ from sqlglot import exp
 
 from dither._internal.core.bounding import clamped, exact_sum
 from dither._internal.core.sql.calls import OF_PAIRS, Call
-from dither._internal.core.sql.context import UNIT, Context, Facts, Figure, Relation
+from dither._internal.core.sql.context import EXTREME, Context, Facts, Figure, Relation
 from dither._internal.core.sql.functions import TEXT_BYTES
 from dither._internal.core.sql.links import computed
 from dither._internal.core.sql.names import columns_of
-from dither._internal.core.sql.scalars import Scalar, compile_scalar, generate
+from dither._internal.core.sql.scalars import Scalar, compile_scalar, copied, generate
 from dither._internal.core.sql.syntax import Node, refuse
 from dither._internal.files import SQL_TYPES, column_type
 from dither._internal.files.read.cells import normalised
@@ -49,9 +50,7 @@ def aggregated(
         selected[columns[-1]] = sql
     items = [*rows.owner, *(f"{sql} AS {column}" for column, sql in selected.items())]
     sql = f"SELECT {', '.join(items) or 1} FROM ({rows.sql}) GROUP BY {', '.join(by) or '()'}"
-    single = rows.single or (
-        rows.private and all(UNIT in key.facts.ids and not key.facts.optional for key in keys)
-    )
+    single = rows.single or (rows.private and all(key.facts.is_unit for key in keys))
     if context.workload and rows.private:
         context.workload.carry(len(selected))
     result = Relation(sql, tuple(selected), (), rows.private, single, None, rows.conditions, links, unique)
@@ -62,14 +61,28 @@ def exact(context: Context, rows: Relation, call: Call, over: str = "") -> tuple
     """`over` is the clause that makes it a window."""
     compiler = _Compiler(context, rows, call, over)
     sql, facts = compiler.native() if call.function == "other" else compiler.compiled()
-    figures = context.figures(columns_of(*call.nodes, call.node if call.function == "other" else exp.Null()))
-    if not (rows.private or figures or call.function in ("min", "max", "first")):
-        figures = context.figures(rows.columns) or _all_figures(
-            context, rows
-        )  # noise may decide which rows there are
-    if not rows.private and call.function not in ("count", "sum", "avg") and not facts.plain:
-        context.deciding |= figures  # as a maximum chooses one row
-    return sql, replace(facts, figures=figures)
+    read = columns_of(*call.nodes, call.node if call.function == "other" else exp.Null())
+    figures = context.figures(read)
+    if rows.private:
+        return sql, replace(facts, figures=figures)
+    if figures and call.function not in ("count", "sum", "avg", "first"):
+        context.deciding |= figures
+        figures |= {EXTREME}
+    elif call.order:
+        context.deciding |= context.figures(columns_of(*call.order))
+    if not (figures or call.function in ("min", "max", "first")):  # noise may decide which rows there are
+        figures = context.figures(rows.columns) or _all_figures(context, rows)
+    return sql, replace(facts, figures=figures, span=_span(call, compiler.argument))
+
+
+def _span(call: Call, argument: Scalar | None) -> tuple[float, float]:
+    if call.function in ("count", "distinct") or call.function.startswith(("var", "stddev")):
+        return 0, math.inf
+    low, high = argument.facts.span if argument else (-math.inf, math.inf)
+    if call.function == "sum":
+        return 0 if low >= 0 else -math.inf, 0 if high <= 0 else math.inf
+    is_among = call.function in ("min", "max", "first", "mode", "avg") or call.function.startswith("quantile")
+    return (low, high) if is_among else (-math.inf, math.inf)
 
 
 def _all_figures(context: Context, rows: Relation) -> frozenset[Figure]:
@@ -84,7 +97,9 @@ def sort_key(value: str, item: exp.Ordered) -> str:
 class _Compiler:
     def __init__(self, context: Context, rows: Relation, call: Call, over: str) -> None:
         self._context, self._rows, self._call = context, rows, call
+        self._is_window = bool(over)
         self._workload = context.workload if rows.private else None
+        self.argument = None if call.argument is None else self._scalar(call.argument)
         test = call.condition and self._scalar(call.condition, condition=True)
         self._suffix = (f" FILTER ({test.sql})" if test else "") + over
 
@@ -96,10 +111,11 @@ class _Compiler:
             self._workload.sort(columns)
 
     def compiled(self) -> tuple[str, Facts]:
-        call = self._call
-        if call.argument is None:
+        call, argument = self._call, self.argument
+        if argument is None:
             return f"count(*){self._suffix}", Facts("integer")
-        argument = self._scalar(call.argument)
+        if self._is_window and call.function in ("min", "max", "quantile_disc"):
+            argument = copied(self._context, self._rows, argument)
         if call.function in _OF_ANY_TYPE:
             return self._of_any_type(argument)
         if call.function in ("first", "mode", "string_agg"):
@@ -157,6 +173,7 @@ class _Compiler:
         once = "DISTINCT " if call.is_distinct else ""
         joined = f"string_agg({once}{text}, {generate(separator)} ORDER BY {by}){self._suffix}"
         if not self._rows.private:
+            self._context.unchecked[joined] = call.node  # it can be of any length
             return joined, Facts("text")
         return f"left({joined}, {LONGEST_JOINED})", Facts("text", growth=4 * LONGEST_JOINED / TEXT_BYTES)
 

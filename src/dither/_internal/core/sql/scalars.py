@@ -8,10 +8,11 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
 from dither._internal.core.sql import domains, failures, functions, guards, stable_functions, zones
-from dither._internal.core.sql.context import Context, Facts, Known, Root
+from dither._internal.core.sql.context import EITHER, Context, Facts, Known, Relation, Root
 from dither._internal.core.sql.intervals import Interval, enclose
 from dither._internal.core.sql.links import Term
 from dither._internal.core.sql.syntax import MAX_LENGTH, Node, RefusalError, bare, refuse
+from dither._internal.core.sql.workload import LONGEST_COPIED
 from dither._internal.files import SQL_TYPES, column_type
 from dither._internal.files.read.cells import normalised
 from dither._internal.spec import NUMERIC, ColumnType
@@ -78,6 +79,7 @@ def compile_scalar(context: Context, node: Node, *, condition: bool = False, pub
         growth=max(growth, 1) if kind == "text" else 1,
         null=isinstance(node, exp.Null),
         figures=context.figures(reads),
+        span=_span(context, node) if context.figures(reads) and kind in NUMERIC else (-math.inf, math.inf),
         ids=_ids(context, node) if not condition else frozenset(),
         optional=all(context.facts[column].optional for column in reads)
         and not isinstance(node, exp.Coalesce),
@@ -93,21 +95,33 @@ def _ids(context: Context, node: Node) -> frozenset[str]:
     """Ids made from others. They only decide what is accepted: the generated SQL always matches on the owner."""
     if isinstance(node, exp.Column):
         return context.facts[node.name].ids
-    if isinstance(node, exp.Coalesce) and node.expressions:  # as after a full join
-        return frozenset.intersection(*(_ids(context, part) for part in (node.this, *node.expressions)))
+    if isinstance(node, exp.Coalesce) and node.expressions:
+        if (first := _ids(context, node.this)) and _is_given(context, node.this):
+            return first
+        either = frozenset.intersection(first, *(_ids(context, part) for part in node.expressions))
+        return either and either | {EITHER}  # as after a full join
     if isinstance(node, exp.Paren | exp.MD5) or (
         isinstance(node, exp.Cast) and node.to.is_type("text", "varchar")
     ):
         return _ids(context, node.this)
     if isinstance(node, exp.DPipe | exp.Concat | exp.ConcatWs):  # such as a session's id
         parts = list(node.flatten()) if isinstance(node, exp.DPipe) else node.expressions
-        sources = [part for part in parts if _ids(context, part)]
-        is_given = any(
-            not context.facts[c.name].optional for part in sources for c in part.find_all(exp.Column)
-        )
+        is_given = any(_ids(context, part) and _is_given(context, part) for part in parts)
         if is_given and any(part.is_string and part.name for part in parts):
             return frozenset({"joined text"})
     return frozenset()
+
+
+def _is_given(context: Context, node: Node) -> bool:
+    return not any(context.facts[column.name].optional for column in node.find_all(exp.Column))
+
+
+def copied(context: Context, rows: Relation, value: Scalar) -> Scalar:
+    """For a value that may be copied onto every row of a unit. Under a workload, a text is first cut short."""
+    if not (context.workload and rows.private and value.facts.type == "text"):
+        return value
+    facts = replace(value.facts, growth=4 * LONGEST_COPIED / functions.TEXT_BYTES)
+    return replace(value, sql=f"left({value.sql}, {LONGEST_COPIED})", facts=facts)
 
 
 def _checked(context: Context, written: Node) -> tuple[Node, str]:
@@ -151,6 +165,13 @@ def _is_value(part: Node) -> bool:
     """Whether this part of an expression is one that could be selected by itself."""
     is_syntax = isinstance(part, exp.Identifier | exp.Var) or part.find_ancestor(exp.DataType)
     return not (is_syntax or isinstance(part, exp.DataType) or part.arg_key == "ifs")
+
+
+def _span(context: Context, node: Node) -> tuple[float, float]:
+    low, high = enclose(
+        node, lambda part: context.facts[part.name].span if isinstance(part, exp.Column) else None
+    )
+    return float(low), float(high)
 
 
 def _bounds(context: Context, node: Node, kind: ColumnType) -> tuple[float, float] | None:

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from dither._internal.core.sql import levels, pivots, set_operations, windows
+from dither._internal.core.sql import levels, pivots, proportions, set_operations, windows
 from dither._internal.core.sql.calls import is_aggregated
 from dither._internal.core.sql.context import Binding, Context, Relation
 from dither._internal.core.sql.definitions import Scope
 from dither._internal.core.sql.from_clause import from_rows, require_matched
 from dither._internal.core.sql.grouping import Grouping, group
 from dither._internal.core.sql.links import computed
-from dither._internal.core.sql.lists import compile_list, unnested
+from dither._internal.core.sql.lists import Elements, compile_list, unnested
 from dither._internal.core.sql.names import Output, bound_node, column_node, resolve, select_list
 from dither._internal.core.sql.per_unit import sort_key
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
-from dither._internal.core.sql.subqueries import Subqueries, lateral_join
-from dither._internal.core.sql.summaries import note_projection
+from dither._internal.core.sql.subqueries import Subqueries, is_parked_in, lateral_join
+from dither._internal.core.sql.summaries import is_within_units, note_projection
 from dither._internal.core.sql.syntax import Node, bare, conjuncts, only, refuse
 from dither._internal.core.sql.tables import filtered
 from dither._internal.errors import InputError
@@ -99,7 +99,7 @@ def clauses_of(scope: Scope, written: exp.Select) -> Clauses:
         keys = [_term(key, rows.bindings, outputs) for key in on.expressions]
         by = exp.Order(expressions=[item.copy() for item in order]) if order else None
         tests.append(exp.Window(this=exp.RowNumber(), partition_by=keys, order=by, over="OVER").eq(1))
-    return Clauses(
+    clauses = Clauses(
         select,
         rows,
         subqueries,
@@ -109,6 +109,12 @@ def clauses_of(scope: Scope, written: exp.Select) -> Clauses:
         tests[0] if tests else exp.true(),
         order,
     )
+    # Subtotals are left as counts, which add up.
+    if not (grouping and rows.private) or grouping.has_levels or rows.unmatched:
+        return clauses
+    if any(map(is_parked_in, grouping.keys)) or is_within_units(scope.context, grouping.keys):
+        return clauses
+    return clauses.over(rows, proportions.as_shares(scope.context, clauses.nodes))
 
 
 def _move_subqueries_to_where(select: exp.Select) -> None:
@@ -154,7 +160,7 @@ def finished(context: Context, clauses: Clauses) -> Relation:
 
 
 def _project(context: Context, rows: Relation, outputs: Sequence[Output]) -> Relation:
-    selected, lists, bindings, columns = dict[str, Scalar](), dict[str, Scalar](), [], dict[str, str]()
+    selected, lists, bindings, columns = dict[str, Scalar](), dict[str, Elements](), [], dict[str, str]()
 
     def column_for(node: Node) -> str:
         scalar = compile_scalar(context, node, public=not rows.private)
@@ -180,7 +186,9 @@ def _project(context: Context, rows: Relation, outputs: Sequence[Output]) -> Rel
         bindings.append(Binding(output.name, None, column, elements=elements))
     if not selected:
         raise InputError("A subquery selects no columns. Name at least one.")
-    rows = unnested(context, rows, lists) if lists else rows
+    if lists:  # of the other columns, only those that are read are repeated
+        read = {column for scalar in selected.values() for column in scalar.reads}
+        rows = unnested(context, replace(rows, columns=tuple(c for c in rows.columns if c in read)), lists)
     items = [*rows.owner, *(f"{scalar.sql} AS {column}" for column, scalar in selected.items())]
     links = rows.links + computed({column: scalar.term for column, scalar in selected.items()})
     sql = f"SELECT {', '.join(items)} FROM ({rows.sql})"

@@ -127,6 +127,11 @@ def _either(a: Facts, b: Facts) -> Facts:
         a.bounds and b.bounds and (min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1])),
         growth=max(a.growth, b.growth),
         null=a.null and b.null,
+        span=b.span
+        if a.null
+        else a.span
+        if b.null
+        else (min(a.span[0], b.span[0]), max(a.span[1], b.span[1])),
         figures=a.figures | b.figures,
         plain=all(side.plain or side.null for side in (a, b)),
     )

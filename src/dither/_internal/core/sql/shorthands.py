@@ -20,10 +20,42 @@ def spelt_out(tree: Node) -> Node:
     """Changes the tree, from its leaves up."""
     top = exp.Paren(this=tree)
     for node in reversed(list(tree.dfs())):
-        if (new := _element(node) if isinstance(node, exp.Bracket) else _aggregate(node)) is not None:
+        new = _of_collected(node) or (_element(node) if isinstance(node, exp.Bracket) else _aggregate(node))
+        if new is not None:
             node.replace(new)
     result: Node = top.this.pop()
     return result
+
+
+def _of_collected(node: Node) -> Node | None:
+    """What is usually taken of array_agg: its first or last element, its length, a member, or its text."""
+    if not isinstance(node, exp.Bracket | exp.ArraySize | exp.Length | exp.ArrayContains | exp.ArrayToString):
+        return None
+    call, test = bare(node.this), None
+    if isinstance(call, exp.Filter):
+        call, test = call.this, call.expression.this
+    if not isinstance(call, exp.ArrayAgg):
+        return None
+    values = call.this
+    place = node.expressions[0].sql() if isinstance(node, exp.Bracket) else ""
+    if place == "1" and isinstance(values, exp.Limit):
+        values = values.this
+    value = values.this if isinstance(values, exp.Order) else values
+    one = value.expressions[0] if isinstance(value, exp.Distinct) else value
+    new: Node
+    if isinstance(values, exp.Limit) or (isinstance(node, exp.Bracket) and place not in ("1", "-1")):
+        return None
+    if isinstance(node, exp.Bracket):
+        new = (exp.First if place == "1" else exp.Last)(this=values)
+    elif isinstance(node, exp.ArrayToString):
+        new = exp.GroupConcat(this=values, separator=node.expression)
+    elif isinstance(node, exp.ArrayContains):
+        new = exp.LogicalOr(this=exp.NullSafeEQ(this=exp.paren(one), expression=exp.paren(node.expression)))
+    else:  # a list counts NULL too
+        new = exp.Count(
+            this=exp.Distinct(expressions=[exp.Tuple(expressions=[one])]) if one is not value else exp.Star()
+        )
+    return new if test is None else exp.Filter(this=new, expression=exp.Where(this=test))
 
 
 def _element(node: exp.Bracket) -> Node | None:

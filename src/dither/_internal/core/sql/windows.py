@@ -5,6 +5,7 @@ rows, they are ordered by their own values. So it follows from its own unit's ro
 computed: it is an aggregate that is released with noise and looked up, or else it is refused.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,17 +17,18 @@ from dither._internal.core.sql.context import Context, Facts, Relation
 from dither._internal.core.sql.lookups import looked_up
 from dither._internal.core.sql.matching import common_type
 from dither._internal.core.sql.names import column_node, columns_of
-from dither._internal.core.sql.scalars import Scalar, compile_scalar, generate
+from dither._internal.core.sql.scalars import Scalar, compile_scalar, copied, generate
 from dither._internal.core.sql.summaries import is_within_units, summarised
 from dither._internal.core.sql.syntax import Node, bare, only, refuse, shape, written
 from dither._internal.core.sql.tables import with_columns
 from dither._internal.spec import NUMERIC, TEMPORAL
 
+_PLACE = Facts("integer", span=(1, math.inf))
 _RANKS: dict[type, tuple[str, Facts]] = {
-    exp.Rank: ("rank", Facts("integer")),
-    exp.DenseRank: ("dense_rank", Facts("integer")),
-    exp.PercentRank: ("percent_rank", Facts("number", bounds=(0, 1))),
-    exp.CumeDist: ("cume_dist", Facts("number", bounds=(0, 1))),
+    exp.Rank: ("rank", _PLACE),
+    exp.DenseRank: ("dense_rank", _PLACE),
+    exp.PercentRank: ("percent_rank", Facts("number", bounds=(0, 1), span=(0, 1))),
+    exp.CumeDist: ("cume_dist", Facts("number", bounds=(0, 1), span=(0, 1))),
 }
 _PICKS: dict[type, str] = {
     exp.Lag: "lag",
@@ -162,13 +164,21 @@ def _of_partitions(
 
 
 def _banded(context: Context, base: Relation, rows: Relation, window: exp.Window) -> tuple[Relation, Node]:
-    value, is_tile = bands.ranked_value(context, base, window), isinstance(window.this, exp.Ntile)
+    tie_rank = None
+    if breaker := bands.tie_breaker(context, window):
+        rows, tie_rank = _banded(context, base, rows, breaker)
+        base = rows
+    value, is_tile = bands.ranked_value(context, base, window, tie_rank), isinstance(window.this, exp.Ntile)
     count = _whole(window, window.this.this, 2, _MAX_TILES) if is_tile else 0
-    fractions = [(i + 1) / count for i in range(count - 1)] or bands.RANK_FRACTIONS
+    fractions = [(i + 1) / count for i in range(count - 1)] or bands.rank_fractions(context)
     calls = [Call(window, "quantile_cont", value, fraction=fraction) for fraction in fractions]
     rows, columns = _of_partitions(context, base, rows, window.args.get("partition_by") or (), calls)
     cuts: list[Node] = [column_node(column, "quantile") for column in columns]
-    result = bands.tile(window, value, cuts) if is_tile else bands.share_below(window, value, cuts)
+    result = (
+        bands.tile(window, value, cuts)
+        if is_tile
+        else bands.share_below(context, window, value, cuts, fractions)
+    )
     result.meta["written"] = written(window)
     return rows, result
 
@@ -216,14 +226,22 @@ class _Window:
         window, function = self._window, _function(self._window)
         if type(function) in _RANKS or isinstance(function, exp.RowNumber):
             only(function)
-            name, facts = _RANKS.get(type(function), ("row_number", Facts("integer")))
+            name, facts = _RANKS.get(type(function), ("row_number", _PLACE))
             return f"{name}(){self._over(name == 'row_number')}", facts
         if isinstance(function, exp.Ntile):
             count = _whole(window, function.this, 1)
-            return f"ntile({count}){self._over(True)}", Facts("integer", bounds=(1, count))
+            return f"ntile({count}){self._over(True)}", Facts("integer", bounds=(1, count), span=(1, count))
         if type(function) in _PICKS:
             return self._pick(function)
         call, by_rows = read_call(window.this), self._frame_sql.startswith("ROWS")
+        is_sorted_or_distinct = call.function == "distinct" or call.function.startswith("quantile")
+        if self._rows.private and is_sorted_or_distinct and "EXCLUDE" in self._frame_sql:
+            refuse(
+                window,
+                "with EXCLUDE, its work grows with the square of a unit's rows. End the frame at 1 PRECEDING.",
+            )
+        if self._rows.private and call.function == "other":
+            refuse(function, "it is not among the window functions of private rows. docs/sql.md lists them.")
         if self._rows.private and not _can_run(call):
             ends = [self._frame.args.get(end) for end in ("start", "end")] if self._frame else []
             is_short = by_rows and all(
@@ -243,6 +261,7 @@ class _Window:
     def _pick(self, function: Node) -> tuple[str, Facts]:
         only(function, "this", "offset", "default")
         value, offset, default = self._scalar(function.this), *map(function.args.get, ("offset", "default"))
+        value = copied(self._context, self._rows, value)
         other = self._scalar(default) if default else Scalar("NULL", replace(value.facts, null=True))
         kind = common_type(value.facts, other.facts)
         if kind == "text":  # as in SQL, the default is read as the value's type
@@ -259,6 +278,7 @@ class _Window:
         facts = Facts(
             kind,
             bounds=None if default else value.facts.bounds,
+            span=(-math.inf, math.inf) if default else value.facts.span,
             growth=max(value.facts.growth, other.facts.growth),
             plain=value.facts.plain and not default and not self._context.figures(columns_of(*keys)),
         )

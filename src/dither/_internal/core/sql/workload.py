@@ -22,6 +22,7 @@ from dither._internal.core.sql.spellings import name_of
 from dither._internal.core.sql.syntax import Node
 
 LONGEST_TEXT = 10_000  # characters
+LONGEST_COPIED = 250  # of a text that a window or subquery gives to other rows
 
 _MULTIPLE = 5  # of a unit's limit in a table, which a join or unnest may give it
 _ORDINARY_ROWS = 1000  # a unit of this size is never left out, however many public rows each of its own meets
@@ -115,9 +116,6 @@ class Workload:
         """In a hash table that has no salt."""
         self.seconds += self.rows**2 * _COLLISION
 
-    def fill_lists(self, length: int) -> None:
-        self.seconds += self.rows * length * _BYTE
-
     def carry(self, columns: int) -> None:
         self.seconds += self.rows * columns * _ROW
 
@@ -151,13 +149,12 @@ class Workload:
         """`pattern` is empty where the separator is plain text."""
         self.seconds += self.rows * _matching_all(growth * TEXT_BYTES, pattern)
 
-    def unnest(self, rows: str, lists: Sequence[str], texts: Sequence[str]) -> str:
-        """`rows` without the units that these columns of lists would give too many rows."""
+    def unnest(self, rows: str, lengths: Sequence[str], texts: Sequence[str]) -> str:
+        """`rows` without the units that lists of these lengths would give too many rows."""
         most = _MULTIPLE * self.limit / 2
         self.most_joined = max(self.most_joined, most)
         self._multiply(most)
-        pieces = f"greatest({', '.join(f'len({name})' for name in lists)}, 0)"
-        total = f"sum({pieces} * {row_size(texts)}) OVER (PARTITION BY owner)"
+        total = f"sum(greatest({', '.join(lengths)}, 0) * {row_size(texts)}) OVER (PARTITION BY owner)"
         return f"FROM ({rows}) QUALIFY {total} <= {most} ORDER BY owner"
 
     def evaluate(self, tree: Node, sql: str, length: Callable[[Node], float]) -> None:

@@ -95,7 +95,15 @@ def aggregation(
         lacks=lacks,
     )
     figures = [
-        (column, Facts(type_of(aggregate), figures=frozenset({Figure(table, column)}), plain=True))
+        (
+            column,
+            Facts(
+                type_of(aggregate),
+                figures=frozenset({Figure(table, column)}),
+                span=aggregate.possible,
+                plain=True,
+            ),
+        )
         for column, aggregate in zip(columns, aggregates, strict=True)
     ]
     shown = [

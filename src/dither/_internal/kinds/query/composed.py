@@ -11,10 +11,12 @@ from dither._internal.core.sql.pivots import MAX_COLUMNS
 from dither._internal.files import Table, column_of, connect
 from dither._internal.files.table import json_cells
 from dither._internal.kinds.query.answers import with_ends
+from dither._internal.kinds.query.label_notes import describe
 from dither._internal.kinds.query.released import ReleasedTable, as_floats
 from dither._internal.kinds.query.simulation import Simulation
 from dither._internal.kinds.query.statement import Column, Composed, Widening
 from dither._internal.kinds.query.subtotals import Subtotals
+from dither._internal.spec import NUMERIC
 
 
 def composed_answer(
@@ -29,6 +31,9 @@ def composed_answer(
         simulation = Simulation(connection, query, parts, measured)
         ends = {i: simulation.ends(i) for i in simulation.estimated}
     shown, places = simulation.shown, iter(range(len(parts)))
+    for i, (low, high) in ends.items():  # where nothing is known, any number would mislead
+        if not parts[i].plain:
+            shown[f"out{i}"][np.isinf(low) & np.isinf(high)] = np.ma.masked
     table, accuracy = shown.select([]), []
     for column in columns:
         own = [next(places) for _ in column.parts]
@@ -74,7 +79,7 @@ def _pivoted(long: Answer, pivot: Widening, accuracy: Sequence[Accuracy]) -> tup
     places: dict[Any, int] = {}
     row = np.array([places.setdefault(each, len(places)) for each in keys], np.intp)
     wide, asked = table.select(groups).take(np.unique(row, return_index=True)[1]), list(groups)
-    described, own = {each.column: each for each in accuracy}, []
+    described, own = {each.column for each in accuracy}, []
     values = table[key].tolist()
     for value in sorted({each for each in values if each is not None})[: MAX_COLUMNS // count]:
         source = np.full(len(places), -1)
@@ -91,7 +96,9 @@ def _pivoted(long: Answer, pivot: Widening, accuracy: Sequence[Accuracy]) -> tup
             columns = tuple(np.ma.masked_where(source < 0, column) for column in part.columns)
             wide = wide.beside(Table(tuple(name + end for end in ends), part.types, columns))
             asked.append(name)
-            own += [described[cell].model_copy(update={"column": name})] if cell in described else []
+            if cell in described and part.types[0] in NUMERIC:
+                figure, low, high = (as_floats(part, each)[source >= 0] for each in part.names)
+                own.append(describe(name, figure - low, high - figure, [], None))
     if not asked:
         return Answer(table.select([key]).renamed(["value"]).take(slice(0)), ("value",)), []
     return Answer(wide.take(slice(pivot.limit)), tuple(asked)), own

@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from textwrap import shorten
 
 import duckdb
 from sqlglot.errors import SqlglotError
@@ -17,8 +18,10 @@ from dither._internal.core import sql
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import Catalog, Divisible, PrivateData
 from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress
+from dither._internal.core.sql.syntax import Node
 from dither._internal.errors import EngineError, InputError
 from dither._internal.files import notepad
+from dither._internal.files.database import time_limit
 from dither._internal.kinds.query import label_notes, regime, split_rules
 from dither._internal.kinds.query.aggregates import asks_of
 from dither._internal.kinds.query.answers import row_wise_answer
@@ -32,6 +35,9 @@ from dither._internal.kinds.query.stages import measure_all
 from dither._internal.kinds.query.statement import Composed, Statement, compile_statement
 from dither._internal.spec import Loss, ProjectSpec, show
 
+PLANNING_SECONDS = 15
+_REMEDY = "Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more."
+_WITHIN = " If each group of a subquery is one unit's, as an order is, add the unit's column to its GROUP BY."
 _PUBLIC = "It reads no private table, so it is exact and costs nothing."
 
 
@@ -57,7 +63,7 @@ class QueryPlan(Plan):
             released[section.table] = table
             prefix = f"{', '.join(statement.name for statement in section.statements)}: " if several else ""
             if any(isinstance(statement.result, Composed) for statement in section.statements):
-                prefix += f"By {', '.join(section.aggregations[0].key_names.values())}: "
+                prefix += f"By {shorten(', '.join(section.aggregations[0].key_names.values()), 60, placeholder=' ...')}: "
             notes += [prefix + note for note in label_notes.key_notes(section, measured.selection)]
         answers, accuracy = dict[str, Answer](), list[Accuracy]()
         for statement in self.statements:
@@ -170,13 +176,38 @@ class _Compiled:
             units_needed=expected.units_needed,
             hopeless_share=min(expected.fewest_units / max(expected.units_needed, 1), 1),
             audiences=expected.audiences,
-            remedy="Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more.",
+            remedy=_REMEDY + (_WITHIN if any(s.private and s.is_read_across for s in sections) else ""),
             names=[statement.name for statement in self.statements],
             statements=self.statements,
             sections=sections,
             scaled=expected.scaled,
             min_audience=self.min_audience,
         )
+
+
+def _statement(catalog: Catalog, name: str, tree: Node) -> Statement:
+    with notepad() as connection, time_limit(connection, PLANNING_SECONDS) as is_late:
+        try:
+            statement = compile_statement(catalog, connection, name, tree)
+        except RecursionError:
+            raise InputError(
+                "The SQL is nested too deeply once its names are expanded. Simplify it."
+            ) from None
+        except SqlglotError:
+            raise InputError(
+                "A function in the SQL has the wrong arguments. Check it against docs/sql.md."
+            ) from None
+        except (InputError, duckdb.Error) as error:
+            if is_late():
+                raise InputError(
+                    f"The statement's constant tables took over {PLANNING_SECONDS} seconds. Make them smaller."
+                ) from None
+            if isinstance(error, duckdb.Error):
+                raise EngineError("The query cannot be run", str(error).splitlines()[0]) from None
+            raise InputError(f"{error}{suggestion(catalog, connection, tree, error)}") from None
+    for lookup in (each for made in statement.aggregations for each in made.lookups):
+        split_rules.require_unique(lookup, catalog, statement.reads)
+    return statement
 
 
 def compile_request(
@@ -193,23 +224,11 @@ def compile_request(
     if len({name.casefold() for name in names}) < len(names):
         raise InputError("Two statements have the same name. Give each its own `-- name: ...` comment.")
     statements: list[Statement] = []
-    with notepad() as connection:
-        for name, (_, tree) in zip(names, trees, strict=True):
-            try:
-                statements.append(compile_statement(catalog, connection, name, tree))
-                for lookup in (each for made in statements[-1].aggregations for each in made.lookups):
-                    split_rules.require_unique(lookup, catalog, statements[-1].reads)
-            except RecursionError:
-                raise InputError(
-                    "The SQL is nested too deeply once its names are expanded. Simplify it."
-                ) from None
-            except SqlglotError:
-                raise InputError(
-                    "A function in the SQL has the wrong arguments. Check it against docs/sql.md."
-                ) from None
-            except InputError as error:
-                message = f"{error}{suggestion(catalog, connection, tree, error)}"
-                raise InputError(f"In {name}: {message}" if len(trees) > 1 else message) from None
+    for name, (_, tree) in zip(names, trees, strict=True):
+        try:
+            statements.append(_statement(catalog, name, tree))
+        except InputError as error:
+            raise InputError(f"In {name}: {error}" if len(trees) > 1 else str(error)) from None
     identity: list[object] = [
         [name, sql.canonical(tree), [column.name for column in statement.columns]]
         for name, (_, tree), statement in zip(names, trees, statements, strict=True)

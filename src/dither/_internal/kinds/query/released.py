@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dither._internal.arrays import Floats
 from dither._internal.core.sql.summaries import REST
 from dither._internal.files import Table
-from dither._internal.kinds.query.aggregates import Aggregate
+from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate
 from dither._internal.kinds.query.aggregations import type_of
 from dither._internal.kinds.query.estimates import MISS, Estimate
 from dither._internal.kinds.query.measurements import Measured
@@ -17,6 +17,8 @@ from dither._internal.kinds.query.sections import Section
 from dither._internal.spec import TEMPORAL, ColumnType
 
 _FALSE_GAP = 0.01
+_LUCK = 1.5  # times the threshold, which a group that was held back may truly have
+_NEAR = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class ReleasedTable:
     estimates: dict[str, Estimate]
     held_back: dict[str, Estimate]  # the total over groups held back, where that was measured
     missing: float  # the largest share of units that those may have, or 0 if none clearly has any
+    doubt: float  # the same, also if groups reach down towards the threshold, so that some are likely to lie below it
+    held_back_size: float  # how large one of those could be, beside the smallest that is shown
     audience: Estimate | None  # each group's units, if those decide whether it is kept
     is_complete: bool  # it has every group, as far as can be seen
 
@@ -35,11 +39,14 @@ class ReleasedTable:
     def of(section: Section, measured: Measured) -> "ReleasedTable":
         names, size = list(section.aggregations[0].keys), 1 if measured.keys is None else len(measured.keys)
         keys = Table.single(REST, np.zeros(size, bool), "boolean")
-        missing = 0.0
+        missing, doubt, size_ratio = 0.0, 0.0, 1.0
         if selection := measured.selection:
             (outside, inside), margin = selection.coverage.values, selection.coverage.margin(_FALSE_GAP)[0]
-            if outside > margin or not size:
-                missing = float(np.clip((outside + margin) / max(outside + inside, 1), 1e-9, 1))
+            most = float(np.clip((max(outside, 0) + margin) / max(outside + inside, 1), 1e-9, 1))
+            missing = most if outside > margin or not size else 0
+            if selection.threshold and size:
+                size_ratio = min(_LUCK * selection.threshold / max(selection.weights.min(), 1e-9), _LUCK)
+            doubt = most if size_ratio > _NEAR and not selection.faint else missing
         return ReleasedTable(
             section.aggregations[0].family,
             keys if measured.keys is None else measured.keys.renamed(names).beside(keys),
@@ -48,6 +55,8 @@ class ReleasedTable:
             {column: measured.estimates[aggregate] for column, aggregate in section.columns.items()},
             {c: measured.held_back[a] for c, a in section.columns.items() if a in measured.held_back},
             missing,
+            doubt,
+            size_ratio,
             measured.estimates[section.audience] if section.audience else None,
             not (missing or section.shortlist or section.is_selective),
         )
@@ -60,12 +69,15 @@ class ReleasedTable:
         if kept.size == len(self):
             return self
         units = np.maximum(self.audience.values, 1e-9)
+        missing = min(self.missing + float(1 - units[kept].sum() / units.sum()) + 1e-9, 1)
         return replace(
             self,
             keys=self.keys.take(kept),
             found=tuple(self.key_names),
             estimates={column: estimate.take(kept) for column, estimate in self.estimates.items()},
-            missing=min(self.missing + float(1 - units[kept].sum() / units.sum()) + 1e-9, 1),
+            missing=missing,
+            doubt=max(self.doubt, missing),
+            held_back_size=_LUCK,
             is_complete=False,
         )
 
@@ -76,6 +88,15 @@ class ReleasedTable:
     def key_names(self) -> list[str]:
         return [name for name in self.keys.names if name != REST]
 
+    def within_wholes(self, values: Mapping[str, Floats]) -> dict[str, Floats]:
+        """No count of some rows or units is left above the count of them all."""
+        result = dict(values)
+        for whole, outer in self.aggregates.items():
+            for part, inner in self.aggregates.items():
+                if part != whole and _is_part(inner, outer):
+                    result[part] = np.fmin(result[part], result[whole])
+        return result
+
     def table(self, values: Mapping[str, Floats] | None = None, keys: Table | None = None) -> Table:
         """With its estimates, but for the columns that `values` has."""
         table = self.keys if keys is None else keys
@@ -83,6 +104,13 @@ class ReleasedTable:
             own = (values or {}).get(column, self.estimates[column].values)
             table = table.beside(typed(column, own, type_of(aggregate)))
         return table
+
+
+def _is_part(inner: Aggregate, outer: Aggregate) -> bool:
+    if outer.argument != ALL_ROWS or outer.function not in ("count", "units"):
+        return False
+    is_flag = inner.function == "sum" and inner.argument.bounds == (0, 1)
+    return inner.function == "units" or (outer.function == "count" and (inner.is_count or is_flag))
 
 
 def typed(name: str, values: Floats, kind: ColumnType) -> Table:

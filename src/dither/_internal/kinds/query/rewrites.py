@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import date
+from functools import partial
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -15,123 +16,150 @@ from dither._internal.spec import ProjectSpec
 
 _MAX_TRIALS = 12
 _MAX_LENGTH = 5_000  # of a statement that is worth printing again
+_RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
+_ONE_VALUE = (exp.First, exp.Last, exp.IgnoreNulls, exp.ArgMin, exp.ArgMax, exp.GroupConcat)
+
+Change = Callable[[Node], object]
+"""Changes a part of a tree where it stands."""
 
 
 def suggestion(catalog: Catalog, connection: Connection, tree: Node, error: InputError) -> str:
     """What to add to the error's message, if anything. One change may lead to the next refusal, which is tried too."""
     if not isinstance(error, RefusalError) or len(written(tree)) > _MAX_LENGTH:
         return ""
-    waiting = list(_rewrites(catalog.spec, tree, error))
+    waiting = [(trial, [what]) for trial, what in _rewrites(catalog.spec, tree, error)]
     for _ in range(_MAX_TRIALS):
         if not waiting:
             break
-        trial = waiting.pop(0)
+        trial, changes = waiting.pop(0)
         try:
             ((_, trial),) = parse(written(trial))
             compile_statement(catalog, connection, "", trial)
         except RefusalError as next_error:
-            waiting = [*_rewrites(catalog.spec, trial, next_error), *waiting]
+            waiting[:0] = [
+                (each, [*changes, what]) for each, what in _rewrites(catalog.spec, trial, next_error)
+            ]
         except (InputError, SqlglotError, RecursionError):
             continue
         else:
-            return f"\nThis is not the same question, but it runs:\n    {written(trial)}"
+            return f"\nWith {' and '.join(dict.fromkeys(changes))}, it runs:\n    {written(trial)}"
     return ""
 
 
-def _rewrites(spec: ProjectSpec, tree: Node, error: RefusalError) -> Iterator[Node]:
-    node, units = error.node, sorted({table.unit for table in spec.tables.values() if table.unit})
-
-    def changed(change: Callable[[Node], Node | None]) -> Iterator[Node]:
-        """With each part changed that is written like the one refused."""
-        copy = tree.copy()
-        parts = [
-            part for part in copy.find_all(type(node)) if written(part) == written(node) and part is not copy
-        ]
-        for part in parts:
-            part.replace(change(part.copy()))
-        if parts:
-            yield copy
-
-    if isinstance(node, exp.Min | exp.Max):
-        fraction = exp.Literal.number(0.01 if isinstance(node, exp.Min) else 0.99)
-        yield from _one_at_a_time(
-            tree, node, lambda part: exp.PercentileDisc(this=part.this, expression=fraction.copy())
-        )
-    elif isinstance(node, exp.LogicalOr | exp.LogicalAnd):
-        yield from _one_at_a_time(tree, node, lambda part: exp.Avg(this=exp.cast(part.this, "int")))
-    elif isinstance(node, exp.First | exp.Last | exp.IgnoreNulls | exp.ArgMin | exp.ArgMax | exp.GroupConcat):
-        yield from _one_at_a_time(tree, node, lambda part: exp.Mode(this=part.find(exp.Column) or part.this))
-    elif isinstance(node, exp.CurrentDate | exp.CurrentTimestamp):
-        yield from changed(lambda _: exp.cast(exp.Literal.string(date.today().isoformat()), "date"))
-    elif isinstance(node, exp.Limit | exp.Offset | exp.Fetch | exp.TableSample) and node.parent is not tree:
-        yield from changed(lambda _: None)
-    elif isinstance(node, exp.Window) and "PARTITION BY." not in str(error):
-        yield from changed(_in_bands)
-    elif isinstance(node, exp.Window):
-        for unit in units:
-            yield from changed(lambda part: _within(part, unit))  # noqa: B023
-    elif isinstance(node, exp.Join):
-        for unit in units:
-            yield from _joined_within(tree, node, unit)
-    if (
-        "outermost SELECT" in str(error)
-        or "each group would belong" in str(error)
-        or isinstance(node, exp.Limit)
-    ):
-        yield from _summaries(tree, units)
-
-
-def _one_at_a_time(tree: Node, node: Node, change: Callable[[Node], Node]) -> Iterator[Node]:
-    """The same aggregate may also stand where it is exact, within one unit. Those without GROUP BY are tried first."""
+def _rewrites(spec: ProjectSpec, tree: Node, error: RefusalError) -> Iterator[tuple[Node, str]]:
+    """The same text may also stand where it is allowed, so each place is tried. Those without GROUP BY come first."""
+    node = error.node
 
     def alike(copy: Node) -> list[Node]:
-        found = [part for part in copy.find_all(type(node)) if written(part) == written(node)]
+        def text(part: Node) -> str:
+            return written(part.this if isinstance(part, exp.Join) else part)
+
+        found = [part for part in copy.find_all(type(node)) if text(part) == text(node) and part is not copy]
         return sorted(
             found, key=lambda part: bool(part.parent_select and part.parent_select.args.get("group"))
         )
 
-    for place in range(len(alike(tree))):
-        part = alike(copy := tree.copy())[place]
-        part.replace(change(part.copy()))
-        yield copy
+    if isinstance(tree, exp.Select) and _is_about_units(tree, error):
+        yield _summary(tree), f"a summary in place of one row for each {spec.unit.name}"
+    for change, what in _changes(spec, node, error):
+        for place in range(len(alike(tree))):
+            change(alike(copy := tree.copy())[place])
+            if copy != tree:
+                yield copy, what
 
 
-def _in_bands(window: Node) -> Node:
-    if isinstance(window.this, exp.RowNumber | exp.Rank | exp.DenseRank):
-        window.set("this", exp.Ntile(this=exp.Literal.number(10)))
-    return window
+def _changes(spec: ProjectSpec, node: Node, error: RefusalError) -> Iterator[tuple[Change, str]]:
+    columns, unit = sorted({table.unit for table in spec.tables.values() if table.unit}), spec.unit.name
+    if isinstance(node, exp.Min | exp.Max):
+        fraction = 0.01 if isinstance(node, exp.Min) else 0.99
+        quantile = partial(exp.PercentileDisc, expression=exp.Literal.number(fraction))
+        yield (
+            lambda part: part.replace(quantile(this=part.this)),
+            f"the {fraction:g} quantile for {node.key.upper()}",
+        )
+    elif isinstance(node, exp.LogicalOr | exp.LogicalAnd):
+        yield (
+            lambda part: part.replace(exp.Avg(this=exp.cast(part.this, "int"))),
+            "the share of rows that pass",
+        )
+    elif isinstance(node, _ONE_VALUE):
+        yield lambda part: part.replace(exp.Mode(this=part.find(exp.Column))), "the commonest value"
+    elif isinstance(node, exp.CurrentDate | exp.CurrentTimestamp):
+        today = exp.cast(exp.Literal.string(date.today().isoformat()), "date")
+        yield lambda part: part.replace(today.copy()), "today's date written out"
+    elif isinstance(node, exp.Limit):
+        yield _top_percent, f"the top 1% in place of {written(node)}"
+    elif (
+        isinstance(node, exp.Window) and isinstance(node.this, _RANKS) and not _is_about_own_rows(node, error)
+    ):
+        yield _in_percentiles, "percentiles from 1 to 100 in place of ranks"
+    elif isinstance(node, exp.Window) and _is_about_own_rows(node, error):
+        yield from ((partial(_within, column), f"the window kept within each {unit}") for column in columns)
+    elif isinstance(node, exp.Join):
+        yield from (
+            (partial(_joined_within, column), f"the join kept within each {unit}") for column in columns
+        )
 
 
-def _within(window: Node, unit: str) -> Node:
+def _is_about_units(tree: Node, error: RefusalError) -> bool:
+    is_outermost_limit = isinstance(error.node, exp.Limit) and error.node == tree.args.get("limit")
+    return is_outermost_limit or "outermost SELECT" in str(error) or "each group would belong" in str(error)
+
+
+def _is_about_own_rows(window: Node, error: RefusalError) -> bool:
+    """A rank within some other group is meant to compare units."""
+    return "PARTITION BY." in str(error) and not (
+        isinstance(window.this, _RANKS) and window.args.get("partition_by")
+    )
+
+
+def _top_percent(limit: Node) -> None:
+    if (
+        isinstance(select := limit.parent, exp.Select)
+        and select.parent
+        and (order := select.args.get("order"))
+    ):
+        tile = exp.Window(this=exp.Ntile(this=exp.Literal.number(100)), order=order.pop(), over="OVER")
+        for item in tile.args["order"].expressions:
+            if item.this.is_int and 1 <= int(item.this.to_py()) <= len(select.expressions):
+                item.set("this", select.expressions[int(item.this.to_py()) - 1].unalias().copy())
+        select.qualify(tile.eq(1), copy=False)
+        limit.pop()
+
+
+def _in_percentiles(window: Node) -> None:
+    """Only if the rank is not set against a count, beside which a percentile would make no sense."""
+    name = window.parent.alias if isinstance(window.parent, exp.Alias) else None
+    uses = [column.parent for column in window.root().find_all(exp.Column) if column.name == name]
+    if not any(
+        use and len(list(use.find_all(exp.Column, exp.Query))) > 1
+        for use in uses
+        if isinstance(use, exp.Binary)
+    ):
+        window.set("this", exp.Ntile(this=exp.Literal.number(100)))
+
+
+def _within(unit: str, window: Node) -> None:
     window.set("partition_by", [exp.column(unit), *(window.args.get("partition_by") or ())])
-    return window
 
 
-def _joined_within(tree: Node, refused: exp.Join, unit: str) -> Iterator[Node]:
-    copy = tree.copy()
-    for clause in copy.find_all(exp.Join):
-        select = clause.parent_select
-        if select and written(clause.this) == written(refused.this) and (on := clause.args.get("on")):
-            left, right = (
-                exp.column(unit, item.alias_or_name) for item in (select.args["from_"].this, clause.this)
-            )
-            if left.eq(right) not in list(on.walk()):
-                clause.set("on", exp.and_(left.eq(right), on))
-                yield copy
-                return
+def _joined_within(unit: str, clause: Node) -> None:
+    if (select := clause.parent_select) and (on := clause.args.get("on")):
+        left, right = (
+            exp.column(unit, item.alias_or_name) for item in (select.args["from_"].this, clause.this)
+        )
+        if left.eq(right) not in list(on.walk()):
+            clause.set("on", exp.and_(left.eq(right), on))
 
 
-def _summaries(tree: Node, units: list[str]) -> Iterator[Node]:
-    """For a query whose rows are each about one unit: how many there are, and the means of their aggregates."""
-    if not isinstance(tree, exp.Select):
-        return
-    inner = tree.copy()
+def _summary(tree: exp.Select) -> Node:
+    """How many rows there are, and the means of their aggregates."""
+    inner, means = tree.copy(), []
     for clause in ("order", "limit", "offset"):
         inner.set(clause, None)
-    means = []
     for i, item in enumerate(inner.expressions):
         if item.find(exp.Count, exp.Sum, exp.Avg):
             name = item.alias or f"figure{i + 1}"
             item.replace(exp.alias_(item.unalias().copy(), name))
             means.append(exp.alias_(exp.Avg(this=exp.column(name)), f"mean_{name}"))
-    yield exp.select(exp.alias_(exp.Count(this=exp.Star()), "count"), *means).from_(inner.subquery())
+    return exp.select(exp.alias_(exp.Count(this=exp.Star()), "count"), *means).from_(inner.subquery())

@@ -1,6 +1,6 @@
 """Other values that the released tables could truly have, on which a query is run to see how far off it may be."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -12,12 +12,14 @@ from dither._internal.files import Table, column_of
 from dither._internal.files.table import Column
 from dither._internal.kinds.query.estimates import MISS, Estimate
 from dither._internal.kinds.query.released import ReleasedTable
+from dither._internal.kinds.query.sections import crossed
 from dither._internal.kinds.query.subtotals import Subtotals, Values
 
 Tables = dict[str, Table]
 
 FAR = 1e7  # an open end is drawn at this many times the figure's size
 _MISSES = np.array([0.7, 0.4, 0.15, 0.05, 0.015, 0.003])
+_FEW = 200
 _MOST_UNSHOWN = 20_000
 
 
@@ -28,9 +30,15 @@ def _tables(released: Mapping[str, ReleasedTable], values: Values) -> Tables:
     }
 
 
+def _filled(estimate: Estimate) -> Floats:
+    """A group with no figure does have a true one, which could be like the others or anything else."""
+    return np.where(np.isnan(estimate.values), _middle(estimate.values), estimate.values)
+
+
 def _finite_ends(estimate: Estimate, miss: float) -> Floats:
-    """Both ends, which hold the value. A figure that is missing stays so."""
-    values, ends = estimate.values, np.array(estimate.interval(miss))
+    """Both ends, which hold the value."""
+    values, ends = _filled(estimate), np.array(estimate.interval(miss))
+    ends = np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)
     size = np.abs(values) + np.nan_to_num(np.abs(ends - values), posinf=0).max(axis=0) + 1
     far = np.minimum(FAR * size, 1e18)
     return np.array([np.clip(ends[0], values - far, values), np.clip(ends[1], values, values + far)])
@@ -43,9 +51,9 @@ class _Sampler:
         ends = np.array([_finite_ends(estimate, miss) for miss in _MISSES])
         deviations = np.array([-NormalDist().inv_cdf(miss / 2) for miss in _MISSES])
         self._knots = np.concatenate([-deviations[::-1], [0], deviations])
-        self._levels = np.concatenate([ends[::-1, 0], [estimate.values], ends[:, 1]])
+        self._levels = np.concatenate([ends[::-1, 0], [_filled(estimate)], ends[:, 1]])
         # Noise is even and each group's own. What makes an interval uneven is large units, which groups partly share.
-        near, far = np.sort(np.abs(_finite_ends(estimate, MISS) - estimate.values), axis=0)
+        near, far = np.sort(np.abs(_finite_ends(estimate, MISS) - _filled(estimate)), axis=0)
         self._shared = (
             np.nan_to_num(1 - (near / np.maximum(far, 1e-300)) ** 2) / 2 * (estimate.unseen is not None)
         )
@@ -124,7 +132,7 @@ def without_empty(released: Mapping[str, ReleasedTable]) -> Tables | None:
 
 
 def with_sought(released: Mapping[str, ReleasedTable], name: str, sought: Table) -> Tables:
-    """With the groups that an outer join looked for in vain, each as large as the smallest that was shown."""
+    """With the groups of these keys that were not shown, each as large as one held back could be."""
     table = released[name]
     shown = set(table.keys.select(sought.names).rows())
     keys = sought.take(np.array([row not in shown for row in sought.rows()], bool))
@@ -134,10 +142,28 @@ def with_sought(released: Mapping[str, ReleasedTable], name: str, sought: Table)
         known = table.estimates[column].values
         known = known[np.isfinite(known) & (known != 0)]
         is_total = aggregate.is_count or aggregate.function == "sum"
-        usual = (known[np.argmin(np.abs(known))] if is_total else np.median(known)) if known.size else FAR
+        usual = (
+            (table.held_back_size * known[np.argmin(np.abs(known))] if is_total else np.median(known))
+            if known.size
+            else FAR
+        )
         values[column] = np.full(len(keys), usual)
     tables = {other: each.table() for other, each in released.items()}
     return tables | {name: tables[name].above(table.table(values, keys))}
+
+
+def combinations(table: ReleasedTable, texts: Sequence[str]) -> Table | None:
+    """Every key whose parts are in the table or named by the query, unless those are too many to matter one by one."""
+    keys, result = table.keys.take(~table.keys[REST].data), None
+    for name in table.key_names:
+        places = {value: place for place, value in enumerate(keys[name].tolist())}
+        values = keys.select([name]).take(np.array(list(places.values()), np.intp))
+        if name in table.found and values.types == ("text",):
+            values = values.above(Table.single(name, [text for text in texts if text not in places], "text"))
+        if len(values) * (1 if result is None else len(result)) > 4 * len(keys) + _FEW:
+            return None
+        result = values if result is None else crossed(result, values)
+    return result if result and len(result) > len(keys) else None
 
 
 def with_unshown(released: Mapping[str, ReleasedTable]) -> list[Tables]:
@@ -145,11 +171,11 @@ def with_unshown(released: Mapping[str, ReleasedTable]) -> list[Tables]:
 
     An answer that the two move alike depends only on what those groups hold together, which is known.
     """
-    if not any(table.missing for table in released.values()):
+    if not any(table.doubt for table in released.values()):
         return []
     return [
         {
-            name: _with_unshown(table, copies) if table.missing else table.table()
+            name: _with_unshown(table, copies) if table.doubt else table.table()
             for name, table in released.items()
         }
         for copies in (1, 4)
@@ -157,26 +183,32 @@ def with_unshown(released: Mapping[str, ReleasedTable]) -> list[Tables]:
 
 
 def _with_unshown(table: ReleasedTable, copies: int) -> Table:
-    keys = _neighbours(table)
+    keys, odds = _neighbours(table), table.doubt / max(1 - table.doubt, 0.01)
     # Each is to be smaller than any group that was shown.
-    least = np.ceil(2 * table.missing / max(1 - table.missing, 0.01) * max(len(table), 1) / len(keys))
-    keys = keys.take(
-        np.tile(np.arange(len(keys)), copies * int(min(4 * least, max(_MOST_UNSHOWN // len(keys), 1))))
+    repeats = np.clip(
+        4 * np.ceil(2 * odds * max(len(table), 1) / len(keys)), 1, max(_MOST_UNSHOWN // len(keys), 1)
     )
+    keys = keys.take(np.tile(np.arange(len(keys)), copies * int(repeats)))
     values: dict[str, Floats] = {}
     for column, aggregate in table.aggregates.items():
         shown = table.estimates[column].values
         shown = shown[np.isfinite(shown)] if np.isfinite(shown).any() else np.ones(1)
         if aggregate.is_count or aggregate.function == "sum":
-            total = shown.sum() * table.missing / max(1 - table.missing, 0.01)
+            total = shown.sum() * odds
             if column in table.held_back:
-                total = _finite_ends(table.held_back[column], MISS)[int(shown.sum() >= 0), 0]
-            values[column] = np.diff(
-                np.round(np.linspace(0, total, len(keys) + 1), 0 if aggregate.is_integer else 9)
-            )
+                held_back = table.held_back[column]
+                end = _finite_ends(held_back, MISS)[int(shown.sum() >= 0), 0]
+                total = end if abs(end) < FAR / 100 * abs(total) else 3 * held_back.values[0]
+            shares = np.linspace(0, total, len(keys) + 1)
+            values[column] = np.diff(np.round(shares) if aggregate.is_integer else shares)
+            smallest = np.tile([1, 2, 3], copies)[
+                : len(keys)
+            ]  # for a query that looks for groups of one or two rows
+            values[column][: smallest.size] = smallest
         else:
             reach = np.ptp(shown) + np.abs(shown).max() / 2
-            values[column] = np.full(len(keys), shown.min() - reach if copies == 1 else shown.max() + reach)
+            far = shown.min() - reach if copies == 1 else shown.max() + reach
+            values[column] = np.full(len(keys), np.clip(far, *aggregate.possible))
     return table.table().above(table.table(values, keys))
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats, Indices
 from dither._internal.core.release import Accuracy
-from dither._internal.core.sql.context import Facts
+from dither._internal.core.sql.context import EXTREME, Facts
 from dither._internal.files import Connection, Table
 from dither._internal.kinds.query import scenarios
 from dither._internal.kinds.query.estimates import MISS
@@ -70,6 +71,9 @@ class Simulation:
         for name, sql in self._query.sought:
             if self._tables[name].found:
                 yield scenarios.with_sought(self._tables, name, self._run(tables, sql))
+        for name, table in self._tables.items():
+            if table.doubt and (keys := scenarios.combinations(table, self._query.texts)):
+                yield scenarios.with_sought(self._tables, name, keys)
 
     def _run(self, tables: scenarios.Tables, sql: str) -> Table:
         with ExitStack() as stack:
@@ -115,7 +119,7 @@ class Simulation:
         column = self._derived.index(i)
         if not len(self._draws):
             return [value, value]
-        below, above = self._simulated_reach(value, self._draws[:, column], self._extremes[:, column])
+        below, above = self._simulated_reach(value, column, EXTREME in self._parts[i].figures)
         for case in self._other_groups[:, column] - value:
             below, above = below + np.fmax(-case, 0), above + np.fmax(case, 0)
         if len(self._unshown):
@@ -131,9 +135,10 @@ class Simulation:
                 self._moved_by_unshown.add(i)
         size = np.abs(value) + np.minimum(np.minimum(below, above), np.abs(value) + 1)
         below, above = (np.where(reach > _OPEN * size, np.inf, reach) for reach in (below, above))
-        return [value - below, value + above]
+        return [np.clip(end, *self._parts[i].span) for end in (value - below, value + above)]
 
-    def _simulated_reach(self, value: Floats, draws: Floats, extremes: Floats) -> tuple[Floats, Floats]:
+    def _simulated_reach(self, value: Floats, column: int, is_extreme: bool) -> tuple[Floats, Floats]:
+        draws, extremes = self._draws[:, column], self._extremes[:, column]
         # What is missing is sorted last.
         errors: Floats = np.sort(np.vstack([draws - value, np.zeros_like(value)]), axis=0)
         known = np.isfinite(errors).sum(axis=0)
@@ -145,7 +150,7 @@ class Simulation:
         below, above = np.maximum(-quantile(MISS / 2), 0), np.maximum(quantile(1 - MISS / 2), 0)
         deviation = (quantile(0.84) - quantile(0.16)) / 2
         is_skewed = np.abs(quantile(0.5)) > _SKEWED * deviation + 1e-9 * np.abs(value)
-        for case in np.where(is_skewed, extremes - value, 0):
+        for case in np.where(is_skewed | is_extreme, extremes - value, 0):
             below, above = np.fmax(below, -case), np.fmax(above, case)
         # The draws in which a row is kept are its lucky ones, so it may be as far off the other way.
         luck = NormalDist().inv_cdf(self._miss / 2) / NormalDist().inv_cdf(MISS / 2)
@@ -180,6 +185,10 @@ class Simulation:
         value, low, high = (np.concatenate([as_floats(p, p.names[k]) for p in pieces]) for k in range(3))
         figures = sorted({figure for i in own for figure in self._parts[i].figures if figure.column})
         used = [self._tables[figure.table].estimates[figure.column] for figure in figures]
+        if not self._parts[
+            own[0]
+        ].plain:  # what large units hold of a total says nothing of a rank or a ratio
+            used = [replace(estimate, unseen=None) for estimate in used]
         is_plain = len(figures) == 1 and self._parts[own[0]].plain
         outside = self._tables[figures[0].table].held_back.get(figures[0].column) if is_plain else None
         given = (

@@ -14,6 +14,7 @@ from dither._internal.core.sql.context import Context, Facts, Figure, Relation, 
 from dither._internal.core.sql.grouping import Grouping, group
 from dither._internal.core.sql.levels import keys_and_calls
 from dither._internal.core.sql.per_unit import sort_key
+from dither._internal.core.sql.proportions import compares_counts
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.subqueries import is_parked_in
@@ -88,6 +89,7 @@ class Composed:
     public: Mapping[str, Table]  # by their names in the SQL
     deciding: frozenset[Figure]  # the figures that choose its rows
     pivot: Widening | None
+    texts: Sequence[str]  # those that it compares with something, which may be keys
     sought: Sequence[
         tuple[str, str]
     ] = ()  # released tables, with SQL for the keys that outer joins look for in them
@@ -124,6 +126,9 @@ class _Compiler:
     def __init__(self, catalog: Catalog, connection: Connection, tree: Node) -> None:
         self._catalog, self._tree, self._made = catalog, tree, list[tuple[Aggregation, Released]]()
         self.context = Context(catalog.spec, connection, release=self._release)
+        self.context.constants = [
+            part for part in tree.find_all(exp.Literal) if part.find_ancestor(exp.Predicate, exp.Case)
+        ]
         if catalog.unit_rows:
             self.context.workload = Workload(catalog.unit_rows, self._public_value)
 
@@ -189,6 +194,8 @@ class _Compiler:
         if grouping.has_levels or any(isinstance(part, others) for part in outside):
             return None
         if any(map(is_parked_in, [*clauses.nodes, *grouping.keys])):
+            return None
+        if any(compares_counts(context, output.node) for output in clauses.outputs):
             return None
         calls = [read_call(call) for node in clauses.nodes for call in calls_in(node)]
         if any(call.function == "mode" or is_of_moments(context, call) for call in calls):
@@ -275,7 +282,8 @@ class _Compiler:
             Column(binding.name, tuple(context.facts[column] for column in each), bool(binding.elements))
             for binding, each in zip(bindings, parts, strict=True)
         )
-        return tuple(columns), Composed(sql, public, frozenset(context.deciding), pivot)
+        texts = sorted({each.name for each in context.constants if each.is_string})
+        return tuple(columns), Composed(sql, public, frozenset(context.deciding), pivot, texts)
 
 
 def _require_distinct_names(columns: Sequence[Column]) -> None:

@@ -36,6 +36,7 @@ class _Link:
     margins: tuple[Floats, Floats]  # of the finer and the coarser measurements
     is_positive: bool
     is_whole: bool
+    is_never_negative: bool  # for certain
 
     def sums(self, fine: Floats) -> Floats:
         return totals(self.parent, fine[: self.parent.size], self.margins[1].size + 1)[:-1]
@@ -49,7 +50,7 @@ class _Link:
 
     def rounded(self, values: Floats) -> Floats:
         """Whole numbers with the same sum under each parent, as nearly as can be."""
-        values = np.maximum(values, 0) if self.is_positive else values
+        values = np.maximum(values, 0) if self.is_never_negative else values
         if not self.is_whole:
             return values
         order, result = np.argsort(self.parent, kind="stable"), np.empty(values.size)
@@ -61,6 +62,7 @@ class Subtotals:
     def __init__(self, tables: Mapping[str, ReleasedTable]) -> None:
         self._closed: dict[Figure, list[_Link]] = {}
         self._open: list[tuple[_Link, Indices]] = []  # with the coarser rows that get a row for the rest
+        self._bounded: list[_Link] = []  # where the finer rows are only some of the parts
         self.tables = dict(tables)
         for name in sorted(tables, key=lambda name: -len(tables[name].key_names)):
             self._link(name, tables)
@@ -95,6 +97,7 @@ class Subtotals:
         elif every:
             nearest = next(other for other in links if links[other])
             self._add_rest(name, fine, tables[nearest], links[nearest])
+            self._bounded += [link for link in every if link.is_positive]
 
     def _shows_gap(self, link: _Link) -> bool:
         values = self.values
@@ -124,6 +127,9 @@ class Subtotals:
     def settled(self, values: Values) -> Values:
         """These values, or a draw of them, moved as little as will make them add up."""
         values, summed = dict(values), set[Figure]()
+        for name, table in self.tables.items():
+            kept = table.within_wholes({column: values[Figure(name, column)] for column in table.estimates})
+            values |= {Figure(name, column): each for column, each in kept.items()}
         for figure, links in self._closed.items():
             if figure in summed:
                 continue
@@ -134,7 +140,7 @@ class Subtotals:
                     fine = fine + link.spread(
                         values[link.coarse][: link.margins[1].size] - link.sums(fine), is_fixed
                     )
-                    fine = np.maximum(fine, 0) if link.is_positive and is_fixed else fine
+                    fine = np.maximum(fine, 0) if link.is_never_negative and is_fixed else fine
             values[figure] = links[0].rounded(fine)
             for link in links:
                 if link.coarse not in summed:
@@ -142,11 +148,17 @@ class Subtotals:
                     parents = np.unique(link.parent[link.parent < link.margins[1].size])
                     coarse[parents] = link.sums(values[figure])[parents]
                     summed.add(link.coarse)
-        for link, _ in self._open:  # the finest come first
-            if link.is_positive:
-                coarse = values[link.coarse] = values[link.coarse].copy()
-                own = coarse[: link.margins[1].size]
-                own[:] = np.maximum(own, link.sums(_shown(link, values[link.fine])))
+        for (
+            link
+        ) in self._bounded:  # parts that exceed their whole give way to it, as far as they are less certain
+            fine = values[link.fine] = values[link.fine].copy()
+            gaps = values[link.coarse][: link.margins[1].size] - link.sums(fine)
+            moved = fine[: link.parent.size] + link.spread(np.minimum(gaps, 0), False)
+            fine[: link.parent.size] = np.maximum(moved, np.minimum(fine[: link.parent.size], 0))
+        for link in self._bounded:  # the finest come first
+            coarse = values[link.coarse] = values[link.coarse].copy()
+            own = coarse[: link.margins[1].size]
+            own[:] = np.maximum(own, link.sums(_shown(link, values[link.fine])))
         for link, parents in self._open:
             fine = _shown(link, values[link.fine][: link.parent.size])
             rest = _shown(link, values[link.coarse][: link.margins[1].size]) - link.sums(fine)
@@ -176,8 +188,20 @@ def _links(name: str, fine: ReleasedTable, other: str, coarse: ReleasedTable) ->
                 )
                 # Amounts are taken to be positive if nothing that was measured says otherwise.
                 rest = theirs.values.sum() - ours.values.sum() + np.linalg.norm(np.concatenate(margins))
-                is_positive = aggregate.possible[0] >= 0 or bool((ours.values > 0).all() and rest > 0)
-                links.append(_Link(*figures, parent, margins, is_positive, aggregate.is_integer))
+                seems_positive = (
+                    (ours.interval(MISS)[1] > 0).all() and np.median(ours.values) > 0 and rest > 0
+                )
+                is_positive = aggregate.possible[0] >= 0 or bool(seems_positive)
+                links.append(
+                    _Link(
+                        *figures,
+                        parent,
+                        margins,
+                        is_positive,
+                        aggregate.is_integer,
+                        aggregate.possible[0] >= 0,
+                    )
+                )
     return links
 
 
