@@ -87,6 +87,10 @@ def test_a_query_that_runs_too_long_keeps_its_charge_and_repeated_ones_suspend_t
         (past,) = service.call(token, "/v1/releases").json()["releases"]
         assert (past["stopped"], past["finished"]) == (True, False)
         assert "suspended" in service.call(token, "/v1/releases", COUNT).text
+        assert "suspended" in service.call(token, "/v1/releases", {"sql": "SELECT 1"}).text
+        assert service.call(other, "/v1/releases", {"sql": "SELECT 1 AS one"}).json()["tables"][0][
+            "rows"
+        ] == [{"one": 1}]
         assert "at least epsilon 0.5" in service.call(other, "/v1/releases", COUNT | {"epsilon": 0.1}).text
         project.change_token("a")
         assert service.call(token, "/v1/releases", COUNT).status_code == 200

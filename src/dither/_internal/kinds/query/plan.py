@@ -63,7 +63,8 @@ class QueryPlan(Plan):
             released[section.table] = table
             prefix = f"{', '.join(statement.name for statement in section.statements)}: " if several else ""
             if any(isinstance(statement.result, Composed) for statement in section.statements):
-                prefix += f"By {shorten(', '.join(section.aggregations[0].key_names.values()), 60, placeholder=' ...')}: "
+                keys = ", ".join(section.aggregations[0].key_names.values())
+                prefix += f"By {shorten(keys, 60, placeholder=' ...')}: "
             notes += [prefix + note for note in label_notes.key_notes(section, measured.selection)]
         answers, accuracy = dict[str, Answer](), list[Accuracy]()
         for statement in self.statements:

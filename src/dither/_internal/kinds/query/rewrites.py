@@ -72,11 +72,7 @@ def _changes(spec: ProjectSpec, node: Node, error: RefusalError) -> Iterator[tup
     columns, unit = sorted({table.unit for table in spec.tables.values() if table.unit}), spec.unit.name
     if isinstance(node, exp.Min | exp.Max):
         fraction = 0.01 if isinstance(node, exp.Min) else 0.99
-        quantile = partial(exp.PercentileDisc, expression=exp.Literal.number(fraction))
-        yield (
-            lambda part: part.replace(quantile(this=part.this)),
-            f"the {fraction:g} quantile for {node.key.upper()}",
-        )
+        yield partial(_as_quantile, fraction), f"the {fraction:g} quantile for {node.key.upper()}"
     elif isinstance(node, exp.LogicalOr | exp.LogicalAnd):
         yield (
             lambda part: part.replace(exp.Avg(this=exp.cast(part.this, "int"))),
@@ -111,6 +107,10 @@ def _is_about_own_rows(window: Node, error: RefusalError) -> bool:
     return "PARTITION BY." in str(error) and not (
         isinstance(window.this, _RANKS) and window.args.get("partition_by")
     )
+
+
+def _as_quantile(fraction: float, extreme: Node) -> None:
+    extreme.replace(exp.PercentileDisc(this=extreme.this, expression=exp.Literal.number(fraction)))
 
 
 def _top_percent(limit: Node) -> None:
