@@ -85,6 +85,7 @@ REFUSED = {
     + ", ".join(f"t{i + 1} AS (FROM t{i} UNION ALL FROM t{i})" for i in range(30))
     + " FROM t30": "too large",
     "SELECT " + "1 IN (SELECT 1 WHERE " * 12 + "true" + ")" * 12: "too large",
+    "SELECT kind, MAX(price), COUNT(*) FROM items JOIN products USING (product) GROUP BY 1": "an extreme",
     "SELECT COUNT(*) + random() FROM orders": "same thing",
     "SELECT repeat(repeat('ab', COUNT(*)), 999) FROM orders": "REPEAT",
     "SELECT COUNT(owner) FROM orders": "no column 'owner'",

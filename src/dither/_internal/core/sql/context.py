@@ -181,6 +181,7 @@ class Context:
     connection: Connection
     workload: Workload | None = None  # if the work that one unit can cause must be bounded
     release: Release | None = None  # how aggregates across units are had
+    public_value: Callable[[str], float] | None = None  # runs a query of the public tables
     facts: dict[str, Facts] = field(default_factory=dict)
     tables: list[str] = field(default_factory=list)
     listed: dict[str, Known] = field(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from dither._internal.core.sql import levels, pivots, proportions, set_operations, windows
+from dither._internal.core.sql import dependents, levels, pivots, proportions, set_operations, windows
 from dither._internal.core.sql.calls import is_aggregated
 from dither._internal.core.sql.context import Binding, Context, Relation
 from dither._internal.core.sql.definitions import Scope
@@ -114,7 +114,10 @@ def clauses_of(scope: Scope, written: exp.Select) -> Clauses:
         return clauses
     if any(map(is_parked_in, grouping.keys)) or is_within_units(scope.context, grouping.keys):
         return clauses
-    return clauses.over(rows, proportions.as_shares(scope.context, clauses.nodes))
+    keys, nodes = dependents.as_keys(
+        scope.context, grouping.keys, proportions.as_shares(scope.context, clauses.nodes)
+    )
+    return replace(clauses, grouping=Grouping(keys, [tuple(range(len(keys)))])).over(rows, nodes)
 
 
 def _move_subqueries_to_where(select: exp.Select) -> None:

@@ -23,7 +23,7 @@ _BRACKETS = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 # Those that SQLGlot has no class for.
 _AGGREGATES = {
     "mean", "geomean", "geometric_mean", "weighted_avg", "wavg", "favg", "fsum", "kahan_sum", "sumkahan", "arbitrary",
-    "product", "entropy", "mad", "sem", "kurtosis_pop",
+    "product", "entropy", "mad", "sem", "kurtosis_pop", "histogram",
 }  # fmt: skip
 
 _CLAUSES = {

@@ -125,7 +125,9 @@ def compile_statement(catalog: Catalog, connection: Connection, name: str, tree:
 class _Compiler:
     def __init__(self, catalog: Catalog, connection: Connection, tree: Node) -> None:
         self._catalog, self._tree, self._made = catalog, tree, list[tuple[Aggregation, Released]]()
-        self.context = Context(catalog.spec, connection, release=self._release)
+        self.context = Context(
+            catalog.spec, connection, release=self._release, public_value=self._public_value
+        )
         self.context.constants = [
             part for part in tree.find_all(exp.Literal) if part.find_ancestor(exp.Predicate, exp.Case)
         ]
