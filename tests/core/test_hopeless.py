@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -116,3 +117,28 @@ def test_logs_that_share_nobody_stop_only_a_report_of_conversions(tmp_path):
     project = dither.init(logs, unit="user", epsilon=10, delta="1e-6", project=tmp_path)
     assert_stops(project, project.attribute("ads", "sales", epsilon=1).release, "cannot be matched")
     assert "in both" in warnings_of(project.attribute("ads", "sales", measures="reach", epsilon=1))
+
+
+BY_NUMBER = "SELECT k, COUNT(*) AS n FROM t GROUP BY k"
+
+
+def test_numbers_below_the_threshold_are_worth_releasing_only_in_a_sequence(tmp_path):
+    rare = np.arange(4000)
+    for name, step in {"sequence": 1, "scattered": 100}.items():
+        keys = np.concatenate([rare, (np.arange(40) * step).repeat(10)])
+        project = project_of(tmp_path / name, {"k": keys}, yes=True)
+        plan = project.query(BY_NUMBER, epsilon=1, delta="1e-7")
+        if step == 1:
+            assert len(plan.release(seed=0).to_dicts()) > 30
+        else:
+            assert_stops(project, plan.release, "nearly every group has too few people")
+
+
+def test_units_with_very_many_keys_support_only_some(tmp_path):
+    rows = {"u": np.arange(1000).repeat(400), "k": np.tile([f"k{i}" for i in range(400)], 1000)}
+    project = project_of(tmp_path, rows, unit="u")
+    plan = project.query(BY_NUMBER, epsilon=1, delta="1e-7")
+    (audience,) = plan._plan.audiences
+    with plan._gate.warehouse.check(plan._plan.reads) as checked:
+        large = [checked.large_groups(replace(audience, threshold=t, in_sequence=t)).number for t in (24, 26)]
+    assert large == [400, 0]  # a quarter of the units give each key a tenth

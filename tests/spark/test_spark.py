@@ -174,6 +174,12 @@ def test_every_statistic_of_groups_is_equal(both):
             values(each.unit_means().histogram(np.array([0, 20, np.inf]))),
             values(each.ranks(10 * limits[:, None], np.array([0.5])).bounded(1, 1)),
             values(grouped.series(asks["distinct"], keys).distinct(1.5, 2)),
+            values(grouped.series(asks["distinct"], keys).repeats()),
+            values(
+                grouped.series(asks["distinct"], keys).distinct_by_size(
+                    np.ones(len(keys)), 2.0 ** np.arange(4), 2
+                )
+            ),
         ]
 
     here, there = (statistics(engine.data) for engine in engines)

@@ -114,7 +114,7 @@ def test_counts_that_chose_their_own_days_allow_for_that(tmp_path, monkeypatch):
     overall, when_empty = held()
     assert overall > 0.95 and when_empty > 0.9
     monkeypatch.setattr(estimates, "thresholded", lambda noisy, *_: estimates.measured(noisy))
-    assert held()[1] < 0.9
+    assert held()[1] < when_empty - 0.05
 
 
 def test_the_label_says_that_some_days_may_be_empty(shop):
@@ -148,3 +148,19 @@ def test_noise_alone_shows_nothing(laplace):
         return occupancy.judge(deviation * noise, np.zeros(5000, bool), lattices, laplace, alone).shown.sum()
 
     assert sum(days(1) for _ in range(50)) <= 1 < days(2)
+
+
+@pytest.mark.parametrize("laplace", [False, True])
+def test_days_beyond_the_ends_or_in_a_long_gap_are_rare(laplace):
+    rng, occupied = np.random.default_rng(0), np.zeros(500, bool)
+    occupied[100:230] = occupied[260:400] = True
+    lattices, alone = [occupancy.Lattice(np.arange(500), ())], 9.9 if laplace else 4.9
+    noise = rng.laplace(0, np.sqrt(0.5), (200, 500)) if laplace else rng.normal(size=(200, 500))
+    runs = np.array(
+        [
+            occupancy.judge(each + 2.5 * occupied, np.zeros(500, bool), lattices, laplace, alone).shown
+            for each in noise
+        ]
+    )
+    strays, found = runs[:, ~occupied].any(axis=1).sum(), runs[:, occupied].mean()
+    assert strays <= 6 and found > 0.85

@@ -11,18 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dither._internal.arrays import Integers
 from dither._internal.core.bounding import (
     Ask,
     Block,
     Entries,
     Grouped,
+    Held,
     Series,
     Vectors,
+    Weigh,
     head_starts,
     key_shares,
     numbered,
     reduced,
-    whole_values,
 )
 from dither._internal.core.bounding.blocks import Arrays
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
@@ -65,31 +67,29 @@ class ScatteredSeries(Series):
             size, self._partitions.map(lambda partition: (partition[0]._map(change, size), partition[1]))
         )
 
-    def _distinct(self, sensitivity: int, norm: Norm) -> NDArray[np.int64]:
-        """Units of many partitions can hold one value, so its weights are brought together before they are capped."""
-        weights = self._partitions.map(
-            partial(_pair_weights, sensitivity, norm, self._partitions.cluster.width)
-        )
-        return weights.exchanged().map(partial(_whole_values, self.size)).reduce(np.add)
+    def _by_value(self, weigh: Weigh, tally: Callable[[Held], Integers]) -> Integers:
+        """Units of many partitions can hold one value, so its weights are brought together before they are tallied."""
+        weights = self._partitions.map(partial(_pair_weights, weigh, self._partitions.cluster.width))
+        return weights.exchanged().map(lambda partition: tally(_held(partition[1]))).reduce(np.add)
 
 
-def _pair_weights(sensitivity: int, norm: Norm, width: int, partition: tuple[Series, bytes]) -> Addressed:
-    columns = tuple(column_of(each, "integer") for each in partition[0]._pair_weights(sensitivity, norm))
-    weights = Table(("place", "weight"), ("integer", "integer"), columns)
-    with workbench() as (connection, _), weights.as_sql(connection, position="pair") as rows:
+def _pair_weights(weigh: Weigh, width: int, partition: tuple[Series, bytes]) -> Addressed:
+    pairs, held = partition[0]._held(weigh)
+    columns = tuple(column_of(each, "integer") for each in (pairs, held.group, held.total, held.most))
+    weights = Table(("pair", "g", "total", "most"), ("integer",) * 4, columns)
+    with workbench() as (connection, _), weights.as_sql(connection) as rows:
         unpack(connection, "pairs", [partition[1]])
-        sql = f"SELECT g, value, weight FROM {rows} w (pair, g, weight) JOIN pairs USING (pair) WHERE weight > 0"
+        sql = f"SELECT g, value, total, most FROM {rows} w JOIN pairs USING (pair)"
         return dealt(connection, sql, "hash(g, value)", width)
 
 
-def _whole_values(size: int, partition: tuple[int, list[bytes]]) -> NDArray[np.int64]:
-    if not partition[1]:
-        return np.zeros(size, np.int64)
+def _held(parts: list[bytes]) -> Held:
+    if not parts:
+        return Held(*np.zeros((3, 0), np.int64))
     with workbench() as (connection, _):
-        unpack(connection, "parts", partition[1])
-        sql = "SELECT g, sum(weight)::BIGINT FROM parts GROUP BY g, value"
-        groups, weights = map(np.asarray, connection.execute(sql).fetchnumpy().values())
-    return whole_values(groups, weights, size)
+        unpack(connection, "parts", parts)
+        sql = "SELECT g, sum(total)::BIGINT, max(most) FROM parts GROUP BY g, value"
+        return Held(*map(np.asarray, connection.execute(sql).fetchnumpy().values()))
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,23 @@
 """The values of one expression, by unit and public group, and the per-unit vectors made from them.
 
-As in `vectors`, every method uses one unit's entries and public parameters, and nothing else.
+As in `vectors`, every method uses one unit's entries and public parameters, and nothing else. Distinct counts then
+bring units' weights together by value, and each has its own argument for that.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dither._internal.arrays import Floats, Indices, run_starts, totals
+from dither._internal.arrays import Floats, Indices, Integers, run_starts, totals
 from dither._internal.core.bounding.vectors import Block, Vectors
 from dither._internal.core.mechanisms import Bounded, Norm
 
 WHOLE = 1 << 16
 """Grid points in one distinct value."""
 
+_FINE = 1 << 30  # grid points in a weight that a unit spreads over its values
 _FARTHEST = 1e30  # scales from a centre, which is beyond every size class and leaves room to take powers
 
 
@@ -33,6 +35,19 @@ class Entries:
         return Block(self.unit, self.group, amount)
 
 
+Weigh = Callable[[Entries], Floats | Integers]
+"""A whole weight for each entry, from its own unit's entries alone."""
+
+
+@dataclass(frozen=True)
+class Held:
+    """For each distinct value of a group: the sum of the weights that its units gave it, and the greatest."""
+
+    group: Integers
+    total: Integers
+    most: Integers
+
+
 @dataclass(frozen=True, eq=False)
 class Series:
     """An opaque handle. `size` is the public number of groups."""
@@ -48,6 +63,10 @@ class Series:
 
     def counts(self) -> Vectors:
         return self._vectors(lambda e: e.block(e.weight))
+
+    def varieties(self) -> Vectors:
+        """Each unit's own number of distinct values."""
+        return self._vectors(lambda e: e.block(np.ones(e.unit.size)))
 
     def sums(self, centre: float = 0) -> Vectors:
         return self._vectors(lambda e: e.block(e.weight * (e.value - centre)))
@@ -150,27 +169,78 @@ class Series:
         length `limit`. A value counts for its total weight, up to 1. The cap only lessens a change, so adding
         the unit raises group g by between 0 and w * d_g. With w = 1 for all, the count is exact.
         """
-        sensitivity = max(1, int(limit * WHOLE))
-        return Bounded(self._distinct(sensitivity, norm), sensitivity, norm, 1 / WHOLE)
+        sensitivity, size = max(1, int(limit * WHOLE)), self.size
 
-    def _distinct(self, sensitivity: int, norm: Norm) -> NDArray[np.int64]:
-        return whole_values(*self._pair_weights(sensitivity, norm), self.size)
-
-    def _pair_weights(self, sensitivity: int, norm: Norm) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The group and the total weight of each pair, by its number."""
-        weights, groups = np.zeros(0, np.int64), np.zeros(0, np.int64)
-        for entries in self._source():
-            pair = entries.value.astype(np.int64)
-            length = entries.block(np.ones(pair.size)).merged().norms(norm)[entries.unit]
+        def weigh(entries: Entries) -> Floats:
+            length = _lengths(entries, np.ones(size), norm)
             # Integer L1 lengths divide exactly; a square root needs a margin for its rounding.
-            share = np.minimum(WHOLE, np.floor(sensitivity / length * (1 - 1e-12 * (length % 1 > 0))))
-            added = totals(pair, share, weights.size).astype(np.int64)
-            weights, groups = (np.pad(array, (0, added.size - array.size)) for array in (weights, groups))
-            weights += added
-            groups[pair] = entries.group
-        return groups, weights
+            return np.minimum(WHOLE, np.floor(sensitivity / length * (1 - 1e-12 * (length % 1 > 0))))
+
+        def tally(held: Held) -> Integers:
+            return totals(held.group, np.minimum(held.total, WHOLE), size).astype(np.int64)
+
+        return Bounded(self._by_value(weigh, tally), sensitivity, norm, 1 / WHOLE)
+
+    def repeats(self) -> Bounded:
+        """How far units share their values: the weight of each value's heaviest holder, and that of its other holders.
+
+        Each unit spreads a weight of 1 evenly over its values, so the second cell is 0 only if none is shared.
+
+        Privacy. If a unit gives w to a value whose heaviest holder gave m, the first cell rises by max(w - m, 0) and
+        the second by min(w, m). That is w in all, and the unit's weights sum to 1 at most.
+        """
+
+        def weigh(entries: Entries) -> Integers:
+            return _FINE // np.bincount(entries.unit)[entries.unit]
+
+        def tally(held: Held) -> Integers:
+            return np.array([held.most.sum(), (held.total - held.most).sum()], np.int64)
+
+        return Bounded(self._by_value(weigh, tally), _FINE, 1, 1 / _FINE)
+
+    def distinct_by_size(self, scales: Floats, sizes: Floats, norm: Norm) -> Bounded:
+        """Distinct values in layers like those of `Vectors.by_size`. Each lies in the class of its shortest holder.
+
+        A unit with d_g values in group g is in the first class k whose size reaches the length of d / scales. A value
+        in that class counts for 1 / (sizes[k] * scales[g]), rounded down. Units beyond the last class are left out.
+
+        Privacy. A unit's class follows from its own values. Adding it moves some of them into layer k, a change of
+        length 1 at most, and takes some of those out of later layers, where each counted for at most `fall` times as
+        much. No other value moves, so the whole change is no longer than the vector (1, fall).
+        """
+        size, classes = self.size, sizes.size
+        points = np.floor(_FINE / np.outer(sizes, scales)).astype(np.int64).ravel()
+        fall = float(np.max(sizes[:-1] / sizes[1:], initial=0))
+
+        def weigh(entries: Entries) -> Integers:
+            return classes - np.searchsorted(sizes, _lengths(entries, scales, norm) * (1 - 1e-9))
+
+        def tally(held: Held) -> Integers:
+            return np.bincount((classes - held.most) * size + held.group, minlength=points.size) * points
+
+        # The margin covers the rounding of lengths and points.
+        sensitivity = math.ceil(_FINE * (1 + fall**norm) ** (1 / norm) * (1 + 1e-6))
+        return Bounded(self._by_value(weigh, tally), sensitivity, norm, 1 / _FINE)
+
+    def _by_value(self, weigh: Weigh, tally: Callable[[Held], Integers]) -> Integers:
+        """An integer sum over values. An engine may take it over parts of them, and add those."""
+        return tally(self._held(weigh)[1])
+
+    def _held(self, weigh: Weigh) -> tuple[Indices, Held]:
+        """The numbers of the pairs that have any weight, and those weights."""
+        table = np.zeros((3, 0), np.int64)
+        for entries in self._source():
+            pair, weight = entries.value.astype(np.int64), weigh(entries).astype(np.int64)
+            if (missing := pair.max(initial=-1) + 1 - table.shape[1]) > 0:
+                table = np.pad(table, ((0, 0), (0, missing)))
+            table[0, pair] = entries.group
+            np.add.at(table[1], pair, weight)
+            np.maximum.at(table[2], pair, weight)
+        pairs = np.flatnonzero(table[1])
+        return pairs, Held(*table[:, pairs])
 
 
-def whole_values(groups: Indices, weights: Indices, size: int) -> NDArray[np.int64]:
-    """By group, with each value counting for its weight, up to a whole one."""
-    return totals(groups, np.minimum(weights, WHOLE), size).astype(np.int64)
+def _lengths(entries: Entries, scales: Floats, norm: Norm) -> Floats:
+    """For each entry, the length of its unit's numbers of entries by group, divided by `scales`."""
+    counts = entries.block(np.ones(entries.unit.size)).merged()
+    return replace(counts, amount=counts.amount / scales[counts.index]).norms(norm)[entries.unit]

@@ -12,6 +12,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from dither._internal.core.bounding import KeySupport
 from dither._internal.core.ownership.catalog import Audience, Divisible, Ends, Reads
 from dither._internal.core.ownership.engines import needs_spark, one_machine_only
 from dither._internal.core.ownership.loader import Loader, parents_first
@@ -62,13 +63,19 @@ class Checked:
         if self.units > _SURVEY_UNITS:
             return None
         keys = ", ".join(f"{key} AS k{i}" for i, key in enumerate(audience.keys))
+        weight, is_large = "1 / sqrt(spread)", f"weight > {audience.threshold}"
+        if isinstance(audience, KeySupport):
+            weight = f"sqrt(least(spread, {audience.cap})) / spread"
+            if audience.in_sequence < audience.threshold:
+                around = "median(weight) OVER (ORDER BY k0 ROWS BETWEEN 8 PRECEDING AND 8 FOLLOWING)"
+                is_large += f" OR least(weight, {around}) > {audience.in_sequence}"
         sql = f"""
             WITH cells AS (SELECT owner, {keys}, count(*) AS n FROM ({audience.rows}) GROUP BY ALL),
             weighted AS (SELECT * EXCLUDE (owner), count(*) OVER (PARTITION BY owner) AS spread FROM cells),
-            groups AS (SELECT * EXCLUDE (n, spread), sum(n) AS size, sum(1 / sqrt(spread)) AS weight
+            groups AS (SELECT * EXCLUDE (n, spread), sum(n) AS size, sum({weight}) AS weight
                 FROM weighted GROUP BY ALL)
             SELECT count(*) FILTER (is_large), sum(size) FILTER (is_large) / sum(size)
-            FROM (SELECT size, weight > {audience.threshold} AS is_large FROM groups)
+            FROM (SELECT size, {is_large} AS is_large FROM groups)
         """
         try:
             number, share = self.connection.execute(sql).fetchall()[0]

@@ -25,7 +25,9 @@ _SPANS = (4, 16, 64, 256)  # of the runs that are searched for any weight
 _CLEAR_RUN = 5.5  # deviations, under Gaussian noise
 _MARGIN = 16  # places either side of those runs
 _MOST_DOUBT, _MOST_FALSE = 0.4, 0.02  # the chance that a shown place is empty: for each, and on average
-_END = {False: 2.3, True: 2.8}  # what Gaussian and Laplace noise pass once in 100 times
+_GAP = 5  # places in a row that are not shown, of kinds that are mostly occupied, which end a run
+_STRETCH = 6  # places that bear witness to an end
+_END = {False: 2.75, True: 3.6}  # what Gaussian and Laplace noise pass 3 times in 1,000
 _SURE = {False: 3.7, True: 6.0}  # and once in 10,000 times
 
 
@@ -66,12 +68,32 @@ def judge(
     likely = places[(doubts[places] < _MOST_DOUBT) & best.useful]
     likely = likely[np.argsort(doubts[likely], kind="stable")]
     shown[likely[np.cumsum(doubts[likely]) <= _MOST_FALSE * np.arange(1, likely.size + 1)]] = True
-    # A day before the first or after the last would mislead most, so the ends must show themselves.
-    ends = np.flatnonzero(shown & (certain | (weights > _END[laplace])))
-    if not ends.size:
-        return Judged(certain, doubts, sizes, bars)
-    shown[: ends[0]] = shown[ends[-1] + 1 :] = False
+    usual = places[best.usual]
+    shown[usual] &= _within_ends(capped[usual], shown[usual], (certain | (weights > bars))[usual], laplace)
     return Judged(shown, doubts, sizes, bars)
+
+
+def _within_ends(
+    weights: Floats, shown: NDArray[np.bool_], sure: NDArray[np.bool_], laplace: bool
+) -> NDArray[np.bool_]:
+    """A day outside the data's range or in a long gap would mislead most, so each run's ends must be clear."""
+    within, places = np.zeros(shown.size, bool), np.flatnonzero(shown)
+    firsts = np.flatnonzero(shown & (sure | _begins(weights, laplace)))
+    lasts = np.flatnonzero(shown & (sure | _begins(weights[::-1], laplace)[::-1]))
+    for run in np.split(places, np.flatnonzero(np.diff(places) > _GAP) + 1):
+        first, last = run[np.isin(run, firsts)], run[np.isin(run, lasts)]
+        if first.size and last.size:
+            within[first[0] : last[-1] + 1] = True
+    return within
+
+
+def _begins(weights: Floats, laplace: bool) -> NDArray[np.bool_]:
+    """Whether every short stretch from a place onwards is clear, so that one lucky weight cannot carry empty ones."""
+    running = np.cumsum(np.concatenate([[0], weights, np.zeros(_STRETCH)]))
+    sums = [
+        (running[k : k + weights.size] - running[: weights.size]) / np.sqrt(k) for k in range(1, _STRETCH + 1)
+    ]
+    return np.asarray(np.min(sums, axis=0) > _END[laplace])
 
 
 @dataclass(frozen=True)
@@ -80,7 +102,8 @@ class _Fit:
     evidence: float  # the logarithm of how much likelier their weights are than under noise alone
     doubts: Floats
     levels: Floats
-    useful: NDArray[np.bool_]  # at a level that can be told from noise, and of a kind that is mostly occupied
+    usual: NDArray[np.bool_]  # of a kind that is mostly occupied
+    useful: NDArray[np.bool_]  # and also at a level that can be told from noise
 
 
 def _best_fit(
@@ -122,8 +145,8 @@ def _fit(weights: Floats, certain: NDArray[np.bool_], lattice: Lattice, laplace:
             others = np.prod([np.ones(places.size), *open_chances[:i], *open_chances[i + 1 :]], axis=0)
             share = (np.bincount(kind, filled) + guess) / (np.bincount(kind, within * others) + 1)
             open_chances[i] = np.minimum(share, 1)[kind]
-    useful = (within > 0.5) & (chance[:, -1] > 0.5)
-    return _Fit(places, evidence, 1 - occupied.sum(axis=1), states @ _LEVELS, useful)
+    usual = chance[:, -1] > 0.5
+    return _Fit(places, evidence, 1 - occupied.sum(axis=1), states @ _LEVELS, usual, usual & (within > 0.5))
 
 
 def _normal(distances: Floats, deviations: Floats | float) -> Floats:

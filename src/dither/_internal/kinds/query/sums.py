@@ -1,16 +1,19 @@
 """Measuring a sum over units whose sizes are not known.
 
-Privacy. After the histograms of `scales`, this is one bounded sum, `Vectors.by_size`, whose classes are public.
+Privacy. After the histograms of `scales`, this is one bounded sum, `Vectors.by_size` or its stand-in, whose
+classes are public.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Vectors
-from dither._internal.core.mechanisms import Noisy, StepBudget
+from dither._internal.core.mechanisms import Bounded, Noisy, Norm, StepBudget
 from dither._internal.kinds.query.scales import Amounts, Crowd, FirstClass, choose_first_class
 from dither._internal.postprocess import magnitudes
 from dither._internal.postprocess.size_classes import Layers, corrected
@@ -22,33 +25,38 @@ _MAX_CELLS = 6_000_000
 
 
 def measure_sum(
-    vectors: Vectors, crowd: Crowd, step_budget: StepBudget, amounts: Amounts, purpose: str, look: bool = True
+    vectors: Vectors,
+    crowd: Crowd,
+    step_budget: StepBudget,
+    amounts: Amounts,
+    purpose: str,
+    look: bool = True,
+    by_size: Callable[[Floats, Floats, Norm], Bounded] | None = None,
 ) -> Totals | None:
     """The totals, corrected for units too large to measure. None if too few units showed the size of their amounts.
 
-    If a look does not show that size, or there is to be no `look`, the classes span all sizes.
+    If a look does not show that size, or there is to be no `look`, the classes span all sizes. `by_size` stands in
+    for the method of `vectors`, which then only show how long units are.
     """
     meter, (scales, shares) = step_budget.meter, crowd.by_cell(vectors.size)
     cells = max(vectors.size / crowd.sizes.size / 3, 1)  # that a unit is in, within one group
     first = choose_first_class(vectors, crowd, step_budget, amounts) if look else None
     sizes = _sizes(first, amounts, _MAX_CELLS // (vectors.size * (1 + amounts.signed)))
-    noisy = meter.add_noise(
-        vectors.by_size(scales, sizes, meter.norm, amounts.signed), step_budget.take(), purpose
-    )
+    by_size = by_size or partial(vectors.by_size, signed=amounts.signed)
+    noisy = meter.add_noise(by_size(scales, sizes, meter.norm), step_budget.take(), purpose)
     layers = Layers.of(noisy, sizes, amounts.signed, min(crowd.spread, crowd.sizes.size) * cells, meter.norm)
     layers = replace(layers, heavy=amounts.heavy, smooth=crowd.smooth)
     if first:
         return corrected(replace(layers, is_long=first.is_long), shares, first.mass * amounts.signed).scaled(
             scales
         )
-    low = _fullest(layers, noisy)
+    low, high = _clear_classes(layers, noisy)
     if low is None and sizes[-1] < amounts.most:
         return _at_least(layers).scaled(scales) if amounts.whole and not amounts.signed else None
     low = sizes.size - 1 if low is None else low
     mass = abs(layers.later[:, max(low - 2, 0) : low].sum()) * amounts.signed
-    return corrected(replace(layers.between(low, low + 2 + _HIDDEN), is_long=True), shares, mass).scaled(
-        scales
-    )
+    kept = layers.between(low, max(low, high) + 2 + _HIDDEN)
+    return corrected(replace(kept, is_long=True), shares, mass).scaled(scales)
 
 
 def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
@@ -65,15 +73,17 @@ def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
     return sizes[:kept] if first else sizes[:: -math.ceil(sizes.size / kept)][::-1]
 
 
-def _fullest(layers: Layers, noisy: Noisy) -> int | None:
-    """The class with most units, among those that stand clear of the noise, in all cells or in one."""
+def _clear_classes(layers: Layers, noisy: Noisy) -> tuple[int | None, int]:
+    """Of the classes that stand clear of the noise, in all cells or in one: that with most units, and the highest."""
     cells = np.vstack(
         [np.abs(layers.first) if len(layers.later) > 1 else layers.first, layers.later.sum(axis=0)]
     )
     cells /= np.sqrt(len(layers.later))
     seen = magnitudes.occupied(replace(noisy, values=cells.sum(axis=1) / np.sqrt(layers.first.size)))
     clear = (seen > 2 * layers.deviations) | (cells.max(axis=1) > noisy.margin(_STRAY / cells.size)[0])
-    return int(np.argmax(np.where(clear, np.abs(cells.sum(axis=1)), 0))) if clear.any() else None
+    if not clear.any():
+        return None, 0
+    return int(np.argmax(np.where(clear, np.abs(cells.sum(axis=1)), 0))), int(np.flatnonzero(clear)[-1])
 
 
 def _at_least(layers: Layers) -> Totals:
