@@ -163,4 +163,4 @@ def test_days_beyond_the_ends_or_in_a_long_gap_are_rare(laplace):
         ]
     )
     strays, found = runs[:, ~occupied].any(axis=1).sum(), runs[:, occupied].mean()
-    assert strays <= 6 and found > 0.85
+    assert strays <= 10 and found > 0.94

@@ -27,6 +27,7 @@ _MARGIN = 16  # places either side of those runs
 _MOST_DOUBT, _MOST_FALSE = 0.4, 0.02  # the chance that a shown place is empty: for each, and on average
 _GAP = 5  # places in a row that are not shown, of kinds that are mostly occupied, which end a run
 _STRETCH = 6  # places that bear witness to an end
+_BEGUN = 3.5  # deviations, for such a stretch together
 _END = {False: 2.75, True: 3.6}  # what Gaussian and Laplace noise pass 3 times in 1,000
 _SURE = {False: 3.7, True: 6.0}  # and once in 10,000 times
 
@@ -78,8 +79,8 @@ def _within_ends(
 ) -> NDArray[np.bool_]:
     """A day outside the data's range or in a long gap would mislead most, so each run's ends must be clear."""
     within, places = np.zeros(shown.size, bool), np.flatnonzero(shown)
-    firsts = np.flatnonzero(shown & (sure | _begins(weights, laplace)))
-    lasts = np.flatnonzero(shown & (sure | _begins(weights[::-1], laplace)[::-1]))
+    firsts = np.flatnonzero(shown & (sure | _has_begun(weights, laplace)))
+    lasts = np.flatnonzero(shown & (sure | _has_begun(weights[::-1], laplace)[::-1]))
     for run in np.split(places, np.flatnonzero(np.diff(places) > _GAP) + 1):
         first, last = run[np.isin(run, firsts)], run[np.isin(run, lasts)]
         if first.size and last.size:
@@ -87,13 +88,15 @@ def _within_ends(
     return within
 
 
-def _begins(weights: Floats, laplace: bool) -> NDArray[np.bool_]:
-    """Whether every short stretch from a place onwards is clear, so that one lucky weight cannot carry empty ones."""
-    running = np.cumsum(np.concatenate([[0], weights, np.zeros(_STRETCH)]))
-    sums = [
-        (running[k : k + weights.size] - running[: weights.size]) / np.sqrt(k) for k in range(1, _STRETCH + 1)
-    ]
-    return np.asarray(np.min(sums, axis=0) > _END[laplace])
+def _has_begun(weights: Floats, laplace: bool) -> NDArray[np.bool_]:
+    """Whether the sequence clearly begins at each place or before it.
+
+    It begins there if every short stretch from there is clear, so that one lucky weight cannot carry empty ones.
+    """
+    running, places = np.cumsum(np.pad(weights, (_STRETCH + 1, _STRETCH))), np.arange(weights.size) + _STRETCH
+    onwards = [(running[places + k] - running[places]) / np.sqrt(k) for k in range(1, _STRETCH + 1)]
+    so_far = (running[places + 1] - running[places + 1 - _STRETCH]) / np.sqrt(_STRETCH)
+    return np.asarray((np.min(onwards, axis=0) > _END[laplace]) | (so_far > _BEGUN))
 
 
 @dataclass(frozen=True)
