@@ -105,7 +105,7 @@ def _by_ladder(series: Series, sharing: _Sharing, crowd: Crowd, step_budget: Ste
     """
     meter = step_budget.meter
     # The count is at least `own`, so limits under which all units together cannot reach that are skipped.
-    ladder = _LIMITS[np.searchsorted(_LIMITS, 2 * (sharing.own - 2 * sharing.deviation) / sharing.units) :]
+    ladder = _LIMITS[np.searchsorted(_LIMITS, (sharing.own - 2 * sharing.deviation) / sharing.units) :]
     rungs = _climb(series, ladder, sharing.units, step_budget)
     is_open = _stopped_short(series, ladder[len(rungs) - 1], rungs, sharing.units, step_budget)
     gains = np.diff([rung.values for rung in rungs], axis=0, prepend=0)
@@ -145,8 +145,8 @@ def _climb(series: Series, ladder: Floats, units: float, step_budget: StepBudget
         found = rung.values.sum() - (rungs[-1].values.sum() if rungs else 0)
         gain, doubt = max(found / limit, 1e-9), 3 * np.linalg.norm(rung.deviation)
         rungs.append(rung)
-        # A rung that is only too noisy is followed by a dearer one, if there can be such.
-        is_flat = found < doubt and (doubt < _SLIGHT * rung.values.sum() or share == _RUNG[1])
+        # A rung that is only too noisy is followed by a dearer one, if that can be much more precise.
+        is_flat = found < doubt and (doubt < _SLIGHT * rung.values.sum() or share > _RUNG[1] / 3)
         if len(rungs) > 1 and (is_flat or step_budget.left < whole * Fraction(1 - _LADDER)):
             break
     return rungs
