@@ -119,7 +119,7 @@ def test_a_file_of_queries_previews_and_margins(folder):
 def test_bad_input_gets_one_message_and_leaves_nothing(project, arguments):
     result = cli(*arguments, cwd=project.folder)
     assert (result.returncode, result.stdout) == (2, "")
-    assert re.fullmatch(r"Error: [^\n]+\n", result.stderr)
+    assert re.fullmatch(r"Error: [^\n]+\n(With .*, it runs:\n.*\n)?", result.stderr)
     assert {path.name for path in project.folder.iterdir()} <= {
         "t.parquet",
         "dither.toml",

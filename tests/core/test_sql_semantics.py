@@ -71,8 +71,8 @@ def test_generated_queries(same_shop, keys, calls, condition, side):
     assert ours.keys() == truth.keys()
     for key, values in truth.items():
         for mine, true in zip(ours[key], values, strict=True):
-            # A private answer cannot tell that there are no rows, where SQL has NULL.
-            assert true is None or mine == pytest.approx(float(true), rel=1e-3, abs=0.05)
+            # A private answer cannot tell no rows from a few, and gives no sum where no unit has an amount.
+            assert true is None or (mine or 0) == pytest.approx(float(true), rel=1e-3, abs=0.05)
 
 
 @pytest.mark.slow

@@ -11,8 +11,11 @@ import pytest
 from support import ExactMeter, project_of, run
 
 from dither import InputError
-from dither._internal.core import sql as compiler
 from dither._internal.core.sql import functions
+from dither._internal.core.sql.context import Binding, Context, Facts
+from dither._internal.core.sql.names import resolve
+from dither._internal.core.sql.scalars import compile_scalar
+from dither._internal.core.sql.syntax import parse
 from dither._internal.files import SQL_TYPES, notepad
 from dither._internal.files.database import connect
 
@@ -175,13 +178,11 @@ def fill(connection, columns):
 
 def compiled(project, form):
     """SQL that gives the form's value for each row of `t`."""
-    ((_, tree),) = compiler.parse(f"SELECT {form}")
+    ((_, tree),) = parse(f"SELECT {form}")
     with notepad() as connection:
-        context = compiler.Context(project._gate().warehouse.spec, connection)
-        bindings = [
-            compiler.Binding(name, None, context.column(compiler.Facts(kind))) for name, kind in TYPES.items()
-        ]
-        scalar = compiler.compile_scalar(context, compiler.resolve(tree.expressions[0], bindings))
+        context = Context(project._gate().warehouse.spec, connection)
+        bindings = [Binding(name, None, context.column(Facts(kind))) for name, kind in TYPES.items()]
+        scalar = compile_scalar(context, resolve(tree.expressions[0], bindings))
     renamed = ", ".join(f"{binding.name} AS {binding.column}" for binding in bindings)
     return f"SELECT {scalar.sql} FROM (SELECT {renamed} FROM t)"
 

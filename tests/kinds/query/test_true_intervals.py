@@ -218,3 +218,14 @@ def test_medians_of_skewed_values_from_units_with_many_rows(retail):
         *retail, "SELECT dayofweek(InvoiceDate) k, MEDIAN(Quantity) v FROM online_retail GROUP BY 1"
     )
     assert runs.error.fillna(1).median() < 0.2 and runs.held.mean() > 0.9
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.99])
+def test_the_mean_of_a_flag_that_is_nearly_always_the_same(tmp_path, rate):
+    generator = np.random.default_rng(0)
+    units = np.arange(3000).repeat(generator.geometric(0.85, 3000))
+    flags = generator.random(units.size) < rate
+    runs = generated(
+        tmp_path, "SELECT g k, AVG(x::INT) v FROM t GROUP BY 1", runs=10, u=units, g=units % 6, x=flags
+    )
+    assert runs.held.mean() > 0.85 and runs.v.notna().all() and (runs.v_high - runs.v_low).median() < 0.06

@@ -7,4 +7,4 @@ from dither._internal.core.bounding.grouped import HEAD_START, Ask, Grouped, hea
 from dither._internal.core.bounding.records import ROW, Records
 from dither._internal.core.bounding.series import Entries, Held, Series, Weigh
 from dither._internal.core.bounding.units import Row, Units
-from dither._internal.core.bounding.vectors import GRID, Block, KeySupport, Vectors, key_shares, weigh_keys
+from dither._internal.core.bounding.vectors import GRID, Block, Vectors, key_shares, weigh_keys

@@ -157,14 +157,6 @@ class Vectors:
         return self._map(vote, edges.size).bounded(1, 1)
 
 
-@dataclass(frozen=True)
-class KeySupport:
-    """How keys are weighed, for the steward's survey of which could be found."""
-
-    cap: int  # the most keys that one unit supports
-    in_sequence: float  # the weight that is enough for a key if most of its neighbours have it too
-
-
 def key_shares(cap: int, norm: Norm) -> tuple[int, ...]:
     """What a unit with t keys gives each, for t up to `cap`: 1/t (L1) or 1/sqrt(t) (L2), rounded down."""
     return tuple(GRID // t if norm == 1 else math.isqrt(GRID**2 // t) for t in range(1, cap + 1))

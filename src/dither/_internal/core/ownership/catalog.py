@@ -20,6 +20,10 @@ class Audience:
     rows: str
     keys: Sequence[str]
     threshold: float
+    cap: int | None = None  # the most keys that one unit supports, where keys must be found
+    in_sequence: float | None = (
+        None  # the weight that is enough for a key if most of its neighbours have it too
+    )
 
 
 class Divisible(dict[str, Collection[str]]):

@@ -12,7 +12,6 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.core.bounding import KeySupport
 from dither._internal.core.ownership.catalog import Audience, Divisible, Ends, Reads
 from dither._internal.core.ownership.engines import needs_spark, one_machine_only
 from dither._internal.core.ownership.loader import Loader, parents_first
@@ -64,7 +63,7 @@ class Checked:
             return None
         keys = ", ".join(f"{key} AS k{i}" for i, key in enumerate(audience.keys))
         weight, is_large = "1 / sqrt(spread)", f"weight > {audience.threshold}"
-        if isinstance(audience, KeySupport):
+        if audience.cap and audience.in_sequence:
             weight = f"sqrt(least(spread, {audience.cap})) / spread"
             if audience.in_sequence < audience.threshold:
                 around = "median(weight) OVER (ORDER BY k0 ROWS BETWEEN 8 PRECEDING AND 8 FOLLOWING)"

@@ -31,6 +31,7 @@ from dither._internal.kinds.query.trusted.split_sums import split_sums
 from dither._internal.postprocess.totals import Totals
 
 _ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "products", "residuals", "quantiles")
+_INSET = 40  # deviations of noise, by which all units together are to move a sum about its centre
 _MISSING = 0.03  # the weight of a look for missing values
 _RARE = 0.001  # missing values are ignored only if fewer than this share of units can have any
 
@@ -231,6 +232,11 @@ class _Measurer:
         ):
             centre, reach = where.typical, where.reach
         amounts = Amounts(signed=True, centred=True)
+        if argument.few_values and argument.bounds and not self._single:
+            # Centred on a flag's usual value, most units would add nothing, and the rest could be too few to show.
+            (low, high), units = argument.bounds, self._crowd.units or self._crowd.sizes.sum()
+            inset = (high - low) * min(_INSET * meter.multiplier(step_budget.left) / units, 0.2)
+            centre = float(np.clip(centre, low + inset, high - inset))
         if bounds:
             half = (bounds[1] - bounds[0]) / 2 or 1
             if half <= 1.25 * reach and (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from dither._internal.core.accounting import Gaussian, Laplace
-from dither._internal.core.bounding import GRID, KeySupport
+from dither._internal.core.bounding import GRID
 from dither._internal.core.mechanisms import Meter, PreviewMeter
 from dither._internal.core.ownership import Audience
 from dither._internal.core.release import Accuracy
@@ -32,11 +32,6 @@ class Scaled:
 
     def __str__(self) -> str:
         return f"Within about ±{self.factor:.3g} {self.of}. {self.hint}".strip()
-
-
-@dataclass(frozen=True)
-class _KeyAudience(KeySupport, Audience):
-    """For groups whose keys must be found."""
 
 
 @dataclass
@@ -101,7 +96,7 @@ def preview(
                 least = threshold * (sequences.LOWER if in_sequence else 1)
                 # Units may turn out to spread widely, and then get the highest cap.
                 cap = key_cap(replace(section, spread=math.inf))
-                result.audiences.append(_KeyAudience(section.rows.sql, keys, threshold, cap, least))
+                result.audiences.append(Audience(section.rows.sql, keys, threshold, cap, least))
             first = section.aggregations[0]
             names = ", ".join([first.key_names[column] for column in first.keys][: section.private])
             result.notes.append(

@@ -60,7 +60,7 @@ def _rewrites(spec: ProjectSpec, tree: Node, error: RefusalError) -> Iterator[tu
         )
 
     if isinstance(tree, exp.Select) and _is_about_units(tree, error):
-        yield _summary(tree), f"a summary in place of one row for each {spec.unit.name}"
+        yield _summary(tree), "a summary in place of its rows"
     for change, what in _changes(spec, node, error):
         for place in range(len(alike(tree))):
             change(alike(copy := tree.copy())[place])

@@ -259,11 +259,11 @@ class _Compiler:
         ), result
 
     def _composed(self, rows: Relation, pivot: Widening | None = None) -> tuple[tuple[Column, ...], Composed]:
-        context, unit = self.context, self.context.spec.unit.name
+        context = self.context
         if rows.private:
             refuse(
                 self._tree,
-                f"it would return rows as they are, each of which is about one {unit}. Ask for aggregates, such as "
+                "it would return private rows as they are. Ask for aggregates, such as "
                 "COUNT(*) or AVG(x), in the outermost SELECT. For lifelike rows, use `dither synth`.",
             )
         bindings = [binding for binding in rows.bindings if binding.starred]
