@@ -228,4 +228,4 @@ def test_the_mean_of_a_flag_that_is_nearly_always_the_same(tmp_path, rate):
     runs = generated(
         tmp_path, "SELECT g k, AVG(x::INT) v FROM t GROUP BY 1", runs=10, u=units, g=units % 6, x=flags
     )
-    assert runs.held.mean() > 0.85 and runs.v.notna().all() and (runs.v_high - runs.v_low).median() < 0.06
+    assert runs.held.mean() > 0.85 and runs.v.notna().all() and (runs.v_high - runs.v_low).median() < 0.12

@@ -31,7 +31,7 @@ from dither._internal.kinds.query.trusted.split_sums import split_sums
 from dither._internal.postprocess.totals import Totals
 
 _ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "products", "residuals", "quantiles")
-_INSET = 40  # deviations of noise, by which all units together are to move a sum about its centre
+_INSET = 60  # deviations of noise, by which all units together are to move a sum about its centre
 _MISSING = 0.03  # the weight of a look for missing values
 _RARE = 0.001  # missing values are ignored only if fewer than this share of units can have any
 
