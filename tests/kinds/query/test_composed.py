@@ -155,7 +155,7 @@ def test_a_rate_stays_within_a_whole(tmp_path, rate):
         runs=3,
         epsilon=1,
     )
-    assert runs.v_high.max() <= 1 and runs.held.mean() > 0.8 and runs.v_low.median() > 0.8
+    assert runs.v_high.max() <= 1 and runs.held.mean() > 0.8 and runs.v.min() > 0.9
 
 
 @pytest.mark.parametrize(("test", "true"), [("rank >= 0.997", 90), ("rank * 100 < 72", 21_600)])
