@@ -21,9 +21,8 @@ class Audience:
     keys: Sequence[str]
     threshold: float
     cap: int | None = None  # the most keys that one unit supports, where keys must be found
-    in_sequence: float | None = (
-        None  # the weight that is enough for a key if most of its neighbours have it too
-    )
+    # The weight that is enough for a key if most of its neighbours have it too.
+    in_sequence: float | None = None
 
 
 class Divisible(dict[str, Collection[str]]):

@@ -31,8 +31,7 @@ def looked_up(
         Equality(compile_scalar(context, one, public=not rows.private), compile_scalar(context, other))
         for one, other in zip(ours, theirs, strict=True)
     ]
-    left, right = ([equality.sides[side] for equality in equalities] for side in (0, 1))
-    left, right = left + context.salted(left), right + context.salted(right)
+    left, right = (keys_of(context, equalities, side) for side in (0, 1))
     same = "IS NOT DISTINCT FROM" if nulls_match else "="
     tests = [f"({key}) {same} b.m{i}" for i, key in enumerate(left)] + ["a.owner = b.owner"] * table.private
     values = [copied(context, rows, Scalar(column, context.facts[column])) for column in wanted]
