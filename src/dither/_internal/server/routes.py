@@ -46,17 +46,19 @@ async def _done(http: Request, task: Ask | Look, media_type: str = "application/
             raise Refusal(
                 "missing", f"Release {task.release} was charged but has not finished, so it has no answer."
             )
-    spec, loaded = await asyncio.to_thread(http.app.state.cache.current)
-    return Response(
-        await http.app.state.pool.run(Job(analyst, http.state.digest, spec, loaded.folder, task)),
-        media_type=media_type,
-    )
+    cache = http.app.state.cache
+    with cache.lent() as loaded:
+        spec = await asyncio.to_thread(cache.spec_for, loaded)
+        job = Job(analyst, http.state.digest, spec, loaded.folder, task)
+        return Response(await http.app.state.pool.run(job), media_type=media_type)
 
 
 @api.get("/schema")
 def schema(http: Request) -> Schema:
     """The tables and columns, with what is declared about them."""
-    return schema_view(http.app.state.cache.current()[0])
+    cache = http.app.state.cache
+    with cache.lent() as loaded:
+        return schema_view(cache.spec_for(loaded))
 
 
 @api.get("/budget")

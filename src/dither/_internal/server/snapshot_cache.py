@@ -7,8 +7,9 @@ or learns what the steward was told about one.
 import shutil
 import tempfile
 import threading
-import weakref
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,8 +29,6 @@ _LOOK_SECONDS = 1
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """Its folder is removed once no request has it any more."""
-
     folder: Path
     spec: ProjectSpec
 
@@ -45,7 +44,8 @@ class SnapshotCache:
         self.ledger = Ledger(folder / LEDGER_FILE)
         self._file, self._scratch, self._say = ProjectFile(folder, self.ledger), scratch, say
         self._stated = self._file.text(), self._file.spec()
-        self._reading = threading.Lock()
+        self._reading, self._lending = threading.Lock(), threading.Lock()
+        self._readers: Counter[Path] = Counter()  # of each snapshot on disk
         self.last_account = self.ledger.account()
         self._tried = self._marks()
         self._loaded = self._load()
@@ -62,14 +62,27 @@ class SnapshotCache:
             self.last_account = self.ledger.account()
         return self.last_account
 
-    def current(self) -> tuple[ProjectSpec, Loaded]:
+    @contextmanager
+    def lent(self) -> Iterator[Loaded]:
+        """The latest snapshot, which stays on disk until the block ends."""
+        with self._lending:
+            loaded = self._loaded
+            self._readers[loaded.folder] += 1
+        try:
+            yield loaded
+        finally:
+            with self._lending:
+                self._readers[loaded.folder] -= 1
+
+    def spec_for(self, loaded: Loaded) -> ProjectSpec:
+        """The declarations as they stand, if this snapshot fits them."""
         with stewards_business():
-            spec, loaded = self.spec(), self._loaded
+            spec = self.spec()
         if _tables(spec) != _tables(loaded.spec):
             raise Refusal(
                 "unavailable", "The steward has changed the tables, and they are not loaded yet.", 1
             )
-        return spec, loaded
+        return spec
 
     def watch(self, done: threading.Event) -> None:
         """Load again once a change has stood still for a moment. If that fails, the last snapshot stays."""
@@ -88,6 +101,17 @@ class SnapshotCache:
                 complaint = str(error)
             except Exception as error:
                 log_failure(error)
+            self._remove_unused()
+
+    def _remove_unused(self) -> None:
+        """Snapshots hold raw rows, so none is kept once it is replaced, or has failed to load."""
+        with self._lending:
+            kept = {self._loaded.folder, *(folder for folder, count in self._readers.items() if count)}
+            unused = self._readers.keys() - kept
+            for folder in unused:
+                del self._readers[folder]
+        for folder in unused:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _marks(self) -> object:
         warehouse = Warehouse(self.spec(), self._file.folder, self._file.work)
@@ -103,7 +127,8 @@ class SnapshotCache:
         if held := [name for name, table in spec.tables.items() if table.path is None]:
             raise InputError(f"The table {held[0]} came from memory. To serve it, save it and set its path.")
         loaded = Loaded(Path(tempfile.mkdtemp(prefix="tables-", dir=self._scratch)), spec)
-        weakref.finalize(loaded, shutil.rmtree, loaded.folder, ignore_errors=True)
+        with self._lending:
+            self._readers[loaded.folder] = 0
         warehouse = Warehouse(
             spec, self._file.folder, self._file.work, unit_rows=self._unit_rows, cluster=SPARK
         )
