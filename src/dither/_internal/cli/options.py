@@ -48,6 +48,7 @@ During = Annotated[
 ]
 Columns = Annotated[list[str] | None, names_option("--columns", "Only these columns.")]
 Drop = Annotated[list[str] | None, names_option("--drop", "All but these columns.")]
+Weight = Annotated[str | None, option("--weight", "COLUMN", "Count each row for its survey weight.")]
 Fresh = Annotated[bool, Option("--fresh", help="Pay for a new answer even if one is stored.")]
 Yes = Annotated[
     bool,
@@ -56,7 +57,7 @@ Yes = Annotated[
 DryRun = Annotated[bool, Option("--dry-run", help="Show cost, accuracy and label. It spends nothing.")]
 
 # Where results go
-Output = Annotated[Path | None, output_option("Write .csv, .parquet or .json.")]
+Output = Annotated[Path | None, output_option("Write .csv, .parquet, .json, .xlsx or .zip.")]
 Plot = Annotated[Path | None, output_option("Plot to .png, .svg or .pdf.")]
 LabelOutput = Annotated[Path | None, output_option("Write .html, .json, or .yaml for the OpenDP registry.")]
 SaveModel = Annotated[Path | None, option("--save-model", "FILE", "Write the model, as .json.")]

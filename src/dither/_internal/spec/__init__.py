@@ -49,3 +49,4 @@ from dither._internal.spec.toml import (
     with_budget,
     with_table,
 )
+from dither._internal.spec.weights import weight_column, weight_note
