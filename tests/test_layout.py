@@ -73,6 +73,7 @@ def test_only_trusted_code_looks_inside_a_handle():
         "_values",
         "_codes",
         "_weights",
+        "_survey_weights",
         "_source",
         "_keys_at",
         "_reading",

@@ -199,7 +199,13 @@ def test_every_statistic_of_records_is_equal(both, monkeypatch):
         rows = data.records("orders", ["country", "amount", "paid"]).capped(3).with_sizes("size")
         coded = rows.coded(variables)
         guesses = [Guess(c, np.ones([coded.sizes[v] for v in c])) for c in [(0, 1), (0, 2), (1, 2)]]
+        weighted = data.records("orders", ["country"], "amount").weighted(24).capped(3)
         return [
+            values(weighted.coded(variables[:1]).marginal((0,))),
+            values(weighted.capped_sizes().bounded(3, 1)),
+            values(weighted.total_weights().bounded(100, 1)),
+            values(weighted.size_histogram(np.array([1.0, 2, 4]))),
+            values(weighted.weight_histogram(np.array([10.0, 20, 40]))),
             values(rows.sizes().bounded(3, 1)),
             values(rows.varying("paid")),
             values(rows.multiples("amount", [1, 0.1])),
@@ -219,7 +225,8 @@ def test_every_statistic_of_records_is_equal(both, monkeypatch):
     ("local", "scattered"), [(Grouped, ScatteredGrouped), (Records, records.ScatteredRecords)]
 )
 def test_no_statistic_is_left_out(local, scattered):
-    assert {name for name in vars(local) if name[0] != "_"} - {"load", "cap"} <= set(vars(scattered))
+    public_facts = {"cap", "weight_cap", "row"}
+    assert {name for name in vars(local) if name[0] != "_"} - {"load", *public_facts} <= set(vars(scattered))
 
 
 def test_an_audit_copies_whole_units(both):

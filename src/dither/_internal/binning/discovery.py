@@ -120,7 +120,9 @@ class _Search:
             cells = Cells(np.concatenate([self.cells.listed, found]), self.cells.edges)
         if found.size or np.isinf(self.variance[0]):
             self.refine(cells, _RECOUNT)
-        if single and found.size and cells.listed.size:  # the weights that passed are counts as well
+        if (
+            self.records.row == 1 and found.size and cells.listed.size
+        ):  # the votes that passed are counts as well
             place, noise = cells.place(found)[:-1], deviation_of(noisy) ** 2
             gain = self.variance[place] / (self.variance[place] + noise)
             self.mass[place] += gain * (noisy.values - self.mass[place])

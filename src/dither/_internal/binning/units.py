@@ -91,7 +91,9 @@ def typed_id(table: TableSpec) -> tuple[str, ColumnType] | None:
 
 
 def count_rows(records: Records, meter: Meter) -> Noisy:
-    return meter.add_noise(records.sizes().bounded(records.cap, 1), meter.share(_COUNT_SHARE), "count rows")
+    """The whole rows in any marginal."""
+    rows = records.capped_sizes().bounded(records.cap, 1)
+    return meter.add_noise(rows, meter.share(_COUNT_SHARE), "count rows")
 
 
 def measure_units(records: Records, meter: Meter, column: str, kind: ColumnType, columns: int) -> Units:
@@ -99,7 +101,7 @@ def measure_units(records: Records, meter: Meter, column: str, kind: ColumnType,
 
     Removed weight matters little, since the size class lets most of its effect be undone.
     """
-    histogram = records.sizes().lengths(np.ones(1), 1, _EDGES, 1)
+    histogram = records.size_histogram(_EDGES)
     noisy = meter.add_noise(histogram, meter.share(_SIZES_SHARE), "see how many rows units have")
     counts = magnitudes.occupied(noisy)
     if counts.sum() < 10 * noisy.deviation[0]:

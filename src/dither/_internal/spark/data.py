@@ -91,9 +91,9 @@ class SparkData(PrivateData):
             )
         )
 
-    def records(self, table: str, columns: Collection[str]) -> Records:
-        partitions = self._each(lambda data: data.records(table, columns)).kept()
-        return ScatteredRecords(_partitions=partitions, _single=self.spec.row_unit)
+    def records(self, table: str, columns: Collection[str], weight: str | None = None) -> Records:
+        partitions = self._each(lambda data: data.records(table, columns, weight)).kept()
+        return ScatteredRecords(_partitions=partitions, single=self.spec.row_unit)
 
     def _owned_rows(self, table: str, share: float = 1) -> tuple[NDArray[np.int64], Table]:
         """For audits. Owners are told apart by their partition, and their rank within it."""

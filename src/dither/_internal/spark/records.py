@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats, Indices
-from dither._internal.core.bounding import ROW, Cells, Coded, Records, Vectors, key_shares
+from dither._internal.core.bounding import Cells, Coded, Records, Vectors, key_shares
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Table
 from dither._internal.spark.grouped import ScatteredVectors, added
@@ -62,25 +62,35 @@ class ScatteredCoded(Coded):
 class ScatteredRecords(Records):
     _unit: Indices = field(init=False, repr=False)
     _columns: Mapping[str, Any] = field(init=False, repr=False)
-    _weights: Floats | None = field(init=False, repr=False)
+    _survey_weights: Floats | None = field(init=False, repr=False)
     _partitions: Partitions[Records] = field(repr=False)
-    _single: bool
-
-    @property
-    def single(self) -> bool:
-        return self._single
 
     def capped(self, cap: int) -> Records:
-        return ScatteredRecords(
-            cap, _partitions=self._partitions.map(lambda records: records.capped(cap)), _single=False
-        )
+        partitions = self._partitions.map(lambda records: records.capped(cap))
+        return ScatteredRecords(self.single, cap, self.weight_cap, _partitions=partitions)
+
+    def weighted(self, weight_cap: float) -> Records:
+        partitions = self._partitions.map(lambda records: records.weighted(weight_cap))
+        return ScatteredRecords(self.single, self.cap, weight_cap, _partitions=partitions)
 
     def with_sizes(self, name: str) -> Records:
         partitions = self._partitions.map(lambda records: records.with_sizes(name))
-        return ScatteredRecords(self.cap, _partitions=partitions, _single=self.single)
+        return ScatteredRecords(self.single, self.cap, self.weight_cap, _partitions=partitions)
 
     def sizes(self) -> Vectors:
         return ScatteredVectors(1, self._partitions.map(Records.sizes))
+
+    def capped_sizes(self) -> Vectors:
+        return ScatteredVectors(1, self._partitions.map(Records.capped_sizes))
+
+    def total_weights(self) -> Vectors:
+        return ScatteredVectors(1, self._partitions.map(Records.total_weights))
+
+    def size_histogram(self, edges: Floats) -> Bounded:
+        return added(self._partitions.map(lambda records: records.size_histogram(edges)))
+
+    def weight_histogram(self, edges: Floats) -> Bounded:
+        return added(self._partitions.map(lambda records: records.weight_histogram(edges)))
 
     def varying(self, name: str) -> Bounded:
         return added(self._partitions.map(lambda records: records.varying(name)))
@@ -104,7 +114,7 @@ class ScatteredRecords(Records):
     def coded(self, variables: Sequence[tuple[str, Cells]]) -> Coded:
         return ScatteredCoded(
             sizes=tuple(cells.size for _, cells in variables),
-            row=1 if self.single else ROW,
+            row=self.row,
             cap=self.cap,
             _partitions=self._partitions.map(lambda records: records.coded(variables)),
         )

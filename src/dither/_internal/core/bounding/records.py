@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Connection, Table, quote
 
 ROW = 1 << 12  # grid points in the weight of a whole row, where rows can be weighted down
+_HEAVIEST = 2.0**67  # a survey weight counts for this at most, so that no sum of them overflows
 
 
 def _distinct_pairs(unit: Indices, code: Indices) -> tuple[Indices, Indices]:
@@ -22,6 +24,10 @@ def _distinct_pairs(unit: Indices, code: Indices) -> tuple[Indices, Indices]:
     base = int(code.max(initial=0)) + 1
     pairs = np.sort(unit * base + code)
     return np.divmod(pairs[run_starts(pairs)], base)
+
+
+def _one_cell(amounts: Floats) -> Vectors:
+    return Vectors(lambda: [Block(np.arange(amounts.size), np.zeros(amounts.size, np.intp), amounts)], 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,21 +41,33 @@ class _Column:
 class Records:
     """An opaque handle. Every unit weighs at most `cap` rows: a larger one has all its rows weighted down.
 
-    Privacy. A unit's row weights are integers that depend on its own number of rows alone and sum to at most
-    `cap` whole rows. Each row falls in one cell of a marginal, so that sum bounds the L1 and L2 change.
+    With survey weights, a whole row is one that weighs `weight_cap` or more, and a lighter one is that part of a row.
+
+    Privacy. A unit's row weights are integers that depend on its own rows alone. Each is at most a whole row, and they
+    sum to at most `cap` whole rows. Each row falls in one cell of a marginal, so that sum bounds the L1 and L2 change.
     """
 
     _unit: Indices = field(repr=False)
     _columns: Mapping[str, _Column] = field(repr=False)
-    _weights: Floats | None = field(repr=False)  # None if every unit is one row
+    _survey_weights: Floats | None = field(repr=False)  # all positive
+    single: bool  # whether every unit is one row
     cap: int = 1
+    weight_cap: float | None = None  # until this is set, survey weights have no effect on marginals
 
     @classmethod
     def load(
-        cls, connection: Connection, table: str, expressions: Mapping[str, str], row_unit: bool
+        cls,
+        connection: Connection,
+        table: str,
+        expressions: Mapping[str, str],
+        row_unit: bool,
+        weight: str | None = None,
     ) -> "Records":
-        """`expressions` gives the SQL for each column's values."""
+        """`expressions` and `weight` are SQL. Rows whose survey weight is not a positive number are left out."""
         selected = [f"{sql} AS {quote(f'v{i}')}" for i, sql in enumerate(expressions.values())]
+        if weight:
+            selected.append(f"least(CAST({weight} AS DOUBLE), {_HEAVIEST}) AS weight")
+            table = f"{table} WHERE {weight} > 0 AND isfinite(CAST({weight} AS DOUBLE))"
         connection.execute(
             f"""
             CREATE OR REPLACE TABLE records AS
@@ -73,23 +91,68 @@ class Records:
             codes = np.full(unit.size, seen.size, np.int32)
             codes[found["place"]] = found["code"]
             columns[name] = _Column(seen, hashes, codes)
-        records = cls(unit, columns, None)
-        return records if row_unit else records.capped(1)
-
-    @property
-    def single(self) -> bool:
-        """Whether every unit is one row."""
-        return self._weights is None
+        if not weight:
+            return cls(unit, columns, None, row_unit)
+        weights = connection.execute("SELECT weight FROM records").fetchnumpy()["weight"]
+        return cls(unit, columns, np.asarray(weights), row_unit)
 
     def capped(self, cap: int) -> "Records":
-        rows = np.bincount(self._unit)
-        weights = np.minimum(ROW, ROW * cap // np.maximum(rows, 1))
-        return replace(self, _weights=weights[self._unit].astype(np.float64), cap=cap)
+        return replace(self, cap=cap)
+
+    def weighted(self, weight_cap: float) -> "Records":
+        """Rows count for their survey weight, up to this much."""
+        return replace(self, weight_cap=weight_cap)
+
+    @property
+    def row(self) -> int:
+        """Grid points in a whole row."""
+        return 1 if self.single and self.weight_cap is None else ROW
+
+    def _survey(self) -> Floats:
+        return np.ones(self._unit.size) if self._survey_weights is None else self._survey_weights
+
+    def _points(self) -> Floats:
+        """Each row's weight on the grid, before its unit is held to the cap on rows."""
+        if self.weight_cap is None:
+            return np.full(self._unit.size, float(ROW))
+        return np.asarray(np.rint(np.minimum(self._survey() / self.weight_cap, 1) * ROW))
+
+    @cached_property
+    def _weights(self) -> Floats | None:
+        """None if every row is whole."""
+        if self.row == 1:
+            return None
+        rows = np.bincount(self._unit)[self._unit]
+        return (self._points().astype(np.int64) * np.minimum(rows, self.cap) // rows).astype(np.float64)
+
+    def _mean_parts(self) -> Floats:
+        """For each unit, the part of a whole row that its rows are on average. It is 1 without survey weights."""
+        return totals(self._unit, self._points()) / (ROW * totals(self._unit, None))
 
     def sizes(self) -> Vectors:
         """Each unit's number of rows, as a single cell."""
-        rows = totals(self._unit, None)
-        return Vectors(lambda: [Block(np.arange(rows.size), np.zeros(rows.size, np.intp), rows)], 1)
+        return _one_cell(totals(self._unit, None))
+
+    def capped_sizes(self) -> Vectors:
+        """The whole rows that each unit adds to a marginal, as a single cell."""
+        return _one_cell(self._mean_parts() * np.minimum(totals(self._unit, None), self.cap))
+
+    def total_weights(self) -> Vectors:
+        """Each unit's sum of survey weights, with no cap, as a single cell. Without any, a row weighs 1."""
+        order = np.argsort(self._survey())  # so that a sum does not depend on the order of the rows
+        return _one_cell(totals(self._unit[order], self._survey()[order]))
+
+    def size_histogram(self, edges: Floats) -> Bounded:
+        """Units by their number of rows; bin i ends at edges[i]. Each counts as much as its mean row, so 1 at most."""
+        bins = np.searchsorted(edges[:-1], totals(self._unit, None))
+        block = Block(np.arange(bins.size), bins, self._mean_parts())
+        return Vectors(lambda: [block], edges.size).bounded(1, 1)
+
+    def weight_histogram(self, edges: Floats) -> Bounded:
+        """Units by survey weight; bin i ends at edges[i]. A unit's one vote is shared between its rows."""
+        pairs = np.sort(self._unit * edges.size + np.searchsorted(edges[:-1], self._survey()))
+        unit, bins = np.divmod(pairs, edges.size)
+        return Vectors(lambda: [Block(unit, bins, np.ones(unit.size))], edges.size).bounded(1, 1)
 
     def candidates(self, name: str, known: NDArray[Any], cap: int, norm: Norm) -> Candidates[NDArray[Any]]:
         """Weights on the values of a column that are not yet `known`."""
@@ -131,4 +194,4 @@ class Records:
         return self._coded(codes, [cells.size for _, cells in variables])
 
     def _coded(self, codes: Sequence[Indices], sizes: Sequence[int]) -> Coded:
-        return Coded(codes, self._weights, tuple(sizes), 1 if self._weights is None else ROW, self.cap)
+        return Coded(codes, self._weights, tuple(sizes), self.row, self.cap)

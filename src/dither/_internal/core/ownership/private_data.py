@@ -26,15 +26,19 @@ class PrivateData:
         """`rows` must come from `core.sql`, which gives each row one owner. The first `private` keys are not public."""
         return Grouped.load(self._connection, self._scratch, rows, keys, private, asks, self._served)
 
-    def records(self, table: str, columns: Collection[str]) -> Records:
-        """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds."""
+    def records(self, table: str, columns: Collection[str], weight: str | None = None) -> Records:
+        """Numbers come as doubles, dates as days and timestamps as whole seconds since 1970, all within bounds.
+
+        `weight` names a column of survey weights, which take effect once `binning.weights` has capped them.
+        """
         declared = self.spec.tables[table]
         expressions = {
             name: measurable(column_sql(declared, name), column)
             for name, column in declared.columns.items()
             if name in columns
         }
-        return Records.load(self._connection, table_sql(table), expressions, self.spec.row_unit)
+        weights = column_sql(declared, weight) if weight else None
+        return Records.load(self._connection, table_sql(table), expressions, self.spec.row_unit, weights)
 
     def units(self, table: str, columns: Sequence[str]) -> Units:
         """The rows as Python values, for a custom plan."""
