@@ -200,6 +200,16 @@ class Accuracy(Facts):
     held_back: float | None = Field(default=None, description="The total of all groups that were held back.")
 
 
+class Declaration(Facts):
+    """What the project file said of a column that the release read."""
+
+    table: str
+    column: str
+    values: list[Any] | None = Field(description="Its first 1,000 values, with dates in ISO 8601.")
+    more_values: int = Field(description="How many further values were declared.")
+    bounds: list[Any] | None
+
+
 class Collected(Facts):
     """Where clients add their own noise. The label's `guarantee` is then for one report, and `total` for all."""
 
@@ -249,6 +259,7 @@ class Label(Shown, Facts):
     notes: list[str]
     invariants: list[str] = Field(description="Figures from the same data that are published without noise.")
     not_protected: list[str]
+    declared: list[Declaration] = Field(default=[], description="The columns that have values or bounds.")
     collection: Collected | None = Field(default=None, description="Null unless clients add their own noise.")
 
 

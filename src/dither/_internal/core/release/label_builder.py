@@ -5,9 +5,12 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from dither._internal.core.ledger import Account, Charge, Claim
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release.label import (
+    Declaration,
     Guarantee,
     Horizon,
     Label,
@@ -21,6 +24,7 @@ from dither._internal.core.release.label import (
 from dither._internal.core.release.plan import Outcome, Plan
 from dither._internal.spec import Days, Loss, ProjectSpec, show
 
+_MOST_VALUES = 1000  # of a column, as every label is kept in the ledger
 _SLIDING = (
     "That holds only within the thresholds. Larger ones are protected less, and the largest hardly at all."
 )
@@ -88,6 +92,21 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, claim: Claim,
     )
 
 
+def _declared(plan: Plan, spec: ProjectSpec) -> list[Declaration]:
+    return [
+        Declaration(
+            table=table,
+            column=name,
+            values=to_jsonable_python(column.values and column.values[:_MOST_VALUES]),
+            more_values=len((column.values or ())[_MOST_VALUES:]),
+            bounds=to_jsonable_python(column.bounds),
+        )
+        for table, read in plan.reads.items()
+        for name, column in spec.tables[table].columns.items()
+        if name in read and (column.values or column.bounds)
+    ]
+
+
 def released_label(
     plan: Plan, spec: ProjectSpec, account: Account, charge: Charge, meter: Meter, outcome: Outcome
 ) -> Label:
@@ -113,6 +132,7 @@ def released_label(
         "accounting": accounting,
         "accuracy": list(outcome.accuracy),
         "notes": [*outcome.notes, *_time_notes(account, charge.claim)],
+        "declared": _declared(plan, spec),
     }
     return label.model_copy(update=changes)
 
