@@ -100,7 +100,7 @@ def test_a_file_of_queries_previews_and_margins(folder):
         ["approve", "daily", "--revoke", "--dry-run"],
         ["query", QUERY, "--epsilon", "1", "--delta", "0"],
         ["query", QUERY, "--epsilon", "1", "-o", "nowhere/a.csv"],
-        ["query", QUERY, "--epsilon", "1", "-o", "a.xlsx"],
+        ["query", QUERY, "--epsilon", "1", "-o", "a.xls"],
         ["query", QUERY, "--epsilon", "1", "-o", "t.parquet"],
         ["query", "SELECT SUM(nope) FROM t", "--epsilon", "1", "-o", "a.csv"],
         ["query", "SELECT * FROM t", "--epsilon", "1"],

@@ -312,3 +312,13 @@ def test_a_run_gives_the_notes_and_says_where_the_intervals_are(tmp_path):
     done = cli("run", "--json", cwd=tmp_path)
     assert json.loads(done.stdout)[1]["notes"] == project.label(2).notes and "intervals" not in done.stderr
     assert list(pd.read_csv(tmp_path / "out" / "2026-01-02.csv")) == ["n", "n_low", "n_high"]
+
+
+@pytest.mark.slow
+def test_a_period_with_several_tables_can_be_one_workbook(tmp_path, today):
+    project = scheduled(tmp_path, {"sql": f"{COUNT}; {COUNT}", "output": "out/{period}.xlsx"})
+    ready(project, "2026-01-01")
+    assert statuses(project, 1) == ["released"]
+    (written,) = (tmp_path / "out").iterdir()
+    sheets = pd.read_excel(written, sheet_name=None, engine="openpyxl")
+    assert list(sheets) == ["Contents", "query1", "query2", "Label"]

@@ -13,11 +13,12 @@ from dither._internal.core.release import Release, Tables
 from dither._internal.errors import InputError
 from dither._internal.files import printable, require_room
 from dither._internal.files.read import Files
-from dither._internal.files.write import print_csv
+from dither._internal.files.write import BOOK_SUFFIXES, print_csv
 from dither._internal.pages.estimates import answer_text
-from dither._internal.pages.text import fields
+from dither._internal.pages.text import counted, fields
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.project import Project
+from dither._internal.project.workspace import by_file, require_sheet_room
 from dither._internal.report.label import NOT_PRIVATE, remarks
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ def require_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
         taken.add(target)
 
 
+def is_book(path: Path) -> bool:
+    return path.suffix.lower() in BOOK_SUFFIXES
+
+
 @dataclass(frozen=True)
 class Delivery:
     """Tables go to their `paths`. With none, they are printed: aligned for a person, and as CSV for a pipe.
@@ -45,7 +50,9 @@ class Delivery:
     """
 
     paths: Mapping[str, Path] = field(default_factory=dict)
-    intervals: bool = False  # as columns of CSV and files; aligned text and JSON always have them
+    intervals: bool = (
+        False  # as columns of CSV and files; aligned text, JSON, .xlsx and .zip always have them
+    )
     as_json: bool = False
     aligned: bool = False  # even in a pipe
     with_cost: bool = False
@@ -70,13 +77,14 @@ class Delivery:
             abandon_output()
             raise InputError(f"Cannot print the result: {error.strerror}. {again}".strip()) from None
         if isinstance(tables, Release):
-            as_columns = self.paths or ([] if self.as_json or aligned else tables.names)
+            printed = [] if self.paths or self.as_json or aligned else tables.names
+            as_columns = [*printed, *(name for name, path in self.paths.items() if not is_book(path))]
             hidden = not self.intervals and any(tables._answer(name).estimated for name in as_columns)
             how = f"`{export} --intervals` adds them for free" if again else "--intervals adds them"
             summarise(tables, with_cost=self.with_cost, intervals=intervals_hint(how) if hidden else "")
 
     def _write(self, tables: Tables, again: str) -> None:
-        for name, path in self.paths.items():
+        for path, name in by_file(self.paths).items():
             try:
                 with progress_bar(f"Writing {path.name}"):
                     tables.write(path, name, intervals=self.intervals)
@@ -85,7 +93,10 @@ class Delivery:
                     self._print(tables, aligned=False)
                     again = "It could not be stored either, so it was printed instead. Keep that copy."
                 raise InputError(f"{error} {again}".strip()) from None
-            say(f"Wrote {len(tables._table(name, False)):,} rows to {path}.")
+            written = (
+                counted(len(tables._table(name, False)), "row") if name else f"{len(tables.names)} tables"
+            )
+            say(f"Wrote {written} to {path}.")
 
     def _print(self, tables: Tables, aligned: bool) -> None:
         for i, name in enumerate(tables.names):
@@ -131,7 +142,8 @@ def run_plan(
 ) -> None:
     """Check the outputs, then preview the plan, or release it and hand it over with its `model`."""
     paths = project._outputs(shared.output, plan) if paths is None else paths
-    require_apart([*paths.values(), model and project._output(model, (".json",))])
+    require_apart([*by_file(paths), model and project._output(model, (".json",))])
+    require_sheet_room(paths, plan)
     if shared.dry_run:
         return preview(plan, shared.fresh, shared.as_json)
     for path in paths.values():

@@ -51,7 +51,7 @@ def export(
 ) -> None:
     """Write out an earlier release again.
 
-    Example: dither export 2 -o answer.parquet
+    Example: dither export 2 -o tables.xlsx
     """
     from dither._internal.cli.delivery import Delivery
 

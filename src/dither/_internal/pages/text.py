@@ -23,6 +23,10 @@ def short_line(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def steward_note(message: str, serious: bool) -> str:
     return f"{'Warning' if serious else 'Note'} (steward only, not private): {message}"
 

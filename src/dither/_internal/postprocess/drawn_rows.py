@@ -56,6 +56,10 @@ class DrawingPlan(Plan):
 
     rows: int | None  # an output option, and no part of the request
 
+    @property
+    def least_rows(self) -> int:
+        return self.rows or 0
+
     def answers(self, table: Table) -> dict[str, Answer]:
         return {self.names[0]: Answer(table, table.names)}
 

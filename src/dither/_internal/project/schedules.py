@@ -14,7 +14,7 @@ from dither._internal.files import private_folder, take_turn, writing_in
 from dither._internal.notes import Note, Notify, tell
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.declared import Declared
-from dither._internal.project.workspace import Workspace
+from dither._internal.project.workspace import Workspace, by_file, require_sheet_room
 from dither._internal.spec import Days, During, Occurrence
 
 
@@ -127,9 +127,10 @@ def _produce(declared: Declared, occurrence: Occurrence, paid: int | None, notif
     else:
         plan = declared.plan(occurrence)
         paths = project._outputs(output, plan)
+        require_sheet_room(paths, plan)
         _require_arrived(plan, occurrence, notify)
         release = plan.release(fresh=True, notify=notify)  # a stored answer may predate the marker
-    for name, path in paths.items():
+    for path, name in by_file(paths).items():
         release.write(path, name, intervals=declared.spec.intervals)
     receipt = _receipt(declared, occurrence)
     with writing_in(receipt.parent):

@@ -1,6 +1,7 @@
 """What every method of a project starts from: its folder, its file, its ledger and its gate."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from dither._internal.atomic import check_writable
@@ -11,8 +12,9 @@ from dither._internal.core.release import Label, Release
 from dither._internal.core.release.label_builder import completed
 from dither._internal.errors import InputError
 from dither._internal.files.read import Frame, frame
-from dither._internal.files.write import GEOJSON, TABLE_SUFFIXES
+from dither._internal.files.write import BOOK_SUFFIXES, GEOJSON, TABLE_SUFFIXES, WORKBOOK
 from dither._internal.files.write.images import IMAGE_SUFFIXES
+from dither._internal.files.write.sheet_limits import require_rows_fit
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.spark.cluster import SPARK
@@ -39,7 +41,9 @@ class Workspace:
 
     def recall(self, release: int | None = None) -> Release:
         """An earlier release (by default the latest), for free."""
-        return self._gate().recall(release)
+        gate = self._gate()
+        found = gate.recall(release)
+        return replace(found, label=completed(found.label, gate.warehouse.spec))
 
     def _output(self, path: PathLike, suffixes: Collection[str]) -> Path:
         """Refuse a path that cannot be written, or that is one of the project's own files."""
@@ -54,7 +58,7 @@ class Workspace:
         return target
 
     def _outputs(self, output: Path | None, source: Plan | Release) -> dict[str, Path]:
-        """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`."""
+        """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`, and `report.xlsx` has all."""
         if output is None:
             return {}
         names = source.names
@@ -62,6 +66,8 @@ class Workspace:
             suffixes = source._plan.suffixes
         else:
             suffixes = _STORED_SUFFIXES.get(source.label.kind, TABLE_SUFFIXES)
+        if output.suffix.lower() in BOOK_SUFFIXES:
+            return dict.fromkeys(names, self._output(output, suffixes))
         paths = {
             name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names
         }
@@ -74,6 +80,21 @@ class Workspace:
         gate = Gate(warehouse, self._ledger, self._file.state, policy_of(spec, self.folder), each)
         gate.account()
         return gate
+
+
+def by_file(paths: Mapping[str, Path]) -> dict[Path, str | None]:
+    """The table that each file holds, or None if it holds them all."""
+    files: dict[Path, str | None] = {}
+    for name, path in paths.items():
+        files[path] = None if path in files else name
+    return files
+
+
+def require_sheet_room(paths: Mapping[str, Path], plan: Plan) -> None:
+    """Refuse before the charge a workbook that is sure to be too small."""
+    name = plan.names[0]
+    if name in paths and paths[name].suffix.lower() == WORKBOOK:
+        require_rows_fit(paths[name], name, plan._plan.least_rows)
 
 
 def policy_of(spec: ProjectSpec, folder: Path) -> Policy:

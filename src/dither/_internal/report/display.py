@@ -1,10 +1,22 @@
-"""How results look at a Python prompt, and in a notebook."""
+"""How results look at a Python prompt, in a notebook, and in the files that hold several tables."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from dither._internal.core.release import Answer, Guarantee, Label, Release, Shown, Tables, as_html, as_text
+from dither._internal.core.release import (
+    Answer,
+    Guarantee,
+    Label,
+    Release,
+    Shown,
+    Tables,
+    as_html,
+    as_text,
+    write_book,
+)
 from dither._internal.files import printable
+from dither._internal.files.write import WORKBOOK
 from dither._internal.pages.estimates import answer_text, laid_out, shown_columns
 from dither._internal.pages.html import render
 from dither._internal.pages.text import fields
@@ -50,6 +62,21 @@ def _tables_html(result: Tables) -> str:
     return render(
         "notebook_tables.html", paragraphs=_caption(result), tables=tables, remarks=_remarks(result)
     )
+
+
+@write_book.register(Tables)
+def _write_book(result: Tables, names: list[str], path: Path, private: bool) -> None:
+    from dither._internal.report.exports.codebook import Codebook  # most releases have no need of these
+
+    codebook = Codebook.of(result, names, steward_only=private)
+    if path.suffix.lower() == WORKBOOK:
+        from dither._internal.report.exports.workbook import write_workbook
+
+        write_workbook(codebook, path, private)
+    else:
+        from dither._internal.report.exports.data_package import write_package
+
+        write_package(codebook, path, private)
 
 
 def project_html(schema: Mapping[str, Mapping[str, str]], ledger: dict[str, Any]) -> str:

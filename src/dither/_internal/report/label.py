@@ -1,8 +1,12 @@
 """A label as text, and the wording that it shares with the page."""
 
+from collections.abc import Sequence
+
 from dither._internal.core.release import Guarantee, Label, accuracy_lines
 from dither._internal.pages.text import fields, one_line
 from dither._internal.spec import show
+
+Fields = list[tuple[str, str | Sequence[str]]]
 
 NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
 
@@ -115,7 +119,8 @@ def not_protected(label: Label) -> list[str]:
     return [f"Published exactly, without noise: {item}" for item in label.invariants] + label.not_protected
 
 
-def label_text(label: Label) -> str:
+def summary_fields(label: Label) -> Fields:
+    """What everyone should read, but for the request."""
     spent = [
         ("Guarantee", f"{label.guarantee} ({label.definition})"),
         (
@@ -124,30 +129,33 @@ def label_text(label: Label) -> str:
             + (f" {span(label)}" if label.horizon else ""),
         ),
     ]
-    mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]
     raises = [f"Raised on {item.date[:10]} to {item.budget.loss}: {item.reason}" for item in label.raises]
-    summary = fields(
-        [
-            ("Request", label.request),
-            ("Covers", label.covers or ""),
-            ("Protects", f"{label.unit.description} That holds {span(label)}."),
-            *(collected(label) if label.collection else spent),
-            ("Whole person", " ".join(lifetime(label))),
-            ("In plain words", plain_words(label)),
-            *((heading, value) for heading, value in sharing(label) if value),
-            ("Reason", [label.reason or "The steward gives no reason for the budget.", *raises]),
-            ("Not protected", not_protected(label)),
-        ]
-    )
-    details = fields(
-        [
-            ("Accuracy", [f"{item.column}: {item.description}" for item in label.accuracy]),
-            ("Notes", label.notes),
-            ("Mechanisms", [*mechanisms, label.accounting]),
-            ("Trust", [f"{label.trust.model.capitalize()}. {label.trust.description}", access(label)]),
-            ("Among others", placing(label)),
-        ]
-    )
+    return [
+        ("Covers", label.covers or ""),
+        ("Protects", f"{label.unit.description} That holds {span(label)}."),
+        *(collected(label) if label.collection else spent),
+        ("Whole person", " ".join(lifetime(label))),
+        ("In plain words", plain_words(label)),
+        *((heading, value) for heading, value in sharing(label) if value),
+        ("Reason", [label.reason or "The steward gives no reason for the budget.", *raises]),
+        ("Not protected", not_protected(label)),
+    ]
+
+
+def detail_fields(label: Label) -> Fields:
+    mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]
+    return [
+        ("Accuracy", [f"{item.column}: {item.description}" for item in label.accuracy]),
+        ("Notes", label.notes),
+        ("Mechanisms", [*mechanisms, label.accounting]),
+        ("Trust", [f"{label.trust.model.capitalize()}. {label.trust.description}", access(label)]),
+        ("Among others", placing(label)),
+    ]
+
+
+def label_text(label: Label) -> str:
+    summary = fields([("Request", label.request), *summary_fields(label)])
+    details = fields(detail_fields(label))
     return "\n".join([title(label), *([] if label.private else [NOT_PRIVATE]), "", summary, "", details])
 
 

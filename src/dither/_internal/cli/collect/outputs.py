@@ -7,10 +7,10 @@ from pathlib import Path
 
 from dither._internal.atomic import check_writable
 from dither._internal.cli.console import print_json, say
-from dither._internal.cli.delivery import intervals_hint, require_apart, write_plot
-from dither._internal.core.release import Answer, Label
+from dither._internal.cli.delivery import intervals_hint, is_book, require_apart, write_plot
+from dither._internal.core.release import Answer, Label, Tables
 from dither._internal.errors import InputError
-from dither._internal.files.write import print_csv, write_table
+from dither._internal.files.write import print_csv
 from dither._internal.kinds.collect.estimates import Estimates
 from dither._internal.kinds.collect.trusted.intake import Intake, files_in, rejections
 from dither._internal.kinds.collect.trusted.simulation import Simulation
@@ -57,12 +57,13 @@ def write_label(label: Label, path: Path) -> None:
 
 
 def _show(
-    answer: Answer, path: Path | None, intervals: bool, facts: dict[str, object] | None, private: bool = False
+    found: Tables, path: Path | None, intervals: bool, facts: dict[str, object] | None, private: bool = False
 ) -> tuple[str, str]:
     """Returns a line for the summary, which is empty unless the intervals were left out."""
+    answer = found._answer(None)
     table, as_csv = answer.with_intervals, not (path or facts or sys.stdout.isatty())
     if path:
-        write_table(answer.table(intervals), path, private=private)
+        found._write_tables(path, None, intervals, private)
         say(f"Wrote {len(table):,} rows to {path}.")
     if facts:
         print_json(facts | {"estimates": [dict(zip(table.names, row, strict=True)) for row in table.rows()]})
@@ -71,13 +72,14 @@ def _show(
     elif not path:
         print(answer_text(answer))
     sys.stdout.flush()
-    return "Intervals", intervals_hint("--intervals adds them") if (path or as_csv) and not intervals else ""
+    as_columns = not is_book(path) if path else as_csv
+    return "Intervals", intervals_hint("--intervals adds them") if as_columns and not intervals else ""
 
 
 def deliver(found: Estimates, path: Path | None, page: Path | None, intervals: bool, as_json: bool) -> None:
     label = found.label
     assert label.collection
-    hint = _show(found._answer(None), path, intervals, {"label": label.to_dict()} if as_json else None)
+    hint = _show(found, path, intervals, {"label": label.to_dict()} if as_json else None)
     if page:
         write_label(label, page)
     taken = f"{label.collection.accepted:,} accepted. {rejections(Counter(label.collection.rejected))}"
@@ -91,8 +93,8 @@ def deliver_simulation(
     label, table = result.label, result.table
     facts = {"private": False, "clients": result.clients, "request": label.request, "error": result.error}
     facts |= {"margin": label.accuracy[0].margin, "covered": result.covered}
-    answer = Answer(table, ("value", "estimate"))
-    hint = _show(answer, path, intervals, dict(facts) if as_json else None, private=True)
+    found = Tables({"simulation": Answer(table, ("value", "estimate"))})
+    hint = _show(found, path, intervals, dict(facts) if as_json else None, private=True)
     if plot:
         from dither._internal.kinds.collect.trusted.simulation_plot import simulation_plot
 

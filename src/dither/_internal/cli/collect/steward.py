@@ -131,7 +131,7 @@ def simulate(
     consistent: Consistent = False,
     seed: Annotated[int | None, Option("--seed", metavar="N", min=0, help="Repeat the same noise.")] = None,
     output: Annotated[
-        Path | None, file_option("Write .csv, .parquet or .json, with a .png beside it.")
+        Path | None, file_option("Write .csv, .parquet, .json, .xlsx or .zip, with a .png beside it.")
     ] = None,
     intervals: Intervals = False,
     as_json: Json = False,

@@ -4,6 +4,7 @@ from dither._internal.core.release.frames import accuracy_lines
 from dither._internal.core.release.label import (
     Accuracy,
     Collected,
+    Declaration,
     Facts,
     Guarantee,
     Label,
@@ -19,4 +20,4 @@ from dither._internal.core.release.label import (
 from dither._internal.core.release.options import Cost, Options
 from dither._internal.core.release.plan import Outcome, Plan, Progress
 from dither._internal.core.release.result import Answer, Release, Sampled, Tables
-from dither._internal.core.release.shown import Shown, as_html, as_text
+from dither._internal.core.release.shown import Shown, as_html, as_text, write_book

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from dither._internal.core.mechanisms import Meter
@@ -64,6 +64,11 @@ class Plan(ABC):
     def is_free(self) -> bool:
         return not self.cost.amount
 
+    @property
+    def least_rows(self) -> int:
+        """How many rows its first table is sure to have, from public facts."""
+        return 0
+
     @abstractmethod
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         """Measure through the meter, then post-process. No value in the data may make this raise."""
@@ -74,7 +79,7 @@ class Plan(ABC):
 
     def reuse(self, stored: Release) -> Release:
         """A stored answer to the same request, in the form that this plan's output options ask for."""
-        return stored
+        return replace(stored, _asked_as=self.request)
 
     def with_extras(self, release: Release) -> Release:
         """A new or stored release, with the tables that `extras` names. They are never stored."""

@@ -12,11 +12,11 @@ import duckdb
 from dither._internal.atomic import check_writable, write_text
 from dither._internal.core.release.frames import frame_attrs
 from dither._internal.core.release.label import Label
-from dither._internal.core.release.shown import Shown
+from dither._internal.core.release.shown import Shown, write_book
 from dither._internal.errors import InputError, needing, suggest
 from dither._internal.files import Table
 from dither._internal.files.pixels import as_arrays
-from dither._internal.files.write import GEOJSON, write_geojson, write_table
+from dither._internal.files.write import BOOK_SUFFIXES, GEOJSON, TABLE_SUFFIXES, write_geojson, write_table
 from dither._internal.files.write.images import IMAGE_SUFFIXES, write_pictures
 from dither._internal.files.write.networks import network
 from dither._internal.files.write.weights import state_dict
@@ -102,17 +102,40 @@ class Tables(Shown):
         return {}
 
     def write(self, path: str | PathLike[str], name: str | None = None, *, intervals: bool = False) -> None:
-        """Write a .csv, .parquet or .json file; trips as .geojson; images as .npz or a new folder."""
-        table, target = self._table(name, intervals), Path(path).expanduser()
+        """Write a table as .csv, .parquet or .json; trips as .geojson; images as .npz or a new folder.
+
+        An .xlsx or .zip file holds every table unless one is named, always with the intervals and the label.
+        """
+        target = Path(path).expanduser()
         if target.suffix.lower() in IMAGE_SUFFIXES and (saved := self._saved()).get("kind") == "image":
-            return write_pictures(table, target, saved["shape"])
+            return write_pictures(self._table(name, intervals), target, saved["shape"])
         if target.suffix.lower() != GEOJSON:
-            return write_table(table, target)
+            return self._write_tables(target, name, intervals)
         saved = self._saved()
         places = list(filter(None, map(saved.get("columns", {}).get, ("lon", "lat", "path"))))
         if not places:
-            raise InputError("Only trips with coordinates can be GeoJSON. Write .csv, .parquet or .json.")
-        return write_geojson(table, target, saved["ids"], places)
+            raise InputError(
+                "Only trips with coordinates can be GeoJSON. Write .csv, .parquet, .json, .xlsx or .zip."
+            )
+        return write_geojson(self._table(name, intervals), target, saved["ids"], places)
+
+    def _write_tables(self, path: Path, name: str | None, intervals: bool, private: bool = False) -> None:
+        """A `private` file can be read by its owner only."""
+        check_writable(path, TABLE_SUFFIXES)
+        if path.suffix.lower() not in BOOK_SUFFIXES:
+            if name is None and len(self.names) > 1:
+                raise InputError(
+                    f"{path.name} can hold one table. Name one, or write them all as .xlsx or .zip. "
+                    f"{suggest('', self.names)}"
+                )
+            return write_table(self._table(name, intervals), path, private=private)
+        if name is not None:
+            self._answer(name)  # which refuses a name that is no table's
+        return write_book(self, self.names if name is None else [name], path, private)
+
+    @property
+    def _request(self) -> str:
+        return self._label.request if self._label else ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,6 +157,11 @@ class Release(Tables):
     _model: str | None = None
     _stored: bool = True  # false if the disk refused it, so that this is the only copy
     _resumed: bool = False  # true if an earlier run had paid for it
+    _asked_as: str | None = None  # the request that this stored answer now meets, whose comments may be new
+
+    @property
+    def _request(self) -> str:
+        return self._asked_as or self.label.request
 
     @property
     def _label(self) -> Label:

@@ -1,6 +1,7 @@
-"""Results that print well at a prompt and in a notebook."""
+"""Results that print well at a prompt, in a notebook and in a workbook."""
 
 from functools import singledispatch
+from pathlib import Path
 
 
 @singledispatch
@@ -13,6 +14,12 @@ def as_text(result: object) -> str:
 def as_html(result: object) -> str | None:
     """With None, a notebook shows the text."""
     return None
+
+
+@singledispatch
+def write_book(result: object, names: list[str], path: Path, private: bool) -> None:
+    """Write these tables of the result as one workbook or data package."""
+    raise NotImplementedError
 
 
 class Shown:

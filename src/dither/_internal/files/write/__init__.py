@@ -1,4 +1,11 @@
 """Writing results. This sees released values only."""
 
 from dither._internal.files.write.geojson import GEOJSON, read_geojson, write_geojson
-from dither._internal.files.write.tables import TABLE_SUFFIXES, print_csv, read_stored, write_table
+from dither._internal.files.write.tables import (
+    BOOK_SUFFIXES,
+    TABLE_SUFFIXES,
+    WORKBOOK,
+    print_csv,
+    read_stored,
+    write_table,
+)

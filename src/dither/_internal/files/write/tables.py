@@ -12,13 +12,15 @@ from dither._internal.files.escaping import for_terminals, inert
 from dither._internal.files.table import Table
 
 _OPTIONS = {".csv": "FORMAT csv, HEADER", ".parquet": "FORMAT parquet", ".json": "FORMAT json, ARRAY"}
-TABLE_SUFFIXES = tuple(_OPTIONS)
+WORKBOOK, PACKAGE = ".xlsx", ".zip"
+BOOK_SUFFIXES = (WORKBOOK, PACKAGE)  # of the files that hold all of a release's tables, with its label
+TABLE_SUFFIXES = (*_OPTIONS, *BOOK_SUFFIXES)
 _GROUP_CELLS = 1_000_000  # in a row group of a Parquet file
 
 
 def write_table(table: Table, path: Path, *, private: bool = False) -> None:
     """On one thread and in small row groups, so that the engine's memory does not grow with the rows."""
-    check_writable(path, TABLE_SUFFIXES)
+    check_writable(path, _OPTIONS)
     suffix = path.suffix.lower()
     table, options = for_terminals(table) if suffix == ".csv" else table, _OPTIONS[suffix]
     if suffix == ".parquet":
