@@ -167,7 +167,7 @@ def summarise(release: Release, *, with_cost: bool = True, intervals: str = "") 
     paid = (
         [(f"Release {release.label.release}", _cost(release))] if with_cost and release.label.release else []
     )
-    if text := fields([*paid, *remarks(release.label), ("Intervals", intervals)]):
+    if text := fields([*paid, *remarks(release), ("Intervals", intervals)]):
         say(f"\n{text}")
 
 

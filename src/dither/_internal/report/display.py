@@ -36,7 +36,7 @@ def _tables_text(result: Tables) -> str:
     parts = _caption(result)
     for name, title in _titles(result).items():
         parts.append(f"{printable(title)}\n{answer_text(_head(result, name), _CHARACTERS)}")
-    if said := _remarks(result):
+    if said := remarks(result):
         parts.append(fields(said))
     return "\n\n".join(parts)
 
@@ -59,9 +59,7 @@ def _tables_html(result: Tables) -> str:
         (title, *laid_out(shown_columns(_head(result, name), _CHARACTERS)))
         for name, title in _titles(result).items()
     ]
-    return render(
-        "notebook_tables.html", paragraphs=_caption(result), tables=tables, remarks=_remarks(result)
-    )
+    return render("notebook_tables.html", paragraphs=_caption(result), tables=tables, remarks=remarks(result))
 
 
 @write_book.register(Tables)
@@ -93,10 +91,6 @@ def project_html(schema: Mapping[str, Mapping[str, str]], ledger: dict[str, Any]
 def _head(result: Tables, name: str) -> Answer:
     answer = result._answer(name)
     return Answer(answer.with_intervals.take(slice(_ROWS)), answer.asked)
-
-
-def _remarks(result: Tables) -> list[tuple[str, list[str]]]:
-    return remarks(result._label) if result._label else []
 
 
 def _caption(result: Tables) -> list[str]:

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
-from dither._internal.core.release import Guarantee, Label, accuracy_lines
+from dither._internal.core.release import Guarantee, Label, Tables, accuracy_lines
 from dither._internal.pages.text import fields, one_line
+from dither._internal.report.short_remarks import short_accuracy, short_notes
 from dither._internal.spec import show
 
 Fields = list[tuple[str, str | Sequence[str]]]
 
 NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
 
+_FEW_TABLES = 3  # with more, remarks are shortened
 _SHARING = {
     "sender": "Sent by",
     "information": "What",
@@ -27,9 +29,14 @@ def sharing(label: Label) -> list[tuple[str, str | None]]:
     return [(title, stated[key]) for i, (key, title) in enumerate(_SHARING.items()) if i < 5 or stated[key]]
 
 
-def remarks(label: Label) -> list[tuple[str, list[str]]]:
+def remarks(result: Tables) -> list[tuple[str, list[str]]]:
     """What goes wherever a release's figures are shown, under its headings."""
-    found = ("Accuracy", accuracy_lines(label)), ("Notes", label.notes)
+    if not (label := result._label):
+        return []
+    if len(result.names) > _FEW_TABLES:
+        found = ("Accuracy", short_accuracy(result)), ("Notes", short_notes(label.notes, result.names))
+    else:
+        found = ("Accuracy", accuracy_lines(label)), ("Notes", label.notes)
     return [(heading, lines) for heading, lines in found if lines]
 
 

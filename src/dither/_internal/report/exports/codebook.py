@@ -163,7 +163,7 @@ def _laid_out(answer: Answer, meaning: Meaning, accuracy: dict[str, str]) -> tup
         )
         if role == "plain":
             continue
-        for role, beside in _beside(source, name, is_effect=name == meaning.effect).items():
+        for role, beside in _beside(answer, name, is_effect=name == meaning.effect).items():
             title = f"{name}_{role}"
             while role in ("margin", "flag") and title.casefold() in taken:
                 title += "_"
@@ -172,9 +172,10 @@ def _laid_out(answer: Answer, meaning: Meaning, accuracy: dict[str, str]) -> tup
     return reduce(Table.beside, columns), fields
 
 
-def _beside(source: Table, name: str, is_effect: bool) -> dict[Role, Table]:
+def _beside(answer: Answer, name: str, is_effect: bool) -> dict[Role, Table]:
     """The columns that follow an estimate."""
-    low, high = (reliability.open_if_infinite(source.select([f"{name}_{end}"])) for end in ("low", "high"))
+    source = answer.with_intervals
+    low, high = reliability.interval_ends(answer, name)
     ends = low.columns[0], high.columns[0]
     margin = reliability.margins(source.select([name]), *ends)
     flags = reliability.flags(source[name], *ends, None if margin is None else margin.columns[0], is_effect)

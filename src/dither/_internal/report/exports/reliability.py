@@ -3,6 +3,7 @@
 import numpy as np
 
 from dither._internal.arrays import Floats
+from dither._internal.core.release import Answer
 from dither._internal.files import Column, Table, column_of
 from dither._internal.spec import NUMERIC, ColumnType
 
@@ -19,8 +20,13 @@ FLAGS = {
 }
 
 
-def open_if_infinite(end: Table) -> Table:
-    """One end of the intervals, which is missing wherever it is open."""
+def interval_ends(answer: Answer, name: str) -> tuple[Table, Table]:
+    """The lower and the upper ends of an estimate's intervals, which are missing wherever they are open."""
+    low, high = (answer.with_intervals.select([f"{name}_{end}"]) for end in ("low", "high"))
+    return _open_if_infinite(low), _open_if_infinite(high)
+
+
+def _open_if_infinite(end: Table) -> Table:
     if end.types[0] != "number":
         return end
     return Table.single(end.names[0], end.columns[0], "number", ~np.isfinite(_floats(end.columns[0])))
