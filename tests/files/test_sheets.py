@@ -21,7 +21,7 @@ from dither._internal.core.release import Answer, Tables
 from dither._internal.files import Table, column_of
 from dither._internal.files.read.foreign import opened, origin_of
 from dither._internal.files.write import sheet_limits, sheets
-from dither._internal.files.write.names import member_names, resource_names, sheet_names
+from dither._internal.files.write.names import field_names, member_names, resource_names, sheet_names
 from dither._internal.report import display  # noqa: F401  (which registers the writers)
 
 TEXTS = [
@@ -149,6 +149,7 @@ def test_names_are_kept_where_they_can_be():
         "GRÖSSE_2",
         "a_b",
     ]
+    assert field_names([" a", "a", "\ufeffb "]) == ["a_2", "a", "b"]
     assert resource_names(["Größe", "gr__e"]) == ["gr__e_2", "gr__e"]
 
 

@@ -20,6 +20,7 @@ from dither._internal.files.write import sheet_limits
 from dither._internal.remote.messages import Released
 from dither._internal.report.exports.codebook import Codebook
 from dither._internal.report.exports.meanings import meanings
+from dither._internal.spec import weight_note
 
 BOOK = """
 -- name: by_sex
@@ -178,6 +179,22 @@ def test_a_table_is_described_from_its_sql(release, sql, names, title, declared)
     label = release.label.model_copy(update={"request": sql})
     meaning = meanings({"result": Answer(table, asked)}, label, sql)["result"]
     assert (meaning.title, list(meaning.declared)) == (title, declared)
+
+
+def test_weighted_figures_are_called_so(release):
+    label = release.label.model_copy(update={"notes": [weight_note("w, 2025")]})
+    found = meanings(release._answers, label, label.request)
+    assert found["query3"].title == "Number of rows, weighted by w, 2025"
+    assert found["by_sex"].columns["n"] == "Number of rows, weighted by w, 2025"
+    assert found["by_sex"].columns["gender"] == "The value of sex"
+
+
+def test_an_empty_key_is_explained(tmp_path):
+    totals = (
+        survey(tmp_path).query("SELECT sex, COUNT(*) AS n FROM t GROUP BY ROLLUP (sex)", epsilon=1).release()
+    )
+    (described,) = Codebook.of(totals, totals.names, False).tables
+    assert described.notes[-1].startswith("An empty sex stands for the total over that column")
 
 
 @pytest.mark.slow

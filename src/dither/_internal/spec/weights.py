@@ -3,10 +3,14 @@
 A row counts for its weight. A row whose weight is missing, zero or negative counts for nothing.
 """
 
+from collections.abc import Iterable
+
 from dither._internal.errors import InputError
 from dither._internal.spec.columns import NUMERIC
 from dither._internal.spec.project import ProjectSpec
 from dither._internal.spec.section import find_name
+
+_BEFORE, _AFTER = "Rows count for their weight in ", ", and those without a positive weight are left out."
 
 
 def weight_column(spec: ProjectSpec, table: str, name: str) -> str:
@@ -27,7 +31,12 @@ def weight_column(spec: ProjectSpec, table: str, name: str) -> str:
 
 def weight_note(column: str) -> str:
     return (
-        f"Rows count for their weight in {column}, and those without a positive weight are left out. Intervals do not "
-        "cover the survey's own sampling error. The guarantee takes each weight as a fixed part of its row, even if it "
-        "was calibrated on the whole sample."
+        f"{_BEFORE}{column}{_AFTER} Intervals do not cover the survey's own sampling error. The guarantee takes each "
+        "weight as a fixed part of its row, even if it was calibrated on the whole sample."
     )
+
+
+def noted_weight(notes: Iterable[str]) -> str | None:
+    """The column that a label's notes name as the weight, if they do."""
+    named = (note.removeprefix(_BEFORE).partition(_AFTER)[0] for note in notes if note.startswith(_BEFORE))
+    return next(named, None)

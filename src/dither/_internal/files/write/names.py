@@ -1,4 +1,4 @@
-"""Names for the sheets of a workbook and the members of an archive."""
+"""Names for the sheets of a workbook and the members and columns of a data package."""
 
 import re
 import unicodedata
@@ -7,6 +7,7 @@ from itertools import count
 
 _SHEET_LENGTH = 31  # in UTF-16 units
 _MEMBER_LENGTH = 60  # so that a name in any script is within a file system's 255 bytes
+_FIELD_LENGTH = 200  # only of a name that has to be numbered
 # Spreadsheets would also read _x0041_ in a name as the letter A.
 _NOT_IN_SHEETS = re.compile(r"[\[\]:*?/\\\0-\x1f\x7f-\x9f\ufffe\uffff]|^'|'$|(?<=_)x(?=[0-9A-Fa-f]{4})")
 _DEVICES = ["con", "prn", "aux", "nul", *(f"{port}{n}" for port in ("com", "lpt") for n in range(10))]
@@ -28,6 +29,12 @@ def resource_names(wanted: Sequence[str]) -> list[str]:
     """In the few characters that a data package allows."""
     allowed = [re.sub(r"[^a-z0-9_-]", "_", name.lower()[:_MEMBER_LENGTH]) or "_" for name in wanted]
     return _distinct(wanted, allowed, _MEMBER_LENGTH, reserved=[])
+
+
+def field_names(wanted: Sequence[str]) -> list[str]:
+    """Of a CSV file's columns, as its readers take them: with no space or byte-order mark at either end."""
+    allowed = [name.replace("\ufeff", "").strip() or "_" for name in wanted]
+    return _distinct(wanted, allowed, _FIELD_LENGTH, reserved=[])
 
 
 def utf16_length(text: str) -> int:

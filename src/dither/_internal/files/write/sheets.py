@@ -69,7 +69,7 @@ def sheet_cells(column: Column, kind: ColumnType) -> tuple[list[Any], str]:
     if kind == "text":
         return column.tolist(), TEXT
     if kind == "boolean":
-        return column.tolist(), "General"
+        return column.tolist(), '"TRUE";"TRUE";"FALSE"'  # or LibreOffice would show 1 and 0
     if kind == "number":
         return [x if x is None or abs(x) < _LARGEST else repr(x) for x in column.tolist()], "General"
     if kind == "integer":

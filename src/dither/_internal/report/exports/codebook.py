@@ -108,6 +108,7 @@ class Codebook:
             described = {column: entry.description for column, entry in accuracy.items()}
             table, fields = _laid_out(result._answer(name), found[name], described)
             own = [text for about, text in notes if name in about]
+            own += _empty_key_notes(result._answer(name), found[name])
             tables.append(Described(name, found[name].title, found[name].sql, table, fields, own))
         seeded = words.NOT_PRIVATE if label and not label.private else ""
         general = [text for about, text in notes if not about]
@@ -148,6 +149,17 @@ class Codebook:
         used = {flag for table in self.tables for flag in table.flag_counts}
         rare = {reliability.SPANS_ZERO, reliability.NO_FIGURE} - used
         return {flag: meaning for flag, meaning in reliability.FLAGS.items() if flag not in rare}
+
+
+def _empty_key_notes(answer: Answer, meaning: Meaning) -> list[str]:
+    """The keys are the columns before the first estimate."""
+    if not answer.estimated or meaning.effect:
+        return []
+    keys = answer.asked[: answer.asked.index(answer.estimated[0])]
+    if not (empty := [name for name in keys if answer.with_intervals[name].mask.any()]):
+        return []
+    total = "the total over that column, or for " if meaning.has_totals else ""
+    return [f"An empty {' or '.join(empty)} stands for {total}values that are missing or not listed."]
 
 
 def _laid_out(answer: Answer, meaning: Meaning, accuracy: dict[str, str]) -> tuple[Table, list[Field]]:

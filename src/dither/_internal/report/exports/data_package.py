@@ -13,7 +13,7 @@ import numpy as np
 from dither._internal.atomic import replacing
 from dither._internal.files import Column, Table
 from dither._internal.files.write import print_csv
-from dither._internal.files.write.names import member_names, resource_names
+from dither._internal.files.write.names import field_names, member_names, resource_names
 from dither._internal.pages.html import render
 from dither._internal.report.exports.codebook import COLUMN_KEY, Codebook, Described, Field
 from dither._internal.report.exports.reliability import FLAGS
@@ -46,7 +46,11 @@ def write_package(codebook: Codebook, path: Path, private: bool) -> None:
         for name, described in zip(files, codebook.tables, strict=True):
             member = archive.open(_member(name), "w", force_zip64=True)
             with io.TextIOWrapper(member, encoding="utf-8", newline="") as stream:
-                print_csv(described.table, stream)
+                print_csv(_in_file(described), stream)
+
+
+def _in_file(described: Described) -> Table:
+    return described.table.renamed(field_names(described.table.names))
 
 
 def _member(name: str) -> ZipInfo:
@@ -70,7 +74,7 @@ def _descriptor(codebook: Codebook, files: list[str]) -> dict[str, Any]:
 
 
 def _resource(described: Described, name: str, file: str) -> dict[str, Any]:
-    table = described.table
+    table = _in_file(described)
     return _stated(
         profile="tabular-data-resource",
         name=name,
@@ -94,7 +98,7 @@ def _header(table: Table) -> list[str]:
     text = io.StringIO(newline="")
     print_csv(table.take(slice(0)), text)
     text.seek(0)
-    return [name.strip() for name in next(csv.reader(text))]
+    return next(csv.reader(text))
 
 
 def _field(field: Field, name: str, column: Column) -> dict[str, Any]:

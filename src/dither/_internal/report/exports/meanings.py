@@ -11,6 +11,7 @@ from dither._internal.core.release import Answer, Declaration, Label
 from dither._internal.core.sql.syntax import Node
 from dither._internal.errors import InputError
 from dither._internal.spec import folded
+from dither._internal.spec.weights import noted_weight
 
 _AGGREGATES: dict[type[Node], str] = {
     exp.Sum: "sum",
@@ -35,7 +36,7 @@ _TABLES = {
 _COLUMNS = {
     "query": {"period": "The first day of the period"},
     "hierarchy": {
-        "count": "Number of rows in the area. The levels below that area's are empty",
+        "count": "Number of rows in the area",
         "measured": "The columns that this count is broken down by",
         "deviation": "The standard deviation of its noise",
     },
@@ -53,7 +54,11 @@ _COLUMNS = {
         "column": "The column that the model reads",
         "value": "The value or range that the weight is for",
         "class": "The class that the weight scores",
+        "reference": "The value that this one is compared with",
         "weight": "The model's weight",
+        "std_error": "The weight's standard error",
+        "z": "The weight divided by its standard error",
+        "p_value": "The chance of so large a weight if the true one were zero",
     },
     "compare": {
         "group": "The group that is compared",
@@ -79,6 +84,7 @@ class Meaning:
     columns: Mapping[str, str] = field(default_factory=dict)
     declared: Mapping[str, Declaration] = field(default_factory=dict)
     effect: str | None = None  # the column that is a difference or a weight, and not an amount
+    has_totals: bool = False  # an empty key may stand for all of its values
 
 
 def meanings(answers: Mapping[str, Answer], label: Label | None, request: str) -> dict[str, Meaning]:
@@ -103,7 +109,7 @@ def _of_kind(name: str, answer: Answer, label: Label) -> Meaning:
     if label.kind == "stream":
         columns |= {title: f"Sum of {title.removeprefix('sum_')} so far" for title in answer.estimated}
     title = _TABLES.get((label.kind, name), _capitalised(label.request))
-    return Meaning(title, "", columns | known, declared, _EFFECTS.get(label.kind))
+    return Meaning(title, "", columns | known, declared, _EFFECTS.get(label.kind), label.kind == "hierarchy")
 
 
 def _statements(request: str) -> dict[str, Node]:
@@ -129,11 +135,18 @@ def _of_statement(tree: Node, answer: Answer, label: Label) -> Meaning:
         and (tables := [table for alias, table in sources.items() if folded(node.table) in ("", alias)])
         and (found := _declared(label, tables, node.name))
     }
+    weight = noted_weight(label.notes)
+    weighted = f", weighted by {weight}" if weight else ""
+    columns = {name: _column_meaning(node) for name, node in selected.items()}
+    for name in columns.keys() & answer.estimated:
+        if not selected[name].find(exp.Distinct):  # which weights leave alone
+            columns[name] += weighted
     return Meaning(
-        given[1].strip() if given else _title(tree, answer, selected),
+        given[1].strip() if given else _title(tree, answer, selected) + weighted,
         _written(tree),
-        _COLUMNS["query"] | {name: _column_meaning(node) for name, node in selected.items()},
+        _COLUMNS["query"] | columns,
         declared,
+        has_totals=bool(tree.find(exp.Rollup, exp.Cube, exp.GroupingSets)),
     )
 
 
@@ -163,7 +176,11 @@ def _declared(label: Label, tables: Sequence[str], column: str) -> Declaration |
 def _title(tree: Node, answer: Answer, selected: Mapping[str, Node]) -> str:
     """Such as 'Mean of income, by sex and region, where age >= 25'."""
     figures = answer.estimated or answer.asked
-    keys = [name for name in answer.asked if name not in figures]
+    keys = [
+        name
+        for name in answer.asked
+        if name not in figures and not isinstance(selected.get(name), exp.Literal)
+    ]
     plain = {name: words for name, node in selected.items() if (words := _aggregate(node))}
     title = _listed([plain.get(name, name) for name in figures])
     title = _capitalised(title) if figures[0] in plain else title

@@ -60,7 +60,7 @@ def set_up_pages(
     source = "NOT PRIVATE" if codebook.warning else codebook.edition
     sheet.set_header(f'&L&"{FONT},Bold"&10 {_in_margin(heading, 110)}', {"margin": 0.5})
     small = f'&"{FONT},Regular"&8 '
-    sheet.set_footer(f"&L{small}{key}\n {_in_margin(source, 40)}&R{small}Page &P of &N", {"margin": 0.4})
+    sheet.set_footer(f"&L{small}{key}\n {_in_margin(source, 50)}&R{small}Page &P of &N", {"margin": 0.4})
 
 
 def _in_margin(text: str, most: int) -> str:
