@@ -39,6 +39,7 @@ PLANS = {
         "SELECT country, SUM(amount * quantity), MEDIAN(amount) FROM items JOIN orders ON order_id = id GROUP BY 1",
         epsilon=20,
     ),
+    "ComparePlan": lambda project: project.compare("orders", "country", "amount", per="items", epsilon=40),
     "ProfilePlan": lambda project: project.profile("orders", epsilon=20, columns=["country", "amount"]),
     "SynthPlan": lambda project: project.synth(
         "orders", epsilon=20, columns=["country", "day", "paid"], rows=50
@@ -177,7 +178,11 @@ def test_every_kind_of_plan_on_hostile_neighbours(project, kind):
     result = audit_replay(plan, seed=0)
     assert not result.findings
     assert len(result.neighbours) == 8
-    if kind in ("HierarchyPlan", "AttributionPlan"):  # rows with no area, or no time, are left out
+    if kind in (
+        "HierarchyPlan",
+        "AttributionPlan",
+        "ComparePlan",
+    ):  # rows with no area, time or value are left out
         assert result.neighbours.pop("one added, with NULL, NaN and infinity").moved == 0
     if kind == "BrowserPlan":  # a browser rejects every event with such values
         assert not any(result.neighbours.pop(title).moved for title in list(result.neighbours)[1:5])

@@ -52,7 +52,7 @@ def test_every_command_with_a_result_prints_json():
 
 def test_every_release_takes_the_same_options():
     releases = [command for command in LEAVES.values() if "--fresh" in flags(command)]
-    assert len(releases) == 8
+    assert len(releases) == 9
     for command in releases:
         assert {"--epsilon", "--rho", "--delta", "--dry-run", "--json", "--project"} <= flags(command)
         assert command.name == "open" or {"--during", "--output", "-o"} <= flags(command)

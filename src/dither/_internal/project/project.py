@@ -14,7 +14,7 @@ from dither._internal.kinds.hierarchy.request import HierarchyOptions
 from dither._internal.kinds.query.profile_plan import ProfileOptions
 from dither._internal.kinds.train.request import TrainOptions
 from dither._internal.notes import Notify, answering, log_diagnostic
-from dither._internal.project import edits, evaluation, ledger_moves, planners, tokens
+from dither._internal.project import comparisons, edits, evaluation, ledger_moves, planners, tokens
 from dither._internal.project.labels import LABEL_FORMS, save_label
 from dither._internal.project.profiles import Profiles
 from dither._internal.project.verification import verification
@@ -49,6 +49,7 @@ class Project(Workspace):
 
     query = planners.query
     profile = planners.planner(ProfileOptions)
+    compare = comparisons.compare
     synth = planners.synth
     fit = planners.planner(FitOptions)
     train = planners.planner(TrainOptions)
