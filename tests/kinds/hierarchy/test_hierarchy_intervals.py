@@ -112,7 +112,7 @@ def test_estimates_and_deviations_are_those_of_plain_least_squares():
     design = np.vstack([np.kron(areas[i], np.eye(3) if c else np.ones(3)) / d for i, c, d in asked])
     covariance = np.linalg.inv(design.T @ design)
     best = covariance @ design.T @ np.concatenate([one.values.ravel() / one.deviation for one in noisy])
-    found = intervals._unbiased(tree, estimates.upwards(tree, (3,), noisy), [])
+    found = estimates.unbiased(tree, estimates.upwards(tree, (3,), noisy), [])
     for own, (values, deviations) in zip(areas, found, strict=True):
         sums = np.kron(own, np.vstack([np.eye(3), np.ones(3)]))
         assert values.ravel() == pytest.approx(sums @ best)

@@ -19,15 +19,16 @@ from dither._internal.postprocess.magnitudes import MAGNITUDES
 from dither._internal.spec import ColumnSpec
 
 _SHARES = (0.02, 0.1)  # of the budget; the second is spent only if the first shows nothing
-_CELLS = 20  # in a typical marginal
-_SHOWING = 0.3  # of the weight that a cap moves between rows, the part that shows in a marginal
+_CLEAR = 2.5  # deviations
+_CELLS = 12  # deviations of noise by which a typical marginal is off in all
+_SHOWING = 0.5  # of the weight that a cap moves between rows, the part that shows in a marginal
 
 
 @dataclass(frozen=True)
 class WeightCap:
     cap: float
-    edges: Floats  # the upper ends of bins of weight
-    counts: Floats  # noisy units in each bin; all zero if there were too few to see
+    heaviest: float | None  # of the weights that could be seen; None if noise hid them all
+    moved: float  # the share of all weight that the cap gives to the wrong rows, which bounds the bias of a share
 
 
 def choose_weight_cap(records: Records, meter: Meter, column: ColumnSpec, columns: int) -> WeightCap:
@@ -35,15 +36,16 @@ def choose_weight_cap(records: Records, meter: Meter, column: ColumnSpec, column
 
     If noise hides the weights, the cap is so low that all rows count alike.
     """
-    edges = _edges(column)
+    edges = weight_edges(column)
     histogram = records.weight_histogram(edges)
     for share in _SHARES:
         noisy = meter.add_noise(histogram, meter.share(share), "see how heavy the weights are")
         counts = magnitudes.occupied(noisy)
+        counts[counts < _CLEAR * noisy.deviation] = 0  # noise in a heavy bin would pass for much weight
         if counts.any():
             break
     else:
-        return WeightCap(float(edges[0]), edges, counts)
+        return WeightCap(float(edges[0]), None, 1)
     weights = np.append(edges[0], (edges[:-1] + edges[1:]) / 2)
     capped = np.minimum(weights, edges[:, None]) * counts  # the weight in each bin, under each cap
     shares = capped / capped.sum(axis=1, keepdims=True)
@@ -52,11 +54,11 @@ def choose_weight_cap(records: Records, meter: Meter, column: ColumnSpec, column
     error = noise + _SHOWING * moved
     # All caps below the lightest weight are equally good. The highest of them is nearest to the true scale.
     best = np.flatnonzero(error <= error.min() * (1 + 1e-9))[-1]
-    return WeightCap(float(edges[best]), edges, counts)
+    return WeightCap(float(edges[best]), float(edges[counts > 0][-1]), float(moved[best]))
 
 
-def _edges(column: ColumnSpec) -> Floats:
-    """Declared bounds leave fewer bins in which noise could pass for weights, and offer one more cap."""
+def weight_edges(column: ColumnSpec) -> Floats:
+    """The upper ends of bins. Declared bounds leave fewer in which noise could pass for weights."""
     edges = MAGNITUDES[MAGNITUDES >= 1] if column.type == "integer" else MAGNITUDES
     if not column.bounds:
         return edges

@@ -10,6 +10,7 @@ from dither._internal.cli.options import (
     Intervals,
     Shared,
     Table,
+    Weight,
     names_option,
     option,
     requested,
@@ -29,6 +30,7 @@ def hierarchy(
         Path, option("--geography", "FILE", "A public file with a row for each smallest area.")
     ],
     by: Annotated[list[str] | None, names_option("--by", "Columns to break each area down by.")] = None,
+    weight: Weight = None,
     shares: Annotated[
         str, option("--shares", "X,Y,Z", "Budget shares: for the total, then each level.")
     ] = "",

@@ -3,6 +3,7 @@
 Privacy. A value is listed only if it passes the meter's key selection. The limit is read off a noisy histogram in
 which each unit has one vote; a poor choice costs accuracy and never privacy. What it removes is read off noisy
 numbers of units by size class, in which each unit again has one vote, shared between two classes (`Vectors.by_size`).
+The classes of survey weights are chosen as the limit is.
 """
 
 import math
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dither._internal.arrays import Floats
+from dither._internal.binning.weights import weight_edges
 from dither._internal.core.bounding import Records, key_shares
 from dither._internal.core.mechanisms import Meter
 from dither._internal.files import column_of
@@ -31,6 +34,11 @@ _CLASSES = 2.0 ** np.arange(
 )  # sizes of units, as multiples of the limit; those below it show the tail's slope
 _ABRUPT = 8  # deviations of units in the limit's own bin
 _CLIFF = 20  # deviations of units at the cap, with none to be seen past it
+
+WEIGHT_CLASSES = 12
+_SEEN_CLASSES = 8  # the most that the weights which can be seen may take up; the others show the tail
+_IN_FIRST_CLASS = 0.6  # of the units
+_HEAVIEST_FIRST = 2.0**22  # so that floats hold any table's counts exactly
 
 
 def declared_values(column: ColumnSpec) -> Values | None:
@@ -89,6 +97,19 @@ def find_limit(
     return int(_EDGES[best]), bool(
         likely[best] > _ABRUPT * deviation and likely[best + 1 :].sum() < deviation
     )
+
+
+def find_weight_classes(records: Records, meter: Meter, amount: Fraction, column: ColumnSpec) -> Floats:
+    """Doubling sizes for the whole weight of a unit, of which the first holds most units."""
+    edges = weight_edges(column) if records.single else magnitudes.MAGNITUDES
+    histogram = records.total_weights().lengths(np.ones(1), 1, edges, 1)
+    seen = magnitudes.occupied(meter.add_noise(histogram, amount, "see how heavy the weights are"))
+    if seen.any():
+        usual = edges[np.searchsorted(np.cumsum(seen), _IN_FIRST_CLASS * seen.sum())]
+        first = max(usual, edges[seen > 0][-1] / 2 ** (_SEEN_CLASSES - 1))
+    else:
+        first = max(float(column.bounds[1]) / 2 ** (_SEEN_CLASSES - 1), edges[0]) if column.bounds else 1
+    return min(float(first), _HEAVIEST_FIRST) * 2.0 ** np.arange(WEIGHT_CLASSES)
 
 
 def find_removed(records: Records, meter: Meter, amount: Fraction) -> Removed:

@@ -47,6 +47,12 @@ class Estimate:
     def times(self, factor: float) -> "Estimate":
         return self if factor == 1 else Estimate(self.shape, self.values * factor, self.variance * factor**2)
 
+    def holding(self, tables: Floats) -> "Estimate":
+        """With other values, which are laid out as `unbiased` gives them."""
+        values = _transform(tables[:, :-1], self.shape)
+        values[:, 0] = tables[:, -1] / math.sqrt(values.shape[1])
+        return Estimate(self.shape, values, self.variance)
+
 
 def _transform(tables: Floats, shape: Sequence[int], *, back: bool = False) -> Floats:
     from scipy.fft import dctn, idctn
@@ -80,6 +86,30 @@ def upwards(tree: Tree, shape: tuple[int, ...], measurements: Sequence[Measureme
             precision += below
         estimates.insert(0, Estimate(shape, weighted / precision, 1 / precision))
     return estimates
+
+
+def unbiased(
+    tree: Tree, estimates: Sequence[Estimate], exact: Sequence[Counts]
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each level, the estimates from all measurements and their deviations, by area.
+
+    There is a column for each cell, and a last one for the area's total.
+    """
+    values, variance = estimates[0].values.copy(), estimates[0].variance.copy()
+    root = math.sqrt(values.shape[1])
+    for level, (families, own) in enumerate(zip(tree, estimates, strict=True)):
+        if level:
+            part = own.variance / families.sums(own.variance)[families.parent]
+            values = own.values + part * (values - families.sums(own.values))[families.parent]
+            variance = own.variance * (1 - part) + part**2 * variance[families.parent]
+        if level < len(exact):
+            values[:, 0], variance[:, 0] = exact[level] / root, 0
+        deviations = np.empty((len(values), values.shape[1] + 1))
+        deviations[:, :-1] = np.sqrt(
+            variance.mean(axis=1, keepdims=True)
+        )  # as all of an area's cells are alike
+        deviations[:, -1] = np.sqrt(variance[:, 0]) * root
+        yield np.column_stack([tables_of(values, own.shape), values[:, 0] * root]), deviations
 
 
 def downwards(

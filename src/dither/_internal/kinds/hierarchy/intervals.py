@@ -7,8 +7,7 @@ Rows that the limit on a unit removed are known only in total. A finite end assu
 itself that is more than `UNEVEN` times the share of all rows that was lost.
 """
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -16,12 +15,13 @@ import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.mechanisms import Norm
-from dither._internal.kinds.hierarchy.estimates import Estimate, tables_of
+from dither._internal.kinds.hierarchy.estimates import Estimate, unbiased
 from dither._internal.kinds.hierarchy.rounding import Counts
 from dither._internal.kinds.hierarchy.tree import Tree
 
 DEVIATIONS = {1: 2.12, 2: 1.96}  # that Laplace and Gaussian noise stay within, 95% of the time
 UNEVEN = 3
+_GRID_ERROR = 1e-5  # of a sum of weights, which putting them on a grid may take off
 
 
 @dataclass(frozen=True)
@@ -65,38 +65,42 @@ def by_level(
     exact: Sequence[Counts],
 ) -> list[Intervals]:
     """For the published `counts`. Exact totals include removed rows, so estimates use them only if there are none."""
-    levels = zip_longest(counts, _unbiased(tree, estimates, [] if removed.high else exact), exact)
+    levels = zip_longest(counts, unbiased(tree, estimates, [] if removed.high else exact), exact)
     return [
         _around(published, values, deviations * DEVIATIONS[norm], removed, totals)
         for published, (values, deviations), totals in levels
     ]
 
 
-def _unbiased(
-    tree: Tree, estimates: Sequence[Estimate], exact: Sequence[Counts]
-) -> Iterator[tuple[Floats, Floats]]:
-    """For each level, the estimates from all measurements and their deviations, laid out as in `Intervals`."""
-    values, variance = estimates[0].values.copy(), estimates[0].variance.copy()
-    root = math.sqrt(values.shape[1])
-    for level, (families, own) in enumerate(zip(tree, estimates, strict=True)):
-        if level:
-            part = own.variance / families.sums(own.variance)[families.parent]
-            values = own.values + part * (values - families.sums(own.values))[families.parent]
-            variance = own.variance * (1 - part) + part**2 * variance[families.parent]
-        if level < len(exact):
-            values[:, 0], variance[:, 0] = exact[level] / root, 0
-        deviations = np.empty((len(values), values.shape[1] + 1))
-        deviations[:, :-1] = np.sqrt(
-            variance.mean(axis=1, keepdims=True)
-        )  # as all of an area's cells are alike
-        deviations[:, -1] = np.sqrt(variance[:, 0]) * root
-        yield np.column_stack([tables_of(values, own.shape), values[:, 0] * root]), deviations
+def of_weighted(
+    levels: Sequence[tuple[Floats, Floats]], norm: Norm, counts: Sequence[Counts], hidden: Removed
+) -> list[Intervals]:
+    """For the published `counts`, from each level's weighted values and their deviations."""
+    return [
+        _around(
+            published,
+            values,
+            deviations * DEVIATIONS[norm] + _GRID_ERROR * np.abs(values),
+            hidden,
+            None,
+            whole=False,
+        )
+        for published, (values, deviations) in zip(counts, levels, strict=True)
+    ]
 
 
 def _around(
-    counts: Counts, values: Floats, margins: Floats, removed: Removed, exact: Counts | None
+    counts: Counts,
+    values: Floats,
+    margins: Floats,
+    removed: Removed,
+    exact: Counts | None,
+    whole: bool = True,
 ) -> Intervals:
-    """For a level's published `counts`, given unbiased values of the rows that were kept and their noise's margins."""
+    """For a level's published `counts`, given unbiased values of the rows that were kept and their noise's margins.
+
+    If the true counts need not be `whole`, the ends are rounded outwards.
+    """
     low, high = values - margins, values + margins
     if removed.high:
         kept = max(float(values[:, -1].sum()), 1)
@@ -110,4 +114,5 @@ def _around(
         known = slice(None) if counts.shape[1] == 1 else slice(-1, None)
         low[:, known], high[:, known], margins[:, known] = exact[:, None], exact[:, None], 0
     published = np.column_stack([counts, counts.sum(axis=1)])
-    return Intervals(np.clip(np.rint(low), 0, published), np.maximum(np.rint(high), published), margins)
+    low, high = (np.rint(low), np.rint(high)) if whole else (np.floor(low), np.ceil(high))
+    return Intervals(np.clip(low, 0, published), np.maximum(high, published), margins)

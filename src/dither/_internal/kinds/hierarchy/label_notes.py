@@ -11,22 +11,28 @@ from dither._internal.kinds.hierarchy.intervals import DEVIATIONS, UNEVEN, Inter
 from dither._internal.spec import rough
 
 
-def expected_accuracy(titles: Sequence[str], design: Design, noise: float, single: bool) -> list[Accuracy]:
+def expected_accuracy(
+    titles: Sequence[str], design: Design, noise: float, single: bool, weighted: bool
+) -> list[Accuracy]:
     """By level, before anything is measured."""
+    ending = "" if single else ", times the rows that one unit may count for, and more if that removes any"
+    if weighted:
+        ending = ", times a unit's weight: about twice the mean for small counts, and up to the heaviest for large ones"
     result = []
     for level, (total, _, cell) in enumerate(design.errors * noise * DEVIATIONS[design.norm]):
-        sentence = _within(design, level, rough(cell), rough(total))
-        sentence += (
-            "." if single else ", times the rows that one unit may count for, and more if that removes any."
-        )
+        sentence = f"{_within(design, level, rough(cell), rough(total))}{ending}."
         result.append(
-            Accuracy(column=titles[level], margin=rough(cell) if single else None, description=sentence)
+            Accuracy(column=titles[level], margin=None if ending else rough(cell), description=sentence)
         )
     return result
 
 
 def accuracy(
-    titles: Sequence[str], design: Design, intervals: Sequence[Intervals], clipped: tuple[float, float] | None
+    titles: Sequence[str],
+    design: Design,
+    intervals: Sequence[Intervals],
+    clipped: tuple[float, float] | None,
+    weighted: bool = False,
 ) -> list[Accuracy]:
     """By level, from the intervals. A margin is half the width that nineteen in twenty of them stay within."""
     likely, most = clipped or (None, None)
@@ -34,7 +40,8 @@ def accuracy(
     for level, ends in enumerate(intervals):
         halves = np.maximum((ends.high - ends.low) / 2, ends.noise)
         if np.isinf(halves).any():
-            margin, sentence = None, "Counts have a lower end only, as a few units may have very many rows"
+            why = "be very heavy" if weighted else "have very many rows"
+            margin, sentence = None, f"Counts have a lower end only, as a few units may {why}"
         else:
             margin, total = (
                 rough(float(np.quantile(part, 0.95, method="higher")))
@@ -98,6 +105,24 @@ def shares_note(titles: Sequence[str], design: Design) -> str:
         f"{title} {sum(tables.values()):.0%}" for title, tables in zip(titles, design.shares, strict=True)
     )
     return f"The budget for counts is shared between levels as: {', '.join(shares)}."
+
+
+def weight_notes(hidden: Removed, seen: float, usual: float) -> list[str]:
+    """`usual` is a weight that most units stay within."""
+    share = hidden.likely / (seen + hidden.likely)
+    amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
+    heaviest = f"Weights too rare to be seen are put at {amount} of the total, and all counts are scaled up to match."
+    if math.isinf(hidden.high):
+        heaviest = "The heaviest weights could not be measured, so the true counts may be far higher."
+    notes = [
+        f"Counts are sums of weights, rounded. {heaviest}",
+        "Intervals allow for that. They can miss a few units that are far heavier than the others in their area.",
+    ]
+    if usual < 0.5:
+        notes.append(
+            "Most weights are well below 1, so whole counts hide detail. Multiply the weights to keep it."
+        )
+    return notes
 
 
 def limit_notes(rows: int, removed: Removed, kept: float) -> list[str]:

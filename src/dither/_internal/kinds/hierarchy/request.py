@@ -16,7 +16,7 @@ from dither._internal.files.read.foreign import origin_of
 from dither._internal.kinds.hierarchy import discovery, label_notes, tables
 from dither._internal.kinds.hierarchy.design import Design
 from dither._internal.kinds.hierarchy.geography import placing, read_geography
-from dither._internal.kinds.hierarchy.plan import MAX_COUNTS, WHOLE, Amounts, HierarchyPlan
+from dither._internal.kinds.hierarchy.plan import WHOLE, Amounts, HierarchyPlan, most_counts
 from dither._internal.spec import (
     Amount,
     ColumnSpec,
@@ -28,18 +28,22 @@ from dither._internal.spec import (
     find_name,
     folded,
     rough,
+    weight_column,
+    weight_note,
 )
 
 MAX_LEVELS, MAX_COLUMNS = 10, 8
 _TYPICAL_VALUES = 5  # assumed for a column until its values are found
 _LEAST_SHARE = 0.001
+_TO_SEE_WEIGHTS = 20  # deviations of units, in the histogram of their weights
 
 
 @dataclass(frozen=True)
 class HierarchyOptions(Options):
     """Plan counts for every area of a public geography, in which children add up to their parents.
 
-    `microdata` and `measurements` add tables of those names to `counts`, and cost nothing.
+    `microdata` and `measurements` add tables of those names to `counts`, and cost nothing. With a `weight`, each row
+    counts for its survey weight.
     """
 
     table: str
@@ -47,6 +51,7 @@ class HierarchyOptions(Options):
     levels: Names
     geography: TableSource
     by: Names = ()
+    weight: str | None = None
     shares: str | Sequence[Amount] = ()
     invariant: str | None = None
     microdata: bool = False
@@ -65,6 +70,13 @@ class HierarchyOptions(Options):
         levels, columns = _columns(
             name, declared, column_names(self.levels, spec), column_names(self.by, spec), self.measurements
         )
+        weight = None if self.weight is None else weight_column(spec, name, self.weight)
+        if weight and self.invariant is not None:
+            raise InputError(
+                "--invariant cannot be used with --weight. An exact sum of weights can give away one unit's own "
+                "weight, and with it the traits that the weight was made from. Leave one of them out."
+            )
+        weights, most = [weight] if weight else [], most_counts(bool(weight))
         given = _shares(self.shares, levels)
         _require_public(origin, catalog)
         geography = read_geography(origin, levels, catalog.work)
@@ -79,10 +91,11 @@ class HierarchyOptions(Options):
                 f"Finding the values of {', '.join(unknown)} needs a delta above 0. "
                 'Declare them instead, as values = ["a", "b"] in dither.toml.'
             )
-        if sum(geography.sizes) * cells * 2 ** len(unknown) > MAX_COUNTS:
+        if sum(geography.sizes) * cells * 2 ** len(unknown) > most:
             raise InputError(
                 f"{sum(geography.sizes):,} areas by {cells * 2 ** len(unknown):,} or more cells make over "
-                f"{MAX_COUNTS:,} counts, which is the limit. Use fewer levels, columns or values."
+                f"{most:,} counts, which is the limit{' with weights' if weight else ''}. "
+                "Use fewer levels, columns or values."
             )
         if exact and not columns and geography.sizes[exact - 1] == geography.sizes[-1]:
             raise InputError(
@@ -92,35 +105,53 @@ class HierarchyOptions(Options):
 
         shape = [_TYPICAL_VALUES if values is None else values.size for values in known.values()]
         design, meter, amounts = _best(
-            Design(geography.sizes, shape, 1, exact, given), offered, bool(unknown), spec.row_unit
+            Design(geography.sizes, shape, 1, exact, given),
+            offered,
+            bool(unknown),
+            spec.row_unit,
+            bool(weight),
         )
         noise = meter.multiplier(amounts.counts)
         needs_delta = unknown or (design.norm == 2 and offered.currency == "epsilon")
         threshold = discovery.threshold(meter, amounts.values, len(unknown), spec.row_unit) if unknown else 0
-        notes = label_notes.notes(origin.name, list(columns), unknown, threshold)
-        invariants, placed = [], placing(geography, name, declared)
+        notes = [
+            *label_notes.notes(origin.name, list(columns), unknown, threshold),
+            *map(weight_note, weights),
+        ]
+        invariants, placed = [], replace(placing(geography, name, declared), weight=weight)
         if exact:
             level = levels[exact - 2] if exact > 1 else None
             invariants.append(label_notes.invariant(name, level))
             notes.append(label_notes.guarantee_left(spec.unit.name, level))
+        needed = max(3 * threshold, 2 * noise * design.errors[0, 2] * cells)
+        if weight:
+            needed = max(needed, _TO_SEE_WEIGHTS * meter.multiplier(amounts.limit))
         return HierarchyPlan(
             request=f"counts of {name} in {' > '.join(levels)}"
-            + (f" by {', '.join(columns)}" if columns else ""),
-            identity=[name, geography.digest, list(columns), given, exact],
+            + (f" by {', '.join(columns)}" if columns else "")
+            + (f", weighted by {weight}" if weight else ""),
+            identity=[name, geography.digest, list(columns), given, exact, *weights],
             cost=offered if needs_delta else offered.without_delta(),
-            reads={name: [*(level for level in levels if level in declared.columns), *columns]},
+            reads={
+                name: list(
+                    dict.fromkeys(
+                        [*(level for level in levels if level in declared.columns), *columns, *weights]
+                    )
+                )
+            },
             names=["counts"],
-            accuracy=label_notes.expected_accuracy(titles, design, noise, spec.row_unit),
+            accuracy=label_notes.expected_accuracy(titles, design, noise, spec.row_unit, bool(weight)),
             mechanisms=[Gaussian.name if design.norm == 2 else Laplace.name],
             notes=notes,
             invariants=invariants,
             hopeless_share=0.5,
-            units_needed=int(rough(max(3 * threshold, 2 * noise * design.errors[0, 2] * cells))),
+            units_needed=int(rough(needed)),
             remedy="Use fewer levels or columns, declare values in dither.toml, or spend more.",
             geography=geography,
             check=partial(placed.check, geography.name, invariants),
             placing=placed,
             columns=columns,
+            weight=declared.columns[weight] if weight else None,
             design=design,
             extras=extras,
         )
@@ -185,7 +216,9 @@ def _require_public(origin: Origin, catalog: Catalog) -> None:
         )
 
 
-def _best(design: Design, offered: Loss, undeclared: bool, single: bool) -> tuple[Design, Meter, Amounts]:
+def _best(
+    design: Design, offered: Loss, undeclared: bool, single: bool, weighted: bool
+) -> tuple[Design, Meter, Amounts]:
     """Laplace or Gaussian noise, whichever has the lower error. The meters are asked, and never given data."""
     designs = [design] if offered.currency == "epsilon" else []
     if offered.currency == "rho" or offered.delta:
@@ -193,5 +226,5 @@ def _best(design: Design, offered: Loss, undeclared: bool, single: bool) -> tupl
     options = []
     for each in designs:
         meter = PreviewMeter(offered)
-        options.append((each, meter, Amounts.of(meter, each, undeclared, single)))
+        options.append((each, meter, Amounts.of(meter, each, undeclared, single, weighted)))
     return min(options, key=lambda option: option[0].error * option[1].multiplier(option[2].counts))

@@ -2,8 +2,10 @@
 
 Privacy. A row's area follows from its own cells and the public keys, which are distinct, so no row is repeated. A
 unit's row weights sum to at most `cap` rows (see `Records`), and each row falls in at most one cell of a table.
+With survey weights, a unit's weights by cell are one vector, which `Vectors.by_size` bounds.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,10 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.arrays import Indices, tally
-from dither._internal.core.bounding import Cells, Coded, Records
+from dither._internal.arrays import Floats, Indices, tally
+from dither._internal.core.bounding import Block, Cells, Coded, Records, Vectors
 from dither._internal.core.mechanisms import Bounded
 from dither._internal.core.ownership import PrivateData, raw
+from dither._internal.core.ownership.weight_checks import check_weights
 from dither._internal.core.sql.relations import column_sql, table_sql
 from dither._internal.files import Table
 from dither._internal.notes import Note
@@ -30,13 +33,15 @@ class AreaLookup:
     table: str
     keys: Table  # a row for each leaf
     forms: Mapping[str, Callable[[str], str]]  # for each key: its SQL, given the table's column of that name
+    weight: str | None = None  # the column of survey weights
 
     def records(self, data: PrivateData, columns: Sequence[str]) -> Records:
         """Rows outside the geography are left out."""
         expressions = {_LEAF: "leaf"} | {name: self._field(data, name) for name in columns}
         with self._joined(data) as rows:
             inside = f"(FROM {rows} WHERE leaf NOTNULL)"
-            return Records.load(raw.connection(data), inside, expressions, data.spec.row_unit)
+            weight = self._field(data, self.weight) if self.weight else None
+            return Records.load(raw.connection(data), inside, expressions, data.spec.row_unit, weight)
 
     def check(self, geography: str, invariants: Sequence[str], data: PrivateData) -> Iterator[Note]:
         """For the steward only."""
@@ -55,6 +60,8 @@ class AreaLookup:
             text = f"{outside:,} of {rows:,} rows match no area of {geography} by {keys}, and are left out."
             alarming = outside > _ALARMING * rows
             yield Note(f"{text} Do both files use the same codes?" if alarming else text, alarming)
+        if self.weight:
+            yield from check_weights(self.table, self.weight, data)
         for item in invariants:
             yield Note(f"This publishes {item} exactly, which no budget protects.", serious=True)
 
@@ -79,6 +86,12 @@ def _coded(records: Records, areas: Indices, columns: Mapping[str, NDArray[np.ge
     return records.coded(variables)
 
 
+def _table(coded: Coded, shape: Sequence[int]) -> tuple[tuple[int, ...], NDArray[np.bool_]]:
+    """The table's shape with its areas, and which rows have a cell in it."""
+    sizes = (coded.sizes[0], *shape)
+    return sizes, np.all([codes < size for codes, size in zip(coded._codes, sizes, strict=True)], axis=0)
+
+
 def area_counts(
     records: Records, areas: Indices, columns: Mapping[str, NDArray[np.generic]], shape: Sequence[int]
 ) -> Bounded:
@@ -87,11 +100,27 @@ def area_counts(
     Missing and unlisted values share one more cell of their column, if `shape` has room for it.
     """
     coded = _coded(records, areas, columns)
-    sizes = (coded.sizes[0], *shape)
-    kept = np.all([codes < size for codes, size in zip(coded._codes, sizes, strict=True)], axis=0)
+    sizes, kept = _table(coded, shape)
     weights = None if coded._weights is None else coded._weights[kept]
     counts = tally([codes[kept] for codes in coded._codes], sizes, weights)
     return Bounded(counts.astype(np.int64), coded.row * coded.cap, 1, 1 / coded.row)
+
+
+def area_weights(
+    records: Records,
+    areas: Indices,
+    columns: Mapping[str, NDArray[np.generic]],
+    shape: Sequence[int],
+    classes: Floats,
+) -> Bounded:
+    """Survey weights in the cells of `area_counts`, with a layer for each of these sizes of a unit's whole weight."""
+    coded = _coded(records, areas, columns)
+    sizes, kept = _table(coded, shape)
+    cell = np.ravel_multi_index([codes[kept] for codes in coded._codes], sizes)
+    unit, weights = records._unit[kept], records._survey()[kept]
+    order = np.lexsort((weights, cell, unit))  # so that a unit's sums do not depend on the order of the rows
+    block, cells = Block(unit[order], cell[order], weights[order]), math.prod(sizes)
+    return Vectors(lambda: [block], cells).by_size(np.ones(cells), classes, 1, signed=False)
 
 
 def unprotected_totals(records: Records, areas: Indices) -> NDArray[np.int64]:
