@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dither._internal.arrays import Floats
 from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.errors import InputError
 from dither._internal.evaluate import risk, utility
@@ -13,9 +14,26 @@ from dither._internal.files import Connection, Table, for_terminals, on_days, qu
 from dither._internal.files.read import Origin, load_table
 from dither._internal.files.read.foreign import Foreign, opened
 from dither._internal.pages.scores import WARNING
-from dither._internal.spec import Days, TableSpec, find_name
+from dither._internal.spec import Days, TableSpec, find_name, weight_column
 
 _MAX_ROWS = 300_000
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The column of survey weights, and its sums."""
+
+    column: str
+    real: float
+    synthetic: float | None  # None if the synthetic table has none
+
+
+@dataclass(frozen=True)
+class _Sample:
+    rows: int  # of the whole table
+    total: float | None  # of the whole table's weights
+    table: Table
+    weights: Floats  # with a mean of 1
 
 
 @dataclass(frozen=True)
@@ -32,6 +50,7 @@ class Evaluation:
     quasi_identifiers: list[str]
     sensitive: str | None
     anonymity: list[risk.Anonymity]
+    weights: Weights | None
     warning: str = WARNING
 
 
@@ -42,10 +61,15 @@ def evaluate(
     target: str | None,
     quasi: Sequence[str],
     sensitive: str | None,
+    weight: str | None = None,
 ) -> Evaluation:
     name = find_name(table, warehouse.spec.tables, "table")
-    (real_rows, real), (made_rows, made) = _read_both(warehouse, name, synthetic)
-    pairs = {n: code(n, kind, real[n], made[n]) for n, kind in zip(real.names, real.types, strict=True)}
+    weight = None if weight is None else weight_column(warehouse.spec, name, weight)
+    real, made = _read_both(warehouse, name, synthetic, weight)
+    pairs = {
+        title: code(title, kind, real.table[title], made.table[title], (real.weights, made.weights))
+        for title, kind in zip(real.table.names, real.table.types, strict=True)
+    }
     quasi = [find_name(column, pairs, "compared column") for column in quasi]
     sensitive = sensitive and find_name(sensitive, pairs, "compared column")
     if sensitive and not quasi:
@@ -57,8 +81,8 @@ def evaluate(
     histograms, (links, subgroups) = utility.histograms(listed), utility.links_and_subgroups(listed)
     return Evaluation(
         table=name,
-        real_rows=real_rows,
-        synthetic_rows=made_rows,
+        real_rows=real.rows,
+        synthetic_rows=made.rows,
         distances={
             "one_way": float(np.mean([histogram.distance for histogram in histograms])),
             "two_way": float(np.mean([link.distance for link in links])) if links else None,
@@ -75,11 +99,15 @@ def evaluate(
         anonymity=risk.anonymity([pairs[c] for c in quasi], pairs[sensitive] if sensitive else None)
         if quasi
         else [],
+        weights=Weights(weight, real.total, made.total) if weight and real.total else None,
     )
 
 
-def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple[int, Table]]:
-    """The columns that both have, in the real table's types. Large tables are sampled."""
+def _read_both(warehouse: Warehouse, name: str, synthetic: Origin, weight: str | None) -> list[_Sample]:
+    """The columns that both have, in the real table's types. Large tables are sampled.
+
+    A synthetic table with no weights of its own has rows that count alike.
+    """
     declared, real = warehouse.spec.tables[name], warehouse.origin(name)
     with opened(synthetic, warehouse.work, warehouse.spec.unit.timezone, real) as file:
         made = {
@@ -87,12 +115,17 @@ def _read_both(warehouse: Warehouse, name: str, synthetic: Origin) -> list[tuple
             for title, column in declared.columns.items()
             if title != declared.id_column and (twin := file.twin(title))
         }
-        if not made:
+        compared = [title for title in made if title != weight]
+        if not compared:
             raise InputError(f"{synthetic.name} has none of the columns of {name}. Check both names.")
-        real_rows = _real_rows(file, real, declared, list(made), warehouse.days)
+        real_rows = _real_rows(file, real, declared, [*compared, *filter(None, [weight])], warehouse.days)
+        if weight in made:  # a large copy's weights are fractions, even where the real ones are whole
+            made[weight] = (made[weight][0], "number")
+        made_rows = file.rows(made)
+        weighted = weight in made and _size(file.connection, made_rows, weight)[0]
         return [
-            _sampled(file.connection, real_rows, real),
-            _sampled(file.connection, file.rows(made), synthetic),
+            _sampled(file.connection, real_rows, compared, weight, real),
+            _sampled(file.connection, made_rows, compared, weight if weighted else None, synthetic),
         ]
 
 
@@ -112,11 +145,31 @@ def _real_rows(beside: Foreign, origin: Origin, spec: TableSpec, titles: list[st
     return f"(SELECT {', '.join(values)} FROM real_rows WHERE {' AND '.join(kept) or 'true'})"
 
 
-def _sampled(connection: Connection, rows: str, origin: Origin) -> tuple[int, Table]:
-    """The number of rows, and a sample of them with text as a .csv file would have it."""
-    (count,) = connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0]
+def _counting(rows: str, weight: str | None) -> str:
+    """The rows that count for anything."""
+    return f"(FROM {rows} WHERE {quote(weight)} > 0 AND isfinite({quote(weight)}))" if weight else rows
+
+
+def _size(connection: Connection, rows: str, weight: str | None) -> tuple[int, float | None]:
+    """The number of rows that count, and the sum of their weights."""
+    total = f"sum(CAST({quote(weight)} AS DOUBLE))" if weight else "NULL"
+    count, summed = connection.execute(f"SELECT count(*), {total} FROM {_counting(rows, weight)}").fetchall()[
+        0
+    ]
+    return count, summed
+
+
+def _sampled(
+    connection: Connection, rows: str, titles: list[str], weight: str | None, origin: Origin
+) -> _Sample:
+    """Text is as a .csv file would have it."""
+    count, total = _size(connection, rows, weight)
     if not count:
-        raise InputError(f"{origin.name} has no rows to compare.")
-    sample = f"FROM {rows} USING SAMPLE reservoir({_MAX_ROWS} ROWS) REPEATABLE (0)"
+        raise InputError(
+            f"{origin.name} has no rows {f'with a positive {weight} ' if weight else ''}to compare."
+        )
+    sample = f"FROM {_counting(rows, weight)} USING SAMPLE reservoir({_MAX_ROWS} ROWS) REPEATABLE (0)"
     table = Table.from_sql(connection, sample)
-    return count, for_terminals(table).renamed(table.names)
+    weights = table[weight].data / table[weight].data.max() if weight else np.ones(len(table))
+    shown = for_terminals(table.select(titles)).renamed(titles)
+    return _Sample(count, total, shown, weights / weights.mean())

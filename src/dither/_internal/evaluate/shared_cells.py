@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dither._internal.arrays import Indices
+from dither._internal.arrays import Floats, Indices
 from dither._internal.files import Column
 from dither._internal.spec import ColumnType
 
@@ -19,19 +19,20 @@ class Pair:
     made: Indices
     exact: tuple[Indices, Indices]  # a code for each distinct value, in both
     ranges: frozenset[str]  # the labels of cells that are bins, and not single values
+    weights: tuple[Floats, Floats]  # of the rows of both, with a mean of 1
 
     @property
     def size(self) -> int:
         return len(self.labels)
 
 
-def code(name: str, kind: ColumnType, real: Column, made: Column) -> Pair:
+def code(name: str, kind: ColumnType, real: Column, made: Column, weights: tuple[Floats, Floats]) -> Pair:
     """Cells come from the real column: its commonest categories, or quantile bins with spikes set apart."""
     missing, rows = np.concatenate([real.mask, made.mask]), len(real)
     values, known = np.unique(np.concatenate([real.data, made.data])[~missing], return_inverse=True)
     exact = np.full(missing.size, values.size)
     exact[~missing] = known
-    counts = np.bincount(exact[:rows], minlength=values.size + 1)[:-1]
+    counts = np.bincount(exact[:rows], weights[0], values.size + 1)[:-1]
     if kind in ("text", "boolean") or np.count_nonzero(counts) <= _BINS:
         shown = np.argsort(-counts, kind="stable")[: min(_CATEGORIES, np.count_nonzero(counts))]
         shown = shown if kind == "text" else np.sort(shown)
@@ -43,7 +44,7 @@ def code(name: str, kind: ColumnType, real: Column, made: Column) -> Pair:
         rest = np.where(spike, 0, counts)
         # A value that only the synthetic table has joins the real value below it.
         below = np.maximum.accumulate(np.where(rest > 0, np.cumsum(rest) - rest, 0))
-        quantile = below * _BINS // max(rest.sum(), 1)
+        quantile = np.minimum(below * _BINS // (rest.sum() or 1), _BINS - 1).astype(np.intp)
         key = np.where(spike, _BINS + np.arange(values.size), quantile)
         _, firsts, cell = np.unique(key, return_index=True, return_inverse=True)
         cell, firsts = np.argsort(np.argsort(firsts))[cell], np.sort(firsts)
@@ -57,6 +58,7 @@ def code(name: str, kind: ColumnType, real: Column, made: Column) -> Pair:
         cells[rows:],
         (exact[:rows], exact[rows:]),
         frozenset(ranges),
+        weights,
     )
 
 

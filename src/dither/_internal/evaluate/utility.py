@@ -18,7 +18,8 @@ _SMALL = (0.002, 0.05)  # the shares of rows that make a small subgroup
 
 def _shares(pairs: Sequence[Pair]) -> tuple[Floats, Floats]:
     shape = [pair.size for pair in pairs]
-    real, made = tally([pair.real for pair in pairs], shape), tally([pair.made for pair in pairs], shape)
+    real = tally([pair.real for pair in pairs], shape, pairs[0].weights[0])
+    made = tally([pair.made for pair in pairs], shape, pairs[0].weights[1])
     return (real / real.sum()).reshape(shape), (made / made.sum()).reshape(shape)
 
 
@@ -126,16 +127,21 @@ def prediction(pairs: Sequence[Pair], target: Pair, generator: np.random.Generat
     )
     some = generator.permutation(target.made.size)[:_MAX_TRAINING_ROWS]
 
-    def accuracy(features: Indices, answers: Indices) -> float:
-        weights = _train(features, answers, offsets[-1], target.size)
-        return float(np.mean(_scores(weights, real[:, test]).argmax(axis=0) == target.real[test]))
+    real_weights, made_weights = target.weights
 
-    baseline = float(np.mean(target.real[test] == np.bincount(target.real[train]).argmax()))
+    def right(guesses: Indices | np.intp) -> float:
+        return float(np.average(guesses == target.real[test], weights=real_weights[test]))
+
+    def accuracy(features: Indices, answers: Indices, row_weights: Floats) -> float:
+        weights = _train(features, answers, row_weights, offsets[-1], target.size)
+        return right(_scores(weights, real[:, test]).argmax(axis=0))
+
+    baseline = right(np.bincount(target.real[train], real_weights[train]).argmax())
     return Prediction(
         target.name,
         baseline,
-        accuracy(real[:, train], target.real[train]),
-        accuracy(made[:, some], target.made[some]),
+        accuracy(real[:, train], target.real[train], real_weights[train]),
+        accuracy(made[:, some], target.made[some], made_weights[some]),
     )
 
 
@@ -143,15 +149,17 @@ def _scores(weights: Floats, features: Indices) -> Floats:
     return np.array([row[features].sum(axis=0) for row in weights])
 
 
-def _train(features: Indices, answers: Indices, cells: int, classes: int) -> Floats:
+def _train(features: Indices, answers: Indices, row_weights: Floats, cells: int, classes: int) -> Floats:
     """Gradient descent with momentum and a unit ridge penalty, each cell's step scaled by its count."""
     weights, velocity = np.zeros((classes, cells)), np.zeros((classes, cells))
-    step = 2 / (len(features) * (np.bincount(features.ravel(), minlength=cells) + 5))
+    counts = np.bincount(features.ravel(), np.tile(row_weights, len(features)), cells)
+    step = 2 / (len(features) * (counts + 5))
     for _ in range(_STEPS if classes < 6 else _STEPS // 3):
         scores = _scores(weights, features)
         errors = np.exp(scores - scores.max(axis=0))
         errors /= errors.sum(axis=0)
         errors[answers, np.arange(answers.size)] -= 1
+        errors *= row_weights
         gradient = np.array(
             [np.bincount(features.ravel(), np.tile(row, len(features)), cells) for row in errors]
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dither._internal.pages.text import grid
+from dither._internal.spec import rough
 
 _CAPITALS = ("mlp", "cnn")
 _TEACHERS = {"from_synthetic": "synthetic", "from_real": "real", "baseline": "nothing (a baseline)"}
@@ -26,6 +27,18 @@ def scores_text(scores: Mapping[str, Any]) -> str:
         sides = scores["real"], scores["synthetic"]
         rows = [[name, *(score_figure(side[name]) for side in sides)] for name in scores["real"]]
         parts.append(grid(["figure", "real", "synthetic"], rows, [False, True, True]))
+    if weights := scores.get("weights"):
+        sums = [
+            "" if weights[side] is None else f"{rough(weights[side], 6):,.15g}"
+            for side in ("real", "synthetic")
+        ]
+        parts.append(
+            grid(
+                ["weights", "real", "synthetic"],
+                [[f"sum of {weights['column']}", *sums]],
+                [False, True, True],
+            )
+        )
     if learned := scores.get("prediction") or scores.get("classification"):
         target = learned.get("target") or scores.get("attribute") or "the next place"
         rows = [[teacher, f"{learned[key]:.1%}"] for key, teacher in _TEACHERS.items()]

@@ -57,12 +57,13 @@ def _score_table(
     synthetic: TableSource,
     page: Path | None,
     *,
+    weight: str | None = None,
     target: str | None = None,
     quasi: Names = (),
     sensitive: str | None = None,
 ) -> dict[str, Any]:
     made, known = origin_of(synthetic, "synthetic"), column_names(quasi, gate.warehouse.spec)
-    scores = evaluation.evaluate(gate.warehouse, table, made, target, known, sensitive)
+    scores = evaluation.evaluate(gate.warehouse, table, made, target, known, sensitive, weight)
     if page:
         write_text(page, evaluation_html(scores), private=True)
     return asdict(scores)

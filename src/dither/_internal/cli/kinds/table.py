@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from dither._internal.cli.options import Columns, Drop, names_option, option
+from dither._internal.cli.options import Columns, Drop, Weight, names_option, option
 
 Target = Annotated[str | None, option("--target", "COLUMN", "The column that will be predicted.")]
 
@@ -10,6 +10,7 @@ Target = Annotated[str | None, option("--target", "COLUMN", "The column that wil
 class Synth(NamedTuple):
     columns: Columns = None
     drop: Drop = None
+    weight: Weight = None
     target: Target = None
     preserve: Annotated[
         list[str] | None, names_option("--preserve", "Columns to measure together; repeat it.")
@@ -21,6 +22,7 @@ class Synth(NamedTuple):
 
 
 class Evaluate(NamedTuple):
+    weight: Weight = None
     target: Target = None
     quasi: Annotated[list[str] | None, names_option("--quasi", "Columns that an attacker knows.")] = None
     sensitive: Annotated[str | None, option("--sensitive", "COLUMN", "A column to keep secret.")] = None

@@ -7,19 +7,25 @@ import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.binning.leaves import Leaves, is_categorical
+from dither._internal.binning.weights import WeightCap
 from dither._internal.core.release import Accuracy
 from dither._internal.kinds.synth.decoders import OTHER
+from dither._internal.kinds.synth.population import Total
 from dither._internal.kinds.synth.saved import SavedModel
 from dither._internal.kinds.synth.task import MEAN_ABSOLUTE, Task
+from dither._internal.spec import rough
 
 _PROBE_ROWS = 20_000
 
 
-def describe(model: SavedModel, task: Task, leaves: Mapping[str, Leaves]) -> tuple[list[Accuracy], list[str]]:
+def describe(
+    model: SavedModel, task: Task, leaves: Mapping[str, Leaves], moved: float
+) -> tuple[list[Accuracy], list[str]]:
+    """`moved` is the most that a cap on survey weights can have shifted any column."""
     generator = np.random.default_rng(model.seed)
     capped = _shares(model.sampler.sample(_PROBE_ROWS, generator, balanced=False), task)
     accuracy = [
-        _accuracy(name, task, i, capped[i], column) for i, (name, column) in enumerate(leaves.items())
+        _accuracy(name, task, i, capped[i], column, moved) for i, (name, column) in enumerate(leaves.items())
     ]
     notes = [note for name, column in leaves.items() if (note := _treatment(name, column))]
     if units := model.units:
@@ -44,6 +50,33 @@ def describe(model: SavedModel, task: Task, leaves: Mapping[str, Leaves]) -> tup
     return accuracy, notes
 
 
+def weighting(model: SavedModel, cap: WeightCap, total: Total | None) -> list[str]:
+    assert model.population
+    column = model.population.column
+    if cap.heaviest is None:
+        return [f"Noise hid the weights, so all rows count alike, and {column} is left empty. Spend more."]
+    notes = []
+    if cap.moved >= 0.001:
+        notes.append(
+            f"Weights above {rough(cap.cap, 3):,.12g} count as that much, which shifts a share by at most about "
+            f"{100 * cap.moved:.1f} points. The errors given for columns include that."
+        )
+    if not total:
+        return [*notes, f"Noise hid the sum of the weights, so {column} is left empty."]
+    value, low, high = (f"{rough(figure, 4):,.12g}" for figure in (total.value, total.low, total.high))
+    span = f"at least {low}" if math.isinf(total.high) else f"{low} to {high}"
+    totals = (
+        f"For counts and sums, weigh by {column}, which shares that total evenly between the rows."
+        if column in model.names
+        else "For counts and sums, share that total evenly between the rows."
+    )
+    return [
+        f"The copy stands for a population of about {value} ({span}, 95%). Its plain shares, means and quantiles "
+        f"are weighted ones already. {totals}",
+        *notes,
+    ]
+
+
 def _shares(codes: list[np.ndarray], task: Task) -> list[Floats]:
     return [
         np.bincount(codes[i], minlength=task.sizes[i]) / codes[i].size
@@ -51,12 +84,12 @@ def _shares(codes: list[np.ndarray], task: Task) -> list[Floats]:
     ]
 
 
-def _accuracy(name: str, task: Task, place: int, shares: Floats, leaves: Leaves) -> Accuracy:
+def _accuracy(name: str, task: Task, place: int, shares: Floats, leaves: Leaves, moved: float) -> Accuracy:
     """By the triangle inequality: the model's distance from a noisy measurement, plus the noise's own."""
     seen, cells, rows = task.measurements[place,], shares.size, task.rows
     noise = seen.deviation * (MEAN_ABSOLUTE * cells + 1.3 * math.sqrt(cells))
     bound = (np.abs(shares * rows - seen.counts).sum() + noise) / (2 * rows) + leaves.mass[-2] / rows
-    bound = min(1.0, math.ceil(bound * 1000) / 1000)
+    bound = min(1.0, math.ceil((bound + moved) * 1000) / 1000)
     return Accuracy(
         column=name,
         margin=bound,

@@ -1,17 +1,18 @@
 """The plan for a synthetic copy of one table.
 
 Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. The
-arguments for its uses are in `binning.units`, `binning.discovery`, `task` and `error_limits`. Rows come from the saved
-model alone, and their number is a noisy count unless the user gave one.
+arguments for its uses are in `binning.units`, `binning.weights`, `binning.discovery`, `population`, `task` and
+`error_limits`. Rows come from the saved model alone, and their number is a noisy count unless the user gave one.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dither._internal.binning import discovery
 from dither._internal.binning.units import count_rows, fixed_columns, measure_units
+from dither._internal.binning.weights import choose_weight_cap
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import PrivateData
 from dither._internal.core.release import Outcome, Progress
@@ -19,6 +20,7 @@ from dither._internal.kinds.synth import error_limits, label_notes
 from dither._internal.kinds.synth.cells import SIZE, prepare
 from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.methods import METHODS
+from dither._internal.kinds.synth.population import Population, measure_total
 from dither._internal.kinds.synth.samplers import GaussianSampler, Sampler
 from dither._internal.kinds.synth.saved import SavedModel, most_rows
 from dither._internal.kinds.synth.task import Task
@@ -39,6 +41,7 @@ class SynthPlan(DrawingPlan):
     kept: Sequence[str]  # the output's columns
     columns: Mapping[str, ColumnSpec]  # those that are modelled
     id_column: tuple[str, ColumnType] | None  # None if each row is a unit
+    weight: tuple[str, ColumnSpec] | None  # the column of survey weights
     rules: Sequence[Rule]
     method: str
     target: str | None
@@ -48,9 +51,16 @@ class SynthPlan(DrawingPlan):
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         generator = meter.public_generator()
         progress("Reading rows", 0)
-        records = data.records(self.table, self.columns)
+        records = data.records(self.table, self.columns, self.weight[0] if self.weight else None)
         discovery.concentrate(meter, self.columns)
         for_check = meter.share(_CHECK_SHARE) if self.limits else 0
+        unweighted, cap, total, population = records, None, None, None
+        if self.weight:
+            name, declared = self.weight
+            cap = choose_weight_cap(records, meter, declared, len(self.columns))
+            records, total = records.weighted(cap.cap), measure_total(records, meter, cap)
+            whole = declared.type == "integer"
+            population = Population(column=name, whole=whole, total=total.value if total else None)
         units, fixed = None, set[str]()
         if self.id_column:
             units = measure_units(records, meter, *self.id_column, len(self.columns))
@@ -58,6 +68,8 @@ class SynthPlan(DrawingPlan):
             records = records.capped(units.cap).with_sizes(SIZE)
         counted = count_rows(records, meter)
         weight = max(float(counted.values[0]), 1)
+        if cap:  # the copy is to be as long as the sample
+            counted = count_rows(unweighted.capped(records.cap), meter)
         leaves = discovery.discover(
             records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress
         )
@@ -77,9 +89,10 @@ class SynthPlan(DrawingPlan):
         )
         task.budget -= for_check
         sampler = self._learn(task)
-        real_rows = task.rows * (units.rows.sum() / units.weight.sum() if units else 1)
+        capped_rows = float(counted.values[0]) if cap else task.rows
+        real_rows = capped_rows * (units.rows.sum() / units.weight.sum() if units else 1)
         # A count that is itself mostly noise should not decide to write millions of rows.
-        most = most_rows(len(self.kept)) if weight > counted.margin(1e-9)[0] else _ROWS_OF_NOISE
+        most = most_rows(len(self.kept)) if counted.values[0] > counted.margin(1e-9)[0] else _ROWS_OF_NOISE
         model = SavedModel(
             names=list(self.kept),
             decoders=[
@@ -87,19 +100,25 @@ class SynthPlan(DrawingPlan):
             ],
             sampler=sampler,
             units=units,
+            population=population,
             rules=list(self.rules),
             rows=min(max(round(real_rows), 1), most),
             seed=new_seed(generator),
         )
-        accuracy, notes = label_notes.describe(model, task, leaves)
-        notes = [*self.notes, *notes]
+        accuracy, notes = label_notes.describe(model, task, leaves, cap.moved if cap else 0)
+        notes = [*self.notes, *(label_notes.weighting(model, cap, total) if cap else ()), *notes]
         for group in task.too_large:
             names = ", ".join(list(cells)[column] for column in group)
             notes.append(
                 f"The model had no room to measure {names} together. Preserve fewer or coarser columns."
             )
         if self.limits:
-            passed, verdicts = error_limits.check(model, task, self.limits)
+            if cap and cap.heaviest and cap.heaviest > cap.cap:  # the check must see what the cap changed
+                variables = [(name, replace(leaves[name].cells, merged=cell)) for name, cell in cells.items()]
+                real = error_limits.reweighted(records.weighted(cap.heaviest), variables, meter)
+            else:
+                real = task.data, task.rows
+            passed, verdicts = error_limits.check(model, task, self.limits, *real)
             if not passed:
                 return Outcome({}, notes=verdicts, withheld=True)
             notes += verdicts

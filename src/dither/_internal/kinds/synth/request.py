@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 
 from dither._internal.binning import discovery
 from dither._internal.binning.units import typed_id
 from dither._internal.core.accounting import Gaussian, Laplace
 from dither._internal.core.mechanisms import Meter, PreviewMeter
 from dither._internal.core.ownership import Catalog, Divisible
+from dither._internal.core.ownership.weight_checks import check_weights
 from dither._internal.core.release import Accuracy, Options
 from dither._internal.errors import InputError
 from dither._internal.kinds.synth.decoders import OTHER
@@ -24,17 +26,23 @@ from dither._internal.spec import (
     find_name,
     listed,
     rough,
+    weight_column,
+    weight_note,
 )
 
 MAX_COLUMNS = 300
 _WIDE = 150
 _MAX_PRESERVED = 4
 _TYPICAL_SIGNAL = 1000
+_WEIGHTS_COST = 2  # by how much survey weights typically multiply the noise
 
 
 @dataclass(frozen=True)
 class TableOptions(Options):
-    """A synthetic table. `max_1way` and `max_2way` are the largest acceptable mean distances of its marginals."""
+    """A synthetic table. `max_1way` and `max_2way` are the largest acceptable mean distances of its marginals.
+
+    With a `weight`, the copy stands for the weighted population.
+    """
 
     table: str
     _: KW_ONLY
@@ -42,6 +50,7 @@ class TableOptions(Options):
     rows: int | None = None
     columns: Names = ()
     drop: Names = ()
+    weight: str | None = None
     target: str | None = None
     preserve: Sequence[Names] = ()
     max_1way: float | None = None
@@ -58,11 +67,13 @@ class TableOptions(Options):
         if declared.public:
             raise InputError(f"{name} is public, so it can be shared as it is.")
         kept = _kept(name, declared, columns, drop)
-        modelled = {title: declared.columns[title] for title in kept if title != declared.id_column}
+        weight = None if self.weight is None else weight_column(spec, name, self.weight)
+        made_up = (declared.id_column, weight)
+        modelled = {title: declared.columns[title] for title in kept if title not in made_up}
         if not 0 < len(modelled) <= MAX_COLUMNS:
             raise InputError(
-                f"Synthesis takes 1 to {MAX_COLUMNS} columns besides the unit's, not {len(modelled)}. "
-                "Use --columns or --drop."
+                f"Synthesis takes 1 to {MAX_COLUMNS} columns besides the unit's{' and the weight' if weight else ''}, "
+                f"not {len(modelled)}. Use --columns or --drop."
             )
         SavedModel.check_rows(self.rows, most_rows(len(kept)))
         target = self.target and find_name(self.target, modelled, "synthesised column")
@@ -90,6 +101,10 @@ class TableOptions(Options):
             raise InputError(
                 f"A rule names {declared.id_column}, whose values are made up. Remove that rule."
             )
+        if weight in kept and any(weight in rule.columns for rule in declared.rules):
+            raise InputError(
+                f"A rule names {weight}, which is evened out in the copy. Remove the rule, or --drop it."
+            )
         _require_exact(modelled)
 
         unlisted = discovery.unlisted(modelled, offered)
@@ -99,30 +114,44 @@ class TableOptions(Options):
         noise = _noise(meter, modelled, spec.unit.population)
         margin = rough(2 * noise)
         description = f"A count in one column is within about ±{margin:,.0f} units (95%)."
+        if weight:
+            description += (
+                f" Each is one at the cap on {weight}, which is typically two to four times the mean weight."
+            )
         if unlisted:
             description += (
                 f" Categories with fewer than about {rough(5 * noise, 1):,.0f} units may become {OTHER}."
             )
+        request = f"synthetic copy of {name}" + (f" ({', '.join(kept)})" if columns or drop else "")
+        weights = [weight] if weight else []
+        # Units of many rows count for less each, as most have fewer rows than the cap.
+        needed = (100 if declared.id_column else 25) * noise * (_WEIGHTS_COST if weight else 1)
         return SynthPlan(
-            request=f"synthetic copy of {name}" + (f" ({', '.join(kept)})" if columns or drop else ""),
-            identity=[name, method, kept, target, groups, sorted(limits.items())],
+            request=request + (f", weighted by {weight}" if weight else ""),
+            identity=[name, method, kept, target, groups, sorted(limits.items()), *weights],
             cost=cost,
-            reads=Divisible({name: kept}),
+            reads=Divisible({name: list(dict.fromkeys([*kept, *weights]))}),
             names=[name],
-            accuracy=[Accuracy(column="each column", margin=margin, description=description)],
+            accuracy=[
+                Accuracy(column="each column", margin=None if weight else margin, description=description)
+            ],
             mechanisms=[
                 (Gaussian if meter.norm == 2 else Laplace).name,
                 *(["exponential mechanism"] if method in SELECTING else []),
             ],
-            notes=[f"The method is {method}{why}. Its rows are made up, and are no one's."],
-            # Units of many rows count for less each, as most have fewer rows than the cap.
-            units_needed=int(rough((100 if declared.id_column else 25) * noise)),
+            notes=[
+                f"The method is {method}{why}. Its rows are made up, and are no one's.",
+                *map(weight_note, weights),
+            ],
+            check=partial(check_weights, name, weight) if weight else None,
+            units_needed=int(rough(needed)),
             hopeless_share=0.125 if declared.id_column else 0.5,  # its units may have one row each after all
             remedy="Leave columns out with --drop, declare values and bounds in dither.toml, or spend more.",
             table=name,
             kept=kept,
             columns=modelled,
             id_column=typed_id(declared),
+            weight=(weight, declared.columns[weight]) if weight else None,
             rules=[rule for rule in declared.rules if set(rule.columns) <= set(modelled)],
             method=method,
             target=target,

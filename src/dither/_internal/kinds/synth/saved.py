@@ -11,6 +11,7 @@ from dither._internal.files import Table
 from dither._internal.graphical.row_sampler import Codes
 from dither._internal.kinds.synth import rules as declared_rules
 from dither._internal.kinds.synth.decoders import Decoder
+from dither._internal.kinds.synth.population import Population
 from dither._internal.kinds.synth.samplers import Sampler
 from dither._internal.postprocess.drawn_rows import Drawable, made_up_ids
 from dither._internal.postprocess.saved_model import require
@@ -29,6 +30,7 @@ class SavedModel(Drawable):
     decoders: list[Decoder] = Field(min_length=1)
     sampler: Sampler = Field(discriminator="kind")
     units: Units | None = None
+    population: Population | None = None  # if the rows had survey weights
     rules: list[Rule] = Field(default_factory=list)
     rows: PositiveInt = Field(le=_MAX_ROWS)  # a noisy count of the real ones
 
@@ -39,6 +41,8 @@ class SavedModel(Drawable):
         if self.units:
             sizes.append(max(self.units.classes) + 1)
             names.append(self.units.column)
+        if self.population:
+            names.append(self.population.column)
         require(self.sampler.sizes[: len(sizes)] == sizes, "the sampler and the columns disagree")
         require(
             len(set(names)) == len(names) and len(set(self.names) & set(names)) == len(self.names),
@@ -84,6 +88,9 @@ class SavedModel(Drawable):
             made[self.units.column] = made_up_ids(unit, self.units.type)
             types[self.units.column] = self.units.type
         declared_rules.enforce(made, rules, columns, fixed, generator)
+        if self.population:
+            weights, name = self.population.weights(count), self.population.column
+            made[name], types[name] = weights[name], weights.types[0]
         return Table(
             tuple(self.names),
             tuple(types[name] for name in self.names),
