@@ -97,20 +97,21 @@ def _covered(trials: pd.DataFrame, truth: float) -> pd.Series:
     return trials.difference.notna() & ~(trials.difference_low > truth) & ~(trials.difference_high < truth)
 
 
-def _retail_halves() -> None:
-    """The whole path, on the file's own rows."""
-    source = need(DATA / "online_retail.parquet")
+def _retail_halves() -> Iterator[list[object]]:
+    """The whole path, on the file's own rows. With halves of the invoices, most customers are in both groups."""
+    source, reads = need(DATA / "online_retail.parquet"), ["CustomerID", "InvoiceNo", "Quantity", "UnitPrice"]
     with scratch() as folder:
         project = dither.init({"t": source}, unit="CustomerID", epsilon=10, delta="1e-6", project=folder)
-        plans = (
-            project.compare("t", f"hash(CustomerID || '-{seed}') % 2", "Quantity * UnitPrice", epsilon=1)
-            for seed in range(TRIALS)
-        )
-        reads = {"t": ["CustomerID", "Quantity", "UnitPrice"]}
-        with project._gate().warehouse.check(reads) as checked:
-            trials = pd.DataFrame(_last_row(plan, checked.data, seed) for seed, plan in enumerate(plans))
-    row = ["Retail customers' revenue", TRIALS, _share(trials.p_value < 0.05), "3 to 7%"]
-    table(["Random halves", "Trials", "p < 0.05", "Target"], [row])
+        with project._gate().warehouse.check({"t": reads}) as checked:
+            for name, column in (("Customers (target 3 to 7%)", "CustomerID"), ("Invoices", "InvoiceNo")):
+                plans = (
+                    project.compare(
+                        "t", f"hash({column} || '-{seed}') % 2", "Quantity * UnitPrice", epsilon=1
+                    )
+                    for seed in range(TRIALS)
+                )
+                trials = pd.DataFrame(_last_row(plan, checked.data, seed) for seed, plan in enumerate(plans))
+                yield [name, TRIALS, _share(trials.p_value < 0.05)]
 
 
 def _power(plan: Any) -> Iterator[list[str]]:
@@ -196,7 +197,7 @@ def _real_data(plans: dict[str, Any], trials: int = TRIALS) -> Iterator[list[str
 
 def main() -> None:
     logging.getLogger("dither").setLevel(logging.ERROR)
-    _retail_halves()
+    table(["Retail revenue: random halves of", "Trials", "p < 0.05"], _retail_halves())
     with _plans() as plans:
         header = [f"{UNITS:,} units", "Effect, in deviations", "Power", "Welch's power", "Ratio (target 0.8)"]
         table(header, _power(plans["figure"]))

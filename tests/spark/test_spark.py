@@ -141,6 +141,13 @@ def test_without_noise_answers_are_equal_to_the_bit(both, number):
     assert outcome(plan, there.data) == outcome(plan, here.data)
 
 
+def test_a_comparison_and_its_check_are_the_same(both):
+    project, here, there = both
+    plan = project.compare("orders", "country", "amount", per="items", control="DE", epsilon=0.01)
+    assert outcome(plan, there.data) == outcome(plan, here.data)
+    assert plan._plan.check(there.data) == plan._plan.check(here.data) != []
+
+
 @pytest.mark.parametrize("extra", [False, True])
 def test_one_more_person_does_not_change_a_count_of_two_thousand(spark, tmp_path, extra):
     project = project_of(tmp_path, staff(extra), unit="id")
