@@ -29,17 +29,14 @@ _GLANCE_DEVIATIONS = 60  # in the number of units, which is enough for such a lo
 _SECOND_LOOK = 0.3
 _CLEAR = 4.5  # deviations of its noise, for a bin to count as occupied by itself
 _STRAY_CHANCE = 2e-6  # that an empty bin, far from the others, is taken for an occupied one
-_HIDDEN = (
-    0.15  # of a side's units; if an unseen bin could hold so many, the cap goes past the last that was seen
-)
+_HIDDEN = 0.15  # of a side's units: if an unseen bin could hold so many, the cap goes further
 _ACCOUNTED = 0.8  # of the units; if so many were seen, a side that shows none is taken to be empty
-_ZOOMS, _ZOOM_BINS, _NARROW = 5, 256, 3
+_NARROW = 3  # bins: if the bulk lies in so few, they are divided
+_ZOOMS, _ZOOM_BINS = 5, 256
 _MOST_NOISE = 1  # of the sampling variance, for a cap beyond the figures that were seen
 _UNEVEN = 0.6  # the share of what a cap cuts off by which two groups are feared to differ
 _FAR = 6  # times a cap's distance from the centre
-_OWN_CAP = (
-    10  # the user's cap is the only one, unless it is so many times further out than is worth the noise
-)
+_OWN_CAP = 10  # times the reach that pays: a user's cap within this is the only upper one
 _MOST_KNOTS = 14  # on one side of the centre
 _DISTANCES = 2.0 ** np.arange(-32, 62) * (1 + 1e-6)  # each edge is just past a whole number
 

@@ -54,6 +54,7 @@ class Figure:
     ask: Ask
     span: Span
     title: str  # as it follows "each customer's"
+    can_be_null: bool = False
     origin: str | None = None  # the column, if the figure lies among that column's values
 
 
@@ -119,8 +120,8 @@ def _compiled(catalog: Catalog, context: Context, asked: Expressions, cap: float
         )
         per = Figure(under, _with_zero(spans[1]), titles[1])
     else:
-        origin = _origin(context, rows, terms[0][0])
-        value, per = Figure(Ask(values[0], "each"), spans[0], titles[0], origin), None
+        can_be_null, origin = not isinstance(terms[0][0], exp.Count), _origin(context, rows, terms[0][0])
+        value, per = Figure(Ask(values[0], "each"), spans[0], titles[0], can_be_null, origin), None
     present = f"FROM ({units.sql}) WHERE coalesce({', '.join(values)}) NOTNULL"
     context.rehearse(f"SELECT {', '.join(values)} {present}")
     one_group = rows.single or _reads_only_the_id(context.spec, asked)

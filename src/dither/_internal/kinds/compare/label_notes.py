@@ -67,14 +67,12 @@ class Wording:
         notes += filter(None, [self._own_cap(), self._caps(means, denominators)])
         is_piled = np.any([tail.is_piled for tail in means.tails], axis=0) & means.is_usable
         if is_piled.any():
+            remedy = (
+                "" if denominators else " With a --cap of your own, the intervals are for capped means too."
+            )
             notes.append(
                 f"Some {self.unit}s of {_listed(names[is_piled])} lie beyond the cap by an amount that could not be "
-                "seen. An empty end of an interval is open, and p_value is for the capped figures only."
-                + (
-                    ""
-                    if denominators
-                    else " With a --cap of your own, the intervals are for capped means too."
-                )
+                f"seen. An empty end of an interval is open, and p_value is for the capped figures only.{remedy}"
             )
         if (small := is_shown & ~means.is_usable).any():
             why = f"Too few {self.unit}s" + (", or a denominator too near 0," if denominators else "")
@@ -115,9 +113,7 @@ class Wording:
                 f"mean is the ratio of two totals over a group's {self.unit}s: {value.title} to {per.title}."
             )
         start = f"the share of {self.unit}s" if self.is_rate else f"the average of each {self.unit}'s"
-        left_out = (
-            "" if value.title == "number of rows" else f" A {self.unit} with only NULL values is left out."
-        )
+        left_out = f" A {self.unit} with only NULL values is left out." if value.can_be_null else ""
         return f"mean is {start} {value.title}.{left_out}"
 
     def _own_cap(self) -> str:
@@ -148,7 +144,8 @@ class Wording:
             how_many = f"About {about(round(count))} figures were capped."
         else:
             how_many = f"Few figures or none were capped: at most about {about(math.ceil(count + margin))}."
-        return f"{start} {how_many} Intervals allow for them, if they are no larger than the rest of the tail suggests."
+        assumption = "Intervals allow for them, if they are no larger than the rest of the tail suggests."
+        return f"{start} {how_many} {assumption}"
 
     def _overlap(self, crowd: Crowd, groups: int) -> list[str]:
         if self.figures.one_group:
@@ -162,8 +159,10 @@ class Wording:
         return [f"{start}, and the intervals allow for that.{fewer}"]
 
     def _held_back(self) -> list[str]:
-        if self.threshold is None:
+        if self.figures.listing:
             return []
+        if self.threshold is None:
+            return ["With no delta to find others, the groups are those that the profile found."]
         return [
             f"Groups with under about {about(math.ceil(self.threshold))} {self.unit}s are held back. Declaring "
             "the values in dither.toml shows them all, and leaves more of the budget for the figures."
