@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
 import dither
 from dither._internal.cli.console import progress_bar, tell_steward
@@ -15,6 +15,7 @@ from dither._internal.cli.options import (
     SaveModel,
     Shared,
     Table,
+    Weight,
     option,
     requested,
     with_options,
@@ -29,6 +30,10 @@ def fit(
     model: Annotated[str, option("--model", "M", "logistic, linear or naive-bayes.")] = "auto",
     columns: Columns = None,
     drop: Drop = None,
+    weight: Weight = None,
+    intervals: Annotated[
+        bool, Option("--intervals", help="Fit for tests: give standard errors, p-values and 95% intervals.")
+    ] = False,
     save_model: SaveModel = None,
     **options: Any,
 ) -> None:
@@ -41,7 +46,7 @@ def fit(
     shared = Shared(**options)
     opened = dither.open(shared.project)
     plan = opened.fit(**requested(context, opened.fit))
-    run_plan(opened, plan, shared, model=save_model)
+    run_plan(opened, plan, shared, intervals=intervals, model=save_model)
 
 
 def predict(

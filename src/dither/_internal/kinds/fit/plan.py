@@ -1,7 +1,8 @@
 """The plan for fitting a linear model or naive Bayes.
 
 Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. Ranges and
-categories come from `binning.discovery`. The arguments for the rest are in `regression` and `bayes`.
+categories come from `binning.discovery`, and the cap on survey weights from `binning.weights`. The
+arguments for the rest are in `regression` and `bayes`.
 """
 
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ import numpy as np
 from dither._internal.binning import discovery
 from dither._internal.binning.leaves import Leaves
 from dither._internal.binning.units import count_rows, measure_units
+from dither._internal.binning.weights import choose_weight_cap
 from dither._internal.core.bounding import Cells, Records
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import PrivateData
@@ -37,10 +39,15 @@ class FitPlan(Plan):
     target: str
     columns: Mapping[str, ColumnSpec]  # the features, and last the target
     id_column: tuple[str, ColumnType] | None  # None if each row is a unit
+    weight: tuple[str, ColumnSpec] | None  # the column of survey weights
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
-        records = data.records(self.table, self.columns)
+        records = data.records(self.table, self.columns, self.weight[0] if self.weight else None)
         discovery.concentrate(meter, self.columns)
+        if self.weight:
+            records = records.weighted(
+                choose_weight_cap(records, meter, self.weight[1], len(self.columns)).cap
+            )
         if self.id_column:
             records = records.capped(measure_units(records, meter, *self.id_column, len(self.columns)).cap)
         counted = count_rows(records, meter)
@@ -61,6 +68,8 @@ class FitPlan(Plan):
         notes = list(self.notes)
         if self.id_column:
             notes.append(f"A unit with over {records.cap:,} rows is weighted down to that many.")
+        if records.weight_cap:
+            notes.append(f"A survey weight over {records.weight_cap:,.6g} counts for that much.")
         table = model.coefficients()
         return Outcome({ANSWER: Answer(table, table.names)}, clamped, notes, model.model_dump_json())
 

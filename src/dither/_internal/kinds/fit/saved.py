@@ -12,6 +12,7 @@ from pydantic import StrictBool, StrictFloat, StrictStr, model_validator
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Cells
 from dither._internal.files import Column, Table, column_of
+from dither._internal.kinds.fit.inference import INTERCEPT, Inference
 from dither._internal.postprocess.saved_model import Reals, Saved, require
 from dither._internal.spec import ColumnType
 
@@ -19,6 +20,22 @@ Values = list[StrictStr] | list[StrictBool] | list[StrictFloat]
 Family = Literal["logistic", "linear", "naive-bayes"]
 
 _TICKS = {"date": ("day", "datetime64[D]"), "timestamp": ("second", "datetime64[s]")}
+_LARGEST = 1e100  # a number with no bounds is clamped to this, so that no score overflows
+OTHER = "(other)"
+
+
+def spelled_value(value: str | bool | float, kind: ColumnType, digits: int = 15) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    if kind not in _TICKS:
+        return f"{value:.{digits}g}"
+    ticks = math.floor(np.clip(value, -1e12, 1e12))
+    return str(np.array(ticks, _TICKS[kind][1])).replace("T", " ")
+
+
+def step_name(kind: ColumnType) -> str:
+    """What a number's slope is the weight of."""
+    return f"each {_TICKS[kind][0] if kind in _TICKS else 1}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +47,8 @@ class Term:
     listed: Values  # these two are as in `Cells`
     edges: Reals
     weights: Reals  # by cell and score
-    bounds: tuple[float, float] | None = None  # a number is clamped to these, and adds `slopes` times itself
-    slopes: Reals | None = None
+    bounds: tuple[float, float] | None = None  # to which a number is clamped
+    slopes: Reals | None = None  # a number adds these times itself
 
     def __post_init__(self) -> None:
         kind = {"text": str, "boolean": bool}.get(self.type, float)
@@ -45,7 +62,7 @@ class Term:
             "the weights and the cells disagree",
         )
         sloped = self.slopes is not None and self.slopes.shape == self.weights.shape[1:] and kind is float
-        require(sloped == (self.bounds is not None), "a slope is malformed")
+        require(sloped or (self.slopes is None and self.bounds is None), "a slope is malformed")
 
     @property
     def cells(self) -> Cells:
@@ -58,35 +75,32 @@ class Term:
         values = _measurable(column.data[known], self.type)
         scores = np.tile(self.weights[-1], (column.size, 1))
         scores[known] = self.weights[cells.place(values)[:-1]]
-        if self.bounds and self.slopes is not None:
-            scores[known] += np.outer(values.clip(*self.bounds), self.slopes)
+        if self.slopes is not None:
+            scores[known] += np.outer(values.clip(*self.bounds or (-_LARGEST, _LARGEST)), self.slopes)
         return scores
 
     def unlisted(self, column: Column) -> list[Any]:
         """The cells of a category that have no weight of their own."""
-        if self.bounds:
+        if self.slopes is not None:
             return []
         values, cells = _measurable(column.compressed(), self.type), self.cells
         return list(values[cells.place(values)[:-1] == cells.rest].tolist())
 
-    def spelled(self, value: float, digits: int = 6) -> str:
-        if self.type not in _TICKS:
-            return f"{value:.{digits}g}"
-        ticks = math.floor(np.clip(value, -1e12, 1e12))
-        return str(np.array(ticks, _TICKS[self.type][1])).replace("T", " ")
+    def spelled(self, value: float) -> str:
+        return spelled_value(float(value), self.type, 6)
 
     @property
     def span(self) -> str | None:
         return self.bounds and "from {} to {}".format(*map(self.spelled, self.bounds))
 
     def described(self) -> Iterator[tuple[str, Floats]]:
-        if self.slopes is not None and self.bounds:
-            yield f"each {_TICKS[self.type][0] if self.type in _TICKS else 1}, {self.span}", self.slopes
+        if self.slopes is not None:
+            yield ", ".join(filter(None, [step_name(self.type), self.span])), self.slopes
         spans = (f"over {low}, up to {high}" for low, high in pairwise(map(self.spelled, self.edges)))
         names = [
-            *(self.spelled(v, 15) if isinstance(v, float) else str(v) for v in self.listed),
+            *(spelled_value(value, self.type) for value in self.listed),
             *spans,
-            "(other)",
+            OTHER,
             "(missing)",
         ]
         yield from ((name, row) for name, row in zip(names, self.weights, strict=True) if row.any())
@@ -106,6 +120,7 @@ class SavedFit(Saved):
     classes: Values  # none for a linear model; with two, the one score is the log-odds of the second
     intercepts: Reals
     terms: list[Term]
+    inference: Inference | None = None  # if it was fitted with intervals
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -117,6 +132,9 @@ class SavedFit(Saved):
         require(
             self.terms and len({term.name for term in self.terms}) == len(self.terms), "the names disagree"
         )
+        if self.inference:
+            count = len(self.inference.coefficients)
+            require(count and count % max(len(self.classes) - 1, 1) == 0, "the standard errors are malformed")
         return self
 
     @property
@@ -146,7 +164,7 @@ class SavedFit(Saved):
         return Table((self.target, f"{self.target}_probability"), (self.type, "number"), columns)
 
     def coefficients(self) -> Table:
-        entries = [("(intercept)", "", self.intercepts)]
+        entries = [(INTERCEPT, "", self.intercepts)]
         entries += [(term.name, value, row) for term in self.terms for value, row in term.described()]
         scored: list[Any] = list(map(str, self.labels[-self.intercepts.size :])) or [""]
         rows = [
