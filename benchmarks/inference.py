@@ -44,6 +44,7 @@ class Case:
     categories: str = ""
     weight: str | None = None
     declared: bool = False
+    units: int | None = None  # in a sample, if not as many as in the data set
 
     @property
     def features(self) -> list[str]:
@@ -51,6 +52,7 @@ class Case:
 
     def __str__(self) -> str:
         remarks = ["declared"] * self.declared + [f"weighted by {self.weight}"] * bool(self.weight)
+        remarks += [f"{self.units:,} units"] if self.units else []
         return "; ".join(
             [f"{self.source}, {self.model}: {self.target} on {', '.join(self.features)}", *remarks]
         )
@@ -104,9 +106,9 @@ def _population(case: Case) -> pd.DataFrame:
     return rows.assign(unit=pd.factorize(rows.unit)[0]).sort_values("unit", ignore_index=True)
 
 
-def _resampled(rows: pd.DataFrame, generator: np.random.Generator) -> pd.DataFrame:
+def _resampled(rows: pd.DataFrame, units: int | None, generator: np.random.Generator) -> pd.DataFrame:
     sizes = np.bincount(rows.unit)
-    drawn = generator.integers(sizes.size, size=sizes.size)
+    drawn = generator.integers(sizes.size, size=units or sizes.size)
     lengths, starts = sizes[drawn], (np.cumsum(sizes) - sizes)[drawn]
     places = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     return rows.iloc[places].assign(unit=np.repeat(np.arange(drawn.size), lengths)).reset_index(drop=True)
@@ -191,7 +193,7 @@ def trials(case: Case, count: int) -> pd.DataFrame:
     with scratch() as folder:
         _project(case, population, folder)
         for trial in range(count):
-            sample = _resampled(population, generator)
+            sample = _resampled(population, case.units, generator)
             plan = dither.open(folder, tables={"t": sample}).fit(
                 "t",
                 case.target,
@@ -212,6 +214,7 @@ def trials(case: Case, count: int) -> pd.DataFrame:
                 found["term"].append((row["column"], row["value"], row.get("class")))
                 found["z"].append((row["weight"] - true) / (row["std_error"] or np.nan))
                 found["width"].append((row["std_error"] or np.nan) / error)
+                found["shift"].append((row["weight"] - plain) / (row["std_error"] or np.nan))
                 found["peer_holds"].append(abs(plain - true) <= 1.96 * error)
     return pd.DataFrame(found)
 

@@ -131,6 +131,15 @@ class Encoding:
         return np.concatenate([[1], *(each.means for each in self.features)])
 
     @property
+    def number_places(self) -> list[int]:
+        """The design's columns that are numbers."""
+        return [
+            span.start
+            for span, each in zip(self.spans, self.features, strict=True)
+            if isinstance(each, Number)
+        ]
+
+    @property
     def size(self) -> int:
         """The number of weights."""
         return self.equations * self.mean_row.size
@@ -147,11 +156,6 @@ class Encoding:
         """The mean row and every level's, in the place of each equation."""
         places = [place for place, each in enumerate(self.features) if isinstance(each, Category)]
         return np.kron(np.eye(self.equations), np.vstack([self.mean_row, *map(self.level_rows, places)]))
-
-    @property
-    def rarest(self) -> float:
-        """The units in the smallest level."""
-        return min((each.units.min() for each in self.features if isinstance(each, Category)), default=np.inf)
 
     def first_weights(self) -> Floats:
         """Those of the model that knows only the target's distribution."""

@@ -17,6 +17,7 @@ from scipy.special import exp2
 
 from dither._internal.arrays import Floats, Indices
 from dither._internal.core.bounding import Records
+from dither._internal.core.mechanisms import Bounded
 from dither._internal.kinds.fit.encoding import LEFT_OUT, Encoding, Number, Variable
 from dither._internal.kinds.fit.trusted.unit_terms import UnitTerms
 
@@ -92,16 +93,34 @@ class Design:
 
         return UnitTerms(terms, len(basis))
 
+    def extremes(self, edges: Floats) -> Bounded:
+        """Units by the number in which they lie farthest from the centre, by its side, and by the bin of that distance.
+
+        A distance is the root mean square of a unit's rows, and bin i ends at edges[i]. Each unit has one vote.
+        """
+        places = self.encoding.number_places
+        counts = np.zeros(len(places) * 2 * edges.size, np.int64)
+        for block in self._blocks:
+            values = block.features[:, places].toarray().reshape(block.units, -1, len(places))
+            halves = np.stack([np.minimum(values, 0), np.maximum(values, 0)], axis=3)
+            sides = np.sqrt((halves * halves).mean(axis=1)).reshape(block.units, -1)
+            bins = np.searchsorted(edges[:-1], sides.max(axis=1))
+            counts += np.bincount(sides.argmax(axis=1) * edges.size + bins, minlength=counts.size)
+        return Bounded(counts, 1, 1)
+
     def _in_basis(self, block: _Block, basis: Floats) -> list[Floats]:
         return [block.features @ part for part in np.split(basis, self.encoding.equations)]
 
     def _fitted(self, block: _Block, weights: Floats) -> Floats:
         """For each row, the target's fitted value, or the chance of each class that has an equation."""
         scores = np.asarray(block.features @ weights.reshape(self.encoding.equations, -1).T)
-        if isinstance(self.encoding.target, Number):
-            return scores
-        odds = exp2(scores.clip(-300, 300) / math.log(2))
-        return np.asarray(odds / (1 + sum(odds.T))[:, None])
+        return scores if isinstance(self.encoding.target, Number) else chances(scores)
+
+
+def chances(log_odds: Floats) -> Floats:
+    """By row and equation, from log-odds against the class that has none."""
+    odds = exp2(log_odds.clip(-300, 300) / math.log(2))
+    return np.asarray(odds / (1 + sum(odds.T))[:, None])
 
 
 def _values(records: Records, variable: Variable) -> np.ndarray:
@@ -134,12 +153,12 @@ def _combined(factors: Floats, rows: list[Floats]) -> Floats:
     return total
 
 
-def _cholesky(chances: Floats) -> Iterator[Floats]:
+def _cholesky(fitted: Floats) -> Iterator[Floats]:
     """For each row's chances p, vectors whose products with themselves add up to diag(p) - p p'."""
-    left = np.ones(len(chances))
-    for place, chance in enumerate(chances.T):
+    left = np.ones(len(fitted))
+    for place, chance in enumerate(fitted.T):
         later = np.maximum(left - chance, 1e-15)
-        vectors = np.where(np.arange(chances.shape[1]) > place, -chances / later[:, None], 0)
+        vectors = np.where(np.arange(fitted.shape[1]) > place, -fitted / later[:, None], 0)
         vectors[:, place] = 1
         yield vectors * np.sqrt(chance * later / left)[:, None]
         left = later
