@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from dither._internal.errors import needing
 
 if TYPE_CHECKING:
-    from dither._internal.kinds.fit.estimators import LinearRegression, LogisticRegression, NaiveBayes, load
+    from dither._internal.project.estimators import LinearRegression, LogisticRegression, NaiveBayes, load
 
 __all__ = ["LinearRegression", "LogisticRegression", "NaiveBayes", "load"]
 
@@ -14,7 +14,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'dither.learn' has no attribute {name!r}")
     with needing("learn", f"dither.learn.{name}"):
-        from dither._internal.kinds.fit import estimators
+        from dither._internal.project import estimators
     return getattr(estimators, name)
 
 

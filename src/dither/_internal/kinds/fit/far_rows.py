@@ -12,17 +12,18 @@ import numpy as np
 from dither._internal.arrays import Floats
 from dither._internal.core.mechanisms import Noisy
 from dither._internal.kinds.fit.encoding import Category, Encoding
+from dither._internal.kinds.fit.matrices import information
 from dither._internal.kinds.fit.trusted.design import chances
 
 DISTANCES: Floats = 2 ** np.arange(1, 12, 0.75)  # the edges of bins, in spreads from a number's centre
 _CLEAR, _FAINT = 4, 2.4  # deviations by which a bin must stand out: alone, and just past one that is clear
-_FAINT_BINS = 4
+_FAINT_BINS, _HEAVY = 4, 6  # those are looked for only where a number reaches past so many spreads
 
 
 def _farthest(counts: Floats, deviation: float) -> float:
     """The middle of the last bin that holds units."""
     last = int(np.flatnonzero(counts > _CLEAR * deviation + 0.5).max(initial=0))
-    if last:
+    if DISTANCES[last] > _HEAVY:
         last += int(np.flatnonzero(counts[last : last + _FAINT_BINS + 1] > _FAINT * deviation + 0.5)[-1])
     return float(DISTANCES[last] / np.sqrt(DISTANCES[1] / DISTANCES[0]))
 
@@ -41,6 +42,14 @@ class FarRows:
             for side, counts in enumerate(distances.values.reshape(places.size, -1)):
                 rows[side, places[side]] = _farthest(counts, distances.deviation[0]) * (1 if side % 2 else -1)
         return cls(encoding, rows)
+
+    def heavy_slopes(self, hessian: Floats) -> Floats:
+        """Contrasts for the slopes of the numbers that have a heavy tail, in each equation."""
+        equations, mean_row = np.eye(self.encoding.equations), self.encoding.mean_row
+        slopes = np.kron(equations, self.extremes - mean_row)
+        whole = information(hessian, np.kron(equations, mean_row)).repeat(len(self.extremes))
+        heavy = whole > _HEAVY**2 * information(hessian, slopes)
+        return np.unique(np.abs(np.sign(slopes[heavy])), axis=0)
 
     def at(self, weights: Floats, power: float) -> Floats:
         """The typical rows, and then the extreme ones.

@@ -4,7 +4,6 @@ import math
 from statistics import NormalDist
 from typing import Self
 
-import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from dither._internal.core.release import Answer
@@ -50,11 +49,6 @@ class Inference(Stored):
     def _whole(self) -> Self:
         require(self.correlations.shape == (len(self.coefficients),) * 2, "the correlations are malformed")
         return self
-
-    @property
-    def errors(self) -> np.ndarray:
-        """NaN where one is unknown."""
-        return np.array([each.std_error for each in self.coefficients], float)
 
 
 def weights_answer(coefficients: list[Coefficient], classes: bool) -> Answer:

@@ -18,7 +18,7 @@ from fractions import Fraction
 import numpy as np
 
 from dither._internal.arrays import Floats
-from dither._internal.core.mechanisms import Meter
+from dither._internal.core.mechanisms import Meter, Noisy
 from dither._internal.core.release import Progress
 from dither._internal.kinds.fit.encoding import Category
 from dither._internal.kinds.fit.estimate import Curvature, Estimate
@@ -28,9 +28,11 @@ from dither._internal.kinds.fit.trusted.design import Design
 
 # Shares of what is left of the budget. A matrix gets what its size calls for, within a range.
 _EARLY_STEP, _EARLY_HESSIAN, _FIRST_SPREAD = 0.015, (0.004, 0.04), 0.04
-_HESSIAN, _SPREAD = (0.08, 0.35), 0.1
+_MIDDLE_STEP, _HESSIAN, _SPREAD = 0.06, (0.08, 0.35), 0.1
 _FOR_LAST_STEPS = 0.5  # about what the others leave of the whole
-_MOST_EARLY_STEPS, _MOST_EARLY_SHARE, _LAST_STEPS = 10, 0.35, 3
+_MOST_EARLY_SHARE = 0.35
+_MOST_EARLY_STEPS, _MOST_MIDDLE_STEPS, _LAST_STEPS = 10, 3, 3
+_MOSTLY_NOISE = 0.3  # of a step's squared length, at which no more of its kind are taken
 
 _EIGENVALUE_NOISE = 0.25  # how far noise should move those of a Hessian in its own basis
 _SLIGHT_MATRIX_NOISE = (
@@ -44,7 +46,16 @@ _EVENTS = 2.2  # deviations of the noise in a count, which a level's rarer outco
 _MOST_INFLUENCE = 2.5  # standard errors by which one unit may be able to move the weights
 _COLLINEAR = 1e-6  # of the curvature that independent columns would have
 _STEP_ERROR = 0.2  # of a step, for what clipping and the loss's changing curvature do to it
+# In a logistic model, a few extreme rows of the unlikely class can pull hard on a slope, and be too few to see. This
+# part is added to the variance of the slope of a number with a heavy tail.
+_HEAVY_SLOPE = 0.9
 _CURVATURE, _PRODUCTS = "sums of products", "spread of gradients"
+
+
+def _noise_share(gradient: Noisy) -> float:
+    """The part of its squared length that noise explains."""
+    noise = (gradient.deviation**2).sum()
+    return float(noise / max((gradient.values**2).sum(), noise))
 
 
 class Newton:
@@ -67,11 +78,14 @@ class Newton:
         basis = self.last_basis()
         limit, error, failure = self.last_limit(basis)
         progress("Fitting", 0.7)
+        self.close_in(basis, limit)
         for_hessian, for_spread = self.meter.share(self.hessian_share(_HESSIAN)), self.meter.share(_SPREAD)
         for_step = (self.meter.share(0.99) - for_hessian - for_spread) / _LAST_STEPS
         starts, gradients = [], []
         for step in range(_LAST_STEPS):
-            if step == (1 if self.logistic else 0):  # a logistic model's waits for better weights
+            if step == (
+                _LAST_STEPS - 1 if self.logistic else 0
+            ):  # a logistic model's waits for better weights
                 curvature = self.curvature(for_hessian, early=False)
                 self.hessian = curvature.matrix
             noisy = self.sums.total(self.design.scores(self.weights, basis), limit, for_step)
@@ -84,6 +98,10 @@ class Newton:
         bread = inverse(self.hessian)
         covariance = bread @ (from_basis(spread, basis) + curvature.step_noise(travelled)) @ bread
         covariance += _STEP_ERROR**2 * np.outer(travelled, travelled)
+        if self.logistic:
+            for slope in self.far.heavy_slopes(self.hessian):
+                along = covariance @ slope
+                covariance += _HEAVY_SLOPE * np.outer(along, along) / (slope @ along)
         return Estimate(self.weights, covariance, curvature, self.least_events, failure)
 
     def approach(self, progress: Progress) -> None:
@@ -92,12 +110,7 @@ class Newton:
         for step in range(_MOST_EARLY_STEPS):
             progress("Fitting", 0.6 * step / _MOST_EARLY_STEPS)
             if self.logistic or not settled:
-                basis = whitening(self.evened(self.hessian, self.units))
-                self.hessian = self.curvature(
-                    self.meter.share(self.hessian_share(_EARLY_HESSIAN)), early=True
-                ).matrix
-                changes = np.linalg.eigvalsh(basis.T @ self.evened(self.hessian, self.units) @ basis)
-                settled = changes[0] > 0.4 and changes[-1] < 2.5
+                settled = self.early_hessian()
             if (self.early_step() and settled) or self.meter.left.amount < reserved:
                 return
 
@@ -137,6 +150,13 @@ class Newton:
         least = np.maximum(ridge, noise * max(math.sqrt(self.size / 3), 2))
         return Curvature(basis, np.maximum(values, least), vectors, noise, values < least)
 
+    def early_hessian(self) -> bool:
+        """Measure it again. True if it has changed little."""
+        basis = whitening(self.evened(self.hessian, self.units))
+        self.hessian = self.curvature(self.meter.share(self.hessian_share(_EARLY_HESSIAN)), early=True).matrix
+        changes = np.linalg.eigvalsh(basis.T @ self.evened(self.hessian, self.units) @ basis)
+        return bool(changes[0] > 0.4 and changes[-1] < 2.5)
+
     def early_step(self) -> bool:
         """Take a step, shortened by the part of it that may be noise. True if that is a good part."""
         if self.logistic:
@@ -149,9 +169,9 @@ class Newton:
         if self.logistic:  # clipping only the rarer outcome would drive its chance to zero
             limit = max(limit, self.surprise(basis, self.typical))
         noisy = self.sums.total(terms, limit, self.meter.share(_EARLY_STEP))
-        noise = float((noisy.deviation**2).sum() / max((noisy.values**2).sum(), 1e-300))
-        self.weights = self.weights + basis @ noisy.values * max(1 - noise, 0)
-        return noise > 0.3
+        noise = _noise_share(noisy)
+        self.weights = self.weights + basis @ noisy.values * (1 - noise)
+        return noise > _MOSTLY_NOISE
 
     def surprise(self, basis: Floats, rows: Floats) -> float:
         """The longest score that one of these rows has in a logistic model, if its class is the unlikely one."""
@@ -204,6 +224,21 @@ class Newton:
         else:
             limit = max(limit, _RESIDUAL_REACH * error * math.sqrt(self.leverage(basis, rows)))
         return max(limit, min(_SLIGHT_NOISE * error / multiplier(), 4 * limit)), error, ""
+
+    def close_in(self, basis: Floats, limit: float) -> None:
+        """The early steps were clipped, and so led somewhere else. Take cheap ones that are not."""
+        for _ in range(_MOST_MIDDLE_STEPS):
+            noisy = self.sums.total(
+                self.design.scores(self.weights, basis), limit, self.meter.share(_MIDDLE_STEP)
+            )
+            noise = _noise_share(noisy)
+            self.weights = self.weights + inverse(self.damped()) @ np.linalg.solve(basis.T, noisy.values) * (
+                1 - noise
+            )
+            if noise > _MOSTLY_NOISE:
+                return
+            if self.logistic:
+                self.early_hessian()
 
     def damped(self) -> Floats:
         """The Hessian for steps. A level with too few events moves slowly, as it would otherwise follow the noise."""

@@ -109,7 +109,7 @@ class Design:
         return Bounded(counts, 1, 1)
 
     def _in_basis(self, block: _Block, basis: Floats) -> list[Floats]:
-        return [block.features @ part for part in np.split(basis, self.encoding.equations)]
+        return [block.features @ part for part in basis.reshape(self.encoding.equations, -1, len(basis))]
 
     def _fitted(self, block: _Block, weights: Floats) -> Floats:
         """For each row, the target's fitted value, or the chance of each class that has an equation."""

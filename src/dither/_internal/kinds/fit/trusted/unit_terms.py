@@ -16,6 +16,7 @@ from dither._internal.core.mechanisms import Bounded, Norm
 
 _ROOT_GRID = 1 << 15  # grid points in the square root of a limit on products
 _ROUGH_GRID = 1 << 10  # in a unit's largest entry, while the size of its products is found
+_LARGEST = 1e70  # a unit with a larger entry, or one that is no number, adds nothing
 _ROOM = 0.99  # of a limit on products; the rest is for rounding
 
 
@@ -28,7 +29,8 @@ class UnitTerms:
 
     def _blocks(self) -> Iterable[Floats]:
         for terms in self._source():
-            terms[~(np.abs(terms).max(axis=(1, 2)) < 1e70)] = 0
+            if not -_LARGEST < terms.min() <= terms.max() < _LARGEST:  # the quick test, for the whole block
+                terms[~(np.abs(terms).max(axis=(1, 2)) < _LARGEST)] = 0
             yield terms
 
     def lengths(self, edges: Floats, norm: Norm) -> Bounded:
