@@ -65,6 +65,13 @@ CASES = [
     Case("Adult", "logistic", "income", "age education_num hours_per_week", "sex", declared=True),
     Case("Adult", "logistic", "income", "age education_num capital_gain capital_loss", "sex race"),
     Case("Adult", "logistic", "income", "age hours_per_week", "education occupation sex", declared=True),
+    Case(
+        "Adult",
+        "logistic",
+        "income",
+        "age fnlwgt capital_gain capital_loss hours_per_week",
+        "workclass education marital_status occupation relationship race sex",
+    ),
     Case("ACS", "linear", "PINCP", "AGEP EDU", "SEX"),
     Case("ACS", "linear", "PINCP", "AGEP EDU", "SEX", declared=True),
     Case("ACS", "linear", "PINCP", "AGEP", "SEX EDU MSP RAC1P"),

@@ -46,7 +46,7 @@ def fit(
     shared = Shared(**options)
     opened = dither.open(shared.project)
     plan = opened.fit(**requested(context, opened.fit))
-    run_plan(opened, plan, shared, intervals=intervals, model=save_model)
+    run_plan(opened, plan, shared, model=save_model)
 
 
 def predict(

@@ -4,6 +4,7 @@ import math
 import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from rich.cells import cell_len
@@ -64,8 +65,8 @@ def table_cells(table: Table, longest: int | None = None) -> list[tuple[str, ...
     columns = []
     for kind, column in zip(table.types, table.columns, strict=True):
         values: list[Any] = column.tolist()
-        form = f".{_places(values)}f" if kind == "number" else ""
-        cells = ["" if value is None else format(value, form) for value in values]
+        write = partial(_number, places=_places(values)) if kind == "number" else format
+        cells = ["" if value is None else write(value) for value in values]
         columns.append(
             [f"{cell[: longest - 3]}..." if longest and len(cell) > longest else cell for cell in cells]
         )
@@ -77,7 +78,13 @@ def _places(numbers: Sequence[float | None]) -> int:
     sizes = sorted(abs(number) for number in numbers if number and math.isfinite(number))
     if all(size % 1 == 0 for size in sizes):
         return 0
-    return min(12, max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))))
+    typical, largest = (3 - math.floor(math.log10(size)) for size in (sizes[len(sizes) // 2], sizes[-1]))
+    return min(12, max(0, typical), max(4, largest))
+
+
+def _number(value: float, places: int) -> str:
+    """One that is too small for its column's places, as a p-value may be, gets digits of its own."""
+    return format(value, ".3g" if places and 0 < abs(value) < 10 ** (1 - places) else f".{places}f")
 
 
 def table_text(table: Table, longest: int | None = None) -> str:

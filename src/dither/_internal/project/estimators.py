@@ -57,7 +57,7 @@ class _Private(BaseEstimator):  # type: ignore[misc]
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         memo[id(self.project)] = self.project
         twin = type(self)()
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,7 +86,8 @@ class _Private(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Pay for a model of the column `y` in the project's table `X`. The same request again is free.
 
-        `weight` names a column of survey weights. `yes` goes on where the steward's check would stop, as for too few units.
+        `weight` names a column of survey weights. `yes` goes on where the steward's check would stop, as for too few
+        units.
         """
         if not (
             isinstance(self.project, Project | str | os.PathLike)
@@ -97,7 +98,7 @@ class _Private(BaseEstimator):  # type: ignore[misc]
                 "Give the estimator a project, and fit it by the names of a table and a column. "
                 "For rows in memory, start with dither.init(frame, ...)."
             )
-        cost = {"epsilon": self.epsilon, "rho": self.rho, "delta": self.delta}
+        cost: dict[str, Any] = {"epsilon": self.epsilon, "rho": self.rho, "delta": self.delta}
         project = self.project if isinstance(self.project, Project) else projects.open(self.project)
         plan = project.fit(
             X,

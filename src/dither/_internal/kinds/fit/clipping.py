@@ -4,22 +4,32 @@ Clipping biases an estimate, so the limit must lie beyond nearly every unit, whe
 to go on there as it does where it can still be seen: as a power law, or as something lighter if it is seen to bend.
 """
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dither._internal.arrays import Floats
-from dither._internal.core.mechanisms import Noisy
+from dither._internal.core.mechanisms import Noisy, Norm
 from dither._internal.postprocess import magnitudes
 
 _RATIO = np.sqrt(2)
 EDGES: Floats = _RATIO ** np.arange(-60.0, 41)
 
-# The tails that are weighed. At e^u times its start, a tail has exp(-slope u - bend u^2) of its units left.
-_SLOPES, _BENDS = (each.ravel() for each in np.meshgrid(np.geomspace(0.6, 10, 48), [0, 0, 0.1, 0.3, 0.8, 2]))
-_LOG_PRIOR = -((np.log(_SLOPES / 2.5) / 0.6) ** 2) / 2
+# The shapes of tail that are weighed, and their prior. At g times its start, a tail has this part of its units left:
+# g^-slope, times exp(-bend log(g)^2) as if it were lognormal, times exp(-(g / end)^2) as if it were top-coded.
+_FORMS = np.array(
+    [
+        (0, np.inf, 5),
+        *((bend, np.inf, 1) for bend in (0.1, 0.3, 0.8, 2)),
+        *((0, end, 0.6) for end in (2.5, 4, 6, 9, 14)),
+    ]
+)
+_SLOPES = np.tile(np.geomspace(0.4, 10, 48), len(_FORMS))
+_BENDS, _ENDS, _ODDS = _FORMS.repeat(48, axis=0).T
+_LOG_PRIOR = np.log(_ODDS) - (np.log(_SLOPES / 2.5) / 0.6) ** 2 / 2
 _GROWTH = _RATIO ** np.arange(0, 30, 0.125)  # the limits that are tried, over the tail's start
 _CAUTION = 0.6  # the chance that the limit is far enough
 _ANCHOR = 20  # deviations of noise, in the units to which the tail is fitted
@@ -42,7 +52,8 @@ class Beyond(NamedTuple):
 def _surviving(growth: Floats) -> Floats:
     """By tail, the share of its units that are past each of these multiples of its start."""
     logs = np.log(growth)
-    return np.exp(-np.outer(_SLOPES, logs) - np.outer(_BENDS, logs**2))
+    exponents = np.outer(_SLOPES, logs) + np.outer(_BENDS, logs**2) + np.outer(_ENDS**-2, growth**2 - 1)
+    return np.asarray(np.exp(-exponents))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,54 +74,68 @@ class Lengths:
     def quantile(self, share: float) -> float:
         return float(magnitudes.quantiles(EDGES, self.counts, [share])[0])
 
-    @property
-    def squares(self) -> float:
-        """About the sum of the squared lengths that can be seen."""
-        return float(self.counts @ EDGES**2 / _RATIO)
 
-    @property
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """What is known of the longest units: a histogram, and any further `looks` at its far end."""
+
+    lengths: Lengths
+    error: float  # about the sampling error in a cell of their sum
+    looks: tuple[Beyond, ...] = ()
+
+    @classmethod
+    def of(cls, lengths: Lengths, cells: int, norm: Norm) -> "Tail":
+        return cls(lengths, math.sqrt(lengths.counts @ EDGES**2 / _RATIO / cells ** (2 / norm)))
+
+    @cached_property
     def _first(self) -> int:
-        """The first bin of the tail."""
-        beyond = np.cumsum(self.counts[::-1])[::-1]
-        wanted = min(max(_ANCHOR * self.noisy.deviation[0], 40), beyond[0] / 4)
+        """The histogram's first bin that is a part of it."""
+        beyond = np.cumsum(self.lengths.counts[::-1])[::-1]
+        wanted = min(max(_ANCHOR * self.lengths.noisy.deviation[0], 40), beyond[0] / 4)
         return max(int(np.flatnonzero(beyond >= wanted)[-1]), 1)
 
     @property
-    def tail_start(self) -> float:
+    def start(self) -> float:
         return float(EDGES[self._first - 1])
 
-    def unbiased_limit(self, multiplier: float, error: float, looks: Sequence[Beyond]) -> float:
-        """The least limit at which what is clipped from all units together is within the sum's standard error.
-
-        The sum has a sampling `error`, and noise of `multiplier` times the limit.
-        """
-        units, posterior = self._tails(looks)
-        limits, beyond = self.tail_start * _GROWTH, units[:, None] * _surviving(_GROWTH)
-        beyond[beyond < 0.1] = 0
-        clipped = np.cumsum((beyond * np.gradient(limits))[:, ::-1], axis=1)[:, ::-1]
-        chances = posterior @ (clipped <= np.hypot(error, multiplier * limits))
-        return self._past_lumps(float(limits[min(np.count_nonzero(chances < _CAUTION), limits.size - 1)]))
-
-    def _tails(self, looks: Sequence[Beyond]) -> tuple[Floats, Floats]:
-        """For each tail, the number of units that fits it best, and its posterior chance."""
-        bins = self.noisy.values[self._first : self._first + _FITTED_BINS]
-        seen = np.append(bins, [look.units for look in looks])
-        noise = np.append(self.noisy.deviation[: bins.size], [look.deviation for look in looks])
-        shares = np.hstack(
-            [
-                -np.diff(_surviving(_RATIO ** np.arange(bins.size + 1.0))),
-                _surviving(np.array([look.length / self.tail_start for look in looks])),
-            ]
-        )
+    @cached_property
+    def _posterior(self) -> tuple[Floats, Floats]:
+        """For each shape of tail, its chance, and its units beyond each of `_GROWTH` times the start."""
+        noisy = self.lengths.noisy
+        bins = noisy.values[self._first : self._first + _FITTED_BINS]
+        seen = np.append(bins, [look.units for look in self.looks])
+        noise = np.append(noisy.deviation[: bins.size], [look.deviation for look in self.looks])
+        in_bins = -np.diff(_surviving(_RATIO ** np.arange(bins.size + 1.0)))
+        shares = np.hstack([in_bins, _surviving(np.array([look.length / self.start for look in self.looks]))])
         variance = noise**2 + np.maximum(seen, 1) + (_MISFIT * seen) ** 2
         units = (shares * seen / variance).sum(axis=1) / (shares**2 / variance).sum(axis=1)
         logs = _LOG_PRIOR - ((units[:, None] * shares - seen) ** 2 / variance).sum(axis=1) / 2
-        posterior = np.exp(logs - logs.max())
-        return units, posterior / posterior.sum()
+        chances, beyond = np.exp(logs - logs.max()), units[:, None] * _surviving(_GROWTH)
+        return chances / chances.sum(), np.where(beyond < 0.1, 0, beyond)
+
+    def unbiased_limit(self, multiplier: float) -> float:
+        """The least limit at which what is clipped from all units together is within the sum's standard error.
+
+        The sum's noise is `multiplier` times the limit.
+        """
+        (chances, beyond), limits = self._posterior, self.start * _GROWTH
+        clipped = np.cumsum((beyond * np.gradient(limits))[:, ::-1], axis=1)[:, ::-1]
+        enough = chances @ (clipped <= np.hypot(self.error, multiplier * limits))
+        return self._past_lumps(float(limits[min(np.count_nonzero(enough < _CAUTION), limits.size - 1)]))
+
+    def length_with(self, units: float) -> float:
+        """The length past which so many units are expected."""
+        chances, beyond = self._posterior
+        return float(self.start * _GROWTH[min(np.count_nonzero(chances @ beyond > units), _GROWTH.size - 1)])
+
+    def squares_between(self, low: float, high: float) -> float:
+        """By how much the sum of the squared lengths is less if they are cut to `low` than if to `high`."""
+        (chances, beyond), limits = self._posterior, self.start * _GROWTH
+        return float(chances @ beyond[:, :-1] @ np.diff(limits.clip(low, high) ** 2))
 
     def _past_lumps(self, limit: float) -> float:
         """A group of units far from the rest, such as those with a top-coded value, follows no such law."""
-        start = min(int(np.searchsorted(EDGES, limit)), EDGES.size - 3)
-        runs = np.convolve(self.noisy.values[start : start + _LUMP_BINS], np.ones(3), "valid")
-        clear = np.flatnonzero(runs > _LUMP * np.sqrt(3) * self.noisy.deviation[0] + 0.5)
-        return float(EDGES[start + clear[-1] + 1]) if clear.size else limit
+        noisy, first = self.lengths.noisy, min(int(np.searchsorted(EDGES, limit)), EDGES.size - 3)
+        runs = np.convolve(noisy.values[first : first + _LUMP_BINS], np.ones(3), "valid")
+        clear = np.flatnonzero(runs > _LUMP * np.sqrt(3) * noisy.deviation[0] + 0.5)
+        return float(EDGES[first + clear[-1] + 1]) if clear.size else limit

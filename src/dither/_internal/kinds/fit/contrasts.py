@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dither._internal.arrays import Floats
-from dither._internal.kinds.fit.encoding import Category, Encoding, Number, Variable
-from dither._internal.kinds.fit.inference import INTERCEPT, Coefficient, Inference
+from dither._internal.kinds.fit.encoding import Encoding, Number, Variable
 from dither._internal.kinds.fit.estimate import Estimate
+from dither._internal.kinds.fit.inference import INTERCEPT, Coefficient, Inference
 from dither._internal.kinds.fit.saved import SavedFit, Term, step_name
 from dither._internal.spec import as_number
 

@@ -152,6 +152,10 @@ class Encoding:
         rows[:, self.spans[place]] = feature.indicators
         return rows
 
+    def mean_rows(self) -> Floats:
+        """The mean row, in the place of each equation."""
+        return np.kron(np.eye(self.equations), self.mean_row).astype(np.float64)
+
     def typical_rows(self) -> Floats:
         """The mean row and every level's, in the place of each equation."""
         places = [place for place, each in enumerate(self.features) if isinstance(each, Category)]
@@ -169,4 +173,4 @@ class Encoding:
         products = np.outer(self.mean_row, self.mean_row)
         for span, each in zip(self.spans, self.features, strict=True):
             products[span, span] += each.covariance
-        return np.kron(self.target.covariance, products)
+        return np.asarray(np.kron(self.target.covariance, products), np.float64)

@@ -46,8 +46,8 @@ class FarRows:
     def heavy_slopes(self, hessian: Floats) -> Floats:
         """Contrasts for the slopes of the numbers that have a heavy tail, in each equation."""
         equations, mean_row = np.eye(self.encoding.equations), self.encoding.mean_row
-        slopes = np.kron(equations, self.extremes - mean_row)
-        whole = information(hessian, np.kron(equations, mean_row)).repeat(len(self.extremes))
+        slopes: Floats = np.kron(equations, self.extremes - mean_row).astype(np.float64)
+        whole = information(hessian, self.encoding.mean_rows()).repeat(len(self.extremes))
         heavy = whole > _HEAVY**2 * information(hessian, slopes)
         return np.unique(np.abs(np.sign(slopes[heavy])), axis=0)
 

@@ -52,15 +52,18 @@ class Inference(Stored):
 
 
 def weights_answer(coefficients: list[Coefficient], classes: bool) -> Answer:
-    """`classes` says whether the model has any."""
+    """`classes` says whether the model has any. The ends of the intervals were asked for, so they always show."""
     texts = ("column", "value", "reference", "class")
-    numbers = ("weight", "weight_low", "weight_high", "std_error", "z", "p_value")
+    names = (*texts, "weight", "std_error", "z", "p_value", "weight_low", "weight_high")
+    types: tuple[ColumnType, ...] = tuple("text" if name in texts else "number" for name in names)
     rows = [
-        (c.column, c.value, c.reference, c.outcome, c.weight, *c.interval(), c.std_error, c.z, c.p_value)
+        (c.column, c.value, c.reference, c.outcome, c.weight, c.std_error, c.z, c.p_value, *c.interval())
         for c in coefficients
     ]
-    names = (*texts, *numbers)
-    types: tuple[ColumnType, ...] = tuple("text" if name in texts else "number" for name in names)
-    columns = tuple(column_of([row[i] for row in rows], kind) for i, kind in enumerate(types))
-    table = Table(names, types, columns).select([name for name in names if classes or name != "class"])
-    return Answer(table, tuple(name for name in table.names if name not in ("weight_low", "weight_high")))
+    cells = [[row[place] for row in rows] for place in range(len(names))]
+    columns = (
+        column_of(each, kind, [cell is None for cell in each])
+        for each, kind in zip(cells, types, strict=True)
+    )
+    table = Table(names, types, tuple(columns)).select([name for name in names if classes or name != "class"])
+    return Answer(table, table.names)

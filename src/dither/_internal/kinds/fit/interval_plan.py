@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dither._internal.binning import discovery
-from dither._internal.binning.leaves import Leaves
+from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.units import count_rows
 from dither._internal.binning.weights import choose_weight_cap
 from dither._internal.core.bounding import Records
@@ -27,7 +27,7 @@ from dither._internal.postprocess import magnitudes
 from dither._internal.spec import ColumnSpec
 
 MAX_WEIGHTS = 200
-_DISCOVERY = 0.4  # of what synthesis would spend on single columns
+_FOR_CATEGORY, _FOR_NUMBER = 0.45, 0.16  # of what synthesis would spend on each; a rough scale is enough
 _LEVEL, _CLASS = 30, 10  # the units that each needs, in deviations of the noise that the whole budget buys
 _FEWEST = 20  # units in a level, however slight the noise
 _NAMED = 6  # weights or columns in a note
@@ -52,7 +52,7 @@ class IntervalFitPlan(Plan):
         discovery.concentrate(meter, self.columns)
         units = max(float(count_rows(records, meter).values[0]), 1)
         mean_weight, unevenness = self._weights(records, meter)
-        leaves = discovery.discover(records, self.columns, meter, units, _DISCOVERY, progress)
+        leaves = self._leaves(records, meter, units, progress)
         noise = meter.multiplier(meter.left.amount)
         target = self._target(leaves.pop(self.target), _CLASS * noise)
         if isinstance(target, Category) and target.units.size < 2:
@@ -74,6 +74,17 @@ class IntervalFitPlan(Plan):
         ]
         answer = weights_answer(coefficients, classes=self.family != "linear")
         return Outcome({ANSWER: answer}, notes=notes, model=model.model_dump_json())
+
+    def _leaves(self, records: Records, meter: Meter, units: float, progress: Progress) -> dict[str, Leaves]:
+        found: dict[str, Leaves] = {}
+        for categorical, share in ((True, _FOR_CATEGORY), (False, _FOR_NUMBER)):
+            columns = {
+                name: each for name, each in self.columns.items() if is_categorical(each) == categorical
+            }
+            if columns:
+                usable = share * len(columns) / len(self.columns)
+                found |= discovery.discover(records, columns, meter, units, usable, progress)
+        return {name: found[name] for name in self.columns}
 
     def _target(self, leaves: Leaves, least: float) -> Variable:
         if self.family == "linear":

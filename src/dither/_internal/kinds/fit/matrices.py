@@ -20,7 +20,7 @@ def inverse(matrix: Floats) -> Floats:
 def from_basis(matrix: Floats, basis: Floats) -> Floats:
     """The sum of products of vectors, given that sum for the vectors times the basis."""
     back = np.linalg.inv(basis)
-    return back.T @ matrix @ back
+    return np.asarray(back.T @ matrix @ back)
 
 
 def information(hessian: Floats, rows: Floats) -> Floats:

@@ -14,16 +14,18 @@ follow from earlier noisy sums alone, so a poor choice costs accuracy and never 
 
 import math
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.mechanisms import Meter, Noisy
 from dither._internal.core.release import Progress
+from dither._internal.kinds.fit.clipping import Tail
 from dither._internal.kinds.fit.encoding import Category
 from dither._internal.kinds.fit.estimate import Curvature, Estimate
 from dither._internal.kinds.fit.matrices import from_basis, information, inverse, padded, shrunk, whitening
-from dither._internal.kinds.fit.noisy_sums import NoisySums
+from dither._internal.kinds.fit.noisy_sums import MOST_FOR_QUANTILE, NoisySums
 from dither._internal.kinds.fit.trusted.design import Design
 
 # Shares of what is left of the budget. A matrix gets what its size calls for, within a range.
@@ -39,17 +41,26 @@ _SLIGHT_MATRIX_NOISE = (
     0.02  # in one entry of that; a limit is raised for as long as its noise stays under this
 )
 _SLIGHT_NOISE = 0.3  # the same for the last steps, as a part of the sampling error
-_SPREAD_NOISE = 0.12  # of a weight's whole variance, the noise in the part that is due to sampling
+_SPREAD_NOISE = 0.15  # of a weight's whole variance, the noise in the part that is due to sampling
 _MOST_PADDING = 0.05  # of the units, the most that a far row is made to stand for
 _RESIDUAL_REACH = 4  # standard deviations of a far row's residual that are not clipped
 _EVENTS = 2.2  # deviations of the noise in a count, which a level's rarer outcome must reach
 _MOST_INFLUENCE = 2.5  # standard errors by which one unit may be able to move the weights
+_UNITS_PER_WEIGHT = 10
+_HESSIAN_POWER, _SCORE_POWER = 1 / 2, 1 / 8  # for `FarRows.at`; a score can be long where the model is wrong
 _COLLINEAR = 1e-6  # of the curvature that independent columns would have
 _STEP_ERROR = 0.2  # of a step, for what clipping and the loss's changing curvature do to it
 # In a logistic model, a few extreme rows of the unlikely class can pull hard on a slope, and be too few to see. This
 # part is added to the variance of the slope of a number with a heavy tail.
 _HEAVY_SLOPE = 0.9
 _CURVATURE, _PRODUCTS = "sums of products", "spread of gradients"
+
+
+class _Step(NamedTuple):
+    start: Floats
+    gradient: Floats  # in the design's own columns
+    precision: float  # one over the variance of its noise, in the basis in which it was measured
+    noise_share: float
 
 
 def _noise_share(gradient: Noisy) -> float:
@@ -76,33 +87,26 @@ class Newton:
     def fit(self, progress: Progress) -> Estimate:
         self.approach(progress)
         basis = self.last_basis()
-        limit, error, failure = self.last_limit(basis)
+        terms, share = self.design.scores(self.weights, basis), 1 - self.hessian_share(_HESSIAN) - _SPREAD
+        tail, multiplier = self.sums.tail(terms, share), self.sums.multiplier(share)
         progress("Fitting", 0.7)
-        self.close_in(basis, limit)
-        for_hessian, for_spread = self.meter.share(self.hessian_share(_HESSIAN)), self.meter.share(_SPREAD)
-        for_step = (self.meter.share(0.99) - for_hessian - for_spread) / _LAST_STEPS
-        starts, gradients = [], []
-        for step in range(_LAST_STEPS):
-            if step == (
-                _LAST_STEPS - 1 if self.logistic else 0
-            ):  # a logistic model's waits for better weights
-                curvature = self.curvature(for_hessian, early=False)
-                self.hessian = curvature.matrix
-            noisy = self.sums.total(self.design.scores(self.weights, basis), limit, for_step)
-            starts.append(self.weights)
-            gradients.append(np.linalg.solve(basis.T, noisy.values))
-            travelled = inverse(self.damped()) @ np.mean(gradients, axis=0)
-            self.weights = np.mean(starts, axis=0) + travelled
-        noise = float(noisy.deviation[0]) ** 2 / _LAST_STEPS
-        spread = self.sampling_spread(basis, limit, error**2 + noise) + noise * np.eye(self.size)
-        bread = inverse(self.hessian)
-        covariance = bread @ (from_basis(spread, basis) + curvature.step_noise(travelled)) @ bread
+        if tail is None or self.units < _UNITS_PER_WEIGHT * self.size:
+            return self.without_intervals(basis, "there are too few units for so many weights at this cost")
+        farthest = _MOST_INFLUENCE * tail.error * self.size ** (1 / self.meter.norm - 1 / 2)
+        if tail.unbiased_limit(multiplier) > farthest:
+            return self.without_intervals(basis, "a few units have too much influence on the weights")
+        limit = self.last_limit(basis, tail, multiplier)
+        curvature, travelled, noise = self.last_steps(basis, limit, _SPREAD)
+        spread = self.sampling_spread(basis, limit, tail, noise) + noise * np.eye(self.size)
+        covariance = self.sandwich(from_basis(spread, basis) + curvature.step_noise(travelled))
         covariance += _STEP_ERROR**2 * np.outer(travelled, travelled)
-        if self.logistic:
-            for slope in self.far.heavy_slopes(self.hessian):
-                along = covariance @ slope
-                covariance += _HEAVY_SLOPE * np.outer(along, along) / (slope @ along)
-        return Estimate(self.weights, covariance, curvature, self.least_events, failure)
+        return Estimate(self.weights, covariance, curvature, self.least_events)
+
+    def without_intervals(self, basis: Floats, failure: str) -> Estimate:
+        """Spend the rest on weights that predict well, however much is clipped."""
+        limit = 2 * self.sums.usual_length(self.design.scores(self.weights, basis))
+        curvature, *_ = self.last_steps(basis, limit, 0)
+        return Estimate(self.weights, np.zeros_like(basis), curvature, self.least_events, failure)
 
     def approach(self, progress: Progress) -> None:
         """Take cheap steps until they are mostly noise, and the Hessian has stopped changing."""
@@ -114,11 +118,11 @@ class Newton:
             if (self.early_step() and settled) or self.meter.left.amount < reserved:
                 return
 
-    def evened(self, matrix: Floats, units: float, power: float = 1 / 2) -> Floats:
+    def evened(self, matrix: Floats, units: float) -> Floats:
         """Padded until no far row has more leverage than one in a level of so many units."""
         whole = information(matrix, self.typical).max()
         return padded(
-            matrix, self.far.at(self.weights, power), whole * min(units / self.units, _MOST_PADDING)
+            matrix, self.far.at(self.weights, _HESSIAN_POWER), whole * min(units / self.units, _MOST_PADDING)
         )
 
     def leverage(self, basis: Floats, rows: Floats) -> float:
@@ -127,10 +131,10 @@ class Newton:
         return float((lengths.max() / lengths[0]) ** 2 * self.unevenness / self.units)
 
     def hessian_share(self, shares: tuple[float, float]) -> float:
-        rows = self.far.at(self.weights, 1 / 2)
+        rows = self.far.at(self.weights, _HESSIAN_POWER)
         leverage = max(self.leverage(whitening(self.hessian), rows) / 2, 4 * self.size / self.units)
         moved = self.sums.multiplier(1) * leverage * math.sqrt(2 * self.size + 8)
-        return float(np.clip((moved / _EIGENVALUE_NOISE) ** self.meter.norm, *shares))
+        return float(np.clip((moved / (1.3 * _EIGENVALUE_NOISE)) ** self.meter.norm, *shares))
 
     def curvature(self, amount: Fraction, early: bool) -> Curvature:
         """An early Hessian leans on the last one. Clipping lowers a Hessian, which can only widen an interval."""
@@ -139,7 +143,7 @@ class Newton:
         basis = whitening(self.evened(self.hessian, uneven * self.unevenness / allowed))
         terms = self.design.curvatures(self.weights, basis)
         usual = self.sums.usual_length(terms) ** 2
-        wanted = max(6 * usual, uneven * self.leverage(basis, self.far.at(self.weights, 1 / 2)))
+        wanted = max(6 * usual, uneven * self.leverage(basis, self.far.at(self.weights, _HESSIAN_POWER)))
         slight = min(_SLIGHT_MATRIX_NOISE / multiplier, 16 * wanted)
         limit = math.sqrt(max(min(max(wanted, slight), allowed), usual if early else 1.5 * usual))
         matrix, noise = self.sums.products(terms, limit, amount, _CURVATURE)
@@ -195,64 +199,81 @@ class Newton:
         if not self.logistic:
             return whitening(self.evened(spread, max((_RESIDUAL_REACH * self.row_noise) ** 2 / 1.5, 100)))
         events = min(self.row_noise**2, self.units / 200)
-        return whitening(padded(spread, self.far.at(self.weights, 1 / 8), events))
+        return whitening(padded(spread, self.far.at(self.weights, _SCORE_POWER), events))
 
-    def last_limit(self, basis: Floats) -> tuple[float, float, str]:
-        """The limit for the last steps, about their sampling error, and why there can be no intervals if that is so."""
-
-        def multiplier() -> float:
-            return self.sums.multiplier(1 - self.hessian_share(_HESSIAN) - _SPREAD)
-
-        terms = self.design.scores(self.weights, basis)
-        found = self.sums.unbiased_limit(terms, multiplier)
-        if found is None or self.units < 10 * self.size:
-            return (
-                2 * self.sums.usual_length(terms),
-                1,
-                "there are too few units for so many weights at this cost",
-            )
-        limit, error = found
-        if limit > _MOST_INFLUENCE * error * self.size ** (1 / self.meter.norm - 1 / 2):
-            return (
-                2 * self.sums.usual_length(terms),
-                error,
-                "a few units have too much influence on the weights",
-            )
-        rows = self.far.at(self.weights, 1 / 8)
+    def last_limit(self, basis: Floats, tail: Tail, multiplier: float) -> float:
+        """It is past the tail that can be seen, and past the far rows, of which there may be too few to see."""
+        rows = self.far.at(self.weights, _SCORE_POWER)
         if self.logistic:
-            limit = max(limit, 1.1 * self.surprise(basis, rows))
+            far = 1.1 * self.surprise(basis, rows)
         else:
-            limit = max(limit, _RESIDUAL_REACH * error * math.sqrt(self.leverage(basis, rows)))
-        return max(limit, min(_SLIGHT_NOISE * error / multiplier(), 4 * limit)), error, ""
+            far = _RESIDUAL_REACH * tail.error * math.sqrt(self.leverage(basis, rows))
+        limit = max(tail.unbiased_limit(multiplier), far)
+        return max(limit, min(_SLIGHT_NOISE * tail.error / multiplier, 4 * limit))
 
-    def close_in(self, basis: Floats, limit: float) -> None:
-        """The early steps were clipped, and so led somewhere else. Take cheap ones that are not."""
+    def step(self, basis: Floats, limit: float, amount: Fraction) -> _Step:
+        noisy = self.sums.total(self.design.scores(self.weights, basis), limit, amount)
+        gradient = np.asarray(np.linalg.solve(basis.T, noisy.values), np.float64)
+        return _Step(self.weights, gradient, float(noisy.deviation[0]) ** -2, _noise_share(noisy))
+
+    def close_in(self, basis: Floats, limit: float) -> list[_Step]:
+        """The early steps were clipped, and so led somewhere else. Take cheap ones that are not.
+
+        It gives the last of them if that started so near the estimate that it can count with those that follow.
+        """
         for _ in range(_MOST_MIDDLE_STEPS):
-            noisy = self.sums.total(
-                self.design.scores(self.weights, basis), limit, self.meter.share(_MIDDLE_STEP)
-            )
-            noise = _noise_share(noisy)
-            self.weights = self.weights + inverse(self.damped()) @ np.linalg.solve(basis.T, noisy.values) * (
-                1 - noise
-            )
-            if noise > _MOSTLY_NOISE:
-                return
+            step = self.step(basis, limit, self.meter.share(_MIDDLE_STEP))
+            self.weights = self.weights + inverse(self.damped()) @ step.gradient * (1 - step.noise_share)
+            if step.noise_share > _MOSTLY_NOISE:
+                return [step]
             if self.logistic:
                 self.early_hessian()
+        return []
+
+    def last_steps(self, basis: Floats, limit: float, kept: float) -> tuple[Curvature, Floats, float]:
+        """Spend all but the share `kept` on a Hessian and on steps, and move to the mean of where those land.
+
+        It gives the Hessian, the mean step, and the variance of the noise in a cell of the mean gradient.
+        """
+        steps, share = self.close_in(basis, limit), self.hessian_share(_HESSIAN)
+        for_hessian = self.meter.share(share)
+        for_step = self.meter.share((0.999 - share - kept - MOST_FOR_QUANTILE) / _LAST_STEPS)
+        # A Hessian that depends on the weights waits for better ones.
+        hessian_turn = _LAST_STEPS - 1 if self.logistic else 0
+        for turn in range(_LAST_STEPS):
+            if turn == hessian_turn:
+                curvature = self.curvature(for_hessian, early=False)
+                self.hessian = curvature.matrix
+            steps.append(self.step(basis, limit, for_step))
+            starts, gradients, precisions, _ = zip(*steps, strict=True)
+            travelled = inverse(self.damped()) @ np.average(gradients, axis=0, weights=precisions)
+            self.weights = np.average(starts, axis=0, weights=precisions) + travelled
+        return curvature, travelled, 1 / sum(precisions)
 
     def damped(self) -> Floats:
         """The Hessian for steps. A level with too few events moves slowly, as it would otherwise follow the noise."""
         weak = self.typical[information(self.hessian, self.typical) < self.least_events]
         return self.hessian + self.least_events * weak.T @ weak
 
-    def sampling_spread(self, basis: Floats, limit: float, variance: float) -> Floats:
-        """The middle of the sandwich, in the basis, where a cell's whole variance is about this.
+    def sampling_spread(self, basis: Floats, limit: float, tail: Tail, noise: float) -> Floats:
+        """The sum of the products of the units' scores, in the basis. It takes what is left of the budget.
 
-        It takes what is left of the budget, and is raised by a part of its own noise.
+        Its own noise would swamp it at the steps' limit. So it has a lower one, and the tail says what that takes off.
         """
-        limit = min(limit, math.sqrt(_SPREAD_NOISE * variance / self.sums.multiplier(1)))
+        lower = min(limit, math.sqrt(_SPREAD_NOISE * (tail.error**2 + noise) / self.sums.multiplier(1)))
         terms = self.design.scores(self.weights, basis)
-        matrix, noise = self.sums.products(terms, limit, self.meter.share(1), _PRODUCTS)
+        matrix, deviation = self.sums.products(terms, lower, self.meter.share(1), _PRODUCTS)
         values, vectors = np.linalg.eigh(matrix)
-        values = np.maximum(values, 0) * (1 + self.size / self.units) + noise / 2
+        values = np.maximum(values, 0) + deviation / 2
+        seen = self.size ** (2 / self.meter.norm) * tail.error**2
+        values *= 1 + self.size / self.units + tail.squares_between(lower, 2 * limit) / seen
         return np.asarray(vectors * values @ vectors.T)
+
+    def sandwich(self, middle: Floats) -> Floats:
+        """The covariance of the weights, given that of the gradient."""
+        bread = inverse(self.hessian)
+        covariance = bread @ middle @ bread
+        for slope in self.far.heavy_slopes(self.hessian) if self.logistic else ():
+            along = covariance @ slope
+            covariance += _HEAVY_SLOPE * np.outer(along, along) / (slope @ along)
+        return covariance

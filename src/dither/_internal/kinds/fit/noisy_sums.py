@@ -4,25 +4,23 @@ Privacy. Each is a statistic of `UnitTerms` or `Design`, and is one mechanism.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
 from dither._internal.arrays import Floats
 from dither._internal.core.mechanisms import Meter, Noisy
-from dither._internal.kinds.fit.clipping import EDGES, Beyond, Lengths
+from dither._internal.kinds.fit.clipping import EDGES, Beyond, Lengths, Tail
 from dither._internal.kinds.fit.far_rows import DISTANCES, FarRows
 from dither._internal.kinds.fit.trusted.design import Design
 from dither._internal.kinds.fit.trusted.unit_terms import UnitTerms
 
 # Shares of what is left of the budget.
-_EXTREMES, _MOST_FOR_QUANTILE, _TAIL, _LOOK = 0.06, 0.008, 0.06, 0.07
-_LOOKS = (
-    2.5,
-    4,
-)  # the multiples of a tail's start past which its units are counted, if that is worth paying for
+_EXTREMES, MOST_FOR_QUANTILE, _TAIL, _LOOK = 0.06, 0.008, 0.06, 0.07
+# If a tail's limit would bring noise of over so many sampling errors, its far end is counted, so many times at most,
+# where it should hold so many deviations of the count's noise.
+_COSTLY, _MOST_LOOKS, _IN_A_LOOK = 1.2, 3, 2
 _REACH = "see how far units reach"
 
 
@@ -45,29 +43,28 @@ class NoisySums:
 
     def usual_length(self, terms: UnitTerms) -> float:
         """One that nine in ten units are within. With many units, finding it costs next to nothing."""
-        needed = (100 * self.multiplier(_MOST_FOR_QUANTILE) / self.units) ** self.meter.norm
-        share = _MOST_FOR_QUANTILE * float(np.clip(needed, 1e-3, 1))
+        needed = (100 * self.multiplier(MOST_FOR_QUANTILE) / self.units) ** self.meter.norm
+        share = MOST_FOR_QUANTILE * float(np.clip(needed, 1e-3, 1))
         lengths = Lengths.of(self._lengths(terms, EDGES, share))
         return lengths.quantile(0.9) if lengths else math.sqrt(terms.width / self.units)
 
-    def unbiased_limit(self, terms: UnitTerms, multiplier: Callable[[], float]) -> tuple[float, float] | None:
-        """A limit that clips next to nothing from the terms' total, and about the sampling error of a cell of that.
-
-        `multiplier` gives the noise that the total would get now. None if noise hides all the units.
-        """
+    def tail(self, terms: UnitTerms, total_share: float) -> Tail | None:
+        """The lengths of the terms, whose total will get this share of the budget. None if noise hides them all."""
         lengths = Lengths.of(self._lengths(terms, EDGES, _TAIL))
         if lengths is None:
             return None
-        error = math.sqrt(lengths.squares / terms.width ** (2 / self.meter.norm))
-        looks: list[Beyond] = []
-        limit = lengths.unbiased_limit(multiplier(), error, looks)
-        for growth in _LOOKS:
-            length = growth * lengths.tail_start
-            if limit > length and multiplier() * limit > error:
-                noisy = self._lengths(terms, np.array([length, np.inf]), _LOOK)
-                looks.append(Beyond(length, noisy.values[1], noisy.deviation[1]))
-                limit = lengths.unbiased_limit(multiplier(), error, looks)
-        return limit, error
+        tail = Tail.of(lengths, terms.width, self.meter.norm)
+        for _ in range(_MOST_LOOKS):
+            multiplier = self.multiplier(total_share)
+            limit, length = (
+                tail.unbiased_limit(multiplier),
+                tail.length_with(_IN_A_LOOK * self.multiplier(_LOOK)),
+            )
+            if limit * multiplier < _COSTLY * tail.error or (tail.looks and limit < 2.2 * length):
+                break
+            noisy = self._lengths(terms, np.array([length, np.inf]), _LOOK)
+            tail = replace(tail, looks=(*tail.looks, Beyond(length, noisy.values[1], noisy.deviation[1])))
+        return tail
 
     def total(self, terms: UnitTerms, limit: float, amount: Fraction) -> Noisy:
         return self.meter.add_noise(terms.total(limit, self.meter.norm), amount, "gradients")

@@ -24,7 +24,10 @@ MAX_COLUMNS = 100
 _UNITS, _INTERVAL_UNITS = 30, 60  # that a fit needs, in deviations of the noise on one column
 _REMEDY = "Leave columns out with --drop, declare values and bounds in dither.toml, or spend more."
 _HOPELESS_SHARE = 0.5
-_FOR_PREDICTION = "Weights are noisy, and drawn towards 0 for rare values. They are for prediction: --intervals fits weights for tests."
+_FOR_PREDICTION = (
+    "Weights are noisy, and drawn towards 0 for rare values. They are for prediction. "
+    "For tests, fit with --intervals."
+)
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class Design:
 def chances(log_odds: Floats) -> Floats:
     """By row and equation, from log-odds against the class that has none."""
     odds = exp2(log_odds.clip(-300, 300) / math.log(2))
-    return np.asarray(odds / (1 + sum(odds.T))[:, None])
+    return np.asarray(odds / (1 + np.cumsum(odds, axis=1)[:, -1:]))
 
 
 def _values(records: Records, variable: Variable) -> np.ndarray:
