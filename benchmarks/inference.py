@@ -72,6 +72,7 @@ CASES = [
         "age fnlwgt capital_gain capital_loss hours_per_week",
         "workclass education marital_status occupation relationship race sex",
     ),
+    Case("Adult", "logistic", "income", "age age_squared hours_per_week", "sex marital_status"),
     Case("ACS", "linear", "PINCP", "AGEP EDU", "SEX"),
     Case("ACS", "linear", "PINCP", "AGEP EDU", "SEX", declared=True),
     Case("ACS", "linear", "PINCP", "AGEP", "SEX EDU MSP RAC1P"),
@@ -98,6 +99,8 @@ def _population(case: Case) -> pd.DataFrame:
     else:
         rows = pd.read_csv(path, na_values=missing, low_memory=False)
     rows.columns = rows.columns.str.replace("-", "_")
+    if case.source == "Adult":
+        rows["age_squared"] = rows.age**2
     if case.source == "Flights":
         rows = rows.dropna(subset="arr_delay").assign(late=lambda each: each.arr_delay > 15)
     if case.target == "log_quantity":

@@ -31,6 +31,7 @@ _SLOPES = np.tile(np.geomspace(0.4, 10, 48), len(_FORMS))
 _BENDS, _ENDS, _ODDS = _FORMS.repeat(48, axis=0).T
 _LOG_PRIOR = np.log(_ODDS) - (np.log(_SLOPES / 2.5) / 0.6) ** 2 / 2
 _GROWTH = _RATIO ** np.arange(0, 30, 0.125)  # the limits that are tried, over the tail's start
+_ALIGNED = 2 / 3  # of what is clipped, the most that is taken to fall on one weight
 _CAUTION = 0.6  # the chance that the limit is far enough
 _ANCHOR = 20  # deviations of noise, in the units to which the tail is fitted
 _FITTED_BINS = 8
@@ -114,13 +115,13 @@ class Tail:
         return chances / chances.sum(), np.where(beyond < 0.1, 0, beyond)
 
     def unbiased_limit(self, multiplier: float) -> float:
-        """The least limit at which what is clipped from all units together is within the sum's standard error.
+        """The least limit at which the bias from clipping is within the sum's standard error.
 
         The sum's noise is `multiplier` times the limit.
         """
         (chances, beyond), limits = self._posterior, self.start * _GROWTH
         clipped = np.cumsum((beyond * np.gradient(limits))[:, ::-1], axis=1)[:, ::-1]
-        enough = chances @ (clipped <= np.hypot(self.error, multiplier * limits))
+        enough = chances @ (clipped * _ALIGNED <= np.hypot(self.error, multiplier * limits))
         return self._past_lumps(float(limits[min(np.count_nonzero(enough < _CAUTION), limits.size - 1)]))
 
     def length_with(self, units: float) -> float:

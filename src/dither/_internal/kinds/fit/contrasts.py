@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
 from dither._internal.kinds.fit.encoding import Encoding, Number, Variable
@@ -22,7 +23,7 @@ class _Contrast(NamedTuple):
     value: str
     reference: str
     vector: Floats  # over one equation's weights
-    rests_on: Floats  # typical rows of the levels that it compares
+    informed: NDArray[np.bool_]  # for each score, whether the levels that it compares can support an interval
 
 
 class Contrasts:
@@ -37,13 +38,15 @@ class Contrasts:
         self.weights = self.scores @ estimate.weights.reshape(encoding.equations, -1)
         self.origin = self._origin()
 
-    def _informed(self, rows: Floats, score: Floats) -> np.ndarray:
-        return self.estimate.informed(np.kron(score / np.abs(score).max(), rows))
+    def _informed(self, place: int | None = None) -> NDArray[np.bool_]:
+        """By level of the category in this place, or for all rows, and by score: whether there can be an interval."""
+        rows = self.encoding.mean_rows(self.estimate.curvature.matrix, self.encoding.membership(place))
+        lacking = ~self.estimate.informed(rows).reshape(self.encoding.equations, -1)
+        return np.asarray(~(lacking.T @ (self.scores != 0).T))
 
     def _reference(self, place: int) -> int:
         """The first level, as is usual, unless it could support no interval."""
-        rows = self.encoding.level_rows(place)
-        return int(np.argmax(np.sum([self._informed(rows, score) for score in self.scores], axis=0)))
+        return int(np.argmax(self._informed(place).sum(axis=1)))
 
     def _origin(self) -> Floats:
         """The row of the design in which every number is 0 and every category has its reference level."""
@@ -58,18 +61,21 @@ class Contrasts:
         return row
 
     def _contrasts(self) -> Iterator[_Contrast]:
-        encoding, mean_row = self.encoding, self.encoding.mean_row[None]
-        yield _Contrast(INTERCEPT, "", "", self.origin, mean_row)
+        encoding, overall = self.encoding, self._informed()[0]
+        yield _Contrast(INTERCEPT, "", "", self.origin, overall)
         for place, (feature, span) in enumerate(zip(encoding.features, encoding.spans, strict=True)):
+            axes = np.eye(self.origin.size)[span]
             if isinstance(feature, Number):
-                vector = np.eye(1, mean_row.size, span.start)[0] / feature.spread
-                yield _Contrast(feature.name, step_name(feature.column.type), "", vector, mean_row)
+                yield _Contrast(
+                    feature.name, step_name(feature.column.type), "", axes[0] / feature.spread, overall
+                )
                 continue
-            rows, names, first = encoding.level_rows(place), feature.names, self._reference(place)
+            informed, names, first = self._informed(place), feature.names, self._reference(place)
+            vectors = (feature.indicators - feature.indicators[first]) @ axes
             for level, name in enumerate(names):
                 if level != first:
                     yield _Contrast(
-                        feature.name, name, names[first], rows[level] - rows[first], rows[[level, first]]
+                        feature.name, name, names[first], vectors[level], informed[level] & informed[first]
                     )
 
     def inference(self) -> Inference:
@@ -80,7 +86,7 @@ class Contrasts:
         errors = self.estimate.errors(vectors)
         coefficients = []
         for (each, place), weight, error in zip(pairs, weights.tolist(), errors.tolist(), strict=True):
-            known = np.isfinite(error) and self._informed(each.rests_on, self.scores[place]).all()
+            known = np.isfinite(error) and each.informed[place]
             coefficients.append(
                 Coefficient(
                     column=each.column,

@@ -13,11 +13,12 @@ import numpy as np
 from dither._internal.arrays import Floats, Indices
 from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.core.bounding import Cells
-from dither._internal.kinds.fit.features import Feature
+from dither._internal.kinds.fit.features import spread_values
 from dither._internal.kinds.fit.saved import OTHER, spelled_value
 from dither._internal.spec import ColumnSpec
 
 LEFT_OUT = -1
+_SPARED, _FINEST = (0.04, 0.002), 1e-20
 _CLEAR = 4  # deviations of noise by which pooled values must stand out
 
 
@@ -30,8 +31,13 @@ class Number:
 
     @classmethod
     def of(cls, name: str, leaves: Leaves) -> "Number":
-        feature = Feature.of(name, leaves, 0)
-        return cls(name, leaves.column, feature.centre, feature.spread)
+        """The ends of its distribution are least well known, so they count only if all the rest is one value."""
+        values = spread_values(leaves)
+        for spared in _SPARED:
+            inner = values.clip(*np.quantile(values, [spared, 1 - spared]))
+            if np.ptp(inner) > _FINEST:
+                return cls(name, leaves.column, float(inner.mean()), float(inner.std()))
+        return cls(name, leaves.column, float(np.median(values)), 1)
 
     @property
     def means(self) -> Floats:
@@ -144,22 +150,40 @@ class Encoding:
         """The number of weights."""
         return self.equations * self.mean_row.size
 
-    def level_rows(self, place: int) -> Floats:
-        """For each level of the category in this place, a row that has it and is otherwise the mean."""
+    def membership(self, place: int | None = None) -> Floats:
+        """For each level of the category in this place, the sum of the design's columns that is 1 just in its rows.
+
+        With no place, it is the one for all rows.
+        """
+        constant = np.eye(1, self.mean_row.size)
+        if place is None:
+            return constant
         feature = self.features[place]
         assert isinstance(feature, Category)
-        rows = np.tile(self.mean_row, (feature.units.size, 1))
-        rows[:, self.spans[place]] = feature.indicators
-        return rows
+        sums = np.zeros((feature.units.size, self.mean_row.size))
+        sums[:, self.spans[place]] = feature.indicators
+        sums[np.argmax(feature.units)] = constant - sums.sum(axis=0)
+        return sums
 
-    def mean_rows(self) -> Floats:
-        """The mean row, in the place of each equation."""
-        return np.kron(np.eye(self.equations), self.mean_row).astype(np.float64)
-
-    def typical_rows(self) -> Floats:
-        """The mean row and every level's, in the place of each equation."""
+    @cached_property
+    def memberships(self) -> Floats:
+        """That for all rows, and then those of every level."""
         places = [place for place, each in enumerate(self.features) if isinstance(each, Category)]
-        return np.kron(np.eye(self.equations), np.vstack([self.mean_row, *map(self.level_rows, places)]))
+        return np.vstack([self.membership(), *map(self.membership, places)])
+
+    def blocks(self, hessian: Floats) -> list[Floats]:
+        """Each equation's own part of it."""
+        width = self.mean_row.size
+        return [hessian[start : start + width, start : start + width] for start in range(0, self.size, width)]
+
+    def placed(self, rows: Sequence[Floats]) -> Floats:
+        """Each equation's rows, in its place among all the weights."""
+        return np.vstack([np.kron(unit, own) for unit, own in zip(np.eye(self.equations), rows, strict=True)])
+
+    def mean_rows(self, hessian: Floats, memberships: Floats) -> Floats:
+        """For each equation, the mean row of each of these groups, with rows weighted as they are in the Hessian."""
+        sums = [memberships @ block for block in self.blocks(hessian)]
+        return self.placed([each / (each * memberships).sum(axis=1, keepdims=True) for each in sums])
 
     def first_weights(self) -> Floats:
         """Those of the model that knows only the target's distribution."""
@@ -168,9 +192,13 @@ class Encoding:
             weights[:, 0] = np.log(self.target.means / self.target.shares.max())
         return weights.ravel()
 
-    def first_curvature(self) -> Floats:
-        """What one row would add to the Hessian at those weights, if the columns were independent."""
+    def first_curvature(self, variances: Floats) -> Floats:
+        """What one row would add to the Hessian at those weights, if the columns were independent.
+
+        `variances` are those of the numbers, in spreads squared.
+        """
         products = np.outer(self.mean_row, self.mean_row)
         for span, each in zip(self.spans, self.features, strict=True):
             products[span, span] += each.covariance
+        products[self.number_places, self.number_places] = variances
         return np.asarray(np.kron(self.target.covariance, products), np.float64)

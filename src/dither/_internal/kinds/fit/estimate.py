@@ -20,7 +20,7 @@ class Curvature:
     values: Floats
     vectors: Floats
     noise: float  # the deviation on its diagonal
-    raised: NDArray[np.bool_]  # the eigenvalues that could not be told from 0, and were raised
+    measured: Floats  # the eigenvalues before those that could not be told from 0 were raised
 
     @property
     def matrix(self) -> Floats:
@@ -28,9 +28,12 @@ class Curvature:
 
     def doubt(self, contrasts: Floats) -> Floats:
         """The relative error that this leaves in each contrast's standard error."""
-        parts = (contrasts @ self.basis @ self.vectors) ** 2 / self.values
-        parts /= np.maximum(parts.sum(axis=1, keepdims=True), 1e-300)
-        return np.asarray(parts @ np.where(self.raised, 1, self.noise / self.values))
+        loads = (contrasts @ self.basis @ self.vectors) ** 2
+        parts = loads / self.values
+        errors = np.where(self.measured < self.values, 1, self.noise / self.values)
+        # Noise mixes the eigenvectors of small values, so the curvature along the contrast itself is looked at too.
+        along = np.maximum(loads @ self.measured / loads.sum(axis=1), self.noise)
+        return np.asarray(np.maximum(parts @ errors / parts.sum(axis=1), 1.5 * self.noise / along))
 
     def step_noise(self, step: Floats) -> Floats:
         """The covariance of this matrix's noise times a step."""
@@ -51,7 +54,7 @@ class Estimate:
         return np.asarray(np.sqrt(np.maximum((contrasts @ self.covariance * contrasts).sum(axis=1), 0)))
 
     def informed(self, rows: Floats) -> NDArray[np.bool_]:
-        """For typical rows of the design, whether enough units like each one had the rarer outcome."""
+        """For the mean rows of levels, whether enough units in each had the rarer outcome."""
         if not self.least_events:
             return np.ones(len(rows), np.bool_)
         enough = information(self.curvature.matrix, rows) >= self.least_events

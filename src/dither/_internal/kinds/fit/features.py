@@ -52,7 +52,7 @@ def _category(name: str, leaves: Leaves, most: int) -> Feature:
 
 
 def _number(name: str, leaves: Leaves) -> Feature:
-    values = _quantiles(leaves)
+    values = spread_values(leaves)
     low, high = map(float, np.quantile(values, [_SPARED, 1 - _SPARED]))
     if leaves.column.bounds and np.ptp(values) == 0:
         low, high = (float(as_number(end)) for end in leaves.column.bounds)
@@ -68,7 +68,7 @@ def _number(name: str, leaves: Leaves) -> Feature:
     return Feature(name, Cells(np.zeros(0), edges), table, (low, high), centre, spread)
 
 
-def _quantiles(leaves: Leaves) -> Floats:
+def spread_values(leaves: Leaves) -> Floats:
     """A thousand values that are spread as the column's are, or zeros if nothing is known."""
     cells, mass = leaves.cells, leaves.mass[: leaves.cells.rest]
     if not mass.any():
@@ -76,6 +76,9 @@ def _quantiles(leaves: Leaves) -> Floats:
     whole = leaves.column.type != "number"  # an interval holds the whole numbers above its lower edge
     lows, highs = np.append(cells.listed, cells.edges[:-1] + whole), np.append(cells.listed, cells.edges[1:])
     lows, highs = (ends.clip(-_LARGEST, _LARGEST) for ends in (lows, highs))
+    # The outermost intervals can reach across all magnitudes. Their rows are taken to lie as near to 0 as they can.
+    unplaced = highs - lows > _LARGEST / 2
+    lows[unplaced] = highs[unplaced] = np.clip(0, lows, highs)[unplaced]
     order = np.argsort(highs, kind="stable")
     place = magnitudes.quantiles(
         np.arange(mass.size + 1.0), np.append(0, mass[order]), np.linspace(0, 1, 2001)[1::2]

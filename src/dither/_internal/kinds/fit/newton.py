@@ -50,9 +50,9 @@ _UNITS_PER_WEIGHT = 10
 _HESSIAN_POWER, _SCORE_POWER = 1 / 2, 1 / 8  # for `FarRows.at`; a score can be long where the model is wrong
 _COLLINEAR = 1e-6  # of the curvature that independent columns would have
 _STEP_ERROR = 0.2  # of a step, for what clipping and the loss's changing curvature do to it
-# In a logistic model, a few extreme rows of the unlikely class can pull hard on a slope, and be too few to see. This
-# part is added to the variance of the slope of a number with a heavy tail.
-_HEAVY_SLOPE = 0.9
+# In a logistic model, a few extreme rows of the unlikely class can pull hard on a slope, and be too few to see. So a
+# number with a heavy tail has this multiple of the noise's variance added to that of its slope.
+_HEAVY_SLOPE = 1.3
 _CURVATURE, _PRODUCTS = "sums of products", "spread of gradients"
 
 
@@ -60,13 +60,26 @@ class _Step(NamedTuple):
     start: Floats
     gradient: Floats  # in the design's own columns
     precision: float  # one over the variance of its noise, in the basis in which it was measured
-    noise_share: float
+    change: Floats  # the same, less what may be noise
+    mostly_noise: bool
 
 
 def _noise_share(gradient: Noisy) -> float:
     """The part of its squared length that noise explains."""
     noise = (gradient.deviation**2).sum()
     return float(noise / max((gradient.values**2).sum(), noise))
+
+
+def _mostly_noise(gradient: Noisy) -> bool:
+    return _noise_share(gradient) > _MOSTLY_NOISE and bool(
+        (np.abs(gradient.values) < 4 * gradient.deviation).all()
+    )
+
+
+def _denoised(gradient: Noisy) -> Floats:
+    """Shortened by the part that noise explains, except in cells that stand clear of it."""
+    own = (2 * gradient.deviation / np.maximum(np.abs(gradient.values), gradient.deviation)) ** 2
+    return np.asarray(gradient.values * (1 - np.minimum(_noise_share(gradient), own)))
 
 
 class Newton:
@@ -77,12 +90,16 @@ class Newton:
         self.design, self.meter, self.sums = design, meter, NoisySums(meter, units)
         self.units, self.unevenness, self.size = units, unevenness, encoding.size
         self.logistic = isinstance(encoding.target, Category)
-        self.typical, self.far = encoding.typical_rows(), self.sums.far_rows(design)
+        self.far = self.sums.far_rows(design)
         self.weights = encoding.first_weights()
-        self.hessian = units * encoding.first_curvature()
+        self.hessian = units * encoding.first_curvature(np.maximum(self.far.squares / units, 1))
         self.ridge = _COLLINEAR * self.hessian
         self.row_noise = self.sums.multiplier(_FOR_LAST_STEPS) * unevenness  # on a count, in the last steps
         self.least_events = max(_EVENTS * self.row_noise, 3) if self.logistic else 0
+
+    @property
+    def typical(self) -> Floats:
+        return self.far.typical(self.hessian)
 
     def fit(self, progress: Progress) -> Estimate:
         self.approach(progress)
@@ -97,8 +114,10 @@ class Newton:
             return self.without_intervals(basis, "a few units have too much influence on the weights")
         limit = self.last_limit(basis, tail, multiplier)
         curvature, travelled, noise = self.last_steps(basis, limit, _SPREAD)
-        spread = self.sampling_spread(basis, limit, tail, noise) + noise * np.eye(self.size)
-        covariance = self.sandwich(from_basis(spread, basis) + curvature.step_noise(travelled))
+        sampling = from_basis(self.sampling_spread(basis, limit, tail, noise), basis)
+        covariance = self.sandwich(
+            sampling, from_basis(noise * np.eye(self.size), basis) + curvature.step_noise(travelled)
+        )
         covariance += _STEP_ERROR**2 * np.outer(travelled, travelled)
         return Estimate(self.weights, covariance, curvature, self.least_events)
 
@@ -122,7 +141,9 @@ class Newton:
         """Padded until no far row has more leverage than one in a level of so many units."""
         whole = information(matrix, self.typical).max()
         return padded(
-            matrix, self.far.at(self.weights, _HESSIAN_POWER), whole * min(units / self.units, _MOST_PADDING)
+            matrix,
+            self.far.at(self.hessian, self.weights, _HESSIAN_POWER),
+            whole * min(units / self.units, _MOST_PADDING),
         )
 
     def leverage(self, basis: Floats, rows: Floats) -> float:
@@ -131,7 +152,7 @@ class Newton:
         return float((lengths.max() / lengths[0]) ** 2 * self.unevenness / self.units)
 
     def hessian_share(self, shares: tuple[float, float]) -> float:
-        rows = self.far.at(self.weights, _HESSIAN_POWER)
+        rows = self.far.at(self.hessian, self.weights, _HESSIAN_POWER)
         leverage = max(self.leverage(whitening(self.hessian), rows) / 2, 4 * self.size / self.units)
         moved = self.sums.multiplier(1) * leverage * math.sqrt(2 * self.size + 8)
         return float(np.clip((moved / (1.3 * _EIGENVALUE_NOISE)) ** self.meter.norm, *shares))
@@ -143,7 +164,9 @@ class Newton:
         basis = whitening(self.evened(self.hessian, uneven * self.unevenness / allowed))
         terms = self.design.curvatures(self.weights, basis)
         usual = self.sums.usual_length(terms) ** 2
-        wanted = max(6 * usual, uneven * self.leverage(basis, self.far.at(self.weights, _HESSIAN_POWER)))
+        wanted = max(
+            6 * usual, uneven * self.leverage(basis, self.far.at(self.hessian, self.weights, _HESSIAN_POWER))
+        )
         slight = min(_SLIGHT_MATRIX_NOISE / multiplier, 16 * wanted)
         limit = math.sqrt(max(min(max(wanted, slight), allowed), usual if early else 1.5 * usual))
         matrix, noise = self.sums.products(terms, limit, amount, _CURVATURE)
@@ -152,7 +175,7 @@ class Newton:
         values, vectors = np.linalg.eigh(matrix)
         ridge = (vectors * (basis.T @ self.ridge @ basis @ vectors)).sum(axis=0)
         least = np.maximum(ridge, noise * max(math.sqrt(self.size / 3), 2))
-        return Curvature(basis, np.maximum(values, least), vectors, noise, values < least)
+        return Curvature(basis, np.maximum(values, least), vectors, noise, values)
 
     def early_hessian(self) -> bool:
         """Measure it again. True if it has changed little."""
@@ -173,9 +196,8 @@ class Newton:
         if self.logistic:  # clipping only the rarer outcome would drive its chance to zero
             limit = max(limit, self.surprise(basis, self.typical))
         noisy = self.sums.total(terms, limit, self.meter.share(_EARLY_STEP))
-        noise = _noise_share(noisy)
-        self.weights = self.weights + basis @ noisy.values * (1 - noise)
-        return noise > _MOSTLY_NOISE
+        self.weights = self.weights + basis @ _denoised(noisy)
+        return _mostly_noise(noisy)
 
     def surprise(self, basis: Floats, rows: Floats) -> float:
         """The longest score that one of these rows has in a logistic model, if its class is the unlikely one."""
@@ -199,11 +221,11 @@ class Newton:
         if not self.logistic:
             return whitening(self.evened(spread, max((_RESIDUAL_REACH * self.row_noise) ** 2 / 1.5, 100)))
         events = min(self.row_noise**2, self.units / 200)
-        return whitening(padded(spread, self.far.at(self.weights, _SCORE_POWER), events))
+        return whitening(padded(spread, self.far.at(self.hessian, self.weights, _SCORE_POWER), events))
 
     def last_limit(self, basis: Floats, tail: Tail, multiplier: float) -> float:
         """It is past the tail that can be seen, and past the far rows, of which there may be too few to see."""
-        rows = self.far.at(self.weights, _SCORE_POWER)
+        rows = self.far.at(self.hessian, self.weights, _SCORE_POWER)
         if self.logistic:
             far = 1.1 * self.surprise(basis, rows)
         else:
@@ -213,8 +235,8 @@ class Newton:
 
     def step(self, basis: Floats, limit: float, amount: Fraction) -> _Step:
         noisy = self.sums.total(self.design.scores(self.weights, basis), limit, amount)
-        gradient = np.asarray(np.linalg.solve(basis.T, noisy.values), np.float64)
-        return _Step(self.weights, gradient, float(noisy.deviation[0]) ** -2, _noise_share(noisy))
+        gradient, change = np.linalg.solve(basis.T, np.column_stack([noisy.values, _denoised(noisy)])).T
+        return _Step(self.weights, gradient, float(noisy.deviation[0]) ** -2, change, _mostly_noise(noisy))
 
     def close_in(self, basis: Floats, limit: float) -> list[_Step]:
         """The early steps were clipped, and so led somewhere else. Take cheap ones that are not.
@@ -223,8 +245,8 @@ class Newton:
         """
         for _ in range(_MOST_MIDDLE_STEPS):
             step = self.step(basis, limit, self.meter.share(_MIDDLE_STEP))
-            self.weights = self.weights + inverse(self.damped()) @ step.gradient * (1 - step.noise_share)
-            if step.noise_share > _MOSTLY_NOISE:
+            self.weights = self.weights + inverse(self.damped()) @ step.change
+            if step.mostly_noise:
                 return [step]
             if self.logistic:
                 self.early_hessian()
@@ -245,14 +267,15 @@ class Newton:
                 curvature = self.curvature(for_hessian, early=False)
                 self.hessian = curvature.matrix
             steps.append(self.step(basis, limit, for_step))
-            starts, gradients, precisions, _ = zip(*steps, strict=True)
+            starts, gradients, precisions, *_ = zip(*steps, strict=True)
             travelled = inverse(self.damped()) @ np.average(gradients, axis=0, weights=precisions)
             self.weights = np.average(starts, axis=0, weights=precisions) + travelled
         return curvature, travelled, 1 / sum(precisions)
 
     def damped(self) -> Floats:
         """The Hessian for steps. A level with too few events moves slowly, as it would otherwise follow the noise."""
-        weak = self.typical[information(self.hessian, self.typical) < self.least_events]
+        typical = self.typical
+        weak = typical[information(self.hessian, typical) < self.least_events]
         return self.hessian + self.least_events * weak.T @ weak
 
     def sampling_spread(self, basis: Floats, limit: float, tail: Tail, noise: float) -> Floats:
@@ -260,7 +283,11 @@ class Newton:
 
         Its own noise would swamp it at the steps' limit. So it has a lower one, and the tail says what that takes off.
         """
-        lower = min(limit, math.sqrt(_SPREAD_NOISE * (tail.error**2 + noise) / self.sums.multiplier(1)))
+        per_noise = (tail.error**2 + noise) / self.sums.multiplier(
+            1
+        )  # the squared limit whose noise is all the variance
+        wanted = max(tail.length_with(1) ** 2, _SLIGHT_MATRIX_NOISE / 2 * per_noise)
+        lower = min(limit, math.sqrt(min(wanted, _SPREAD_NOISE * per_noise)))
         terms = self.design.scores(self.weights, basis)
         matrix, deviation = self.sums.products(terms, lower, self.meter.share(1), _PRODUCTS)
         values, vectors = np.linalg.eigh(matrix)
@@ -269,11 +296,11 @@ class Newton:
         values *= 1 + self.size / self.units + tail.squares_between(lower, 2 * limit) / seen
         return np.asarray(vectors * values @ vectors.T)
 
-    def sandwich(self, middle: Floats) -> Floats:
-        """The covariance of the weights, given that of the gradient."""
+    def sandwich(self, sampling: Floats, noise: Floats) -> Floats:
+        """The covariance of the weights, given the two parts of that of the gradient."""
         bread = inverse(self.hessian)
-        covariance = bread @ middle @ bread
+        noise = bread @ noise @ bread
         for slope in self.far.heavy_slopes(self.hessian) if self.logistic else ():
-            along = covariance @ slope
-            covariance += _HEAVY_SLOPE * np.outer(along, along) / (slope @ along)
-        return covariance
+            along = noise @ slope
+            noise += _HEAVY_SLOPE * np.outer(along, along) / (slope @ along)
+        return np.asarray(bread @ sampling @ bread + noise)

@@ -17,10 +17,10 @@ from dither._internal.kinds.fit.trusted.design import Design
 from dither._internal.kinds.fit.trusted.unit_terms import UnitTerms
 
 # Shares of what is left of the budget.
-_EXTREMES, MOST_FOR_QUANTILE, _TAIL, _LOOK = 0.06, 0.008, 0.06, 0.07
+_EXTREMES, MOST_FOR_QUANTILE, _TAIL, _LOOK = 0.06, 0.008, 0.06, 0.08
 # If a tail's limit would bring noise of over so many sampling errors, its far end is counted, so many times at most,
 # where it should hold so many deviations of the count's noise.
-_COSTLY, _MOST_LOOKS, _IN_A_LOOK = 1.2, 3, 2
+_COSTLY, _MOST_LOOKS, _IN_A_LOOK = 1.2, 2, 2
 _REACH = "see how far units reach"
 
 
