@@ -31,6 +31,7 @@ SOURCES = {
     "Flights": ("flights/flights.parquet", "tailnum", None),
     "Retail": ("online_retail.parquet", "CustomerID", None),
     "Credit": ("tables/credit_default.csv.gz", None, None),
+    "Voters": ("tables/nonvoters.csv.gz", None, None),
     "Bank": ("tables/bank_marketing.csv.gz", None, None),
 }
 
@@ -81,6 +82,10 @@ CASES = [
     Case("ACS", "logistic", "OWN_RENT", "AGEP DENSITY", "SEX"),
     Case("ACS", "logistic", "DPHY", "AGEP", "SEX MSP", weight="PWGTP"),
     Case("ACS Texas", "linear", "POVPIP", "AGEP EDU", "SEX OWN_RENT"),
+    Case("ACS", "linear", "PINCP", "AGEP EDU", "SEX", units=5000),
+    Case("Credit", "logistic", "default_payment_next_month", "LIMIT_BAL AGE PAY_0 PAY_AMT1", "SEX"),
+    Case("Bank", "logistic", "y", "duration campaign euribor3m nr_employed", "contact poutcome"),
+    Case("Voters", "logistic", "voter_category", "ppage", "educ gender", weight="weight"),
     Case("Diabetes", "linear", "time_in_hospital", "num_medications number_inpatient", "gender race"),
     Case("Diabetes", "logistic", "readmitted", "time_in_hospital number_inpatient", "diabetesMed"),
     Case("Flights", "linear", "arr_delay", "dep_delay distance", "origin"),
@@ -97,8 +102,8 @@ def _population(case: Case) -> pd.DataFrame:
     if path.suffix == ".parquet":
         rows = pd.read_parquet(path)
     else:
-        rows = pd.read_csv(path, na_values=missing, low_memory=False)
-    rows.columns = rows.columns.str.replace("-", "_")
+        rows = pd.read_csv(path, na_values=missing, low_memory=False).copy()
+    rows.columns = rows.columns.str.replace(r"\W", "_", regex=True)
     if case.source == "Adult":
         rows["age_squared"] = rows.age**2
     if case.source == "Flights":
@@ -224,7 +229,6 @@ def trials(case: Case, count: int) -> pd.DataFrame:
                 found["term"].append((row["column"], row["value"], row.get("class")))
                 found["z"].append((row["weight"] - true) / (row["std_error"] or np.nan))
                 found["width"].append((row["std_error"] or np.nan) / error)
-                found["shift"].append((row["weight"] - plain) / (row["std_error"] or np.nan))
                 found["peer_holds"].append(abs(plain - true) <= 1.96 * error)
     return pd.DataFrame(found)
 

@@ -1,8 +1,8 @@
 """The plan for a regression whose weights have standard errors and intervals.
 
 Privacy. The complete rows reach this plan as an opaque handle in which each unit weighs one row. Levels and rough
-scales come from `binning.discovery`, and the sizes of survey weights from `binning.weights`. The argument for the rest
-is in `newton`.
+scales come from `binning.discovery`. In the histogram of survey weights, each unit has one vote. The argument for the
+rest is in `newton`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ import numpy as np
 from dither._internal.binning import discovery
 from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.units import count_rows
-from dither._internal.binning.weights import choose_weight_cap
+from dither._internal.binning.weights import weight_edges
 from dither._internal.core.bounding import Records
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import PrivateData
@@ -28,6 +28,8 @@ from dither._internal.spec import ColumnSpec
 
 MAX_WEIGHTS = 200
 _FOR_CATEGORY, _FOR_NUMBER = 0.45, 0.16  # of what synthesis would spend on each; a rough scale is enough
+_FOR_WEIGHTS = 0.02  # of the budget
+_UNSEEN_WEIGHTS = 100  # how uneven survey weights are taken to be if noise hides them
 _LEVEL, _CLASS = 30, 10  # the units that each needs, in deviations of the noise that the whole budget buys
 _FEWEST = 20  # units in a level, however slight the noise
 _NAMED = 6  # weights or columns in a note
@@ -96,10 +98,14 @@ class IntervalFitPlan(Plan):
         """The mean survey weight, and how many times that a heavy one is. Neither need be exact."""
         if not self.weight:
             return 1, 1
-        seen = choose_weight_cap(records, meter, self.weight[1], len(self.columns))
-        if not seen.counts.any():
-            return 1, 1
-        weights = magnitudes.quantiles(seen.edges, seen.counts, np.linspace(0.01, 0.99, 50))
+        edges = weight_edges(self.weight[1])
+        histogram = records.weight_histogram(edges)
+        counts = magnitudes.occupied(
+            meter.add_noise(histogram, meter.share(_FOR_WEIGHTS), "see how heavy the weights are")
+        )
+        if not counts.any():
+            return 1, _UNSEEN_WEIGHTS
+        weights = magnitudes.quantiles(edges, counts, np.linspace(0.02, 0.98, 49))
         return float(weights.mean()), max(float(np.quantile(weights, 0.9) / weights.mean()), 1)
 
 

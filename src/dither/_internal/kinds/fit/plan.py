@@ -44,9 +44,13 @@ class FitPlan(Plan):
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         records = data.records(self.table, self.columns, self.weight[0] if self.weight else None)
         discovery.concentrate(meter, self.columns)
+        notes = list(self.notes)
         if self.weight:
-            records = records.weighted(
-                choose_weight_cap(records, meter, self.weight[1], len(self.columns)).cap
+            chosen = choose_weight_cap(records, meter, self.weight[1], len(self.columns))
+            records = records.weighted(chosen.cap)
+            capped = f"A survey weight over {chosen.cap:,.6g} counts for that much."
+            notes.append(
+                capped if chosen.heaviest else "Noise hid the survey weights, so all rows count alike."
             )
         if self.id_column:
             records = records.capped(measure_units(records, meter, *self.id_column, len(self.columns)).cap)
@@ -65,11 +69,8 @@ class FitPlan(Plan):
             for term in model.terms
             if term.bounds
         ]
-        notes = list(self.notes)
         if self.id_column:
             notes.append(f"A unit with over {records.cap:,} rows is weighted down to that many.")
-        if records.weight_cap:
-            notes.append(f"A survey weight over {records.weight_cap:,.6g} counts for that much.")
         table = model.coefficients()
         return Outcome({ANSWER: Answer(table, table.names)}, clamped, notes, model.model_dump_json())
 

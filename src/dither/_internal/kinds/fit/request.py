@@ -137,10 +137,8 @@ def _interval_notes(family: Family, unit: str | None, weight: str | None) -> lis
         f"noise{clustered}. Rows with a missing value, or with a value too rare to have a level, are left out."
     ]
     if weight:
-        notes.append(
-            f"{weight_note(weight)} Standard errors take units to be drawn one by one with these weights, and know "
-            "nothing of the survey's strata or clusters."
-        )
+        design = "These intervals do cover drawing units one by one, but not a survey's strata or clusters."
+        notes += [weight_note(weight), design]
     return notes
 
 
