@@ -14,6 +14,7 @@ from dither._internal.cli.options import (
     Sql,
     SqlFile,
     Table,
+    Weight,
     option,
     requested,
     with_options,
@@ -39,6 +40,10 @@ def query(
     each: Annotated[
         bool, Option("--each", help="Measure each day, week or month apart, and add the column period.")
     ] = False,
+    weight: Weight = None,
+    from_release: Annotated[
+        int | None, option("--from", "RELEASE", "Answer for free from what that release measured.")
+    ] = None,
     intervals: Intervals = False,
     **options: Any,
 ) -> None:

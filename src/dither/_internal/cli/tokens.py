@@ -11,6 +11,9 @@ from dither._internal.cli.options import HERE, Delta, Epsilon, Folder, Json, Rho
 
 Name = Annotated[str, Argument(metavar="NAME", help="The analyst, as the ledger will show them.")]
 Until = Annotated[str | None, option("--until", "DATE", "The token's last day.")]
+Releases = Annotated[
+    list[int] | None, option("--release", "N", "Let them see it, and build tables from it for free.")
+]
 _MONTHLY = "Renew the allowance on the first of each month."
 
 
@@ -29,6 +32,7 @@ def add(
     delta: Delta = None,
     monthly: Annotated[bool, Option("--monthly", help=_MONTHLY)] = False,
     until: Until = None,
+    releases: Releases = None,
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
@@ -37,7 +41,7 @@ def add(
     Example: dither token add marketing --epsilon 0.5 --monthly
     """
     token = dither.open(project).add_token(
-        name, epsilon=epsilon, rho=rho, delta=delta, monthly=monthly, until=until
+        name, epsilon=epsilon, rho=rho, delta=delta, monthly=monthly, until=until, releases=releases or ()
     )
     print_facts({"name": name, "token": token}, lambda _: token, as_json)
     say(
@@ -55,6 +59,7 @@ def change(
     ] = None,
     monthly: Annotated[bool | None, Option("--monthly/--once", help=_MONTHLY)] = None,
     until: Until = None,
+    releases: Releases = None,
     as_json: Json = False,
     project: Folder = HERE,
 ) -> None:
@@ -63,7 +68,7 @@ def change(
     Example: dither token change marketing --epsilon 1
     """
     dither.open(project).change_token(
-        name, epsilon=epsilon, rho=rho, delta=delta, monthly=monthly, until=until
+        name, epsilon=epsilon, rho=rho, delta=delta, monthly=monthly, until=until, releases=releases or ()
     )
     list_tokens(as_json, project)
 

@@ -44,6 +44,7 @@ class Layers:
     is_long: bool = False  # whether a long tail was seen beforehand
     heavy: float = HEAVY  # the index of the heaviest tail that is expected
     smooth: bool = False  # whether the guess at cells' shares is steadier than their own first class
+    whole: "Layers | None" = None  # all cells as one, if that was measured better than their sum shows
 
     @staticmethod
     def of(noisy: Noisy, sizes: Floats, signed: bool, spread: float = 1, norm: int = 1) -> "Layers":
@@ -93,7 +94,7 @@ def corrected(layers: Layers, shares: Floats, mass: float = 0) -> Totals:
     for tail in tails:
         tail.parts[cells] = 0
     for cell in cells:
-        alone = replace(layers, first=layers.first[[cell]], later=layers.later[:, :, [cell]])
+        alone = replace(layers, first=layers.first[[cell]], later=layers.later[:, :, [cell]], whole=None)
         own, _ = _shared_out(alone, np.ones(1), mass * shares[cell] / shares.sum())
         assert own.added is not None
         totals.values[cell], totals.deviation[cell], totals.added[cell] = (
@@ -113,7 +114,7 @@ def _shared_out(layers: Layers, shares: Floats, mass: float) -> tuple[Totals, Fl
     if not sizes.size:
         return Totals(values, np.sqrt(variances), layers.laplace), misfits
     starts = _starts(layers, shares, mass)
-    pooled = [_pooled(layers, start, later) for start, later in zip(starts, layers.later, strict=False)]
+    pooled = [_pooled(layers, start, sign) for sign, start in enumerate(starts[: len(layers.later)])]
     units = [each.values[: each.last_clear + 1].sum() for each in pooled]
     seen = sum(each.seen(layers.sizes) for each in pooled)
     tails = []
@@ -147,15 +148,18 @@ def _starts(layers: Layers, shares: Floats, mass: float) -> list[Floats]:
     return [own + np.minimum(own.sum() * shares, deviation) + cancelled * shares for own in signed]
 
 
-def _pooled(layers: Layers, start: Floats, later: Floats) -> Counts:
+def _pooled(layers: Layers, start: Floats, sign: int) -> Counts:
     """The classes over all cells. Small cells would add more noise than units, so the large ones stand for them."""
     order = np.argsort(-start, kind="stable")
     held = np.cumsum(start[order]) / start.sum()
     last = int(np.argmax(np.where(held >= 0.95, held / np.sqrt(np.arange(1, held.size + 1)), 0)))
-    values = np.append(start.sum(), later[:, order[: last + 1]].sum(axis=1) / held[last])
+    later = layers.later[sign][:, order[: last + 1]].sum(axis=1) / held[last]
+    deviations = layers.deviations * np.sqrt(last + 1) / held[last]
+    if layers.whole and layers.whole.deviations[0] < deviations[0]:
+        later, deviations = layers.whole.later[sign, :, 0], layers.whole.deviations
     return Counts(
-        values,
-        layers.deviations * np.sqrt(last + 1) / held[last],
+        np.append(start.sum(), later),
+        deviations,
         layers.laplace,
         layers.unit,
         layers.is_long,

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dither._internal.arrays import Floats
+from dither._internal.arrays import Floats, Indices
 from dither._internal.core.accounting import Gaussian
 from dither._internal.core.mechanisms import Noisy
 
@@ -55,6 +55,19 @@ class Totals:
         )
         added = None if self.added is None else self.added * size
         return Totals(self.values * factor, self.deviation * size, self.laplace, tails, added)
+
+    def take(self, cells: Indices) -> "Totals":
+        """Some of the cells, each at most once."""
+        places = {int(cell): place for place, cell in enumerate(cells)}
+        tails = tuple(
+            replace(tail, parts=tail.parts[cells])
+            if tail.cell is None
+            else replace(tail, cell=places[tail.cell])
+            for tail in self.tails
+            if tail.cell is None or tail.cell in places
+        )
+        added = None if self.added is None else self.added[cells]
+        return Totals(self.values[cells], self.deviation[cells], self.laplace, tails, added)
 
     def hidden(self, miss: float) -> tuple[Floats, Floats]:
         """How far below and above the values the common errors may put the truth."""

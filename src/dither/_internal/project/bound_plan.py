@@ -27,7 +27,9 @@ class Plan:
         spec: ProjectSpec,
         gate: Callable[[], Gate],
         profiles: Profiles | None = None,
+        alternative: Callable[[Gate], str] = lambda _: "",
     ) -> None:
+        self._alternative = alternative  # says if an earlier release could answer it for free
         self._plan, self._spec, self._current_gate, self._profiles = plan, spec, gate, profiles
         public = [name for name in plan.reads if spec.tables[name].public]
         self._public = gate().contents(public) if public else {}  # from which it may have taken its keys
@@ -93,6 +95,12 @@ class Plan:
             self._profiles.confirm(options["notify"])
         if self._public and (changed := difference(self._public, gate.contents(self._public))):
             raise InputError(f"This plan uses a public table, but {changed}. Make the plan again.")
+        if not (options["fresh"] or gate.analyst or gate.occurrence) and (
+            alternative := self._alternative(gate)
+        ):
+            standing = gate.standing(self._plan)
+            if not (standing.paid or standing.outdated):
+                options["notify"](alternative, False)
         with gate.releasing(self._plan, **options) as release:
             yield self._plan.with_extras(release)
 
@@ -117,6 +125,7 @@ class Plan:
             except (BudgetError, InputError) as error:
                 refusal = str(error).replace(" Nothing was spent.", "")
                 verdict = f"It would be refused. {refusal}"
+            verdict = f"{verdict} {self._alternative(gate)}".strip()
         return Planned(
             cost=Guarantee.of(plan.cost),
             names=self.names,

@@ -16,6 +16,7 @@ from dither._internal.kinds.query.plan import QueryPlan, plan_query
 from dither._internal.kinds.query.request import QueryOptions
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.profiles import Profiles
+from dither._internal.project.stored_answers import free_alternative, from_release
 from dither._internal.project.workspace import Workspace
 from dither._internal.spec import Amount, During, Loss, ProjectSpec, find_name
 
@@ -59,10 +60,13 @@ def planner(options: Callable[Arguments, Options]) -> Callable[Concatenate[Works
 
 
 def _bind_query(project: Workspace, options: QueryOptions) -> Plan:
+    if options.from_release is not None:
+        return from_release(options, options.from_release, project._gate)
     gates = partial(project._gate, options.during, options.each)
     gate = gates()
     profiles = Profiles(gate)
-    return Plan(options.plan(gate.warehouse, profiles), gate.warehouse.spec, gates, profiles)
+    plan = options.plan(gate.warehouse, profiles)
+    return Plan(plan, gate.warehouse.spec, gates, profiles, partial(free_alternative, plan))
 
 
 def _bind_attribution(project: Workspace, options: AttributionOptions) -> Plan:

@@ -2,9 +2,10 @@
 
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
+from fractions import Fraction
 
 from dither._internal.core.ledger import Account, Analyst, token_digest
 from dither._internal.errors import InputError, suggest
@@ -21,8 +22,12 @@ def add_token(
     delta: Amount | None = None,
     monthly: bool = False,
     until: str | date | None = None,
+    releases: Sequence[int] = (),
 ) -> str:
-    """A new bearer token. Only its hash is kept. What was spent under this name before still counts."""
+    """A new bearer token. Only its hash is kept. What was spent under this name before still counts.
+
+    The analyst may see the `releases`, and build tables from them for free. With those, no allowance is needed.
+    """
     if not re.fullmatch(r"\w[\w.@+' -]{0,63}(?<! )", name):
         raise InputError("An analyst's name is up to 64 letters, digits, spaces and . @ + ' _ -")
     token = f"dither_{secrets.token_urlsafe(32)}"
@@ -34,12 +39,13 @@ def add_token(
                 f"{known.name} has a token already. Change its allowance with `dither token change`, or replace "
                 "it: revoke it, and add it again."
             )
-        allowance = _allowance(account, epsilon, rho, delta)
+        is_free = releases and epsilon is None and rho is None and delta is None
+        allowance = account.budget.share(Fraction(0)) if is_free else _allowance(account, epsilon, rho, delta)
         return Analyst(
             known.name if known else name, token_digest(token), allowance, monthly, _last(account, until)
         )
 
-    _record(project, terms)
+    _record(project, terms, name, releases)
     return token
 
 
@@ -52,8 +58,9 @@ def change_token(
     delta: Amount | None = None,
     monthly: bool | None = None,
     until: str | date | None = None,
+    releases: Sequence[int] = (),
 ) -> None:
-    """Change what is given and keep the rest. This also lifts a suspension for stopped releases.
+    """Change what is given and keep the rest, adding any `releases`. This also lifts a suspension for stopped releases.
 
     A delta that is the allowance's share of the budget follows its epsilon or rho. Any other stays.
     """
@@ -67,16 +74,28 @@ def change_token(
             until=_last(account, until) or old.until,
         )
 
-    _record(project, terms)
+    _record(project, terms, name, releases)
 
 
 def revoke_token(project: Workspace, name: str) -> None:
     """No charge is made with the token from now on, on any machine."""
-    _record(project, lambda account: replace(_holder(account, name), digest=None))
+    _record(project, lambda account: replace(_holder(account, name), digest=None), name, ())
 
 
-def _record(project: Workspace, terms: Callable[[Account], Analyst]) -> None:
-    project._gate().ledger.record_analyst(terms)
+def _record(
+    project: Workspace, terms: Callable[[Account], Analyst], name: str, releases: Sequence[int]
+) -> None:
+    gate = project._gate()
+    for number in releases:
+        label = gate.label(number)
+        if label.kind != "query" or not label.private:
+            what = "was seeded, and so is not private" if label.kind == "query" else "is not a query"
+            raise InputError(
+                f"Release {number} {what}. Analysts can only be given private answers to queries."
+            )
+    gate.ledger.record_analyst(terms)
+    for number in releases:
+        gate.ledger.record_share(_holder(gate.account(), name).name, number)
 
 
 def _named(account: Account, name: str) -> Analyst | None:

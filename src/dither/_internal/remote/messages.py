@@ -56,6 +56,11 @@ class Query(_Request):
     )
     each: StrictBool = Field(default=False, description="Measure each day, week or month apart.")
     dialect: Written = Field(default="duckdb", description="Or postgres, bigquery, snowflake or spark.")
+    weight: StrictStr | None = Field(default=None, description="The column of survey weights.")
+    from_release: StrictInt | None = Field(
+        default=None,
+        description="Instead of a cost: answer for free from what this release of yours measured.",
+    )
 
 
 class Attribution(_Request):

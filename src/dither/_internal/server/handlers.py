@@ -22,6 +22,7 @@ from dither._internal.errors import BudgetError, EngineError, InputError, StaleE
 from dither._internal.files.write import print_csv
 from dither._internal.project.bound_plan import FREE, Plan
 from dither._internal.project.project import Project
+from dither._internal.project.stored_answers import PlanFromRelease
 from dither._internal.project.workspace import policy_of
 from dither._internal.remote.messages import Released, Request
 from dither._internal.report.label_page import label_html
@@ -88,6 +89,8 @@ class Handler(Project):
         plan = self._plan(task.request)
         if task.dry_run:
             return self._preview(plan, task.request.fresh).to_json()
+        if isinstance(plan, PlanFromRelease):
+            return self._from_release(plan, task.request.fresh)
         self._unit_seconds = plan._plan.unit_seconds
         try:
             if plan._plan.is_free:
@@ -102,6 +105,14 @@ class Handler(Project):
         if release.reused and release.label.release:
             self._ledger.record_share(job.analyst, release.label.release)
         return self._message(release)
+
+    def _from_release(self, plan: PlanFromRelease, fresh: bool) -> str:
+        self._require_unsuspended(self._gate().account())
+        if fresh:
+            raise Refusal("input", "Give either fresh, which pays for a new answer, or from_release.")
+        release = plan.release()
+        self._require_small(release)
+        return Released.of(release).model_dump_json()
 
     def _gate(self, during: During = None, each: bool = False) -> Gate:
         job, days = self._job, None if during is None else Days.parse(during)
@@ -153,6 +164,8 @@ class Handler(Project):
             )
 
     def _preview(self, plan: Plan, fresh: bool) -> Planned:
+        if isinstance(plan, PlanFromRelease):
+            return plan._preview(fresh)
         gate, refusal = plan._gate, None
         claim, standing = gate.claim(plan._plan), gate.standing(plan._plan, fresh=fresh)
         if standing.paid and standing.paid not in gate.account().releases_of(self._job.analyst):
@@ -171,6 +184,7 @@ class Handler(Project):
             except BudgetError as error:
                 refusal = for_analyst(str(error)).replace(" Nothing was spent.", "")
                 verdict = f"It would be refused. {refusal}"
+            verdict = f"{verdict} {for_analyst(plan._alternative(gate))}".strip()
         label = gate.preview(plan._plan, paid=bool(standing.paid))
         accuracy = [
             item.model_copy(update={"description": for_analyst(item.description)}) for item in label.accuracy
@@ -214,7 +228,7 @@ class Handler(Project):
     def _require_small(self, release: Release) -> None:
         rows = sum(len(release._table(name, False)) for name in release.names)
         if rows > self._limits.rows:
-            if release.label.release is None:
+            if release.label.release is None or not release._stored:
                 raise Refusal(
                     "size",
                     f"The answer has {rows:,} rows, and the service sends at most {self._limits.rows:,}.",

@@ -21,7 +21,9 @@ STATUS: dict[Trouble, int] = {
 BAD_TOKEN = "The token is missing, unknown, expired or revoked. Ask the steward for one."
 UNAVAILABLE = "The service cannot do that now, and the steward's log says why."
 _STEWARDS_WORDS = {
-    r"(?<![\w-])--(epsilon|rho|delta|during|each|fresh)\b": r"\1",
+    r"(?<![\w-])--(epsilon|rho|delta|during|each|fresh|weight|margin)\b": r"\1",
+    r"--from\b": "from_release",
+    r"--min-audience\b": "min_audience",
     r"Declare bounds or run `dither profile` for": "With bounds or a profile from the steward, there would be",
     r"Run `dither profile` for": "With a profile from the steward, there would be",
     r"with `dither export \d+`": "from your history",

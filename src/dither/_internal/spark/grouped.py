@@ -1,5 +1,6 @@
 """The handles of queries, over partitions. Each stands for one handle on every partition, and holds no data itself."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -183,6 +184,14 @@ class ScatteredGrouped(Grouped):
                 return grouped.series(ask, keys), stored.pairs.get(ask, b"")
 
         return ScatteredSeries(1 if keys is None else len(keys), self._partitions.map(of))
+
+    def marginals(self, ask: Ask | None, values: Sequence[Table], tables: Sequence[Sequence[int]]) -> Series:
+        def of(stored: StoredGroups) -> tuple[Series, bytes]:
+            with stored.opened() as grouped:
+                return grouped.marginals(ask, values, tables), b""
+
+        size = sum(math.prod(len(values[key]) + 1 for key in table) for table in tables)
+        return ScatteredSeries(size, self._partitions.map(of))
 
     def outside(self, ask: Ask | None, known: Table) -> Series:
         def of(stored: StoredGroups) -> tuple[Series, bytes]:

@@ -1,11 +1,12 @@
 """Private rows, reduced to one cell for each unit and group.
 
-Privacy. A cell follows from its own unit's rows: their number, and a sum that is exact whatever their order.
+Privacy. A cell follows from its own unit's rows: their number or weight, and a sum that is exact whatever their order.
 Groups are numbered by the rank of their key among all keys in the data. That number is private, and only
 orders a unit's own entries; a plan names groups by their public keys. `vectors` bounds every statistic here.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 
 from dither._internal.arrays import Indices, run_starts, totals
 from dither._internal.core.bounding.blocks import Arrays, Store, sorted_partitions
-from dither._internal.core.bounding.exact_sums import exact_sums
+from dither._internal.core.bounding.exact_sums import LARGEST, exact_sums
 from dither._internal.core.bounding.series import Entries, Series
 from dither._internal.core.bounding.vectors import GRID, Block, Vectors, weigh_keys
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
@@ -38,6 +39,7 @@ class Ask:
     detail: Literal["count", "mean", "each", "distinct", "pairs"]
     magnitude: float | None = None  # a public bound on its size, which sets the fixed-point grid
     partner: "Ask | None" = None  # for pairs: the other ask, whose value on the same row goes with this one
+    weight: "Ask | None" = None  # the other ask whose value, which is not negative, each row counts for
 
 
 def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
@@ -49,14 +51,20 @@ def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
     for i, ask in enumerate(asks):
         values = rows[f"v{i}"]
         present = values if ask.detail == "count" else ~np.isnan(values)
-        if ask.detail in ("count", "mean"):
+        weights = np.nan_to_num(rows[f"v{asks.index(ask.weight)}"]) if ask.weight else None
+        if ask.detail in ("count", "mean") and weights is not None:
+            cells[f"weight{i}"] = counted = exact_sums(weights * present, starts, None)
+            if ask.detail == "mean":
+                products = np.clip(weights * np.where(present, values, 0), -LARGEST, LARGEST)
+                cells[f"value{i}"] = exact_sums(products, starts, None) / np.where(counted > 0, counted, 1)
+        elif ask.detail in ("count", "mean"):
             cells[f"weight{i}"] = (
                 cells["rows"] if present.all() else np.add.reduceat(present, starts, dtype=np.float64)
             )
-        if ask.detail == "mean":
-            sums = exact_sums(np.where(present, values, 0), starts, ask.magnitude)
-            cells[f"value{i}"] = sums / np.maximum(cells[f"weight{i}"], 1)
-        elif ask.detail != "count":
+            if ask.detail == "mean":
+                sums = exact_sums(np.where(present, values, 0), starts, ask.magnitude)
+                cells[f"value{i}"] = sums / np.maximum(cells[f"weight{i}"], 1)
+        else:
             columns = {f"value{i}": values}
             if ask.partner:
                 columns[f"partner{i}"] = rows[f"v{asks.index(ask.partner)}"]
@@ -67,7 +75,11 @@ def _reduce(rows: Arrays, asks: Sequence[Ask]) -> Arrays:
             columns = {name: column[order] for name, column in columns.items()}
             firsts = np.flatnonzero(run_starts(cell, *columns.values()))
             cells[f"unit{i}"], cells[f"gid{i}"] = unit[cell[firsts]], gid[cell[firsts]]
-            cells[f"weight{i}"] = np.diff(firsts, append=cell.size).astype(np.float64)
+            cells[f"weight{i}"] = (
+                np.diff(firsts, append=cell.size).astype(np.float64)
+                if weights is None
+                else exact_sums(weights[present][order], firsts, None)
+            )
             cells |= {name: column[firsts] for name, column in columns.items()}
     return cells
 
@@ -150,6 +162,7 @@ class Grouped:
         self._part = self._column(f"SELECT part FROM {groups} ORDER BY gid")
         self._parts = f"(SELECT DISTINCT part, {', '.join(self._private)} FROM {groups})"
         self._placed: tuple[Table, list[str], Indices] | None = None  # the last answer of `_places`
+        self._coded: dict[int, tuple[Table, Indices]] = {}  # and that of `_codes`, for each key
 
     @staticmethod
     def load(
@@ -237,6 +250,27 @@ class Grouped:
     def outside(self, ask: Ask | None, known: Table) -> Series:
         """The same, as one group, for all rows whose private keys are not among those `known`."""
         return self._series(ask, np.where(self._places(known, self._private) < 0, 0, -1), 1)
+
+    def marginals(self, ask: Ask | None, values: Sequence[Table], tables: Sequence[Sequence[int]]) -> Series:
+        """The same, in every cell of several tables, one table after another. Each table names some of the keys.
+
+        Key i has a cell for each of its public `values[i]`, and a last one for all others.
+        """
+        codes = {key: self._codes(key, values[key]) for key in {key for table in tables for key in table}}
+        places, size = [], 0
+        for table in tables:
+            cell = np.zeros(self._part.size, np.intp)
+            for key in table:
+                cell = cell * (len(values[key]) + 1) + codes[key]
+            places.append(size + cell)
+            size += math.prod(len(values[key]) + 1 for key in table)
+        return self._series(ask, np.arange(self._part.size), 0).regrouped(places, size)
+
+    def _codes(self, key: int, values: Table) -> Indices:
+        if key not in self._coded or self._coded[key][0] is not values:
+            places = self._places(values, [self._names[key]])
+            self._coded[key] = values, np.where(places < 0, len(values), places)
+        return self._coded[key][1]
 
     def _series(self, ask: Ask | None, places: Indices, size: int) -> Series:
         columns = ["unit", "gid", "rows", "rows"]

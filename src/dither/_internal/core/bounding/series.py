@@ -5,12 +5,14 @@ bring units' weights together by value, and each has its own argument for that.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
 from dither._internal.arrays import Floats, Indices, Integers, run_starts, totals
+from dither._internal.core.bounding.blocks import BLOCK_ROWS
 from dither._internal.core.bounding.vectors import Block, Vectors
 from dither._internal.core.mechanisms import Bounded, Norm
 
@@ -60,6 +62,26 @@ class Series:
 
     def _map(self, change: Callable[[Entries], Entries], size: int) -> "Series":
         return Series(lambda: map(change, self._source()), size)
+
+    def regrouped(self, places: Sequence[Indices], size: int) -> "Series":
+        """Each entry once for each of `places`, in the group to which that sends its own. For counts and sums only.
+
+        Privacy. A unit's entries for one new group are made adjacent, as `Block` needs to take its length. They keep
+        the order that they had, which follows from the unit's own keys.
+        """
+
+        def entries() -> Iterator[Entries]:
+            for whole in self._source():
+                starts = np.flatnonzero(run_starts(whole.unit))
+                cuts = starts[run_starts(starts * len(places) // BLOCK_ROWS)]
+                for first, last in pairwise([*cuts, whole.unit.size]):
+                    unit = np.tile(whole.unit[first:last] - whole.unit[first], len(places))
+                    group = np.concatenate([each[whole.group[first:last]] for each in places])
+                    order = np.argsort(unit * size + group, kind="stable")
+                    rows = first + order % (last - first)
+                    yield Entries(unit[order], group[order], whole.weight[rows], whole.value[rows])
+
+        return Series(entries, size)
 
     def counts(self) -> Vectors:
         return self._vectors(lambda e: e.block(e.weight))
@@ -152,13 +174,14 @@ class Series:
         return self._map(mean, 1)
 
     def histogram(self, edges: Floats) -> Bounded:
-        """The values of all groups together, each unit counting for one row at most.
+        """The values of all groups together, each unit counting for 1 in all.
 
         One bin can occur twice for a unit, which is harmless: the amounts are positive and the bound is L1.
         """
 
         def place(entries: Entries) -> Block:
-            return Block(entries.unit, np.searchsorted(edges[:-1], entries.value), entries.weight)
+            light = np.minimum(totals(entries.unit, entries.weight), 1)[entries.unit]  # under survey weights
+            return Block(entries.unit, np.searchsorted(edges[:-1], entries.value), entries.weight / light)
 
         return self._vectors(place, edges.size).bounded(1, 1)
 

@@ -109,13 +109,24 @@ class AnswerStore:
                 entry["name"]: Answer(read_stored(home / f"{i}.parquet"), tuple(entry["asked"]))
                 for i, entry in enumerate(self._index(charge)["tables"])
             }
-            model = home / "model.json"
-            return answers, model.read_text(encoding="utf-8") if model.exists() else None
         except (*_UNREADABLE, duckdb.Error):
-            raise InputError(
-                f"Release {charge.release} was paid for, but its stored answer in {home} cannot be read. "
-                "Restore it from a backup, or pay for a new one with --fresh."
-            ) from None
+            raise self._lost(charge) from None
+        return answers, self.model(charge)
+
+    def model(self, charge: Charge) -> str | None:
+        file = self.folder / str(charge.release) / "model.json"
+        try:
+            self.fetch(charge)
+            self._index(charge)
+            return file.read_text(encoding="utf-8") if file.exists() else None
+        except _UNREADABLE:
+            raise self._lost(charge) from None
+
+    def _lost(self, charge: Charge) -> InputError:
+        return InputError(
+            f"Release {charge.release} was paid for, but its stored answer in {self.folder / str(charge.release)} "
+            "cannot be read. Restore it from a backup, or pay for a new one with --fresh."
+        )
 
     def _put(self, draft: Path, charge: Charge) -> None:
         """Whatever has its number is damaged, or answers a charge of another copy of the ledger. That is kept."""

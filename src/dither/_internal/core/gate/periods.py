@@ -28,7 +28,7 @@ def run_each(
         name: _stacked(periods, [outcome.answers[name] for outcome in outcomes]) for name in last.answers
     }
     note = f"Each period was measured apart. The accuracy and mechanisms shown are those of {periods[-1]}."
-    return replace(last, answers=answers, notes=[*last.notes, note])
+    return replace(last, answers=answers, model=None, notes=[*last.notes, note])
 
 
 def _stacked(periods: Sequence[Days], answers: Sequence[Answer]) -> Answer:

@@ -104,6 +104,16 @@ class From:
 
 
 @dataclass(frozen=True)
+class Filtered:
+    """Some rows, as those of another relation that pass these tests."""
+
+    sql: str
+    source: str  # the other relation's SQL
+    table: str | None  # if that is a whole table
+    tests: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class Relation:
     sql: str  # gives `owner` if private, and `columns`
     columns: tuple[str, ...]
@@ -118,6 +128,14 @@ class Relation:
     from_: From | None = None
     # An outer join was made as an inner one. These private columns would be NULL on the public rows that it left out.
     unmatched: frozenset[str] = frozenset()
+    last_filter: Filtered | None = field(default=None, compare=False)
+
+    @property
+    def as_filtered(self) -> Filtered:
+        """With no tests, unless filtering was the last thing done to these rows."""
+        if self.last_filter and self.last_filter.sql == self.sql:
+            return self.last_filter
+        return Filtered(self.sql, self.sql, self.whole, ())
 
     @property
     def owner(self) -> list[str]:

@@ -81,14 +81,23 @@ def parse(text: str, dialect: str = "duckdb") -> list[tuple[str | None, Node]]:
                 r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", number.name[:400]
             ):
                 refuse(number, "it is not a number.")
-        comments = "\n".join(comment for node in tree.walk() for comment in node.comments or ())
-        named = re.search(r"^\s*name:\s*(\w+)\s*$", comments, re.MULTILINE)
-        statements.append((named[1] if named else None, tree))
+        statements.append((_remark(tree, "name", r"\w+"), tree))
     if not 0 < len(statements) <= MAX_STATEMENTS:
         raise InputError(
             f"Give from 1 to {MAX_STATEMENTS} SELECT statements, such as SELECT COUNT(*) FROM t."
         )
     return statements
+
+
+def priority_in(tree: Node) -> str | None:
+    return _remark(tree, "(?i:priority)", r"[^\r\n]*?")
+
+
+def _remark(tree: Node, key: str, pattern: str) -> str | None:
+    """The value in a statement's comment of the form `-- key: value`."""
+    comments = "\n".join(comment for node in tree.walk() for comment in node.comments or ())
+    found = re.search(rf"^[ \t]*{key}:[ \t]*({pattern})[ \t\r]*$", comments, re.MULTILINE)
+    return found[1] if found else None
 
 
 def written(node: Node) -> str:

@@ -65,7 +65,9 @@ def filtered(context: Context, relation: Relation, condition: Node) -> Relation:
         elif isinstance(part, exp.In | exp.EQ) and relation.private:
             _note_listed(context, part)
     sql = f"FROM ({relation.sql}) WHERE {' AND '.join(tests)}"
-    return replace(relation, sql=sql, whole=None, conditions=conditions, links=links)
+    before = relation.as_filtered
+    last = replace(before, sql=sql, tests=(*before.tests, *conjuncts(condition)))
+    return replace(relation, sql=sql, whole=None, conditions=conditions, links=links, last_filter=last)
 
 
 def _note_listed(context: Context, test: exp.In | exp.EQ) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from dither._internal.core.bounding import Ask, clamped
@@ -25,9 +25,11 @@ class Argument:
     number: str = ""  # the same as a double within its bounds
     bounds: tuple[float, float] | None = None
     integer: bool = False
-    origin: tuple[str, str] | None = None  # the table and column, if this is a whole column unfiltered
+    # The table and column, if this is a whole column unfiltered.
+    origin: tuple[str, str] | None = field(default=None, compare=False)
     threshold: float | None = None  # of a split column, if it is to be summed without clipping
     partner: "Argument | None" = None  # the x, where a measurement is of pairs and this is their y
+    weight: "Argument | None" = None  # the survey weight that each row counts for
 
     def with_sql(self, change: Callable[[str], str]) -> "Argument":
         return replace(
@@ -35,12 +37,28 @@ class Argument:
             sql=self.sql and change(self.sql),
             number=self.number and change(self.number),
             partner=self.partner and self.partner.with_sql(change),
+            weight=self.weight and self.weight.with_sql(change),
         )
 
     @property
     def presence(self) -> "Argument":
         """Only where it is NULL matters to a count, so counts of one expression are shared."""
-        return Argument(self.sql)
+        return Argument(self.sql, weight=self.weight)
+
+    @property
+    def heaviest(self) -> float:
+        """The most that one row counts for."""
+        if self.weight is None:
+            return 1
+        return self.weight.bounds[1] if self.weight.bounds else math.inf
+
+    @property
+    def has_whole_weights(self) -> bool:
+        return self.weight is None or self.weight.integer
+
+    @property
+    def weights(self) -> Ask | None:
+        return self.weight.averaged if self.weight else None
 
     @property
     def few_values(self) -> bool:
@@ -49,19 +67,20 @@ class Argument:
 
     @property
     def counted(self) -> Ask | None:
-        return Ask(self.sql, "count") if self.sql else None
+        return Ask(self.sql or "true", "count", weight=self.weights) if self.sql or self.weight else None
 
     @property
     def averaged(self) -> Ask:
-        return Ask(self.number, "mean", self.bounds and max(map(abs, self.bounds)))
+        return Ask(self.number, "mean", self.bounds and max(map(abs, self.bounds)), weight=self.weights)
 
     @property
     def listed(self) -> Ask:
-        return Ask(self.number, "each")
+        return Ask(self.number, "each", weight=self.weights)
 
     @property
     def paired(self) -> Ask:
-        return Ask(self.number, "pairs", partner=self.partner.averaged if self.partner else None)
+        partner = self.partner.averaged if self.partner else None
+        return Ask(self.number, "pairs", partner=partner, weight=self.weights)
 
     @property
     def numbered(self) -> Ask:
@@ -105,7 +124,15 @@ class Aggregate:
 
     @property
     def is_integer(self) -> bool:
-        return self.is_count or (self.argument.integer and self.function in ("sum", "quantile_disc"))
+        if self.function == "quantile_disc":
+            return self.argument.integer
+        is_whole = self.is_count or (self.argument.integer and self.function == "sum")
+        return is_whole and self.argument.has_whole_weights
+
+    @property
+    def is_of_sample(self) -> bool:
+        """Whether it divides by one less than the count. A weighted figure stands for a whole population."""
+        return self.function.endswith("_samp") and not self.argument.weight
 
 
 Need = tuple[Kind, Argument]
@@ -243,6 +270,7 @@ def needs_of(aggregates: Iterable[Aggregate]) -> dict[Need, float]:
 def asks_of(needs: Iterable[Need]) -> list[Ask]:
     asks = []
     for kind, argument in needs:
+        asks.append(argument.weights)
         match kind:
             case "count" | "units":
                 asks.append(argument.counted)

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from sqlglot import exp
+
 from dither._internal.core.sql.calls import Call
 from dither._internal.core.sql.context import Context, Facts, Figure, Known, Relation, Released, Root
 from dither._internal.core.sql.domains import branch_values
@@ -21,7 +23,9 @@ from dither._internal.core.sql.syntax import Node, bare, refuse, written
 from dither._internal.files import SQL_TYPES, Table, column_of, literal
 from dither._internal.kinds.query import split_rules
 from dither._internal.kinds.query.aggregates import Aggregate, read_aggregate
+from dither._internal.kinds.query.meaning import Meaning, quantity_of, tests_of
 from dither._internal.kinds.query.trusted.split_sums import Lookup
+from dither._internal.kinds.query.weights import weighted, with_weights
 from dither._internal.spec import ColumnType
 
 _COLUMN_OR_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\bc\d+\b""")
@@ -40,12 +44,18 @@ class Aggregation:
     waits_for: frozenset[str]  # the released tables that its rows read
     leans_on: frozenset[Figure]  # the figures in those that choose or change its rows
     lacks: frozenset[str]  # those of them whose held-back groups take rows away from it
+    meaning: Meaning
+    plain_rows: str  # SQL for its rows, and below for its keys, before undeclared keys are made NULL
+    plain_keys: dict[str, Scalar]
     top: tuple[Aggregate, int] | None = None  # if only so many groups are used, those with the most of this
     sought: str | None = None  # if only some groups are used: SQL over public tables that lists their keys
 
+    def renaming(self, other: "Aggregation") -> Callable[[str], str]:
+        """From SQL over its own columns to SQL over those of another that has the same source."""
+        return _renaming(self.numbering, other.numbering)
+
     def in_terms_of(self, other: "Aggregation") -> dict[str, Aggregate]:
-        """Its aggregates, over the columns of another of its family."""
-        change = _renaming(self.numbering, other.numbering)
+        change = self.renaming(other)
         return {column: aggregate.with_sql(change) for column, aggregate in self.aggregates.items()}
 
 
@@ -54,8 +64,14 @@ def type_of(aggregate: Aggregate) -> ColumnType:
 
 
 def aggregation(
-    context: Context, node: Node, rows: Relation, nodes: Sequence[Node], calls: Sequence[Call]
+    context: Context,
+    node: Node,
+    rows: Relation,
+    nodes: Sequence[Node],
+    calls: Sequence[Call],
+    weight_name: str | None,
 ) -> tuple[Aggregation, Released]:
+    rows, weight = with_weights(context, rows, weight_name) if weight_name else (rows, None)
     found = (name for name in _COLUMN_OR_QUOTED.findall(rows.sql) if name.startswith("c"))
     numbering = tuple(dict.fromkeys(found))
     standard = _renaming(numbering, [f"n{i}" for i in range(len(numbering))])
@@ -65,7 +81,16 @@ def aggregation(
     keys = _tied_together(context, nodes, [_key(context, key) for key in nodes])
     key_columns = [f"k_{_digest(standard(key.sql))}" for key in keys]
     aggregates = [_aggregate(context, rows, call) for call in calls]
+    if weight:
+        aggregates = [weighted(context, *pair, weight) for pair in zip(calls, aggregates, strict=True)]
     columns = [f"a_{_digest(repr(aggregate.with_sql(standard)))}" for aggregate in aggregates]
+    meaning = _meaning(
+        context,
+        rows,
+        standard,
+        dict(zip(key_columns, nodes, strict=True)),
+        dict(zip(columns, zip(calls, aggregates, strict=True), strict=True)),
+    )
     table = f"released_{_digest(family, *sorted(set(key_columns)))}"
 
     lookups = tuple[Lookup, ...]()
@@ -77,6 +102,7 @@ def aggregation(
     earlier = frozenset(context.released_in(rows.sql))
     read = context.figures(columns_of(*nodes, *(part for call in calls for part in call.nodes)))
     lacks = _lacking(context, rows, [key.sql for key in keys])
+    plain_rows, plain_keys = rows.sql, dict(zip(key_columns, keys, strict=True))
     rows, keys = _undeclared_as_null(context, rows, keys, node)
     if context.workload:
         context.workload.carry(1 + len(keys) + len(aggregates))
@@ -93,6 +119,9 @@ def aggregation(
         waits_for=earlier,
         leans_on=frozenset(figure for figure in read | context.deciding if figure.table in earlier),
         lacks=lacks,
+        meaning=meaning,
+        plain_rows=plain_rows,
+        plain_keys=plain_keys,
     )
     figures = [
         (
@@ -112,6 +141,33 @@ def aggregation(
     ]
     return made, Released(
         table, shown, figures, frozenset(i for i, key in enumerate(keys) if not key.facts.known)
+    )
+
+
+def _meaning(
+    context: Context,
+    rows: Relation,
+    standard: Callable[[str], str],
+    keys: Mapping[str, Node],
+    calls: Mapping[str, tuple[Call, Aggregate]],
+) -> Meaning:
+    filtered = rows.as_filtered
+
+    def rename(part: Node) -> Node:
+        if isinstance(part, exp.Column):
+            origin = context.facts[part.name].origin if filtered.table else None
+            part.set("this", exp.to_identifier(origin[1] if origin else standard(part.name), quoted=True))
+        return part
+
+    def named(node: Node) -> Node:
+        return node.transform(rename)
+
+    return Meaning(
+        source=filtered.table or _digest(standard(filtered.source)),
+        tests={text: test for each in filtered.tests for text, test in tests_of(each, named).items()},
+        keys={column: named(key) for column, key in keys.items()},
+        quantities={column: quantity_of(*pair, named) for column, pair in calls.items()},
+        filters={column: tests_of(call.condition, named) for column, (call, _) in calls.items()},
     )
 
 

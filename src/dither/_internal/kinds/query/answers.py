@@ -12,6 +12,7 @@ from sqlglot import exp
 from dither._internal.arrays import Floats, Indices
 from dither._internal.core.release import Accuracy, Answer
 from dither._internal.core.sql.intervals import Interval, enclose
+from dither._internal.core.sql.summaries import REST
 from dither._internal.core.sql.syntax import Node
 from dither._internal.files import Connection, Table
 from dither._internal.kinds.query.estimates import MISS
@@ -39,14 +40,16 @@ def row_wise_answer(
 ) -> tuple[Answer, list[Accuracy]]:
     noisy = _under_own_names(query, released.table())
     values = [value.scalar.sql for value in query.values]
-    order = ", ".join([*query.order, *query.keys, "place"])
+    # A book's row for all other values comes last, and has no place among the first so many groups.
+    order = ", ".join([REST, *query.order, *query.keys, "place"])
+    is_ranked = query.limit is not None or query.offset
     first_of_each = f"QUALIFY row_number() OVER (PARTITION BY {', '.join(values)} ORDER BY {order}) = 1"
     with noisy.as_sql(connection, position="place") as source:
         rows = Table.from_sql(
             connection,
             f"""
             SELECT place, {", ".join(f"{value} AS out{i}" for i, value in enumerate(values))} FROM {source}
-            WHERE {query.having or "true"}
+            WHERE ({query.having or "true"}) {f"AND NOT {REST}" if is_ranked else ""}
             {first_of_each if query.distinct else ""}
             ORDER BY {order} LIMIT {"ALL" if query.limit is None else query.limit} OFFSET {query.offset}
             """,
@@ -70,7 +73,7 @@ def row_wise_answer(
 
 
 def _under_own_names(query: RowWise, table: Table) -> Table:
-    return table.select(list(query.stored.values())).renamed(list(query.stored))
+    return table.select([*query.stored.values(), REST]).renamed([*query.stored, REST])
 
 
 def _interval(value: Expression, query: RowWise, released: ReleasedTable, miss: float) -> Floats:

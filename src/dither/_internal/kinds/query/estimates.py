@@ -28,6 +28,7 @@ class Estimate:
     interval: Callable[[float], Ends]  # given the chance of missing that is allowed
     unseen: Unseen | None = None
     note: str = ""
+    deviation: Floats | None = None  # of a total: the part of its error that it shares with no other group
 
     @staticmethod
     def unknown(groups: int) -> "Estimate":
@@ -45,7 +46,21 @@ class Estimate:
         return replace(self, values=np.where(np.isinf(low) & np.isinf(high), np.nan, self.values))
 
     def take(self, groups: Indices) -> "Estimate":
-        return self.through(lambda values: values[groups])
+        taken = self.through(lambda values: values[groups])
+        return replace(taken, deviation=None if self.deviation is None else self.deviation[groups])
+
+    def placed(self, places: Indices) -> "Estimate":
+        """Like `take`, but a place of -1 gives a group of which nothing is known."""
+
+        def at(values: Floats, unknown: float) -> Floats:
+            return np.append(values, unknown)[places]
+
+        def interval(miss: float) -> Ends:
+            low, high = self.interval(miss)
+            return at(low, -np.inf), at(high, np.inf)
+
+        deviation = None if self.deviation is None else at(self.deviation, np.inf)
+        return replace(self, values=at(self.values, np.nan), interval=interval, deviation=deviation)
 
     def through(self, rising: Callable[[Floats], Floats]) -> "Estimate":
         def interval(miss: float) -> Ends:
@@ -58,7 +73,9 @@ class Estimate:
 def measured(noisy: Noisy) -> Estimate:
     """For sums from which nothing can have been clipped."""
     return Estimate(
-        noisy.values, lambda miss: (noisy.values - noisy.margin(miss), noisy.values + noisy.margin(miss))
+        noisy.values,
+        lambda miss: (noisy.values - noisy.margin(miss), noisy.values + noisy.margin(miss)),
+        deviation=noisy.deviation,
     )
 
 
@@ -74,7 +91,7 @@ def thresholded(noisy: Noisy, threshold: float | Floats, least: float | Floats =
         low = noisy.values - noisy.margin(miss / 2)
         return np.where(low > threshold, low, least), noisy.values + noisy.margin(miss)
 
-    return Estimate(noisy.values, interval)
+    return Estimate(noisy.values, interval, deviation=noisy.deviation)
 
 
 def _unseen(*parts: Totals) -> Unseen | None:
@@ -97,7 +114,7 @@ def total(*parts: Totals) -> Estimate:
         below, above = np.hypot(multiplier(parts[0].laplace, miss) * deviation, hidden)
         return values - below, values + above
 
-    return Estimate(values, interval, _unseen(*parts))
+    return Estimate(values, interval, _unseen(*parts), deviation=deviation)
 
 
 def ratio(top: Totals, count: Totals, less: float = 0) -> Estimate:
@@ -106,15 +123,36 @@ def ratio(top: Totals, count: Totals, less: float = 0) -> Estimate:
     A count that noise could explain is not divided by as it stands, and its interval has no ends.
     """
     a, b = top.values, count.values - less
-    values = a / np.maximum(b, np.maximum(2 * count.deviation, 1e-9))
+    return Estimate(
+        a / np.maximum(b, np.maximum(2 * count.deviation, 1e-9)),
+        lambda miss: _fieller(a, top.reach(miss), b, count.reach(miss)),
+        _unseen(count) if top.added is None else _unseen(count, top),
+    )
+
+
+def mean_of(centred: Estimate, count: Estimate, centre: float) -> Estimate:
+    """The same for totals that are known only by their intervals."""
+    a, b = centred.values, count.values
 
     def interval(miss: float) -> Ends:
-        (below, above), (fewer, more) = top.reach(miss), count.reach(miss)
-        usable = b > fewer
-        low, high = _least_ratio(a, below, b, fewer, more), -_least_ratio(-a, above, b, fewer, more)
-        return np.where(usable, low, -np.inf), np.where(usable, high, np.inf)
+        (least, most), (fewest, fullest) = centred.interval(miss), count.interval(miss)
+        low, high = _fieller(a, (a - least, most - a), b, (b - fewest, fullest - b))
+        return centre + low, centre + high
 
-    return Estimate(values, interval, _unseen(count) if top.added is None else _unseen(count, top))
+    return Estimate(
+        centre + a / np.maximum(b, 1e-300), interval, centred.unseen, centred.note
+    ).without_guesses()
+
+
+def _fieller(a: Floats, reach_of_a: Ends, b: Floats, reach_of_b: Ends) -> Ends:
+    (below, above), (fewer, more) = reach_of_a, reach_of_b
+    low, high = _least_ratio(a, below, b, fewer, more), -_least_ratio(-a, above, b, fewer, more)
+    return np.where(b > fewer, low, -np.inf), np.where(b > fewer, high, np.inf)
+
+
+def mean(centred: Totals, count: Totals, centre: float, bounds: tuple[float, float] | None) -> Estimate:
+    found = ratio(centred, count).through(lambda values: values + centre)
+    return found.within(*bounds) if bounds else found
 
 
 def _least_ratio(a: Floats, below: Floats, b: Floats, fewer: Floats, more: Floats) -> Floats:

@@ -14,7 +14,7 @@ from dither._internal.core.bounding import Grouped
 from dither._internal.core.mechanisms import Schedule, StepBudget
 from dither._internal.files import Table
 from dither._internal.kinds.query import estimates
-from dither._internal.kinds.query.aggregates import Aggregate
+from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate
 from dither._internal.kinds.query.estimates import Estimate
 from dither._internal.kinds.query.keys import Selection
 from dither._internal.kinds.query.scales import Amounts, Crowd
@@ -38,7 +38,7 @@ def held_back(
     for aggregate in section.aggregates:
         argument, is_sum = aggregate.argument, aggregate.function == "sum"
         # With one row a unit, the coverage is the count already.
-        counted = aggregate.function == "count" and not (section.rows.single and argument.sql is None)
+        counted = aggregate.function == "count" and not (section.rows.single and argument == ALL_ROWS)
         if not (is_sum or counted):
             continue
         weight = max((_SIGNAL * meter.multiplier(schedule.peek(1)) / units) ** meter.norm, _WEIGHTS[0])

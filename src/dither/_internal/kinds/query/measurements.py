@@ -1,5 +1,6 @@
 """Taking one section's measurements, each once, and building its aggregates from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -11,27 +12,19 @@ from dither._internal.core.mechanisms import Noisy, Schedule, StepBudget
 from dither._internal.files import Table
 from dither._internal.kinds.query import estimates, left_out, regression
 from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need, pair_of
+from dither._internal.kinds.query.centres import Centre, choose_centre
 from dither._internal.kinds.query.distinct import measure_distinct
 from dither._internal.kinds.query.estimates import Estimate
 from dither._internal.kinds.query.keys import Selection, select_keys
 from dither._internal.kinds.query.pairs import Pairs, Variable
 from dither._internal.kinds.query.quantiles import measure_quantiles
-from dither._internal.kinds.query.scales import (
-    CENTRE_SHARE,
-    GLANCE,
-    HEAVY_SQUARES,
-    Amounts,
-    Crowd,
-    Location,
-    locate,
-)
+from dither._internal.kinds.query.scales import HEAVY_SQUARES, Amounts, Crowd, Location, locate
 from dither._internal.kinds.query.sections import MAX_GROUPS, SHORTLIST, Section, crossed
 from dither._internal.kinds.query.sums import measure_sum
 from dither._internal.kinds.query.trusted.split_sums import split_sums
 from dither._internal.postprocess.totals import Totals
 
 _ORDER = ("count", "units", "distinct", "sum", "centred", "squares", "products", "residuals", "quantiles")
-_INSET = 60  # deviations of noise, by which all units together are to move a sum about its centre
 _MISSING = 0.03  # the weight of a look for missing values
 _RARE = 0.001  # missing values are ignored only if fewer than this share of units can have any
 
@@ -70,13 +63,13 @@ def measure_section(
     elif keys is None and units:
         sizes = np.array([units])
     smooth = bool(selection and selection.faint and selection.faint.count and not section.public_keys)
-    measurer = _Measurer(section, grouped, keys, Crowd(sizes, section.spread, units, smooth=smooth))
+    measurer = Measurer(section, grouped, keys, Crowd(sizes, section.spread, units, smooth=smooth))
     if section.shortlist:
         measurer.shorten(*section.shortlist, schedule.step_budget(SHORTLIST))
         evidence = []
     if selection and selection.counts:
         measurer.adopt_counts(selection.counts, selection)
-    needs = sorted(filter(section.weight, section.needs), key=lambda need: _ORDER.index(need[0]))
+    needs = in_order(filter(section.weight, section.needs))
     weights = {need: section.weight(need) for need in needs}
     for kind, argument in needs:
         if kind == "count" and measurer.shares_row_count(
@@ -98,13 +91,16 @@ def measure_section(
     return Measured(keys, found, selection, held_back)
 
 
-class _Measurer:
+def in_order(needs: Iterable[Need]) -> list[Need]:
+    """Each after those that it builds on."""
+    return sorted(needs, key=lambda need: _ORDER.index(need[0]))
+
+
+class Measurer:
     def __init__(self, section: Section, grouped: Grouped, keys: Table | None, crowd: Crowd) -> None:
         self._section, self._grouped, self.keys, self._crowd = section, grouped, keys, crowd
-        self._single = section.rows.single
         self.totals: dict[Need, Totals | None] = {}  # None where too few units showed their size
-        self._centres: dict[Argument, float] = {}
-        self._reaches: dict[Argument, float] = {}  # roughly, how far values lie from their centre
+        self.centres: dict[Argument, Centre] = {}
         self._ready: dict[Aggregate, Estimate] = {}
         self._imputed: set[Argument] = set()
         self._pairs: dict[Argument, Pairs] = {}
@@ -119,14 +115,9 @@ class _Measurer:
         return counts.presence() if kind == "units" else counts
 
     def _amounts(self, kind: str, argument: Argument, norm: int) -> Amounts:
-        if kind != "sum":
-            return Amounts(
-                whole=True, most=self._crowd.sizes.size ** (1 / norm) if kind == "units" else np.inf
-            )
-        low, high = argument.bounds or (-np.inf, np.inf)
-        if self._single and argument.bounds:
-            return Amounts(low < 0, most=max(-low, high) or 1)
-        return Amounts(low < 0, argument.integer)
+        if kind == "units":
+            return Amounts(whole=True, most=self._crowd.sizes.size ** (1 / norm))
+        return self._section.amounts(kind, argument)
 
     def shorten(self, ranked: Aggregate, length: int, step_budget: StepBudget) -> None:
         """Keep the groups that lead on a rough measurement. With fewer groups, units are shorter."""
@@ -156,11 +147,14 @@ class _Measurer:
         self._crowd = replace(self._crowd, rows=None)
         if kind not in ("count", "units", "distinct") and (count := self._count(argument)):
             rows = np.maximum(count.values, count.deviation + 1e-9)
-            self._crowd = replace(self._crowd, rows=rows, sizes=rows if self._single else self._crowd.sizes)
+            sizes = rows if self._section.adds_one_row(argument) else self._crowd.sizes
+            self._crowd = replace(self._crowd, rows=rows, sizes=sizes)
         match kind:
             case "distinct":
                 series = self._series(argument.numbered)
-                self.totals[need] = measure_distinct(series, self._single, self._crowd, step_budget)
+                self.totals[need] = measure_distinct(
+                    series, self._section.rows.single, self._crowd, step_budget
+                )
             case "centred":
                 self.totals[need] = self._centred(argument, step_budget)
             case "squares":
@@ -209,6 +203,7 @@ class _Measurer:
         if (
             ("count", ALL_ROWS) not in section.needs
             or not ask
+            or argument.weight
             or Aggregate("count", argument) in section.aggregates
         ):
             return False
@@ -223,43 +218,24 @@ class _Measurer:
 
     def _centred(self, argument: Argument, step_budget: StepBudget) -> Totals | None:
         series, meter, purpose = self._series(argument.averaged), step_budget.meter, "measure means"
-        bounds, seen = argument.bounds if self._single else None, self._section.profiled(argument)
-        centre, reach = sum(argument.bounds or (0,)) / 2, np.inf
-        if seen:
-            centre, reach = seen.centre, min(seen.high - seen.centre, seen.centre - seen.low)
-        elif self._section.searches(("centred", argument)) and (
-            where := locate(series.unit_means(), step_budget, GLANCE if bounds else CENTRE_SHARE)
-        ):
-            centre, reach = where.typical, where.reach
-        amounts = Amounts(signed=True, centred=True)
-        if argument.few_values and argument.bounds and not self._single:
-            # Centred on a flag's usual value, most units would add nothing, and the rest could be too few to show.
-            (low, high), units = argument.bounds, self._crowd.units or self._crowd.sizes.sum()
-            inset = (high - low) * min(_INSET * meter.multiplier(step_budget.left) / units, 0.2)
-            centre = float(np.clip(centre, low + inset, high - inset))
-        if bounds:
-            half = (bounds[1] - bounds[0]) / 2 or 1
-            if half <= 1.25 * reach and (
-                np.isfinite(reach) or argument.few_values
-            ):  # the values fill their bounds
-                self._centres[argument], self._reaches[argument] = sum(bounds) / 2, half
-                bounded = series.sums(sum(bounds) / 2).bounded(half, meter.norm)
-                return Totals.of(meter.add_noise(bounded, step_budget.take(), purpose))
-            centre = float(np.clip(centre, *bounds))
-            amounts = Amounts(True, most=max(centre - bounds[0], bounds[1] - centre) or 1, centred=True)
-        self._centres[argument], self._reaches[argument] = centre, reach if 0 < reach < np.inf else 1
-        return measure_sum(series.sums(centre), self._crowd, step_budget, amounts, purpose)
+        units = self._crowd.units or self._crowd.sizes.sum()
+        centre = self.centres[argument] = choose_centre(series, self._section, argument, units, step_budget)
+        if centre.fills_bounds:
+            bounded = series.sums(centre.value).bounded(centre.reach, meter.norm)
+            return Totals.of(meter.add_noise(bounded, step_budget.take(), purpose))
+        return measure_sum(series.sums(centre.value), self._crowd, step_budget, centre.amounts, purpose)
 
     def _scale(self, argument: Argument) -> float:
         """Roughly, how far values lie from their mean. If most are equal, only the mean shows where the rest are."""
-        offsets = np.nan_to_num(self._mean(argument).values - self._centres[argument])
-        return max(self._reaches[argument], float(np.abs(offsets).mean()))
+        centre = self.centres[argument]
+        offsets = np.nan_to_num(self._mean(argument).values - centre.value)
+        return max(centre.reach, float(np.abs(offsets).mean()))
 
     def _squares(self, argument: Argument, step_budget: StepBudget) -> Totals | None:
         """Squares are taken in units of the values' own spread, which keeps them among the magnitudes searched."""
         means: Floats = np.nan_to_num(self._mean(argument).values)
         scale, amounts = self._scale(argument), Amounts(heavy=HEAVY_SQUARES)
-        if self._single and argument.bounds:
+        if self._section.adds_one_row(argument) and argument.bounds:
             farthest = np.maximum(means - argument.bounds[0], argument.bounds[1] - means).max()
             amounts = Amounts(most=(farthest / scale) ** 2 or 1, heavy=HEAVY_SQUARES)
         squares = self._series(argument.listed).squares(means, scale)
@@ -269,7 +245,9 @@ class _Measurer:
     def _products(self, pair: Argument, step_budget: StepBudget) -> Totals | None:
         assert pair.partner
         y, x = (
-            Variable(self._mean(each), self._scale(each), each.bounds if self._single else None)
+            Variable(
+                self._mean(each), self._scale(each), each.bounds if self._section.adds_one_row(each) else None
+            )
             for each in (replace(pair, partner=None), pair.partner)
         )
         if np.isnan(y.mean.values + x.mean.values).all():
@@ -297,7 +275,13 @@ class _Measurer:
             crowd = Crowd(np.array([where.counts.sum()]), 1, float(where.counts.sum()))
         fractions = sorted({aggregate.fraction for aggregate in wanted})
         results = measure_quantiles(
-            series, crowd, self._single, where, fractions, argument.integer, step_budget
+            series,
+            crowd,
+            self._section.adds_one_row(argument),
+            where,
+            fractions,
+            argument.integer,
+            step_budget,
         )
         self._ready |= {aggregate: results[aggregate.fraction] for aggregate in wanted}
 
@@ -307,15 +291,10 @@ class _Measurer:
         )
 
     def _mean(self, argument: Argument) -> Estimate:
-        centred, count, centre = (
-            self.totals["centred", argument],
-            self._count(argument),
-            self._centres[argument],
-        )
+        centred, count = self.totals["centred", argument], self._count(argument)
         if not (centred and count):
             return Estimate.unknown(self._crowd.sizes.size)
-        mean = estimates.ratio(centred, count).through(lambda values: values + centre)
-        return mean.within(*argument.bounds) if argument.bounds else mean
+        return estimates.mean(centred, count, self.centres[argument].value, argument.bounds)
 
     def estimate(self, aggregate: Aggregate) -> Estimate:
         argument = aggregate.argument
@@ -346,8 +325,8 @@ class _Measurer:
         if not (count and other):
             return None
         if function == "sum":
-            return estimates.total(other, count.scaled(self._centres[argument]))
-        variance = estimates.variance(other, count, self._mean(argument), "samp" in function)
+            return estimates.total(other, count.scaled(self.centres[argument].value))
+        variance = estimates.variance(other, count, self._mean(argument), aggregate.is_of_sample)
         return variance.through(_signed_root) if function.startswith("stddev") else variance
 
     def _of_pairs(self, aggregate: Aggregate) -> Estimate | None:
@@ -360,7 +339,7 @@ class _Measurer:
         moments = regression.Moments(
             count, self._mean(y), self._mean(x), self._pairs[pair].slope, products, squares, residuals
         )
-        return regression.estimate(aggregate.function, moments)
+        return regression.estimate(aggregate.function, moments, aggregate.is_of_sample)
 
 
 def _signed_root(values: Floats) -> Floats:

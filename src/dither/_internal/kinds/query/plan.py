@@ -17,27 +17,32 @@ from sqlglot.errors import SqlglotError
 from dither._internal.core import sql
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import Catalog, Divisible, PrivateData
-from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress
+from dither._internal.core.release import Outcome, Plan, Progress
 from dither._internal.core.sql.syntax import Node
 from dither._internal.errors import EngineError, InputError
 from dither._internal.files import notepad
 from dither._internal.files.database import time_limit
 from dither._internal.kinds.query import label_notes, regime, split_rules
 from dither._internal.kinds.query.aggregates import asks_of
-from dither._internal.kinds.query.answers import row_wise_answer
-from dither._internal.kinds.query.composed import composed_answer
-from dither._internal.kinds.query.preview import DERIVED, Preview, Scaled, column_title, preview
+from dither._internal.kinds.query.book.label_notes import agreement_note, book_notes
+from dither._internal.kinds.query.book.layout import Book, form_books
+from dither._internal.kinds.query.outcome import outcome_of
+from dither._internal.kinds.query.preview import DERIVED, Preview, Scaled, preview
 from dither._internal.kinds.query.profiles import Profile
-from dither._internal.kinds.query.released import ReleasedTable
 from dither._internal.kinds.query.rewrites import suggestion
 from dither._internal.kinds.query.sections import Section, build_sections
 from dither._internal.kinds.query.stages import measure_all
-from dither._internal.kinds.query.statement import Composed, Statement, compile_statement
-from dither._internal.spec import Loss, ProjectSpec, show
+from dither._internal.kinds.query.statement import Composed, Statement, Terms, compile_statement
+from dither._internal.kinds.query.stored.gathering import kept_tables
+from dither._internal.kinds.query.stored.tables import StoredTables
+from dither._internal.spec import Loss, show, weight_note
 
 PLANNING_SECONDS = 15
 _REMEDY = "Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more."
 _WITHIN = " If each group of a subquery is one unit's, as an order is, add the unit's column to its GROUP BY."
+_TOO_SPARSE = (
+    "Its keys have too many combinations to be measured with the others, so it may not add up with them."
+)
 _PUBLIC = "It reads no private table, so it is exact and costs nothing."
 
 
@@ -47,59 +52,48 @@ class QueryPlan(Plan):
 
     statements: Sequence[Statement]
     sections: Sequence[Section]
+    books: Sequence[Book]
     scaled: Mapping[str, Scaled]  # the expected margins that have no figure of their own
     min_audience: int | None
+    weight: str | None
+    unit_rows: int | None
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         if self.is_free:
             return self.without_private_data()
-        sections, several = self.sections, len(self.names) > 1
+        sections = self.sections
         for lookup in {
             each for section in sections for made in section.aggregations for each in made.lookups
         }:
             lookup.confirm(data)
-        released, notes = dict[str, ReleasedTable](), list[str]()
-        for section, measured, table in measure_all(sections, data, meter, self.min_audience, progress):
-            released[section.table] = table
-            prefix = f"{', '.join(statement.name for statement in section.statements)}: " if several else ""
-            if any(isinstance(statement.result, Composed) for statement in section.statements):
-                keys = ", ".join(section.aggregations[0].key_names.values())
-                prefix += f"By {shorten(keys, 60, placeholder=' ...')}: "
-            notes += [prefix + note for note in label_notes.key_notes(section, measured.selection)]
-        answers, accuracy = dict[str, Answer](), list[Accuracy]()
-        for statement in self.statements:
-            answers[statement.name], columns, own = _answer(statement, released)
-            notes += [f"{statement.name}: {note}" if several else note for note in own]
-            for column in columns:
-                accuracy.append(
-                    column.model_copy(update={"column": column_title(statement, column.column, several)})
-                )
+        results = measure_all(sections, self.books, data, meter, self.min_audience, progress)
+        notes = [note for tables in results.books for note in book_notes(tables, len(self.names))]
+        for section in (section for section in sections if section.table in results.selections):
+            own = label_notes.key_notes(section, results.selections[section.table])
+            if section.joint:
+                own.insert(0, _TOO_SPARSE)
+            notes += [self._prefix(section) + note for note in own]
         if self.min_audience:
             notes.append(f"Groups that may have fewer than {self.min_audience:,} units are held back.")
         notes += _split_notes(sections) + _workload_notes(sections)
-        if accuracy:
-            notes.append(label_notes.INTERVALS)
-        if any(column.clipped is not None for column in accuracy):
-            notes.append(label_notes.ASSUMPTION)
-        return Outcome(answers, accuracy, list(dict.fromkeys(notes)))
+        stored = StoredTables(
+            weight=self.weight, unit_rows=self.unit_rows, tables=kept_tables(sections, results)
+        )
+        outcome = outcome_of(self.statements, results.released, notes, self.weight)
+        return replace(outcome, model=stored.model_dump_json())
+
+    def _prefix(self, section: Section) -> str:
+        prefix = f"{', '.join(each.name for each in section.statements)}: " if len(self.names) > 1 else ""
+        if any(isinstance(statement.result, Composed) for statement in section.statements):
+            keys = ", ".join(section.aggregations[0].key_names.values())
+            prefix += f"By {shorten(keys, 60, placeholder=' ...')}: "
+        return prefix
 
     def without_private_data(self) -> Outcome:
         try:
-            return Outcome({each.name: _answer(each, {})[0] for each in self.statements}, notes=[_PUBLIC])
+            return Outcome(outcome_of(self.statements, {}, [], None).answers, notes=[_PUBLIC])
         except duckdb.Error as error:
             raise EngineError("The query cannot be run", str(error).splitlines()[0]) from None
-
-
-def _answer(
-    statement: Statement, released: Mapping[str, ReleasedTable]
-) -> tuple[Answer, list[Accuracy], list[str]]:
-    """With the accuracy of each estimate, and any notes."""
-    if isinstance(statement.result, Composed):
-        return composed_answer(statement.columns, statement.result, released)
-    with notepad() as connection:
-        return *row_wise_answer(
-            connection, statement.columns, statement.result, released[statement.result.table]
-        ), []
 
 
 def _split_notes(sections: Sequence[Section]) -> list[str]:
@@ -117,8 +111,11 @@ def _workloads(sections: Sequence[Section]) -> list[sql.Workload]:
 
 
 def _unit_seconds(section: Section) -> float:
-    """With keys, the rows are read once to find the groups, and once more to reduce them."""
-    passes = 2 if section.keys else 1
+    """With keys, the rows are read once to find the groups, and once more to reduce them.
+
+    A book reads them as often again for its joint measurements, and at most as often to find its values.
+    """
+    passes = (2 if section.keys or section.joint else 1) * (3 if section.joint else 1)
     run = [section.rows.sql, *(key.sql for key in section.keys)] * passes
     run += [ask.sql for ask in asks_of(section.needs)]
     return (1 + section.repeats) * sum(each.total(run, passes) for each in _workloads([section]))
@@ -133,15 +130,17 @@ def _workload_notes(sections: Sequence[Section]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Compiled:
+class Compiled:
     """A request, before a price is put on it."""
 
-    spec: ProjectSpec
+    catalog: Catalog
     text: str
     identity: list[object]
     statements: Sequence[Statement]
-    sections: tuple[Section, ...]
+    sections: Sequence[Section]
+    books: Sequence[Book]
     min_audience: int | None
+    weight: str | None
 
     def priced(self, offered: Loss) -> QueryPlan:
         sections = self.sections
@@ -151,19 +150,21 @@ class _Compiled:
                 'values = ["a", "b"] for the column in dither.toml, or list them with WHERE column IN (...).'
             )
         widest = max((section.widest_spread for section in sections), default=1)
-        pure = offered.currency == "rho" or regime.prefers_laplace(offered, sections, widest)
+        pure = offered.currency == "rho" or regime.prefers_laplace(offered, sections, self.books, widest)
         cost = (
             offered.without_delta() if pure and not any(section.private for section in sections) else offered
         )
         expected = (
-            preview(self.statements, sections, cost, self.spec) if sections else Preview([], notes=[_PUBLIC])
+            preview(self.statements, sections, self.books, cost, self.catalog.spec)
+            if sections
+            else Preview([], notes=[_PUBLIC])
         )
         if not sections:
             cost = replace(cost, amount=Fraction(0), delta=Fraction(0))
         reads: dict[str, set[str]] = {}
         for statement in self.statements:
             for table, columns in statement.reads.items():
-                if sections or self.spec.tables[table].public:
+                if sections or self.catalog.spec.tables[table].public:
                     reads.setdefault(table, set()).update(columns)
         return QueryPlan(
             request=self.text,
@@ -172,7 +173,13 @@ class _Compiled:
             reads=Divisible(reads),
             accuracy=expected.accuracy,
             mechanisms=expected.mechanisms,
-            notes=[*expected.notes, *_split_notes(sections), *_workload_notes(sections)],
+            notes=[
+                *(agreement_note(book, len(self.statements)) for book in self.books),
+                *expected.notes,
+                *_split_notes(sections),
+                *_workload_notes(sections),
+                *([weight_note(self.weight)] if self.weight else []),
+            ],
             unit_seconds=sum(map(_unit_seconds, sections)),
             units_needed=expected.units_needed,
             hopeless_share=min(expected.fewest_units / max(expected.units_needed, 1), 1),
@@ -182,14 +189,17 @@ class _Compiled:
             statements=self.statements,
             sections=sections,
             scaled=expected.scaled,
+            books=self.books,
             min_audience=self.min_audience,
+            weight=self.weight,
+            unit_rows=self.catalog.unit_rows,
         )
 
 
-def _statement(catalog: Catalog, name: str, tree: Node) -> Statement:
+def _statement(catalog: Catalog, name: str, tree: Node, terms: Terms) -> Statement:
     with notepad() as connection, time_limit(connection, PLANNING_SECONDS) as is_late:
         try:
-            statement = compile_statement(catalog, connection, name, tree)
+            statement = compile_statement(catalog, connection, name, tree, terms)
         except RecursionError:
             raise InputError(
                 "The SQL is nested too deeply once its names are expanded. Simplify it."
@@ -211,13 +221,8 @@ def _statement(catalog: Catalog, name: str, tree: Node) -> Statement:
     return statement
 
 
-def compile_request(
-    text: str, catalog: Catalog, profiles: Mapping[str, Profile], min_audience: int | None
-) -> _Compiled:
-    if min_audience is not None and not 1 <= min_audience <= 10**12:
-        raise InputError(
-            f"The minimum audience must be a whole number of units, 1 or more, not {min_audience}."
-        )
+def compile_statements(text: str, catalog: Catalog, terms: Terms) -> tuple[list[Statement], list[object]]:
+    """With what identifies each."""
     trees = sql.parse(text)
     names = [
         name or (f"query{i}" if len(trees) > 1 else "result") for i, (name, _) in enumerate(trees, start=1)
@@ -227,17 +232,37 @@ def compile_request(
     statements: list[Statement] = []
     for name, (_, tree) in zip(names, trees, strict=True):
         try:
-            statements.append(_statement(catalog, name, tree))
+            statements.append(_statement(catalog, name, tree, terms))
         except InputError as error:
             raise InputError(f"In {name}: {error}" if len(trees) > 1 else str(error)) from None
     identity: list[object] = [
         [name, sql.canonical(tree), [column.name for column in statement.columns]]
         for name, (_, tree), statement in zip(names, trees, statements, strict=True)
     ]
-    sections = build_sections(statements, catalog, profiles, min_audience is not None)
-    return _Compiled(
-        catalog.spec, text.strip(), [*identity, min_audience], statements, sections, min_audience
-    )
+    return statements, identity
+
+
+def compile_request(
+    text: str,
+    catalog: Catalog,
+    profiles: Mapping[str, Profile],
+    min_audience: int | None = None,
+    weight: str | None = None,
+) -> Compiled:
+    if min_audience is not None and not 1 <= min_audience <= 10**12:
+        raise InputError(
+            f"The minimum audience must be a whole number of units, 1 or more, not {min_audience}."
+        )
+    statements, identity = compile_statements(text, catalog, Terms(weight, catalog.unit_rows))
+    identity.append(min_audience)
+    if len({statement.priority for statement in statements}) > 1:
+        identity.append({"priorities": [statement.priority for statement in statements]})
+    sections, books = form_books(build_sections(statements, catalog, profiles, min_audience is not None))
+    if weight:
+        if not sections:
+            raise InputError("A weight applies to aggregates of private rows, and the query has none.")
+        identity.append({"weight": weight.casefold()})
+    return Compiled(catalog, text.strip(), identity, statements, sections, books, min_audience, weight)
 
 
 def plan_query(
@@ -250,18 +275,11 @@ def plan_query(
     return compile_request(text, catalog, profiles, min_audience).priced(offered)
 
 
-def plan_for_margin(
-    text: str,
-    catalog: Catalog,
-    margin: float,
-    delta: Fraction | None,
-    profiles: Mapping[str, Profile],
-    min_audience: int | None = None,
-) -> QueryPlan:
+def plan_for_margin(compiled: Compiled, margin: float, delta: Fraction | None) -> QueryPlan:
     """The cheapest plan, to three digits, in which every aggregate is expected within `margin`."""
     if not 0 < margin < math.inf:
         raise InputError(f"The margin must be a positive number, not {margin}.")
-    compiled, budget = compile_request(text, catalog, profiles, min_audience), catalog.spec.budget.loss
+    budget = compiled.catalog.spec.budget.loss
 
     def at(amount: float) -> tuple[QueryPlan, bool]:
         written = show(Fraction(str(amount)), digits=3)

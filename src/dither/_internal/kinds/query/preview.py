@@ -1,17 +1,19 @@
 """The accuracy that public facts allow us to expect, before anything is read or spent."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from dither._internal.core.accounting import Gaussian, Laplace
 from dither._internal.core.bounding import GRID
-from dither._internal.core.mechanisms import Meter, PreviewMeter
+from dither._internal.core.mechanisms import Meter, Norm, PreviewMeter
 from dither._internal.core.ownership import Audience
 from dither._internal.core.release import Accuracy
 from dither._internal.kinds.query import regime, sequences
-from dither._internal.kinds.query.aggregates import Aggregate, Need, pair_of
+from dither._internal.kinds.query.aggregates import Aggregate, Need, needs_of, pair_of
+from dither._internal.kinds.query.book.design import USUAL_SIZE, design_for, expected_sizes
+from dither._internal.kinds.query.book.layout import Book
 from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
 from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, SIZE_SHARE
@@ -50,25 +52,33 @@ def column_title(statement: Statement, name: str, several: bool) -> str:
 
 
 def preview(
-    statements: Sequence[Statement], sections: Sequence[Section], cost: Loss, spec: ProjectSpec
+    statements: Sequence[Statement],
+    sections: Sequence[Section],
+    books: Sequence[Book],
+    cost: Loss,
+    spec: ProjectSpec,
 ) -> Preview:
     """Works on a meter of its own, which is asked about noise and never given data."""
     meter = PreviewMeter(cost)
-    private = sum(bool(section.private) for section in sections)
+    finders = [finder for book in books for finder in book.finders]
+    private = sum(section.finds_keys for section in (*sections, *finders)) + bool(finders)
     widest = max(section.widest_spread for section in sections)
     result = Preview([Laplace.name])
-    if not regime.prefers_laplace(cost, sections, min(widest, 2.2)):
+    if not regime.prefers_laplace(cost, sections, books, min(widest, 2.2)):
         meter.concentrate(bool(private))
         result.mechanisms = [Gaussian.name]
     if (
         cost.delta
-        and regime.prefers_laplace(cost, sections, 1)
-        and not regime.prefers_laplace(cost, sections, widest)
+        and regime.prefers_laplace(cost, sections, books, 1)
+        and not regime.prefers_laplace(cost, sections, books, widest)
     ):
         result.mechanisms = [f"{Laplace.name} or {Gaussian.name}, whichever suits the data"]
     usable = 1 - (regime.probe_share(meter) if any(map(regime.needs_probe, sections)) else 0)
-    per_weight = usable / sum(section.whole_weight for section in sections)
-    outlooks = {section.table: _Outlook(section, meter, per_weight, spec) for section in sections}
+    joint, weight = _joint_weights(books, meter.norm)
+    per_weight = usable / (weight + sum(section.whole_weight for section in (*sections, *finders)))
+    outlooks = {
+        each.table: _Outlook(each, joint.get(each.table, {}), meter, per_weight, spec) for each in sections
+    }
     for statement in statements:
         for column in statement.columns:
             if column.has_interval:
@@ -80,10 +90,19 @@ def preview(
                 result.accuracy.append(Accuracy(column=title, margin=margin, description=str(description)))
                 if isinstance(description, Scaled):
                     result.scaled[title] = description
+    for variable in (each for book in books for each in book.variables):
+        if (finder := variable.finder) and cost.delta:
+            amount = meter.share(per_weight * finder.keys_weight * last_round_share(finder))
+            threshold = threshold_in_units(meter, amount, meter.left.delta / private / 2, key_cap(finder))
+            result.notes.append(
+                f"Values of {variable.name} with fewer than about {rough(threshold):,g} units will be counted together."
+            )
+    if finders:
+        result.notes.append(f"The margins suppose that each undeclared key has {USUAL_SIZE} values.")
     for section in sections:
         outlook = outlooks[section.table]
         needed, fewest = outlook.units_needed(), outlook.fewest_units()
-        if section.private and cost.delta:
+        if section.finds_keys and cost.delta:
             amount = meter.share(per_weight * section.keys_weight * last_round_share(section))
             threshold = threshold_in_units(meter, amount, meter.left.delta / private / 2, key_cap(section))
             needed, fewest = (
@@ -114,8 +133,30 @@ def preview(
     return result
 
 
+def _joint_weights(books: Sequence[Book], norm: Norm) -> tuple[dict[str, dict[Need, float]], float]:
+    """By table and need, the weight that would give it as little noise by itself. Also the books' own weight."""
+    found, total = dict[str, dict[Need, float]](), 0.0
+    for book in books:
+        designs = {need: design_for(book, need, expected_sizes(book), norm) for need in book.needs}
+        total += sum(design.weight for design in designs.values())
+        for member in book.members:
+            found[member.section.table] = {
+                own: designs[need].weight / designs[need].deviation(member.table) ** norm
+                for own, need in member.needs.items()
+            }
+    return found, total
+
+
 class _Outlook:
-    def __init__(self, section: Section, meter: Meter, per_weight: float, spec: ProjectSpec) -> None:
+    def __init__(
+        self,
+        section: Section,
+        joint: Mapping[Need, float],
+        meter: Meter,
+        per_weight: float,
+        spec: ProjectSpec,
+    ) -> None:
+        self._joint = joint
         self._section, self._meter, self._per_weight, self._unit = section, meter, per_weight, spec.unit.name
         tables = [table for table in section.statements[0].reads if not spec.tables[table].public]
         self._profile = section.profiles.get(tables[0]) if len(tables) == 1 else None
@@ -125,10 +166,10 @@ class _Outlook:
             self._groups *= len(section.profiled_keys[0]) if section.profiled_keys else 0
 
     def _amount(self, need: Need) -> Fraction:
-        weight = self._section.weight(need) or 0.95 * self._section.keys_weight
+        weight = self._joint.get(need) or self._section.weight(need) or 0.95 * self._section.keys_weight
         searches = self._section.searches(need)
         left = (1 - SIZE_SHARE) ** min(searches, 1) * (1 - CENTRE_SHARE) ** max(searches - 1, 0)
-        if self._section.rows.single and need[1].bounds and need[0] == "centred":
+        if self._section.adds_one_row(need[1]) and need[1].bounds and need[0] == "centred":
             left = (1 - GLANCE) ** min(searches, 1)
         return self._meter.share(self._per_weight * weight * left)
 
@@ -144,8 +185,9 @@ class _Outlook:
         return self._meter.calibrate(grid, self._amount(need)).tail(MISS / 2) / grid
 
     def units_needed(self) -> float:
-        needed = [2 * self._margin(need) * max(self._groups, 1) for need in self._section.needs]
-        searching = [need for need in self._section.needs if self._section.searches(need)]
+        needs = needs_of(self._section.aggregates).keys() & self._section.needs.keys()
+        needed = [2 * self._margin(need) * max(self._groups, 1) for need in needs]
+        searching = [need for need in needs if self._section.searches(need)]
         return max([0, *needed, *(12 * self._meter.multiplier(self._amount(need) / 3) for need in searching)])
 
     def fewest_units(self) -> float:
@@ -169,6 +211,9 @@ class _Outlook:
             else "Run `dither profile` for a figure."
         )
         rows = 1 if section.rows.single else self._profile.rows_per_unit if self._profile else None
+        if argument.weight and function != "avg":
+            rows = rows * argument.heaviest if rows and argument.weight.bounds else None
+            hint = "Declare bounds for the weight, for a figure."
         seen = section.profiled(argument)
         bounds = argument.bounds or (seen and (seen.low, seen.high))
         basis = (
@@ -195,10 +240,12 @@ class _Outlook:
             share = f", about {min(ranks / size, 1):.1%} of an average group" if size else ""
             return None, f"Off by up to about {rough(ranks):,g} units' worth of ranks{share}."
         if function == "count":
-            margin = self._margin(("count", argument))
+            margin = self._margin(("count", argument.presence))
             if rows:
                 return margin * rows, basis
-            return None, Scaled(margin, f"times the rows one {self._unit} may add", hint)
+            return None, Scaled(
+                margin, f"times the {'weight' if argument.weight else 'rows'} one {self._unit} may add", hint
+            )
         if aggregate.other:
             y, x = pair_of(aggregate, section.aggregates)
             margin = self._margin(("products", replace(y, partner=x)))

@@ -8,7 +8,9 @@ import numpy as np
 
 from dither._internal.core.accounting import laplace_is_better
 from dither._internal.core.bounding import Grouped
-from dither._internal.core.mechanisms import Meter
+from dither._internal.core.mechanisms import Meter, Norm
+from dither._internal.kinds.query.book.design import expected_weight
+from dither._internal.kinds.query.book.layout import Book
 from dither._internal.kinds.query.scales import WIDE
 from dither._internal.kinds.query.sections import Section
 from dither._internal.spec import Loss
@@ -21,6 +23,7 @@ _TYPICAL_SPREADS = (
     7.0,
     12.0,
 )  # of the largest units, which decide the error and spread the most
+NORMS: tuple[Norm, Norm] = (1, 2)
 _BINS = 4
 _PROBE_SHARE = {1: 0.03, 2: 0.015}  # of epsilon, or of rho
 
@@ -33,11 +36,12 @@ class Shape:
     units: float | None = None
 
 
-def prefers_laplace(cost: Loss, sections: Sequence[Section], spread: float) -> bool:
+def prefers_laplace(cost: Loss, sections: Sequence[Section], books: Sequence[Book], spread: float) -> bool:
+    sections = [*sections, *(finder for book in books for finder in book.finders)]
     # Key selection counts as one measurement: often most of its weight is passed on, but a threshold sits far
     # out in the tail, where Laplace noise compares worse than its variance suggests.
     measurements = sum(
-        section.whole_weight - section.keys_weight + bool(section.private) for section in sections
+        section.whole_weight - section.keys_weight + section.finds_keys for section in sections
     )
     # A unit with many rows is in several of a quantile's bins.
     measurements += sum(
@@ -46,7 +50,9 @@ def prefers_laplace(cost: Loss, sections: Sequence[Section], spread: float) -> b
         for need in section.needs
         if need[0] == "quantiles" and not section.rows.single
     )
-    return laplace_is_better(cost, max(1.0, measurements), spread)
+    # Books cost more under Laplace noise, whose variance grows with the square of the measurements.
+    laplace, gaussian = (max(1.0, measurements + sum(expected_weight(b, n) for b in books)) for n in NORMS)
+    return laplace_is_better(cost, laplace**2 / gaussian, spread)
 
 
 def needs_probe(section: Section) -> bool:
@@ -57,13 +63,15 @@ def probe_share(meter: Meter) -> float:
     return _PROBE_SHARE[meter.norm]
 
 
-def settle(meter: Meter, sections: Sequence[Section], groups: Sequence[Grouped | None]) -> list[Shape]:
+def settle(
+    meter: Meter, sections: Sequence[Section], books: Sequence[Book], groups: Sequence[Grouped | None]
+) -> list[Shape]:
     """Put the meter in the better mode, first measuring how widely units spread where that is not public.
 
     A section that waits for another has no groups yet, and is taken to spread a little.
     """
     keep_delta = any(section.private for section in sections)
-    if not prefers_laplace(meter.left, sections, 1):
+    if not prefers_laplace(meter.left, sections, books, 1):
         meter.concentrate(keep_delta)
     amount = probe_amount(meter, sections)
     shapes = [
@@ -72,7 +80,7 @@ def settle(meter: Meter, sections: Sequence[Section], groups: Sequence[Grouped |
         else Shape(min(section.widest_spread, _TYPICAL_SPREADS[1]))
         for section, grouped in zip(sections, groups, strict=True)
     ]
-    if not prefers_laplace(meter.left, sections, max(shape.spread for shape in shapes)):
+    if not prefers_laplace(meter.left, sections, books, max(shape.spread for shape in shapes)):
         meter.concentrate(keep_delta)
     return shapes
 

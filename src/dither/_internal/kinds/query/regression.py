@@ -31,12 +31,12 @@ class Moments:
     residuals: Totals | None  # their squares
 
 
-def estimate(function: str, moments: Moments) -> Estimate | None:
+def estimate(function: str, moments: Moments, is_of_sample: bool) -> Estimate | None:
     """None if a sum that it needs could not be measured."""
     moments, known = _about_true_means(moments)
     squares, residuals = moments.squares, moments.residuals
     if function.startswith("covar"):
-        found = _covariance(moments, sample=function == "covar_samp")
+        found = _covariance(moments, is_of_sample)
     elif squares and function == "regr_slope":
         found = _slope(moments, squares)
     elif squares and function == "regr_intercept":

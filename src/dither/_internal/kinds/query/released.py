@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from dither._internal.arrays import Floats
 from dither._internal.core.sql.summaries import REST
 from dither._internal.files import Table
-from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate
+from dither._internal.kinds.query.aggregates import Aggregate, Argument
 from dither._internal.kinds.query.aggregations import type_of
 from dither._internal.kinds.query.estimates import MISS, Estimate
+from dither._internal.kinds.query.keys import Selection
 from dither._internal.kinds.query.measurements import Measured
 from dither._internal.kinds.query.sections import Section
 from dither._internal.spec import TEMPORAL, ColumnType
@@ -34,19 +35,13 @@ class ReleasedTable:
     held_back_size: float  # how large one of those could be, beside the smallest that is shown
     audience: Estimate | None  # each group's units, if those decide whether it is kept
     is_complete: bool  # it has every group, as far as can be seen
+    is_agreed: bool = False  # it is from a book, and so adds up with the other tables of that
 
     @staticmethod
     def of(section: Section, measured: Measured) -> "ReleasedTable":
         names, size = list(section.aggregations[0].keys), 1 if measured.keys is None else len(measured.keys)
         keys = Table.single(REST, np.zeros(size, bool), "boolean")
-        missing, doubt, size_ratio = 0.0, 0.0, 1.0
-        if selection := measured.selection:
-            (outside, inside), margin = selection.coverage.values, selection.coverage.margin(_FALSE_GAP)[0]
-            most = float(np.clip((max(outside, 0) + margin) / max(outside + inside, 1), 1e-9, 1))
-            missing = most if outside > margin or not size else 0
-            if selection.threshold and size:
-                size_ratio = min(_LUCK * selection.threshold / max(selection.weights.min(), 1e-9), _LUCK)
-            doubt = most if size_ratio > _NEAR and not selection.faint else missing
+        missing, doubt, size_ratio = gaps_of(measured.selection) if measured.selection else (0.0, 0.0, 1.0)
         return ReleasedTable(
             section.aggregations[0].family,
             keys if measured.keys is None else measured.keys.renamed(names).beside(keys),
@@ -93,7 +88,7 @@ class ReleasedTable:
         result = dict(values)
         for whole, outer in self.aggregates.items():
             for part, inner in self.aggregates.items():
-                if part != whole and _is_part(inner, outer):
+                if part != whole and is_part(inner, outer):
                     result[part] = np.fmin(result[part], result[whole])
         return result
 
@@ -106,8 +101,19 @@ class ReleasedTable:
         return table
 
 
-def _is_part(inner: Aggregate, outer: Aggregate) -> bool:
-    if outer.argument != ALL_ROWS or outer.function not in ("count", "units"):
+def gaps_of(selection: Selection) -> tuple[float, float, float]:
+    """`missing`, `doubt` and `held_back_size`, as a released table has them."""
+    (outside, inside), margin = selection.coverage.values, selection.coverage.margin(_FALSE_GAP)[0]
+    most = float(np.clip((max(outside, 0) + margin) / max(outside + inside, 1), 1e-9, 1))
+    missing, size_ratio = most if outside > margin or not len(selection.keys) else 0, 1.0
+    if selection.threshold and len(selection.keys):
+        size_ratio = min(_LUCK * selection.threshold / max(selection.weights.min(), 1e-9), _LUCK)
+    return missing, most if size_ratio > _NEAR and not selection.faint else missing, size_ratio
+
+
+def is_part(inner: Aggregate, outer: Aggregate) -> bool:
+    is_of_all = outer.argument == Argument(weight=inner.argument.weight)
+    if not is_of_all or outer.function not in ("count", "units"):
         return False
     is_flag = inner.function == "sum" and inner.argument.bounds == (0, 1)
     return inner.function == "units" or (outer.function == "count" and (inner.is_count or is_flag))

@@ -14,7 +14,11 @@ from dither._internal.spec import parse_amount
 
 @dataclass(frozen=True)
 class QueryOptions(Options):
-    """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`."""
+    """Plan one or several SELECT statements, at a given cost or at the least cost that reaches `margin`.
+
+    With a `weight`, each row counts for that column's value. With `from_release`, the answer is read off what that
+    release measured, for free.
+    """
 
     sql: str
     _: KW_ONLY
@@ -22,6 +26,8 @@ class QueryOptions(Options):
     min_audience: int | None = None
     each: bool = False
     dialect: str = "duckdb"
+    weight: str | None = None
+    from_release: int | None = None
 
     def plan(self, catalog: Catalog, profiles: Mapping[str, Profile]) -> QueryPlan:
         sql = translate(self.sql, self.dialect, catalog.spec)
@@ -33,12 +39,12 @@ class QueryOptions(Options):
             raise
 
     def _planned(self, sql: str, catalog: Catalog, profiles: Mapping[str, Profile]) -> QueryPlan:
+        compiled = compile_request(sql, catalog, profiles, self.min_audience, self.weight)
         if self.margin is None:
-            compiled = compile_request(sql, catalog, profiles, self.min_audience)
             return compiled.priced(
                 self.offered(catalog.spec) if compiled.sections else catalog.spec.budget.loss
             )
         if self.epsilon is not None or self.rho is not None:
             raise InputError("A margin decides the cost, so give it instead of epsilon or rho.")
         delta = None if self.delta is None else parse_amount("delta", self.delta)
-        return plan_for_margin(sql, catalog, self.margin, delta, profiles, self.min_audience)
+        return plan_for_margin(compiled, self.margin, delta)

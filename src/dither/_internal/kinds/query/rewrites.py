@@ -11,7 +11,7 @@ from dither._internal.core.ownership import Catalog
 from dither._internal.core.sql.syntax import Node, RefusalError, parse, written
 from dither._internal.errors import InputError
 from dither._internal.files import Connection
-from dither._internal.kinds.query.statement import compile_statement
+from dither._internal.kinds.query.statement import Terms, compile_statement
 from dither._internal.spec import ProjectSpec
 
 _MAX_TRIALS = 12
@@ -34,7 +34,7 @@ def suggestion(catalog: Catalog, connection: Connection, tree: Node, error: Inpu
         trial, changes = waiting.pop(0)
         try:
             ((_, trial),) = parse(written(trial))
-            compile_statement(catalog, connection, "", trial)
+            compile_statement(catalog, connection, "", trial, Terms(None, catalog.unit_rows))
         except RefusalError as next_error:
             waiting[:0] = [
                 (each, [*changes, what]) for each, what in _rewrites(catalog.spec, trial, next_error)

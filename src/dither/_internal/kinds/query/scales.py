@@ -4,7 +4,6 @@ Privacy. The only things measured here are histograms in which each unit's weigh
 them is post-processing, and a poor choice costs accuracy but never privacy: whatever sizes come out are enforced.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -75,11 +74,8 @@ class FirstClass:
     is_long: bool  # whether a long tail may follow
 
 
-def _look(
-    measure: Callable[[], Bounded], step_budget: StepBudget, share: float, purpose: str
-) -> tuple[Noisy, Floats]:
+def _look(histogram: Bounded, step_budget: StepBudget, share: float, purpose: str) -> tuple[Noisy, Floats]:
     """A histogram and its occupied bins. If a cheap look shows too little, a dearer one follows."""
-    histogram = measure()
     noisy = step_budget.meter.add_noise(histogram, step_budget.take(share), purpose)
     counts = magnitudes.occupied(noisy)
     if counts.sum() < 15 * noisy.deviation[0]:
@@ -91,26 +87,36 @@ def _look(
 def choose_first_class(
     vectors: Vectors, crowd: Crowd, step_budget: StepBudget, amounts: Amounts
 ) -> FirstClass | None:
-    """The first size class that should give the least error, or None if too few units showed their size.
+    """The first size class that should give the least error, or None if too few units showed their size."""
+    meter, cells = step_budget.meter, vectors.size // crowd.sizes.size
+    scales, shares = crowd.by_cell(vectors.size)
+    share, spread_cap = size_share(crowd.units or crowd.sizes.sum(), step_budget), 1.0
+    if (crowd.wide or cells > 1) and meter.norm == 2:
+        affordable = (crowd.units or 0) / (100 * meter.multiplier(step_budget.left * Fraction(share)))
+        spread_cap = float(np.clip(affordable, 1, min(np.sqrt(scales.size if crowd.wide else 3 * cells), 32)))
+    noisy, counts = look_at_sizes(
+        vectors.lengths(scales, meter.norm, MAGNITUDES, spread_cap), step_budget, share
+    )
+    return best_first_class(noisy, counts, shares, meter.multiplier(step_budget.left), amounts)
+
+
+def size_share(units: float, step_budget: StepBudget) -> float:
+    is_many = units > 400 * step_budget.meter.multiplier(step_budget.left * Fraction(GLANCE))
+    return GLANCE if is_many else SIZE_SHARE
+
+
+def look_at_sizes(lengths: Bounded, step_budget: StepBudget, share: float) -> tuple[Noisy, Floats]:
+    return _look(lengths, step_budget, share, "choose size classes")
+
+
+def best_first_class(
+    noisy: Noisy, counts: Floats, shares: Floats, deviation: float, amounts: Amounts
+) -> FirstClass | None:
+    """From a look at sizes, for cells with these shares of the units and this much noise in each.
 
     Where sizes end sharply, the best class just holds them all. Under a long tail it
     hardly matters, and a low one is taken, since more classes then show how the tail falls.
     """
-    meter, cells = step_budget.meter, vectors.size // crowd.sizes.size
-    scales, shares = crowd.by_cell(vectors.size)
-    share, units = SIZE_SHARE, crowd.units or crowd.sizes.sum()
-    if units > 400 * meter.multiplier(step_budget.left * Fraction(GLANCE)):
-        share = GLANCE
-    spread_cap = 1.0
-    if (crowd.wide or cells > 1) and meter.norm == 2:
-        affordable = (crowd.units or 0) / (100 * meter.multiplier(step_budget.left * Fraction(share)))
-        spread_cap = float(np.clip(affordable, 1, min(np.sqrt(scales.size if crowd.wide else 3 * cells), 32)))
-    noisy, counts = _look(
-        lambda: vectors.lengths(scales, meter.norm, MAGNITUDES, spread_cap),
-        step_budget,
-        share,
-        "choose size classes",
-    )
     if not counts.any():
         return None
     counts = magnitudes.with_tails(noisy, counts)
@@ -125,7 +131,7 @@ def choose_first_class(
     in_class = np.maximum(-np.diff(reaching, append=0), 0)
     # Groups of nearly the same size have the same error, which keeps this small for a million groups.
     levels, repeats = np.unique(np.round(np.log(shares), 1), return_counts=True)
-    held, noise = np.exp(levels)[:, None, None] * in_class, meter.multiplier(step_budget.left) ** 2
+    held, noise = np.exp(levels)[:, None, None] * in_class, deviation**2
     variances = noise * firsts**2
     signs = (0.7, 0.3) if amounts.centred else (1,)
     for of_sign in signs:
@@ -196,7 +202,7 @@ def locate(series: Series, step_budget: StepBudget, share: float = CENTRE_SHARE)
     found, origin = None, 0.0
     for _ in range(3):
         edges = origin + SIGNED
-        noisy, counts = _look(lambda: series.histogram(edges), step_budget, share, "find typical values")  # noqa: B023
+        noisy, counts = _look(series.histogram(edges), step_budget, share, "find typical values")
         if not counts.any():
             break
         found = Location(edges, counts, float(noisy.deviation[0]))

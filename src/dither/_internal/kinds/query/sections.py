@@ -15,7 +15,7 @@ from dither._internal.files import Table, column_of
 from dither._internal.kinds.query.aggregates import ALL_ROWS, Aggregate, Argument, Need, needs_of
 from dither._internal.kinds.query.aggregations import Aggregation
 from dither._internal.kinds.query.profiles import Profile, Range
-from dither._internal.kinds.query.scales import WIDE
+from dither._internal.kinds.query.scales import WIDE, Amounts
 from dither._internal.kinds.query.statement import Composed, Statement
 
 MAX_GROUPS = 1_000_000
@@ -48,6 +48,8 @@ class Section:
     audience: Aggregate | None  # the count of units, if that decides which groups are kept
     needs: dict[Need, float]
     spread: float = 1  # the effective number of groups of a busy unit, once that has been measured
+    priority: float = 1  # multiplies all its weights
+    joint: frozenset[Need] = frozenset()  # if it is in a book: those of its needs that the book measures
 
     @property
     def wide(self) -> bool:
@@ -89,7 +91,7 @@ class Section:
     @property
     def keys_give_count(self) -> bool:
         """With one row a unit, the weights that select keys are the counts themselves."""
-        alone = self.rows.single and 0 < self.private == len(self.keys)
+        alone = self.rows.single and 0 < self.private == len(self.keys) and not self.joint
         return alone and ("count", ALL_ROWS) in self.needs and not self.profiled_keys
 
     @property
@@ -101,6 +103,25 @@ class Section:
         is_total = ranked.function in ("count", "units", "sum") and not ranked.argument.threshold
         return (ranked, max(2 * wanted, wanted + 10)) if is_total else None
 
+    @property
+    def finds_keys(self) -> bool:
+        """A book finds the keys for its sections."""
+        return bool(self.private) and not self.joint
+
+    def adds_one_row(self, argument: Argument) -> bool:
+        """Whether each unit counts for exactly one row of this argument, if for any."""
+        return self.rows.single and not argument.weight
+
+    def amounts(self, kind: str, argument: Argument) -> Amounts:
+        """What is publicly known of what one unit adds to a count or a sum."""
+        most, is_whole = argument.heaviest if self.rows.single else np.inf, argument.has_whole_weights
+        if kind != "sum":
+            return Amounts(whole=is_whole, most=most)
+        low, high = argument.bounds or (-np.inf, np.inf)
+        if np.isfinite(most) and argument.bounds:
+            return Amounts(low < 0, most=most * max(-low, high) or 1)
+        return Amounts(low < 0, is_whole and argument.integer)
+
     def profiled(self, argument: Argument) -> Range | None:
         """What a profile found out about this argument, if it is a whole column."""
         if argument.origin is None or argument.origin[0] not in self.profiles:
@@ -109,25 +130,26 @@ class Section:
 
     def searches(self, need: Need) -> int:
         """How many histograms come before this measurement."""
-        kind, argument = need
+        (kind, argument), one_row = need, self.adds_one_row(need[1])
         if kind == "quantiles":
-            return 1 if self.rows.single else 2
-        one_each = (kind == "count" and self.rows.single) or (kind == "units" and not self.keys)
-        settled = (
-            kind not in ("squares", "products", "residuals") and self.rows.single and argument.few_values
-        )
+            return 1 if one_row else 2
+        one_each = (kind == "count" and one_row) or (kind == "units" and not self.keys)
+        settled = kind not in ("squares", "products", "residuals") and one_row and argument.few_values
         if one_each or settled or kind == "distinct" or argument.threshold:
             return 0
         return 2 if kind == "centred" else 1
 
+    def demand(self, need: Need) -> float:
+        """The weight of this measurement, if it were taken by itself."""
+        return self.priority * self.needs[need] * (1 + SEARCH * self.searches(need))
+
     def weight(self, need: Need) -> float:
-        if need == ("count", ALL_ROWS) and self.keys_give_count:
-            return 0
-        return self.needs[need] * (1 + SEARCH * self.searches(need))
+        is_given = need in self.joint or (need == ("count", ALL_ROWS) and self.keys_give_count)
+        return 0 if is_given else self.demand(need)
 
     @property
     def keys_weight(self) -> float:
-        return (KEYS_WHEN_WIDE if self.wide else KEYS) if self.private else 0
+        return self.priority * (KEYS_WHEN_WIDE if self.wide else KEYS) if self.finds_keys else 0
 
     @property
     def popularity_weight(self) -> float:
@@ -136,11 +158,12 @@ class Section:
         With one row a unit, a count gives it too, and declared bounds leave little to choose.
         """
         searching = [argument for kind, argument in self.needs if self.searches((kind, argument))]
-        if self.rows.single:
-            searching = [
-                each for each in searching if not (each.bounds or ("count", each.presence) in self.needs)
-            ]
-        return POPULARITY if searching and self.public_keys is not None else 0
+        searching = [
+            each
+            for each in searching
+            if not (self.adds_one_row(each) and (each.bounds or ("count", each.presence) in self.needs))
+        ]
+        return POPULARITY if searching and self.public_keys is not None and not self.joint else 0
 
     @property
     def total_weight(self) -> float:
@@ -176,7 +199,13 @@ def build_sections(
     for statement in statements:
         for made in statement.aggregations:
             alike.setdefault(made.table, []).append((made, statement))
-    return tuple(_section(members, catalog, profiles, audience) for members in alike.values())
+    sections = [_section(members, catalog, profiles, audience) for members in alike.values()]
+    # Priorities average 1, so that the weights still say roughly how many measurements there are.
+    priorities = [max(statement.priority for statement in section.statements) for section in sections]
+    return tuple(
+        replace(section, priority=priority * len(sections) / sum(priorities))
+        for section, priority in zip(sections, priorities, strict=True)
+    )
 
 
 def _section(

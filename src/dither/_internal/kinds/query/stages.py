@@ -4,8 +4,8 @@ Privacy. A released table holds only outputs of the meter, so to a later section
 repeat of one, is paid for through the same meter.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,7 +19,12 @@ from dither._internal.files import Table
 from dither._internal.kinds.query import regime
 from dither._internal.kinds.query.aggregates import Aggregate, asks_of
 from dither._internal.kinds.query.aggregations import with_tables
+from dither._internal.kinds.query.book.layout import Book
+from dither._internal.kinds.query.book.members import released_member
+from dither._internal.kinds.query.book.run import find_values
+from dither._internal.kinds.query.book.tables import BookTables
 from dither._internal.kinds.query.estimates import MISS, Ends, Estimate
+from dither._internal.kinds.query.keys import Selection
 from dither._internal.kinds.query.measurements import Measured, measure_section
 from dither._internal.kinds.query.released import ReleasedTable
 from dither._internal.kinds.query.sections import REPEAT, Section
@@ -29,33 +34,65 @@ _LEANS = "Its interval allows for the noise in the figures that chose its rows."
 _LACKS = "It leaves out the rows of groups that were too small to have a figure of their own."
 
 
+@dataclass
+class Results:
+    released: dict[str, ReleasedTable] = field(default_factory=dict)
+    selections: dict[str, Selection | None] = field(default_factory=dict)  # of the sections outside books
+    books: list[BookTables] = field(default_factory=list)
+
+
 def measure_all(
-    sections: Sequence[Section], data: PrivateData, meter: Meter, min_audience: int | None, progress: Progress
-) -> Iterator[tuple[Section, Measured, ReleasedTable]]:
-    released: dict[str, ReleasedTable] = {}
+    sections: Sequence[Section],
+    books: Sequence[Book],
+    data: PrivateData,
+    meter: Meter,
+    min_audience: int | None,
+    progress: Progress,
+) -> Results:
     progress("Grouping rows", 0)
-    groups = [None if section.waits_for else _grouped(data, section, {}) for section in sections]
-    shapes = regime.settle(meter, sections, groups)
-    sections = [
-        replace(section, spread=shape.spread) for section, shape in zip(sections, shapes, strict=True)
-    ]
-    schedule = Schedule(meter, sum(section.whole_weight for section in sections))
-    for done, (section, grouped, shape) in enumerate(zip(sections, groups, shapes, strict=True)):
-        progress("Measuring", (done + 1) / (len(sections) + 1))
-        earlier = {name: released[name] for name in section.waits_for}
-        if grouped is None:
+    groups = {
+        section.table: _grouped(data, section, {})
+        for section in sections
+        if not section.waits_for and (regime.needs_probe(section) or not section.joint)
+    }
+    settled = regime.settle(meter, sections, books, [groups.get(section.table) for section in sections])
+    shapes = {section.table: shape for section, shape in zip(sections, settled, strict=True)}
+    sections = [replace(section, spread=shapes[section.table].spread) for section in sections]
+
+    def grouped_for(section: Section) -> Grouped:
+        return groups.pop(section.table, None) or _grouped(data, section, {})
+
+    results = Results()
+    runs = find_values(books, sections, data, meter, max((shape.units or 0 for shape in settled), default=0))
+    kept = {member.section.table for run in runs for member in run.book.members}
+    sections = [each if each.table in kept else replace(each, joint=frozenset()) for each in sections]
+    schedule = Schedule(meter, sum(each.whole_weight for each in sections) + sum(run.weight for run in runs))
+    for run in runs:
+        progress("Measuring", len(results.released) / (len(sections) + 1))
+        results.books.append(tables := run.measure(data, schedule))
+        for member in run.book.members:
+            results.released[member.section.table] = released_member(member, tables, grouped_for, schedule)
+    for section in [each for each in sections if not each.joint]:
+        progress("Measuring", (len(results.released) + 1) / (len(sections) + 1))
+        earlier, shape = {name: results.released[name] for name in section.waits_for}, shapes[section.table]
+        if section.waits_for:
             grouped = _grouped(data, section, {name: each.table() for name, each in earlier.items()})
             shape = regime.shape_of(meter, section, grouped, regime.probe_amount(meter, sections))
             planned, section = section, replace(section, spread=shape.spread)
             schedule.drop(planned.whole_weight - section.whole_weight)
-        delta = meter.left.delta / max(1, sum(bool(later.private) for later in sections[done:]))
-        measured = measure_section(section, grouped, schedule, delta, shape.units)
+        else:
+            grouped = grouped_for(section)
+        finding = sum(each.finds_keys and each.table not in results.released for each in sections)
+        measured = measure_section(
+            section, grouped, schedule, meter.left.delta / max(1, finding), shape.units
+        )
         if section.repeats:
             measured = _allowing_for_noise(section, measured, data, earlier, schedule, shape.units)
         if any(earlier[name].missing for name in section.lacks):
             measured = replace(measured, estimates={a: _lacking(a, e) for a, e in measured.estimates.items()})
-        released[section.table] = ReleasedTable.of(section, measured).with_audience(min_audience)
-        yield section, measured, released[section.table]
+        results.released[section.table] = ReleasedTable.of(section, measured).with_audience(min_audience)
+        results.selections[section.table] = measured.selection
+    return results
 
 
 def _grouped(data: PrivateData, section: Section, tables: Mapping[str, Table]) -> Grouped:

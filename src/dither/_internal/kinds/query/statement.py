@@ -19,7 +19,7 @@ from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.subqueries import is_parked_in
 from dither._internal.core.sql.summaries import carried_by, is_of_moments
-from dither._internal.core.sql.syntax import Node, is_call, refuse, shape
+from dither._internal.core.sql.syntax import Node, is_call, priority_in, refuse, shape
 from dither._internal.core.sql.workload import Workload
 from dither._internal.errors import InputError
 from dither._internal.files import Connection, Table
@@ -27,6 +27,14 @@ from dither._internal.kinds.query.aggregations import Aggregation, aggregation, 
 from dither._internal.spec import NUMERIC, TEMPORAL, ProjectSpec
 
 _MAX_MEASURED = 64  # tables of one statement
+_MAX_PRIORITY = 1000
+
+
+class Terms(NamedTuple):
+    """What holds for all the statements of a request."""
+
+    weight: str | None  # the column of survey weights
+    unit_rows: int | None  # the most rows of a unit, where the work that one can cause must be bounded
 
 
 @dataclass(frozen=True)
@@ -103,10 +111,13 @@ class Statement:
     result: RowWise | Composed
     reads: Reads
     workload: Workload | None  # if the work that one unit can cause is bounded
+    priority: float  # how many times the usual share of the budget its tables get
 
 
-def compile_statement(catalog: Catalog, connection: Connection, name: str, tree: Node) -> Statement:
-    compiler = _Compiler(catalog, connection, tree)
+def compile_statement(
+    catalog: Catalog, connection: Connection, name: str, tree: Node, terms: Terms
+) -> Statement:
+    compiler = _Compiler(catalog, connection, tree, terms)
     columns, result = compiler.compiled()
     _require_distinct_names(columns)
     made, context = compiler.used(result), compiler.context
@@ -119,11 +130,26 @@ def compile_statement(catalog: Catalog, connection: Connection, name: str, tree:
         sought = [(each.released.table, each.sought) for each in context.summaries.values() if each.sought]
         result = replace(result, sought=[(table, sql) for table, sql in sought if table in result.sql])
         context.rehearse(with_tables(result.sql, empty))
-    return Statement(name, made, columns, result, compiler.reads, context.workload)
+    return Statement(name, made, columns, result, compiler.reads, context.workload, _priority(tree))
+
+
+def _priority(tree: Node) -> float:
+    written = priority_in(tree)
+    try:
+        priority = 1.0 if written is None else float(written)
+    except ValueError:
+        priority = 0
+    if not 1 / _MAX_PRIORITY <= priority <= _MAX_PRIORITY:
+        raise InputError(
+            f"A priority is a number from {1 / _MAX_PRIORITY} to {_MAX_PRIORITY}, as in `-- priority: 3`, and not "
+            f"{(written or '')[:40]!r}."
+        )
+    return priority
 
 
 class _Compiler:
-    def __init__(self, catalog: Catalog, connection: Connection, tree: Node) -> None:
+    def __init__(self, catalog: Catalog, connection: Connection, tree: Node, terms: Terms) -> None:
+        self._weight = terms.weight
         self._catalog, self._tree, self._made = catalog, tree, list[tuple[Aggregation, Released]]()
         self.context = Context(
             catalog.spec, connection, release=self._release, public_value=self._public_value
@@ -131,19 +157,19 @@ class _Compiler:
         self.context.constants = [
             part for part in tree.find_all(exp.Literal) if part.find_ancestor(exp.Predicate, exp.Case)
         ]
-        if catalog.unit_rows:
-            self.context.workload = Workload(catalog.unit_rows, self._public_value)
+        if terms.unit_rows:
+            self.context.workload = Workload(terms.unit_rows, self._public_value)
 
     @property
     def reads(self) -> Reads:
-        return _reads(self._catalog.spec, self.context.tables, self._tree)
+        return _reads(self._catalog.spec, self.context.tables, self._tree, self._weight)
 
     def _public_value(self, query: str) -> float:
         ((value,),) = self._catalog.public_rows(query, self.reads).rows()
         return float(value or 0)
 
     def _release(self, node: Node, rows: Relation, keys: Sequence[Node], calls: Sequence[Call]) -> Released:
-        self._made.append(aggregation(self.context, node, rows, keys, calls))
+        self._made.append(aggregation(self.context, node, rows, keys, calls, self._weight))
         return self._made[-1][1]
 
     def compiled(self) -> tuple[tuple[Column, ...], RowWise | Composed]:
@@ -217,7 +243,7 @@ class _Compiler:
         rows, keys, calls = keys_and_calls(
             context, select, clauses.rows, grouping.keys, list(found.values()), clauses.subqueries
         )
-        made, released = aggregation(context, select, rows, keys, calls)
+        made, released = aggregation(context, select, rows, keys, calls, self._weight)
         own = {name: context.column(facts) for name, facts in dict([*released.keys, *released.calls]).items()}
         key_columns = [own[name] for name, _ in released.keys]
         of_call = {call: own[name] for call, (name, _) in zip(found, released.calls, strict=True)}
@@ -300,9 +326,11 @@ def _require_distinct_names(columns: Sequence[Column]) -> None:
             )
 
 
-def _reads(spec: ProjectSpec, tables: Sequence[str], tree: Node) -> Reads:
+def _reads(spec: ProjectSpec, tables: Sequence[str], tree: Node, weight: str | None) -> Reads:
     """Every column that the statement could reach: those it names anywhere, or all after a star or the like."""
     named = {identifier.name.casefold() for identifier in tree.find_all(exp.Identifier)}
+    if weight:
+        named.add(weight.casefold())
     stars = any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
     unnamed = tree.find(exp.Pivot) or any(clause.method for clause in tree.find_all(exp.Join))
     everything = stars or unnamed or any(alias.columns for alias in tree.find_all(exp.TableAlias))

@@ -65,7 +65,8 @@ class Subtotals:
         self._bounded: list[_Link] = []  # where the finer rows are only some of the parts
         self.tables = dict(tables)
         for name in sorted(tables, key=lambda name: -len(tables[name].key_names)):
-            self._link(name, tables)
+            if not tables[name].is_agreed:
+                self._link(name, tables)
         values = self.settled(self.values)
         for name, table in self.tables.items():
             estimates = {c: replace(e, values=values[Figure(name, c)]) for c, e in table.estimates.items()}

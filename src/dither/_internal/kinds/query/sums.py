@@ -41,7 +41,7 @@ def measure_sum(
     meter, (scales, shares) = step_budget.meter, crowd.by_cell(vectors.size)
     cells = max(vectors.size / crowd.sizes.size / 3, 1)  # that a unit is in, within one group
     first = choose_first_class(vectors, crowd, step_budget, amounts) if look else None
-    sizes = _sizes(first, amounts, _MAX_CELLS // (vectors.size * (1 + amounts.signed)))
+    sizes = class_sizes(first, amounts, vectors.size)
     by_size = by_size or partial(vectors.by_size, signed=amounts.signed)
     noisy = meter.add_noise(by_size(scales, sizes, meter.norm), step_budget.take(), purpose)
     layers = Layers.of(noisy, sizes, amounts.signed, min(crowd.spread, crowd.sizes.size) * cells, meter.norm)
@@ -59,7 +59,7 @@ def measure_sum(
     return corrected(replace(kept, is_long=True), shares, mass).scaled(scales)
 
 
-def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
+def class_sizes(first: FirstClass | None, amounts: Amounts, cells: int) -> Floats:
     """Each is twice the one before, up to the most that a unit can add."""
     if first:
         start, count = first.size, math.ceil(math.log2(first.largest / first.size)) + _HIDDEN
@@ -69,7 +69,7 @@ def _sizes(first: FirstClass | None, amounts: Amounts, room: int) -> Floats:
         start, count = (1.0, 40) if amounts.whole else (2.0**-32, 100)
     sizes: Floats = np.ldexp(start, np.arange(count))
     sizes = np.unique(np.minimum(sizes, amounts.most))
-    kept = max(room, 3)
+    kept = max(_MAX_CELLS // (cells * (1 + amounts.signed)), 3)
     return sizes[:kept] if first else sizes[:: -math.ceil(sizes.size / kept)][::-1]
 
 

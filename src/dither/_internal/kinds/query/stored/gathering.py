@@ -1,0 +1,110 @@
+"""Which tables a release keeps: each that it showed, and every margin of its books."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dither._internal.core.sql.summaries import REST
+from dither._internal.kinds.query.aggregates import Aggregate
+from dither._internal.kinds.query.book.basis import closure
+from dither._internal.kinds.query.book.layout import MAX_CELLS
+from dither._internal.kinds.query.book.members import FROM_BOOK, codes_of, shown_cells
+from dither._internal.kinds.query.book.tables import BookTables
+from dither._internal.kinds.query.meaning import Quantity, text_of
+from dither._internal.kinds.query.released import ReleasedTable, gaps_of
+from dither._internal.kinds.query.sections import Section, are_null
+from dither._internal.kinds.query.stages import Results
+from dither._internal.kinds.query.statement import Composed
+from dither._internal.kinds.query.stored.tables import StoredFigure, StoredKey, StoredTable
+
+
+def kept_tables(sections: Sequence[Section], results: Results) -> list[StoredTable]:
+    tables = [table for book in results.books for table in _margins(book)]
+    for section in sections:
+        released = results.released[section.table]
+        is_changed = not released.is_agreed and any(
+            isinstance(each.result, Composed) and len({made.table for made in each.aggregations}) > 1
+            for each in section.statements
+        )
+        # One whose figures were moved to fit its subtotals would give other numbers than were shown.
+        if 0 < len(released) <= MAX_CELLS and not (section.waits_for or is_changed):
+            tables.append(_own_table(section, released))
+    return [table for table in tables if table.figures]
+
+
+def _own_table(section: Section, released: ReleasedTable) -> StoredTable:
+    first, keys = section.aggregations[0], []
+    kept = np.flatnonzero(~released.keys[REST].data)
+    for place, column in enumerate(released.key_names):
+        own = released.keys.select([column]).take(kept)
+        is_lump = released.is_agreed or any(place in each for each in section.catch_alls)
+        others = np.flatnonzero(are_null(own, [0]) & is_lump).tolist()
+        keys.append(
+            StoredKey.of(text_of(first.meaning.keys[column]), first.key_names[column], own, others=others)
+        )
+    figures = {
+        column: StoredFigure.of(
+            made.meaning.quantities[column],
+            [*first.meaning.tests, *made.meaning.filters[column]],
+            released.estimates[column].take(kept),
+        )
+        for made in section.aggregations
+        for column, aggregate in made.aggregates.items()
+        if not (released.is_agreed and aggregate.function in FROM_BOOK)
+    }
+    return StoredTable(
+        source=first.meaning.source,
+        tests=list(first.meaning.tests),
+        rows=kept.size,
+        keys=keys,
+        figures=list(figures.values()),
+        is_complete=released.is_complete,
+        doubt=released.doubt,
+    )
+
+
+def _margins(tables: BookTables) -> Iterator[StoredTable]:
+    book, meaning = tables.book, tables.book.host.aggregations[0].meaning
+    quantities = _quantities(tables)
+    for table in closure(member.table for member in book.members):
+        cells = shown_cells(tables, table)
+        keys = []
+        for axis, codes in codes_of(tables, table, cells).items():
+            variable, domain = book.variables[axis], tables.domains[axis]
+            is_only_missing = domain.has_missing and domain.selection and not gaps_of(domain.selection)[0]
+            others = [] if is_only_missing else np.flatnonzero(codes == len(domain) - 1).tolist()
+            own = domain.keys.take(codes)
+            keys.append(
+                StoredKey.of(
+                    text_of(variable.node), variable.name, own, others=others, has_missing=domain.has_missing
+                )
+            )
+        figures = [
+            StoredFigure.of(
+                quantity,
+                [*meaning.tests, *filters],
+                found.take(cells),
+                tables.centres[aggregate.argument].value if aggregate.function == "centred" else 0,
+            )
+            for (quantity, filters), aggregate in quantities.items()
+            if (found := tables.figure(aggregate).get(table))
+        ]
+        yield StoredTable(
+            source=meaning.source, tests=list(meaning.tests), rows=cells.size, keys=keys, figures=figures
+        )
+
+
+def _quantities(tables: BookTables) -> dict[tuple[Quantity, tuple[str, ...]], Aggregate]:
+    """All that the book can give, with the tests of each. A mean brings its count and its sum."""
+    found: dict[tuple[Quantity, tuple[str, ...]], Aggregate] = {(Quantity("count"), ()): tables.rows}
+    for member in tables.book.members:
+        for made in member.section.aggregations:
+            for column in made.aggregates:
+                aggregate, quantity = member.aggregates[column], made.meaning.quantities[column]
+                functions = [aggregate.function] if aggregate.function in FROM_BOOK else []
+                if ("centred", aggregate.argument) in tables.measured and not aggregate.other:
+                    functions = [*FROM_BOOK, "centred"] if functions else []
+                for function in functions:
+                    key = quantity._replace(function=function), tuple(made.meaning.filters[column])
+                    found[key] = Aggregate(function, aggregate.argument)
+    return found
