@@ -1,0 +1,218 @@
+"""Tables of the same rows are measured together, agree, and hold the truth."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ExactMeter, Shop, assert_neighbours, assert_same, make_shop, project_of, run, spent, truth
+
+from dither import InputError
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.noise import SeededSource
+from kinds.query.test_query_privacy import NUMBERS, add_hostile_unit
+
+SHOWN = "COUNT(*) AS n, SUM(pay) AS s, AVG(age) AS m"
+KEYS = {"all": [], "sex": ["sex"], "job": ["job"], "sex_job": ["sex", "job"], "job_area": ["job", "area"],
+        "area_sex": ["area", "sex"], "state_area": ["state", "area"]}  # fmt: skip
+DECLARED = {"sex": {"values": ["f", "m"]}, "job": {"values": list(range(8))}}
+
+
+def survey(rows=12_000, seed=0):
+    rng = np.random.default_rng(seed)
+    area = rng.choice(8, rows, p=[0.3, 0.2, 0.1, 0.1, 0.1, 0.1, 0.05, 0.05])
+    rare = rng.random(rows) < 0.04
+    return pd.DataFrame(
+        {
+            "flat": rng.integers(0, rows // 3, rows),
+            "sex": rng.choice(["f", "m"], rows),
+            "job": rng.choice(8, rows, p=[0.5, 0.2, 0.1, 0.1, 0.097, 0.002, 0.001, 0]),
+            "state": np.where(area < 3, "north", "south"),
+            "area": np.where(rare, [f"hamlet {i}" for i in range(rows)], [f"area {a}" for a in area]),
+            "age": rng.integers(18, 80, rows),
+            "pay": rng.lognormal(7, 0.5, rows).round(2),
+            "w": rng.integers(20, 200, rows),
+        }
+    )
+
+
+def book(shown=SHOWN, keys=KEYS, source="t"):
+    return "".join(
+        f"-- name: {name}\nSELECT {''.join(f'{key}, ' for key in own)}{shown} FROM {source}"
+        + (" GROUP BY ALL;\n" if own else ";\n")
+        for name, own in keys.items()
+    )
+
+
+def frames(outcome):
+    tables = {name: answer.with_intervals for name, answer in outcome.answers.items()}
+    return {name: pd.DataFrame(table.rows(), columns=table.names) for name, table in tables.items()}
+
+
+def seeded(plan, seed=0):
+    return frames(run(plan, Meter(plan.cost, SeededSource(seed))))
+
+
+def assert_agree(tables, keys, column):
+    for name, own in keys.items():
+        for other, theirs in keys.items():
+            sums = [Counter(), Counter()]
+            for total, frame in zip(sums, (tables[name], tables[other]), strict=True):
+                for row in frame.to_dict("records"):
+                    total[tuple(str(row[key]) for key in sorted({*own} & {*theirs}))] += row[column]
+            assert sums[0] == pytest.approx(sums[1], rel=1e-12, abs=1e-6), (name, other)
+
+
+@pytest.fixture(scope="module")
+def people(tmp_path_factory):
+    return project_of(tmp_path_factory.mktemp("people"), survey(), DECLARED)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unit", [None, "flat"])
+@pytest.mark.parametrize("cost", [{"epsilon": 2, "delta": "1e-6"}, {"rho": 0.1, "delta": "1e-6"}])
+def test_tables_are_whole_not_negative_and_agree(tmp_path, unit, cost):
+    project = project_of(tmp_path, survey(), DECLARED, unit=unit, **({"rho": 10} if "rho" in cost else {}))
+    tables = seeded(project.query(book(), **cost))
+    assert_agree(tables, KEYS, "n")
+    assert_agree(tables, KEYS, "s")
+    for table in tables.values():
+        assert table.n.dtype == np.int64 and table.n.min() >= 0 and table.s.min() >= 0
+        assert ((table.n_low <= table.n) & ~(table.n > table.n_high)).all()
+    assert tables["all"].n[0] == pytest.approx(12_000, rel=0.05)
+    assert tables["job"].job.tolist() == list(range(8))
+    assert tables["area_sex"].area.tolist()[-2:] == ["(other)"] * 2
+    assert tables["area_sex"].n.tolist()[-2:] == pytest.approx([240, 240], abs=200)
+
+
+@pytest.mark.parametrize("unit", [None, "flat"])
+@pytest.mark.parametrize("currency", ["epsilon", "rho"])
+def test_without_noise_every_table_is_the_truth(tmp_path, unit, currency):
+    rows = survey(600).assign(area=lambda t: t.area.str[0], job=lambda t: t.job.where(t.job < 3))
+    project = project_of(tmp_path, rows, unit=unit, **{currency: 10})
+    statements = [
+        "SELECT sex, job, COUNT(*), SUM(pay - 1000), COUNT(*) FILTER (age > 40), STDDEV(age) FROM t GROUP BY ALL",
+        "SELECT job, COUNT(job), AVG(pay), SUM(age) FROM t GROUP BY ALL",
+        "SELECT SUM(pay), AVG(age), COUNT(DISTINCT flat) FROM t",
+        "SELECT job, COUNT(*), AVG(pay) FROM t WHERE sex = 'f' GROUP BY ALL",
+        "SELECT sex, SUM(age) / SUM(SUM(age)) OVER () FROM t GROUP BY ALL",
+    ]
+    plan = project.query(";".join(statements), **{currency: 1})
+    assert len(plan._plan.books[0].members) == 5
+    for statement, answer in zip(statements, run(plan, ExactMeter(plan.cost)).answers.values(), strict=True):
+        assert_same(answer.table(False).rows(), truth(tmp_path, statement), rel=2e-3)
+
+
+@pytest.mark.slow
+def test_counts_have_the_promised_noise_and_intervals_hold_the_truth(people):
+    keys = {name: own for name, own in KEYS.items() if set(own) <= {"sex", "job"}}
+    plan, rows = people.query(book("COUNT(*) AS n", keys), epsilon=0.2, delta=0), survey()
+    true = rows.groupby(["job", "sex"]).size()
+    errors, held = [], []
+    for seed in range(30):
+        table = seeded(plan, seed)["sex_job"].dropna(subset=["sex", "job"])
+        right = true.reindex(zip(table.job, table.sex, strict=True), fill_value=0).to_numpy()
+        errors += list((table.n - right)[right > 100])
+        held += list((table.n_low <= right) & (right <= table.n_high))
+    # The finest table has the whole budget, so that its noise has the deviation 7.07. Four tables apart would have 28.
+    assert 5.5 < np.std(errors) < 8
+    assert np.mean(held) > 0.93
+    assert plan.label.accuracy[-1].margin == pytest.approx(15, abs=1)
+
+
+def test_a_priority_moves_accuracy_to_its_table(people):
+    text = "SELECT job, COUNT(*) AS n FROM t GROUP BY 1; {}\nSELECT age // 4 AS a, COUNT(*) AS n FROM t GROUP BY 1"
+    usual, shifted = (people.query(text.format(remark), epsilon=1) for remark in ("", "-- priority: 3"))
+    margins = [[each.margin for each in plan.label.accuracy] for plan in (usual, shifted)]
+    assert margins[1][1] < 0.85 * margins[0][1] and margins[1][0] > 1.2 * margins[0][0]
+    assert usual._plan.identity != shifted._plan.identity
+    translated = people.query(text.format("-- priority: 3"), epsilon=1, dialect="postgres")
+    assert [each.margin for each in translated.label.accuracy] == margins[1]
+
+
+@pytest.mark.parametrize("priority", ["high", "0", "-2", "nan", "1e9", ""])
+def test_a_bad_priority_is_refused(people, priority):
+    with pytest.raises(InputError, match="A priority is a number"):
+        people.query(f"-- priority: {priority}\nSELECT COUNT(*) FROM t", epsilon=1)
+    assert spent(people) == 0
+
+
+def test_a_county_is_shown_in_its_own_state_alone(people):
+    keys = {"state": ["state"], "area": ["state", "area"]}
+    tables = seeded(people.query(book("COUNT(*) AS n", keys), epsilon=1, delta="1e-6"))
+    named = tables["area"][tables["area"].area != "(other)"]
+    assert sorted(zip(named.area, named.state, strict=True)) == [
+        (f"area {a}", "north" if a < 3 else "south") for a in range(8)
+    ]
+    assert_agree(tables, keys, "n")
+
+
+def test_keys_from_one_public_table_keep_their_combinations(tmp_path):
+    shop = Shop(tmp_path, make_shop(600))
+    keys = {"kind": ["kind"], "product": ["kind", "price"]}
+    tables = seeded(
+        shop.project.query(book("COUNT(*) AS n", keys, "items JOIN products USING (product)"), epsilon=5)
+    )
+    assert len(tables["product"]) == 5
+    assert_agree(tables, keys, "n")
+
+
+def test_a_table_of_some_cells_shows_the_same_numbers(people):
+    text = """SELECT sex, job, COUNT(*) AS n FROM t GROUP BY ALL; SELECT job, COUNT(*) AS n FROM t WHERE sex = 'm' GROUP BY 1;
+        SELECT area, COUNT(*) AS n FROM t GROUP BY 1 ORDER BY n LIMIT 3; SELECT COUNT(*) AS n FROM t WHERE area = 'area 6'"""
+    whole, men, smallest, one = seeded(people.query(text, epsilon=2, delta="1e-6")).values()
+    assert men.n.tolist() == whole[whole.sex == "m"].n.tolist()
+    assert "(other)" not in smallest.area.tolist()
+    assert one.n.tolist() == smallest[smallest.area == "area 6"].n.tolist()
+
+
+def test_a_table_of_mostly_empty_combinations_leaves_the_book(tmp_path):
+    code = np.repeat(np.arange(60), 150)
+    project = project_of(
+        tmp_path, {"a": [f"a{i}" for i in code], "b": [f"b{i}" for i in code], "c": [f"c{i}" for i in code]}
+    )
+    plan = project.query(
+        book("COUNT(*) AS n", {"a": ["a"], "abc": ["a", "b", "c"]}), epsilon=10, delta="1e-6"
+    )
+    outcome = run(plan, Meter(plan.cost, SeededSource(0)))
+    assert len(frames(outcome)["abc"]) == 60
+    assert any("too many combinations" in note for note in outcome.notes)
+
+
+def test_next_to_no_rows_give_tables_and_no_error(tmp_path):
+    project = project_of(tmp_path, survey(6), DECLARED)
+    for weight in (None, "w"):
+        plan = project.query(book(f"{SHOWN}, MEDIAN(age) AS q"), epsilon=0.1, delta="1e-9", weight=weight)
+        assert seeded(plan).keys() == KEYS.keys()
+
+
+SHOP_BOOK = """
+    SELECT country, paid, COUNT(*), SUM(amount), AVG(items) FROM orders GROUP BY ALL;
+    SELECT note, country, COUNT(amount), SUM(amount), MEDIAN(items) FROM orders GROUP BY ALL;
+    SELECT note, COUNT(*), STDDEV(amount) FROM orders WHERE country = 'DE' GROUP BY ALL;
+    SELECT date_trunc('month', day), SUM(items), COUNT(DISTINCT customer) FROM orders GROUP BY ALL
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("currency", ["epsilon", "rho"])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_unit_with_many_rows_moves_nothing_by_more_than_is_declared(tmp_path, currency, seed):
+    shop = Shop(tmp_path, make_shop(600), **{currency: 1000, "delta": "1e-3"})
+    plan = shop.project.query(SHOP_BOOK, **{currency: 40})
+    assert plan._plan.books
+    assert assert_neighbours(plan, lambda: add_hostile_unit(shop, seed, 400), seed) > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("currency", "weight"), [("epsilon", None), ("rho", None), ("rho", "w")])
+@pytest.mark.parametrize("value", [NUMBERS[0], 1.7e308, -4e4, 5e-324])
+def test_one_row_moves_nothing_by_more_than_is_declared(tmp_path, currency, weight, value):
+    rows = survey(2000).astype({"w": float})
+    project = project_of(tmp_path, rows, DECLARED, **{currency: 100})
+    keys = {name: KEYS[name] for name in ("sex_job", "job_area", "all")}
+    plan = project.query(book("COUNT(*), SUM(pay), AVG(pay / 2)", keys), weight=weight, **{currency: 5})
+    hostile = rows[:1].assign(sex="x", area="nowhere", pay=np.float64(value), w=abs(np.float64(value or 1)))
+    assert (
+        assert_neighbours(plan, lambda: pd.concat([rows, hostile]).to_parquet(tmp_path / "t.parquet")) > 0.99
+    )
