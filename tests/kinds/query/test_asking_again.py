@@ -58,6 +58,8 @@ def test_a_cell_has_one_number_however_it_is_asked_for(released):
         "SELECT COUNT(*) AS x FROM t WHERE area LIKE '%1%'",
         "SELECT MAX(n) AS x FROM (SELECT job, COUNT(*) AS n FROM t GROUP BY 1)",
         "SELECT COUNT(*) FILTER (sex = 'f') / COUNT(*) AS x FROM t",
+        "SELECT AVG((area IN ('area 0', 'area 2'))::INT) AS x FROM t WHERE job < 3",
+        "SELECT SUM(CASE WHEN sex = 'm' THEN job ELSE 0 END) AS x FROM t",
     ],
 )
 def test_what_is_added_up_has_an_interval_that_holds_the_truth(released, sql):

@@ -121,11 +121,13 @@ def test_counts_have_the_promised_noise_and_intervals_hold_the_truth(people):
 
 
 def test_a_priority_moves_accuracy_to_its_table(people):
-    text = "SELECT job, COUNT(*) AS n FROM t GROUP BY 1; {}\nSELECT age // 4 AS a, COUNT(*) AS n FROM t GROUP BY 1"
+    text = "SELECT job, COUNT(*) AS n FROM t GROUP BY 1;\n{}\nSELECT age % 4 AS a, COUNT(*) AS n FROM t GROUP BY 1"
     usual, shifted = (people.query(text.format(remark), epsilon=1) for remark in ("", "-- priority: 3"))
     margins = [[each.margin for each in plan.label.accuracy] for plan in (usual, shifted)]
     assert margins[1][1] < 0.85 * margins[0][1] and margins[1][0] > 1.2 * margins[0][0]
     assert usual._plan.identity != shifted._plan.identity
+    trailing = people.query(text.format("") + "; -- priority: 3", epsilon=1)
+    assert [each.margin for each in trailing.label.accuracy] == margins[1]
     translated = people.query(text.format("-- priority: 3"), epsilon=1, dialect="postgres")
     assert [each.margin for each in translated.label.accuracy] == margins[1]
 

@@ -54,7 +54,7 @@ def test_intervals_hold_the_weighted_truth_at_any_scale(tmp_path, scale):
     )
     ordered = rows.sort_values("age")
     middle = ordered.age[ordered.w.cumsum() >= rows.w.sum() / 2].iloc[0]
-    answers = pd.DataFrame([row for (row,) in repeat(plan, 20)])
+    answers = pd.DataFrame([row for (row,) in repeat(plan, 40)])
     for name, right in {
         "n": rows.w.sum(),
         "mean": np.average(rows.age, weights=rows.w),

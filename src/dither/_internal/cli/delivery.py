@@ -173,7 +173,9 @@ def summarise(release: Release, *, with_cost: bool = True, intervals: str = "") 
 
 def _cost(release: Release) -> str:
     label = release.label
-    if release.reused:
+    if release.reused and not release._stored:
+        cost = f"nothing more: these figures follow from its own, which cost {label.guarantee.loss}"
+    elif release.reused:
         cost = f"nothing: this is the stored answer of {label.date!s:.10} (--fresh buys a new one)"
     elif release._resumed:
         cost = f"nothing more: it was paid for on {label.date!s:.10}, and is now finished"

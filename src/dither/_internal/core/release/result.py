@@ -169,7 +169,7 @@ class Release(Tables):
 
     def save_model(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as .json. It is as private as the rows, and gives more of them for free."""
-        if self._model is None:
+        if self._model is None or self.label.kind == "query":
             raise InputError(f"Release {self.label.release} is a {self.label.kind}, which has no model.")
         check_writable(target := Path(path).expanduser(), (".json",))
         write_text(target, self._model)

@@ -19,7 +19,7 @@ from sqlglot.schema import MappingSchema
 from dither._internal.core.sql import translations
 from dither._internal.core.sql.parsers import DIALECTS, TOO_LARGE
 from dither._internal.core.sql.spellings import name_of, rewritten
-from dither._internal.core.sql.syntax import MAX_LENGTH, Node, parse, priority_in
+from dither._internal.core.sql.syntax import MAX_LENGTH, Node, parse, priority_in, title_in
 from dither._internal.errors import InputError, suggest
 from dither._internal.files import SQL_TYPES
 from dither._internal.spec import ProjectSpec
@@ -34,7 +34,7 @@ _TELLTALES = {
 
 
 def translate(text: str, dialect: str, spec: ProjectSpec) -> str:
-    """The statements in DuckDB's dialect, with their names and priorities. DuckDB's own are left as they are."""
+    """The statements in DuckDB's dialect, with their names, titles and priorities. DuckDB's own are unchanged."""
     if dialect not in DIALECTS:
         raise InputError(f"There is no dialect {dialect!r}. {suggest(dialect, list(DIALECTS))}")
     if dialect == "duckdb":
@@ -42,7 +42,7 @@ def translate(text: str, dialect: str, spec: ProjectSpec) -> str:
     statements = []
     try:
         for name, tree in parse(text, dialect):
-            remarks = {"name": name, "priority": priority_in(tree)}
+            remarks = {"name": name, "title": title_in(tree), "priority": priority_in(tree)}
             _drop_qualifiers(tree)
             _note_types(tree, dialect, spec)
             translated = rewritten(tree, lambda node: translations.translated(node, dialect))

@@ -66,6 +66,10 @@ def parse(text: str, dialect: str = "duckdb") -> list[tuple[str | None, Node]]:
         raise InputError(f"The SQL cannot be parsed{where}. {how_it_was_read(dialect)}") from None
     statements: list[tuple[str | None, Node]] = []
     for tree in parsed:
+        if isinstance(tree, exp.Semicolon) and statements and (priority := priority_in(tree)) is not None:
+            statements[-1][1].add_comments(
+                [f"priority: {priority}"]
+            )  # it is on the line that ends the statement
         if tree is None or isinstance(tree, exp.Semicolon):
             continue
         if not isinstance(tree, exp.Query | exp.Pivot):
@@ -91,6 +95,10 @@ def parse(text: str, dialect: str = "duckdb") -> list[tuple[str | None, Node]]:
 
 def priority_in(tree: Node) -> str | None:
     return _remark(tree, "(?i:priority)", r"[^\r\n]*?")
+
+
+def title_in(tree: Node) -> str | None:
+    return _remark(tree, "title", r"\S[^\r\n]*?")
 
 
 def _remark(tree: Node, key: str, pattern: str) -> str | None:

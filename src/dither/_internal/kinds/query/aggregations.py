@@ -168,6 +168,7 @@ def _meaning(
         keys={column: named(key) for column, key in keys.items()},
         quantities={column: quantity_of(*pair, named) for column, pair in calls.items()},
         filters={column: tests_of(call.condition, named) for column, (call, _) in calls.items()},
+        arguments={column: call.argument and named(call.argument) for column, (call, _) in calls.items()},
     )
 
 

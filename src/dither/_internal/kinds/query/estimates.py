@@ -130,7 +130,7 @@ def ratio(top: Totals, count: Totals, less: float = 0) -> Estimate:
     )
 
 
-def mean_of(centred: Estimate, count: Estimate, centre: float) -> Estimate:
+def mean_of(centred: Estimate, count: Estimate, centre: Floats | float) -> Estimate:
     """The same for totals that are known only by their intervals."""
     a, b = centred.values, count.values
 

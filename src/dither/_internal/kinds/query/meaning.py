@@ -37,6 +37,7 @@ class Meaning:
     keys: Mapping[str, Node]  # by column of the released table
     quantities: Mapping[str, Quantity]  # the same
     filters: Mapping[str, Mapping[str, Node]]  # the same: each aggregate's further tests
+    arguments: Mapping[str, Node | None]  # the same: each aggregate's first argument
 
 
 def tests_of(condition: Node | None, named: Callable[[Node], Node]) -> dict[str, Node]:

@@ -1,6 +1,5 @@
 """What a release's tables and columns are, in words. It all comes from the label."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +7,7 @@ from sqlglot import exp
 
 from dither._internal.core import sql
 from dither._internal.core.release import Answer, Declaration, Label
-from dither._internal.core.sql.syntax import Node
+from dither._internal.core.sql.syntax import Node, title_in
 from dither._internal.errors import InputError
 from dither._internal.spec import folded
 from dither._internal.spec.weights import noted_weight
@@ -124,8 +123,6 @@ def _statements(request: str) -> dict[str, Node]:
 
 
 def _of_statement(tree: Node, answer: Answer, label: Label) -> Meaning:
-    comments = "\n".join(comment for node in tree.walk() for comment in node.comments or ())
-    given = re.search(r"^[ \t]*title:[ \t]*(\S.*)$", comments, re.MULTILINE)
     selected = _selected(tree, answer.asked)
     sources = _sources(tree)
     declared = {
@@ -142,7 +139,7 @@ def _of_statement(tree: Node, answer: Answer, label: Label) -> Meaning:
         if not selected[name].find(exp.Distinct):  # which weights leave alone
             columns[name] += weighted
     return Meaning(
-        given[1].strip() if given else _title(tree, answer, selected) + weighted,
+        title_in(tree) or _title(tree, answer, selected) + weighted,
         _written(tree),
         _COLUMNS["query"] | columns,
         declared,

@@ -16,7 +16,7 @@ from dither._internal.core.bounding import Grouped, Series, Vectors, residual
 from dither._internal.core.mechanisms import Meter, StepBudget
 from dither._internal.files import Table
 from dither._internal.kinds.query.aggregates import Argument, Need
-from dither._internal.kinds.query.book.basis import Axes, Basis
+from dither._internal.kinds.query.book.basis import Axes, Basis, closure
 from dither._internal.kinds.query.book.design import Design
 from dither._internal.kinds.query.centres import Centre, choose_centre
 from dither._internal.kinds.query.scales import (
@@ -37,6 +37,7 @@ _PURPOSES = {"count": "measure counts", "sum": "measure sums", "centred": "measu
 _SIGNS = 0.02  # of a sum's budget, for a look at whether any unit's amount is negative
 _CLEAR = 3.5  # deviations
 _LEAST_NOISE = 1e-9
+_GRID_ERROR = 1e-5  # of the first size class, for each unit
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Joint:
 
     totals: Mapping[Axes, Totals]
     is_positive: bool  # no unit was seen to add a negative amount
+    grid_error: (
+        float  # the most that a cell is off from cutting what units add to a grid, which tables do unequally
+    )
 
 
 class JointMeasurer:
@@ -74,14 +78,14 @@ class JointMeasurer:
             if first:
                 sizes = class_sizes(first, amounts, sum(map(design.cells, design.shares)))
             elif amounts.whole and not amounts.signed:
-                first = FirstClass(1, 0, 1, is_long=True)
+                first = FirstClass(1.0, 0.0, 1.0, is_long=True)
                 sizes = class_sizes(first, amounts, sum(map(design.cells, design.shares)))
             elif not np.isfinite(amounts.most):
                 self.measured[need] = None
                 return
         take = self._of_rows if self._host.rows.single else self._of_units
         tables, deviations = take(need, centre, sizes, amounts.signed, design, step_budget)
-        basis = Basis(design.sizes, tables)
+        basis = Basis(design.sizes, [*tables, *shown])
         precisions = {axes: max(deviation, _LEAST_NOISE) ** -2 for axes, deviation in deviations.items()}
         coefficients, variances = basis.combined(tables, precisions, design.of_residuals)
 
@@ -107,12 +111,14 @@ class JointMeasurer:
             signs = 1 if is_positive else 2
         whole = replace(whole, later=whole.later[:signs])
         totals = {}
-        for table in Basis(design.sizes, shown).tables:
+        for table in closure(shown):
             own = layers(table)
             own = replace(own, later=own.later[:signs], whole=whole)
             mass = first.mass if first and signs > 1 else 0
             totals[table] = corrected(own, self._shares(table, own), mass)
-        self.measured[need] = Joint(totals, is_positive)
+        is_exact = kind == "count" and self._host.adds_one_row(argument)
+        grid_error = 0 if is_exact else _GRID_ERROR * sizes[0] * (self.units or 1)
+        self.measured[need] = Joint(totals, is_positive, grid_error)
         self.units = self.units or max(float(whole.first[0]), 1)
 
     def _series(self, need: Need, tables: Sequence[Axes]) -> Series:

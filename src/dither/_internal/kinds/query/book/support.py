@@ -42,9 +42,11 @@ def support_of(
 ) -> Support:
     support = Support([len(domain) for domain in domains])
     for axis, domain in enumerate(domains):
-        seen = [each.totals[axis,] for each in measured if (axis,) in each.totals]
+        seen = [each for each in measured if (axis,) in each.totals]
         is_used = (
-            domain.has_others or len(domain) == 1 or any(_last_is_clear(each, len(seen)) for each in seen)
+            domain.has_others
+            or len(domain) == 1
+            or any(_last_is_clear(each, axis, len(seen)) for each in seen)
         )
         support.limits.append(((axis,), np.append(np.ones(len(domain.values), bool), is_used), False))
     support.limits += [(axes, mask, False) for each in book.members for axes, mask in _listed(each, domains)]
@@ -56,10 +58,10 @@ def support_of(
     return support
 
 
-def _last_is_clear(totals: Totals, tries: int) -> bool:
-    return bool(
-        abs(totals.values[-1]) > multiplier(totals.laplace, 2 * _FALSE_ALARM / tries) * totals.deviation[-1]
-    )
+def _last_is_clear(joint: Joint, axis: int, tries: int) -> bool:
+    totals = joint.totals[axis,]
+    noise = multiplier(totals.laplace, 2 * _FALSE_ALARM / tries) * totals.deviation[-1]
+    return bool(abs(totals.values[-1]) > noise + joint.grid_error)
 
 
 def _listed(member: Member, domains: Sequence[Domain]) -> Iterator[tuple[Axes, Mask]]:

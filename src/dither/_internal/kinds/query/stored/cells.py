@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlglot import exp
 
+from dither._internal.arrays import Floats
 from dither._internal.core.sql.context import Context, Facts
 from dither._internal.core.sql.names import column_node
-from dither._internal.core.sql.scalars import compile_scalar
+from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.syntax import Node, bare
 from dither._internal.errors import InputError
 from dither._internal.files import Table, notepad
 from dither._internal.kinds.query.meaning import text_of
+from dither._internal.kinds.query.released import as_floats
 from dither._internal.kinds.query.stored.tables import StoredKey, StoredTable
 from dither._internal.spec import ProjectSpec
 
@@ -25,15 +27,31 @@ class NotStoredError(InputError):
 
 
 @dataclass(frozen=True)
-class Placing:
-    """By cell of the stored table."""
+class Wanted:
+    """Expressions over the rows, for one aggregate."""
 
-    keys: Table  # of the table that is asked for
-    is_other: Mask  # a key stands for values that were too rare to be found
+    keys: Mapping[str, Node]
+    tests: Sequence[Node]  # of the WHERE clause
+    filters: Sequence[Node]  # of the aggregate
+    value: Node | None = None  # its argument, if the stored figure only counts the rows
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [*self.keys.values(), *self.tests, *self.filters, *filter(None, [self.value])]
+
+
+@dataclass(frozen=True)
+class Placing:
+    """By cell of the stored table. A lump is a cell that holds all the values of a key that the table does not name."""
+
+    keys: Table  # of the table that is asked for, after a column that is always true
+    is_other: Mask  # one of those keys is a lump of values that were too rare to be found
     in_group: Mask  # it passes the WHERE clause
-    is_counted: Mask  # and the aggregate's own filter
-    may_pass: Mask  # it holds several values, of which some may pass and some not
-    may_move: Mask  # or of which some may belong in other groups
+    is_counted: Mask  # and the aggregate's filter, and has a value
+    may_pass: Mask  # it is a lump, whose rows may not all pass alike or have the same value
+    may_move: Mask  # it is a lump, whose rows may belong in other groups
+    values: Floats
+    bounds: tuple[float, float] | None  # of the values
 
 
 def is_function_of(node: Node, table: StoredTable) -> bool:
@@ -45,82 +63,109 @@ def is_function_of(node: Node, table: StoredTable) -> bool:
     return not any(isinstance(part, exp.Column) and not is_key(part) for part in node.walk(prune=is_key))
 
 
-def placing(
-    spec: ProjectSpec,
-    table: StoredTable,
-    keys: Mapping[str, Node],
-    tests: Sequence[Node],
-    filters: Sequence[Node],
-) -> Placing:
-    """All the expressions must be functions of the table's keys."""
+def placing(spec: ProjectSpec, table: StoredTable, wanted: Wanted) -> Placing:
+    """All that is wanted must be a function of the table's keys."""
     with notepad() as connection:
-        context = Context(spec, connection)
-        columns = {key.expression: context.column(Facts(key.type)) for key in table.keys}
-        stored = {columns[key.expression]: key for key in table.keys}
+        cells = _Cells(Context(spec, connection), table)
+        keys, is_other, may_move = cells.rows.select(["every"]), cells.none(), cells.none()
+        for name, node in wanted.keys.items():
+            if stored := cells.by_text.get(text_of(node)):
+                keys = keys.beside(stored.column.renamed([name]))
+                is_other |= cells.lumps(stored) & (not stored.has_missing)
+            else:
+                found, unsure, _ = cells.evaluated(node)
+                keys, may_move = keys.beside(found.renamed([name])), may_move | unsure
+        in_group, is_counted, could_count, may_pass = (
+            ~cells.none(),
+            ~cells.none(),
+            ~cells.none(),
+            cells.none(),
+        )
+        for place, node in enumerate([*wanted.tests, *wanted.filters]):
+            found, unsure, _ = cells.evaluated(node, condition=True)
+            passes = np.ma.filled(found.columns[0], False)
+            may_pass, could_count, is_counted = (
+                may_pass | unsure,
+                could_count & (passes | unsure),
+                is_counted & passes,
+            )
+            if place < len(wanted.tests):
+                in_group &= passes
+        values, bounds = np.ones(table.rows), None
+        if wanted.value:
+            found, unsure, scalar = cells.evaluated(wanted.value)
+            is_counted, may_pass = is_counted & ~np.ma.getmaskarray(found.columns[0]), may_pass | unsure
+            if found.types[0] != "text":
+                values, bounds = np.nan_to_num(as_floats(found, found.names[0])), scalar.facts.bounds
+    return Placing(
+        keys, is_other, in_group, is_counted, may_pass & could_count, may_move & could_count, values, bounds
+    )
 
-        def over_keys(node: Node) -> Node:
-            def replaced(part: Node) -> Node:
-                column = columns.get(text_of(part)) if isinstance(part, exp.Condition) else None
-                return column_node(column, stored[column].name) if column else part
 
-            return bare(node.transform(replaced))
+class _Cells:
+    """A stored table's keys as rows to run SQL on. In a lump the key is NULL, and a column beside it says so."""
 
-        nodes = [over_keys(node) for node in (*keys.values(), *tests, *filters)]
-        sqls = [compile_scalar(context, node, condition=i >= len(keys)).sql for i, node in enumerate(nodes)]
-        cells = Table.single("every", np.ones(table.rows, bool), "boolean")
-        for column, key in stored.items():
-            own = key.column.renamed([column])
+    def __init__(self, context: Context, table: StoredTable) -> None:
+        self._context, self._size = context, table.rows
+        self.by_text = {key.expression: key for key in table.keys}
+        self._columns = {key.expression: context.column(Facts(key.type)) for key in table.keys}
+        self._flags = {key.expression: context.column(Facts("boolean")) for key in table.keys}
+        self.rows = Table.single("every", ~self.none(), "boolean")
+        for text, key in self.by_text.items():
+            own = key.column.renamed([self._columns[text]])
             own.columns[0][key.others] = np.ma.masked
-            cells = cells.beside(own)
-        with cells.as_sql(connection, position="place") as rows:
-            selected = "".join(f", {sql} AS out{i}" for i, sql in enumerate(sqls))
-            found = Table.from_sql(connection, f"SELECT every{selected} FROM {rows} ORDER BY place")
-    result, (is_other, may_pass, may_move) = found.select(["every"]), np.zeros((3, table.rows), bool)
-    for i, (name, node) in enumerate(zip(keys, nodes, strict=False)):
-        if isinstance(node, exp.Column):
-            result = result.beside(stored[node.name].column.renamed([name]))
-            is_other |= _others(stored[node.name], table) & (not stored[node.name].has_missing)
-        else:
-            result = result.beside(found.select([f"out{i}"]).renamed([name]))
-            may_move |= _others_in(node, stored, table)
-    in_group, is_counted, could_count = np.ones((3, table.rows), bool)
-    for i, node in enumerate(nodes[len(keys) :], start=len(keys)):
-        passes, lumped = np.ma.filled(found[f"out{i}"], False), _others_in(node, stored, table)
-        if (verdict := _on_others(node, stored)) is not None:
-            passes, lumped = np.where(lumped, verdict, passes), np.zeros(table.rows, bool)
-        may_pass |= lumped
-        could_count &= passes | lumped
-        is_counted &= passes
-        if i < len(keys) + len(tests):
-            in_group &= passes
-    return Placing(result, is_other, in_group, is_counted, may_pass & could_count, may_move & could_count)
+            self.rows = self.rows.beside(own).beside(
+                Table.single(self._flags[text], self.lumps(key), "boolean")
+            )
 
+    def none(self) -> Mask:
+        return np.zeros(self._size, bool)
 
-def _others(key: StoredKey, table: StoredTable) -> Mask:
-    return np.isin(np.arange(table.rows), key.others)
+    def lumps(self, key: StoredKey) -> Mask:
+        return np.isin(np.arange(self._size), key.others)
 
+    def evaluated(self, node: Node, condition: bool = False) -> tuple[Table, Mask, Scalar]:
+        """Its value in each cell, and the lumps for which that is a guess."""
+        guessed = self.none()
 
-def _others_in(node: Node, stored: Mapping[str, StoredKey], table: StoredTable) -> Mask:
-    """The cells in which a key that this reads stands for several values."""
-    masks = [_others(stored[column.name], table) for column in node.find_all(exp.Column)]
-    return np.asarray(np.any([np.zeros(table.rows, bool), *masks], axis=0))
+        def over_keys(part: Node) -> Node:
+            if isinstance(part, exp.Condition) and (key := self.by_text.get(text_of(part))):
+                guessed[key.others] = True
+                return column_node(self._columns[key.expression], key.name)
+            if key := self._compared(part):
+                test = part.copy()
+                test.set("this", column_node(self._columns[key.expression], key.name))
+                is_lump = column_node(self._flags[key.expression], key.name)
+                if not key.has_missing:
+                    return exp.case().when(is_lump, exp.Boolean(this=isinstance(part, exp.NEQ))).else_(test)
+                # A missing value passes no comparison, but one that is undeclared passes a negated one.
+                guessed[key.others] |= isinstance(part, exp.NEQ) or bool(part.find_ancestor(exp.Not))
+                return test
+            return part
 
+        scalar = compile_scalar(self._context, bare(node.transform(over_keys)), condition=condition)
+        connection = self._context.connection
+        with self.rows.as_sql(connection, position="place") as rows:
+            return (
+                Table.from_sql(connection, f"SELECT {scalar.sql} AS value FROM {rows} ORDER BY place"),
+                guessed,
+                scalar,
+            )
 
-def _on_others(test: Node, stored: Mapping[str, StoredKey]) -> bool | None:
-    """What a test gives for all values that the table does not name, if it only compares a key with named ones."""
-    is_negated = isinstance(test, exp.Not | exp.NEQ)
-    inner = bare(test.this) if isinstance(test, exp.Not) else test
-    if not isinstance(inner, exp.EQ | exp.In) and not isinstance(test, exp.NEQ):
-        return None
-    subject, constants = bare(inner.this), [bare(each) for each in inner.expressions or [inner.expression]]
-    if not isinstance(subject, exp.Column) or not all(each.is_string or each.is_int for each in constants):
-        return None
-    key = stored[subject.name]
-    if key.type not in ("text", "integer"):
-        return None
-    others = set(key.others)
-    named = {str(value) for row, value in enumerate(key.values) if row not in others and value is not None}
-    for value in (str(each.to_py()) for each in constants):
-        if value not in named:
-            raise NotStoredError(f"its tables do not show {value[:60]!r} as a value of {key.name}")
-    return None if is_negated and key.has_missing else is_negated
+    def _compared(self, test: Node) -> StoredKey | None:
+        """The key that this only compares with constants, which must be among the values that the table names."""
+        if not isinstance(test, exp.EQ | exp.NEQ | exp.In):
+            return None
+        key, constants = self.by_text.get(text_of(test.this)), test.expressions or [test.expression]
+        if not key or not all(
+            each
+            and (bare(each).is_string if key.type == "text" else key.type == "integer" and bare(each).is_int)
+            for each in constants
+        ):
+            return None
+        lumps = set(key.others)
+        named = {value for row, value in enumerate(key.values) if row not in lumps}
+        for value in (bare(each).to_py() for each in constants):
+            if value not in named:
+                raise NotStoredError(f"its tables do not show {value!r:.60} as a value of {key.name}")
+        return key

@@ -1,6 +1,7 @@
 """Which tables a release keeps: each that it showed, and every margin of its books."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from dither._internal.kinds.query.book.basis import closure
 from dither._internal.kinds.query.book.layout import MAX_CELLS
 from dither._internal.kinds.query.book.members import FROM_BOOK, codes_of, shown_cells
 from dither._internal.kinds.query.book.tables import BookTables
+from dither._internal.kinds.query.estimates import Estimate
 from dither._internal.kinds.query.meaning import Quantity, text_of
 from dither._internal.kinds.query.released import ReleasedTable, gaps_of
 from dither._internal.kinds.query.sections import Section, are_null
@@ -46,7 +48,7 @@ def _own_table(section: Section, released: ReleasedTable) -> StoredTable:
         column: StoredFigure.of(
             made.meaning.quantities[column],
             [*first.meaning.tests, *made.meaning.filters[column]],
-            released.estimates[column].take(kept),
+            _as_shown(released.estimates[column].take(kept), aggregate),
         )
         for made in section.aggregations
         for column, aggregate in made.aggregates.items()
@@ -61,6 +63,10 @@ def _own_table(section: Section, released: ReleasedTable) -> StoredTable:
         is_complete=released.is_complete,
         doubt=released.doubt,
     )
+
+
+def _as_shown(estimate: Estimate, aggregate: Aggregate) -> Estimate:
+    return replace(estimate, values=np.rint(estimate.values)) if aggregate.is_integer else estimate
 
 
 def _margins(tables: BookTables) -> Iterator[StoredTable]:
