@@ -5,6 +5,7 @@ import sys
 import analyst_queries
 import attributing
 import auditing
+import books
 import clusters
 import collecting
 import graphs
@@ -21,6 +22,7 @@ import streams
 import synthesis
 import tpch
 import trajectories
+import weighting
 from common import Skip
 
 BENCHMARKS = {
@@ -34,6 +36,8 @@ BENCHMARKS = {
     "scorecard": scorecard.main,
     "analyst-queries": analyst_queries.main,
     "tpch": tpch.main,
+    "books": books.main,
+    "weights": weighting.main,
     "hierarchies": hierarchies.main,
     "hierarchy-intervals": hierarchies.coverage,
     "streams": streams.main,

@@ -284,6 +284,26 @@ def test_a_snapshot_knows_each_rows_day_though_the_unit_has_no_period(tmp_path):
 
 
 @pytest.mark.slow
+def test_an_analyst_builds_tables_from_a_release_that_the_steward_has_shared(served, token):
+    rows = "FROM orders JOIN customers USING (customer)"
+    book = f"SELECT country, segment, COUNT(*) AS n {rows} GROUP BY ALL; SELECT COUNT(*) AS n {rows}"
+    release = served.project.query(book, epsilon=500).release()
+    number, before, sql = release.label.release, spent(served.project), f"SELECT COUNT(*) AS n {rows}"
+    stranger = dither.connect(served.url, token)
+    with pytest.raises(InputError, match=f"You have no release {number}"):
+        stranger.query(sql, from_release=number)
+    assert "from_release" not in stranger.query(COUNT, epsilon=1).describe()
+    reader = dither.connect(served.url, served.project.add_token("reader", releases=[number]))
+    answer = reader.query(sql, from_release=number).release()
+    assert answer.to_dicts() == release.to_dicts("query2") and answer.label.request == sql
+    with pytest.raises(InputError, match="cannot answer this"):
+        reader.query(f"SELECT SUM(amount) {rows}", from_release=number)
+    with pytest.raises(BudgetError):
+        reader.query(COUNT, epsilon=0.01).release()
+    assert reader.ledger()["analyst"]["left"]["epsilon"] == 0 and spent(served.project) == before
+
+
+@pytest.mark.slow
 def test_changed_files_are_loaded_again_and_a_broken_one_changes_nothing_for_analysts(tmp_path):
     rows = lambda day, count: "".join(f"{i},2025-03-0{day}\n" for i in range(count))  # noqa: E731
     (file := tmp_path / "t.csv").write_text("u,day\n" + rows(1, 100))

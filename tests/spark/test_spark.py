@@ -148,6 +148,16 @@ def test_a_comparison_and_its_check_are_the_same(both):
     assert plan._plan.check(there.data) == plan._plan.check(here.data) != []
 
 
+@pytest.mark.parametrize("weight", [None, "items"])
+def test_without_noise_books_are_equal_to_the_bit(both, weight):
+    project, here, there = both
+    sql = (
+        "SELECT country, paid, COUNT(*), SUM(amount) FROM orders GROUP BY ALL; SELECT AVG(amount) FROM orders"
+    )
+    plan = project.query(sql, epsilon=1, weight=weight)
+    assert outcome(plan, there.data) == outcome(plan, here.data)
+
+
 @pytest.mark.parametrize("extra", [False, True])
 def test_one_more_person_does_not_change_a_count_of_two_thousand(spark, tmp_path, extra):
     project = project_of(tmp_path, staff(extra), unit="id")

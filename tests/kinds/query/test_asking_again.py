@@ -2,16 +2,21 @@
 
 import json
 import logging
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import cli, declare, project_of, spent, truth
+from support import assert_same, cli, declare, project_of, spent, truth
 
 from dither import InputError
+from dither._internal.kinds.query.stored.plan import plan_from_stored
+from dither._internal.kinds.query.stored.tables import StoredTables
 from kinds.query.test_books import DECLARED, book, survey
 
 KEYS = {"sex_job": ["sex", "job"], "job_area": ["job", "area"], "decade": ["age // 10", "sex"]}
 SQL = book(keys=KEYS) + "-- name: middle\nSELECT sex, MEDIAN(age) AS q FROM t GROUP BY 1"
+FIRST_FORMAT = """SELECT sex, age // 40, AVG(pay) FROM t GROUP BY ALL;
+    SELECT sex, COUNT(*) FILTER (NOT (job + 1) * 2 > 4 OR state LIKE 'n%') FROM t GROUP BY ALL"""
 
 
 @pytest.fixture(scope="module")
@@ -133,3 +138,20 @@ def test_a_request_says_when_an_earlier_release_could_answer_it(tmp_path, caplog
     assert "Release 1 can answer this for free" in caplog.text
     survey(3001).to_parquet(tmp_path / "t.parquet")
     assert "--from" not in project.query(sql, epsilon=2).describe()
+
+
+def test_tables_stored_in_the_first_format_still_answer(tmp_path):
+    """The fixture is the model of `FIRST_FORMAT` on `survey(4000)`, at epsilon 50 with seed 0."""
+    stored = StoredTables.model_validate_json(
+        (Path(__file__).parents[2] / "fixtures" / "book-1.json").read_text()
+    )
+    catalog = project_of(tmp_path, survey(4000))._gate().warehouse
+    for sql in [*FIRST_FORMAT.split(";"), "SELECT AVG(pay) FROM t WHERE age // 40 = 1"]:
+        (answer,) = plan_from_stored(sql, catalog, stored).outcome.answers.values()
+        assert_same(
+            *(
+                [list(map(float, row[-1:])) for row in rows]
+                for rows in (answer.table(False).rows(), truth(tmp_path, sql))
+            ),
+            rel=0.02,
+        )

@@ -101,7 +101,7 @@ def synth(
 ) -> Plan:
     """Plan a synthetic copy of a table. Every `kind` takes `method`, and its other options are:
 
-    - table: rows, columns, drop, target, preserve, max_1way, max_2way
+    - table: rows, columns, drop, weight, target, preserve, max_1way, max_2way
     - trajectory: rows, region, alphabet, trip, time, order, lat, lon, path, symbol, sequence, separator
     - graph: attribute
     - image: rows, epochs, device

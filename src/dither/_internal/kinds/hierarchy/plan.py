@@ -106,6 +106,11 @@ class HierarchyPlan(Plan):
         return [WHOLE, *self.geography.leaves.names]
 
     @property
+    def least_rows(self) -> int:
+        declared = map(discovery.declared_values, self.columns.values())
+        return sum(self.geography.sizes) * math.prod(each.size for each in declared if each is not None)
+
+    @property
     def _room(self) -> int:
         """The most cells that an area can have."""
         return most_counts(bool(self.weight)) // sum(self.geography.sizes)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from textwrap import shorten
 
 import duckdb
@@ -17,7 +18,9 @@ from sqlglot.errors import SqlglotError
 from dither._internal.core import sql
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import Catalog, Divisible, PrivateData
+from dither._internal.core.ownership.weight_checks import check_weights
 from dither._internal.core.release import Outcome, Plan, Progress
+from dither._internal.core.release.plan import StewardCheck
 from dither._internal.core.sql.syntax import Node
 from dither._internal.errors import EngineError, InputError
 from dither._internal.files import notepad
@@ -35,7 +38,7 @@ from dither._internal.kinds.query.stages import measure_all
 from dither._internal.kinds.query.statement import Composed, Statement, Terms, compile_statement
 from dither._internal.kinds.query.stored.gathering import kept_tables
 from dither._internal.kinds.query.stored.tables import StoredTables
-from dither._internal.spec import Loss, show, weight_note
+from dither._internal.spec import NUMERIC, Loss, show, weight_note
 
 PLANNING_SECONDS = 15
 _REMEDY = "Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more."
@@ -180,6 +183,7 @@ class Compiled:
                 *_workload_notes(sections),
                 *([weight_note(self.weight)] if self.weight else []),
             ],
+            check=self._weight_check(reads),
             unit_seconds=sum(map(_unit_seconds, sections)),
             units_needed=expected.units_needed,
             hopeless_share=min(expected.fewest_units / max(expected.units_needed, 1), 1),
@@ -194,6 +198,19 @@ class Compiled:
             weight=self.weight,
             unit_rows=self.catalog.unit_rows,
         )
+
+    def _weight_check(self, reads: Mapping[str, set[str]]) -> StewardCheck | None:
+        """If the weight is a column of one private table, and not something that a subquery works out."""
+        tables = self.catalog.spec.tables
+        found = [
+            (table, column)
+            for table, columns in reads.items()
+            for column in columns
+            if column.casefold() == (self.weight or "").casefold()
+            and not tables[table].public
+            and tables[table].columns[column].type in NUMERIC
+        ]
+        return partial(check_weights, *found[0]) if self.weight and len(found) == 1 else None
 
 
 def _statement(catalog: Catalog, name: str, tree: Node, terms: Terms) -> Statement:

@@ -1,7 +1,7 @@
 """The nearest tables that agree with each other and keep within limits. All of this is post-processing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from dither._internal.kinds.query.book.basis import Axes, Basis
 
 _MOST_STEPS, _FEWEST_STEPS, _WORK = 400, 40, 3e7
 _STIFFNESS = 3.0  # of the pull towards agreement, beside that towards the measurements
+_MARGINS = 0.4
 _SETTLED = 0.003  # deviations
 
 
@@ -29,6 +30,12 @@ def agreeing(basis: Basis, known: Mapping[Axes, Cells]) -> dict[Axes, Floats]:
     Each step keeps the cells within their limits, and then averages the tables' residuals. The result is within the
     limits, and agrees to a small part of the noise.
     """
+    # Cutting off many small cells at zero pushes their margins up, so margins are trusted more than their noise says.
+    largest = max(each.values.size for each in known.values())
+    known = {
+        axes: replace(each, deviations=each.deviations * (each.values.size / largest) ** _MARGINS)
+        for axes, each in known.items()
+    }
     pulls = {axes: _STIFFNESS / float(np.mean(each.deviations**2)) for axes, each in known.items()}
     agreed = {axes: each.values for axes, each in known.items()}
     owed = {axes: np.zeros(each.values.shape) for axes, each in known.items()}

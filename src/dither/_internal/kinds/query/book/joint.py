@@ -37,6 +37,9 @@ _PURPOSES = {"count": "measure counts", "sum": "measure sums", "centred": "measu
 _SIGNS = 0.02  # of a sum's budget, for a look at whether any unit's amount is negative
 _CLEAR = 3.5  # deviations
 _LEAST_NOISE = 1e-9
+_WHOLE_STEP = (
+    20  # deviations; faint noise on whole counts is a step of 1 far more often than its deviation suggests
+)
 _GRID_ERROR = 1e-5  # of the first size class, for each unit
 
 
@@ -116,8 +119,9 @@ class JointMeasurer:
             own = replace(own, later=own.later[:signs], whole=whole)
             mass = first.mass if first and signs > 1 else 0
             totals[table] = corrected(own, self._shares(table, own), mass)
-        is_exact = kind == "count" and self._host.adds_one_row(argument)
-        grid_error = 0 if is_exact else _GRID_ERROR * sizes[0] * (self.units or 1)
+        grid_error = _GRID_ERROR * sizes[0] * (self.units or 1)
+        if kind == "count" and self._host.adds_one_row(argument):
+            grid_error = min(1, _WHOLE_STEP * whole.deviations[0])
         self.measured[need] = Joint(totals, is_positive, grid_error)
         self.units = self.units or max(float(whole.first[0]), 1)
 

@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from dither._internal.arrays import Floats
+from dither._internal.arrays import Floats, Indices
 from dither._internal.kinds.query.book.agreement import Cells
 from dither._internal.kinds.query.book.basis import Axes, closure, spread_over, summed
 
@@ -19,8 +19,7 @@ _FURTHER, _MISSED = (
     3.0,
     1000.0,
 )  # the costs of each step beyond the nearest two numbers, and away from a margin
-_MOST_SEARCHED = 20_000  # cells of a table for which whole numbers are searched
-_NODES = 20
+_SOLUTIONS = 30
 
 
 def rounded(
@@ -72,41 +71,54 @@ def _nearest(target: Floats, axes: Axes, margins: Mapping[Axes, Floats], known: 
         whole = np.rint(target)
         if all((summed(whole, axes, face) == margin).all() for face, margin in margins.items()):
             return whole
+    floor, cells = np.floor(target), np.flatnonzero(known.most > known.least)
+    gaps = np.concatenate([(margin - summed(floor, axes, face)).ravel() for face, margin in margins.items()])
+    # For each margin and cell: the place in `gaps` of the sum that the cell is in.
+    places, start = [], 0
+    for face, margin in margins.items():
+        numbers = spread_over(start + np.arange(margin.size, dtype=float).reshape(margin.shape), face, axes)
+        places.append(np.broadcast_to(numbers, floor.shape).ravel()[cells].astype(np.intp))
+        start += margin.size
+    parts, above, below = (
+        each.ravel()[cells] for each in (target - floor, known.most - floor, floor - known.least)
+    )
+    floor.flat[cells] += _steps(parts, above, below, np.array(places), gaps)
+    return floor
+
+
+def _steps(parts: Floats, above: Floats, below: Floats, places: Indices, gaps: Floats) -> Floats:
+    """By a linear program: whole steps for the cells that close the gaps, and are as near as can be to their `parts`.
+
+    With two margins it is a flow, whose best solution is whole by itself. With more, the steps that are most nearly
+    whole are raised, and it is solved again.
+    """
     from scipy import optimize, sparse
 
-    floor = np.floor(target)
-    cells = np.flatnonzero(known.most > known.least)
-    groups, gaps = [], []
-    for face, margin in margins.items():
-        numbers = np.broadcast_to(
-            spread_over(np.arange(margin.size * 1.0).reshape(margin.shape), face, axes), floor.shape
-        )
-        places = numbers.ravel()[cells].astype(np.intp), np.arange(cells.size)
-        groups.append(sparse.csr_array((np.ones(cells.size), places), shape=(margin.size, cells.size)))
-        gaps.append((margin - summed(floor, axes, face)).ravel())
-    sums, gap = sparse.vstack(groups), np.concatenate(gaps)
-    low, part, above, below = (
-        a.ravel()[cells] for a in (floor, target - floor, known.most - floor, floor - known.least)
+    columns = np.tile(np.arange(parts.size), len(places))
+    sums = sparse.csr_array((np.ones(places.size), (places.ravel(), columns)), shape=(gaps.size, parts.size))
+    # The unknowns: a cell's first step up, its further steps up, its steps down, and each gap's misses either way.
+    misses, count = sparse.eye_array(gaps.size), 3 * parts.size
+    closed = optimize.LinearConstraint(sparse.hstack([sums, sums, -sums, misses, -misses]), gaps, gaps)
+    costs = np.concatenate(
+        [1 - 2 * parts, _FURTHER - parts, _FURTHER + parts, np.full(2 * gaps.size, _MISSED)]
     )
-    slack = sparse.eye_array(gap.size)
-    # The unknowns: a cell's step up to the next number, its further steps up, its steps down, and each margin's misses.
-    costs = np.concatenate([1 - 2 * part, _FURTHER - part, _FURTHER + part, np.full(2 * gap.size, _MISSED)])
     most = np.concatenate(
-        [np.minimum(above, 1), np.maximum(above - 1, 0), below, np.full(2 * gap.size, np.inf)]
+        [np.minimum(above, 1), np.maximum(above - 1, 0), below, np.full(2 * gaps.size, np.inf)]
     )
-    result = optimize.milp(
-        costs,
-        constraints=optimize.LinearConstraint(sparse.hstack([sums, sums, -sums, slack, -slack]), gap, gap),
-        bounds=optimize.Bounds(0, most),
-        # With two margins the problem is a flow, whose best solution is whole by itself.
-        integrality=int(len(margins) > 2 and cells.size <= _MOST_SEARCHED),
-        options={"node_limit": _NODES, "mip_rel_gap": 0.5},
-    )
-    if result.x is None:
-        return np.rint(target)
-    up, further, down = np.rint(result.x[: 3 * cells.size]).reshape(3, -1)
-    floor.ravel()[cells] = low + up + further - down
-    return floor
+    least, steps = np.zeros(costs.size), np.zeros(count)
+    for _ in range(_SOLUTIONS):
+        result = optimize.milp(costs, constraints=closed, bounds=optimize.Bounds(least, most))
+        if result.x is None:
+            break
+        steps = result.x[:count]
+        fractions = steps - np.floor(steps + 1e-6)
+        if not (broken := np.count_nonzero(fractions > 1e-6)):
+            break
+        raised = np.argsort(-fractions, kind="stable")[: 1 + broken // 12]
+        least[raised] = np.ceil(steps[raised])
+    up, further, down = np.rint(steps).reshape(3, -1)
+    total: Floats = up + further - down
+    return total
 
 
 def _with_margins(whole: Floats, axes: Axes, margins: Mapping[Axes, Floats]) -> Floats:
@@ -124,8 +136,13 @@ def _with_margins(whole: Floats, axes: Axes, margins: Mapping[Axes, Floats]) -> 
 def _lift(fixed: Mapping[Axes, Floats], axes: Axes, tables: Mapping[Axes, Floats]) -> None:
     """Fill each negative cell of one table with rows, which are added to every table so that they still agree."""
     for cell in np.argwhere(fixed[axes] < 0):
-        row = {table[0]: int(np.argmax(values)) for table, values in tables.items() if len(table) == 1}
-        row |= dict(zip(axes, map(int, cell), strict=True))
+        row = dict(zip(axes, map(int, cell), strict=True))
+        for table in sorted(
+            tables, key=len, reverse=True
+        ):  # its other values are the commonest that go with those
+            alike = tables[table][tuple(row.get(axis, slice(None)) for axis in table)]
+            free = [axis for axis in table if axis not in row]
+            row |= dict(zip(free, map(int, np.unravel_index(np.argmax(alike), alike.shape)), strict=True))
         count = -fixed[axes][tuple(cell)]
         for table, values in fixed.items():
             values[tuple(row[axis] for axis in table)] += count

@@ -75,13 +75,12 @@ class BookTables:
         means = {}
         for axes, own in centred.totals.items():
             mean = estimates.mean(own, count.totals[axes], centre, argument.bounds)
+            least = 2 * count.totals[axes].deviation
             agreed = np.clip(
-                centre + sums[axes].values / np.maximum(counts[axes].values, 1e-300), *aggregate.possible
+                centre + sums[axes].values / np.maximum(counts[axes].values, least), *aggregate.possible
             )
             low, high = mean.interval(MISS)
-            is_usable = (
-                (counts[axes].values > 2 * count.totals[axes].deviation) & (low <= agreed) & (agreed <= high)
-            )
+            is_usable = (counts[axes].values > least) & (low <= agreed) & (agreed <= high)
             mean = replace(mean, values=np.where(is_usable, agreed, mean.values))
             means[axes] = mean if argument.bounds else mean.without_guesses()
         return means
