@@ -57,7 +57,9 @@ def scored(case: Case, runs: int) -> pd.DataFrame:
             truths.append(plain.execute(statement).fetchall())
         figures = []
         for way in ("together", "apart"):
-            no_books = patch("dither._internal.kinds.query.plan.form_books", lambda sections: (sections, []))
+            no_books = patch(
+                "dither._internal.kinds.query.planning.form_books", lambda sections: (sections, [])
+            )
             with no_books if way == "apart" else nullcontext():
                 plan = project.query(";\n".join(case.statements), weight=case.weight, epsilon=1, delta=DELTA)
             with plan._gate.warehouse.check(plan._plan.reads) as checked, np.errstate(all="ignore"):

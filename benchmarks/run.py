@@ -8,6 +8,7 @@ import auditing
 import books
 import clusters
 import collecting
+import comparisons
 import graphs
 import hierarchies
 import images
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "analyst-queries": analyst_queries.main,
     "tpch": tpch.main,
     "books": books.main,
+    "comparisons": comparisons.main,
     "weights": weighting.main,
     "hierarchies": hierarchies.main,
     "hierarchy-intervals": hierarchies.coverage,

@@ -6,7 +6,7 @@ from support import Shop, project_of, spent
 
 from dither import InputError
 from dither._internal.files import notepad
-from dither._internal.kinds.query import plan
+from dither._internal.kinds.query import planning
 
 REFUSED = {
     "SELECT * FROM orders": "rows as they are",
@@ -163,7 +163,7 @@ def test_a_refusal_prints_a_rewrite_that_runs(project, sql):
 
 
 def test_constant_tables_have_a_time_limit(project, monkeypatch):
-    monkeypatch.setattr(plan, "PLANNING_SECONDS", 0.2)
+    monkeypatch.setattr(planning, "PLANNING_SECONDS", 0.2)
     with pytest.raises(InputError, match="Make them smaller"):
         project.query("SELECT COUNT(*) FROM range(1000000) a, range(1000000) b, range(1000000) c")
 

@@ -218,3 +218,10 @@ def test_one_row_moves_nothing_by_more_than_is_declared(tmp_path, currency, weig
     assert (
         assert_neighbours(plan, lambda: pd.concat([rows, hostile]).to_parquet(tmp_path / "t.parquet")) > 0.99
     )
+
+
+def test_columns_that_subqueries_work_out_are_not_taken_for_each_other(people):
+    template = "SELECT k, COUNT(*) AS n FROM (SELECT *, {} AS k FROM t) GROUP BY k"
+    statements = [template.format("age < 30"), template.format("age < 70"), "SELECT COUNT(*) AS n FROM t"]
+    young, most, _ = seeded(people.query(";".join(statements), epsilon=5, delta="1e-6")).values()
+    assert young.n.tolist()[1] < 3000 < 9000 < most.n.tolist()[1]

@@ -22,7 +22,8 @@ from dither._internal.core.release import Outcome, Progress, Release
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.errors import InputError
 from dither._internal.files import Connection, quote
-from dither._internal.kinds.query.plan import QueryPlan, plan_query
+from dither._internal.kinds.query.plan import QueryPlan
+from dither._internal.kinds.query.planning import plan_query
 from dither._internal.kinds.query.profiles import Profile
 from dither._internal.spec import Loss, ProjectSpec, TableSpec, rough
 

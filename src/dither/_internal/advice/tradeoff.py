@@ -8,7 +8,8 @@ from dither._internal.core.gate.gate import Gate
 from dither._internal.core.ledger import Account, Claim
 from dither._internal.core.release import Facts, Guarantee, Progress, Risk, Shown
 from dither._internal.errors import BudgetError, InputError
-from dither._internal.kinds.query.plan import QueryPlan, plan_query
+from dither._internal.kinds.query.plan import QueryPlan
+from dither._internal.kinds.query.planning import plan_query
 from dither._internal.kinds.query.profiles import Profile
 from dither._internal.spec import Amount, Loss, show
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dither._internal.audit.copies import Copy, scratch_release
 from dither._internal.core.release import Plan
 from dither._internal.files import Column, Table, column_of
-from dither._internal.kinds.query.plan import plan_query
+from dither._internal.kinds.query.planning import plan_query
 from dither._internal.kinds.synth.request import TableOptions
 from dither._internal.spec import ColumnSpec, Loss, TableSpec
 

@@ -81,7 +81,8 @@ class Delivery:
             as_columns = [*printed, *(name for name, path in self.paths.items() if not is_book(path))]
             hidden = not self.intervals and any(tables._answer(name).estimated for name in as_columns)
             how = f"`{export} --intervals` adds them for free" if again else "--intervals adds them"
-            summarise(tables, with_cost=self.with_cost, intervals=intervals_hint(how) if hidden else "")
+            what = "The means" if tables.label.kind == "compare" else "These figures"
+            summarise(tables, with_cost=self.with_cost, intervals=intervals_hint(how, what) if hidden else "")
 
     def _write(self, tables: Tables, again: str) -> None:
         for path, name in by_file(self.paths).items():
@@ -159,8 +160,8 @@ def run_plan(
             say(f"Wrote the model to {model}.")
 
 
-def intervals_hint(how: str) -> str:
-    return f"These figures are without their 95% intervals. {how}, as NAME_low and NAME_high."
+def intervals_hint(how: str, what: str = "These figures") -> str:
+    return f"{what} are without their 95% intervals. {how}, as NAME_low and NAME_high."
 
 
 def summarise(release: Release, *, with_cost: bool = True, intervals: str = "") -> None:

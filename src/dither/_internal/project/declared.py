@@ -74,6 +74,7 @@ class Declared:
                     rho=spec.rho,
                     delta=delta,
                     during=during,
+                    **({"weight": spec.weight} if spec.weight else {}),
                 )
             return planners.query(
                 self.project,
@@ -84,6 +85,7 @@ class Declared:
                 during=during,
                 each=spec.each,
                 dialect=spec.dialect or "duckdb",
+                weight=spec.weight,
             )
         except InputError as error:
             raise InputError(f"In the declared release {self.name}: {error}") from None

@@ -12,7 +12,8 @@ from dither._internal.core.release import Cost, Options
 from dither._internal.errors import InputError, suggest
 from dither._internal.kinds.attribution.plan import plan_attribution
 from dither._internal.kinds.attribution.request import AttributionOptions, days_read
-from dither._internal.kinds.query.plan import QueryPlan, plan_query
+from dither._internal.kinds.query.plan import QueryPlan
+from dither._internal.kinds.query.planning import plan_query
 from dither._internal.kinds.query.request import QueryOptions
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.profiles import Profiles

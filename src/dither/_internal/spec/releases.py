@@ -38,6 +38,7 @@ class ReleaseSpec(Section):
     sql: str | None = None
     dialect: str | None = None  # of the SQL, if not DuckDB's
     synth: str | None = None  # a table
+    weight: str | None = None  # the column of survey weights
     epsilon: Decimal | None = Field(default=None, allow_inf_nan=True)
     rho: Decimal | None = Field(default=None, allow_inf_nan=True)
     delta: Decimal | None = Field(default=None, allow_inf_nan=True)

@@ -11,7 +11,8 @@ def on_this_machine(spec: ProjectSpec) -> ProjectSpec:
 
 def one_machine_only() -> InputError:
     return InputError(
-        "This project's engine is Spark, which makes queries, profiles and synthetic tables, and nothing else. "
+        "This project's engine is Spark, which makes queries, comparisons, profiles and synthetic tables, and "
+        "nothing else. "
         'Nothing was spent. If the private tables are files that fit one machine, set name = "duckdb" under '
         "[engine] in dither.toml; the budget stays the same."
     )

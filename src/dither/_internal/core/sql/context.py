@@ -109,7 +109,7 @@ class Filtered:
 
     sql: str
     source: str  # the other relation's SQL
-    table: str | None  # if that is a whole table
+    table: str | None  # if that is a table as it stands
     tests: tuple[Node, ...]
 
 
@@ -135,7 +135,7 @@ class Relation:
         """With no tests, unless filtering was the last thing done to these rows."""
         if self.last_filter and self.last_filter.sql == self.sql:
             return self.last_filter
-        return Filtered(self.sql, self.sql, self.whole, ())
+        return Filtered(self.sql, self.sql, None, ())
 
     @property
     def owner(self) -> list[str]:

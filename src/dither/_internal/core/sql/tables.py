@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dither._internal.core.sql import domains
-from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Relation
+from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Filtered, Relation
 from dither._internal.core.sql.links import where
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.scalars import compile_scalar, generate
@@ -33,8 +33,9 @@ def scan(context: Context, written_name: str) -> Relation:
         f"f{i} AS {b.column}" for i, b in enumerate(bindings)
     ]
     sql = f"SELECT {', '.join(selected)} FROM {table_sql(name)}"
+    columns, unfiltered = tuple(b.column for b in bindings), Filtered(sql, sql, name, ())
     return Relation(
-        sql, tuple(b.column for b in bindings), tuple(bindings), not table.public, table.row_unit, name
+        sql, columns, tuple(bindings), not table.public, table.row_unit, name, last_filter=unfiltered
     )
 
 

@@ -5,7 +5,6 @@ added here is row-wise and cannot raise. Aggregates across units are refused.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
@@ -20,6 +19,7 @@ from dither._internal.core.sql.calls import calls_in, read_call
 from dither._internal.core.sql.context import Context, Facts, Relation
 from dither._internal.core.sql.names import column_node, resolve
 from dither._internal.core.sql.per_unit import aggregated
+from dither._internal.core.sql.reads import columns_reached
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.syntax import Node, bare, is_call, refuse, written
 from dither._internal.errors import EngineError, InputError
@@ -258,18 +258,4 @@ def _reads_only_the_id(spec: ProjectSpec, asked: Expressions) -> bool:
 
 
 def _reads(context: Context, asked: Expressions) -> Reads:
-    """Every column that the expressions could reach: those they name, or all if a subquery might not name them."""
-    nodes: Sequence[Node] = list(filter(None, asked.nodes))
-    named = {name.name.casefold() for node in nodes for name in node.find_all(exp.Identifier)}
-    parts = [part for node in nodes for part in node.walk()]
-    everything = any(
-        (isinstance(part, exp.Star) and not isinstance(part.parent, exp.Count))
-        or isinstance(part, exp.Pivot)
-        or (isinstance(part, exp.Join) and part.method)
-        or (isinstance(part, exp.TableAlias) and part.columns)
-        for part in parts
-    )
-    return {
-        table: [name for name in context.spec.tables[table].columns if everything or name.casefold() in named]
-        for table in context.tables
-    }
+    return columns_reached(context.spec, context.tables, list(filter(None, asked.nodes)))

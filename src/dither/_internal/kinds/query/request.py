@@ -7,7 +7,8 @@ from dither._internal.core.ownership import Catalog
 from dither._internal.core.release import Options
 from dither._internal.core.sql.dialects import dialect_hint, translate
 from dither._internal.errors import InputError
-from dither._internal.kinds.query.plan import QueryPlan, compile_request, plan_for_margin
+from dither._internal.kinds.query.plan import QueryPlan
+from dither._internal.kinds.query.planning import compile_request, plan_for_margin
 from dither._internal.kinds.query.profiles import Profile
 from dither._internal.spec import parse_amount
 

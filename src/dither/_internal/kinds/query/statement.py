@@ -15,6 +15,7 @@ from dither._internal.core.sql.grouping import Grouping, group
 from dither._internal.core.sql.levels import keys_and_calls
 from dither._internal.core.sql.per_unit import sort_key
 from dither._internal.core.sql.proportions import compares_counts
+from dither._internal.core.sql.reads import columns_reached
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.scalars import Scalar, compile_scalar
 from dither._internal.core.sql.subqueries import is_parked_in
@@ -24,7 +25,7 @@ from dither._internal.core.sql.workload import Workload
 from dither._internal.errors import InputError
 from dither._internal.files import Connection, Table
 from dither._internal.kinds.query.aggregations import Aggregation, aggregation, empty_tables, with_tables
-from dither._internal.spec import NUMERIC, TEMPORAL, ProjectSpec
+from dither._internal.spec import NUMERIC, TEMPORAL
 
 _MAX_MEASURED = 64  # tables of one statement
 _MAX_PRIORITY = 1000
@@ -162,7 +163,8 @@ class _Compiler:
 
     @property
     def reads(self) -> Reads:
-        return _reads(self._catalog.spec, self.context.tables, self._tree, self._weight)
+        weight = [exp.column(self._weight)] if self._weight else []
+        return columns_reached(self._catalog.spec, self.context.tables, [self._tree, *weight])
 
     def _public_value(self, query: str) -> float:
         ((value,),) = self._catalog.public_rows(query, self.reads).rows()
@@ -324,17 +326,3 @@ def _require_distinct_names(columns: Sequence[Column]) -> None:
                 f"The answer cannot have {'two columns' if name else 'a column'} named {name!r} (NAME_low and "
                 "NAME_high are kept for intervals). Give it another name with AS."
             )
-
-
-def _reads(spec: ProjectSpec, tables: Sequence[str], tree: Node, weight: str | None) -> Reads:
-    """Every column that the statement could reach: those it names anywhere, or all after a star or the like."""
-    named = {identifier.name.casefold() for identifier in tree.find_all(exp.Identifier)}
-    if weight:
-        named.add(weight.casefold())
-    stars = any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
-    unnamed = tree.find(exp.Pivot) or any(clause.method for clause in tree.find_all(exp.Join))
-    everything = stars or unnamed or any(alias.columns for alias in tree.find_all(exp.TableAlias))
-    return {
-        table: [column for column in spec.tables[table].columns if everything or column.casefold() in named]
-        for table in tables
-    }

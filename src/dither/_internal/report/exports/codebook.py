@@ -164,10 +164,15 @@ def _empty_key_notes(answer: Answer, meaning: Meaning) -> list[str]:
 
 def _laid_out(answer: Answer, meaning: Meaning, accuracy: dict[str, str]) -> tuple[Table, list[Field]]:
     source, estimated = answer.with_intervals, answer.estimated
+    # An effect's interval is among the columns that are always shown.
+    ends = {f"{meaning.effect}_low", f"{meaning.effect}_high"} & set(answer.asked)
+    estimated += [meaning.effect] if meaning.effect and ends else []
     taken = {name.casefold() for name in source.names}
     columns, fields = [], []
     for name in answer.asked:
         column, said = source.select([name]), meaning.columns.get(name, "")
+        if name in ends:
+            continue
         role: Role = "estimate" if name in estimated else "plain"
         columns.append(column)
         fields.append(

@@ -13,7 +13,7 @@ from dither._internal.core.sql.summaries import REST
 from dither._internal.errors import EngineError
 from dither._internal.kinds.query.aggregations import Aggregation
 from dither._internal.kinds.query.outcome import outcome_of
-from dither._internal.kinds.query.plan import compile_statements
+from dither._internal.kinds.query.planning import compile_statements
 from dither._internal.kinds.query.released import ReleasedTable
 from dither._internal.kinds.query.statement import Statement, Terms
 from dither._internal.kinds.query.stored.cells import NotStoredError
