@@ -25,6 +25,7 @@ import dither
 from dither import InputError, ReleaseError
 from dither._internal.audit.replay import Recording, _plain
 from dither._internal.core.bounding import Cells, Grouped, Guess, Records
+from dither._internal.core.bounding.formulas import Precision
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.noise import SeededSource
 from dither._internal.core.noise.keyed import KeyedSource
@@ -225,7 +226,11 @@ def test_every_statistic_of_records_is_equal(both, monkeypatch):
             values(weighted.weight_histogram(np.array([10.0, 20, 40]))),
             values(rows.sizes().bounded(3, 1)),
             values(rows.varying("paid")),
-            values(rows.multiples("amount", [1, 0.1])),
+            values(rows.repeats("country")),
+            values(rows.repeats("amount")),
+            values(
+                rows.derived("size", Precision(("amount",), (1, 0.1))).coded(variables[2:]).marginal((0,))
+            ),
             values(rows.candidates("country", np.array(["DE"], object), 2, 2)),
             values(rows.candidates("amount", np.zeros(0), 3, 1)),
             values(rows.candidates("paid", np.array([False, True]), 3, 1)),

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from dither._internal.arrays import Floats
 from dither._internal.binning.leaves import STEPS, Leaves, is_categorical, smoothed
 from dither._internal.core.bounding import Cells, Records
+from dither._internal.core.bounding.formulas import Precision
 from dither._internal.core.mechanisms import Meter, Noisy
 from dither._internal.core.release import Progress
 from dither._internal.errors import InputError
@@ -179,9 +180,10 @@ class _Search:
         steps = STEPS.get(self.column.type)
         if not steps:
             return 0
-        noisy = self.meter.add_noise(
-            self.records.multiples(self.name, steps), self.amount(_PRECISION), "find precision"
-        )
+        classes = self.records.derived(self.name, Precision((self.name,), tuple(steps)))
+        marginal = classes.coded([(self.name, Cells(np.arange(len(steps) + 1.0)))]).marginal((0,))
+        noisy = self.meter.add_noise(marginal, self.amount(_PRECISION), "find precision")
+        noisy = Noisy(noisy.values[:-2], noisy.noise, noisy.step)
         clear = np.flatnonzero(noisy.values > np.maximum(4 * noisy.deviation, 0.02 * noisy.values.sum()))
         return steps[clear[-1]] if clear.size and clear[-1] < len(steps) else 0
 

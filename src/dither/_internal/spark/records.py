@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats, Indices
 from dither._internal.core.bounding import Cells, Coded, Records, Vectors, key_shares
+from dither._internal.core.bounding.formulas import Formula
+from dither._internal.core.bounding.records import heaviest_by_key
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Table
 from dither._internal.spark.grouped import ScatteredVectors, added
@@ -77,6 +79,27 @@ class ScatteredRecords(Records):
         partitions = self._partitions.map(lambda records: records.with_sizes(name))
         return ScatteredRecords(self.single, self.cap, self.weight_cap, _partitions=partitions)
 
+    def derived(self, name: str, formula: Formula) -> Records:
+        partitions = self._partitions.map(lambda records: records.derived(name, formula))
+        return ScatteredRecords(self.single, self.cap, self.weight_cap, _partitions=partitions)
+
+    def repeats(self, name: str) -> Bounded:
+        """Rows with one value may be in several partitions, so each value's heaviest rows are brought together."""
+        width = self._partitions.cluster.width
+
+        def send(records: Records) -> list[tuple[int, tuple[NDArray[np.uint64], NDArray[np.int64]]]]:
+            hashes, heaviest, _ = records._heaviest(name)
+            address = hashes % np.uint64(width)
+            return [(i, (hashes[address == i], heaviest[address == i])) for i in range(width)]
+
+        def add(arrived: tuple[int, list[tuple[NDArray[np.uint64], NDArray[np.int64]]]]) -> int:
+            hashes, weights = map(np.concatenate, zip(*arrived[1], strict=True))
+            return int(heaviest_by_key(hashes, weights)[1].sum())
+
+        firsts = sum(self._partitions.map(send).exchanged().map(add).collect())
+        totals = self._partitions.map(lambda records: records._heaviest(name)[2]).reduce(np.add)
+        return self._repeats(firsts, totals)
+
     def sizes(self) -> Vectors:
         return ScatteredVectors(1, self._partitions.map(Records.sizes))
 
@@ -94,9 +117,6 @@ class ScatteredRecords(Records):
 
     def varying(self, name: str) -> Bounded:
         return added(self._partitions.map(lambda records: records.varying(name)))
-
-    def multiples(self, name: str, steps: Sequence[float]) -> Bounded:
-        return added(self._partitions.map(lambda records: records.multiples(name, steps)))
 
     def candidates(self, name: str, known: NDArray[Any], cap: int, norm: Norm) -> Candidates[NDArray[Any]]:
         width = self._partitions.cluster.width

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dither._internal.arrays import Floats, Indices, run_starts, totals
 from dither._internal.core.bounding.cells import Cells
 from dither._internal.core.bounding.coded import Coded
+from dither._internal.core.bounding.formulas import Formula
 from dither._internal.core.bounding.vectors import Block, Vectors, weigh_keys
 from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Connection, Table, quote
@@ -26,6 +27,16 @@ def _distinct_pairs(unit: Indices, code: Indices) -> tuple[Indices, Indices]:
     return np.divmod(pairs[run_starts(pairs)], base)
 
 
+def heaviest_by_key(
+    keys: NDArray[np.uint64], weights: NDArray[Any]
+) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+    """The distinct keys, and the largest weight of each."""
+    distinct, place = np.unique(keys, return_inverse=True)
+    heaviest = np.zeros(distinct.size, np.int64)
+    np.maximum.at(heaviest, place, weights.astype(np.int64))
+    return distinct, heaviest
+
+
 def _one_cell(amounts: Floats) -> Vectors:
     return Vectors(lambda: [Block(np.arange(amounts.size), np.zeros(amounts.size, np.intp), amounts)], 1)
 
@@ -35,6 +46,17 @@ class _Column:
     values: NDArray[Any]  # distinct and sorted
     hashes: NDArray[np.uint64]
     codes: Indices  # for each row, an index into the values, or one past the end for missing
+
+    @classmethod
+    def of_numbers(cls, numbers: Floats) -> "_Column":
+        values = np.unique(numbers[~np.isnan(numbers)])
+        bits = values.view(np.uint64)
+        return cls(values, bits ^ (bits >> np.uint64(32)), np.searchsorted(values, numbers))
+
+    def numbers(self) -> Floats:
+        """Each row's value, or NaN if it is missing. Any text is 0."""
+        values = np.zeros(self.values.size) if self.values.dtype == object else self.values
+        return np.append(values, np.nan)[self.codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,22 +190,36 @@ class Records:
         sizes, codes = np.unique(totals(self._unit, None)[self._unit], return_inverse=True)
         return replace(self, _columns={**self._columns, name: _Column(sizes, sizes.astype(np.uint64), codes)})
 
+    def derived(self, name: str, formula: Formula) -> "Records":
+        """With the formula's results as a column, in place of any that has this name."""
+        results = formula.of(*(self._columns[source].numbers() for source in formula.sources))
+        return replace(self, _columns={**self._columns, name: _Column.of_numbers(results)})
+
+    def repeats(self, name: str) -> Bounded:
+        """The weight of the rows that are the heaviest with their value, of the others with a value, and of the rest.
+
+        Privacy. An added unit lowers none of the three, and raises their sum by its own weight.
+        """
+        _, heaviest, totals = self._heaviest(name)
+        return self._repeats(int(heaviest.sum()), totals)
+
+    def _heaviest(self, name: str) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int64]]:
+        """Each value's hash and heaviest row, and then the weights of all rows with a value and without."""
+        column = self._columns[name]
+        weights = np.ones(self._unit.size) if self._weights is None else self._weights
+        present = column.codes < column.values.size
+        hashes, heaviest = heaviest_by_key(column.hashes[column.codes[present]], weights[present])
+        return hashes, heaviest, np.array([weights[present].sum(), weights[~present].sum()], np.int64)
+
+    def _repeats(self, firsts: int, totals: NDArray[np.int64]) -> Bounded:
+        counts = np.array([firsts, totals[0] - firsts, totals[1]], np.int64)
+        return Bounded(counts, self.row * self.cap, 1, 1 / self.row)
+
     def varying(self, name: str) -> Bounded:
         """Of the units with several rows: how many have one value in this column, and how many have more."""
         rows = np.bincount(self._unit)
         values = np.bincount(_distinct_pairs(self._unit, self._columns[name].codes)[0])
         return Bounded(np.bincount(values[rows > 1] > 1, minlength=2).astype(np.int64), 1, 1)
-
-    def multiples(self, name: str, steps: Sequence[float]) -> Bounded:
-        """Rows by the first of these steps that their value is a multiple of, and last those of none."""
-        column = self._columns[name]
-        first = np.full(column.values.size + 1, len(steps))
-        for i, step in reversed(list(enumerate(steps))):
-            ratio = column.values / step
-            first[:-1][np.abs(ratio - np.rint(ratio)) <= 1e-6 * np.minimum(np.abs(ratio), 1)] = i
-        first[-1] = len(steps) + 1  # missing
-        marginal = self._coded([first[column.codes]], [len(steps) + 2]).marginal((0,))
-        return replace(marginal, _values=marginal._values[:-1])
 
     def coded(self, variables: Sequence[tuple[str, Cells]]) -> Coded:
         """Each variable is a column under a public partition."""

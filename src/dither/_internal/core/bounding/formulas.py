@@ -1,0 +1,166 @@
+"""Columns that are worked out from others, such as the weekday of a date.
+
+Privacy. Each formula gives a row's result from that row's own values and from public settings, and raises no error.
+So a unit's rows still follow from its own rows alone, and the result can be measured like any other column.
+
+Values are doubles, as in `Records`, and a missing one is NaN.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.arrays import Floats
+
+DAY = 86_400
+LEAP_YEAR = 2000  # stands in where a month and a day come with no year
+_YEARS = (1800, 2200)  # a number outside these is not taken for a year
+
+
+@dataclass(frozen=True)
+class Formula(ABC):
+    sources: tuple[str, ...]
+
+    def of(self, *values: Floats) -> Floats:
+        """The result for each row, from one array for each source."""
+        with np.errstate(all="ignore"):
+            result = np.asarray(self._of(*values), np.float64)
+        return np.where(np.isfinite(result), result + 0.0, np.nan)
+
+    @abstractmethod
+    def _of(self, *values: Floats) -> Floats: ...
+
+
+def _days(year: Floats, month: Floats, day: Floats) -> Floats:
+    """Days since 1970, or NaN where there is no such date."""
+    valid = (year >= _YEARS[0]) & (year <= _YEARS[1]) & (month >= 1) & (month <= 12) & (day >= 1)
+    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("datetime64[M]")
+    first, following = (each.astype("datetime64[D]").astype(np.int64) for each in (months, months + 1))
+    return np.where(valid & (day <= following - first), first + day - 1, np.nan)
+
+
+def _is_clock(value: Floats, digits: int) -> NDArray[np.bool_]:
+    """Whether it reads as HHMM or HHMMSS. Midnight may be written as hour 24."""
+    minutes = value // 100 if digits == 6 else value
+    within = (value >= 0) & (value <= 24 * 10 ** (digits - 2))
+    return np.asarray(within & (value % 100 < 60) & (minutes % 100 < 60))
+
+
+@dataclass(frozen=True)
+class DateFromParts(Formula):
+    """Days since 1970, from a month and a day, and then a year if there is one."""
+
+    def _of(self, *values: Floats) -> Floats:
+        month, day, *year = values
+        return _days(year[0] if year else np.full(day.size, LEAP_YEAR), month, day)
+
+
+@dataclass(frozen=True)
+class DateFromDigits(Formula):
+    """Since 1970: months for YYYYMM, days for YYYYMMDD, and seconds if HHMM or HHMMSS follows that."""
+
+    digits: int
+
+    def _of(self, *values: Floats) -> Floats:
+        if self.digits == 6:
+            year, month = np.divmod(values[0], 100)
+            valid = ~np.isnan(_days(year, month, np.ones(year.size)))
+            return np.where(valid, (year - 1970) * 12 + month - 1, np.nan)
+        date, time = np.divmod(values[0], 10 ** (self.digits - 8))
+        days = _days(date // 10_000, date // 100 % 100, date % 100)
+        if self.digits == 8:
+            return days
+        time = time * 10 ** (14 - self.digits)
+        seconds = time // 10_000 * 3600 + time // 100 % 100 * 60 + time % 100
+        return np.where(_is_clock(time, 6), days * DAY + seconds, np.nan)
+
+
+@dataclass(frozen=True)
+class IsClock(Formula):
+    """1 for a time of day written in so many digits, and 0 for another number. The first hour shows nothing."""
+
+    digits: int
+
+    def _of(self, *values: Floats) -> Floats:
+        value = values[0]
+        return np.where(
+            np.isnan(value) | ((value >= 0) & (value < 60)), np.nan, _is_clock(value, self.digits)
+        )
+
+
+@dataclass(frozen=True)
+class Reads(Formula):
+    """1 where a formula of these sources has a result, and 0 where it has none though a source has a value."""
+
+    formula: Formula
+
+    def _of(self, *values: Floats) -> Floats:
+        return np.where(np.isnan(values).all(axis=0), np.nan, ~np.isnan(self.formula.of(*values)))
+
+
+@dataclass(frozen=True)
+class Cycle(Formula):
+    """Which of `count` repeating periods of this length a time is in, after moving it on by `shift` periods."""
+
+    length: int
+    count: int
+    shift: int = 0
+
+    def _of(self, *values: Floats) -> Floats:
+        return np.asarray((values[0] // self.length + self.shift) % self.count)
+
+
+@dataclass(frozen=True)
+class Difference(Formula):
+    """The second source less the first. `lengths` are the seconds in one of each, if they are times."""
+
+    lengths: tuple[int, int] = (1, 1)
+
+    def start(self, first: Floats) -> Floats:
+        """The first source, in the units of the second."""
+        own, other = self.lengths
+        return first if own == other else first * own // other
+
+    def _of(self, *values: Floats) -> Floats:
+        return np.round(values[1] - self.start(values[0]), 9)
+
+
+@dataclass(frozen=True)
+class Nearness(Formula):
+    """0 where a difference is within `reach` of zero, 1 where it is not, and 2 where the first source is missing."""
+
+    difference: Difference
+    reach: float
+
+    def _of(self, *values: Floats) -> Floats:
+        far = np.abs(self.difference.of(*values)) > self.reach
+        return np.select([np.isnan(values[1]), np.isnan(values[0])], [np.nan, 2], far)
+
+
+@dataclass(frozen=True)
+class Precision(Formula):
+    """The place of the first of these steps that a value is a multiple of, or else the number of steps.
+
+    Zero and the `known` values are left out.
+    """
+
+    steps: tuple[float, ...]
+    known: tuple[float, ...] = ()
+
+    def _of(self, *values: Floats) -> Floats:
+        value = values[0]
+        first = np.full(value.size, float(len(self.steps)))
+        for i, step in reversed(list(enumerate(self.steps))):
+            ratio = value / step
+            first[np.abs(ratio - np.rint(ratio)) <= 1e-6 * np.minimum(np.abs(ratio), 1)] = i
+        return np.where(np.isnan(value) | np.isin(value, (0, *self.known)), np.nan, first)
+
+
+@dataclass(frozen=True)
+class EmptyCells(Formula):
+    """A number whose bit i is set where source i is missing. A double holds 52 of them."""
+
+    def _of(self, *values: Floats) -> Floats:
+        return np.asarray(sum(np.isnan(value) * 2.0**i for i, value in enumerate(values)))
