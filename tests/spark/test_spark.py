@@ -236,6 +236,8 @@ def test_every_statistic_of_records_is_equal(both, monkeypatch):
             values(rows.candidates("paid", np.array([False, True]), 3, 1)),
             values(coded.scores(guesses)),
             values(coded.marginal((0, 1))),
+            values(coded.unit_marginals((0, 1)).bounded(1.5, 2)),
+            values(coded.unit_marginals((1,)).length_ranks(np.array([1, 1.5, 2, 3])).bounded(3, 1)),
             values(coded.moments([np.eye(size)[:, :2] for size in coded.sizes], 2, 2)),
         ]
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
 from dither._internal.binning.leaves import STEPS, Leaves, is_categorical, smoothed
+from dither._internal.binning.marginals import limit_of, measure_marginal
 from dither._internal.core.bounding import Cells, Records
 from dither._internal.core.bounding.formulas import Precision
 from dither._internal.core.mechanisms import Meter, Noisy
@@ -79,8 +80,11 @@ def first_values_share(columns: int, signal: float) -> float:
 class _Search:
     """One column. Each measurement refines its leaves, and is pooled with what was known of them."""
 
-    def __init__(self, records: Records, name: str, column: ColumnSpec, meter: Meter, unit: Fraction) -> None:
+    def __init__(
+        self, records: Records, name: str, column: ColumnSpec, meter: Meter, unit: Fraction, rows: float
+    ) -> None:
         self.records, self.name, self.column, self.meter, self.unit = records, name, column, meter, unit
+        self.rows, self.length = rows, float(records.cap)  # the length to which a unit was last held
         self.whole = column.type != "number"
         declared = column.listed or ()
         dtype = {"text": object, "boolean": bool}.get(column.type, float)
@@ -92,8 +96,10 @@ class _Search:
         return self.unit * Fraction(weight).limit_denominator(1000)
 
     def count(self, cells: Cells, weight: float) -> Noisy:
-        marginal = self.records.coded([(self.name, cells)]).marginal((0,))
-        return self.meter.add_noise(marginal, self.amount(weight), "measure single columns")
+        coded, amount = self.records.coded([(self.name, cells)]), self.amount(weight)
+        noisy = measure_marginal(coded, (0,), self.rows, self.meter, amount, "measure single columns")
+        self.length = limit_of(noisy, coded, self.meter, amount)
+        return noisy
 
     def refine(self, cells: Cells, weight: float) -> None:
         """Measure leaves that divide the present ones. What the parts miss of their whole is shared out."""
@@ -156,7 +162,7 @@ class _Search:
         return bool(self.mass[self.intervals][wide].sum() > 6 * self.deviation(_SPIKES))
 
     def deviation(self, weight: float) -> float:
-        return self.meter.multiplier(self.amount(weight)) * self.records.cap
+        return self.meter.multiplier(self.amount(weight)) * self.length
 
     def split(self, weight: float, always: bool) -> bool:
         """Cut each interval into as many parts as would each stay clear of the noise."""
@@ -244,11 +250,12 @@ def discover(
     signal = rows / (meter.multiplier(meter.share(1 / len(columns))) * records.cap)
     dearest = sum(1 if is_closed(column) else _DEAREST for column in columns.values())
     unit = meter.share(usable * min(_share_for(signal) / len(columns), _MOST_OF_BUDGET / dearest))
-    delta = meter.left.delta / max(1, sum(not is_closed(column) for column in columns.values()))
+    # One part of delta is kept for a later search.
+    delta = meter.left.delta / (1 + sum(not is_closed(column) for column in columns.values()))
     leaves = {}
     for done, (name, column) in enumerate(columns.items()):
         progress("Finding categories and bins", done / len(columns))
-        search, step = _Search(records, name, column, meter, unit), 0.0
+        search, step = _Search(records, name, column, meter, unit, rows), 0.0
         if is_closed(column):
             search.refine(search.cells, 1)
         elif is_categorical(column):

@@ -31,7 +31,12 @@ _KINDS: dict[str, ColumnType] = {"O": "text", "f": "number", "b": "boolean"}
 class ScatteredCoded(Coded):
     _codes: Sequence[Indices] = field(init=False, repr=False)
     _weights: Floats | None = field(init=False, repr=False)
+    _unit: Indices | None = field(init=False, repr=False)
     _partitions: Partitions[Coded] = field(repr=False)
+
+    def unit_marginals(self, variables: tuple[int, ...]) -> Vectors:
+        size = math.prod(self.sizes[variable] for variable in variables)
+        return ScatteredVectors(size, self._partitions.map(methodcaller("unit_marginals", variables)))
 
     def _tallies(self, cliques: Sequence[tuple[int, ...]]) -> list[NDArray[np.int64]]:
         if self._known or len(cliques) > 1:  # a handle made for a single marginal is not worth storing

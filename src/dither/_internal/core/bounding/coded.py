@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats, Indices, tally, totals
+from dither._internal.core.bounding.vectors import Block, Vectors
 from dither._internal.core.mechanisms import Bounded, Norm, Scores
 from dither._internal.core.mechanisms.waves import WAVE, WAVES
 
@@ -51,6 +52,7 @@ class Coded:
     sizes: tuple[int, ...]
     row: int  # grid points in a whole row
     cap: int
+    _unit: Indices | None = field(default=None, repr=False)  # None if each row is one
     _known: dict[tuple[int, ...], NDArray[np.int64]] = field(default_factory=dict, repr=False)
 
     def _tallies(self, cliques: Sequence[tuple[int, ...]]) -> list[NDArray[np.int64]]:
@@ -81,6 +83,18 @@ class Coded:
     def marginal(self, variables: tuple[int, ...]) -> Bounded:
         """Counts of rows, flattened. Each row falls in one cell."""
         return Bounded(self._counts([variables])[0], self.row * self.cap, 1, 1 / self.row)
+
+    def unit_marginals(self, variables: tuple[int, ...]) -> Vectors:
+        """Each unit's own counts of rows, flattened. They add up to `marginal`.
+
+        Privacy. A unit's counts are exact sums of its own rows' weights, and are listed in the order of the cells.
+        """
+        shape = [self.sizes[v] for v in variables]
+        size, cell = math.prod(shape), np.ravel_multi_index([self._codes[v] for v in variables], shape)
+        owner = np.arange(cell.size) if self._unit is None else self._unit.astype(np.int64)
+        pairs, place = np.unique(owner * size + cell, return_inverse=True)
+        block = Block(pairs // size, pairs % size, totals(place, self._weights) / self.row)
+        return Vectors(lambda: [block], size)
 
     def scores(self, guesses: Sequence[Guess]) -> Scores:
         """For choosing the guess that is most wrong."""
@@ -142,7 +156,8 @@ class Coded:
         """Only the rows whose last variable is in one of its first so many cells."""
         kept = self._codes[-1] < cells
         weights = None if self._weights is None else self._weights[kept]
-        return Coded([codes[kept] for codes in self._codes], weights, self.sizes, self.row, self.cap)
+        unit = None if self._unit is None else self._unit[kept]
+        return Coded([codes[kept] for codes in self._codes], weights, self.sizes, self.row, self.cap, unit)
 
     def residuals(
         self, features: Sequence[Floats], weights: Floats, wanted: Floats, length: float, norm: Norm

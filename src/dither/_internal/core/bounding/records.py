@@ -230,4 +230,4 @@ class Records:
         return self._coded(codes, [cells.size for _, cells in variables])
 
     def _coded(self, codes: Sequence[Indices], sizes: Sequence[int]) -> Coded:
-        return Coded(codes, self._weights, tuple(sizes), self.row, self.cap)
+        return Coded(codes, self._weights, tuple(sizes), self.row, self.cap, self._unit)

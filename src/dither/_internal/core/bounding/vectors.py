@@ -76,6 +76,16 @@ class Vectors:
         """Each unit's total, as a single cell."""
         return self._map(lambda b: Block(b.unit, np.zeros_like(b.index), b.amount), 1)
 
+    def length_ranks(self, lengths: Floats) -> "Vectors":
+        """Each unit's L1 norm, times the place of its L2 norm among these rising lengths, from -1 to 1. One cell."""
+        ranks = np.linspace(-1, 1, lengths.size)
+
+        def rank(block: Block) -> Block:
+            amounts = block.norms(1) * ranks[np.searchsorted(lengths[:-1], block.norms(2))]
+            return Block(np.arange(amounts.size), np.zeros(amounts.size, np.intp), amounts)
+
+        return self._map(rank, 1)
+
     def bounded(self, limit: float, norm: Norm, grid: int = GRID) -> Bounded:
         """The sum over units, after each is scaled until its vector is no longer than `limit`.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dither._internal.arrays import Indices
 from dither._internal.binning.leaves import Leaves
+from dither._internal.binning.marginals import may_spread
 from dither._internal.binning.units import Units
 from dither._internal.core.bounding import Records
 from dither._internal.core.mechanisms import Meter
@@ -21,6 +22,7 @@ SIZE = "\0size"  # the name of the column of unit sizes, which no real column ca
 # Bins for each square root of rows over noise, so that a pair's cells stand above the noise.
 _BINS_PER_ROOT = 0.8
 _FEWEST_BINS, _MOST_BINS = 4, 40
+_SPREAD = 0.4  # the part of that noise which is typically left where units have many rows
 _COARSENING = 2.7  # fine cells to each cell of a view
 _WORTH_A_VIEW = 0.6  # the most cells that a view may have, as a share of its column's
 
@@ -40,6 +42,8 @@ def prepare(
 ) -> tuple[Task, dict[str, Indices]]:
     """The task, and the cell of each of every column's leaves."""
     noise = meter.multiplier(meter.share(1 / (2 * len(leaves)))) * records.cap  # of one round
+    if may_spread(records.cap, meter):
+        noise *= _SPREAD
     bins = int(np.clip(_BINS_PER_ROOT * math.sqrt(rows / noise), _FEWEST_BINS, _MOST_BINS))
     cells = {name: column.fine(bins, 2 * noise) for name, column in leaves.items()}
     variables = [(name, replace(leaves[name].cells, merged=cell)) for name, cell in cells.items()]

@@ -1,8 +1,9 @@
 """The plan for a synthetic copy of one table.
 
 Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. The
-arguments for its uses are in `binning.units`, `binning.weights`, `binning.discovery`, `population`, `task` and
-`error_limits`. Rows come from the saved model alone, and their number is a noisy count unless the user gave one.
+arguments for its uses are in `binning.units`, `binning.weights`, `binning.discovery`, `binning.lost_values`,
+`population`, `task` and `error_limits`. Rows come from the saved model alone, and their number is a noisy count unless
+the user gave one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dither._internal.binning import discovery
+from dither._internal.binning.lost_values import search_again
 from dither._internal.binning.units import count_rows, fixed_columns, measure_units
 from dither._internal.binning.weights import choose_weight_cap
 from dither._internal.core.mechanisms import Meter
@@ -73,6 +75,7 @@ class SynthPlan(DrawingPlan):
         leaves = discovery.discover(
             records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress
         )
+        leaves = search_again(records, leaves, meter, weight)
 
         together = [*self.preserve, *(rule.columns for rule in self.rules if 1 < len(rule.columns) <= 3)]
         task, cells = prepare(

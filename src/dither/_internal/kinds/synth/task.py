@@ -13,6 +13,7 @@ from fractions import Fraction
 import numpy as np
 
 from dither._internal.arrays import Floats, tally
+from dither._internal.binning.marginals import limit_of, measure_marginal
 from dither._internal.core.bounding import Coded, Guess
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release import Progress
@@ -40,6 +41,7 @@ class Task:
     preserve: Sequence[Clique] = ()
     too_large: list[Clique] = field(default_factory=list)  # those to preserve that the method could not
     spent: Fraction = Fraction(0)
+    limits: list[float] = field(default_factory=list)  # the length to which each measurement held a unit
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -80,6 +82,10 @@ class Task:
         """The deviation that this amount buys in a cell of a marginal."""
         return self.meter.multiplier(amount) * self.data.cap
 
+    def likely_noise(self, amount: Fraction) -> float:
+        """As `noise`, but allowing for how units' rows have been spread over the cells of marginals so far."""
+        return self.meter.multiplier(amount) * float(np.median(self.limits or self.data.cap))
+
     def pay(self, amount: Fraction) -> Fraction:
         self.spent += amount
         self.progress("Learning how columns relate", float(self.spent / self.budget))
@@ -112,7 +118,8 @@ class Task:
 
     def measure(self, variables: Clique, amount: Fraction) -> None:
         purpose = "measure columns together" if len(variables) > 1 else "measure single columns"
-        noisy = self.meter.add_noise(self.data.marginal(variables), self.pay(amount), purpose)
+        noisy = measure_marginal(self.data, variables, self.rows, self.meter, self.pay(amount), purpose)
+        self.limits.append(limit_of(noisy, self.data, self.meter, amount))
         counts = noisy.values.reshape([self.sizes[variable] for variable in variables])
         new = Measurement(counts, deviation_of(noisy))
         self.measurements[variables] = new.pooled(self.measurements.get(variables))

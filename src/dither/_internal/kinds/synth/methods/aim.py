@@ -48,7 +48,7 @@ def learn(task: Task) -> Sampler:
         each = 1 / (batch if last else marginals)
         for_choice = task.share(each * _SELECTION_SHARE)
         for_counts = task.share(each * (1 - _SELECTION_SHARE))
-        noise, rows = MEAN_ABSOLUTE * task.noise(for_counts), task.rows
+        noise, rows = MEAN_ABSOLUTE * task.likely_noise(for_counts), task.rows
         probe = model.sample(_PROBE_ROWS, task.generator)
         guesses = []
         for clique in pool.draw(rows / noise):
