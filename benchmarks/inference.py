@@ -19,7 +19,8 @@ from scipy.special import softmax
 
 import dither
 
-TRIALS, EPSILON, DELTA = 100, 1, "1e-6"
+TRIALS, EPSILON, DELTA = 40, 1, "1e-6"
+FEWER = 0.5  # of the trials, for the large data sets whose units have many rows
 LEAST_GIVEN = 0.5  # of the trials, in which a weight must have an interval to be judged by itself
 
 # Each data set's file, unit and missing values.
@@ -62,6 +63,7 @@ class Case:
 CASES = [
     Case("Adult", "linear", "hours_per_week", "age education_num", "sex"),
     Case("Adult", "linear", "hours_per_week", "age capital_gain", "sex race marital_status workclass"),
+    Case("Adult", "linear", "capital_gain", "age education_num", "sex"),
     Case("Adult", "logistic", "income", "age education_num hours_per_week", "sex"),
     Case("Adult", "logistic", "income", "age education_num hours_per_week", "sex", declared=True),
     Case("Adult", "logistic", "income", "age education_num capital_gain capital_loss", "sex race"),
@@ -84,6 +86,7 @@ CASES = [
     Case("ACS Texas", "linear", "POVPIP", "AGEP EDU", "SEX OWN_RENT"),
     Case("ACS", "linear", "PINCP", "AGEP EDU", "SEX", units=5000),
     Case("Credit", "logistic", "default_payment_next_month", "LIMIT_BAL AGE PAY_0 PAY_AMT1", "SEX"),
+    Case("Credit", "linear", "BILL_AMT1", "LIMIT_BAL AGE PAY_AMT2", "SEX"),
     Case("Bank", "logistic", "y", "duration campaign euribor3m nr_employed", "contact poutcome"),
     Case("Voters", "logistic", "voter_category", "ppage", "educ gender", weight="weight"),
     Case("Diabetes", "linear", "time_in_hospital", "num_medications number_inpatient", "gender race"),
@@ -234,15 +237,17 @@ def trials(case: Case, count: int) -> pd.DataFrame:
 
 
 def _summary(case: Case, count: int) -> list[str]:
+    count = round(count * FEWER) if SOURCES[case.source][1] else count
     found = trials(case, count)
     given = found.dropna().assign(holds=lambda each: each.z.abs() <= 1.96)
     each = given.groupby("term").filter(lambda rows: len(rows) >= LEAST_GIVEN * count).groupby("term")
-    peer = f"{found.peer_holds.mean():.0%}"
-    start = [str(case), f"{len(found) / count:.0f}", f"{len(given) / len(found):.0%}"]
+    judged = found[found.groupby("term").z.transform("size") >= LEAST_GIVEN * count]
+    peer = f"{found.peer_holds.mean():.0%} ({judged.groupby('term').peer_holds.mean().min():.0%})"
+    start = [str(case), str(count), f"{len(found) / count:.0f}", f"{len(given) / len(found):.0%}"]
     if not each.ngroups:
-        return [*start, f"{given.holds.mean():.0%}" if len(given) else "", "", peer, "", ""]
-    holds = [f"{given.holds.mean():.1%}", f"{each.holds.mean().min():.0%}", peer]
-    return [*start, *holds, f"{given.width.mean():.2f}", f"{each.width.mean().max():.2f}"]
+        return [*start, f"{given.holds.sum()} of {len(given)}" if len(given) else "", peer, ""]
+    holds = f"{given.holds.mean():.0%} ({each.holds.mean().min():.0%})"
+    return [*start, holds, peer, f"{given.width.mean():.1f} ({each.width.mean().max():.1f})"]
 
 
 def _rows(count: int, names: Sequence[str]) -> Iterator[list[str]]:
@@ -252,16 +257,7 @@ def _rows(count: int, names: Sequence[str]) -> Iterator[list[str]]:
 
 
 def main(count: int = TRIALS, names: Sequence[str] = ()) -> None:
-    header = [
-        "Model",
-        "Weights",
-        "With an interval",
-        "Hold",
-        "Worst weight",
-        "Non-private",
-        "Width",
-        "Widest weight",
-    ]
+    header = ["Model", "Trials", "Weights", "Given", "Hold (worst)", "Non-private (worst)", "Width (worst)"]
     table(header, _rows(count, names))
 
 

@@ -180,6 +180,17 @@ def test_what_the_data_cannot_tell_has_no_interval(tmp_path):
     assert pay.weight_low < weights[1] < pay.weight_high < 2 * weights[1]
 
 
+@pytest.mark.parametrize("column", ["amount", "pay"])
+def test_a_column_that_is_nearly_always_zero_is_not_taken_for_zero(tmp_path, column):
+    frame = visits(10_000)
+    frame[column] = np.where(np.random.default_rng(1).random(10_000) < 0.04, frame.pay, 0)
+    project, (weights, errors) = project_of(tmp_path, frame), ordinary(frame, "amount")
+    for seed in range(2):
+        found, _ = table_of(project, "amount", 1, seed)
+        assert (np.abs(found.weight - weights) < 3.5 * found.std_error).all()
+        assert (found.std_error / errors).between(0.8, 12).all()
+
+
 def test_a_tail_too_heavy_to_see_the_end_of_gives_no_intervals(tmp_path):
     frame = visits(5000).assign(amount=np.random.default_rng(1).pareto(0.7, 5000))
     found, notes = table_of(project_of(tmp_path, frame), "amount", 1)

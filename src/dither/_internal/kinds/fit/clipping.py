@@ -10,13 +10,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
 from dither._internal.core.mechanisms import Noisy, Norm
 from dither._internal.postprocess import magnitudes
 
 _RATIO = np.sqrt(2)
-EDGES: Floats = _RATIO ** np.arange(-60.0, 41)
+EDGES: Floats = _RATIO ** np.arange(-60.0, 73)
 
 # The shapes of tail that are weighed, and their prior. At g times its start, a tail has this part of its units left:
 # g^-slope, times exp(-bend log(g)^2) as if it were lognormal, times exp(-(g / end)^2) as if it were top-coded.
@@ -34,12 +35,11 @@ _GROWTH = _RATIO ** np.arange(0, 30, 0.125)  # the limits that are tried, over t
 _ALIGNED = 2 / 3  # of what is clipped, the most that is taken to fall on one weight
 _CAUTION = 0.6  # the chance that the limit is far enough
 _ANCHOR = 20  # deviations of noise, in the units to which the tail is fitted
+_APART = 8  # the same, in a group that is fitted by itself
 _FITTED_BINS = 8
 _MISFIT = 0.12  # of a count, by which a real tail may differ from all of those
-_LUMP, _LUMP_BINS = (
-    3.8,
-    20,
-)  # deviations by which units beyond the limit must stand out to move it, and how far
+_LUMP = 1.5e-4  # the chance that noise passes for a group of units
+_LUMP_BINS = 20  # how far past a limit a faint one is looked for
 
 
 class Beyond(NamedTuple):
@@ -57,6 +57,12 @@ def _surviving(growth: Floats) -> Floats:
     return np.asarray(np.exp(-exponents))
 
 
+def _lumps(histogram: Noisy) -> NDArray[np.bool_]:
+    """The bins that stand clear of the noise together with their two neighbours, and are not empty themselves."""
+    runs, deviation = np.convolve(histogram.values, np.ones(3), "same"), histogram.deviation[0]
+    return np.asarray((runs > np.sqrt(3) * histogram.margin(_LUMP)[0]) & (histogram.values > 1.5 * deviation))
+
+
 @dataclass(frozen=True, eq=False)
 class Lengths:
     """A histogram on `EDGES`."""
@@ -69,7 +75,7 @@ class Lengths:
         """None if noise hides them all."""
         counts, deviation = magnitudes.occupied(noisy), noisy.deviation[0]
         past_a_gap = np.cumsum((counts < deviation) & (np.arange(counts.size) > np.argmax(counts))) > 0
-        counts[past_a_gap & (counts < 5 * deviation)] = 0
+        counts[past_a_gap & ~_lumps(noisy)] = 0
         return cls(noisy, counts) if counts.any() else None
 
     def quantile(self, share: float) -> float:
@@ -91,8 +97,12 @@ class Tail:
     @cached_property
     def _first(self) -> int:
         """The histogram's first bin that is a part of it."""
-        beyond = np.cumsum(self.lengths.counts[::-1])[::-1]
-        wanted = min(max(_ANCHOR * self.lengths.noisy.deviation[0], 40), beyond[0] / 4)
+        counts, deviation = self.lengths.counts, self.lengths.noisy.deviation[0]
+        beyond = np.cumsum(counts[::-1])[::-1]
+        wanted = min(max(_ANCHOR * deviation, 40), beyond[0] / 4)
+        # A large group that stands apart from the rest has a tail of its own.
+        apart = beyond[(counts == 0) & (beyond > max(_APART * deviation, 40))]
+        wanted = min(wanted, 0.7 * apart.min(initial=np.inf))
         return max(int(np.flatnonzero(beyond >= wanted)[-1]), 1)
 
     @property
@@ -136,7 +146,5 @@ class Tail:
 
     def _past_lumps(self, limit: float) -> float:
         """A group of units far from the rest, such as those with a top-coded value, follows no such law."""
-        noisy, first = self.lengths.noisy, min(int(np.searchsorted(EDGES, limit)), EDGES.size - 3)
-        runs = np.convolve(noisy.values[first : first + _LUMP_BINS], np.ones(3), "valid")
-        clear = np.flatnonzero(runs > _LUMP * np.sqrt(3) * noisy.deviation[0] + 0.5)
-        return float(EDGES[first + clear[-1] + 1]) if clear.size else limit
+        trusted = (limit * _RATIO**_LUMP_BINS > EDGES) | (self.lengths.counts > 0)
+        return float(EDGES[_lumps(self.lengths.noisy) & trusted].max(initial=limit))

@@ -24,6 +24,7 @@ class _Contrast(NamedTuple):
     reference: str
     vector: Floats  # over one equation's weights
     informed: NDArray[np.bool_]  # for each score, whether the levels that it compares can support an interval
+    is_slope: bool = False
 
 
 class Contrasts:
@@ -67,7 +68,7 @@ class Contrasts:
             axes = np.eye(self.origin.size)[span]
             if isinstance(feature, Number):
                 yield _Contrast(
-                    feature.name, step_name(feature.column.type), "", axes[0] / feature.spread, overall
+                    feature.name, step_name(feature.column.type), "", axes[0] / feature.spread, overall, True
                 )
                 continue
             informed, names, first = self._informed(place), feature.names, self._reference(place)
@@ -84,6 +85,10 @@ class Contrasts:
         weights = vectors @ self.estimate.weights
         weights[: len(self.scores)] += self.centre
         errors = self.estimate.errors(vectors)
+        # The intercept extrapolates along every number, so it is no better known than their slopes.
+        slopes = np.array([each.is_slope for each, _ in pairs])
+        if np.isnan(errors[slopes]).any():
+            errors[: len(self.scores)] = np.nan
         coefficients = []
         for (each, place), weight, error in zip(pairs, weights.tolist(), errors.tolist(), strict=True):
             known = np.isfinite(error) and each.informed[place]

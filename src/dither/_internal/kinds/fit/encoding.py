@@ -18,7 +18,8 @@ from dither._internal.kinds.fit.saved import OTHER, spelled_value
 from dither._internal.spec import ColumnSpec
 
 LEFT_OUT = -1
-_SPARED, _FINEST = (0.04, 0.002), 1e-20
+_SPARED = (0.04, 0.002)  # of the values on each side, which do not count for a number's spread
+_FINEST = 4e-9  # about the narrowest bin; all in one count as one value
 _CLEAR = 4  # deviations of noise by which pooled values must stand out
 
 
@@ -35,7 +36,7 @@ class Number:
         values = spread_values(leaves)
         for spared in _SPARED:
             inner = values.clip(*np.quantile(values, [spared, 1 - spared]))
-            if np.ptp(inner) > _FINEST:
+            if np.ptp(inner) > _FINEST * max(np.abs(inner).max(), 1):
                 return cls(name, leaves.column, float(inner.mean()), float(inner.std()))
         return cls(name, leaves.column, float(np.median(values)), 1)
 
@@ -144,6 +145,11 @@ class Encoding:
             for span, each in zip(self.spans, self.features, strict=True)
             if isinstance(each, Number)
         ]
+
+    @property
+    def numbers(self) -> int:
+        """How many there are: those of the design, and then the target if it is one."""
+        return len(self.number_places) + isinstance(self.target, Number)
 
     @property
     def size(self) -> int:

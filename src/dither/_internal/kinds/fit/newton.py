@@ -48,11 +48,9 @@ _EVENTS = 2.2  # deviations of the noise in a count, which a level's rarer outco
 _MOST_INFLUENCE = 2.5  # standard errors by which one unit may be able to move the weights
 _UNITS_PER_WEIGHT = 10
 _HESSIAN_POWER, _SCORE_POWER = 1 / 2, 1 / 8  # for `FarRows.at`; a score can be long where the model is wrong
+_ASTRAY = 1000  # times the usual length of a score, which a limit passes only if the early steps went astray
 _COLLINEAR = 1e-6  # of the curvature that independent columns would have
 _STEP_ERROR = 0.2  # of a step, for what clipping and the loss's changing curvature do to it
-# In a logistic model, a few extreme rows of the unlikely class can pull hard on a slope, and be too few to see. So a
-# number with a heavy tail has this multiple of the noise's variance added to that of its slope.
-_HEAVY_SLOPE = 1.3
 _CURVATURE, _PRODUCTS = "sums of products", "spread of gradients"
 
 
@@ -82,6 +80,11 @@ def _denoised(gradient: Noisy) -> Floats:
     return np.asarray(gradient.values * (1 - np.minimum(_noise_share(gradient), own)))
 
 
+def _astray(tail: Tail | None, multiplier: float) -> bool:
+    """Whether the steps so far have fitted most rows and clipped the rest, as with a target that is mostly zero."""
+    return tail is not None and tail.unbiased_limit(multiplier) > _ASTRAY * tail.lengths.quantile(0.9)
+
+
 class Newton:
     """`units` is a noisy count. `unevenness` is a heavy survey weight over the mean one, or 1 without any."""
 
@@ -93,7 +96,7 @@ class Newton:
         self.far = self.sums.far_rows(design)
         self.weights = encoding.first_weights()
         self.hessian = units * encoding.first_curvature(np.maximum(self.far.squares / units, 1))
-        self.ridge = _COLLINEAR * self.hessian
+        self.ridge = _COLLINEAR * units * encoding.first_curvature(np.ones_like(self.far.squares))
         self.row_noise = self.sums.multiplier(_FOR_LAST_STEPS) * unevenness  # on a count, in the last steps
         self.least_events = max(_EVENTS * self.row_noise, 3) if self.logistic else 0
 
@@ -103,16 +106,21 @@ class Newton:
 
     def fit(self, progress: Progress) -> Estimate:
         self.approach(progress)
-        basis = self.last_basis()
-        terms, share = self.design.scores(self.weights, basis), 1 - self.hessian_share(_HESSIAN) - _SPREAD
-        tail, multiplier = self.sums.tail(terms, share), self.sums.multiplier(share)
+        basis, tail, multiplier = self.prepare()
+        if self.far.target and _astray(tail, multiplier):
+            self.close_in(basis, self.target_reach(basis))
+            basis, tail, multiplier = self.prepare()
         progress("Fitting", 0.7)
         if tail is None or self.units < _UNITS_PER_WEIGHT * self.size:
             return self.without_intervals(basis, "there are too few units for so many weights at this cost")
         farthest = _MOST_INFLUENCE * tail.error * self.size ** (1 / self.meter.norm - 1 / 2)
-        if tail.unbiased_limit(multiplier) > farthest:
+        unbiased = tail.unbiased_limit(multiplier)
+        reach = self.target_reach(basis)
+        if self.far.target_ended and unbiased < 10 * reach:  # a top-coded group can look like a heavy tail
+            unbiased = min(unbiased, 1.5 * reach)
+        if unbiased > farthest or _astray(tail, multiplier):
             return self.without_intervals(basis, "a few units have too much influence on the weights")
-        limit = self.last_limit(basis, tail, multiplier)
+        limit = self.last_limit(basis, unbiased, tail.error, multiplier)
         curvature, travelled, noise = self.last_steps(basis, limit, _SPREAD)
         sampling = from_basis(self.sampling_spread(basis, limit, tail, noise), basis)
         covariance = self.sandwich(
@@ -121,9 +129,15 @@ class Newton:
         covariance += _STEP_ERROR**2 * np.outer(travelled, travelled)
         return Estimate(self.weights, covariance, curvature, self.least_events)
 
+    def prepare(self) -> tuple[Floats, Tail | None, float]:
+        """The basis for the last steps, the tail of the scores in it, and about the multiplier of their noise."""
+        basis = self.last_basis()
+        terms, share = self.design.scores(self.weights, basis), 1 - self.hessian_share(_HESSIAN) - _SPREAD
+        return basis, self.sums.tail(terms, share), self.sums.multiplier(share)
+
     def without_intervals(self, basis: Floats, failure: str) -> Estimate:
         """Spend the rest on weights that predict well, however much is clipped."""
-        limit = 2 * self.sums.usual_length(self.design.scores(self.weights, basis))
+        limit = 2 * self.sums.long_length(self.design.scores(self.weights, basis))
         curvature, *_ = self.last_steps(basis, limit, 0)
         return Estimate(self.weights, np.zeros_like(basis), curvature, self.least_events, failure)
 
@@ -192,9 +206,10 @@ class Newton:
         else:
             basis = whitening(self.evened(self.hessian, self.units / 50))
         terms = self.design.scores(self.weights, basis)
-        limit = 2 * self.sums.usual_length(terms)
         if self.logistic:  # clipping only the rarer outcome would drive its chance to zero
-            limit = max(limit, self.surprise(basis, self.typical))
+            limit = max(2 * self.sums.usual_length(terms), self.surprise(basis, self.typical))
+        else:  # and so would clipping all but the zeros of a target that is mostly zero
+            limit = max(1.4 * self.sums.long_length(terms), self.target_reach(basis))
         noisy = self.sums.total(terms, limit, self.meter.share(_EARLY_STEP))
         self.weights = self.weights + basis @ _denoised(noisy)
         return _mostly_noise(noisy)
@@ -202,6 +217,11 @@ class Newton:
     def surprise(self, basis: Floats, rows: Floats) -> float:
         """The longest score that one of these rows has in a logistic model, if its class is the unlikely one."""
         return float(np.linalg.norm(rows @ basis, self.meter.norm, axis=1).max()) * self.unevenness
+
+    def target_reach(self, basis: Floats) -> float:
+        """The score of a unit with a far target and usual features. It is 0 unless the target has a heavy tail."""
+        squares = np.trace(basis.T @ self.hessian @ basis) * self.size ** (2 / self.meter.norm - 1)
+        return self.far.target * math.sqrt(squares * self.hessian[0, 0]) * self.unevenness / self.units
 
     def last_basis(self) -> Floats:
         """One in which the covariance of the units' scores is about the identity, and far rows are short."""
@@ -223,15 +243,18 @@ class Newton:
         events = min(self.row_noise**2, self.units / 200)
         return whitening(padded(spread, self.far.at(self.hessian, self.weights, _SCORE_POWER), events))
 
-    def last_limit(self, basis: Floats, tail: Tail, multiplier: float) -> float:
+    def last_limit(self, basis: Floats, unbiased: float, error: float, multiplier: float) -> float:
         """It is past the tail that can be seen, and past the far rows, of which there may be too few to see."""
         rows = self.far.at(self.hessian, self.weights, _SCORE_POWER)
         if self.logistic:
             far = 1.1 * self.surprise(basis, rows)
         else:
-            far = _RESIDUAL_REACH * tail.error * math.sqrt(self.leverage(basis, rows))
-        limit = max(tail.unbiased_limit(multiplier), far)
-        return max(limit, min(_SLIGHT_NOISE * tail.error / multiplier, 4 * limit))
+            far = max(
+                _RESIDUAL_REACH * error * math.sqrt(self.leverage(basis, rows)),
+                1.2 * self.target_reach(basis),
+            )
+        limit = max(unbiased, far)
+        return max(limit, min(_SLIGHT_NOISE * error / multiplier, 4 * limit))
 
     def step(self, basis: Floats, limit: float, amount: Fraction) -> _Step:
         noisy = self.sums.total(self.design.scores(self.weights, basis), limit, amount)
@@ -300,7 +323,7 @@ class Newton:
         """The covariance of the weights, given the two parts of that of the gradient."""
         bread = inverse(self.hessian)
         noise = bread @ noise @ bread
-        for slope in self.far.heavy_slopes(self.hessian) if self.logistic else ():
-            along = noise @ slope
-            noise += _HEAVY_SLOPE * np.outer(along, along) / (slope @ along)
+        slopes, multiples = self.far.unseen_pull(self.hessian, self.weights)
+        along = slopes @ noise
+        noise += along.T * (multiples / (along * slopes).sum(axis=1)) @ along
         return np.asarray(bread @ sampling @ bread + noise)

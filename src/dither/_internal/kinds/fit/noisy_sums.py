@@ -33,7 +33,7 @@ class NoisySums:
         return self.meter.multiplier(self.meter.share(share))
 
     def far_rows(self, design: Design) -> FarRows:
-        if not design.encoding.number_places:
+        if not design.encoding.numbers:
             return FarRows.of(design.encoding, None)
         noisy = self.meter.add_noise(design.extremes(DISTANCES), self.meter.share(_EXTREMES), _REACH)
         return FarRows.of(design.encoding, noisy)
@@ -47,6 +47,12 @@ class NoisySums:
         share = MOST_FOR_QUANTILE * float(np.clip(needed, 1e-3, 1))
         lengths = Lengths.of(self._lengths(terms, EDGES, share))
         return lengths.quantile(0.9) if lengths else math.sqrt(terms.width / self.units)
+
+    def long_length(self, terms: UnitTerms) -> float:
+        """One that only a few hundred units pass, at a usual cost, and never over a tenth of them."""
+        noisy = self._lengths(terms, EDGES, MOST_FOR_QUANTILE)
+        lengths, beyond = Lengths.of(noisy), np.clip(6 * noisy.deviation[0] / self.units, 0.002, 0.1)
+        return lengths.quantile(1 - float(beyond)) if lengths else math.sqrt(terms.width / self.units)
 
     def tail(self, terms: UnitTerms, total_share: float) -> Tail | None:
         """The lengths of the terms, whose total will get this share of the budget. None if noise hides them all."""

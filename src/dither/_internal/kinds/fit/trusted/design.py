@@ -21,7 +21,7 @@ from dither._internal.core.mechanisms import Bounded
 from dither._internal.kinds.fit.encoding import LEFT_OUT, Encoding, Number, Variable
 from dither._internal.kinds.fit.trusted.unit_terms import UnitTerms
 
-_FARTHEST = 1e12  # spreads from a number's centre, so that nothing overflows
+_FARTHEST = 1e20  # spreads from a number's centre, so that nothing overflows
 _BLOCK_CELLS = 1 << 19
 
 
@@ -94,16 +94,20 @@ class Design:
         return UnitTerms(terms, len(basis))
 
     def extremes(self, edges: Floats) -> Bounded:
-        """Units by the number in which they lie farthest from the centre, by its side, and by the bin of that distance.
+        """Units by the number in which they lie farthest from its centre, by the side, and by that distance.
 
-        A distance is the root mean square of a unit's rows, and bin i ends at edges[i]. Each unit has one vote.
+        The numbers are `Encoding.numbers`. A distance is the root mean square of a unit's rows, and bin i ends at
+        edges[i]. Each unit has one vote.
         """
-        places = self.encoding.number_places
-        counts = np.zeros(len(places) * 2 * edges.size, np.int64)
+        places, numbers = self.encoding.number_places, self.encoding.numbers
+        counts = np.zeros(numbers * 2 * edges.size, np.int64)
         for block in self._blocks:
-            values = block.features[:, places].toarray().reshape(block.units, -1, len(places))
+            columns = np.hstack([block.features[:, places].toarray(), block.targets])[:, :numbers]
+            values = columns.reshape(block.units, -1, numbers)
             halves = np.stack([np.minimum(values, 0), np.maximum(values, 0)], axis=3)
-            sides = np.sqrt((halves * halves).mean(axis=1)).reshape(block.units, -1)
+            sides = np.sqrt(np.cumsum(halves * halves, axis=1)[:, -1] / values.shape[1]).reshape(
+                block.units, -1
+            )
             bins = np.searchsorted(edges[:-1], sides.max(axis=1))
             counts += np.bincount(sides.argmax(axis=1) * edges.size + bins, minlength=counts.size)
         return Bounded(counts, 1, 1)
