@@ -37,10 +37,9 @@ _MOST_EARLY_STEPS, _MOST_MIDDLE_STEPS, _LAST_STEPS = 10, 3, 3
 _MOSTLY_NOISE = 0.3  # of a step's squared length, at which no more of its kind are taken
 
 _EIGENVALUE_NOISE = 0.25  # how far noise should move those of a Hessian in its own basis
-_SLIGHT_MATRIX_NOISE = (
-    0.02  # in one entry of that; a limit is raised for as long as its noise stays under this
-)
-_SLIGHT_NOISE = 0.3  # the same for the last steps, as a part of the sampling error
+# A limit is raised for as long as its noise is slight: in one entry of a matrix in its own basis, and in the last steps
+# as a part of the sampling error.
+_SLIGHT_MATRIX_NOISE, _SLIGHT_NOISE = 0.02, 0.3
 _SPREAD_NOISE = 0.15  # of a weight's whole variance, the noise in the part that is due to sampling
 _MOST_PADDING = 0.05  # of the units, the most that a far row is made to stand for
 _RESIDUAL_REACH = 4  # standard deviations of a far row's residual that are not clipped
@@ -58,7 +57,7 @@ class _Step(NamedTuple):
     start: Floats
     gradient: Floats  # in the design's own columns
     precision: float  # one over the variance of its noise, in the basis in which it was measured
-    change: Floats  # the same, less what may be noise
+    change: Floats  # the gradient, less what may be noise
     mostly_noise: bool
 
 
@@ -78,11 +77,6 @@ def _denoised(gradient: Noisy) -> Floats:
     """Shortened by the part that noise explains, except in cells that stand clear of it."""
     own = (2 * gradient.deviation / np.maximum(np.abs(gradient.values), gradient.deviation)) ** 2
     return np.asarray(gradient.values * (1 - np.minimum(_noise_share(gradient), own)))
-
-
-def _astray(tail: Tail | None, multiplier: float) -> bool:
-    """Whether the steps so far have fitted most rows and clipped the rest, as with a target that is mostly zero."""
-    return tail is not None and tail.unbiased_limit(multiplier) > _ASTRAY * tail.lengths.quantile(0.9)
 
 
 class Newton:
@@ -106,19 +100,16 @@ class Newton:
 
     def fit(self, progress: Progress) -> Estimate:
         self.approach(progress)
-        basis, tail, multiplier = self.prepare()
-        if self.far.target and _astray(tail, multiplier):
-            self.close_in(basis, self.target_reach(basis))
-            basis, tail, multiplier = self.prepare()
+        basis, share = self.last_basis(), 1 - self.hessian_share(_HESSIAN) - _SPREAD
+        tail, multiplier = (
+            self.sums.tail(self.design.scores(self.weights, basis), share),
+            self.sums.multiplier(share),
+        )
         progress("Fitting", 0.7)
         if tail is None or self.units < _UNITS_PER_WEIGHT * self.size:
             return self.without_intervals(basis, "there are too few units for so many weights at this cost")
-        farthest = _MOST_INFLUENCE * tail.error * self.size ** (1 / self.meter.norm - 1 / 2)
-        unbiased = tail.unbiased_limit(multiplier)
-        reach = self.target_reach(basis)
-        if self.far.target_ended and unbiased < 10 * reach:  # a top-coded group can look like a heavy tail
-            unbiased = min(unbiased, 1.5 * reach)
-        if unbiased > farthest or _astray(tail, multiplier):
+        unbiased = self.unbiased_limit(basis, tail, multiplier)
+        if unbiased is None:
             return self.without_intervals(basis, "a few units have too much influence on the weights")
         limit = self.last_limit(basis, unbiased, tail.error, multiplier)
         curvature, travelled, noise = self.last_steps(basis, limit, _SPREAD)
@@ -128,12 +119,6 @@ class Newton:
         )
         covariance += _STEP_ERROR**2 * np.outer(travelled, travelled)
         return Estimate(self.weights, covariance, curvature, self.least_events)
-
-    def prepare(self) -> tuple[Floats, Tail | None, float]:
-        """The basis for the last steps, the tail of the scores in it, and about the multiplier of their noise."""
-        basis = self.last_basis()
-        terms, share = self.design.scores(self.weights, basis), 1 - self.hessian_share(_HESSIAN) - _SPREAD
-        return basis, self.sums.tail(terms, share), self.sums.multiplier(share)
 
     def without_intervals(self, basis: Floats, failure: str) -> Estimate:
         """Spend the rest on weights that predict well, however much is clipped."""
@@ -211,7 +196,9 @@ class Newton:
         else:  # and so would clipping all but the zeros of a target that is mostly zero
             limit = max(1.4 * self.sums.long_length(terms), self.target_reach(basis))
         noisy = self.sums.total(terms, limit, self.meter.share(_EARLY_STEP))
-        self.weights = self.weights + basis @ _denoised(noisy)
+        # With no step at all, the zeros of such a target would keep residuals of 0, which give the scores no scale.
+        change = 0.8 * _denoised(noisy) + 0.2 * noisy.values if self.far.target else _denoised(noisy)
+        self.weights = self.weights + basis @ change
         return _mostly_noise(noisy)
 
     def surprise(self, basis: Floats, rows: Floats) -> float:
@@ -242,6 +229,19 @@ class Newton:
             return whitening(self.evened(spread, max((_RESIDUAL_REACH * self.row_noise) ** 2 / 1.5, 100)))
         events = min(self.row_noise**2, self.units / 200)
         return whitening(padded(spread, self.far.at(self.hessian, self.weights, _SCORE_POWER), events))
+
+    def unbiased_limit(self, basis: Floats, tail: Tail, multiplier: float) -> float | None:
+        """None if the tail is too heavy, or if the steps so far have fitted most rows and clipped all the rest."""
+        limit, reach = tail.unbiased_limit(multiplier), self.target_reach(basis)
+        if limit > _ASTRAY * tail.lengths.quantile(0.9):
+            return None
+        if self.far.target_ended and limit < 10 * reach:  # a top-coded group can look like a heavy tail
+            limit = min(limit, 1.5 * reach)
+        return (
+            limit
+            if limit <= _MOST_INFLUENCE * tail.error * self.size ** (1 / self.meter.norm - 1 / 2)
+            else None
+        )
 
     def last_limit(self, basis: Floats, unbiased: float, error: float, multiplier: float) -> float:
         """It is past the tail that can be seen, and past the far rows, of which there may be too few to see."""
@@ -306,9 +306,8 @@ class Newton:
 
         Its own noise would swamp it at the steps' limit. So it has a lower one, and the tail says what that takes off.
         """
-        per_noise = (tail.error**2 + noise) / self.sums.multiplier(
-            1
-        )  # the squared limit whose noise is all the variance
+        # At this squared limit, the matrix's noise would be as large as a weight's whole variance.
+        per_noise = (tail.error**2 + noise) / self.sums.multiplier(1)
         wanted = max(tail.length_with(1) ** 2, _SLIGHT_MATRIX_NOISE / 2 * per_noise)
         lower = min(limit, math.sqrt(min(wanted, _SPREAD_NOISE * per_noise)))
         terms = self.design.scores(self.weights, basis)
