@@ -229,7 +229,7 @@ def trials(case: Case, count: int) -> pd.DataFrame:
                 if "(other)" in (row["value"], row["reference"]):
                     continue
                 (true, _), (plain, error) = (each.contrast(row, references) for each in (truth, peer))
-                found["term"].append((row["column"], row["value"], row.get("class")))
+                found["term"].append(f"{row['column']}: {row['value']}, {row.get('class')}")
                 found["z"].append((row["weight"] - true) / (row["std_error"] or np.nan))
                 found["width"].append((row["std_error"] or np.nan) / error)
                 found["peer_holds"].append(abs(plain - true) <= 1.96 * error)

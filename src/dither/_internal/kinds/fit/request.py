@@ -10,12 +10,13 @@ from dither._internal.binning.units import typed_id
 from dither._internal.core.accounting import Gaussian, Laplace
 from dither._internal.core.mechanisms import PreviewMeter
 from dither._internal.core.ownership import Catalog
+from dither._internal.core.ownership.weight_checks import check_weights
 from dither._internal.core.release import Accuracy, Options
 from dither._internal.errors import InputError
 from dither._internal.kinds.fit.interval_plan import IntervalFitPlan
 from dither._internal.kinds.fit.plan import ANSWER, FitPlan
 from dither._internal.kinds.fit.saved import Family
-from dither._internal.kinds.fit.trusted.complete_rows import check_complete
+from dither._internal.kinds.fit.trusted.complete_rows import check_rows
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, Names, ProjectSpec, find_name, rough
 from dither._internal.spec.model_columns import chosen_columns
 from dither._internal.spec.weights import weight_column, weight_note
@@ -98,7 +99,7 @@ class FitOptions(Options):
                     Accuracy(column=target, margin=None, description=f"{few} intervals are wide or absent.")
                 ],
                 notes=_interval_notes(family, None if spec.row_unit else spec.unit.name, weight),
-                check=partial(check_complete, name, list(used), _HOPELESS_SHARE * needed),
+                check=partial(check_rows, name, list(used), weight, _HOPELESS_SHARE * needed),
                 **shared,
             )
         return FitPlan(
@@ -106,6 +107,7 @@ class FitOptions(Options):
             identity=identity,
             accuracy=[Accuracy(column=target, margin=None, description=f"{few} the model is mostly noise.")],
             notes=[_FOR_PREDICTION, *([weight_note(weight)] if weight else [])],
+            check=partial(check_weights, name, weight) if weight else None,
             id_column=typed_id(declared),
             **shared,
         )

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from dither._internal.core.bounding import Records
 from dither._internal.core.ownership import PrivateData, raw
 from dither._internal.core.ownership.private_data import measurable
+from dither._internal.core.ownership.weight_checks import check_weights
 from dither._internal.core.sql.relations import column_sql, table_sql
 from dither._internal.notes import Note
 
@@ -30,8 +31,12 @@ def complete_records(data: PrivateData, table: str, columns: Collection[str], we
     return Records.load(raw.connection(data), rows, expressions, data.spec.row_unit, weights)
 
 
-def check_complete(table: str, columns: Collection[str], needed: float, data: PrivateData) -> Iterator[Note]:
-    """Say if missing values leave out many rows, and stop if they leave under `needed` units."""
+def check_rows(
+    table: str, columns: Collection[str], weight: str | None, needed: float, data: PrivateData
+) -> Iterator[Note]:
+    """Say if missing values or survey weights leave out many rows, and stop if under `needed` units are complete."""
+    if weight:
+        yield from check_weights(table, weight, data)
     expressions = _expressions(data, table, columns)
     complete = _complete(expressions.values())
     counts = ", ".join(f"count({sql})" for sql in expressions.values())
