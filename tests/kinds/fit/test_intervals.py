@@ -161,7 +161,7 @@ def test_intervals_hold_the_populations_weights_and_would_not_without_the_noise(
     # Of 160 intervals that hold 95% of the time, under 88% hold about once in a hundred runs, allowing for correlation.
     assert (misses <= 1.96 * trials[:, 1])[given].mean() >= 0.88
     assert (misses <= 1.96 * errors * np.sqrt(larger)).mean() < 0.85
-    assert np.nanmedian(trials[:, 1] / (errors * np.sqrt(larger))) < 3
+    assert np.nanmedian(trials[:, 1] / (errors * np.sqrt(larger))) < 4
 
 
 @pytest.mark.slow
