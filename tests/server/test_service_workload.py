@@ -11,11 +11,12 @@ from core.test_unit_alone import staff
 from kinds.query.test_query_privacy import COMPOSED, EVERY_FUNCTION, EXTRA
 from reading import Notes
 from serving import Service
-from support import ExactMeter, project_of
+from support import ExactMeter, project_of, run
 
 import dither
 from dither import InputError
 from dither._internal.audit.replay import _plain
+from dither._internal.core.ownership import PrivateData
 from dither._internal.core.ownership.snapshot import Snapshot, take_snapshot
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.files import database
@@ -233,3 +234,28 @@ def test_a_text_that_is_copied_to_other_rows_is_cut(tmp_path, copy):
     assert rows_of(
         project, f"SELECT COUNT(*) FROM (SELECT {copy} AS copy FROM t a) WHERE length(copy) = 250"
     ).keys() == {10}
+
+
+def test_a_book_counts_every_pass_that_it_makes_over_its_rows(tmp_path, monkeypatch):
+    costly = "try(strptime(note, '%Y')) IS DISTINCT FROM TIMESTAMP '1999-01-01'"
+    rows = {"u": range(300), "note": "x", **{f"x{i}": 1 for i in range(8)}}
+    project = project_of(tmp_path, rows, unit="u")
+    served(project, 4000)
+    host = f"SELECT COUNT(*) FROM t WHERE {' AND '.join([costly] * 6)}"
+    others = [f"SELECT x{i}, x{i + 1}, COUNT(*) FROM t WHERE {costly} GROUP BY ALL" for i in range(0, 8, 2)]
+    one = project.query(f"SELECT COUNT(*) FROM t WHERE {costly}", epsilon=1)._plan.statements[0].workload
+    plan, grouped, evaluations = (
+        project.query(";".join([host, *others]), epsilon=900),
+        PrivateData.grouped,
+        [],
+    )
+
+    def counting(data, sql, keys, *rest):
+        evaluations.append(sql.lower().count("strptime(") * (2 if keys else 1))
+        return grouped(data, sql, keys, *rest)
+
+    monkeypatch.setattr(PrivateData, "grouped", counting)
+    run(plan, ExactMeter(plan.cost))
+    assert sum(evaluations) > 100 and plan._plan.unit_seconds >= sum(evaluations) * max(
+        one.expressions.values()
+    )

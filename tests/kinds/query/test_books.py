@@ -225,3 +225,68 @@ def test_columns_that_subqueries_work_out_are_not_taken_for_each_other(people):
     statements = [template.format("age < 30"), template.format("age < 70"), "SELECT COUNT(*) AS n FROM t"]
     young, most, _ = seeded(people.query(";".join(statements), epsilon=5, delta="1e-6")).values()
     assert young.n.tolist()[1] < 3000 < 9000 < most.n.tolist()[1]
+
+
+@pytest.mark.parametrize(("unit", "weight"), [(None, None), ("flat", None), (None, "w")])
+def test_a_filter_or_a_rate_agrees_with_the_table_that_has_its_key(tmp_path, unit, weight):
+    rows = survey().assign(ill=lambda t: (t.age % 10 == 0).astype(int))
+    text = """SELECT job, sex, COUNT(*) AS n, SUM(pay) AS s FROM t GROUP BY ALL; SELECT ill, COUNT(*) AS n FROM t GROUP BY 1;
+        SELECT state, COUNT(*) FILTER (sex = 'f') AS f, SUM(pay) FILTER (sex = 'f') AS s, SUM(ill) AS ill FROM t GROUP BY 1;
+        SELECT job, AVG((sex = 'f')::INT) AS rate, COUNT(CASE WHEN sex <> 'f' THEN 1 END) AS m FROM t GROUP BY 1"""
+    plan = project_of(tmp_path, rows, DECLARED, unit=unit).query(text, epsilon=5, delta="1e-6", weight=weight)
+    cells, ill, states, jobs = seeded(plan).values()
+    women, men = (cells[cells.sex == sex].set_index("job") for sex in "fm")
+    assert states.f.sum() == women.n.sum() and states.s.sum() == pytest.approx(women.s.sum(), rel=1e-12)
+    assert (
+        states.ill.sum() == ill.n[1] == pytest.approx((rows.ill * (rows.w if weight else 1)).sum(), rel=0.1)
+    )
+    assert jobs.m.tolist() == men.n.tolist()
+    assert jobs.rate[:5].tolist() == pytest.approx((women.n / (women.n + men.n))[:5].tolist())
+    assert (jobs.rate_low[:5] > 0.3).all() and (jobs.rate_high[:5] < 0.7).all()
+
+
+@pytest.mark.parametrize(
+    ("fine", "coarse", "value"),
+    [
+        ("date_trunc('month', day)", "year(day)", lambda month: month.year),
+        ("strftime(moment, '%Y-%m')", "quarter(moment)", lambda month: (int(month[5:]) + 2) // 3),
+        ("age // 5", "age >= 65", lambda band: band >= 13),
+        ("job", "job % 2", lambda job: job % 2),
+    ],
+)
+def test_a_key_that_follows_from_another_adds_up_with_it(tmp_path, fine, coarse, value):
+    moment = pd.Timestamp("2024-09-01") + pd.to_timedelta(np.arange(12_000) * 1700, "s")
+    rows = survey().assign(moment=moment, day=moment.date, job=lambda t: t.job % 4)
+    text = f"SELECT {fine} AS k, sex, COUNT(*) AS n, SUM(age) AS s FROM t GROUP BY ALL;"
+    text += f"SELECT {coarse} AS k, sex, COUNT(*) AS n, SUM(age) AS s FROM t GROUP BY ALL"
+    parts, wholes = seeded(project_of(tmp_path, rows).query(text, epsilon=10, delta="1e-6")).values()
+    added = parts.groupby([parts.k.map(value), "sex"])[["n", "s"]].sum()
+    assert added.to_numpy().tolist() == wholes[["n", "s"]].to_numpy().tolist()
+
+
+def test_a_table_with_shares_keeps_its_row_for_other_values(people):
+    text = """SELECT COUNT(*) AS n FROM t; SELECT area, COUNT(*) AS n, 100 * COUNT(*) / SUM(COUNT(*)) OVER () AS share,
+        COUNT(*) FILTER (age > 50) / COUNT(*) AS old FROM t GROUP BY 1"""
+    total, areas = seeded(people.query(text, epsilon=2, delta="1e-6")).values()
+    assert "(other)" in areas.area.tolist()
+    assert areas.n.sum() == total.n[0] and areas.share.sum() == pytest.approx(100)
+
+
+@pytest.mark.parametrize("others", ["", "; SELECT COUNT(*) FROM t"])
+def test_a_mean_lies_within_the_band_of_its_key(people, others):
+    text = f"SELECT age // 10 AS k, job, AVG(age) AS m, MEDIAN(age) AS q FROM t WHERE age // 10 IN (2, 7) GROUP BY ALL{others}"
+    table = next(iter(seeded(people.query(text, epsilon=0.5, delta="1e-6")).values())).dropna(subset="k")
+    for column in ("m", "m_low", "m_high", "q", "q_low", "q_high"):
+        assert not ((table[column] < 10 * table.k) | (table[column] > 10 * table.k + 9)).any()
+    assert table.m.notna().sum() >= 4
+
+
+def test_many_keys_without_any_common_value_are_quick(tmp_path):
+    project = project_of(tmp_path, {f"c{i}": [f"{i} {row}" for row in range(50)] for i in range(20)})
+    plan = project.query(book("COUNT(*) AS n", {f"c{i}": [f"c{i}"] for i in range(20)}), epsilon=900)
+    assert {table.n.sum() for table in seeded(plan).values()} == {50}
+
+
+def test_the_word_for_other_values_is_no_key(people):
+    text = "SELECT area, COUNT(*) AS n FROM t GROUP BY 1; SELECT COUNT(*) AS n FROM t WHERE area = '(other)'"
+    assert seeded(people.query(text, epsilon=5, delta="1e-6"))["query2"].n[0] < 20

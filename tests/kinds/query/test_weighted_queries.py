@@ -98,3 +98,10 @@ def test_hostile_weights_move_nothing_by_more_than_is_declared(tmp_path, seed, w
     sql = f"SELECT paid, COUNT(*), SUM({value}), STDDEV({value}), MEDIAN({value}), CORR(amount, items) FROM orders GROUP BY 1"
     plan = shop.project.query(sql, epsilon=50, weight=weight)
     assert assert_neighbours(plan, lambda: add_hostile_unit(shop, seed, 300), seed) > 0.5
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_rare_flag_that_was_not_declared_has_a_mean(tmp_path, weight):
+    rows = survey(10_000).assign(ill=lambda t: (t.index % 40 == 0).astype(int))
+    plan = project_of(tmp_path, rows).query("SELECT AVG(ill) AS rate FROM t", epsilon=0.3, weight=weight)
+    assert [row["rate"] for (row,) in repeat(plan, 8)] == pytest.approx([0.025] * 8, abs=0.02)

@@ -75,9 +75,7 @@ def from_release(options: QueryOptions, number: int, gates: Callable[[], Gate]) 
         raise InputError(f"Release {number} cannot answer other queries, as {why}. Nothing was spent.")
     if options.weight and options.weight.casefold() != (stored.weight or "").casefold():
         how = f"weighted by {stored.weight}" if stored.weight else "not weighted"
-        raise InputError(
-            f"Release {number} is {how}, and so is all that follows from it. Leave out --weight."
-        )
+        raise InputError(f"Release {number} is {how}, and answers from it must match. Leave out --weight.")
     catalog = gate.warehouse
     try:
         plan = plan_from_stored(translate(options.sql, options.dialect, catalog.spec), catalog, stored)

@@ -136,6 +136,12 @@ class Handler(Project):
         )
 
     def _plan(self, request: Request) -> Plan:
+        allowance = self._gate().account().analysts[self._job.analyst].allowance
+        if not allowance.amount and getattr(request, "from_release", None) is None:
+            raise Refusal(
+                "budget",
+                "Your token has no allowance. Give from_release in place of a cost, with a release from your history.",
+            )
         try:
             plan: Plan = getattr(self, request.method)(**request.arguments())
             _require_plausible(plan._gate.claim(plan._plan), self._job.spec)

@@ -24,6 +24,7 @@ from dither._internal.files import SQL_TYPES, Table, column_of, literal
 from dither._internal.kinds.query import split_rules
 from dither._internal.kinds.query.aggregates import Aggregate, read_aggregate
 from dither._internal.kinds.query.meaning import Meaning, quantity_of, tests_of
+from dither._internal.kinds.query.splits import Split, split_of
 from dither._internal.kinds.query.trusted.split_sums import Lookup
 from dither._internal.kinds.query.weights import weighted, with_weights
 from dither._internal.spec import ColumnType
@@ -45,6 +46,7 @@ class Aggregation:
     leans_on: frozenset[Figure]  # the figures in those that choose or change its rows
     lacks: frozenset[str]  # those of them whose held-back groups take rows away from it
     meaning: Meaning
+    splits: dict[str, Split]  # by column
     plain_rows: str  # SQL for its rows, and below for its keys, before undeclared keys are made NULL
     plain_keys: dict[str, Scalar]
     top: tuple[Aggregate, int] | None = None  # if only so many groups are used, those with the most of this
@@ -80,17 +82,21 @@ def aggregation(
     rows = with_public_keys(context, rows, columns_of(*nodes))
     keys = _tied_together(context, nodes, [_key(context, key) for key in nodes])
     key_columns = [f"k_{_digest(standard(key.sql))}" for key in keys]
-    aggregates = [_aggregate(context, rows, call) for call in calls]
-    if weight:
-        aggregates = [weighted(context, *pair, weight) for pair in zip(calls, aggregates, strict=True)]
+
+    def measured(call: Call) -> Aggregate:
+        aggregate = _aggregate(context, rows, call)
+        return weighted(context, call, aggregate, weight) if weight else aggregate
+
+    aggregates = list(map(measured, calls))
     columns = [f"a_{_digest(repr(aggregate.with_sql(standard)))}" for aggregate in aggregates]
-    meaning = _meaning(
-        context,
-        rows,
-        standard,
-        dict(zip(key_columns, nodes, strict=True)),
-        dict(zip(columns, zip(calls, aggregates, strict=True), strict=True)),
-    )
+    asked = dict(zip(columns, zip(calls, aggregates, strict=True), strict=True))
+    meaning = _meaning(context, rows, standard, dict(zip(key_columns, nodes, strict=True)), asked)
+    named = _naming(context, rows, standard)
+    splits = {
+        column: split
+        for column, pair in asked.items()
+        if (split := split_of(context, *pair, measured, named))
+    }
     table = f"released_{_digest(family, *sorted(set(key_columns)))}"
 
     lookups = tuple[Lookup, ...]()
@@ -120,6 +126,7 @@ def aggregation(
         leans_on=frozenset(figure for figure in read | context.deciding if figure.table in earlier),
         lacks=lacks,
         meaning=meaning,
+        splits=splits,
         plain_rows=plain_rows,
         plain_keys=plain_keys,
     )
@@ -144,6 +151,18 @@ def aggregation(
     )
 
 
+def _naming(context: Context, rows: Relation, standard: Callable[[str], str]) -> Callable[[Node], Node]:
+    """From generated columns to names that are the same in every statement."""
+
+    def rename(part: Node) -> Node:
+        if isinstance(part, exp.Column):
+            origin = context.facts[part.name].origin if rows.as_filtered.table else None
+            part.set("this", exp.to_identifier(origin[1] if origin else standard(part.name), quoted=True))
+        return part
+
+    return lambda node: node.transform(rename)
+
+
 def _meaning(
     context: Context,
     rows: Relation,
@@ -151,17 +170,8 @@ def _meaning(
     keys: Mapping[str, Node],
     calls: Mapping[str, tuple[Call, Aggregate]],
 ) -> Meaning:
-    filtered = rows.as_filtered
-
-    def rename(part: Node) -> Node:
-        if isinstance(part, exp.Column):
-            origin = context.facts[part.name].origin if filtered.table else None
-            part.set("this", exp.to_identifier(origin[1] if origin else standard(part.name), quoted=True))
-        return part
-
-    def named(node: Node) -> Node:
-        return node.transform(rename)
-
+    filtered, named = rows.as_filtered, _naming(context, rows, standard)
+    read = columns_of(*keys.values(), *(node for call, _ in calls.values() for node in call.nodes))
     return Meaning(
         source=filtered.table or _digest(standard(filtered.source)),
         tests={text: test for each in filtered.tests for text, test in tests_of(each, named).items()},
@@ -169,6 +179,7 @@ def _meaning(
         quantities={column: quantity_of(*pair, named) for column, pair in calls.items()},
         filters={column: tests_of(call.condition, named) for column, (call, _) in calls.items()},
         arguments={column: call.argument and named(call.argument) for column, (call, _) in calls.items()},
+        types={named(exp.column(column)).name: context.facts[column].type for column in read},
     )
 
 

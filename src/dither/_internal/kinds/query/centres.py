@@ -33,6 +33,9 @@ def choose_centre(
         where := locate(series.unit_means(), step_budget, GLANCE if bounds else CENTRE_SHARE)
     ):
         centre, reach = where.typical, where.reach
+        if argument.integer and not argument.bounds and where.range[0] > -1 and where.range[1] <= 1:
+            # Only 0 and 1 were seen. If one of them is too rare for that, it is still the same distance away.
+            centre, reach = 0.5, 0.5
     if argument.few_values and argument.bounds and not one_row:
         # Centred on a flag's usual value, most units would add nothing, and the rest could be too few to show.
         low, high = argument.bounds

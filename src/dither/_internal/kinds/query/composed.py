@@ -22,7 +22,10 @@ from dither._internal.spec import NUMERIC
 def composed_answer(
     columns: Sequence[Column], query: Composed, released: Mapping[str, ReleasedTable]
 ) -> tuple[Answer, list[Accuracy], list[str]]:
-    measured = Subtotals({name: table for name, table in released.items() if name in query.sql})
+    used = {name: table for name, table in released.items() if name in query.sql}
+    measured = Subtotals(
+        {name: t.with_others_as_groups() if query.is_by_group else t for name, t in used.items()}
+    )
     parts = [part for column in columns for part in column.parts]
     with connect(threads=1) as connection:
         for name, table in query.public.items():

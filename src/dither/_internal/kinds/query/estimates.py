@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dither._internal.arrays import Floats, Indices
+from dither._internal.arrays import Floats, Indices, totals
 from dither._internal.core.mechanisms import Noisy
 from dither._internal.postprocess.totals import Totals, multiplier
 
@@ -117,6 +117,35 @@ def total(*parts: Totals) -> Estimate:
     return Estimate(values, interval, _unseen(*parts), deviation=deviation)
 
 
+def added(cells: Estimate, factors: Floats, group: Indices, size: int) -> Estimate:
+    """For each of so many groups, its cells' totals times their factors. A cell of no group has the number `size`.
+
+    Cells' own errors add as variances, and those from units that no cell could see add in full.
+    """
+    assert cells.deviation is not None
+    deviation = cells.deviation
+
+    def by_group(amounts: Floats) -> Floats:
+        return totals(group, np.where(factors != 0, amounts, 0), size + 1)[:-1]
+
+    values = by_group(factors * cells.values)
+
+    def interval(miss: float) -> Ends:
+        (low, high), noise = cells.interval(miss), multiplier(False, miss) * deviation
+        below, above = np.maximum(cells.values - low, 0), np.maximum(high - cells.values, 0)
+        reaches = []
+        with np.errstate(invalid="ignore"):  # an open end of a cell that is not used
+            for reach in np.where(factors < 0, [above, below], [below, above]):
+                shared = np.sqrt(np.maximum(reach**2 - noise**2, 0)) if cells.unseen else 0 * noise
+                own = noise if cells.unseen else np.maximum(noise, reach)
+                reaches.append(
+                    np.hypot(np.sqrt(by_group((factors * own) ** 2)), by_group(np.abs(factors) * shared))
+                )
+        return values - reaches[0], values + reaches[1]
+
+    return Estimate(values, interval, cells.unseen, cells.note, np.sqrt(by_group((factors * deviation) ** 2)))
+
+
 def ratio(top: Totals, count: Totals, less: float = 0) -> Estimate:
     """top / (count - less), with Fieller's interval: all r for which top - r * count could be error alone.
 
@@ -130,7 +159,7 @@ def ratio(top: Totals, count: Totals, less: float = 0) -> Estimate:
     )
 
 
-def mean_of(centred: Estimate, count: Estimate, centre: Floats | float) -> Estimate:
+def mean_of(centred: Estimate, count: Estimate, centre: Floats | float, has_bounds: bool = False) -> Estimate:
     """The same for totals that are known only by their intervals."""
     a, b = centred.values, count.values
 
@@ -139,9 +168,8 @@ def mean_of(centred: Estimate, count: Estimate, centre: Floats | float) -> Estim
         low, high = _fieller(a, (a - least, most - a), b, (b - fewest, fullest - b))
         return centre + low, centre + high
 
-    return Estimate(
-        centre + a / np.maximum(b, 1e-300), interval, centred.unseen, centred.note
-    ).without_guesses()
+    found = Estimate(centre + a / np.maximum(b, 1e-300), interval, centred.unseen, centred.note)
+    return found if has_bounds else found.without_guesses()
 
 
 def _fieller(a: Floats, reach_of_a: Ends, b: Floats, reach_of_b: Ends) -> Ends:

@@ -12,6 +12,7 @@ from sqlglot import exp
 from dither._internal.core.sql.calls import Call
 from dither._internal.core.sql.syntax import Node, conjuncts, shape
 from dither._internal.kinds.query.aggregates import Aggregate
+from dither._internal.spec import ColumnType
 
 
 def text_of(node: Node) -> str:
@@ -38,6 +39,7 @@ class Meaning:
     quantities: Mapping[str, Quantity]  # the same
     filters: Mapping[str, Mapping[str, Node]]  # the same: each aggregate's further tests
     arguments: Mapping[str, Node | None]  # the same: each aggregate's first argument
+    types: Mapping[str, ColumnType]  # of the columns that its keys and aggregates read
 
 
 def tests_of(condition: Node | None, named: Callable[[Node], Node]) -> dict[str, Node]:

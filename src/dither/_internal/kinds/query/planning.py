@@ -18,31 +18,20 @@ from dither._internal.errors import EngineError, InputError
 from dither._internal.files import notepad
 from dither._internal.files.database import time_limit
 from dither._internal.kinds.query import regime, split_rules
-from dither._internal.kinds.query.aggregates import asks_of
 from dither._internal.kinds.query.book.label_notes import agreement_note
 from dither._internal.kinds.query.book.layout import Book, form_books
-from dither._internal.kinds.query.plan import PUBLIC, QueryPlan, limit_notes, workloads
+from dither._internal.kinds.query.plan import PUBLIC, QueryPlan, limit_notes
 from dither._internal.kinds.query.preview import DERIVED, Preview, preview
 from dither._internal.kinds.query.profiles import Profile
 from dither._internal.kinds.query.rewrites import suggestion
 from dither._internal.kinds.query.sections import Section, build_sections
 from dither._internal.kinds.query.statement import Statement, Terms, compile_statement
+from dither._internal.kinds.query.unit_time import unit_seconds
 from dither._internal.spec import NUMERIC, Loss, show, weight_note
 
 PLANNING_SECONDS = 15
 _REMEDY = "Use coarser groups or fewer columns, declare keys and bounds in dither.toml, or spend more."
 _WITHIN = " If each group of a subquery is one unit's, as an order is, add the unit's column to its GROUP BY."
-
-
-def _unit_seconds(section: Section) -> float:
-    """With keys, the rows are read once to find the groups, and once more to reduce them.
-
-    A book reads them as often again for its joint measurements, and at most as often to find its values.
-    """
-    passes = (2 if section.keys or section.joint else 1) * (3 if section.joint else 1)
-    run = [section.rows.sql, *(key.sql for key in section.keys)] * passes
-    run += [ask.sql for ask in asks_of(section.needs)]
-    return (1 + section.repeats) * sum(each.total(run, passes) for each in workloads([section]))
 
 
 @dataclass(frozen=True)
@@ -96,7 +85,7 @@ class Compiled:
                 *([weight_note(self.weight)] if self.weight else []),
             ],
             check=self._weight_check(reads),
-            unit_seconds=sum(map(_unit_seconds, sections)),
+            unit_seconds=unit_seconds(sections, self.books),
             units_needed=expected.units_needed,
             hopeless_share=min(expected.fewest_units / max(expected.units_needed, 1), 1),
             audiences=expected.audiences,

@@ -14,6 +14,7 @@ from dither._internal.kinds.query import regime, sequences
 from dither._internal.kinds.query.aggregates import Aggregate, Need, needs_of, pair_of
 from dither._internal.kinds.query.book.design import USUAL_SIZE, design_for, expected_sizes
 from dither._internal.kinds.query.book.layout import Book
+from dither._internal.kinds.query.book.parts import with_parts
 from dither._internal.kinds.query.estimates import MISS
 from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
 from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, SIZE_SHARE
@@ -137,13 +138,18 @@ def _joint_weights(books: Sequence[Book], norm: Norm) -> tuple[dict[str, dict[Ne
     """By table and need, the weight that would give it as little noise by itself. Also the books' own weight."""
     found, total = dict[str, dict[Need, float]](), 0.0
     for book in books:
-        designs = {need: design_for(book, need, expected_sizes(book), norm) for need in book.needs}
+        whole = with_parts(book, ())
+        designs = {need: design_for(whole, need, expected_sizes(whole), norm) for need in whole.needs}
         total += sum(design.weight for design in designs.values())
-        for member in book.members:
-            found[member.section.table] = {
-                own: designs[need].weight / designs[need].deviation(member.table) ** norm
-                for own, need in member.needs.items()
-            }
+        for before, member in zip(book.members, whole.members, strict=True):
+            # What has become a part of a finer table is about as noisy as the cells of that.
+            finer = max(map(member.table_of, member.parts.values()), key=len, default=member.table)
+            found[member.section.table] = {}
+            for own, need in before.needs.items():
+                design, table = (
+                    (designs[need], member.table) if own in member.needs else (designs[book.size], finer)
+                )
+                found[member.section.table][own] = design.weight / design.deviation(table) ** norm
     return found, total
 
 

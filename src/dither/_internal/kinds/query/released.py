@@ -76,6 +76,14 @@ class ReleasedTable:
             is_complete=False,
         )
 
+    def with_others_as_groups(self) -> "ReleasedTable":
+        """A book's rows for all other values become groups like the rest, so that nothing is missing."""
+        if not self.is_agreed:
+            return self
+        keys = Table.single(REST, np.zeros(len(self), bool), "boolean")
+        keys = self.keys.select(self.key_names).beside(keys)
+        return replace(self, keys=keys, found=(), missing=0, doubt=0, is_complete=True)
+
     def __len__(self) -> int:
         return len(self.keys)
 

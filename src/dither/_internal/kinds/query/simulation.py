@@ -209,5 +209,5 @@ class Simulation:
             kind == "text" and (self.shown[name].data == OTHER).any()
             for name, kind in zip(self.shown.names, self.shown.types, strict=True)
         ):
-            notes.append(f"{OTHER} is the rest of a subtotal: the groups that were held back.")
+            notes.append(f"{OTHER} stands for the groups that were too small to show.")
         return notes

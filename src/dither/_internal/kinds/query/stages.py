@@ -28,6 +28,7 @@ from dither._internal.kinds.query.keys import Selection
 from dither._internal.kinds.query.measurements import Measured, measure_section
 from dither._internal.kinds.query.released import ReleasedTable
 from dither._internal.kinds.query.sections import REPEAT, Section
+from dither._internal.kinds.query.within_bands import within_bands
 
 _FAR = 1e18  # for the open end of an interval
 _LEANS = "Its interval allows for the noise in the figures that chose its rows."
@@ -71,7 +72,10 @@ def measure_all(
         progress("Measuring", len(results.released) / (len(sections) + 1))
         results.books.append(tables := run.measure(data, schedule))
         for member in run.book.members:
-            results.released[member.section.table] = released_member(member, tables, grouped_for, schedule)
+            released = released_member(member, tables, grouped_for, schedule)
+            results.released[member.section.table] = within_bands(
+                data.spec, member.section.aggregations, released
+            )
     for section in [each for each in sections if not each.joint]:
         progress("Measuring", (len(results.released) + 1) / (len(sections) + 1))
         earlier, shape = {name: results.released[name] for name in section.waits_for}, shapes[section.table]
@@ -90,7 +94,8 @@ def measure_all(
             measured = _allowing_for_noise(section, measured, data, earlier, schedule, shape.units)
         if any(earlier[name].missing for name in section.lacks):
             measured = replace(measured, estimates={a: _lacking(a, e) for a, e in measured.estimates.items()})
-        results.released[section.table] = ReleasedTable.of(section, measured).with_audience(min_audience)
+        released = within_bands(data.spec, section.aggregations, ReleasedTable.of(section, measured))
+        results.released[section.table] = released.with_audience(min_audience)
         results.selections[section.table] = measured.selection
     return results
 

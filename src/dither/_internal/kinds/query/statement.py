@@ -102,6 +102,7 @@ class Composed:
     sought: Sequence[
         tuple[str, str]
     ] = ()  # released tables, with SQL for the keys that outer joins look for in them
+    is_by_group: bool = False  # each row is one group of private rows, at most with its share of a total
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,8 @@ class _Compiler:
         clauses = selects.clauses_of(scope.within(tree), tree)
         if grouping := self._row_wise_grouping(clauses):
             return self._row_wise(clauses, grouping)
-        return self._composed(selects.finished(self.context, clauses))
+        columns, result = self._composed(selects.finished(self.context, clauses))
+        return columns, replace(result, is_by_group=_is_by_group(clauses))
 
     def used(self, result: RowWise | Composed) -> tuple[Aggregation, ...]:
         """Those that the result reads, or that these wait for. A subquery that was only looked at is not measured."""
@@ -314,6 +316,15 @@ class _Compiler:
         )
         texts = sorted({each.name for each in context.constants if each.is_string})
         return tuple(columns), Composed(sql, public, frozenset(context.deciding), pivot, texts)
+
+
+def _is_by_group(clauses: selects.Clauses) -> bool:
+    windows = [window for node in clauses.nodes for window in node.find_all(exp.Window)]
+    are_totals = all(isinstance(each.this, exp.Sum) and not each.args.get("order") for each in windows)
+    is_cut = (
+        clauses.select.args.get("limit") or clauses.select.args.get("offset") or clauses.qualify != exp.true()
+    )
+    return bool(clauses.rows.private and clauses.grouping and are_totals and not is_cut)
 
 
 def _require_distinct_names(columns: Sequence[Column]) -> None:

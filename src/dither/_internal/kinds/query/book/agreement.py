@@ -22,6 +22,7 @@ class Cells:
     deviations: Floats
     least: Floats
     most: Floats
+    is_measured: bool = True  # otherwise its values are only a start
 
 
 def agreeing(basis: Basis, known: Mapping[Axes, Cells]) -> dict[Axes, Floats]:
@@ -43,7 +44,7 @@ def agreeing(basis: Basis, known: Mapping[Axes, Cells]) -> dict[Axes, Floats]:
     work = sum(each.values.size for each in known.values())
     for _ in range(int(np.clip(_WORK / work, _FEWEST_STEPS, _MOST_STEPS))):
         for axes, each in known.items():
-            trust = 1 / (1 + pulls[axes] * each.deviations**2)
+            trust = each.is_measured / (1 + pulls[axes] * each.deviations**2)
             wanted = trust * each.values + (1 - trust) * (agreed[axes] - owed[axes])
             limited[axes] = np.asarray(np.clip(wanted, each.least, each.most))
         coefficients, _ = basis.combined({axes: limited[axes] + owed[axes] for axes in known}, pulls)

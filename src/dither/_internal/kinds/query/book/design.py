@@ -12,7 +12,8 @@ from itertools import combinations
 from dither._internal.core.mechanisms import Norm
 from dither._internal.kinds.query.aggregates import Need
 from dither._internal.kinds.query.book.basis import Axes, subsets
-from dither._internal.kinds.query.book.layout import MAX_CELLS, Book
+from dither._internal.kinds.query.book.layout import MAX_CELLS, MAX_KEYS, Book
+from dither._internal.kinds.query.book.parts import with_parts
 
 USUAL_SIZE = 10  # of a variable whose values are still to be found
 _TOTAL = 0.1  # the least share for the grand total, where every cell's tail is judged from it
@@ -63,18 +64,17 @@ def expected_sizes(book: Book) -> list[int]:
 
 def expected_weight(book: Book, norm: Norm) -> float:
     """Of all its joint measurements."""
+    book = with_parts(book, ())
     return sum(design_for(book, need, expected_sizes(book), norm).weight for need in book.needs)
 
 
 def design_for(book: Book, need: Need, sizes: Sequence[int], norm: Norm) -> Design:
     # By itself, a table would get a budget in proportion to its demand. These weights on errors have the same effect.
     weights, apart = defaultdict[Axes, float](float), 0.0
-    for member in book.members:
-        for own in (own for own, shared in member.needs.items() if shared == need):
-            demand = member.section.demand(own)
-            shown = math.prod(len(values) / sizes[axis] for axis, values in member.chosen.items())
-            weights[member.table] += shown * demand ** (1 + 2 / norm)
-            apart += shown * demand * book.cells(member, sizes)
+    for demand in (each for each in book.demands if each.need == need):
+        shown = math.prod(count / sizes[axis] for axis, count in demand.shown.items())
+        weights[demand.table] += shown * demand.weight ** (1 + 2 / norm)
+        apart += shown * demand.weight * math.prod(sizes[axis] for axis in demand.table)
     of_residuals = book.host.rows.single and norm == 2
     shares = _for_residuals(weights, sizes) if of_residuals else _for_tables(weights, sizes, norm)
     if book.host.searches(need):
@@ -118,7 +118,7 @@ def _for_tables(weights: Mapping[Axes, float], sizes: Sequence[int], norm: Norm)
             merged = {one, other, union} & clusters.keys()
             saved = sum(share(each, clusters[each]) for each in merged)
             saved -= share(union, sum(clusters[each] for each in merged))
-            if saved > gain and (union in merged or cells(union) <= MAX_CELLS):
+            if saved > gain and (union in merged or (cells(union) <= MAX_CELLS and len(union) <= MAX_KEYS)):
                 gain, best = saved, (union, merged)
         if best is None:
             return {table: share(table, weight) for table, weight in clusters.items()}

@@ -30,16 +30,15 @@ from dither._internal.kinds.query.sections import Section
 from dither._internal.kinds.query.sums import class_sizes
 from dither._internal.postprocess.magnitudes import MAGNITUDES
 from dither._internal.postprocess.size_classes import Layers, corrected
-from dither._internal.postprocess.totals import Totals
+from dither._internal.postprocess.totals import Totals, multiplier
 from dither._internal.spec import round_down
 
 _PURPOSES = {"count": "measure counts", "sum": "measure sums", "centred": "measure means"}
 _SIGNS = 0.02  # of a sum's budget, for a look at whether any unit's amount is negative
 _CLEAR = 3.5  # deviations
 _LEAST_NOISE = 1e-9
-_WHOLE_STEP = (
-    20  # deviations; faint noise on whole counts is a step of 1 far more often than its deviation suggests
-)
+_FALSE_ALARM = 0.0005
+_WHOLE_STEP = 20  # deviations: faint noise on whole counts is 1 far more often than its deviation suggests
 _GRID_ERROR = 1e-5  # of the first size class, for each unit
 
 
@@ -49,9 +48,9 @@ class Joint:
 
     totals: Mapping[Axes, Totals]
     is_positive: bool  # no unit was seen to add a negative amount
-    grid_error: (
-        float  # the most that a cell is off from cutting what units add to a grid, which tables do unequally
-    )
+    clearness: Mapping[
+        int, float
+    ]  # by variable: how far its last cell stands out, where chance gives up to 1
 
 
 class JointMeasurer:
@@ -119,10 +118,11 @@ class JointMeasurer:
             own = replace(own, later=own.later[:signs], whole=whole)
             mass = first.mass if first and signs > 1 else 0
             totals[table] = corrected(own, self._shares(table, own), mass)
-        grid_error = _GRID_ERROR * sizes[0] * (self.units or 1)
+        grid_error = _GRID_ERROR * (self.units or 1)
         if kind == "count" and self._host.adds_one_row(argument):
             grid_error = min(1, _WHOLE_STEP * whole.deviations[0])
-        self.measured[need] = Joint(totals, is_positive, grid_error)
+        clearness = {t[0]: _last_cell(layers(t), amounts.signed, grid_error) for t in totals if len(t) == 1}
+        self.measured[need] = Joint(totals, is_positive, clearness)
         self.units = self.units or max(float(whole.first[0]), 1)
 
     def _series(self, need: Need, tables: Sequence[Axes]) -> Series:
@@ -211,6 +211,17 @@ class JointMeasurer:
             deviations[axes] = float(noisy.deviation[0] * scales[start])
             start += design.cells(axes)
         return tables, deviations
+
+
+def _last_cell(layers: Layers, signed: bool, grid_error: float) -> float:
+    """Going by the measurements alone, as corrected totals give every cell a part of what was guessed."""
+    first = abs(layers.first[-1]) if signed else layers.first[-1]
+    later, deviation = layers.later[:, :, -1], layers.deviations[0]
+    bars = [
+        multiplier(layers.laplace, _FALSE_ALARM / tries) * deviation + grid_error
+        for tries in (1, 1 + later.size)
+    ]
+    return float(max(first / bars[0], later.max(initial=0) / bars[1]))
 
 
 def _scales(design: Design) -> Floats:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from sqlglot import exp
 
@@ -14,14 +15,13 @@ from dither._internal.kinds.query.aggregates import Aggregate, Argument, Need, n
 from dither._internal.kinds.query.book.basis import Axes
 from dither._internal.kinds.query.meaning import text_of
 from dither._internal.kinds.query.sections import Section
+from dither._internal.kinds.query.subtotals import OTHER
 
 MAX_CELLS = 100_000  # of one table
-_MAX_KEYS = 6
+MAX_KEYS = 6
 _JOINT = ("count", "sum", "centred")
 _SIZES = 0.15  # the weight of a count that is not shown, and only says how large groups are
-_FINDING = (
-    0.5  # times the usual weight of finding keys, since one key's values are commoner than combinations
-)
+_FINDING = 0.5  # times the usual weight of finding keys, as one key's values are commoner than pairs
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,24 @@ class Variable:
 
 
 @dataclass(frozen=True)
+class Part:
+    """How an aggregate is read off its member's table with one more variable."""
+
+    axis: int
+    base: Aggregate  # over the book's rows
+    is_of_values: bool  # it is a sum or mean of the variable, and not its true cell
+
+
+class Demand(NamedTuple):
+    """One use of a joint measurement."""
+
+    need: Need
+    table: Axes
+    weight: float  # that it would have by itself
+    shown: Mapping[int, int]  # how many cells of a variable are used, where not all are
+
+
+@dataclass(frozen=True)
 class Member:
     """A section's place in a book."""
 
@@ -44,6 +62,10 @@ class Member:
     chosen: Mapping[int, Sequence[Any]]  # the values to which its WHERE clause holds a variable
     aggregates: Mapping[str, Aggregate]  # by column, over the book's rows
     needs: Mapping[Need, Need]  # its joint ones, and the same over the book's rows
+    parts: Mapping[str, Part] = field(default_factory=dict)  # by column
+
+    def table_of(self, part: Part) -> Axes:
+        return tuple(sorted({*self.table, part.axis}))
 
     @property
     def table(self) -> Axes:
@@ -57,19 +79,37 @@ class Book:
     members: Sequence[Member]
     size: Need  # the count of rows, which every table has
 
+    @cached_property
+    def demands(self) -> list[Demand]:
+        demands = []
+        for member in self.members:
+            chosen = {axis: len(values) for axis, values in member.chosen.items()}
+            demands += [
+                Demand(need, member.table, member.section.demand(own), chosen)
+                for own, need in member.needs.items()
+            ]
+        centred = {demand.need[1] for demand in demands if demand.need[0] == "centred"}
+        for member in self.members:
+            for part in member.parts.values():
+                base = replace(part.base, function="avg") if part.base.argument in centred else part.base
+                shown = {axis: len(values) for axis, values in member.chosen.items()} | {part.axis: 1}
+                demands += [
+                    Demand(need, member.table_of(part), member.section.priority * weight, shown)
+                    for need, weight in ({self.size: _SIZES} | needs_of([base])).items()
+                ]
+        return demands
+
     @property
     def needs(self) -> list[Need]:
         """The count of rows comes first."""
-        return list(
-            dict.fromkeys([self.size, *(need for each in self.members for need in each.needs.values())])
-        )
+        return list(dict.fromkeys([self.size, *(demand.need for demand in self.demands)]))
+
+    def tables_of(self, need: Need) -> list[Axes]:
+        return [demand.table for demand in self.demands if demand.need == need]
 
     @property
     def finders(self) -> list[Section]:
         return [variable.finder for variable in self.variables if variable.finder]
-
-    def cells(self, member: Member, sizes: Sequence[int]) -> int:
-        return math.prod(sizes[axis] for axis in member.table)
 
 
 def form_books(sections: Sequence[Section]) -> tuple[list[Section], list[Book]]:
@@ -101,7 +141,7 @@ def _may_join(section: Section) -> bool:
         bool(section.columns)
         and not (section.waits_for or section.audience or section.is_selective or section.shortlist)
         and not any(argument.threshold for _, argument in section.needs)
-        and len(section.keys) <= _MAX_KEYS
+        and len(section.keys) <= MAX_KEYS
         and len(set(_keys(section).values())) == len(section.keys)
         and cells <= MAX_CELLS
     )
@@ -131,7 +171,7 @@ def _slices(section: Section, family: Sequence[Section]) -> dict[str, list[Any]]
         ):
             return None
         slices[subject] = values
-    return slices if len({*slices, *_keys(section).values()}) <= _MAX_KEYS else None
+    return slices if len({*slices, *_keys(section).values()}) <= MAX_KEYS else None
 
 
 def _values_for(
@@ -149,8 +189,11 @@ def _values_for(
             if len(values) < len(nodes) or any(isinstance(v, int) and abs(v) >= 2**63 for v in values):
                 return None
             listed = section.public_keys
-            is_listed = not (listed and column in listed.names) or set(values) <= set(listed[column].tolist())
-            return list(dict.fromkeys(values)) if is_listed else None
+            if listed and column in listed.names:
+                can_have = set(values) <= set(listed[column].tolist())
+            else:
+                can_have = OTHER not in values
+            return list(dict.fromkeys(values)) if can_have else None
     return None
 
 

@@ -4,6 +4,7 @@ Privacy. What the book has not measured, such as a median, is measured here in t
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,11 @@ from dither._internal.core.sql.summaries import REST
 from dither._internal.files import Table
 from dither._internal.kinds.query.aggregates import Aggregate
 from dither._internal.kinds.query.book.basis import Axes
-from dither._internal.kinds.query.book.layout import Member
+from dither._internal.kinds.query.book.layout import Member, Part
 from dither._internal.kinds.query.book.tables import BookTables
-from dither._internal.kinds.query.estimates import Estimate
+from dither._internal.kinds.query.estimates import Estimate, added, mean_of
 from dither._internal.kinds.query.measurements import Measurer, in_order
-from dither._internal.kinds.query.released import ReleasedTable, gaps_of
+from dither._internal.kinds.query.released import ReleasedTable, as_floats, gaps_of
 from dither._internal.kinds.query.scales import Crowd
 from dither._internal.kinds.query.sections import Section
 
@@ -71,6 +72,8 @@ def released_member(
     for column, aggregate in member.aggregates.items():
         if aggregate.function not in FROM_BOOK:
             estimates[column] = own[section.columns[column]].placed(places_of_own)
+        elif column in member.parts:
+            estimates[column] = _of_part(member, member.parts[column], aggregate, tables, cells)
         elif found := tables.figure(aggregate).get(table):
             estimates[column] = found.take(cells)
         else:
@@ -90,6 +93,47 @@ def released_member(
         audience=None,
         is_complete=not missing,
         is_agreed=True,
+    )
+
+
+def _of_part(
+    member: Member, part: Part, aggregate: Aggregate, tables: BookTables, cells: Indices
+) -> Estimate:
+    finer = member.table_of(part)
+    if not (found := tables.figure(part.base).get(finer)):
+        return Estimate.unknown(cells.size)
+    codes = codes_of(tables, finer, np.arange(found.values.size))
+    own = np.zeros(found.values.size, np.intp)
+    for axis in member.table:
+        own = own * tables.sizes[axis] + codes[axis]
+    rows = np.full(own.max() + 1, cells.size)
+    rows[cells] = np.arange(cells.size)
+    group, values = rows[own], as_floats(tables.domains[part.axis].keys, "value")[codes[part.axis]]
+    if part.base.function == "avg":
+        places = np.full(cells.size + 1, -1)
+        places[group[values == 1]] = np.flatnonzero(values == 1)
+        return found.placed(places[:-1])
+    given = np.isfinite(values) & tables.support.possible(finer).ravel()
+    total = added(found, np.where(given, values, 0), group, cells.size)
+    domain = tables.domains[part.axis]
+    is_flag = not (part.is_of_values and tables.support.possible((part.axis,))[-1] and not domain.has_missing)
+    if not (part.is_of_values and aggregate.function == "avg"):
+        total = total.within(0 if part.base.function == "count" else -np.inf, np.inf)
+        return total if is_flag else _with_other_values(total)
+    count = added(found, given.astype(np.float64), group, cells.size)
+    means = total.values / np.maximum(count.values, 1e-300)
+    centred = added(found, np.where(given, values - np.append(means, 0)[group], 0), group, cells.size)
+    mean = mean_of(centred, count, means, has_bounds=True).within(0, 1)
+    mean = replace(mean, values=np.where(count.values > 0, mean.values, np.nan))
+    return mean if is_flag else _with_other_values(mean)
+
+
+def _with_other_values(estimate: Estimate) -> Estimate:
+    """What was taken for a flag has turned out to have rarer values too, of unknown size."""
+    return replace(
+        estimate,
+        interval=lambda miss: (estimate.interval(miss)[0], np.full(estimate.values.size, np.inf)),
+        note="It leaves out the rare values other than 0 and 1, and takes those to be larger.",
     )
 
 

@@ -15,6 +15,8 @@ from dither._internal.kinds.query.aggregates import Need, asks_of
 from dither._internal.kinds.query.book.design import Design, design_for, expected_weight
 from dither._internal.kinds.query.book.joint import JointMeasurer
 from dither._internal.kinds.query.book.layout import MAX_CELLS, Book, Member
+from dither._internal.kinds.query.book.links import links_of
+from dither._internal.kinds.query.book.parts import with_parts
 from dither._internal.kinds.query.book.tables import BookTables
 from dither._internal.kinds.query.book.variables import Domain, found_domain
 from dither._internal.kinds.query.sections import Section
@@ -51,9 +53,9 @@ class BookRun:
             a.argument for each in book.members for a in each.aggregates.values() if a.function == "sum"
         }
         for need, design in self.designs.items():
-            shown = [member.table for member in book.members if need in member.needs.values()]
+            shown = book.tables_of(need)
             measurer.measure(need, design, shown, need[1] in summed, schedule.step_budget(design.weight))
-        return BookTables(book, self.domains, measurer)
+        return BookTables(book, self.domains, links_of(data.spec, book, self.domains), measurer)
 
 
 def find_values(
@@ -80,7 +82,11 @@ def find_values(
         own = max(sum(seen) / len(seen), 1) if seen else units if len(books) == 1 else 0
         most = min(MAX_CELLS, own * book.host.spread / (_SPARSE * meter.multiplier(schedule.peek(1))))
         if members := [each for each in book.members if _fits(each, domains, most)]:
-            runs.append(BookRun(replace(book, members=members), domains, own or None, meter.norm))
+            whole = with_parts(
+                replace(book, members=members), [i for i, d in enumerate(domains) if d.is_flag]
+            )
+            domains += [Domain(variable.listed) for variable in whole.variables[len(domains) :]]
+            runs.append(BookRun(whole, domains, own or None, meter.norm))
     return runs
 
 

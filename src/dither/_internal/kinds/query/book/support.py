@@ -1,8 +1,9 @@
 """Which cells of a book's tables can have rows, going by public lists and noisy totals. This is post-processing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from dither._internal.arrays import Indices
 from dither._internal.kinds.query.book.basis import Axes, subsets
 from dither._internal.kinds.query.book.joint import Joint
 from dither._internal.kinds.query.book.layout import Book, Member
+from dither._internal.kinds.query.book.links import Link
 from dither._internal.kinds.query.book.variables import Domain
 from dither._internal.postprocess.totals import Totals, multiplier
 
@@ -21,47 +23,49 @@ _CLEAR = 4  # deviations, for the one cell that holds a value's rows
 _NESTED = 0.8  # the least share of all rows that such cells hold, if one variable lies within another
 
 
-@dataclass
+class Limit(NamedTuple):
+    axes: Axes
+    allowed: Mask
+    shows_all: bool = False  # combinations of declared keys appear even where counts show them empty
+
+
+@dataclass(frozen=True)
 class Support:
     sizes: Sequence[int]
-    limits: list[tuple[Axes, Mask, bool]] = field(
-        default_factory=list
-    )  # and whether the other cells are shown
+    limits: Sequence[Limit]
 
     def possible(self, table: Axes, or_shown: bool = False) -> Mask:
-        """`or_shown` includes the combinations of declared keys, which appear even if they are empty."""
         mask = np.ones([self.sizes[axis] for axis in table], bool)
-        for axes, allowed, is_shown in self.limits:
-            if set(axes) <= set(table) and not (or_shown and is_shown):
+        for axes, allowed, shows_all in self.limits:
+            if set(axes) <= set(table) and not (or_shown and shows_all):
                 mask &= np.expand_dims(allowed, tuple(i for i, axis in enumerate(table) if axis not in axes))
         return mask
 
 
 def support_of(
-    book: Book, domains: Sequence[Domain], measured: Sequence[Joint], rows: Joint | None
+    book: Book,
+    domains: Sequence[Domain],
+    links: Sequence[Link],
+    measured: Sequence[Joint],
+    rows: Joint | None,
 ) -> Support:
-    support = Support([len(domain) for domain in domains])
+    limits = [Limit(link.axes, link.mask) for link in links]
+    is_used = [
+        domain.has_others or len(domain) == 1 or any(each.clearness.get(axis, 0) > 1 for each in measured)
+        for axis, domain in enumerate(domains)
+    ]
+    for link in links:  # a last cell is needed if another variable's rows can only be there
+        sources = np.ix_(*(range(len(domains[axis]) - (not is_used[axis])) for axis in link.sources))
+        is_used[link.axis] |= bool((~link.allowed[sources][..., :-1].any(axis=-1)).any())
     for axis, domain in enumerate(domains):
-        seen = [each for each in measured if (axis,) in each.totals]
-        is_used = (
-            domain.has_others
-            or len(domain) == 1
-            or any(_last_is_clear(each, axis, len(seen)) for each in seen)
-        )
-        support.limits.append(((axis,), np.append(np.ones(len(domain.values), bool), is_used), False))
-    support.limits += [(axes, mask, False) for each in book.members for axes, mask in _listed(each, domains)]
+        limits.append(Limit((axis,), np.append(np.ones(len(domain.values), bool), is_used[axis])))
+    limits += [Limit(*each) for member in book.members for each in _listed(member, domains)]
     pairs = {pair for member in book.members for pair in combinations(member.table, 2)}
-    for pair in sorted(pairs):
+    for pair in sorted(pairs - {link.axes for link in links}):
         nested = _nested(rows.totals[pair], (len(domains[pair[0]]), len(domains[pair[1]]))) if rows else None
         if nested is not None:
-            support.limits.append((pair, nested, not any(domains[axis].selection for axis in pair)))
-    return support
-
-
-def _last_is_clear(joint: Joint, axis: int, tries: int) -> bool:
-    totals = joint.totals[axis,]
-    noise = multiplier(totals.laplace, 2 * _FALSE_ALARM / tries) * totals.deviation[-1]
-    return bool(abs(totals.values[-1]) > noise + joint.grid_error)
+            limits.append(Limit(pair, nested, not any(domains[axis].selection for axis in pair)))
+    return Support([len(domain) for domain in domains], limits)
 
 
 def _listed(member: Member, domains: Sequence[Domain]) -> Iterator[tuple[Axes, Mask]]:

@@ -4,7 +4,7 @@ Each figure is from the tables that agree. Its interval is from the measurements
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +13,10 @@ from dither._internal.arrays import Floats
 from dither._internal.kinds.query import estimates
 from dither._internal.kinds.query.aggregates import Aggregate
 from dither._internal.kinds.query.book.agreement import Cells, agreeing
-from dither._internal.kinds.query.book.basis import Axes, Basis
+from dither._internal.kinds.query.book.basis import Axes, Basis, spread_over, summed
 from dither._internal.kinds.query.book.joint import JointMeasurer
 from dither._internal.kinds.query.book.layout import Book
+from dither._internal.kinds.query.book.links import Link, extended
 from dither._internal.kinds.query.book.rounding import rounded
 from dither._internal.kinds.query.book.support import support_of
 from dither._internal.kinds.query.book.variables import Domain
@@ -30,12 +31,15 @@ _EXACT = 2.0**44  # steps, up to which sums of many cells are still exact in flo
 
 
 class BookTables:
-    def __init__(self, book: Book, domains: Sequence[Domain], measurer: JointMeasurer) -> None:
+    def __init__(
+        self, book: Book, domains: Sequence[Domain], links: Sequence[Link], measurer: JointMeasurer
+    ) -> None:
+        self._links = links
         self.book, self.domains, self.units = book, domains, measurer.units or 1
         self.measured, self.centres = measurer.measured, measurer.centres
         measured = list(filter(None, self.measured.values()))
         self.sizes = [len(domain) for domain in domains]
-        self.support = support_of(book, domains, measured, self.measured[book.size])
+        self.support = support_of(book, domains, links, measured, self.measured[book.size])
         self._figures: dict[Aggregate, ByTable] = {}
         self.rows = Aggregate("count", book.size[1])
 
@@ -88,8 +92,12 @@ class BookTables:
     def _agreed(self, aggregate: Aggregate, found: ByTable, is_positive: bool) -> ByTable:
         if not found:
             return {}
-        basis, step = Basis(self.sizes, found), _step(aggregate, found)
+        step, wider = _step(aggregate, found), {extended(axes, self._links, self.sizes) for axes in found}
         known = {axes: self._cells(aggregate, axes, each, is_positive, step) for axes, each in found.items()}
+        basis = Basis(self.sizes, wider)
+        known |= {
+            axes: self._unmeasured(axes, known, is_positive) for axes in basis.tables if axes not in known
+        }
         values = agreeing(basis, known)
         if aggregate.function != "centred":
             values = rounded(values, known, is_positive)
@@ -112,7 +120,25 @@ class BookTables:
                 most = np.floor(rows.values / step + 1e-6)
         least = np.zeros(most.size) if is_positive else -most
         deviations = np.maximum(own.deviation / step, 1e-6)
-        return Cells(*(each.reshape(possible.shape) for each in (own.values / step, deviations, least, most)))
+        shape = possible.shape
+        return Cells(
+            (own.values / step).reshape(shape),
+            deviations.reshape(shape),
+            least.reshape(shape),
+            most.reshape(shape),
+        )
+
+    def _unmeasured(self, table: Axes, known: Mapping[Axes, Cells], is_positive: bool) -> Cells:
+        """A table that only ties others together. It starts as its largest measured margin, spread over its cells."""
+        axes = max(
+            (axes for axes in known if set(axes) <= set(table)), key=lambda axes: known[axes].values.size
+        )
+        possible = self.support.possible(table).astype(np.float64)
+        shares = possible / np.maximum(spread_over(summed(possible, table, axes), axes, table), 1)
+        most = np.where(possible, np.inf, 0)
+        deviations = np.broadcast_to(spread_over(known[axes].deviations, axes, table), possible.shape)
+        values = shares * spread_over(known[axes].values, axes, table)
+        return Cells(values, deviations, 0 * possible if is_positive else -most, most, is_measured=False)
 
 
 def _step(aggregate: Aggregate, found: ByTable) -> float:

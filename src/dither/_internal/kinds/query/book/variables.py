@@ -9,12 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from dither._internal.arrays import Indices
 from dither._internal.core.bounding import Grouped
 from dither._internal.core.mechanisms import Schedule
 from dither._internal.files import Table, column_of
 from dither._internal.kinds.query.book.layout import Variable, sorted_values
 from dither._internal.kinds.query.keys import Selection, select_keys
+from dither._internal.kinds.query.meaning import text_of
+from dither._internal.kinds.query.released import gaps_of
 from dither._internal.kinds.query.sections import Section
+from dither._internal.kinds.query.stored.tables import StoredKey
 from dither._internal.kinds.query.subtotals import OTHER
 
 _FALSE_ALARM = 0.001
@@ -45,6 +49,28 @@ class Domain:
             return False
         coverage = self.selection.coverage
         return self.has_missing or bool(coverage.values[0] > coverage.margin(2 * _FALSE_ALARM)[0])
+
+    @property
+    def has_rare_values(self) -> bool:
+        """Whether its last cell may hold other values than missing ones. Declared values may be incomplete."""
+        return not (self.selection and self.has_missing) or bool(gaps_of(self.selection)[0])
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether its values are 0 and 1, and no other was seen to be held back."""
+        is_whole = not (self.selection and gaps_of(self.selection)[0])
+        return self.values.columns[0].tolist() == [0, 1] and is_whole
+
+    def stored(self, variable: Variable, codes: Indices) -> StoredKey:
+        """As the key of a table whose rows are in these cells."""
+        others = np.flatnonzero(codes == len(self) - 1).tolist() if self.has_rare_values else []
+        return StoredKey.of(
+            text_of(variable.node),
+            variable.name,
+            self.keys.take(codes),
+            others=others,
+            has_missing=self.has_missing,
+        )
 
     def places(self) -> dict[Any, int]:
         return {value: place for place, value in enumerate(self.values.columns[0].tolist())}

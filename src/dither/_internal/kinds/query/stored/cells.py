@@ -17,6 +17,7 @@ from dither._internal.files import Table, notepad
 from dither._internal.kinds.query.meaning import text_of
 from dither._internal.kinds.query.released import as_floats
 from dither._internal.kinds.query.stored.tables import StoredKey, StoredTable
+from dither._internal.kinds.query.subtotals import OTHER
 from dither._internal.spec import ProjectSpec
 
 Mask = NDArray[np.bool_]
@@ -66,7 +67,7 @@ def is_function_of(node: Node, table: StoredTable) -> bool:
 def placing(spec: ProjectSpec, table: StoredTable, wanted: Wanted) -> Placing:
     """All that is wanted must be a function of the table's keys."""
     with notepad() as connection:
-        cells = _Cells(Context(spec, connection), table)
+        cells = KeyCells(Context(spec, connection), table.keys, table.rows)
         keys, is_other, may_move = cells.rows.select(["every"]), cells.none(), cells.none()
         for name, node in wanted.keys.items():
             if stored := cells.by_text.get(text_of(node)):
@@ -74,7 +75,16 @@ def placing(spec: ProjectSpec, table: StoredTable, wanted: Wanted) -> Placing:
                 is_other |= cells.lumps(stored) & (not stored.has_missing)
             else:
                 found, unsure, _ = cells.evaluated(node)
-                keys, may_move = keys.beside(found.renamed([name])), may_move | unsure
+                is_rare = unsure & cells.rare
+                if found.types[0] == "text":
+                    found.columns[0][is_rare] = OTHER
+                else:
+                    found.columns[0][is_rare] = np.ma.masked
+                keys, may_move, is_other = (
+                    keys.beside(found.renamed([name])),
+                    may_move | unsure,
+                    is_other | is_rare,
+                )
         in_group, is_counted, could_count, may_pass = (
             ~cells.none(),
             ~cells.none(),
@@ -83,7 +93,7 @@ def placing(spec: ProjectSpec, table: StoredTable, wanted: Wanted) -> Placing:
         )
         for place, node in enumerate([*wanted.tests, *wanted.filters]):
             found, unsure, _ = cells.evaluated(node, condition=True)
-            passes = np.ma.filled(found.columns[0], False)
+            passes = np.ma.filled(found.columns[0], False) & ~(unsure & cells.rare)
             may_pass, could_count, is_counted = (
                 may_pass | unsure,
                 could_count & (passes | unsure),
@@ -102,18 +112,19 @@ def placing(spec: ProjectSpec, table: StoredTable, wanted: Wanted) -> Placing:
     )
 
 
-class _Cells:
+class KeyCells:
     """A stored table's keys as rows to run SQL on. In a lump the key is NULL, and a column beside it says so."""
 
-    def __init__(self, context: Context, table: StoredTable) -> None:
-        self._context, self._size = context, table.rows
-        self.by_text = {key.expression: key for key in table.keys}
-        self._columns = {key.expression: context.column(Facts(key.type)) for key in table.keys}
-        self._flags = {key.expression: context.column(Facts("boolean")) for key in table.keys}
-        self.rows = Table.single("every", ~self.none(), "boolean")
+    def __init__(self, context: Context, keys: Sequence[StoredKey], size: int) -> None:
+        self._context, self._size = context, size
+        self.by_text = {key.expression: key for key in keys}
+        self._columns = {key.expression: context.column(Facts(key.type)) for key in keys}
+        self._flags = {key.expression: context.column(Facts("boolean")) for key in keys}
+        self.rows, self.rare = Table.single("every", ~self.none(), "boolean"), self.none()
         for text, key in self.by_text.items():
             own = key.column.renamed([self._columns[text]])
             own.columns[0][key.others] = np.ma.masked
+            self.rare[key.others] |= not key.has_missing  # lumps that are not known to hold missing values
             self.rows = self.rows.beside(own).beside(
                 Table.single(self._flags[text], self.lumps(key), "boolean")
             )

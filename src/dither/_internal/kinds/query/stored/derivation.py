@@ -29,6 +29,7 @@ from dither._internal.kinds.query.stored.tables import StoredFigure, StoredTable
 from dither._internal.spec import ProjectSpec
 
 _ADDITIVE = ("count", "sum")
+_WORDS = {"avg": "mean", "units": "distinct count", "distinct": "distinct count"}
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,10 @@ def _derived(spec: ProjectSpec, stored: Sequence[StoredTable], made: Aggregation
     quantity = made.meaning.quantities[column]
     name = f"{quantity.function}({', '.join(quantity.arguments) or '*'})".replace('"', "")
     reasons = {0: f"it has no {name} of these rows"}  # the higher, the nearer a table came
+    if quantity.function == "avg" and any(
+        figure.quantity == quantity._replace(function="sum") for table in stored for figure in table.figures
+    ):
+        reasons[0] += ", but it has the sum, which can be divided by COUNT(*) if no value is missing"
     for table, figure, wanted in _candidates(stored, made, column):
         if all(is_function_of(node, table) for node in wanted.nodes):
             try:
@@ -166,7 +171,8 @@ def _from_table(
     parts = {each.quantity: each for each in table.figures if each.tests == figure.tests}
     centred, count = (parts.get(figure.quantity._replace(function=name)) for name in ("centred", "count"))
     if function != "avg" or not (centred and count):
-        raise NotStoredError(f"its {function} is of other groups, and cannot be put together from those")
+        what = _WORDS.get(function, function.partition("_")[0])
+        raise NotStoredError(f"its {what} is of other groups, and cannot be put together from those")
     mean = estimates.mean_of(adding.total(centred.estimate()), adding.total(count.estimate()), centred.centre)
     return _Derived(keys, _either(is_one, as_stored, mean), table)
 

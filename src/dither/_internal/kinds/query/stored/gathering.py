@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dither._internal.core.sql.summaries import REST
 from dither._internal.kinds.query.aggregates import Aggregate
 from dither._internal.kinds.query.book.basis import closure
-from dither._internal.kinds.query.book.layout import MAX_CELLS
+from dither._internal.kinds.query.book.layout import MAX_CELLS, Member
 from dither._internal.kinds.query.book.members import FROM_BOOK, codes_of, shown_cells
 from dither._internal.kinds.query.book.tables import BookTables
 from dither._internal.kinds.query.estimates import Estimate
 from dither._internal.kinds.query.meaning import Quantity, text_of
-from dither._internal.kinds.query.released import ReleasedTable, gaps_of
+from dither._internal.kinds.query.released import ReleasedTable
 from dither._internal.kinds.query.sections import Section, are_null
 from dither._internal.kinds.query.stages import Results
 from dither._internal.kinds.query.statement import Composed
@@ -22,6 +21,7 @@ from dither._internal.kinds.query.stored.tables import StoredFigure, StoredKey, 
 
 def kept_tables(sections: Sequence[Section], results: Results) -> list[StoredTable]:
     tables = [table for book in results.books for table in _margins(book)]
+    members = {member.section.table: (member, book) for book in results.books for member in book.book.members}
     for section in sections:
         released = results.released[section.table]
         is_changed = not released.is_agreed and any(
@@ -30,16 +30,22 @@ def kept_tables(sections: Sequence[Section], results: Results) -> list[StoredTab
         )
         # One whose figures were moved to fit its subtotals would give other numbers than were shown.
         if 0 < len(released) <= MAX_CELLS and not (section.waits_for or is_changed):
-            tables.append(_own_table(section, released))
+            tables.append(_own_table(section, released, *members.get(section.table, (None, None))))
     return [table for table in tables if table.figures]
 
 
-def _own_table(section: Section, released: ReleasedTable) -> StoredTable:
+def _own_table(
+    section: Section, released: ReleasedTable, member: Member | None, tables: BookTables | None
+) -> StoredTable:
     first, keys = section.aggregations[0], []
-    kept = np.flatnonzero(~released.keys[REST].data)
     for place, column in enumerate(released.key_names):
-        own = released.keys.select([column]).take(kept)
-        is_lump = released.is_agreed or any(place in each for each in section.catch_alls)
+        if member and tables:
+            domain, values = tables.domains[member.axes[column]], released.keys[column].tolist()
+            places = domain.places()
+            codes = np.array([places.get(value, len(domain) - 1) for value in values], np.intp)
+            keys.append(domain.stored(tables.book.variables[member.axes[column]], codes))
+            continue
+        own, is_lump = released.keys.select([column]), any(place in each for each in section.catch_alls)
         others = np.flatnonzero(are_null(own, [0]) & is_lump).tolist()
         keys.append(
             StoredKey.of(text_of(first.meaning.keys[column]), first.key_names[column], own, others=others)
@@ -48,20 +54,20 @@ def _own_table(section: Section, released: ReleasedTable) -> StoredTable:
         column: StoredFigure.of(
             made.meaning.quantities[column],
             [*first.meaning.tests, *made.meaning.filters[column]],
-            _as_shown(released.estimates[column].take(kept), aggregate),
+            _as_shown(released.estimates[column], aggregate),
         )
         for made in section.aggregations
         for column, aggregate in made.aggregates.items()
-        if not (released.is_agreed and aggregate.function in FROM_BOOK)
+        if not member or column in member.parts or aggregate.function not in FROM_BOOK
     }
     return StoredTable(
         source=first.meaning.source,
         tests=list(first.meaning.tests),
-        rows=kept.size,
+        rows=len(released),
         keys=keys,
         figures=list(figures.values()),
-        is_complete=released.is_complete,
-        doubt=released.doubt,
+        is_complete=released.is_complete or released.is_agreed,
+        doubt=0 if released.is_agreed else released.doubt,
     )
 
 
@@ -72,19 +78,12 @@ def _as_shown(estimate: Estimate, aggregate: Aggregate) -> Estimate:
 def _margins(tables: BookTables) -> Iterator[StoredTable]:
     book, meaning = tables.book, tables.book.host.aggregations[0].meaning
     quantities = _quantities(tables)
-    for table in closure(member.table for member in book.members):
+    for table in closure(book.tables_of(book.size)):
         cells = shown_cells(tables, table)
-        keys = []
-        for axis, codes in codes_of(tables, table, cells).items():
-            variable, domain = book.variables[axis], tables.domains[axis]
-            is_only_missing = domain.has_missing and domain.selection and not gaps_of(domain.selection)[0]
-            others = [] if is_only_missing else np.flatnonzero(codes == len(domain) - 1).tolist()
-            own = domain.keys.take(codes)
-            keys.append(
-                StoredKey.of(
-                    text_of(variable.node), variable.name, own, others=others, has_missing=domain.has_missing
-                )
-            )
+        keys = [
+            tables.domains[axis].stored(book.variables[axis], codes)
+            for axis, codes in codes_of(tables, table, cells).items()
+        ]
         figures = [
             StoredFigure.of(
                 quantity,
@@ -105,7 +104,7 @@ def _quantities(tables: BookTables) -> dict[tuple[Quantity, tuple[str, ...]], Ag
     found: dict[tuple[Quantity, tuple[str, ...]], Aggregate] = {(Quantity("count"), ()): tables.rows}
     for member in tables.book.members:
         for made in member.section.aggregations:
-            for column in made.aggregates:
+            for column in (column for column in made.aggregates if column not in member.parts):
                 aggregate, quantity = member.aggregates[column], made.meaning.quantities[column]
                 functions = [aggregate.function] if aggregate.function in FROM_BOOK else []
                 if ("centred", aggregate.argument) in tables.measured and not aggregate.other:

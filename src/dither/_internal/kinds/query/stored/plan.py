@@ -20,6 +20,7 @@ from dither._internal.kinds.query.stored.cells import NotStoredError
 from dither._internal.kinds.query.stored.derivation import derived_table
 from dither._internal.kinds.query.stored.tables import StoredTables
 from dither._internal.kinds.query.subtotals import OTHER
+from dither._internal.kinds.query.within_bands import within_bands
 from dither._internal.spec import ProjectSpec
 
 _OTHERS = f"{OTHER}, or an empty key, stands for the values that were too rare to show."
@@ -51,7 +52,8 @@ def derived_tables(
     released = {}
     for table, own in uses.items():
         try:
-            released[table] = derived_table(spec, stored.tables, [made for _, made in own])
+            made = [each for _, each in own]
+            released[table] = within_bands(spec, made, derived_table(spec, stored.tables, made))
         except NotStoredError as error:
             raise NotStoredError(f"for {own[0][0]}, {error}" if len(statements) > 1 else str(error)) from None
     return released
