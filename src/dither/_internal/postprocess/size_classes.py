@@ -13,7 +13,7 @@ import numpy as np
 from dither._internal.arrays import Floats
 from dither._internal.core.accounting import Gaussian
 from dither._internal.core.mechanisms import Noisy
-from dither._internal.postprocess.tails import HEAVY, UNBOUNDED, Counts, plausible
+from dither._internal.postprocess.tails import HEAVY, SHARP_END, UNBOUNDED, Counts, plausible
 from dither._internal.postprocess.totals import Tail, Totals
 
 _DRIFTS = np.array([0.15, 0.25, 0.4, 0.65, 1.0, 1.6])  # by how much of itself a share may change in one class
@@ -45,6 +45,7 @@ class Layers:
     heavy: float = HEAVY  # the index of the heaviest tail that is expected
     smooth: bool = False  # whether the guess at cells' shares is steadier than their own first class
     whole: "Layers | None" = None  # all cells as one, if that was measured better than their sum shows
+    sharp_end: float = SHARP_END  # the chance that nothing follows the first class
 
     @staticmethod
     def of(noisy: Noisy, sizes: Floats, signed: bool, spread: float = 1, norm: int = 1) -> "Layers":
@@ -164,6 +165,7 @@ def _pooled(layers: Layers, start: Floats, sign: int) -> Counts:
         layers.unit,
         layers.is_long,
         layers.heavy,
+        sharp_end=layers.sharp_end,
     )
 
 

@@ -20,7 +20,7 @@ _CLUSTERS = 1000  # of the paths, which end in a cluster of units that the tail 
 _CLUSTER_CHANCE = 0.012
 _CLEAR, _FAINT = 4.0, 2.0  # deviations, for classes that follow a clear one: together, and each
 _CLEAR_ALONE = {False: 5.7, True: 12.5}  # what Gaussian and Laplace noise pass once in 10^8 times
-_SHARP_END = 0.8  # the chance that nothing follows the first class, which was chosen to hold nearly all
+SHARP_END = 0.8  # the chance that nothing follows the first class, which was chosen to hold nearly all
 _END = 0.03  # the same for any later class
 _PARETO = 0.7  # the chance that a tail stops getting lighter
 HEAVY = 1.3  # the index to which such a tail may fall back, which is about that of money
@@ -38,6 +38,7 @@ class Counts:
     is_long: bool = False  # whether there is other reason to expect a long tail
     heavy: float = HEAVY
     doublings: int = 1  # from one class to the next
+    sharp_end: float = SHARP_END
 
     @property
     def last_clear(self) -> int:
@@ -102,7 +103,7 @@ def _paths(counts: Counts, last: int, generator: np.random.Generator) -> tuple[F
         first = 14 * generator.random(_PATHS) ** (2 if counts.is_long else 1)
         index = np.minimum(first, generator.uniform(*afresh_from, _PATHS))
         bend *= not counts.is_long
-        ends[generator.random(_PATHS) < (_END if counts.is_long else _SHARP_END)] = 0
+        ends[generator.random(_PATHS) < (_END if counts.is_long else counts.sharp_end)] = 0
     else:
         index = (levels[:, -2] - levels[:, -1]) / span
         if last == 1:  # the first class overstates it

@@ -37,6 +37,8 @@ _PURPOSES = {"count": "measure counts", "sum": "measure sums", "centred": "measu
 _SIGNS = 0.02  # of a sum's budget, for a look at whether any unit's amount is negative
 _CLEAR = 3.5  # deviations
 _LEAST_NOISE = 1e-9
+# Less than for one table: the first class is chosen for a middling table, which can do with a low one.
+_SHARP_END = 0.15
 _FALSE_ALARM = 0.0005
 _WHOLE_STEP = 20  # deviations: faint noise on whole counts is 1 far more often than its deviation suggests
 _GRID_ERROR = 1e-5  # of the first size class, for each unit
@@ -103,6 +105,7 @@ class JointMeasurer:
                 unit=self._host.spread ** (1 - 1 / design.norm),
                 entry=self._host.spread ** (1 - 1 / design.norm) / spread,
                 is_long=bool(first and first.is_long),
+                sharp_end=_SHARP_END,
             )
 
         whole = layers(())

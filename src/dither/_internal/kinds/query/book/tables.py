@@ -98,9 +98,7 @@ class BookTables:
         known |= {
             axes: self._unmeasured(axes, known, is_positive) for axes in basis.tables if axes not in known
         }
-        values = agreeing(basis, known)
-        if aggregate.function != "centred":
-            values = rounded(values, known, is_positive)
+        values = rounded(agreeing(basis, known), known, is_positive)
         least = 0 if is_positive and (aggregate.possible[0] >= 0 or self.book.host.rows.single) else -np.inf
         return {
             axes: replace(each.within(least, np.inf), values=_times(values[axes].ravel(), step))
