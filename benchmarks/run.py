@@ -12,6 +12,7 @@ import comparisons
 import graphs
 import hierarchies
 import images
+import inference
 import installing
 import learning
 import noise
@@ -55,6 +56,7 @@ BENCHMARKS = {
     "graphs": graphs.main,
     "graphs-scale": graphs.scale,
     "models": learning.classical,
+    "inference": inference.main,
     "training": learning.networks,
     "images": images.main,
     "images-trained": images.trained,

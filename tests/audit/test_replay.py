@@ -39,6 +39,9 @@ PLANS = {
         "SELECT country, SUM(amount * quantity), MEDIAN(amount) FROM items JOIN orders ON order_id = id GROUP BY 1",
         epsilon=20,
     ),
+    "IntervalFitPlan": lambda project: project.fit(
+        "orders", "paid", columns=["amount", "country"], intervals=True, epsilon=30
+    ),
     "ComparePlan": lambda project: project.compare("orders", "country", "amount", per="items", epsilon=40),
     "ProfilePlan": lambda project: project.profile("orders", epsilon=20, columns=["country", "amount"]),
     "SynthPlan": lambda project: project.synth(
@@ -182,6 +185,7 @@ def test_every_kind_of_plan_on_hostile_neighbours(project, kind):
         "HierarchyPlan",
         "AttributionPlan",
         "ComparePlan",
+        "IntervalFitPlan",
     ):  # rows with no area, time or value are left out
         assert result.neighbours.pop("one added, with NULL, NaN and infinity").moved == 0
     if kind == "BrowserPlan":  # a browser rejects every event with such values
