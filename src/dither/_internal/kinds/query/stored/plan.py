@@ -52,8 +52,8 @@ def derived_tables(
     released = {}
     for table, own in uses.items():
         try:
-            made = [each for _, each in own]
-            released[table] = within_bands(spec, made, derived_table(spec, stored.tables, made))
+            alike = [made for _, made in own]
+            released[table] = within_bands(spec, alike, derived_table(spec, stored.tables, alike))
         except NotStoredError as error:
             raise NotStoredError(f"for {own[0][0]}, {error}" if len(statements) > 1 else str(error)) from None
     return released
