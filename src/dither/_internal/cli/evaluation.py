@@ -26,16 +26,17 @@ def evaluate(
     project: Folder = HERE,
     **options: Any,
 ) -> None:
-    """Compare synthetic data with the real data. For the steward only: the report is not private.
+    """Judge synthetic data against the real data. For the steward only: the report is not private.
 
     Example: dither evaluate orders synthetic.csv --target returned
     """
     from dither._internal.cli.delivery import require_apart
     from dither._internal.pages.scores import scores_text
+    from dither._internal.report.evaluation import evaluation_text
 
-    require_apart([output], [synthetic])
+    require_apart([output], [synthetic, options["control"]])
     opened = dither.open(project)
     with progress_bar("Comparing"):
         scores = opened.evaluate(table, synthetic, kind=kind, output=output, during=during, **given(options))
-    print_facts(scores, scores_text, as_json)
+    print_facts(scores, evaluation_text if "verdict" in scores else scores_text, as_json)
     say(f"Wrote {output}. {scores['warning']}")

@@ -1,22 +1,37 @@
-"""Reading both tables and gathering the scores."""
+"""Running every check and score of a synthetic table."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 
-from dither._internal.arrays import Floats
 from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.core.release import Label
 from dither._internal.errors import InputError
-from dither._internal.evaluate import risk, utility
-from dither._internal.evaluate.shared_cells import code
-from dither._internal.files import Connection, Table, for_terminals, on_days, quote, unguarded
-from dither._internal.files.read import Origin, load_table
-from dither._internal.files.read.foreign import Foreign, opened
+from dither._internal.evaluate import attacks, fidelity, neighbours, utility
+from dither._internal.evaluate.anonymity import Anonymity, anonymity
+from dither._internal.evaluate.copied_rows import Copies, near_copies
+from dither._internal.evaluate.declared_rules import broken_rules
+from dither._internal.evaluate.findings import NOT_FIT, NOTE, Finding, verdict, worst_first
+from dither._internal.evaluate.inspection import Inspection, inspect
+from dither._internal.evaluate.patterns import broken_patterns
+from dither._internal.evaluate.reading import Side, read_like, read_real
+from dither._internal.files.read import Origin
+from dither._internal.files.read.foreign import opened
 from dither._internal.pages.scores import WARNING
-from dither._internal.spec import Days, TableSpec, find_name, weight_column
+from dither._internal.spec import TableSpec, find_name, weight_column
 
-_MAX_ROWS = 300_000
+
+@dataclass(frozen=True)
+class Options:
+    weight: str | None = None
+    target: str | None = None
+    quasi: Sequence[str] = ()
+    sensitive: str | None = None
+    risk: bool = False
+    control: Origin | None = None  # real rows that the copy was not made from
+    label: Label | None = None  # of the release that the copy is taken to come from
 
 
 @dataclass(frozen=True)
@@ -29,147 +44,182 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class _Sample:
-    rows: int  # of the whole table
-    total: float | None  # of the whole table's weights
-    table: Table
-    weights: Floats  # with a mean of 1
-
-
-@dataclass(frozen=True)
 class Evaluation:
+    verdict: str
+    findings: list[Finding]  # worst first
+    notes: list[Finding]  # which do not bear on the verdict
     table: str
     real_rows: int
     synthetic_rows: int
     distances: dict[str, float | None]  # mean total variation: one_way, two_way, three_way, two_way_shuffled
+    baselines: dict[str, dict[str, float | None]]  # the first three, for shuffled and resampled
     histograms: list[utility.Histogram]
     links: list[utility.Link]
     subgroups: list[utility.Subgroup]
     prediction: utility.Prediction | None
-    copies: risk.Copies
+    copies: Copies
     quasi_identifiers: list[str]
     sensitive: str | None
-    anonymity: list[risk.Anonymity]
+    anonymity: list[Anonymity]
+    risk: attacks.Risk | None
     weights: Weights | None
     warning: str = WARNING
 
 
-def evaluate(
-    warehouse: Warehouse,
-    table: str,
-    synthetic: Origin,
-    target: str | None,
-    quasi: Sequence[str],
-    sensitive: str | None,
-    weight: str | None = None,
-) -> Evaluation:
+def evaluate(warehouse: Warehouse, table: str, synthetic: Origin, options: Options) -> Evaluation:
     name = find_name(table, warehouse.spec.tables, "table")
-    weight = None if weight is None else weight_column(warehouse.spec, name, weight)
-    real, made = _read_both(warehouse, name, synthetic, weight)
-    pairs = {
-        title: code(title, kind, real.table[title], made.table[title], (real.weights, made.weights))
-        for title, kind in zip(real.table.names, real.table.types, strict=True)
-    }
-    quasi = [find_name(column, pairs, "compared column") for column in quasi]
-    sensitive = sensitive and find_name(sensitive, pairs, "compared column")
+    spec, origin, zone = warehouse.spec.tables[name], warehouse.origin(name), warehouse.spec.unit.timezone
+    weight = None if options.weight is None else weight_column(warehouse.spec, name, options.weight)
+    with ExitStack() as stack:
+        file = stack.enter_context(
+            opened(synthetic, warehouse.work, zone, origin, multiline=spec.layout.multiline)
+        )
+        real = read_real(file, origin, spec, weight, warehouse.days)
+        made, control = read_like(file, synthetic, spec, weight, real), None
+        if options.control:
+            held_out = stack.enter_context(
+                opened(options.control, warehouse.work, zone, multiline=spec.layout.multiline)
+            )
+            control = read_like(held_out, options.control, spec, weight, real)
+        twins = {file.twin(title) for title in spec.columns}
+        extra = [title for title in file.titles if title not in twins]
+        return _evaluated(name, spec, real, made, control, extra, weight, options)
+
+
+def _evaluated(
+    name: str,
+    spec: TableSpec,
+    real: Side,
+    made: Side,
+    control: Side | None,
+    extra: list[str],
+    weight: str | None,
+    options: Options,
+) -> Evaluation:
+    compared = [title for title in made.types if title not in (spec.id_column, weight)]
+    quasi = [find_name(column, compared, "compared column") for column in options.quasi]
+    sensitive = options.sensitive and find_name(options.sensitive, compared, "compared column")
+    target = options.target and find_name(options.target, compared, "compared column")
     if sensitive and not quasi:
         raise InputError("A sensitive column is scored within groups, so name those too, with --quasi.")
+
+    seen = inspect(spec, real, made, weight, extra)
+    pairs, scored, generator = seen.pairs, seen.scored, np.random.default_rng(0)
     # With no target named, take the last column that has few values, as data sets often end in their label.
-    usual = [column for column, pair in pairs.items() if 1 < pair.size <= 10] or list(pairs)
-    target = find_name(target, pairs, "compared column") if target else usual[-1]
-    listed, generator = list(pairs.values()), np.random.default_rng(0)
-    histograms, (links, subgroups) = utility.histograms(listed), utility.links_and_subgroups(listed)
+    target = target or ([pair for pair in scored if 1 < pair.size <= 10] or scored)[-1].name
+    weights = utility.RowWeights.of(real, made, generator)
+    histograms = utility.histograms(scored, weights)
+    links, subgroups = utility.links_and_subgroups(scored, weights)
+    three_way, three_shuffled, three_resampled = utility.three_way(scored, weights, generator)
+    two_shuffled = _mean([link.independent for link in links])
+
+    findings = [*seen.findings, *broken_rules(spec, real, made)]
+    findings += _between_columns(seen, histograms, links, weights, real, made, findings)
+    risk = None
+    if options.risk or control:
+        risk, found = _risk(
+            spec, seen, [real, made, *filter(None, [control])], quasi, sensitive, options.label
+        )
+        findings += found
+    findings = worst_first(findings)
     return Evaluation(
+        verdict=verdict(findings),
+        findings=[finding for finding in findings if finding.level != NOTE],
+        notes=[finding for finding in findings if finding.level == NOTE],
         table=name,
         real_rows=real.rows,
         synthetic_rows=made.rows,
         distances={
-            "one_way": float(np.mean([histogram.distance for histogram in histograms])),
-            "two_way": float(np.mean([link.distance for link in links])) if links else None,
-            "three_way": utility.three_way(listed, generator),
-            "two_way_shuffled": float(np.mean([link.independent for link in links])) if links else None,
+            "one_way": _mean([histogram.distance for histogram in histograms]),
+            "two_way": _mean([link.distance for link in links]),
+            "three_way": three_way,
+            "two_way_shuffled": two_shuffled,
+        },
+        baselines={
+            "shuffled": {"one_way": 0.0, "two_way": two_shuffled, "three_way": three_shuffled},
+            "resampled": {
+                "one_way": _mean([histogram.resampled for histogram in histograms]),
+                "two_way": _mean([link.resampled for link in links]),
+                "three_way": three_resampled,
+            },
         },
         histograms=histograms,
         links=links,
         subgroups=subgroups,
-        prediction=utility.prediction(listed, pairs[target], generator),
-        copies=risk.copies(listed),
-        quasi_identifiers=list(quasi),
+        prediction=utility.prediction(scored, pairs[target], weights, generator),
+        copies=seen.copies,
+        quasi_identifiers=quasi,
         sensitive=sensitive,
-        anonymity=risk.anonymity([pairs[c] for c in quasi], pairs[sensitive] if sensitive else None)
+        anonymity=anonymity([pairs[c] for c in quasi], pairs[sensitive] if sensitive else None)
         if quasi
         else [],
+        risk=risk,
         weights=Weights(weight, real.total, made.total) if weight and real.total else None,
     )
 
 
-def _read_both(warehouse: Warehouse, name: str, synthetic: Origin, weight: str | None) -> list[_Sample]:
-    """The columns that both have, in the real table's types. Large tables are sampled.
-
-    A synthetic table with no weights of its own has rows that count alike.
-    """
-    declared, real = warehouse.spec.tables[name], warehouse.origin(name)
-    with opened(synthetic, warehouse.work, warehouse.spec.unit.timezone, real) as file:
-        made = {
-            title: (twin, column.type)
-            for title, column in declared.columns.items()
-            if title != declared.id_column and (twin := file.twin(title))
-        }
-        compared = [title for title in made if title != weight]
-        if not compared:
-            raise InputError(f"{synthetic.name} has none of the columns of {name}. Check both names.")
-        real_rows = _real_rows(file, real, declared, [*compared, *filter(None, [weight])], warehouse.days)
-        if weight in made:  # a large copy's weights are fractions, even where the real ones are whole
-            made[weight] = (made[weight][0], "number")
-        made_rows = file.rows(made)
-        weighted = weight in made and _size(file.connection, made_rows, weight)[0]
-        return [
-            _sampled(file.connection, real_rows, compared, weight, real),
-            _sampled(file.connection, made_rows, compared, weight if weighted else None, synthetic),
-        ]
+def _mean(distances: Sequence[float]) -> float | None:
+    return float(np.mean(distances)) if distances else None
 
 
-def _real_rows(beside: Foreign, origin: Origin, spec: TableSpec, titles: list[str], days: Days | None) -> str:
-    ids = [spec.id_column] if spec.id_column else []
-    wanted, kept = [*titles, *ids], [f"{quote(column)} NOTNULL" for column in ids]
-    if days:
-        if not spec.time:
-            raise InputError(f"--during needs a time column, and {origin.name} has none of its own.")
-        wanted.append(spec.time)
-        kept.append(on_days(quote(spec.time), days))
-    load_table(beside.connection, origin, spec, list(dict.fromkeys(wanted)), ids, beside.scratch, "real_rows")
-    values = (
-        f"{unguarded(quote(title)) if spec.columns[title].type == 'text' else quote(title)} AS {quote(title)}"
-        for title in titles
-    )
-    return f"(SELECT {', '.join(values)} FROM real_rows WHERE {' AND '.join(kept) or 'true'})"
+def _between_columns(
+    seen: Inspection,
+    histograms: Sequence[utility.Histogram],
+    links: Sequence[utility.Link],
+    weights: utility.RowWeights,
+    real: Side,
+    made: Side,
+    so_far: Sequence[Finding],
+) -> list[Finding]:
+    """What the sampled rows show. A fault that is already named is not named again by its effects."""
+    faults = [finding for finding in so_far if finding.level != NOTE]
+    spoiled = {
+        f.columns[0] for f in faults if len(f.columns) == 1 and (f.level == NOT_FIT or (f.share or 0) >= 0.05)
+    }
+    ruled = [set(finding.columns) for finding in faults if finding.check == "broken_rule"]
+    live = [pair for pair in seen.scored if pair.name not in seen.lost]
+    sound = [link for link in links if seen.lost.isdisjoint(link.columns)]
+    unseen = [(seen.pairs[link.columns[0]], seen.pairs[link.columns[1]]) for link in sound if link.unseen]
+    found = [f for f in broken_patterns(live, real, made, unseen) if set(f.columns) not in ruled]
+    for pair, histogram in zip(seen.scored, histograms, strict=True):
+        if pair.name not in spoiled | seen.lost:
+            found += fidelity.distorted(pair, histogram, weights, min(real.units, made.units))
+    found += fidelity.poor_links(sound, real.sample.size / made.sample.size)
+    if not any(finding.check == "copied_rows" for finding in faults):
+        found += near_copies(live, real)
+    return found
 
 
-def _counting(rows: str, weight: str | None) -> str:
-    """The rows that count for anything."""
-    return f"(FROM {rows} WHERE {quote(weight)} > 0 AND isfinite({quote(weight)}))" if weight else rows
-
-
-def _size(connection: Connection, rows: str, weight: str | None) -> tuple[int, float | None]:
-    """The number of rows that count, and the sum of their weights."""
-    total = f"sum(CAST({quote(weight)} AS DOUBLE))" if weight else "NULL"
-    count, summed = connection.execute(f"SELECT count(*), {total} FROM {_counting(rows, weight)}").fetchall()[
-        0
-    ]
-    return count, summed
-
-
-def _sampled(
-    connection: Connection, rows: str, titles: list[str], weight: str | None, origin: Origin
-) -> _Sample:
-    """Text is as a .csv file would have it."""
-    count, total = _size(connection, rows, weight)
-    if not count:
+def _risk(
+    spec: TableSpec,
+    seen: Inspection,
+    sides: Sequence[Side],
+    quasi: Sequence[str],
+    sensitive: str | None,
+    label: Label | None,
+) -> tuple[attacks.Risk, list[Finding]]:
+    """`sides` are the real table, the copy, and a control if there is one."""
+    usable = [pair.name for pair in seen.scored if pair.name not in seen.lost] or [seen.scored[0].name]
+    names = list(dict.fromkeys([*usable, *quasi, *filter(None, [sensitive])]))
+    if lacking := [name for name in names if name not in sides[-1].types]:
         raise InputError(
-            f"{origin.name} has no rows {f'with a positive {weight} ' if weight else ''}to compare."
+            f"The control has no column {lacking[0]!r}. It needs every column that the copy has."
         )
-    sample = f"FROM {_counting(rows, weight)} USING SAMPLE reservoir({_MAX_ROWS} ROWS) REPEATABLE (0)"
-    table = Table.from_sql(connection, sample)
-    weights = table[weight].data / table[weight].data.max() if weight else np.ones(len(table))
-    shown = for_terminals(table.select(titles)).renamed(titles)
-    return _Sample(count, total, shown, weights / weights.mean())
+    real, made, *held_out = neighbours.coded({name: spec.columns[name] for name in names}, sides)
+    control = held_out[0] if held_out else None
+    if control:
+        attacks.require_held_out(real, control)
+    known, secret = [names.index(name) for name in quasi], names.index(sensitive) if sensitive else None
+    label = label if label and label.private else None
+    results = [
+        attacks.judged(name, ours, theirs, label.guarantee.attack if label else None)
+        for name, ours, theirs in attacks.run_attacks(real, made, control, known, secret)
+        if ours.size and theirs.size
+    ]
+    risk = attacks.Risk(
+        "held out" if control else "other units",
+        label.release if label else None,
+        str(label.guarantee.loss) if label else None,
+        [outcome for outcome, _ in results],
+    )
+    return risk, [finding for _, finding in results if finding]

@@ -1,10 +1,9 @@
-"""The scores of synthetic data of any kind, as text."""
+"""The scores of synthetic data of trips, graphs and images, as text."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from dither._internal.pages.text import grid
-from dither._internal.spec import rough
 
 _CAPITALS = ("mlp", "cnn")
 _TEACHERS = {"from_synthetic": "synthetic", "from_real": "real", "baseline": "nothing (a baseline)"}
@@ -27,27 +26,11 @@ def scores_text(scores: Mapping[str, Any]) -> str:
         sides = scores["real"], scores["synthetic"]
         rows = [[name, *(score_figure(side[name]) for side in sides)] for name in scores["real"]]
         parts.append(grid(["figure", "real", "synthetic"], rows, [False, True, True]))
-    if weights := scores.get("weights"):
-        sums = [
-            "" if weights[side] is None else f"{rough(weights[side], 6):,.15g}"
-            for side in ("real", "synthetic")
-        ]
-        parts.append(
-            grid(
-                ["weights", "real", "synthetic"],
-                [[f"sum of {weights['column']}", *sums]],
-                [False, True, True],
-            )
-        )
     if learned := scores.get("prediction") or scores.get("classification"):
-        target = learned.get("target") or scores.get("attribute") or "the next place"
+        target = scores.get("attribute") or "the next place"
         rows = [[teacher, f"{learned[key]:.1%}"] for key, teacher in _TEACHERS.items()]
         parts.append(grid([f"predicting {target}, learned from", "accuracy"], rows, [False, True]))
-    rows = [
-        [name + (" (a baseline)" if name == "two_way_shuffled" else ""), f"{value:.3f}"]
-        for name, value in scores["distances"].items()
-        if value is not None
-    ]
+    rows = [[name, f"{value:.3f}"] for name, value in scores["distances"].items() if value is not None]
     parts.append(grid(["distance", "0 is best"], rows, [False, True]))
     return "\n\n".join(parts)
 

@@ -8,13 +8,14 @@ from typing import Any
 
 from dither._internal.atomic import write_text
 from dither._internal.core.gate.gate import Gate
+from dither._internal.core.release import read_label
 from dither._internal.errors import needing
 from dither._internal.evaluate import evaluation
 from dither._internal.files.read.foreign import origin_of
 from dither._internal.kinds.trajectory.columns import Roles, trip_columns
 from dither._internal.project.planners import SYNTHETIC, named_kind, require_known, usual_kind
 from dither._internal.project.workspace import Workspace
-from dither._internal.report.label_page import evaluation_html
+from dither._internal.report.evaluation import evaluation_html
 from dither._internal.spec import During, Names, PathLike, TableSource, column_names, find_name
 
 
@@ -31,6 +32,7 @@ def evaluate(
     """Score synthetic data against the real table, and write an .html report to `output` if given.
 
     The `kind` is by default that of the table's latest synthetic copy.
+    A table gets a `verdict`, which is "fit", "fit with care" or "not fit", and `findings`, worst first.
     The scores come from the raw data: they are for the steward only, and are not private.
     """
     page = None if output is None else project._output(output, (".html",))
@@ -61,9 +63,22 @@ def _score_table(
     target: str | None = None,
     quasi: Names = (),
     sensitive: str | None = None,
+    risk: bool = False,
+    control: TableSource | None = None,
 ) -> dict[str, Any]:
-    made, known = origin_of(synthetic, "synthetic"), column_names(quasi, gate.warehouse.spec)
-    scores = evaluation.evaluate(gate.warehouse, table, made, target, known, sensitive, weight)
+    """The guarantee beside the `risk` is that of the table's latest synthetic copy."""
+    spec = gate.warehouse.spec
+    latest = _latest_label(gate, find_name(table, spec.tables, "table"), ("synth",))
+    options = evaluation.Options(
+        weight,
+        target,
+        column_names(quasi, spec),
+        sensitive,
+        risk,
+        None if control is None else origin_of(control, "control"),
+        read_label(latest) if latest else None,
+    )
+    scores = evaluation.evaluate(gate.warehouse, table, origin_of(synthetic, "synthetic"), options)
     if page:
         write_text(page, evaluation_html(scores), private=True)
     return asdict(scores)

@@ -1,7 +1,6 @@
 """Pages that need no script, font or network."""
 
 from dither._internal.core.release import Label
-from dither._internal.evaluate.evaluation import Evaluation
 from dither._internal.pages.html import render
 from dither._internal.report import label as words
 
@@ -31,7 +30,3 @@ def label_html(label: Label) -> str:
         own_share=float(100 * own / budget),
         other_share=float(100 * (total - own) / budget),
     )
-
-
-def evaluation_html(evaluation: Evaluation) -> str:
-    return render("evaluation.html", e=evaluation)

@@ -1,6 +1,9 @@
 """The options for a synthetic table."""
 
+from pathlib import Path
 from typing import Annotated, NamedTuple
+
+from typer import Option
 
 from dither._internal.cli.options import Columns, Drop, Weight, names_option, option
 
@@ -26,3 +29,7 @@ class Evaluate(NamedTuple):
     target: Target = None
     quasi: Annotated[list[str] | None, names_option("--quasi", "Columns that an attacker knows.")] = None
     sensitive: Annotated[str | None, option("--sensitive", "COLUMN", "A column to keep secret.")] = None
+    risk: Annotated[bool, Option("--risk", help="Also attack a synthetic table, beside a control.")] = False
+    control: Annotated[
+        Path | None, option("--control", "FILE", "For --risk: real rows that the copy was not made from.")
+    ] = None

@@ -14,7 +14,7 @@ from dither._internal.files.read.origins import Files, Origin, readable
 from dither._internal.files.read.schema import Proposal, propose_schema
 from dither._internal.files.read.typed_columns import cell_notes, type_table
 from dither._internal.files.scratch import scratch_folder
-from dither._internal.spec import ColumnType, TableSpec, folded
+from dither._internal.spec import ColumnSpec, ColumnType, Layout, TableSpec, folded
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,20 @@ class Foreign:
         found = {folded(printable(own).removeprefix("'")): own for own in self.titles}
         return found.get(folded(printable(title).removeprefix("'")))
 
-    def rows(self, wanted: Mapping[str, tuple[str, ColumnType]], ids: bool = False) -> str:
-        """A subquery with each wanted name, from the column and in the type given for it. Call this once."""
-        proposed = self._proposal.columns
-        columns = {own: proposed[own].model_copy(update={"type": kind}) for own, kind in wanted.values()}
+    def rows(
+        self,
+        wanted: Mapping[str, tuple[str, ColumnType]],
+        ids: bool = False,
+        like: Mapping[str, ColumnSpec] | None = None,
+    ) -> str:
+        """A subquery with each wanted name, from the column and in the type given for it. Call this once.
+
+        The real columns that it is `like` say which cells stand for no value.
+        """
+        columns = {
+            own: _read_as(self._proposal.columns[own], kind, (like or {}).get(name))
+            for name, (own, kind) in wanted.items()
+        }
         spec = TableSpec(public=True, layout=self._proposal.layout, columns=columns)
         _, stats = type_table(
             self.connection,
@@ -62,11 +72,23 @@ class Foreign:
         return f"(SELECT {', '.join(values)} FROM made_rows)"
 
 
+def _read_as(proposed: ColumnSpec, kind: ColumnType, real: ColumnSpec | None) -> ColumnSpec:
+    if real is None:
+        return proposed.model_copy(update={"type": kind})
+    # Where a few bad cells made a column look like text, nothing was learned of how it is written.
+    written = real if proposed.type == "text" else proposed
+    missing = real.missing if kind == "text" else (*real.missing, *proposed.missing)
+    return written.model_copy(update={"type": kind, "missing": missing})
+
+
 @contextmanager
-def opened(origin: Origin, work: Path, timezone: str | None, *others: Origin) -> Iterator[Foreign]:
-    """Its connection can read the `others` too."""
+def opened(
+    origin: Origin, work: Path, timezone: str | None, *others: Origin, multiline: bool = False
+) -> Iterator[Foreign]:
+    """Its connection can read the `others` too. Quoted text may look like further rows if it is `multiline`."""
+    given = Layout(multiline=True) if multiline else None
     with scratch_folder(work) as scratch, connect(scratch, readable(origin, *others), timezone) as connection:
-        yield Foreign(connection, scratch, origin, propose_schema(origin, scratch))
+        yield Foreign(connection, scratch, origin, propose_schema(origin, scratch, given))
 
 
 def origin_of(source: Any, name: str | None = None) -> Origin:

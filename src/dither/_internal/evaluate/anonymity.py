@@ -1,4 +1,4 @@
-"""Traditional disclosure scores. They describe a table, and prove nothing about privacy."""
+"""k-anonymity, l-diversity and t-closeness. They describe a table, and prove nothing about privacy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +7,6 @@ import numpy as np
 
 from dither._internal.arrays import Indices
 from dither._internal.evaluate.shared_cells import Pair
-
-
-@dataclass(frozen=True)
-class Copies:
-    any_row: float  # the share of synthetic rows that equal a real row
-    unique_row: float  # and that equal a real row which occurs once
-    among_real: float  # the share of real rows that equal another, as a guide to chance
 
 
 @dataclass(frozen=True)
@@ -28,14 +21,8 @@ class Anonymity:
 def _groups(columns: Sequence[Indices]) -> Indices:
     group = np.zeros(columns[0].size, np.intp)
     for column in columns:
-        group = np.unique(group * (column.max() + 1) + column, return_inverse=True)[1]
+        group = np.unique(group * (int(column.max()) + 1) + column, return_inverse=True)[1]
     return group
-
-
-def copies(pairs: Sequence[Pair]) -> Copies:
-    real, made = np.split(_groups([np.concatenate(pair.exact) for pair in pairs]), [pairs[0].real.size])
-    counts = np.bincount(real, minlength=made.max() + 1)
-    return Copies(*(float(np.mean(hits)) for hits in (counts[made] > 0, counts[made] == 1, counts[real] > 1)))
 
 
 def anonymity(quasi: Sequence[Pair], sensitive: Pair | None) -> list[Anonymity]:

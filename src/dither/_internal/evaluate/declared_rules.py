@@ -1,0 +1,71 @@
+"""Rules of dither.toml that the copy breaks. This shares no code with what enforces them, and so tests it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dither._internal.arrays import run_starts
+from dither._internal.evaluate.column_values import Marks
+from dither._internal.evaluate.findings import NOT_FIT, NOTE, Finding, beyond_chance, in_words, of_rows
+from dither._internal.evaluate.reading import Side, distinct
+from dither._internal.files import column_of
+from dither._internal.kinds.synth.decoders import OTHER
+from dither._internal.spec import Rule, TableSpec
+
+
+def broken_rules(spec: TableSpec, real: Side, made: Side) -> Iterator[Finding]:
+    """A rule is checked in every row, if the copy has all its columns."""
+    for rule in spec.rules:
+        if any(made.types.get(name) != real.types[name] for name in rule.columns):
+            continue
+        theirs = _broken(rule, made)
+        if not theirs.any():
+            continue
+        ours = _broken(rule, real)
+        message = (
+            f"The declared rule that {_in_words(rule)} is broken in {of_rows(int(theirs.sum()), made.rows)}."
+        )
+        level = NOT_FIT
+        if ours.any():
+            message += f" The real table breaks it too, in {of_rows(int(ours.sum()), real.rows)}."
+            level = (
+                NOT_FIT
+                if beyond_chance(real, made, real.units_among(ours), made.units_among(theirs))
+                else NOTE
+            )
+        yield Finding(level, "broken_rule", list(rule.columns), float(theirs.mean()), message)
+
+
+def _in_words(rule: Rule) -> str:
+    if rule.order:
+        return " is at most ".join(rule.order)
+    if rule.fixes:
+        return " fixes ".join(rule.fixes)
+    forbidden = (
+        f"{name} {in_words([str(v) for v in values], 'or')}" for name, values in (rule.forbid or {}).items()
+    )
+    return f"no row has {' with '.join(forbidden)}"
+
+
+def _broken(rule: Rule, side: Side) -> Marks:
+    """An empty cell breaks no rule."""
+    columns = [side.column(name) for name in rule.columns]
+    filled: Marks = ~np.any([column.mask for column in columns], axis=0)
+    if rule.order:
+        return filled & (columns[0].data > columns[1].data)
+    if rule.forbid:
+        for column, (name, values) in zip(columns, rule.forbid.items(), strict=True):
+            filled &= np.isin(column.data, column_of(values, side.types[name]).data)
+        return filled
+    for column in columns:  # a placeholder stands for many values
+        filled &= column.data != OTHER if column.dtype == object else True
+    key, value = (distinct(column)[1] for column in columns)
+    rows = np.flatnonzero(filled)
+    both, codes, counts = np.unique(
+        key[rows] * side.rows + value[rows], return_inverse=True, return_counts=True
+    )
+    # The rows to blame are those without their key's commonest value.
+    order = np.lexsort((-counts, both // side.rows))
+    commonest = order[run_starts(both[order] // side.rows)]
+    filled[rows] = ~np.isin(codes, commonest)
+    return filled

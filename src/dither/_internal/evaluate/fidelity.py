@@ -1,0 +1,101 @@
+"""Columns and links whose scores are too poor to rely on. Each must be well past what chance gives."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dither._internal.evaluate.findings import CARE, NOTE, Finding, graded, in_words, percent
+from dither._internal.evaluate.shared_cells import Pair
+from dither._internal.evaluate.utility import Histogram, Link, RowWeights
+from dither._internal.spec import NUMERIC
+
+_CHANCE = 2  # times the resampled distance: a fresh sample has about 1.4, as the real table is a sample too
+_LINKED, _STRONG = 0.05, 0.2  # distances from the shuffled columns, beyond chance
+_LOST = 0.25  # of a link
+
+
+def distorted(pair: Pair, histogram: Histogram, weights: RowWeights, units: int) -> Iterator[Finding]:
+    """`units` are those of the smaller table."""
+    real, made = np.array(histogram.real), np.array(histogram.synthetic)
+    # One resampling of a column with few cells can be lucky, so chance is at least what units of one row give.
+    chance = max(histogram.resampled, float(np.sqrt(real * (1 - real) / units).sum() / 2))
+    excess = histogram.distance - _CHANCE * chance
+    if excess >= 0.1:
+        cell = int(np.argmax(np.abs(real - made)))
+        label = histogram.labels[cell]
+        what = (
+            f"the bin from {label[:-1]}"
+            if label in pair.ranges
+            else "empty"
+            if cell == pair.empty
+            else f'"{label}"'
+        )
+        message = (
+            f"{pair.name} has the wrong shape: {percent(histogram.distance)} of its rows would have to change, "
+            f"against {percent(histogram.resampled)} by chance. Most of all, {what} has {percent(made[cell])} of "
+            f"the copy's rows and {percent(real[cell])} of real ones."
+        )
+        if pair.kind in NUMERIC and pair.ranges and np.unique(pair.exact[1]).size <= 2:
+            message += " If it holds the weights of a weighted copy, evaluate with --weight."
+        yield Finding(graded(excess, 0.15, 0.5), "distribution", [pair.name], histogram.distance, message)
+    if excess < 0.15 and pair.kind in NUMERIC:
+        yield from _shifted(pair, weights, units)
+
+
+def _shifted(pair: Pair, weights: RowWeights, units: int) -> Iterator[Finding]:
+    """Bins cannot see a tail that is too heavy, but the mean can."""
+    assert pair.numbers is not None
+    ours, theirs = (pair.numbers[codes] for codes in pair.exact)
+    filled, also = ~np.isnan(ours), ~np.isnan(theirs)
+    if not (weights.resampled[filled].any() and also.any()):
+        return
+    ours, theirs = ours[filled], theirs[also]
+    mean, again = (np.average(ours, weights=each[filled]) for each in (weights.real, weights.resampled))
+    spread = np.sqrt(np.average((ours - mean) ** 2, weights=weights.real[filled]))
+    # One far value moves a fresh sample's mean too, and has a check of its own.
+    gap = abs(np.average(theirs.clip(ours.min(), ours.max()), weights=weights.made[also]) - mean)
+    if gap > 3 * abs(again - mean) + spread * (0.25 + 6 / np.sqrt(units * filled.mean())) > 0:
+        made = np.average(theirs, weights=weights.made[also])
+        message = f"{pair.name} averages {made:,.5g} in the copy, and {mean:,.5g} in the real table."
+        yield Finding(CARE, "distribution", [pair.name], None, message)
+
+
+def poor_links(links: Sequence[Link], real_size: float) -> Iterator[Finding]:
+    """The real table has `real_size` times as many rows as the copy."""
+
+    def chance(link: Link) -> float:
+        """Unrelated columns seem this strongly linked, in the smaller table."""
+        return link.resampled * max(1, real_size**-0.5)
+
+    def beyond(link: Link) -> float:
+        return link.independent - _CHANCE * chance(link)
+
+    def named(some: Sequence[Link]) -> tuple[str, list[str]]:
+        columns = list(dict.fromkeys(name for link in some for name in link.columns))
+        return in_words([" with ".join(link.columns) for link in some]), columns
+
+    linked = sorted((link for link in links if beyond(link) >= _LINKED), key=beyond, reverse=True)
+    kept = sum(link.kept for link in linked) / sum(link.independent for link in linked) if linked else 1
+    lost = [link for link in linked if link.kept < _LOST * beyond(link)]
+    if lost and kept < _LOST / 2:
+        words, columns = named(lost)
+        message = (
+            f"Links between columns are lost: the copy is little better than the real columns shuffled apart. "
+            f"Use it for one column at a time. The strongest real links are {words}."
+        )
+        yield Finding(CARE, "links", columns, None, message)
+    elif lost:
+        strong = [link for link in lost if beyond(link) >= _STRONG]
+        words, columns = named(strong or lost)
+        message = (
+            f"The copy keeps under a quarter of {len(strong or lost):,} of the real table's {len(linked):,} "
+            f"links between columns: {words}."
+        )
+        yield Finding(CARE if strong else NOTE, "links", columns, None, message)
+    if invented := [
+        link for link in links if link.strength - link.independent - _CHANCE * chance(link) >= _STRONG
+    ]:
+        words, columns = named(sorted(invented, key=lambda link: link.independent - link.strength))
+        yield Finding(
+            CARE, "links", columns, None, f"The copy has strong links that the real table lacks: {words}."
+        )
