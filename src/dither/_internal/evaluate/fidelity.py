@@ -88,8 +88,8 @@ def poor_links(links: Sequence[Link], real_size: float) -> Iterator[Finding]:
         strong = [link for link in lost if beyond(link) >= _STRONG]
         words, columns = named(strong or lost)
         message = (
-            f"The copy keeps under a quarter of {len(strong or lost):,} of the real table's {len(linked):,} "
-            f"links between columns: {words}."
+            f"The copy has mostly lost {len(strong or lost):,} of the real table's {len(linked):,} links between "
+            f"columns: {words}."
         )
         yield Finding(CARE if strong else NOTE, "links", columns, None, message)
     if invented := [

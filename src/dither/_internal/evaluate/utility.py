@@ -59,7 +59,7 @@ def _shuffled(joint: Floats) -> Floats:
     """The shares that these columns would have if they were unrelated."""
     axes = range(joint.ndim)
     margins = (joint.sum(tuple(other for other in axes if other != axis), keepdims=True) for axis in axes)
-    return functools.reduce(np.multiply, margins)
+    return np.asarray(functools.reduce(np.multiply, margins))
 
 
 def _distance(real: Floats, made: Floats) -> float:

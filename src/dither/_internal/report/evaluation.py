@@ -44,9 +44,8 @@ def _attack_lines(risk: Scores) -> list[list[str]]:
     for each in risk["attacks"]:
         rates = ("" if each[key] is None else f"{each[key]:.1%}" for key in ("success", "control", "allowed"))
         low, high = each["interval"]
-        lines.append(
-            [TITLES[each["attack"]].lower(), *rates, f"{each['risk']:.0%} ({low:.0%} to {high:.0%})"]
-        )
+        found = f"{each['risk']:.0%} ({low:.0%} to {high:.0%})" if high else "below the control"
+        lines.append([TITLES[each["attack"]].lower(), *rates, found])
     return lines if risk["guarantee"] else [line[:3] + line[4:] for line in lines]
 
 
