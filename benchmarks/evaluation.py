@@ -11,7 +11,7 @@ from common import DATA, DITHER, need, scratch, table, timed
 
 import dither
 
-SPLITS = 5
+SPLITS = 2
 TABLES = {
     "adult_train.csv.gz": None,
     "acs/national2019.csv.gz": None,

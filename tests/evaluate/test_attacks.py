@@ -31,6 +31,10 @@ def test_every_attack_succeeds_on_the_real_rows_and_none_on_a_fresh_sample(proje
     assert all(each["risk"] < 0.08 for each in fresh["risk"]["attacks"]) and fresh["verdict"] == "fit"
 
 
+def test_a_copy_of_one_row_links_nobody(project):
+    assert not alarms(project.evaluate("t", FRESH.loc[[0] * 600], risk=True))
+
+
 def test_a_secret_that_anyone_could_infer_is_no_leak(tmp_path):
     real, made = (orders(seed, 600)[["town", "land", "age"]] for seed in (0, 1))
     scores = project_of(tmp_path, real).evaluate("t", made, risk=True, quasi="town,age", sensitive="land")

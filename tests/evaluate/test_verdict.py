@@ -110,6 +110,15 @@ PLANTED = {
         lambda rows: changed(rows, 90, due=20250607, price=rows.price + 0.00123, total=rows.total + 0.00123),
         {(CARE, "calendar", "due"), (CARE, "wrong_precision", "price"), (CARE, "wrong_precision", "total")},
     ),
+    "a few new values": (
+        lambda rows: changed(rows, 5, land="Mars", age=150),
+        {(CARE, "invented_values", "land"), (CARE, "out_of_range", "age")},
+    ),
+    "a few rows": (lambda rows: rows[:20], {(CARE, "few_rows")}),
+    "an invented link": (
+        lambda rows: rows.assign(answer=np.sort(rows.answer)[rows.call.argsort().argsort()]),
+        {(CARE, "links", "answer", "call")},
+    ),
     "shape": (
         lambda rows: changed(rows, 900, answer=1).drop(columns="call"),
         {(CARE, "distribution", "answer"), (CARE, "missing_columns", "call")},
@@ -133,6 +142,25 @@ def test_planted_faults_are_found_and_nothing_else(project, name):
     assert faults(scores) == expected
     levels = [finding["level"] for finding in scores["findings"]]
     assert scores["verdict"] == levels[0] and levels == sorted(levels, key=[NOT_FIT, CARE].index)
+
+
+def test_stand_ins_are_a_loss_only_for_categories(tmp_path):
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame(
+        {name: rng.integers(0, size, 3000) for name, size in (("diag_1", 300), ("ward", 8), ("x", 5))}
+    )
+    real = real.assign(diag_1="diag_1_" + real.diag_1.astype(str), ward="w" + real.ward.astype(str))
+    made = real.assign(**{name: [f"{name}_{i % 300:06}" for i in range(3000)] for name in ("diag_1", "ward")})
+    made = made.assign(x=rng.integers(0, 5, 3000))
+    assert faults(project_of(tmp_path, real, yes=True).evaluate("t", made)) == {
+        (NOT_FIT, "lost_column", "ward")
+    }
+
+
+def test_a_tail_that_is_too_heavy_shows_in_the_mean(project):
+    top = FRESH.price > FRESH.price.quantile(0.95)
+    made = FRESH.assign(price=FRESH.price.mask(top, REAL.price.max())).drop(columns="total")
+    assert any("price averages" in each["message"] for each in project.evaluate("t", made)["findings"])
 
 
 def test_weekdays_and_hours_that_never_occur(project):

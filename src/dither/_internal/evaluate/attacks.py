@@ -25,7 +25,7 @@ from dither._internal.evaluate.neighbours import Distances, Rows
 _TARGETS = (200, 1000)
 _CELLS = 4e9  # that the targets are compared with, which sets their number
 _FEWEST_UNITS = 50
-_TIES = 10  # of equally near rows, those that an attacker tries
+_TIES = 10  # equally near rows
 _FALSE_POSITIVES = 0.01
 _REFERENCE = 0.2  # of the real units, which show the attacker the population
 _CONDITIONS, _WIDTHS = 40, (3, 5, 8, 12)  # the sets of columns that are tried, and how many each has
@@ -173,8 +173,10 @@ def _single_out(
     return np.asarray(np.concatenate(successes)[generator.permutation(firsts)[: _TARGETS[1]]])
 
 
-def _nearest(distances: Distances) -> Indices:
-    return np.flatnonzero(distances == distances.min())[:_TIES]
+def _nearest(distances: Distances) -> set[int]:
+    """No rows, if too many rows are equally near to point to anyone."""
+    rows = np.flatnonzero(distances == distances.min())
+    return set(rows.tolist()) if rows.size <= _TIES else set()
 
 
 def _by_nearest(
@@ -201,7 +203,7 @@ def _by_nearest(
             own = published.owners == targets.owners[row]
             for distances in (one, other, whole, clues):
                 distances[own] = _OWN
-        linked[row] = bool(set(_nearest(one)) & set(_nearest(other)))
+        linked[row] = bool(_nearest(one) & _nearest(other))
         guess, truth = published.exact[hidden][np.argmin(clues)], targets.exact[hidden][row]
         guessed[row] = targets.features[hidden].right(guess, truth)
         # The nearer the nearest row, the denser a table is there. A member is where the copy is unusually dense.

@@ -1,10 +1,11 @@
 """Categories that the copy lost or invented, and columns of which little is left."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from dither._internal.evaluate.column_values import ColumnValues, Marks
+from dither._internal.evaluate.column_values import FEW_VALUES, ColumnValues, Marks
 from dither._internal.evaluate.findings import (
     CARE,
     CHANCE,
@@ -21,6 +22,7 @@ from dither._internal.spec import NUMERIC
 
 _ALL = 0.95  # of the cells, beyond which the rest tell nothing
 _MANY_VALUES = 200  # with more, text may be names or remarks even if people share them
+_PERSONAL = re.compile("name|mail|address|phone|note|comment|remark|text|description", re.IGNORECASE)
 _MAX_CODES = 1000
 _COMMON = 5  # units that hold even the rarest value, in a column whose list of values is complete
 
@@ -28,7 +30,12 @@ _COMMON = 5  # units that hold even the rarest value, in a column whose list of 
 def has_stand_ins(column: ColumnValues) -> bool:
     """Whether the copy made this column's values up, as it should for ids and free text."""
     made_up = column.made_rows(column.stand_ins) > _ALL * column.made_counts.sum()
-    return made_up and (column.is_identifier or column.real_values > _MANY_VALUES)
+    personal = bool(_PERSONAL.search(column.name))
+    return made_up and (
+        column.is_identifier
+        or column.real_values > _MANY_VALUES
+        or (personal and column.real_values > FEW_VALUES)
+    )
 
 
 def lost_column(column: ColumnValues) -> Finding | None:
@@ -106,7 +113,13 @@ def _invented(column: ColumnValues) -> Iterator[Finding]:
     elif not unusual:
         if not complete:
             return
-        level = NOTE
+        # Where no real category is rare, a few units with a new one are already hard to believe.
+        plain = column.real_values > 1 and column.real_shares[:-1][column.is_real].min() >= 0.01
+        level = (
+            CARE
+            if plain and column.made.units_among(np.append(marks, False)[column.made_codes]) > 3
+            else NOTE
+        )
     elif column.kind == "text" or column.spec.category or (column.kind == "integer" and complete):
         level = graded(share, 0, 0.005)
     else:  # a count with a thin tail, or a measurement that has few values

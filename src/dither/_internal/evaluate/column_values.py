@@ -22,8 +22,9 @@ FEW_VALUES = 20  # a column of numbers with no more than this is a scale or a li
 _LONGEST = 40  # characters of a value in a message
 _HUGE = 1e100  # beyond this, squares would overflow
 _COLLISIONS = 10  # that chance would have given, in a column of integers that has none
-_NUMBERED = re.compile(r"\D+[_ -]\d{3,}\D*")
-DIGITS = re.compile(r"\d+")
+_NUMBERED = re.compile(r".{1,60}[_ -]\d{4,}\D{0,40}")
+_DIGIT = re.compile(r"\d")
+_FEWEST_STAND_INS = 10
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,11 @@ class ColumnValues:
             return False
         if self.kind == "text" or (self.kind == "integer" and named_like_id(self.name)):
             return bool(2 * self.real_counts[self.holders == 1].sum() >= self.real_counts.sum())
-        # Other integers may be measurements, unless the copy just numbers its rows.
-        filled = self.numbers[self.made_counts > 0] if self.is_key else np.empty(0)
-        return filled.size == self.made.rows and bool(np.ptp(filled) == filled.size - 1)
+        if not self.is_key or self.made_counts.max() > 1:
+            return False
+        # Other integers that all differ may be measurements, unless one table just numbers its rows.
+        sides = self.numbers[self.is_real], self.numbers[self.made_counts > 0]
+        return any(numbers.size > FEW_VALUES and np.ptp(numbers) < 2 * numbers.size for numbers in sides)
 
     @cached_property
     def placeholders(self) -> Marks:
@@ -130,10 +133,12 @@ class ColumnValues:
         """Plainly made-up texts: one pattern with a running number, such as name_000017, unlike any real one."""
         marks = np.zeros(self.values.size, bool)
         new = np.flatnonzero(~self.is_real) if self.kind == "text" else ()
-        patterns = {i: DIGITS.sub("#", self.values[i]) for i in new if _NUMBERED.fullmatch(self.values[i])}
+        patterns = {i: _DIGIT.sub("#", self.values[i]) for i in new if _NUMBERED.fullmatch(self.values[i])}
         if patterns:
-            pattern, _ = Counter(patterns.values()).most_common(1)[0]
-            if not any(DIGITS.sub("#", text) == pattern for text in self.values[self.is_real]):
+            pattern, count = Counter(patterns.values()).most_common(1)[0]
+            if count >= _FEWEST_STAND_INS and not any(
+                _DIGIT.sub("#", text) == pattern for text in self.values[self.is_real]
+            ):
                 marks[[i for i, each in patterns.items() if each == pattern]] = True
         return marks
 

@@ -18,7 +18,8 @@ def distorted(pair: Pair, histogram: Histogram, weights: RowWeights, units: int)
     """`units` are those of the smaller table."""
     real, made = np.array(histogram.real), np.array(histogram.synthetic)
     # One resampling of a column with few cells can be lucky, so chance is at least what units of one row give.
-    chance = max(histogram.resampled, float(np.sqrt(real * (1 - real) / units).sum() / 2))
+    both = (real + made) / 2
+    chance = max(histogram.resampled, float(np.sqrt(both * (1 - both) / units).sum() / 2))
     excess = histogram.distance - _CHANCE * chance
     if excess >= 0.1:
         cell = int(np.argmax(np.abs(real - made)))

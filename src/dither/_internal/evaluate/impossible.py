@@ -101,9 +101,10 @@ def _reach(column: ColumnValues, sign: int) -> float:
 def _out_of_range(column: ColumnValues) -> Iterator[Finding]:
     numbers, (first, last) = column.numbers, np.flatnonzero(column.is_real)[[0, -1]]
     low, high = numbers[first], numbers[last]
-    if column.real_values == 1 or (first == 0 and last == numbers.size - 1):
+    if first == 0 and last == numbers.size - 1:
         return
-    widths = np.maximum(low - numbers, numbers - high) / (high - low)  # by which a value is outside
+    width = high - low or 1e6 * max(1, abs(low))  # a constant has no scale, so only the absurd is far from it
+    widths = np.maximum(low - numbers, numbers - high) / width  # by which a value is outside
     unreachable = (numbers < _reach(column, -1)) | (numbers > _reach(column, 1))
     wild, near = widths > 0.25, widths > 0.05
     if (unreachable & (widths > 2)).any():

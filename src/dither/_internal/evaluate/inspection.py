@@ -66,8 +66,10 @@ def inspect(spec: TableSpec, real: Side, made: Side, weight: str | None, extra: 
     )
     if hashes.columns:
         findings += hashes.findings()
-    if made.rows < min(_FEW_ROWS, real.rows / 2):
-        message = f"The copy has too few rows to judge: {made.rows:,}, against {real.rows:,} real ones."
+    if min(made.rows, real.rows) < _FEW_ROWS:
+        message = (
+            f"There are too few rows to judge by: {made.rows:,} in the copy, and {real.rows:,} real ones."
+        )
         findings.append(Finding(CARE, "few_rows", [], None, message))
     return Inspection(pairs, scored or list(pairs.values()), lost, hashes.copies(), findings)
 

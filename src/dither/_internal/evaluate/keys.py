@@ -1,14 +1,16 @@
 """Keys that repeat, real identifiers in the copy, and units of the wrong size."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from dither._internal.evaluate.column_values import DIGITS, ColumnValues, holders
+from dither._internal.evaluate.column_values import ColumnValues, holders
 from dither._internal.evaluate.findings import CARE, NOT_FIT, Finding, beyond_chance, graded, of_rows
 from dither._internal.evaluate.reading import named_like_id
 
+_DIGITS = re.compile(r"\d+")
 _SPARSE = 1000  # possible numbers for each real one, beyond which a made-up number seldom hits one
 
 
@@ -41,12 +43,12 @@ def _serial_numbers(column: ColumnValues) -> list[int] | None:
     values = column.values[column.is_real].tolist()
     if column.kind == "integer":
         return list(values)
-    patterns = [DIGITS.sub("#", text) for text in values]
+    patterns = [_DIGITS.sub("#", text) for text in values]
     pattern, count = Counter(patterns).most_common(1)[0]
     if "#" not in pattern or 2 * count < len(values):
         return None
     digits = (
-        "".join(DIGITS.findall(text)) for text, own in zip(values, patterns, strict=True) if own == pattern
+        "".join(_DIGITS.findall(text)) for text, own in zip(values, patterns, strict=True) if own == pattern
     )
     return [int(each[:100] or 0) for each in digits]
 

@@ -18,7 +18,9 @@ from dither._internal.files.read.typed_columns import cell_notes, type_table
 from dither._internal.spec import ColumnType, Days, TableSpec
 
 MAX_ROWS = 300_000  # for whatever looks at several columns together
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid|nbr)($|[\W_])|^(number|no|index)$)|[a-z](ID|Id|No)$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|key|uuid|guid|nbr)($|[\W_])|(^|[\W_])(number|num|no|index)$)|[a-z](ID|Id|No)$"
+)
 
 
 def named_like_id(title: str) -> bool:
