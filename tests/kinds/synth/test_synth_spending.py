@@ -1,4 +1,4 @@
-"""Where synthesis spends its budget: units held to a length, and a second search for categories."""
+"""Where synthesis spends its budget: units held to a length, lost categories, and links that would be noise."""
 
 from fractions import Fraction
 
@@ -14,6 +14,11 @@ from dither._internal.binning.marginals import measure_marginal
 from dither._internal.core.bounding import Cells, Coded, Records
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.noise import SeededSource
+from dither._internal.graphical.least_squares import Measurement
+from dither._internal.graphical.shrinkage import towards_independence
+from dither._internal.kinds.synth.cells import prepare
+from dither._internal.kinds.synth.methods import aim
+from dither._internal.kinds.synth.task import Task
 from dither._internal.spec import ColumnSpec, Loss
 from dither.experimental import audit_replay
 
@@ -151,3 +156,54 @@ def test_like_columns_lend_values_but_none_is_invented():
     assert search_again(records, leaves, meter, 5000)["y"].cells.listed.tolist() == ["a", "b", "lent"]
     meter = Meter(Loss("rho", Fraction(1, 300), Fraction(1, 10**200)), SeededSource(0))
     assert search_again(records, {"y": leaves["y"]}, meter, 5000)["y"].cells.listed.tolist() == ["a", "b"]
+
+
+def shrinking_errors(joint, rows, deviation):
+    """The mean L1 error of a noisy table, as measured and once shrunk."""
+    generator, errors = np.random.default_rng(0), []
+    for _ in range(50):
+        seen = Measurement(joint * rows + generator.normal(0, deviation, joint.shape), deviation)
+        shrunk = towards_independence(seen, joint)
+        for axis in range(joint.ndim):
+            others = tuple(set(range(joint.ndim)) - {axis})
+            assert shrunk.counts.sum(axis=others) == pytest.approx(seen.counts.sum(axis=others))
+        errors.append([np.abs(each.counts - joint * rows).sum() for each in (seen, shrunk)])
+    return np.mean(errors, axis=0)
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (4, 4, 4)])
+def test_a_link_that_is_all_noise_is_shrunk_away(shape):
+    raw, shrunk = shrinking_errors(np.full(shape, 1 / 64), 5000, 50)
+    assert shrunk < 0.6 * raw
+
+
+def test_a_strong_link_is_not_shrunk_even_in_a_rare_category():
+    raw, shrunk = shrinking_errors(np.diag([0.5, 0.3, 0.15, 0.05]), 5000, 20)
+    assert shrunk < 1.05 * raw
+
+
+def task_of(rows, columns=12):
+    codes = np.random.default_rng(0).integers(0, 3, (columns, rows))
+    codes[1] = codes[0]
+    singles = {(i,): Measurement(np.bincount(column).astype(float), 50) for i, column in enumerate(codes)}
+    meter, data = meter_of("1/100"), Coded(list(codes), None, (3,) * columns, 1, 1)
+    return Task(data, meter, meter.left.amount, np.random.default_rng(0), lambda *_: None, columns, singles)
+
+
+def test_a_small_table_spends_on_single_columns_and_a_large_one_on_links():
+    task = task_of(400)
+    aim.learn(task)
+    spent = sum(step.cost.amount for step in task.meter.steps if step.purpose == "measure single columns")
+    assert 0.7 * task.budget < spent < task.spent <= task.budget
+    assert sum(len(clique) > 1 for clique in task.measurements) <= 1
+    assert aim._worth_measuring(task_of(20_000)) == (36, 1)
+
+
+def test_rows_that_discovery_lost_do_not_shorten_the_copy():
+    kinds = np.repeat(["a", "b"], 400)
+    leaves = {name: first_search(kinds, ["a", "b"]) for name in "xy"}
+    records, steering = records_of(range(800), x=kinds, y=kinds), {"target": None, "together": ()}
+    generator, meter = np.random.default_rng(0), meter_of(1)
+    task, _ = prepare(records, leaves, None, 1000, meter, generator, print, with_views=False, **steering)
+    assert task.rows == pytest.approx(1000)
+    assert task.measurements[0,].deviation > 50

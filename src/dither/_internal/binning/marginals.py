@@ -22,14 +22,20 @@ from dither._internal.core.mechanisms import Meter, Noisy
 _LEAST_CAP = 4  # with fewer rows for each unit, the saving would not pay for finding the length
 _LENGTH_SHARE = Fraction(1, 16)
 _SHORTEST = 1 / 32  # of the cap
+_USUAL_LIMIT = 0.4  # of the cap
 _SLACK = 1.3  # the limit, as a multiple of the typical length
 _HARMLESS = 0.01  # the share of rows that noise may misplace before any bias is accepted to lessen it
 _KEPT, _KEPT_DEVIATION = 0.92, 0.07  # the share of weight that such a limit tends to leave
 
 
-def may_spread(cap: int, meter: Meter) -> bool:
+def _may_spread(cap: int, meter: Meter) -> bool:
     """Whether a marginal can have less noise than the cap on rows calls for."""
     return meter.norm == 2 and cap >= _LEAST_CAP
+
+
+def likely_limit(cap: int, meter: Meter) -> float:
+    """The length to which units will be held, as best it can be told before any measurement."""
+    return _USUAL_LIMIT * cap if _may_spread(cap, meter) else cap
 
 
 def measure_marginal(
@@ -39,7 +45,7 @@ def measure_marginal(
     cells = math.prod(data.sizes[variable] for variable in variables)
     misplaced = 0.4 * cells * meter.multiplier(amount) / rows  # by the noise, for each row of the limit
     harmless = _HARMLESS / max(misplaced, 1e-300)
-    if not may_spread(data.cap, meter) or harmless >= data.cap:
+    if not _may_spread(data.cap, meter) or harmless >= data.cap:
         return meter.add_noise(data.marginal(variables), amount, purpose)
     units, for_length = data.unit_marginals(variables), amount * _LENGTH_SHARE
     limit = max(_SLACK * _typical_length(units, data.cap, rows, meter, for_length), harmless)
@@ -52,7 +58,7 @@ def measure_marginal(
 
 def limit_of(noisy: Noisy, data: Coded, meter: Meter, amount: Fraction) -> float:
     """The rows in one cell that the noise of such a measurement hides, which predicts that of the next."""
-    return float(noisy.deviation[0]) / meter.multiplier(amount) if may_spread(data.cap, meter) else data.cap
+    return float(noisy.deviation[0]) / meter.multiplier(amount) if _may_spread(data.cap, meter) else data.cap
 
 
 def _typical_length(units: Vectors, cap: int, rows: float, meter: Meter, amount: Fraction) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dither._internal.arrays import Indices
 from dither._internal.binning.leaves import Leaves
-from dither._internal.binning.marginals import may_spread
+from dither._internal.binning.marginals import likely_limit
 from dither._internal.binning.units import Units
 from dither._internal.core.bounding import Records
 from dither._internal.core.mechanisms import Meter
@@ -22,7 +22,6 @@ SIZE = "\0size"  # the name of the column of unit sizes, which no real column ca
 # Bins for each square root of rows over noise, so that a pair's cells stand above the noise.
 _BINS_PER_ROOT = 0.8
 _FEWEST_BINS, _MOST_BINS = 4, 40
-_SPREAD = 0.4  # the part of that noise which is typically left where units have many rows
 _COARSENING = 2.7  # fine cells to each cell of a view
 _WORTH_A_VIEW = 0.6  # the most cells that a view may have, as a share of its column's
 
@@ -41,14 +40,14 @@ def prepare(
     together: Sequence[Sequence[str]],
 ) -> tuple[Task, dict[str, Indices]]:
     """The task, and the cell of each of every column's leaves."""
-    noise = meter.multiplier(meter.share(1 / (2 * len(leaves)))) * records.cap  # of one round
-    if may_spread(records.cap, meter):
-        noise *= _SPREAD
+    noise = meter.multiplier(meter.share(1 / (2 * len(leaves)))) * likely_limit(
+        records.cap, meter
+    )  # of one round
     bins = int(np.clip(_BINS_PER_ROOT * math.sqrt(rows / noise), _FEWEST_BINS, _MOST_BINS))
     cells = {name: column.fine(bins, 2 * noise) for name, column in leaves.items()}
     variables = [(name, replace(leaves[name].cells, merged=cell)) for name, cell in cells.items()]
     measurements: dict[Clique, Measurement] = {
-        (i,): _pooled(leaves[name], cell) for i, (name, cell) in enumerate(cells.items())
+        (i,): _pooled(leaves[name], cell, rows) for i, (name, cell) in enumerate(cells.items())
     }
     if units:
         measurements[len(variables),] = Measurement(units.weight * rows / units.weight.sum(), 2 * noise)
@@ -76,8 +75,14 @@ def prepare(
     return task, cells
 
 
-def _pooled(leaves: Leaves, cell: Indices) -> Measurement:
-    """What discovery measured of a column, as counts of its cells."""
+def _pooled(leaves: Leaves, cell: Indices, rows: float) -> Measurement:
+    """What discovery measured of a column, as counts of its cells.
+
+    Discovery empties doubtful leaves, so its counts fall short. They are scaled to the count of rows, and are less sure
+    for it.
+    """
     variance = np.bincount(cell, np.where(leaves.mass > 0, leaves.variance, 0))
     deviation = math.sqrt(max(variance.mean(), leaves.variance.min()))
-    return Measurement(np.bincount(cell, leaves.mass).astype(np.float64), deviation)
+    counts = np.bincount(cell, leaves.mass).astype(np.float64)
+    scaled = counts * rows / max(counts.sum(), 1e-9)
+    return Measurement(scaled, math.hypot(deviation, (rows - counts.sum()) / counts.size))

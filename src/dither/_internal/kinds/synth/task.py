@@ -13,7 +13,7 @@ from fractions import Fraction
 import numpy as np
 
 from dither._internal.arrays import Floats, tally
-from dither._internal.binning.marginals import limit_of, measure_marginal
+from dither._internal.binning.marginals import likely_limit, limit_of, measure_marginal
 from dither._internal.core.bounding import Coded, Guess
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release import Progress
@@ -84,7 +84,8 @@ class Task:
 
     def likely_noise(self, amount: Fraction) -> float:
         """As `noise`, but allowing for how units' rows have been spread over the cells of marginals so far."""
-        return self.meter.multiplier(amount) * float(np.median(self.limits or self.data.cap))
+        limit = np.median([likely_limit(self.data.cap, self.meter), *self.limits])
+        return self.meter.multiplier(amount) * float(limit)
 
     def pay(self, amount: Fraction) -> Fraction:
         self.spent += amount

@@ -13,20 +13,26 @@ from dither._internal.arrays import Floats
 from dither._internal.core.bounding import Guess
 from dither._internal.graphical.junction import Clique, JunctionTree
 from dither._internal.graphical.least_squares import fit
+from dither._internal.graphical.shrinkage import towards_independence
 from dither._internal.kinds.synth.samplers import GraphicalSampler, Sampler
 from dither._internal.kinds.synth.task import MEAN_ABSOLUTE, Task
 
 _SELECTION_SHARE = 0.09
 _PRESERVE_SHARE, _MOST_TO_PRESERVE = 0.12, 0.6
-_MARGINALS_PER_COLUMN = 2.5
+_MARGINALS_PER_COLUMN = 3
+_CLARITY = 40  # rows over the noise in a cell, below which a marginal shows little of a link
+_LEAST_FOR_LINKS, _MOST_FOR_LINKS = (
+    0.25,
+    0.9,
+)  # of the budget, where it cannot buy the usual marginals that clearly
 _MAX_ROUNDS = 30
 _CELLS_PER_COLUMN = 6000
 _MAX_CANDIDATES = 700
 _PROBE_ROWS = 25_000
-_ROUND_STEPS, _FINAL_STEPS = 40, 200
+_ROUND_STEPS, _FINAL_STEPS = 30, 150
 _TARGET_WEIGHT = 3
 _IMPOSSIBLE = -500.0
-_NOISE_DISCOUNT = 0.6  # fitting removes much of a measurement's noise, so only part counts against it
+_NOISE_DISCOUNT = 0.45  # fitting removes much of a measurement's noise, so only part counts against it
 
 
 def learn(task: Task) -> Sampler:
@@ -39,11 +45,14 @@ def learn(task: Task) -> Sampler:
     task.too_large += [group for group, form in forms.items() if not form]
     if wanted := list(filter(None, forms.values())):
         task.measure_all(wanted, min(_PRESERVE_SHARE * len(wanted), _MOST_TO_PRESERVE))
+    marginals, for_links = _worth_measuring(task)
+    if for_links < 1:
+        task.measure_all([(column,) for column in task.varied], 1 - for_links)
     model = fit(pool.tree, task.measurements, None, _ROUND_STEPS, ties)
-    marginals = min(_MARGINALS_PER_COLUMN * len(task.varied), math.comb(len(task.varied), 2))
+    # Wide tables take several marginals a round, as fitting is what takes the time.
+    most = math.ceil(marginals / _MAX_ROUNDS)
     while marginals:
-        # Wide tables take several marginals a round, as fitting is what takes the time.
-        batch = min(math.ceil(_MARGINALS_PER_COLUMN * len(task.varied) / _MAX_ROUNDS), int(marginals))
+        batch = min(most, int(marginals))
         last = marginals < batch + 1
         each = 1 / (batch if last else marginals)
         for_choice = task.share(each * _SELECTION_SHARE)
@@ -64,14 +73,31 @@ def learn(task: Task) -> Sampler:
             chosen.append(task.select(guesses, for_choice))
             pool.add(chosen[-1].variables)
             task.measure(chosen[-1].variables, for_counts)
-        model = fit(pool.tree, task.measurements, model, _FINAL_STEPS if last else _ROUND_STEPS, ties)
+        model = fit(pool.tree, task.measurements, model, _ROUND_STEPS, ties)
         # Measurements that hardly moved the model were too noisy to teach anything: buy fewer, sharper ones.
         moved = sum(
             np.abs(model.marginal(guess.variables).ravel() * rows - guess.counts).sum() for guess in chosen
         )
         blunt = moved < 0.5 * noise * sum(guess.counts.size for guess in chosen)
         marginals = 0 if last else max(1, (marginals - batch) * (0.7 if blunt else 1))
-    return GraphicalSampler.of(model)
+    shrunk = {
+        clique: towards_independence(seen, model.marginal(clique))
+        for clique, seen in task.measurements.items()
+    }
+    return GraphicalSampler.of(fit(pool.tree, shrunk, model, _FINAL_STEPS, ties))
+
+
+def _worth_measuring(task: Task) -> tuple[float, float]:
+    """How many marginals to choose, and their share of the budget. The rest is for single columns.
+
+    On a small or wide table, the usual number would each be mostly noise, and be chosen nearly at random.
+    """
+    usual = min(_MARGINALS_PER_COLUMN * len(task.varied), math.comb(len(task.varied), 2))
+    clear = (task.rows / (_CLARITY * task.likely_noise(task.share(1)))) ** task.meter.norm
+    if clear >= usual:
+        return usual, 1
+    share = float(np.clip(math.sqrt(clear / usual), _LEAST_FOR_LINKS, _MOST_FOR_LINKS))
+    return max(1, clear * share), share
 
 
 class _Candidates:
