@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from support import project_of
 
+from dither._internal.binning import lost_values
 from dither._internal.binning.leaves import Leaves
 from dither._internal.binning.lost_values import search_again
 from dither._internal.binning.marginals import measure_marginal
@@ -207,3 +208,15 @@ def test_rows_that_discovery_lost_do_not_shorten_the_copy():
     task, _ = prepare(records, leaves, None, 1000, meter, generator, print, with_views=False, **steering)
     assert task.rows == pytest.approx(1000)
     assert task.measurements[0,].deviation > 50
+
+
+@pytest.mark.slow
+def test_a_plan_that_searches_again_and_lends_values_passes_its_replay(tmp_path, monkeypatch):
+    generator = np.random.default_rng(0)
+    rows = {name: [f"v{value}" for value in generator.zipf(1.4, 900) % 200] for name in ("first", "second")}
+    rows["second"] = [value if value != "v3" else "v1" for value in rows["second"]]
+    plan = project_of(tmp_path, {"u": np.arange(900) // 2, **rows}, unit="u").synth("t", epsilon=8, rows=5)
+    honest, lent = lost_values._with_counts, []
+    monkeypatch.setattr(lost_values, "_with_counts", lambda *given: lent.append(given[2]) or honest(*given))
+    assert not audit_replay(plan, seed=0).findings
+    assert any(lent)
