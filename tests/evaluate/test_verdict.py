@@ -257,6 +257,9 @@ def test_heavy_tails_and_rare_values_of_a_fresh_sample_are_no_faults(tmp_path):
 
     project = project_of(tmp_path, sample(0))
     assert [project.evaluate("t", sample(seed))["findings"] for seed in range(1, 5)] == [[]] * 4
+    assert (
+        project.evaluate("t", sample(1).assign(children0=sample(1).children0.clip(upper=2)))["findings"] == []
+    )
     wild = changed(sample(1), 1, wealth0=9.2e18)
     assert faults(project.evaluate("t", wild)) == {(NOT_FIT, "out_of_range", "wealth0")}
 

@@ -149,7 +149,7 @@ def _lost(column: ColumnValues, made_up: bool) -> Iterator[Finding]:
     if total >= 0.002:
         names = in_words([f"{column.shown(i)} ({percent(column.real_shares[i])})" for i in lost])
         if lost.size == 1:
-            names = column.shown(lost[0])
+            names = f"the value {column.shown(lost[0])}"
         sentences.append(
             f"{column.name} has lost {names}: {percent(total)} of real rows, and none in the copy."
         )
@@ -157,7 +157,9 @@ def _lost(column: ColumnValues, made_up: bool) -> Iterator[Finding]:
         subject = "It" if sentences else column.name
         sentences.append(f"{subject} is {_placeholder_words(column)} in {column.where(marks)}.")
     if sentences:
-        level = graded(float(column.real_shares[lost].max(initial=0)), 0.01, 0.2)
+        # The thin end of a count matters less than a category, which may be a group of people.
+        least = 0.05 if column.is_ordered and not column.spec.category else 0.01
+        level = graded(float(column.real_shares[lost].max(initial=0)), least, 0.2)
         share = max(total, replaced)
         level = CARE if level == NOTE and share >= 0.1 else level
         yield Finding(level, "lost_values", [column.name], share, " ".join(sentences))

@@ -44,7 +44,7 @@ def _attack_lines(risk: Scores) -> list[list[str]]:
     for each in risk["attacks"]:
         rates = ("" if each[key] is None else f"{each[key]:.1%}" for key in ("success", "control", "allowed"))
         low, high = each["interval"]
-        found = f"{each['risk']:.0%} ({low:.0%} to {high:.0%})" if high else "below the control"
+        found = f"{each['risk']:.1%} ({low:.1%} to {high:.1%})" if high else "below the control"
         lines.append([TITLES[each["attack"]].lower(), *rates, found])
     return lines if risk["guarantee"] else [line[:3] + line[4:] for line in lines]
 
