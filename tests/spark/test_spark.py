@@ -335,7 +335,8 @@ def test_rows_as_units_in_synthesis_and_their_neighbours(spark, tmp_path, monkey
     )
     comparison = recording.replay(plan._gate.warehouse)
     assert (comparison.findings, comparison.moved) == ([], 1)
-    assert recording._tape[1].reading == [("a", 400 * 2**20), ("b", 400 * 2**20)]
+    votes = next(draw for draw in recording._tape if draw.step.purpose == "find common values")
+    assert votes.reading == [("a", 400 * 2**20), ("b", 400 * 2**20)]
 
 
 def many_keys(data):

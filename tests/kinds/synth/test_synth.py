@@ -61,7 +61,8 @@ def test_shapes_spikes_and_links_are_kept(copied):
 @pytest.mark.slow
 def test_identifiers_never_pass_through(copied):
     _, _, release = copied
-    assert set(release.to_pandas().email) == {"(other)"}
+    emails = release.to_pandas().email
+    assert emails.is_unique and emails.str.fullmatch(r"email_\d{6}").all()
     assert any(note.startswith("email: no value") for note in release.label.notes)
 
 

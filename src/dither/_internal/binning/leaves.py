@@ -4,7 +4,7 @@ A column is known in fine detail on its own, as weighted leaves: listed values a
 few cells, each a set of leaves, since the noise in a joint table grows with its cells.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _MAX_CATEGORY_CELLS = 64
 
 STEPS: dict[str, list[float]] = {
     "number": [10.0**-places for places in range(7)],
+    "integer": [10_000, 1000, 100, 10, 5, 1],
     "timestamp": [86_400, 3600, 60],
 }
 """The precisions that a column can be found to have, coarsest first."""
@@ -32,10 +33,29 @@ class Leaves:
     mass: Floats  # rows in each leaf, never negative
     variance: Floats  # of the noise in that
     step: float = 0  # every value is a multiple of this, if it is not zero
+    found: Floats = field(default_factory=lambda: np.zeros(0))  # numbers that many units have, in order
+    unlinked: bool = False  # as a key is, whose links with other columns are not worth measuring
+
+    @property
+    def whole(self) -> bool:
+        return self.column.type != "number"
+
+    def quantiles(self, fractions: Floats | list[float]) -> Floats:
+        """Of an ordered column that has values."""
+        listed, edges, mass = self.cells.listed, self.cells.edges, self.mass[:-2]
+        lows, highs = np.append(listed, edges[:-1]), np.append(listed, edges[1:])
+        order = np.argsort(highs, kind="stable")
+        order = order[mass[order] > 0]
+        after = np.cumsum(mass[order])
+        ranks = np.column_stack([after - mass[order], after]).ravel() / after[-1]
+        values = np.maximum.accumulate(np.column_stack([lows[order], highs[order]]).ravel())
+        return np.asarray(np.interp(fractions, ranks, values))
 
     def fine(self, bins: int, least: float) -> Indices:
         """The cell of each leaf: about `bins` for an ordered column, or one for each category of `least` rows."""
         total, filled = max(float(self.mass.sum()), 1e-9), np.count_nonzero(self.mass)
+        if self.unlinked:
+            return self._merged(np.inf)
         if not is_categorical(self.column):
             # A few whole numbers may well be codes, so they stay apart where the noise allows.
             return self._merged(least if filled <= bins else max(least, total / bins))
@@ -102,8 +122,8 @@ def _runs(mass: Floats, target: float) -> Indices:
     return runs
 
 
-def smoothed(counts: Floats, deviation: float) -> Floats:
-    """Noisy counts of ordered values, averaged over runs whose differences noise explains. Spikes survive.
+def even_runs(counts: Floats, deviation: float) -> Indices:
+    """Where each run starts, of noisy counts whose differences noise explains.
 
     The runs minimise squared error plus a charge for each, by dynamic programming.
     """
@@ -113,9 +133,15 @@ def smoothed(counts: Floats, deviation: float) -> Floats:
         first = max(0, end - 500)
         options = cost[first:end] - (sums[end] - sums[first:end]) ** 2 / np.arange(end - first, 0, -1)
         start[end], cost[end] = first + np.argmin(options), options.min() + 6
-    result, end = np.zeros(n), n
-    while end:
-        mean = counts[start[end] : end].mean()
-        result[start[end] : end] = mean if mean > deviation / np.sqrt(end - start[end]) else 0
-        end = int(start[end])
-    return result
+    starts = [n]
+    while starts[-1]:
+        starts.append(int(start[starts[-1]]))
+    return np.array(starts[:0:-1], np.intp)
+
+
+def smoothed(counts: Floats, deviation: float) -> Floats:
+    """Noisy counts of ordered values, averaged over their even runs. Spikes survive."""
+    starts = even_runs(counts, deviation)
+    lengths = np.diff(starts, append=counts.size)
+    means = np.add.reduceat(counts, starts) / lengths
+    return np.repeat(np.where(means > deviation / np.sqrt(lengths), means, 0), lengths)

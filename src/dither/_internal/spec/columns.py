@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from dither._internal.spec.row_expressions import named_columns
 from dither._internal.spec.section import Section
 
 MAX_SIDE = 64  # of an image, in pixels
@@ -163,16 +164,34 @@ class Rule(Section):
     # Never all of these at once.
     forbid: dict[str, tuple[Any, ...]] | None = Field(default=None, min_length=1)
     fixes: tuple[str, str] | None = None  # rows that agree on the first agree on the second
+    unique: tuple[str, ...] | None = Field(default=None, min_length=1)  # no two rows agree on all of these
+    column: str | None = None  # is given by the SQL expression in `equals`
+    equals: str | None = None
+
+    @field_validator("unique", mode="before")
+    @classmethod
+    def _one_or_more(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else names
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(self.order or self.forbid or self.fixes or ())
+        if self.column and self.equals:
+            return self.column, *named_columns(self.equals)
+        return tuple(self.order or self.forbid or self.fixes or self.unique or ())
 
     def checked(self, columns: Mapping[str, ColumnSpec]) -> "Rule":
         """The rule with its values in their columns' types."""
-        kinds = sum(kind is not None for kind in (self.order, self.forbid, self.fixes))
+        kinds = sum(
+            kind is not None for kind in (self.order, self.forbid, self.fixes, self.unique, self.column)
+        )
         if kinds != 1 or len(set(self.columns)) < len(self.columns):
-            raise ValueError("a rule has exactly one of order, forbid and fixes, and names no column twice")
+            raise ValueError(
+                "a rule has exactly one of order, forbid, fixes, unique and column, and names no column twice"
+            )
+        if (self.column, self.equals) != (None, None) and (not self.column or len(self.columns) < 2):
+            raise ValueError(
+                'a column is given by others, as in { column = "total", equals = "price * quantity" }'
+            )
         if unknown := set(self.columns) - set(columns):
             raise ValueError(f"a rule names {unknown.pop()!r}, which is not among the columns")
         types = {columns[name].type for name in self.columns}

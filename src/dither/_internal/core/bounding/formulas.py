@@ -114,9 +114,10 @@ class Cycle(Formula):
 
 @dataclass(frozen=True)
 class Difference(Formula):
-    """The second source less the first. `lengths` are the seconds in one of each, if they are times."""
+    """The second source less the first, in steps. `lengths` are the seconds in one of each, if they are times."""
 
     lengths: tuple[int, int] = (1, 1)
+    step: float = 1
 
     def start(self, first: Floats) -> Floats:
         """The first source, in the units of the second."""
@@ -124,19 +125,23 @@ class Difference(Formula):
         return first if own == other else first * own // other
 
     def _of(self, *values: Floats) -> Floats:
-        return np.round(values[1] - self.start(values[0]), 9)
+        steps = (values[1] - self.start(values[0])) / self.step
+        return np.round(steps, 9 if self.step == 1 else 0)
 
 
 @dataclass(frozen=True)
 class Nearness(Formula):
-    """0 where a difference is within `reach` of zero, 1 where it is not, and 2 where the first source is missing."""
+    """How near zero a difference is: 0 at it, 1 well within `reach`, 2 within that, and 3 further off.
+
+    It is 4 where only the first source is missing.
+    """
 
     difference: Difference
     reach: float
 
     def _of(self, *values: Floats) -> Floats:
-        far = np.abs(self.difference.of(*values)) > self.reach
-        return np.select([np.isnan(values[1]), np.isnan(values[0])], [np.nan, 2], far)
+        classes = np.searchsorted([0, self.reach / 16, self.reach], np.abs(self.difference.of(*values)))
+        return np.select([np.isnan(values[1]), np.isnan(values[0])], [np.nan, 4], classes)
 
 
 @dataclass(frozen=True)

@@ -76,9 +76,6 @@ def spread_values(leaves: Leaves) -> Floats:
     whole = leaves.column.type != "number"  # an interval holds the whole numbers above its lower edge
     lows, highs = np.append(cells.listed, cells.edges[:-1] + whole), np.append(cells.listed, cells.edges[1:])
     lows, highs = (ends.clip(-_LARGEST, _LARGEST) for ends in (lows, highs))
-    # The outermost intervals can reach across all magnitudes. Their rows are taken to lie as near to 0 as they can.
-    unplaced = highs - lows > _LARGEST / 2
-    lows[unplaced] = highs[unplaced] = np.clip(0, lows, highs)[unplaced]
     order = np.argsort(highs, kind="stable")
     place = magnitudes.quantiles(
         np.arange(mass.size + 1.0), np.append(0, mass[order]), np.linspace(0, 1, 2001)[1::2]

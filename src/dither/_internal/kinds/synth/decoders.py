@@ -1,20 +1,23 @@
 """From a model's cells back to values of a column's own type. All post-processing."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
-from dither._internal.arrays import Indices
+from dither._internal.arrays import Floats, Indices
+from dither._internal.binning.codes import nearest
 from dither._internal.binning.leaves import STEPS, Leaves
+from dither._internal.binning.support import NARROW
 from dither._internal.files import Column, column_of
 from dither._internal.graphical.row_sampler import Codes, allot
+from dither._internal.kinds.synth.identifiers import made_distinct, stand_ins
+from dither._internal.kinds.synth.numbers import as_column, ends_of
 from dither._internal.postprocess.saved_model import Stored, require
-from dither._internal.spec import ColumnSpec, as_number
+from dither._internal.spec import ColumnSpec
 
 OTHER = "(other)"
-_NARROW = 1e-9  # an interval this narrow that ends at zero is the spike at zero
 
 
 class Decoder(Stored):
@@ -28,9 +31,15 @@ class Decoder(Stored):
     cell: list[NonNegativeInt]  # of each leaf
     step: NonNegativeFloat = 0
     fixed: bool = False  # whether all rows of a unit share one value
+    existing: list[float] = Field(default_factory=list)  # if any, the only numbers to draw, in order
+    clock: Literal[0, 4, 6] = 0  # the digits of a time of day, if the numbers are HHMM or HHMMSS
+    unique: bool = False  # whether no two rows, or units if it is fixed, share a number
+    stand_ins: float = Field(
+        default=0, ge=0, le=1
+    )  # made-up texts for each row of another value; 0 writes OTHER
 
     @classmethod
-    def of(cls, name: str, leaves: Leaves, cell: Indices, fixed: bool) -> Self:
+    def of(cls, name: str, leaves: Leaves, cell: Indices, fixed: bool, **settings: Any) -> Self:
         return cls(
             name=name,
             declared=leaves.column,
@@ -40,6 +49,7 @@ class Decoder(Stored):
             cell=cell.tolist(),
             step=leaves.step,
             fixed=fixed,
+            **settings,
         )
 
     @model_validator(mode="after")
@@ -55,6 +65,9 @@ class Decoder(Stored):
             "cells or edges out of order",
         )
         require(not self.step or self.step in STEPS.get(self.declared.type, ()), "an unknown step")
+        require(self.existing == sorted(self.existing), "values out of order")
+        require(wanted is str or not self.stand_ins, "only text has stand-ins")
+        require(wanted is float or not self.unique, "only numbers and times are made distinct")
         return self
 
     def leaves(self, codes: Codes, others: Sequence[Indices], generator: np.random.Generator) -> Indices:
@@ -74,22 +87,63 @@ class Decoder(Stored):
             return column_of(np.array([*self.listed, False, False])[leaf], kind, missing)
         low = np.concatenate([self.listed, edges[:-1], [0, 0]])[leaf]
         high = np.concatenate([self.listed, edges[1:], [0, 0]])[leaf]
-        values = high - (high - low) * generator.random(leaf.size)
-        ends = [float(as_number(end)) for end in self.declared.bounds or (-np.inf, np.inf)]
-        if kind == "number":
+        values = self._within(low, high, generator.random(leaf.size))
+        if self.existing:
+            values = np.array(self.existing)[nearest(np.array(self.existing), values)]
+        return as_column(np.where(missing, np.nan, values), self.declared)
+
+    def _within(self, low: Floats, high: Floats, share: Floats) -> Floats:
+        """The value that is this share of the way down each interval, in the column's form."""
+        if self.declared.type == "number":
             # With no common step, digits far below an interval's width would still be false precision.
             places = np.clip(2 - np.floor(np.log10(np.where(high > low, high - low, 1))), 0, 200)
             scale = np.rint(1 / self.step) if self.step else 10.0**places
-            exact = (high == low) | ((high == 0) & (low > -_NARROW))
-            values = np.where(exact, high, np.rint(np.where(exact, 0, values) * scale) / scale)
-            return column_of(np.clip(values, ends[0], ends[1]) + 0.0, kind, missing)
-        values = np.ceil(values)
-        if step := self.step:
-            stepped = (
-                np.clip(np.rint(values / step), np.ceil(ends[0] / step), np.floor(ends[1] / step)) * step
+            exact = (high == low) | ((high == 0) & (low > -NARROW))
+            return np.where(
+                exact, high, np.rint(np.where(exact, 0, high - (high - low) * share) * scale) / scale
             )
-            values = np.where(high - low > 1, stepped, values)
-        least, most = max(ends[0], -(2.0**63)), min(ends[1], np.nextafter(2.0**63, 0))
-        whole = np.clip(values, least, most).astype(np.int64)
-        unit = {"date": "datetime64[D]", "timestamp": "datetime64[s]"}.get(kind, "int64")
-        return column_of(whole.astype(unit), kind, missing)
+        if not self.clock:
+            return self._whole_within(low, high, share, self.step or 1, ends_of(self.declared))
+        places = self.clock // 2
+        step, day = (
+            self.step if self.step in (5, 10) else 60 if self.step >= 100 else 1,
+            24 * 60 ** (places - 1),
+        )
+        first, last = (_rebased(np.maximum(end, 0), 100, 60, places) for end in (low, high))
+        times = _rebased(self._whole_within(first, last, share, step, (0, day - 1)), 60, 100, places)
+        return np.where(high - low > 1, times, high)
+
+    @staticmethod
+    def _whole_within(
+        low: Floats, high: Floats, share: Floats, step: float, ends: tuple[float, float]
+    ) -> Floats:
+        values = np.ceil(high - (high - low) * share)
+        stepped = np.clip(np.rint(values / step), np.ceil(ends[0] / step), np.floor(ends[1] / step)) * step
+        return np.where(high - low > 1, stepped, np.clip(values, *ends))
+
+    def identified(self, column: Column, unit: Indices | None, generator: np.random.Generator) -> Column:
+        """With distinct keys, or stand-ins for other text. Rows are in order of `unit`, if they have one."""
+        if not (self.unique or self.stand_ins):
+            return column
+        if self.fixed and unit is not None:
+            _, firsts, holder = np.unique(unit, return_index=True, return_inverse=True)
+            return self.identified(column[firsts], None, generator)[holder]
+        if self.unique:
+            step = self.step or (1e-6 if self.declared.type == "number" else 1)
+            return made_distinct(column, step, ends_of(self.declared))
+        rows = np.flatnonzero((column.data == OTHER) & ~column.mask)
+        new = generator.random(rows.size) < self.stand_ins
+        new[:1] = True
+        if unit is not None:  # as with an invoice's number, a repeat is within one unit
+            new[1:] |= np.diff(unit[rows]) != 0
+        numbers = np.cumsum(new) - 1
+        column[rows] = stand_ins(self.name, generator.permutation(numbers) if unit is None else numbers)
+        return column
+
+
+def _rebased(values: Floats, base: int, new_base: int, places: int) -> Floats:
+    """A time of day with its minutes and seconds in another base. Those past 59 count as 59."""
+    result = values // base ** (places - 1)
+    for place in reversed(range(places - 1)):
+        result = result * new_base + np.minimum(values // base**place % base, 59)
+    return np.asarray(result)

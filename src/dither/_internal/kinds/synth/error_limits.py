@@ -36,7 +36,7 @@ def check(
     """A limit is met only if the noisy distance from `real`, of so many rows, is below it with 95% confidence."""
     ids = [model.units.column] if model.units and model.units.column not in model.names else []
     table = model.model_copy(update={"names": model.names + ids}).sample(min(model.rows, _MAX_ROWS))
-    codes = [_cells(decoder, table[decoder.name]) for decoder in model.decoders]
+    codes = list(map(_cells, model.decoders, model.variables(table)))
     weights = np.ones(len(table))
     if model.units:  # weighted as the real rows are
         _, unit, sizes = np.unique(table[model.units.column].data, return_inverse=True, return_counts=True)

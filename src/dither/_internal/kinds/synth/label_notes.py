@@ -9,7 +9,8 @@ from dither._internal.arrays import Floats
 from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.weights import WeightCap
 from dither._internal.core.release import Accuracy
-from dither._internal.kinds.synth.decoders import OTHER
+from dither._internal.kinds.synth.decoders import OTHER, Decoder
+from dither._internal.kinds.synth.identifiers import stand_ins
 from dither._internal.kinds.synth.population import Total
 from dither._internal.kinds.synth.saved import SavedModel
 from dither._internal.kinds.synth.task import MEAN_ABSOLUTE, Task
@@ -24,20 +25,22 @@ def describe(
     """`moved` is the most that a cap on survey weights can have shifted any column."""
     generator = np.random.default_rng(model.seed)
     capped = _shares(model.sampler.sample(_PROBE_ROWS, generator, balanced=False), task)
-    accuracy = [
-        _accuracy(name, task, i, capped[i], column, moved) for i, (name, column) in enumerate(leaves.items())
-    ]
-    notes = [note for name, column in leaves.items() if (note := _treatment(name, column))]
+    uncapped = _shares(model.codes(_PROBE_ROWS, generator, balanced=False), task) if model.units else capped
+    shown = [(i, name) for i, name in enumerate(leaves) if name in model.names]
+    accuracy = [_accuracy(name, task, i, capped[i], leaves[name], moved) for i, name in shown]
+    notes = [note for i, _ in shown if (note := _treatment(model.decoders[i], uncapped[i]))]
+    notes += [recoding.note for recoding in model.recodings]
     if units := model.units:
-        fixed = ", ".join(decoder.name for decoder in model.decoders if decoder.fixed)
+        fixed = ", ".join(
+            decoder.name for decoder in model.decoders if decoder.fixed and decoder.name in model.names
+        )
         notes.append(
             f"{units.column} is made up. "
             + (f"Rows of one unit share their {fixed}, and " if fixed else "Rows of one unit ")
             + "are otherwise drawn separately."
         )
         if (removed := 1 - units.weight.sum() / units.rows.sum()) > 0.005:
-            uncapped = _shares(model.codes(_PROBE_ROWS, generator, balanced=False), task)
-            shifts = {name: np.abs(capped[i] - uncapped[i]).sum() / 2 for i, name in enumerate(leaves)}
+            shifts = {name: np.abs(capped[i] - uncapped[i]).sum() / 2 for i, name in shown}
             worst = max(shifts, key=shifts.__getitem__)
             notes.append(
                 f"Units with more than {units.cap:,} rows were weighted down to that, which removed about "
@@ -97,14 +100,24 @@ def _accuracy(name: str, task: Task, place: int, shares: Floats, leaves: Leaves,
     )
 
 
-def _treatment(name: str, leaves: Leaves) -> str | None:
-    other = leaves.mass[-2] / max(leaves.mass.sum(), 1e-9)
-    if not leaves.mass[:-1].any():
+def _treatment(decoder: Decoder, shares: Floats) -> str | None:
+    """`shares` are those of the column's cells in the copy."""
+    name, mass, cell = decoder.name, np.array(decoder.mass), np.array(decoder.cell)
+    if not mass[:-1].any():
         return f"{name}: too few units have a value, so it is left empty."
-    if not other or not is_categorical(leaves.column):
+    if decoder.unique:
+        return f"{name} is a key, so its values are made up and distinct."
+    if decoder.clock:
+        return f"{name} reads as {'hhmmss'[: decoder.clock]}, and is kept a valid time of day."
+    if decoder.existing and np.any((np.diff(decoder.edges) > 1) & (mass[len(decoder.listed) : -2] > 0)):
+        return f"{name}: rows with a value too rare to show have the nearest of {len(decoder.existing)} common ones."
+    if not mass[-2] or not is_categorical(decoder.declared):
         return None
-    written = f"written as {OTHER}" if leaves.column.type == "text" else "left empty"
-    if leaves.cells.listed.size:
+    written = f"written as {OTHER}" if decoder.declared.type == "text" else "left empty"
+    if decoder.stand_ins:
+        written = f"replaced by stand-ins such as {stand_ins(name, np.zeros(1, np.intp))[0]}"
+    if decoder.listed:
+        other = shares[cell[-2]] * mass[-2] / mass[cell == cell[-2]].sum()
         return f"{name}: values too rare to show are {written}, about {max(other, 0.01):.0%} of rows."
     return (
         f"{name}: no value is common enough to show, as with identifiers and free text, so all are {written}."

@@ -2,8 +2,8 @@
 
 Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. The
 arguments for its uses are in `binning.units`, `binning.weights`, `binning.discovery`, `binning.lost_values`,
-`population`, `task` and `error_limits`. Rows come from the saved model alone, and their number is a noisy count unless
-the user gave one.
+`variables`, `population`, `task` and `error_limits`. Rows come from the saved model alone, and their number is a noisy
+count unless the user gave one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dither._internal.binning import discovery
-from dither._internal.binning.lost_values import search_again
 from dither._internal.binning.units import count_rows, fixed_columns, measure_units
 from dither._internal.binning.weights import choose_weight_cap
 from dither._internal.core.mechanisms import Meter
@@ -20,12 +19,12 @@ from dither._internal.core.ownership import PrivateData
 from dither._internal.core.release import Outcome, Progress
 from dither._internal.kinds.synth import error_limits, label_notes
 from dither._internal.kinds.synth.cells import SIZE, prepare
-from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.methods import METHODS
 from dither._internal.kinds.synth.population import Population, measure_total
 from dither._internal.kinds.synth.samplers import GaussianSampler, Sampler
 from dither._internal.kinds.synth.saved import SavedModel, most_rows
 from dither._internal.kinds.synth.task import Task
+from dither._internal.kinds.synth.variables import Variables
 from dither._internal.postprocess.drawn_rows import DrawingPlan
 from dither._internal.postprocess.saved_model import new_seed
 from dither._internal.spec import ColumnSpec, ColumnType, Rule
@@ -45,6 +44,8 @@ class SynthPlan(DrawingPlan):
     id_column: tuple[str, ColumnType] | None  # None if each row is a unit
     weight: tuple[str, ColumnSpec] | None  # the column of survey weights
     rules: Sequence[Rule]
+    keys: Sequence[str]  # the modelled columns that are known to be unique
+    computed: Mapping[str, ColumnSpec]  # the columns that rules give
     method: str
     target: str | None
     preserve: Sequence[Sequence[str]]
@@ -72,12 +73,15 @@ class SynthPlan(DrawingPlan):
         weight = max(float(counted.values[0]), 1)
         if cap:  # the copy is to be as long as the sample
             counted = count_rows(unweighted.capped(records.cap), meter)
-        leaves = discovery.discover(
-            records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), progress
+        budget = discovery.Discovery.of(
+            records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount)
         )
-        leaves = search_again(records, leaves, meter, weight)
+        variables = Variables.find(
+            records, self.columns, budget, units, fixed, self.rules, self.keys, progress
+        )
+        records, leaves = variables.records, variables.leaves
 
-        together = [*self.preserve, *(rule.columns for rule in self.rules if 1 < len(rule.columns) <= 3)]
+        together = [*self.preserve, *(rule.columns for rule in self.rules if variables.needs_measuring(rule))]
         task, cells = prepare(
             records,
             leaves,
@@ -98,9 +102,9 @@ class SynthPlan(DrawingPlan):
         most = most_rows(len(self.kept)) if counted.values[0] > counted.margin(1e-9)[0] else _ROWS_OF_NOISE
         model = SavedModel(
             names=list(self.kept),
-            decoders=[
-                Decoder.of(name, column, cells[name], name in fixed) for name, column in leaves.items()
-            ],
+            decoders=variables.decoders(cells),
+            recodings=variables.recodings,
+            computed=dict(self.computed),
             sampler=sampler,
             units=units,
             population=population,
@@ -117,8 +121,8 @@ class SynthPlan(DrawingPlan):
             )
         if self.limits:
             if cap and cap.heaviest and cap.heaviest > cap.cap:  # the check must see what the cap changed
-                variables = [(name, replace(leaves[name].cells, merged=cell)) for name, cell in cells.items()]
-                real = error_limits.reweighted(records.weighted(cap.heaviest), variables, meter)
+                merged = [(name, replace(leaves[name].cells, merged=cell)) for name, cell in cells.items()]
+                real = error_limits.reweighted(records.weighted(cap.heaviest), merged, meter)
             else:
                 real = task.data, task.rows
             passed, verdicts = error_limits.check(model, task, self.limits, *real)

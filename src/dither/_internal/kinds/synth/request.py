@@ -12,6 +12,7 @@ from dither._internal.core.ownership import Catalog, Divisible
 from dither._internal.core.ownership.weight_checks import check_weights
 from dither._internal.core.release import Accuracy, Options
 from dither._internal.errors import InputError
+from dither._internal.kinds.synth import expressions
 from dither._internal.kinds.synth.decoders import OTHER
 from dither._internal.kinds.synth.methods import METHODS, SELECTING
 from dither._internal.kinds.synth.plan import SynthPlan
@@ -21,6 +22,7 @@ from dither._internal.spec import (
     Loss,
     Names,
     ProjectSpec,
+    Rule,
     TableSpec,
     column_names,
     find_name,
@@ -68,7 +70,9 @@ class TableOptions(Options):
             raise InputError(f"{name} is public, so it can be shared as it is.")
         kept = _kept(name, declared, columns, drop)
         weight = None if self.weight is None else weight_column(spec, name, self.weight)
-        made_up = (declared.id_column, weight)
+        rules = _rules(declared, kept, weight)
+        computed = {rule.column: declared.columns[rule.column] for rule in rules if rule.column}
+        made_up = (declared.id_column, weight, *computed)
         modelled = {title: declared.columns[title] for title in kept if title not in made_up}
         if not 0 < len(modelled) <= MAX_COLUMNS:
             raise InputError(
@@ -97,14 +101,6 @@ class TableOptions(Options):
         method, why = _method(
             find_name(self.method, ["auto", *METHODS], "method"), len(modelled), bool(target or groups)
         )
-        if any(declared.id_column in rule.columns for rule in declared.rules):
-            raise InputError(
-                f"A rule names {declared.id_column}, whose values are made up. Remove that rule."
-            )
-        if weight in kept and any(weight in rule.columns for rule in declared.rules):
-            raise InputError(
-                f"A rule names {weight}, which is evened out in the copy. Remove the rule, or --drop it."
-            )
         _require_exact(modelled)
 
         unlisted = discovery.unlisted(modelled, offered)
@@ -152,7 +148,9 @@ class TableOptions(Options):
             columns=modelled,
             id_column=typed_id(declared),
             weight=(weight, declared.columns[weight]) if weight else None,
-            rules=[rule for rule in declared.rules if set(rule.columns) <= set(modelled)],
+            rules=rules,
+            keys=[title for title in modelled if title in _keys(spec, name)],
+            computed=computed,
             method=method,
             target=target,
             preserve=groups,
@@ -167,6 +165,36 @@ def _kept(name: str, table: TableSpec, columns: Sequence[str], drop: Sequence[st
         {find_name(title, table.columns, "column", name) for title in titles} for titles in (columns, drop)
     )
     return [title for title in table.columns if title not in unwanted and (title in wanted or not wanted)]
+
+
+def _rules(table: TableSpec, kept: Sequence[str], weight: str | None) -> list[Rule]:
+    """Those whose columns are all in the copy."""
+    unit = table.id_column
+    if any(unit in rule.columns and len(rule.unique or ()) < 2 for rule in table.rules):
+        raise InputError(f"A rule names {unit}, whose values are made up. Remove that rule.")
+    if weight in kept and any(weight in rule.columns for rule in table.rules):
+        raise InputError(
+            f"A rule names {weight}, which is evened out in the copy. Remove the rule, or --drop it."
+        )
+    rules = [rule for rule in table.rules if set(rule.columns) <= set(kept)]
+    for i, rule in enumerate(rules):
+        if rule.column:
+            expressions.check(rule, table.columns)
+            later = [other for other in rules[i + 1 :] if not other.column or other.column == rule.column]
+            if any(rule.column in other.columns for other in [*rules[:i], *later]):
+                raise InputError(
+                    f"{rule.column} is given by an expression, so only later expressions can name it. "
+                    "Remove the other rule that names it, or move that expression down."
+                )
+    return rules
+
+
+def _keys(spec: ProjectSpec, name: str) -> set[str]:
+    """The columns that a rule makes unique, or that another table refers to."""
+    referred = {table.via.key for table in spec.tables.values() if table.via and table.via.table == name}
+    return referred | {
+        rule.unique[0] for rule in spec.tables[name].rules if rule.unique and len(rule.unique) == 1
+    }
 
 
 def _require_exact(columns: Mapping[str, ColumnSpec]) -> None:

@@ -51,7 +51,8 @@ def enforce(
     # Each pass blanks something, so this ends.
     while any(_broken(rows, rule, columns).any() for rule in rules):
         for rule in rules:
-            rows[rule.columns[-1]][_broken(rows, rule, columns)] = np.ma.masked
+            free = [name for name in rule.columns if name not in fixed] if rule.unique else []
+            rows[(free or rule.columns)[-1]][_broken(rows, rule, columns)] = np.ma.masked
 
 
 def _alike(one: ColumnSpec, other: ColumnSpec) -> bool:
@@ -74,6 +75,10 @@ def _broken(rows: Rows, rule: Rule, columns: Mapping[str, ColumnSpec]) -> NDArra
             for n, values in rule.forbid.items()
         )
         result = present & np.all(list(listed), axis=0)
+    elif rule.unique:  # every row but the first with its values
+        codes = np.column_stack([_codes(rows[name]) for name in rule.unique])
+        result = present.copy()
+        result[np.unique(codes, axis=0, return_index=True)[1]] = False
     else:  # every row of a group with two answers
         key, value = (_codes(rows[name]) for name in rule.columns)
         some = np.zeros(key.max() + 1, np.intp)

@@ -1,0 +1,47 @@
+"""Telling a column of codes from a quantity, so that nothing between two codes is made up. All post-processing."""
+
+import numpy as np
+
+from dither._internal.arrays import Floats, Indices
+from dither._internal.binning.leaves import Leaves
+
+_NEARLY_ALL = 0.85  # of the rows, past which the values that were found are as good as the whole column
+_FEWEST_CODES, _SPARSE = 5, 8  # codes are this many at least, and this far apart on average
+_MOST_RANK_SHIFT, _MOST_MEAN_SHIFT = 0.08, 0.05  # as a share of the rows, and in standard deviations
+
+
+def nearest(known: Floats, values: Floats) -> Indices:
+    """For each value, the place of the nearest among these, which are in order."""
+    return np.searchsorted((known[1:] + known[:-1]) / 2, values)
+
+
+def existing_values(leaves: Leaves, few: bool) -> Floats:
+    """The values that a copy should keep to, or none if it may have any. `few` is whether most rows repeat a value.
+
+    Rows of rarer codes can take the nearest known one, so long as that leaves the column's shape much as it was.
+    """
+    if not leaves.found.size or not leaves.mass[:-2].any():
+        return np.zeros(0)
+    cells, mass = leaves.cells, leaves.mass[:-2]
+    highs = np.append(cells.listed, cells.edges[1:])
+    single = np.append(np.ones(cells.listed.size, np.bool_), np.diff(cells.edges) <= leaves.whole)
+    known = np.unique(highs[single & (mass > 0)])
+    if not known.size:
+        return known
+    drawn = leaves.quantiles(np.linspace(0, 1, 2001)[1::2])
+    drawn = np.ceil(drawn) if leaves.whole else drawn
+    moved = known[nearest(known, drawn)]
+    if abs(moved.mean() - drawn.mean()) > _MOST_MEAN_SHIFT * drawn.std():
+        return np.zeros(0)
+    # One very common value, such as 0, says nothing of what the others are like.
+    others = mass.sum() - mass[single].max()
+    spread = mass[~single].sum()
+    if spread < (1 - _NEARLY_ALL) * others and (not leaves.whole or np.ptp(known) > _SPARSE * known.size):
+        return known
+    if not few or known.size < _FEWEST_CODES or (leaves.whole and np.ptp(known) < _SPARSE * known.size):
+        return np.zeros(0)
+    between = drawn[~np.isin(drawn, known)]
+    ranks = np.abs(np.searchsorted(between, known[nearest(known, between)]) - np.arange(between.size))
+    return (
+        known if ranks.sum() / drawn.size**2 < _MOST_RANK_SHIFT * (others / mass.sum()) ** 2 else np.zeros(0)
+    )

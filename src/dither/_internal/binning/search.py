@@ -1,0 +1,289 @@
+"""The search for one column's values and bins.
+
+Privacy. An undeclared value is listed only if it passes the meter's key selection, so a value that one unit holds
+alone appears with probability at most delta. Intervals start from a public grid, or from declared bounds, and are
+split according to noisy counts. Every other count is a marginal of the weighted records.
+"""
+
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.arrays import Floats, Indices
+from dither._internal.binning import grids
+from dither._internal.binning.leaves import STEPS, Leaves, even_runs, is_categorical, smoothed
+from dither._internal.binning.marginals import limit_of, measure_marginal
+from dither._internal.binning.support import Histogram, supported
+from dither._internal.core.bounding import Cells, Records
+from dither._internal.core.bounding.formulas import Precision
+from dither._internal.core.mechanisms import Meter, Noisy
+from dither._internal.graphical.least_squares import deviation_of
+from dither._internal.postprocess import magnitudes
+from dither._internal.spec import ColumnSpec, as_number
+from dither._internal.spec.columns import NUMERIC
+
+_VALUES_PER_UNIT = 20
+_MOST_PIECES = 32
+_STRETCH = 8  # the most bins of the finest first grid that are joined, where they seem empty
+# By the norm of the noise: the deviations by which an interval must stand out, beside the data and far from it.
+# Noise alone does that about once in 100,000 and once in 50 million. A false one would be an absurd value.
+_BESIDE, _REMOTE = {1: 7, 2: 4.3}, {1: 11, 2: 5.5}
+_EXPECTED = 1.5  # and those for a value that is expected
+_WORTH_KEEPING = 0.01  # the share of a column's rows that is worth more budget, or a small risk
+
+
+def is_closed(column: ColumnSpec) -> bool:
+    return bool(column.listed)
+
+
+class Search:
+    """Each measurement refines the column's leaves, and is pooled with what was known of them.
+
+    A step's `weight` is its cost, in units of `unit`.
+    """
+
+    def __init__(
+        self, records: Records, name: str, column: ColumnSpec, meter: Meter, unit: Fraction, rows: float
+    ) -> None:
+        self.records, self.name, self.column, self.meter, self.unit = records, name, column, meter, unit
+        self.rows, self.length = rows, float(records.cap)  # the length to which a unit was last held
+        self.whole = column.type != "number"
+        declared = column.listed or ()
+        dtype = {"text": object, "boolean": bool}.get(column.type, float)
+        self.cells = Cells(np.array([as_number(value) for value in declared], dtype))
+        self.mass, self.variance = np.zeros(self.cells.size), np.full(self.cells.size, np.inf)
+        self.near = np.zeros(0, np.bool_)  # for each interval: whether it is where the data was seen to be
+        self.found = np.zeros(0)  # the numbers that passed key selection
+        self.expected = np.zeros(0)  # the whole numbers that columns like this one have
+        self.step = self.spent = 0.0
+
+    def amount(self, weight: float) -> Fraction:
+        return self.unit * Fraction(weight).limit_denominator(1000)
+
+    def deviation(self, weight: float) -> float:
+        return self.meter.multiplier(self.amount(weight)) * self.length
+
+    def _pay(self, weight: float) -> Fraction:
+        self.spent += weight
+        return self.amount(weight)
+
+    def _count(self, cells: Cells, weight: float) -> Noisy:
+        coded, amount = self.records.coded([(self.name, cells)]), self._pay(weight)
+        noisy = measure_marginal(coded, (0,), self.rows, self.meter, amount, "measure single columns")
+        self.length = limit_of(noisy, coded, self.meter, amount)
+        return noisy
+
+    @property
+    def intervals(self) -> slice:
+        return slice(self.cells.listed.size, self.cells.rest)
+
+    @property
+    def histogram(self) -> Histogram:
+        edges, norm = self.cells.edges, self.meter.norm
+        needed = np.where(self.near, _BESIDE[norm], _REMOTE[norm]).astype(np.float64)
+        if self.whole:
+            needed[np.isin(edges[1:], self.expected) & (np.diff(edges) == 1)] = _EXPECTED
+            needed[np.isin(edges[1:], self.found)] = -np.inf
+        return Histogram(edges, self.mass[self.intervals], self.variance[self.intervals], needed, self.whole)
+
+    def refine(
+        self, cells: Cells, weight: float, joined: Callable[[Floats, Indices, float], Indices] | None = None
+    ) -> None:
+        """Measure leaves that divide the present ones. What the parts miss of their whole is shared out.
+
+        Given the new intervals' counts, their parents and the noise, `joined` says which of them start a leaf.
+        """
+        old, noisy = self.cells, self._count(cells, weight)
+        counts, noise = noisy.values, np.full(cells.size, deviation_of(noisy) ** 2)
+        intervals = np.searchsorted(old.edges[1:-1], cells.edges[1:])
+        if joined:
+            listed = cells.listed.size
+            starts = joined(counts[listed:-2], intervals, deviation_of(noisy))
+            leaves = np.concatenate([np.arange(listed), listed + starts, [cells.rest, cells.rest + 1]])
+            counts, noise = np.add.reduceat(counts, leaves), np.add.reduceat(noise, leaves)
+            cells, intervals = Cells(cells.listed, cells.edges[[*starts, -1]]), intervals[starts]
+        parent = np.concatenate(
+            [old.place(cells.listed)[:-1], old.listed.size + intervals, [old.rest, old.rest + 1]]
+        )
+        gain = noise / (np.bincount(parent, noise) + self.variance)[parent]
+        near = self.near | self.histogram.sure
+        self.mass = counts + gain * (self.mass - np.bincount(parent, counts))[parent]
+        self.cells, self.variance, self.near = cells, noise * (1 - gain), near[intervals]
+
+    def find_values(self, weight: float, recount: float, delta: Fraction) -> None:
+        single, categorical = self.records.single, is_categorical(self.column)
+        known = self.cells.listed if categorical else self.found
+        candidates = self.records.candidates(
+            self.name, known, 1 if single else _VALUES_PER_UNIT, self.meter.norm
+        )
+        found, noisy = self.meter.select_keys(candidates, self._pay(weight), delta, "find common values")
+        if self.whole and not categorical:  # a whole number is an interval of its own
+            edges = self.cells.edges
+            inside = found[(found > edges[0]) & (found <= edges[-1])]
+            cells = Cells(self.cells.listed, np.unique([*edges, *inside, *(inside - 1)]))
+        else:
+            cells = Cells(np.concatenate([self.cells.listed, found]), self.cells.edges)
+        if found.size or np.isinf(self.variance[0]):
+            self.refine(cells, recount)
+        if not categorical:
+            self.found = np.append(self.found, found)
+        # The votes that passed are counts as well.
+        if self.records.row == 1 and found.size and cells.listed.size:
+            place, noise = cells.place(found)[:-1], deviation_of(noisy) ** 2
+            gain = self.variance[place] / (self.variance[place] + noise)
+            self.mass[place] += gain * (noisy.values - self.mass[place])
+            self.variance[place] *= 1 - gain
+
+    def first_bins(self, weight: float) -> None:
+        """Keep the occupied bins and their neighbours, and join the empty ones into short stretches."""
+        edges = grids.first_edges(self.column, self.rows / self.deviation(weight))
+        noisy = self._count(Cells(self.cells.listed, edges), weight)
+        likely = magnitudes.occupied(Noisy(noisy.values[:-2], noisy.noise, noisy.step)) > 0
+        near = (np.convolve(likely, np.ones(5), "full")[2:-2] > 0) | bool(self.column.bounds)
+        alone = near | (np.diff(edges) <= 1 if self.whole else edges[1:] == 0)
+        if self.column.type in NUMERIC:
+            stretch = np.searchsorted(magnitudes.SIGNED, edges[:-1]) // _STRETCH
+        else:
+            stretch = np.arange(alone.size) // _STRETCH
+        starts = np.flatnonzero(alone | np.append(True, alone[:-1] | (np.diff(stretch) > 0)))
+        self.cells = Cells(self.cells.listed, np.append(edges[starts], edges[-1]))
+        self.mass = np.append(np.add.reduceat(noisy.values[:-2], starts), noisy.values[-2:])
+        self.variance = np.append(np.diff(starts, append=likely.size), [1, 1]) * deviation_of(noisy) ** 2
+        self.near = near[starts]
+
+    def _room(self) -> Floats:
+        """The most pieces into which each interval can be cut."""
+        edges = self.cells.edges
+        width = np.diff(edges)
+        room = width if self.whole else np.where(width > 1e-9 * np.maximum(np.abs(edges[1:]), 1), np.inf, 1)
+        return np.asarray(np.minimum(room, _MOST_PIECES))
+
+    def _filled(self) -> Floats:
+        """Each interval's rows, or 0 where they may well be noise."""
+        seen = self.histogram
+        return np.where(seen.sure | (self.near & (seen.scores > 2)), np.maximum(seen.mass, 0), 0)
+
+    def spread_rows(self, wider_than: float = 1) -> float:
+        """The rows in intervals that can hold more than so many values."""
+        width = np.diff(self.cells.edges) if self.whole else np.where(self._room() > 1, np.inf, 1)
+        return float(self._filled()[width > wider_than].sum())
+
+    def _cut(self, pieces: NDArray[np.intp]) -> Cells:
+        edges, numeric = self.cells.edges, self.column.type in NUMERIC and not self.column.bounds
+        cuts = [grids.cut(edges[i], edges[i + 1], pieces[i], numeric) for i in np.flatnonzero(pieces > 1)]
+        cut = np.concatenate([edges, *cuts])
+        return Cells(self.cells.listed, np.unique(np.floor(cut) if self.whole else cut))
+
+    def zoom(self, weight: float) -> bool:
+        """Where the rows crowd into a bin or two, find which part of those they are in. False if there is no more."""
+        edges, mass, room = self.cells.edges, self._filled(), self._room()
+        total = mass.sum() + self.mass[: self.cells.listed.size].sum()
+        if not mass.any():
+            return False
+        first, last = np.searchsorted(np.cumsum(mass), np.array([0.05, 0.95]) * mass.sum())
+        crowded = np.zeros(mass.size, np.bool_)
+        crowded[[first, last]] = True
+        crowded &= (np.diff(edges) > (edges[last] - edges[first + 1]) / 2) & (room == _MOST_PIECES)
+        crowded &= mass > max(0.15 * total, 5 * self.deviation(weight))
+        if not crowded.any():
+            return False
+
+        def where_density_changes(counts: Floats, parents: Indices, deviation: float) -> Indices:
+            firsts = np.searchsorted(parents, np.arange(mass.size))
+            within = [firsts[i] + even_runs(counts[parents == i], deviation) for i in np.flatnonzero(crowded)]
+            return np.unique(np.concatenate([firsts, *within]))
+
+        self.refine(self._cut(np.where(crowded, _MOST_PIECES, 1)), weight, where_density_changes)
+        return self.cells.edges.size > edges.size
+
+    def split(self, weight: float, always: bool) -> bool:
+        """Cut each interval into as many parts as would each stay clear of the noise."""
+        edges, mass, room = self.cells.edges, self._filled(), self._room()
+        pieces = mass / max(3 * self.deviation(weight), mass.sum() / 400)
+        urgent = np.zeros(mass.size, np.bool_)
+        if self.column.type in NUMERIC:
+            urgent = self.histogram.sure & list(map(grids.spans_magnitudes, edges[:-1], edges[1:]))
+        if self.column.type == "integer" and mass[room == 1].sum() > 0.6 * mass.sum():
+            # Among codes, the rows of a narrow interval are likely to have one or two of its values.
+            codes = (mass > 4 * self.deviation(weight)) & (np.diff(edges) <= _MOST_PIECES)
+            pieces, urgent = np.where(codes, room, pieces), urgent | codes
+        pieces = np.clip(np.maximum(pieces, 2 * urgent), 1, room).astype(np.intp)
+        if not always and mass[pieces > 2].sum() <= 0.05 * mass.sum() and not (urgent & (pieces > 1)).any():
+            return False
+        self.refine(self._cut(pieces), weight)
+        return True
+
+    def is_in_doubt(self) -> bool:
+        """Whether an interval of one value, or one past the sure ones, has too many rows to dismiss."""
+        seen = self.histogram
+        doubtful, sure = (seen.scores > 2) & ~seen.sure & self.near, np.flatnonzero(seen.sure)
+        if sure.size:
+            inner = slice(sure[0], sure[-1])
+            doubtful[inner] &= seen.single[inner]
+        return bool(seen.mass[doubtful].sum() > _WORTH_KEEPING * self.mass[self.intervals].sum())
+
+    def small_code_scores(self) -> Floats:
+        """For each of `grids.SMALL_CODES`, the deviations by which its count is above zero."""
+        seen, scores = self.histogram, np.zeros(grids.SMALL_CODES.size)
+        if self.column.type == "integer" and seen.mass.size:
+            place = Cells(np.zeros(0), seen.edges).place(grids.SMALL_CODES)[:-1]
+            scores = np.where(
+                seen.single[place] & (seen.edges[place + 1] == grids.SMALL_CODES), seen.scores[place], 0
+            )
+        return scores
+
+    def expect(self, scores: Floats) -> None:
+        """Take the small codes that most like columns have, given their scores, on less evidence than others.
+
+        That is done only where the usual test would lose a good part of the rows.
+        """
+        needed = _BESIDE[self.meter.norm]
+        shared = (np.median(scores, axis=0) > _EXPECTED) & (
+            scores.sum(axis=0) > needed * np.sqrt(len(scores))
+        )
+        if needed * np.sqrt(self.variance.min()) > 2 * _WORTH_KEEPING * self.mass[self.intervals].sum():
+            self.expected = grids.SMALL_CODES[shared]
+
+    def find_precision(self, weight: float) -> None:
+        """The coarsest step, such as a cent or an hour, that nearly every value in a wide interval is a multiple of."""
+        steps = STEPS.get(self.column.type)
+        if not steps or not self.spread_rows():
+            return
+        formula = Precision((self.name,), tuple(steps), tuple(self.found))
+        classes = self.records.derived(self.name, formula).coded(
+            [(self.name, Cells(np.arange(len(steps) + 1.0)))]
+        )
+        noisy = self.meter.add_noise(classes.marginal((0,)), self._pay(weight), "find precision")
+        counts, deviation = noisy.values[:-2], deviation_of(noisy)
+        clear = np.flatnonzero(counts > max(4 * deviation, 0.02 * counts.sum()))
+        if not clear.size and self.found.size > 2:  # the common values are all there is to go by
+            clear = np.sort(np.nan_to_num(Precision((), tuple(steps)).of(self.found))).astype(np.intp)
+        self.step = steps[clear[-1]] if clear.size and clear[-1] < len(steps) else 0
+
+    def leaves(self) -> Leaves:
+        """Noise in an empty leaf would make up values that cannot occur, so doubtful leaves are emptied."""
+        column, deviation, listed = self.column, np.sqrt(self.variance), slice(self.cells.listed.size)
+        cells, variance = self.cells, self.variance
+        mass = np.where(self.mass > 4 * deviation, self.mass, 0)
+        if not is_closed(column):
+            mass[listed] = np.maximum(self.mass[listed], deviation[listed])
+        elif is_categorical(column):
+            mass[listed] = np.maximum(
+                self.mass[listed] - deviation[listed] ** 2 / np.maximum(self.mass[listed], 1e-9), 0
+            )
+        else:
+            order = np.argsort(cells.listed)
+            mass[order] = smoothed(self.mass[order], float(deviation[0]))
+        if self.near.size:
+            mass[self.intervals] = mass[-2] = 0  # there is no spelling for a number outside every interval
+            if kept := supported(self.histogram, cells.listed):
+                cells = Cells(cells.listed, kept.edges + 0.0)
+                mass = np.concatenate([mass[listed], kept.mass, mass[-2:]])
+                variance = np.concatenate([variance[listed], kept.variance, variance[-2:]])
+        if is_closed(column):  # nor is there one for an undeclared value
+            mass[-2:] = 0, mass[-2:].sum()
+        if not mass.any():  # nothing stands out, but what is declared is still better than nothing
+            mass[: cells.rest] = is_closed(column) or bool(column.bounds)
+        return Leaves(column, cells, mass, variance, self.step, np.sort(self.found))

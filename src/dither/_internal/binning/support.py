@@ -1,0 +1,171 @@
+"""Which intervals of a noisy histogram hold rows, and where the column ends. All post-processing.
+
+Noise in an empty interval would make up values that cannot occur, and an interval that holds a thin tail can be far
+wider than that tail. So a column is taken to reach only as far as the noisy counts show rows to lie, and a little more.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dither._internal.arrays import Floats
+
+NARROW = 1e-9  # an interval this narrow that ends at zero is the spike at zero
+
+_OVERSHOOT = 0.2  # how far a tail may go past the last sure value, as a share of the range of the sure values
+_FAINT, _POOLED = (
+    2,
+    3,
+)  # deviations that suggest rows in one interval, and that show them in a run between others
+_WINDOW = 12  # the most intervals that count together as one tail
+_MOST_CODES = 25
+_TAIL_PIECES = 4
+_ABRUPT = 0.6  # a column whose density at its end is this much of its mean density has no tail
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Interval i holds the values in (edges[i], edges[i + 1]]."""
+
+    edges: Floats
+    mass: Floats
+    variance: Floats
+    needed: (
+        Floats  # the deviations by which an interval must stand out to be sure; minus infinity if it is known
+    )
+    whole: bool
+
+    @property
+    def scores(self) -> Floats:
+        return np.asarray(self.mass / np.sqrt(self.variance))
+
+    @property
+    def sure(self) -> NDArray[np.bool_]:
+        return self.scores > self.needed
+
+    @property
+    def single(self) -> NDArray[np.bool_]:
+        """The intervals that hold one value."""
+        low, high = self.edges[:-1], self.edges[1:]
+        return (
+            high - low <= 1
+            if self.whole
+            else (np.abs(high) < NARROW) & (np.abs(low) < NARROW) & (low * high == 0)
+        )
+
+    def mirrored(self) -> "Histogram":
+        return Histogram(
+            -self.edges[::-1], self.mass[::-1], self.variance[::-1], self.needed[::-1], self.whole
+        )
+
+    def part(self, start: int, stop: int) -> "Histogram":
+        kept = slice(start, stop)
+        edges = self.edges[start : stop + 1]
+        return Histogram(edges, self.mass[kept], self.variance[kept], self.needed[kept], self.whole)
+
+    def last(self) -> int | None:
+        """The last interval at or past which there are sure to be rows. Faint ones can be sure together."""
+        sure, scores, single = self.sure, self.scores, self.single
+        for i in np.flatnonzero(sure | (scores > 1))[::-1]:
+            window = slice(i, i + _WINDOW)
+            pooled = np.cumsum(self.mass[window]) / np.sqrt(np.cumsum(self.variance[window]))
+            # A rare code must not lend its rows to the unused value before it.
+            if sure[i] or (pooled.max() > self.needed[i] and not (single[i] and scores[i] < _FAINT)):
+                return int(i)
+        return None
+
+
+def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
+    """The part that holds rows, with no negative mass, or None. `spikes` are other values that the column has."""
+    top, from_top = histogram.last(), histogram.mirrored().last()
+    if top is None or from_top is None:
+        return None
+    bottom = histogram.mass.size - 1 - from_top
+    if top < bottom:  # only all together do they stand out
+        middle = histogram.part(top, bottom + 1)
+        return replace(middle, mass=np.maximum(middle.mass, 0))
+    inner = slice(bottom, top + 1)
+    sure = histogram.sure[inner]
+    if histogram.single[inner][sure].all() and sure[0] and sure[-1] and sure.sum() <= _MOST_CODES:
+        faint = ~histogram.single[inner]
+        if histogram.mass[inner][faint].sum() <= _POOLED * math.sqrt(histogram.variance[inner][faint].sum()):
+            return _codes(histogram).part(bottom, top + 1)
+
+    mass = histogram.mass.copy()
+    mass[inner] = _between(histogram.part(bottom, top + 1))
+    highest = np.max(spikes, initial=histogram.edges[top] + histogram.whole)
+    lowest = np.min(spikes, initial=histogram.edges[bottom + 1])
+    width, total = max(highest - lowest, 0), mass[inner].sum()
+    if top == bottom and not spikes.size:
+        return replace(histogram, mass=mass).part(top, top + 1)
+    shaped = _ended(replace(histogram, mass=mass), top, highest + _OVERSHOOT * width, width, total)
+    if top == bottom:
+        return shaped.part(bottom, shaped.mass.size)
+    limit = -(lowest - histogram.whole - _OVERSHOOT * width)
+    return _ended(shaped.mirrored(), shaped.mass.size - 1 - bottom, limit, width, total).mirrored()
+
+
+def _codes(histogram: Histogram) -> Histogram:
+    """A few whole numbers. A faint one counts only between two others, and never as the zero between -1 and 1."""
+    faint = (histogram.scores > _FAINT) & histogram.single
+    between = np.append(False, faint[:-1]) & faint & np.append(faint[1:], False) & (histogram.edges[1:] != 0)
+    mass = np.maximum(histogram.mass, np.sqrt(histogram.variance))
+    return replace(histogram, mass=np.where(histogram.sure | between, mass, 0))
+
+
+def _between(histogram: Histogram) -> Floats:
+    """Masses from one end to the other. A run of faint intervals keeps its rows if it has any to show."""
+    deviation, sure = np.sqrt(histogram.variance), histogram.sure
+    mass = np.maximum(histogram.mass, np.where(sure, deviation, 0))
+    sure[[0, -1]] = True
+    places = np.flatnonzero(sure)
+    for start, stop in zip(places[:-1] + 1, places[1:], strict=True):
+        run = slice(start, stop)
+        total, noise = histogram.mass[run].sum(), math.sqrt(histogram.variance[run].sum())
+        single = histogram.single[run]
+        if total > _POOLED * noise and not single.all():
+            mass[run] *= total / mass[run].sum()
+        elif stop - start > 2 or single.any():
+            mass[run] *= histogram.scores[run] > np.where(total > _POOLED * noise, 1, _POOLED)
+    return mass
+
+
+def _ended(histogram: Histogram, last: int, limit: float, width: float, total: float) -> Histogram:
+    """With the intervals from `last` on replaced by a tail that stops at `limit`.
+
+    The column's sure values lie over this `width`, and it has `total` rows.
+    """
+    if histogram.single[last] and histogram.sure[last]:
+        return histogram.part(0, last + 1)
+    edges, after = histogram.edges, slice(last + 1, last + _WINDOW)
+    more = int(np.argmax(np.cumsum([0, *(histogram.scores[after] - 1)])))
+    rows, variance = (each[last : last + more + 1].sum() for each in (histogram.mass, histogram.variance))
+    start = edges[last]
+    # An interval with much of the column in it is no tail, so it keeps at least that share of its width.
+    reach = max(limit - start, (edges[last + 1] - start) * min(histogram.mass[last] / total, 1))
+    reach = min(reach, edges[last + more + 1] - start)
+    density = (
+        histogram.mass[last - 1] / (start - edges[last - 1]) if last and not histogram.single[last - 1] else 0
+    )
+    scale = math.inf
+    if density * width > _ABRUPT * total:  # the rows run on as densely as before, until they run out
+        reach = min(reach, max(rows - math.sqrt(variance), rows / 2) / density)
+    elif density * reach > rows:
+        scale = max(rows / density, reach / 3)
+    offsets = np.linspace(0, reach, 1 + (_TAIL_PIECES if scale < math.inf else 1))
+    if histogram.whole:
+        offsets = np.unique([0, *np.maximum(np.floor(offsets + 1e-9), 1)])
+    offsets = offsets[np.unique(start + offsets, return_index=True)[1]]
+    if offsets.size < 2:  # too close to the start for a double to tell apart
+        return histogram.part(0, last + 1)
+    shares = np.diff(offsets) * np.exp(-(offsets[:-1] + offsets[1:]) / 2 / max(scale, offsets[-1] / 3))
+    shares /= shares.sum()
+    return Histogram(
+        np.append(edges[:last], start + offsets),
+        np.append(histogram.mass[:last], rows * shares),
+        np.append(histogram.variance[:last], variance * shares),
+        np.append(histogram.needed[:last], np.full(shares.size, histogram.needed[last])),
+        histogram.whole,
+    )
