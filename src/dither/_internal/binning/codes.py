@@ -5,14 +5,22 @@ import numpy as np
 from dither._internal.arrays import Floats, Indices
 from dither._internal.binning.leaves import Leaves
 
-_NEARLY_ALL = 0.85  # of the rows, past which the values that were found are as good as the whole column
-_FEWEST_CODES, _SPARSE = 5, 8  # codes are this many at least, and this far apart on average
-_MOST_RANK_SHIFT, _MOST_MEAN_SHIFT = 0.08, 0.05  # as a share of the rows, and in standard deviations
+_LEFT_OVER = (
+    0.04  # with no more rows than this in other values, those that were found are as good as the column
+)
+_FEWEST_CODES, _SPARSE = 3, 8  # codes are this many at least, and this many steps apart on average
+_MOST_RANK_SHIFT, _MOST_MEAN_SHIFT = 0.06, 0.1  # as a share of the rows, and in standard deviations
+_CLEAR = 4.3  # deviations
 
 
 def nearest(known: Floats, values: Floats) -> Indices:
     """For each value, the place of the nearest among these, which are in order."""
     return np.searchsorted((known[1:] + known[:-1]) / 2, values)
+
+
+def are_sparse(values: Floats, step: float) -> bool:
+    """Whether these whole numbers are far enough apart to be codes, and not counts of so many steps."""
+    return bool(values.size >= _FEWEST_CODES and np.ptp(values) > _SPARSE * values.size * (step or 1))
 
 
 def existing_values(leaves: Leaves, few: bool) -> Floats:
@@ -25,7 +33,8 @@ def existing_values(leaves: Leaves, few: bool) -> Floats:
     cells, mass = leaves.cells, leaves.mass[:-2]
     highs = np.append(cells.listed, cells.edges[1:])
     single = np.append(np.ones(cells.listed.size, np.bool_), np.diff(cells.edges) <= leaves.whole)
-    known = np.unique(highs[single & (mass > 0)])
+    clear = np.isin(highs, leaves.found) | (mass > _CLEAR * np.sqrt(leaves.variance[:-2]))
+    known = np.unique(highs[single & clear])
     if not known.size:
         return known
     drawn = leaves.quantiles(np.linspace(0, 1, 2001)[1::2])
@@ -35,10 +44,10 @@ def existing_values(leaves: Leaves, few: bool) -> Floats:
         return np.zeros(0)
     # One very common value, such as 0, says nothing of what the others are like.
     others = mass.sum() - mass[single].max()
-    spread = mass[~single].sum()
-    if spread < (1 - _NEARLY_ALL) * others and (not leaves.whole or np.ptp(known) > _SPARSE * known.size):
+    sparse = leaves.whole and are_sparse(known, leaves.step)
+    if mass[~(single & clear)].sum() < _LEFT_OVER * others and (sparse or not leaves.whole):
         return known
-    if not few or known.size < _FEWEST_CODES or (leaves.whole and np.ptp(known) < _SPARSE * known.size):
+    if not (few and sparse):
         return np.zeros(0)
     between = drawn[~np.isin(drawn, known)]
     ranks = np.abs(np.searchsorted(between, known[nearest(known, between)]) - np.arange(between.size))

@@ -5,12 +5,13 @@ Privacy. Every step goes through the meter. Which steps are taken follows from e
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
+from dither._internal.binning.codes import are_sparse
 from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.search import Search, is_closed
 from dither._internal.core.bounding import Records
@@ -22,10 +23,13 @@ from dither._internal.spec import ColumnSpec, Loss
 # What each step costs, where a declared column costs 1 in all. Most columns skip some of them.
 _FIRST_VALUES, _MORE_VALUES, _RECOUNT = 0.6, 1.2, 0.25
 _FIRST_BINS, _SPIKES, _SPLITS, _CONFIRM, _PRECISION = 0.3, 0.5, (0.9, 0.2, 0.15, 0.15), 0.9, 0.05
+_MORE_SPIKES = (0.9, 0.1)  # and their recount
 _PRESENCE = 0.1
 _ZOOMS = (0.12, 0.12, 0.12)
 _DEAREST = 2.5  # no column costs more
 _MOST_OF_BUDGET = 0.9
+_FOR_CODES = 0.25  # of what is left after every column's search, at most
+_CODE_SIGNAL = 700  # rows over noise at which nearly all of a column's common codes are found
 _MOST_OF_SPARE = 0.2  # of what is left after the table's own columns, for any one further column
 
 
@@ -107,20 +111,43 @@ class Discovery:
         return search.leaves()
 
     def all_leaves(
-        self, records: Records, columns: Mapping[str, ColumnSpec], progress: Progress
+        self,
+        records: Records,
+        columns: Mapping[str, ColumnSpec],
+        progress: Progress,
+        few: Collection[str] = (),
     ) -> dict[str, Leaves]:
-        """Numbered columns, such as the items Q2_1 and Q2_2 of a survey, lend each other evidence of their scale."""
+        """Numbered columns, such as the items Q2_1 and Q2_2 of a survey, lend each other evidence of their scale.
+
+        `few` are the columns that are known to have far fewer values than rows.
+        """
         searches, series = {}, defaultdict[str, list[Search]](list)
         for done, (name, column) in enumerate(columns.items()):
             progress("Finding categories and bins", done / len(columns))
             searches[name] = self._search(records, name, column)
             if column.type == "integer" and (numbered := re.fullmatch(r"(.+\D)\d+", name)):
                 series[numbered[1]].append(searches[name])
+        self._find_more_codes([searches[name] for name in columns if name in few])
         for alike in series.values():
             scores = np.array([search.small_code_scores() for search in alike])
             for search in alike if len(alike) > 2 else ():
                 search.expect(scores)
         return {name: search.leaves() for name, search in searches.items()}
+
+    def _find_more_codes(self, searches: list[Search]) -> None:
+        """Nothing may be made up between codes, so each one that is found keeps more of its column's shape."""
+        codes = [
+            search
+            for search in searches
+            if search.whole
+            and are_sparse(search.found, search.step)
+            and search.spread_rows() > 0.1 * self.rows
+        ]
+        spare = float((self.meter.left.amount - self.reserved) / self.unit) * _FOR_CODES
+        for search in codes:
+            enough = (_CODE_SIGNAL * search.deviation(1) / search.spread_rows()) ** self.meter.norm
+            if (weight := min(spare / len(codes), enough)) > _SPIKES:
+                search.find_values(0.85 * weight, 0.15 * weight, self.delta / 2)
 
     def _search(self, records: Records, name: str, column: ColumnSpec) -> Search:
         search = Search(records, name, column, self.meter, self.unit, self.rows)
@@ -141,9 +168,12 @@ class Discovery:
 
         search.first_bins(_FIRST_BINS)
         if self.delta and search.spread_rows(wider_than=32) > 6 * search.deviation(_SPIKES):
-            search.find_values(_SPIKES, _RECOUNT, self.delta)
+            search.find_values(_SPIKES, _RECOUNT, self.delta / 2)
+            listed = search.mass[: search.cells.listed.size]
+            if listed.size > 2 and 0.02 * listed.sum() < search.spread_rows() < listed.sum() - listed.max():
+                search.find_values(*_MORE_SPIKES, self.delta / 2)  # a few more may be all that there are
         for weight in _ZOOMS:
-            if not search.zoom(weight):
+            if affordable(weight) < weight or not search.zoom(weight):
                 break
         for i, weight in enumerate(_SPLITS):
             if affordable(weight) < 0.1 or not search.split(affordable(weight), always=i == 0):

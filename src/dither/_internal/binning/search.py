@@ -5,13 +5,12 @@ alone appears with probability at most delta. Intervals start from a public grid
 split according to noisy counts. Every other count is a marginal of the weighted records.
 """
 
-from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.arrays import Floats, Indices
+from dither._internal.arrays import Floats
 from dither._internal.binning import grids
 from dither._internal.binning.leaves import STEPS, Leaves, even_runs, is_categorical, smoothed
 from dither._internal.binning.marginals import limit_of, measure_marginal
@@ -28,8 +27,8 @@ _VALUES_PER_UNIT = 20
 _MOST_PIECES = 32
 _STRETCH = 8  # the most bins of the finest first grid that are joined, where they seem empty
 # By the norm of the noise: the deviations by which an interval must stand out, beside the data and far from it.
-# Noise alone does that about once in 100,000 and once in 50 million. A false one would be an absurd value.
-_BESIDE, _REMOTE = {1: 7, 2: 4.3}, {1: 11, 2: 5.5}
+# Noise alone does that about once in 300,000 and once in 50 million. A false one would be an absurd value.
+_BESIDE, _REMOTE = {1: 7.5, 2: 4.5}, {1: 11, 2: 5.5}
 _EXPECTED = 1.5  # and those for a value that is expected
 _WORTH_KEEPING = 0.01  # the share of a column's rows that is worth more budget, or a small risk
 
@@ -55,6 +54,7 @@ class Search:
         self.cells = Cells(np.array([as_number(value) for value in declared], dtype))
         self.mass, self.variance = np.zeros(self.cells.size), np.full(self.cells.size, np.inf)
         self.near = np.zeros(0, np.bool_)  # for each interval: whether it is where the data was seen to be
+        self.first_edges = np.zeros(0)
         self.found = np.zeros(0)  # the numbers that passed key selection
         self.expected = np.zeros(0)  # the whole numbers that columns like this one have
         self.step = self.spent = 0.0
@@ -89,18 +89,23 @@ class Search:
         return Histogram(edges, self.mass[self.intervals], self.variance[self.intervals], needed, self.whole)
 
     def refine(
-        self, cells: Cells, weight: float, joined: Callable[[Floats, Indices, float], Indices] | None = None
+        self, cells: Cells, weight: float, tentative: NDArray[np.bool_] | None = None, clear: float = np.inf
     ) -> None:
         """Measure leaves that divide the present ones. What the parts miss of their whole is shared out.
 
-        Given the new intervals' counts, their parents and the noise, `joined` says which of them start a leaf.
+        The parts of a `tentative` interval are joined again wherever noise explains their differences, unless one
+        stands out by `clear` deviations.
         """
         old, noisy = self.cells, self._count(cells, weight)
         counts, noise = noisy.values, np.full(cells.size, deviation_of(noisy) ** 2)
         intervals = np.searchsorted(old.edges[1:-1], cells.edges[1:])
-        if joined:
-            listed = cells.listed.size
-            starts = joined(counts[listed:-2], intervals, deviation_of(noisy))
+        if tentative is not None:
+            listed, starts = cells.listed.size, np.flatnonzero(~tentative[intervals])
+            for parent_interval in np.flatnonzero(tentative):
+                parts = np.flatnonzero(intervals == parent_interval)
+                if counts[listed + parts].max() < clear * deviation_of(noisy):
+                    parts = parts[even_runs(counts[listed + parts], deviation_of(noisy))]
+                starts = np.union1d(starts, parts)
             leaves = np.concatenate([np.arange(listed), listed + starts, [cells.rest, cells.rest + 1]])
             counts, noise = np.add.reduceat(counts, leaves), np.add.reduceat(noise, leaves)
             cells, intervals = Cells(cells.listed, cells.edges[[*starts, -1]]), intervals[starts]
@@ -142,7 +147,8 @@ class Search:
         noisy = self._count(Cells(self.cells.listed, edges), weight)
         likely = magnitudes.occupied(Noisy(noisy.values[:-2], noisy.noise, noisy.step)) > 0
         near = (np.convolve(likely, np.ones(5), "full")[2:-2] > 0) | bool(self.column.bounds)
-        alone = near | (np.diff(edges) <= 1 if self.whole else edges[1:] == 0)
+        alone = near | (np.isin(edges[1:], [0, *grids.SENTINELS]) & (np.diff(edges) <= 1))
+        near &= likely | ~np.isin(edges[1:], grids.SENTINELS)
         if self.column.type in NUMERIC:
             stretch = np.searchsorted(magnitudes.SIGNED, edges[:-1]) // _STRETCH
         else:
@@ -151,7 +157,7 @@ class Search:
         self.cells = Cells(self.cells.listed, np.append(edges[starts], edges[-1]))
         self.mass = np.append(np.add.reduceat(noisy.values[:-2], starts), noisy.values[-2:])
         self.variance = np.append(np.diff(starts, append=likely.size), [1, 1]) * deviation_of(noisy) ** 2
-        self.near = near[starts]
+        self.near, self.first_edges = near[starts], edges
 
     def _room(self) -> Floats:
         """The most pieces into which each interval can be cut."""
@@ -189,13 +195,7 @@ class Search:
         crowded &= mass > max(0.15 * total, 5 * self.deviation(weight))
         if not crowded.any():
             return False
-
-        def where_density_changes(counts: Floats, parents: Indices, deviation: float) -> Indices:
-            firsts = np.searchsorted(parents, np.arange(mass.size))
-            within = [firsts[i] + even_runs(counts[parents == i], deviation) for i in np.flatnonzero(crowded)]
-            return np.unique(np.concatenate([firsts, *within]))
-
-        self.refine(self._cut(np.where(crowded, _MOST_PIECES, 1)), weight, where_density_changes)
+        self.refine(self._cut(np.where(crowded, _MOST_PIECES, 1)), weight, crowded)
         return self.cells.edges.size > edges.size
 
     def split(self, weight: float, always: bool) -> bool:
@@ -212,7 +212,8 @@ class Search:
         pieces = np.clip(np.maximum(pieces, 2 * urgent), 1, room).astype(np.intp)
         if not always and mass[pieces > 2].sum() <= 0.05 * mass.sum() and not (urgent & (pieces > 1)).any():
             return False
-        self.refine(self._cut(pieces), weight)
+        # Parts that are each too faint to count must not lose what is known of their whole.
+        self.refine(self._cut(pieces), weight, urgent, _BESIDE[self.meter.norm])
         return True
 
     def is_in_doubt(self) -> bool:
@@ -262,6 +263,11 @@ class Search:
             clear = np.sort(np.nan_to_num(Precision((), tuple(steps)).of(self.found))).astype(np.intp)
         self.step = steps[clear[-1]] if clear.size and clear[-1] < len(steps) else 0
 
+    def _is_unplaced(self, kept: Histogram) -> bool:
+        """Whether no more is known than one bin of the first grid, most of which may be far from any real value."""
+        uncut = kept.mass.size == 1 and not kept.single[0] and np.isin(kept.edges, self.first_edges).all()
+        return bool(uncut) and not self.column.bounds
+
     def leaves(self) -> Leaves:
         """Noise in an empty leaf would make up values that cannot occur, so doubtful leaves are emptied."""
         column, deviation, listed = self.column, np.sqrt(self.variance), slice(self.cells.listed.size)
@@ -278,7 +284,8 @@ class Search:
             mass[order] = smoothed(self.mass[order], float(deviation[0]))
         if self.near.size:
             mass[self.intervals] = mass[-2] = 0  # there is no spelling for a number outside every interval
-            if kept := supported(self.histogram, cells.listed):
+            kept = supported(self.histogram, cells.listed)
+            if kept and not self._is_unplaced(kept):
                 cells = Cells(cells.listed, kept.edges + 0.0)
                 mass = np.concatenate([mass[listed], kept.mass, mass[-2:]])
                 variance = np.concatenate([variance[listed], kept.variance, variance[-2:]])

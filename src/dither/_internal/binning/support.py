@@ -84,8 +84,7 @@ def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
         return None
     bottom = histogram.mass.size - 1 - from_top
     if top < bottom:  # only all together do they stand out
-        middle = histogram.part(top, bottom + 1)
-        return replace(middle, mass=np.maximum(middle.mass, 0))
+        return _roughly(histogram.part(top, bottom + 1))
     inner = slice(bottom, top + 1)
     sure = histogram.sure[inner]
     if histogram.single[inner][sure].all() and sure[0] and sure[-1] and sure.sum() <= _MOST_CODES:
@@ -107,10 +106,19 @@ def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
     return _ended(shaped.mirrored(), shaped.mass.size - 1 - bottom, limit, width, total).mirrored()
 
 
+def _roughly(histogram: Histogram) -> Histogram:
+    """With no sure range to go by, an end interval that spans magnitudes keeps only its part near zero."""
+    edges = histogram.edges.copy()
+    edges[-1] = min(edges[-1], 2 * edges[-2]) if edges[-2] > 0 else edges[-1]
+    edges[0] = max(edges[0], 2 * edges[1]) if edges[1] < 0 else edges[0]
+    return replace(histogram, edges=edges, mass=np.maximum(histogram.mass, 0))
+
+
 def _codes(histogram: Histogram) -> Histogram:
     """A few whole numbers. A faint one counts only between two others, and never as the zero between -1 and 1."""
     faint = (histogram.scores > _FAINT) & histogram.single
-    between = np.append(False, faint[:-1]) & faint & np.append(faint[1:], False) & (histogram.edges[1:] != 0)
+    between = np.append(False, faint[:-1]) & np.append(faint[1:], False) & histogram.single
+    between &= (histogram.scores > _POOLED) & (histogram.edges[1:] != 0)
     mass = np.maximum(histogram.mass, np.sqrt(histogram.variance))
     return replace(histogram, mass=np.where(histogram.sure | between, mass, 0))
 
@@ -143,9 +151,15 @@ def _ended(histogram: Histogram, last: int, limit: float, width: float, total: f
     more = int(np.argmax(np.cumsum([0, *(histogram.scores[after] - 1)])))
     rows, variance = (each[last : last + more + 1].sum() for each in (histogram.mass, histogram.variance))
     start = edges[last]
-    # An interval with much of the column in it is no tail, so it keeps at least that share of its width.
-    reach = max(limit - start, (edges[last + 1] - start) * min(histogram.mass[last] / total, 1))
+    # An interval with much of the column in it is no tail, so it may keep that share of its width, within reason.
+    own = (edges[last + 1] - start) * min(histogram.mass[last] / total, 1)
+    reach = max(
+        limit - start, min(own, _OVERSHOOT * (1.2 * width if width > histogram.whole else abs(start) / 2))
+    )
     reach = min(reach, edges[last + more + 1] - start)
+    before = histogram.sure[:last] & (histogram.mass[:last] > 0)
+    if histogram.whole and before.any() and histogram.single[:last][before].all() and before[-1] and not more:
+        reach = 1  # after a run of codes, only the next one is likely
     density = (
         histogram.mass[last - 1] / (start - edges[last - 1]) if last and not histogram.single[last - 1] else 0
     )

@@ -120,7 +120,9 @@ class Variables:
                 column.type == "text" or (column.type == "integer" and (name in keys or is_named_as_id(name)))
             )
         }
-        found = discovery.all_leaves(records, {n: c for n, c in columns.items() if n not in ids}, progress)
+        self.few = {name for name, seen in repeats.items() if seen.few}
+        others = {name: column for name, column in columns.items() if name not in ids}
+        found = discovery.all_leaves(records, others, progress, self.few)
         rows = float(units.rows.sum()) if units else discovery.rows
         for name, column in columns.items():
             leaves = self._identifier(name, column, rows) if name in ids else found[name]
@@ -137,7 +139,6 @@ class Variables:
                 if leaves.unlinked or name in keys:
                     self.settings[name] = {"unique": True, "existing": []}
             self.leaves[name] = leaves
-        self.few = {name for name, seen in repeats.items() if seen.few}
 
     def _identifier(self, name: str, column: ColumnSpec, rows: float) -> Leaves:
         """Text needs only its share of empty cells, and a number its rough range."""
