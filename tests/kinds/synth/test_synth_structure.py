@@ -132,6 +132,19 @@ def test_keys_of_rows_and_of_units_and_the_share_of_rare_values(tmp_path):
     )
 
 
+def test_cells_that_are_empty_together_stay_so(tmp_path):
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame(rng.normal(size=(8000, 4)), columns=["left", "landed", "delay", "fare"])
+    fate = rng.choice(["flew", "diverted", "cancelled"], 8000, p=[0.8, 0.08, 0.12])
+    real.loc[fate != "flew", ["landed", "delay"]] = np.nan
+    real.loc[fate == "cancelled", "left"] = np.nan
+    plan = project_of(tmp_path, real).synth("t", epsilon=2, method="copula")
+    shares = plan.release(seed=0).to_pandas().isna().value_counts(normalize=True)
+    assert shares.to_dict() == pytest.approx(real.isna().value_counts(normalize=True).to_dict(), abs=0.015)
+    odd = real[:1].assign(left=1.0, landed=np.nan, delay=1.0, fare=np.nan)
+    assert_neighbours(plan, lambda: pd.concat([odd, real]).to_parquet(tmp_path / "t.parquet", index=False))
+
+
 def sales(n=6000):
     rng = np.random.default_rng(0)
     price, quantity = rng.lognormal(3, 1, n).round(2), rng.integers(1, 6, n)

@@ -111,7 +111,8 @@ class Decoder(Stored):
         )
         first, last = (_rebased(np.maximum(end, 0), 100, 60, places) for end in (low, high))
         times = _rebased(self._whole_within(first, last, share, step, (0, day - 1)), 60, 100, places)
-        return np.where(high - low > 1, times, high)
+        midnight = 24 * 100 ** (places - 1)  # as some tables write it
+        return np.where((high == midnight) & (high - low <= 1), high, times)
 
     @staticmethod
     def _whole_within(

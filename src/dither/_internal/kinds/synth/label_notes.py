@@ -29,7 +29,7 @@ def describe(
     shown = [(i, name) for i, name in enumerate(leaves) if name in model.names]
     accuracy = [_accuracy(name, task, i, capped[i], leaves[name], moved) for i, name in shown]
     notes = [note for i, _ in shown if (note := _treatment(model.decoders[i], uncapped[i]))]
-    notes += [recoding.note for recoding in model.recodings]
+    notes += [each.note for each in (*model.recodings, model.empty) if each]
     if units := model.units:
         fixed = ", ".join(
             decoder.name for decoder in model.decoders if decoder.fixed and decoder.name in model.names

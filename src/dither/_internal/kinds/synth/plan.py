@@ -104,6 +104,7 @@ class SynthPlan(DrawingPlan):
             names=list(self.kept),
             decoders=variables.decoders(cells),
             recodings=variables.recodings,
+            empty=variables.empty,
             computed=dict(self.computed),
             sampler=sampler,
             units=units,

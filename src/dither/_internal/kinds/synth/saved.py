@@ -11,6 +11,7 @@ from dither._internal.files import Column, Table
 from dither._internal.graphical.row_sampler import Codes
 from dither._internal.kinds.synth import rules as declared_rules
 from dither._internal.kinds.synth.decoders import Decoder
+from dither._internal.kinds.synth.empty_cells import EmptyPatterns
 from dither._internal.kinds.synth.expressions import computed
 from dither._internal.kinds.synth.numbers import as_column, as_doubles
 from dither._internal.kinds.synth.population import Population
@@ -36,6 +37,7 @@ class SavedModel(Drawable):
     population: Population | None = None  # if the rows had survey weights
     rules: list[Rule] = Field(default_factory=list)
     recodings: list[AnyRecoding] = Field(default_factory=list)  # from columns to variables, in order
+    empty: EmptyPatterns | None = None
     computed: dict[str, ColumnSpec] = Field(default_factory=dict)  # columns that rules give, and no decoder
     rows: PositiveInt = Field(le=_MAX_ROWS)  # a noisy count of the real ones
 
@@ -48,6 +50,7 @@ class SavedModel(Drawable):
         require(
             list(self.computed) == [rule.column for rule in self.rules if rule.column], "a column has no rule"
         )
+        require(not self.empty or set(self.empty.columns) <= set(names), "a pattern has no column")
         names += self.computed
         if self.units:
             sizes.append(max(self.units.classes) + 1)
@@ -109,6 +112,8 @@ class SavedModel(Drawable):
         for i, decoder in enumerate(self.decoders):
             finest[i] = decoder.leaves(codes[i], finest[:i] + finest[i + 1 :], generator).astype(np.int32)
             made[decoder.name] = decoder.values(finest[i], generator)
+        if self.empty:
+            self.empty.impose(made, generator)
         columns = self.columns
         fixed = {d.name for d in self.decoders if d.fixed}
         rules = [rule.checked(columns) for rule in self.rules if not rule.column]

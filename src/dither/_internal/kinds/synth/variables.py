@@ -1,7 +1,7 @@
 """From a table's columns to the variables of its model: what each column is, and in which form it is best held.
 
 Privacy. Every look at the data is a noisy marginal of a column or a formula, the noisy count in `identifiers`, or a
-step of `binning.discovery`. Which are taken follows from names, declarations and earlier noisy outputs.
+step of `binning`. Which are taken follows from names, declarations and earlier noisy outputs.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -21,6 +21,7 @@ from dither._internal.core.bounding.formulas import DAY, Difference, Formula, Is
 from dither._internal.core.release import Progress
 from dither._internal.graphical.least_squares import deviation_of
 from dither._internal.kinds.synth.decoders import Decoder
+from dither._internal.kinds.synth.empty_cells import EmptyPatterns, find_patterns
 from dither._internal.kinds.synth.identifiers import Repeats, is_named_as_id, words
 from dither._internal.kinds.synth.recodings import AnyRecoding, Cycles, DayOfMonth, DigitsDate, Duration
 from dither._internal.spec import ColumnSpec, Rule
@@ -46,6 +47,7 @@ class Variables:
     recodings: list[AnyRecoding] = field(default_factory=list)  # in the order in which they are made
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # for decoders, beyond their leaves
     few: set[str] = field(default_factory=set)  # columns with far fewer values than rows
+    empty: EmptyPatterns | None = None
 
     @classmethod
     def find(
@@ -68,6 +70,8 @@ class Variables:
         for name in columns:
             found._day_of_month(name)
             found._cycles(name)
+        by_row = {name: found.leaves[name] for name in columns if name not in found.fixed}
+        found.empty = find_patterns(found.records, by_row, discovery.further())
         named = {
             n: each
             for n, each in found.leaves.items()
