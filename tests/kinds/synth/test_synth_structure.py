@@ -180,6 +180,9 @@ def test_declared_rules_hold_without_bending_the_columns(tmp_path):
     gap = made.dearest - made.price
     assert gap.between(0, 1.2).all() and gap.mean() == pytest.approx(0.5, abs=0.05)
     assert made.price.median() == pytest.approx(real.price.median(), rel=0.1)
+    made.assign(ticket=made.ticket // 9, large=~made.large).to_parquet(tmp_path / "broken.parquet")
+    findings = project.evaluate("t", tmp_path / "broken.parquet")["findings"]
+    assert {each["columns"][0] for each in findings if each["check"] == "broken_rule"} == {"ticket", "large"}
 
 
 @pytest.mark.parametrize(

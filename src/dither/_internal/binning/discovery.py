@@ -175,9 +175,13 @@ class Discovery:
         for weight in _ZOOMS:
             if affordable(weight) < weight or not search.zoom(weight):
                 break
-        for i, weight in enumerate(_SPLITS):
+        for i, usual in enumerate(_SPLITS):
+            # Rows whose magnitude is unknown can matter much to a mean, so they get as good a look as the first.
+            weight = _SPLITS[0] if search.octaves().max() > 3 else usual
             if affordable(weight) < 0.1 or not search.split(affordable(weight), always=i == 0):
                 break
+            if i == 0 and affordable(_CONFIRM) >= 0.2:
+                search.check_far_rows(affordable(_CONFIRM))
         if affordable(_CONFIRM) >= 0.2 and search.is_in_doubt():
             search.refine(search.cells, affordable(_CONFIRM))
 

@@ -198,23 +198,57 @@ class Search:
         self.refine(self._cut(np.where(crowded, _MOST_PIECES, 1)), weight, crowded)
         return self.cells.edges.size > edges.size
 
+    def octaves(self) -> Floats:
+        """How many doublings each interval spans, or 0 unless it is sure to hold rows and spans magnitudes."""
+        edges, spans = self.cells.edges, np.zeros(self.near.size)
+        if self.column.type in NUMERIC and not self.column.bounds:
+            for i in np.flatnonzero(self.histogram.sure & (self._room() > 1)):
+                if grids.spans_magnitudes(edges[i], edges[i + 1]):
+                    spans[i] = abs(np.log2(edges[i + 1] / edges[i]))
+        return spans
+
     def split(self, weight: float, always: bool) -> bool:
         """Cut each interval into as many parts as would each stay clear of the noise."""
         edges, mass, room = self.cells.edges, self._filled(), self._room()
         pieces = mass / max(3 * self.deviation(weight), mass.sum() / 400)
-        urgent = np.zeros(mass.size, np.bool_)
-        if self.column.type in NUMERIC:
-            urgent = self.histogram.sure & list(map(grids.spans_magnitudes, edges[:-1], edges[1:]))
+        octaves = self.octaves()
+        pieces, urgent = np.maximum(pieces, np.ceil(octaves)), octaves > 0
         if self.column.type == "integer" and mass[room == 1].sum() > 0.6 * mass.sum():
             # Among codes, the rows of a narrow interval are likely to have one or two of its values.
             codes = (mass > 4 * self.deviation(weight)) & (np.diff(edges) <= _MOST_PIECES)
             pieces, urgent = np.where(codes, room, pieces), urgent | codes
-        pieces = np.clip(np.maximum(pieces, 2 * urgent), 1, room).astype(np.intp)
+        pieces = np.clip(pieces, 1, room).astype(np.intp)
         if not always and mass[pieces > 2].sum() <= 0.05 * mass.sum() and not (urgent & (pieces > 1)).any():
             return False
         # Parts that are each too faint to count must not lose what is known of their whole.
         self.refine(self._cut(pieces), weight, urgent, _BESIDE[self.meter.norm])
         return True
+
+    def check_far_rows(self, weight: float) -> None:
+        """Count again the likeliest few intervals far from the data, if rows are missing that they could explain.
+
+        They were picked for standing out, so it is the new count alone that must be clear.
+        """
+        seen, window = self.histogram, np.ones(3)
+        if self.near.all():
+            return
+        far = ~self.near & ~seen.sure
+        rows = np.convolve(seen.mass * far, window, "same")
+        scores = rows / np.sqrt(np.convolve(seen.variance, window, "same"))
+        best = int(np.argmax(scores))
+        placed = seen.mass[~far].sum() + self.mass[: self.cells.listed.size].sum() + self.mass[-1]
+        if scores[best] < 2.5 or not _WORTH_KEEPING * self.rows < rows[best] < 3 * (self.rows - placed):
+            return
+        picked = np.flatnonzero(far & (np.abs(np.arange(far.size) - best) <= 1) & (seen.scores > 1))
+        if picked.size and far[picked[0] : picked[-1]].all():
+            low, high = seen.edges[picked[0]], seen.edges[picked[-1] + 1]
+            noisy = self._count(Cells(self.cells.listed, np.array([-np.inf, low, high, np.inf])), weight)
+            if noisy.values[-4] > _BESIDE[self.meter.norm] * deviation_of(noisy):
+                self.near[picked] = True
+                place, noise = self.cells.listed.size + picked, deviation_of(noisy) ** 2
+                gain = self.variance[place] / (self.variance[place].sum() + noise)
+                self.mass[place] += gain * (noisy.values[-4] - self.mass[place].sum())
+                self.variance[place] *= noise / (self.variance[place].sum() + noise)  # right for their sum
 
     def is_in_doubt(self) -> bool:
         """Whether an interval of one value, or one past the sure ones, has too many rows to dismiss."""
@@ -241,9 +275,7 @@ class Search:
         That is done only where the usual test would lose a good part of the rows.
         """
         needed = _BESIDE[self.meter.norm]
-        shared = (np.median(scores, axis=0) > _EXPECTED) & (
-            scores.sum(axis=0) > needed * np.sqrt(len(scores))
-        )
+        shared = (np.median(scores, axis=0) > 1) & (scores.sum(axis=0) > needed * np.sqrt(len(scores)))
         if needed * np.sqrt(self.variance.min()) > 2 * _WORTH_KEEPING * self.mass[self.intervals].sum():
             self.expected = grids.SMALL_CODES[shared]
 

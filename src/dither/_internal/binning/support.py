@@ -20,6 +20,7 @@ _FAINT, _POOLED = (
     3,
 )  # deviations that suggest rows in one interval, and that show them in a run between others
 _WINDOW = 12  # the most intervals that count together as one tail
+_SPECK = 1e-4  # of the largest value
 _MOST_CODES = 25
 _TAIL_PIECES = 4
 _ABRUPT = 0.6  # a column whose density at its end is this much of its mean density has no tail
@@ -127,6 +128,9 @@ def _between(histogram: Histogram) -> Floats:
     """Masses from one end to the other. A run of faint intervals keeps its rows if it has any to show."""
     deviation, sure = np.sqrt(histogram.variance), histogram.sure
     mass = np.maximum(histogram.mass, np.where(sure, deviation, 0))
+    if not histogram.whole:  # the grid has many bins beside zero, which noise would fill with specks
+        sizes = np.maximum(np.abs(histogram.edges[:-1]), np.abs(histogram.edges[1:]))
+        mass[~sure & (sizes < _SPECK * sizes.max())] = 0
     sure[[0, -1]] = True
     places = np.flatnonzero(sure)
     for start, stop in zip(places[:-1] + 1, places[1:], strict=True):
@@ -134,7 +138,7 @@ def _between(histogram: Histogram) -> Floats:
         total, noise = histogram.mass[run].sum(), math.sqrt(histogram.variance[run].sum())
         single = histogram.single[run]
         if total > _POOLED * noise and not single.all():
-            mass[run] *= total / mass[run].sum()
+            mass[run] *= min(total / max(mass[run].sum(), 1e-9), 1)
         elif stop - start > 2 or single.any():
             mass[run] *= histogram.scores[run] > np.where(total > _POOLED * noise, 1, _POOLED)
     return mass

@@ -1,4 +1,4 @@
-"""Rules of dither.toml that the copy breaks. This shares no code with what enforces them, and so tests it."""
+"""Rules of dither.toml that the copy breaks. Only expressions share code with what enforces them."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,8 @@ from dither._internal.evaluate.findings import NOT_FIT, NOTE, Finding, beyond_ch
 from dither._internal.evaluate.reading import Side, distinct
 from dither._internal.files import column_of
 from dither._internal.kinds.synth.decoders import OTHER
-from dither._internal.spec import Rule, TableSpec
+from dither._internal.kinds.synth.expressions import computed
+from dither._internal.spec import ColumnSpec, Rule, TableSpec
 
 
 def broken_rules(spec: TableSpec, real: Side, made: Side) -> Iterator[Finding]:
@@ -39,6 +40,10 @@ def broken_rules(spec: TableSpec, real: Side, made: Side) -> Iterator[Finding]:
 def _in_words(rule: Rule) -> str:
     if rule.order:
         return " is at most ".join(rule.order)
+    if rule.unique:
+        return f"no two rows share {in_words(list(rule.unique), 'and')}"
+    if rule.column:
+        return f"{rule.column} equals {rule.equals}"
     if rule.fixes:
         return " fixes ".join(rule.fixes)
     forbidden = (
@@ -57,8 +62,17 @@ def _broken(rule: Rule, side: Side) -> Marks:
         for column, (name, values) in zip(columns, rule.forbid.items(), strict=True):
             filled &= np.isin(column.data, column_of(values, side.types[name]).data)
         return filled
+    if rule.column:
+        types = {name: ColumnSpec(type=side.types[name]) for name in rule.columns}
+        expected = computed(rule, dict(zip(rule.columns, columns, strict=True)), types)
+        same = np.isclose if expected.dtype.kind == "f" else np.equal
+        return filled & ~expected.mask & ~same(columns[0].data, expected.data)
     for column in columns:  # a placeholder stands for many values
         filled &= column.data != OTHER if column.dtype == object else True
+    if rule.unique:
+        codes = np.column_stack([distinct(column)[1] for column in columns])
+        filled[np.unique(codes, axis=0, return_index=True)[1]] = False
+        return filled
     key, value = (distinct(column)[1] for column in columns)
     rows = np.flatnonzero(filled)
     both, codes, counts = np.unique(
