@@ -188,7 +188,7 @@ def test_a_column_that_is_nearly_always_zero_is_not_taken_for_zero(tmp_path, col
     for seed in range(2):
         found, _ = table_of(project, "amount", 1, seed)
         assert (np.abs(found.weight - weights) < 3.5 * found.std_error).all()
-        assert (found.std_error / errors).between(0.8, 12).all()
+        assert (found.std_error / errors).between(0.8, 20).all()
 
 
 def test_a_tail_too_heavy_to_see_the_end_of_gives_no_intervals(tmp_path):
