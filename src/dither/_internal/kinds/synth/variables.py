@@ -134,7 +134,11 @@ class Variables:
                 share = (
                     1.0 if name in unique else repeats[name].distinct_among(holders[name] or leaves.mass[-2])
                 )
-                if share > 0.5 or (is_named_as_id(name) and not leaves.cells.listed.size):
+                if leaves.cells.listed.size:  # the rare values of a category often occur once too
+                    made_up = share > 0.85 and leaves.mass[-2] > 0.3 * leaves.mass[:-1].sum()
+                else:
+                    made_up = share > 0.5 or is_named_as_id(name)
+                if made_up:
                     self.settings[name] = {"stand_ins": share or repeats[name].most_distinct}
             elif name in unique and _has_values(leaves) and column.type != "boolean":
                 dense = np.ptp(leaves.quantiles([0.1, 0.9])) < 1.5 * (holders[name] or rows)
