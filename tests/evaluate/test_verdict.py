@@ -242,6 +242,25 @@ def test_declarations_are_held_to(tmp_path):
     assert all(each["level"] == NOT_FIT and "in 1 row" in each["message"] for each in scores["findings"])
 
 
+def test_declared_keys_and_expressions_are_held_to(tmp_path):
+    columns = ["order_id", "placed", "price", "postage", "total"]
+    project = project_of(tmp_path, REAL[columns])
+    rules = [
+        {"unique": "order_id"},
+        {"unique": ["placed", "price"]},
+        {"column": "total", "equals": "price + postage"},
+    ]
+    edit(project, lambda document: document["tables"]["t"].update(rules=rules))
+    assert project.evaluate("t", FRESH[columns])["findings"] == []
+    scores = project.evaluate("t", pd.concat([FRESH, FRESH[:1].assign(total=50)])[columns])
+    assert faults(scores) == {
+        (NOT_FIT, "broken_rule", "order_id"),
+        (NOT_FIT, "broken_rule", "placed", "price"),
+        (NOT_FIT, "broken_rule", "total", "price", "postage"),
+    }
+    assert all("in 1 row" in finding["message"] for finding in scores["findings"])
+
+
 def test_heavy_tails_and_rare_values_of_a_fresh_sample_are_no_faults(tmp_path):
     def sample(seed):
         rng = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""Rules of dither.toml that the copy breaks. Only expressions share code with what enforces them."""
+"""Rules of dither.toml that the copy breaks. What enforces them is not used here, so this tests it."""
 
 from collections.abc import Iterator
 
@@ -7,11 +7,12 @@ import numpy as np
 from dither._internal.arrays import run_starts
 from dither._internal.evaluate.column_values import Marks
 from dither._internal.evaluate.findings import NOT_FIT, NOTE, Finding, beyond_chance, in_words, of_rows
+from dither._internal.evaluate.patterns import differ
 from dither._internal.evaluate.reading import Side, distinct
 from dither._internal.files import column_of
 from dither._internal.kinds.synth.decoders import OTHER
 from dither._internal.kinds.synth.expressions import computed
-from dither._internal.spec import ColumnSpec, Rule, TableSpec
+from dither._internal.spec import Rule, TableSpec
 
 
 def broken_rules(spec: TableSpec, real: Side, made: Side) -> Iterator[Finding]:
@@ -19,10 +20,10 @@ def broken_rules(spec: TableSpec, real: Side, made: Side) -> Iterator[Finding]:
     for rule in spec.rules:
         if any(made.types.get(name) != real.types[name] for name in rule.columns):
             continue
-        theirs = _broken(rule, made)
+        theirs = _broken(rule, made, spec)
         if not theirs.any():
             continue
-        ours = _broken(rule, real)
+        ours = _broken(rule, real, spec)
         message = (
             f"The declared rule that {_in_words(rule)} is broken in {of_rows(int(theirs.sum()), made.rows)}."
         )
@@ -41,7 +42,7 @@ def _in_words(rule: Rule) -> str:
     if rule.order:
         return " is at most ".join(rule.order)
     if rule.unique:
-        return f"no two rows share {in_words(list(rule.unique), 'and')}"
+        return f"no two rows have the same {in_words(rule.unique)}"
     if rule.column:
         return f"{rule.column} equals {rule.equals}"
     if rule.fixes:
@@ -52,24 +53,24 @@ def _in_words(rule: Rule) -> str:
     return f"no row has {' with '.join(forbidden)}"
 
 
-def _broken(rule: Rule, side: Side) -> Marks:
+def _broken(rule: Rule, side: Side, spec: TableSpec) -> Marks:
     """An empty cell breaks no rule."""
     columns = [side.column(name) for name in rule.columns]
     filled: Marks = ~np.any([column.mask for column in columns], axis=0)
     if rule.order:
         return filled & (columns[0].data > columns[1].data)
+    if rule.column:
+        given = computed(rule, dict(zip(rule.columns, columns, strict=True)), spec.columns)
+        if given.dtype.kind == "f":
+            return filled & ~given.mask & differ(columns[0].data, given.data)
+        return np.asarray(filled & ~given.mask & (columns[0].data != given.data))
     if rule.forbid:
         for column, (name, values) in zip(columns, rule.forbid.items(), strict=True):
             filled &= np.isin(column.data, column_of(values, side.types[name]).data)
         return filled
-    if rule.column:
-        types = {name: ColumnSpec(type=side.types[name]) for name in rule.columns}
-        expected = computed(rule, dict(zip(rule.columns, columns, strict=True)), types)
-        same = np.isclose if expected.dtype.kind == "f" else np.equal
-        return filled & ~expected.mask & ~same(columns[0].data, expected.data)
     for column in columns:  # a placeholder stands for many values
         filled &= column.data != OTHER if column.dtype == object else True
-    if rule.unique:
+    if rule.unique:  # every row but the first with its values
         codes = np.column_stack([distinct(column)[1] for column in columns])
         filled[np.unique(codes, axis=0, return_index=True)[1]] = False
         return filled

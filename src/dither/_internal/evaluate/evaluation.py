@@ -113,7 +113,9 @@ def _evaluated(
     three_way, three_shuffled, three_resampled = utility.three_way(scored, weights, generator)
     two_shuffled = _mean([link.independent for link in links])
 
-    findings = [*seen.findings, *broken_rules(spec, real, made)]
+    rules = list(broken_rules(spec, real, made))
+    ruled = [finding.columns for finding in rules]  # a declared key is named once
+    findings = rules + [f for f in seen.findings if not (f.check == "broken_key" and f.columns in ruled)]
     findings += _between_columns(seen, histograms, links, weights, real, made, findings)
     risk = None
     if options.risk or control:

@@ -119,7 +119,7 @@ def _orders(tables: _Tables, pairs: Sequence[Pair]) -> Iterator[Finding]:
             yield Finding(level, "order", [first.name, second.name], share, message)
 
 
-def _differ(one: Floats, other: Floats) -> Marks:
+def differ(one: Floats, other: Floats) -> Marks:
     """By more than rounding. An empty cell differs from nothing."""
     return np.asarray(np.abs(one - other) > 0.00501 + 1e-7 * np.abs(other))
 
@@ -133,16 +133,16 @@ def _computed(tables: _Tables, pairs: Sequence[Pair]) -> Iterator[Finding]:
     for word, combine in (("plus", np.add), ("times", np.multiply)):
         combined = combine(real[left], real[right])
         # Rows of zeros and ones, or of tiny numbers, fit almost any formula.
-        telling = (_differ(combined, real[left]) & _differ(combined, real[right])).sum(axis=1) >= 8
+        telling = (differ(combined, real[left]) & differ(combined, real[right])).sum(axis=1) >= 8
         candidates = np.flatnonzero(telling)
         for k, result in enumerate(pairs):
-            likely = candidates[~_differ(combined[candidates, :4], real[k, :4]).any(axis=1)]
-            for each in likely[~_differ(combined[likely], real[k]).any(axis=1)]:
+            likely = candidates[~differ(combined[candidates, :4], real[k, :4]).any(axis=1)]
+            for each in likely[~differ(combined[likely], real[k]).any(axis=1)]:
                 one, other = pairs[left[each]], pairs[right[each]]
                 if np.unique(real[k][~np.isnan(real[k] + combined[each])]).size < 5:
                     continue
                 ours, broken = (
-                    _differ(combine(_numbers(one, side), _numbers(other, side)), _numbers(result, side))
+                    differ(combine(_numbers(one, side), _numbers(other, side)), _numbers(result, side))
                     for side in (0, 1)
                 )
                 if not ours.any() and broken.mean() >= _LEAST and tables.unusual(broken):
