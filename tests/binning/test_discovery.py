@@ -100,6 +100,11 @@ def test_a_wide_end_bin_keeps_its_rows_but_not_its_width():
     assert -7.5 < kept.edges[0] < 0 and 30 < kept.edges[-1] < 37.5
 
 
+def test_rows_in_one_wide_bin_stay_near_the_values_that_were_found():
+    seen = Histogram(np.array([64.0, 128]), np.array([900.0]), np.array([100.0]), np.array([4.5]), False)
+    assert supported(seen, np.array([92.0, 94, 93])).edges == pytest.approx([91.6, 94.4])
+
+
 @pytest.mark.parametrize("cap", [1, 3])
 def test_repeats_match_a_plain_count_and_move_by_one_unit_s_weight(cap):
     unit, values = np.sort(rng.integers(0, 40, 200)), rng.choice([*range(150), np.nan], 200)

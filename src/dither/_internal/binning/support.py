@@ -84,6 +84,8 @@ def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
     if top is None or from_top is None:
         return None
     bottom = histogram.mass.size - 1 - from_top
+    if top <= bottom and spikes.size > 1:
+        return _among(histogram.part(top, bottom + 1), spikes)
     if top < bottom:  # only all together do they stand out
         return _roughly(histogram.part(top, bottom + 1))
     inner = slice(bottom, top + 1)
@@ -105,6 +107,16 @@ def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
         return shaped.part(bottom, shaped.mass.size)
     limit = -(lowest - histogram.whole - _OVERSHOOT * width)
     return _ended(shaped.mirrored(), shaped.mass.size - 1 - bottom, limit, width, total).mirrored()
+
+
+def _among(histogram: Histogram, spikes: Floats) -> Histogram:
+    """Rows that could not be placed, as one interval that goes little further than the spikes."""
+    low, high = histogram.edges[[0, -1]]
+    lowest, highest = min(spikes.min(), high), max(spikes.max(), low)
+    margin = _OVERSHOOT * (highest - lowest)
+    edges = np.array([max(low, lowest - margin), min(high, highest + margin)])
+    mass, variance = (each.sum(keepdims=True) for each in (histogram.mass, histogram.variance))
+    return Histogram(edges, np.maximum(mass, 0), variance, histogram.needed[:1], histogram.whole)
 
 
 def _roughly(histogram: Histogram) -> Histogram:
