@@ -19,7 +19,7 @@ from dither._internal.kinds.synth.task import MEAN_ABSOLUTE, Task
 
 _SELECTION_SHARE = 0.09
 _PRESERVE_SHARE, _MOST_TO_PRESERVE = 0.12, 0.6
-_MARGINALS_PER_COLUMN = 3
+_MARGINALS_PER_COLUMN = 2.5
 _CLARITY = 40  # rows over the noise in a cell, below which a marginal shows little of a link
 _LEAST_FOR_LINKS, _MOST_FOR_LINKS = (
     0.25,
@@ -29,10 +29,10 @@ _MAX_ROUNDS = 30
 _CELLS_PER_COLUMN = 6000
 _MAX_CANDIDATES = 700
 _PROBE_ROWS = 25_000
-_ROUND_STEPS, _FINAL_STEPS = 30, 150
+_ROUND_STEPS, _FINAL_STEPS = 40, 160
 _TARGET_WEIGHT = 3
 _IMPOSSIBLE = -500.0
-_NOISE_DISCOUNT = 0.45  # fitting removes much of a measurement's noise, so only part counts against it
+_NOISE_DISCOUNT = 0.6  # fitting removes much of a measurement's noise, so only part counts against it
 
 
 def learn(task: Task) -> Sampler:
