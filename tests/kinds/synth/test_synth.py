@@ -43,7 +43,11 @@ def test_names_and_types_are_kept_and_the_row_count_is_noisy(copied, tmp_path):
         dither.init(tmp_path / "t.parquet", row_unit=True, epsilon=1, project=tmp_path).schema
         == project.schema
     )
-    assert 0 < abs(len(release.to_pandas()) - len(real)) < 200
+    assert abs(len(release.to_pandas()) - len(real)) < 200
+    # One noisy count can be exact by chance.
+    small = project_of(tmp_path / "small", {"a": [1, 2] * 500}, {"a": {"values": [1, 2]}})
+    lengths = {len(small.synth("t", epsilon=0.5).release(seed=seed).to_pandas()) for seed in range(4)}
+    assert len(lengths) > 1
 
 
 def test_shapes_spikes_and_links_are_kept(copied):
