@@ -28,6 +28,7 @@ _PRESENCE = 0.1
 _ZOOMS = (0.12, 0.12, 0.12)
 _DEAREST = 2.5  # no column costs more
 _MOST_OF_BUDGET = 0.9
+_SPARING, _AMPLE_SIGNAL = Fraction(3, 5), 150  # an effort for bins, and the rows over noise that allow it
 _FOR_CODES = 0.25  # of what is left after every column's search, at most
 _CODE_SIGNAL = 700  # rows over noise at which nearly all of a column's common codes are found
 _MOST_OF_SPARE = 0.2  # of what is left after the table's own columns, for any one further column
@@ -77,6 +78,7 @@ class Discovery:
     unit: Fraction  # what a declared column costs
     delta: Fraction  # for each column whose values are not declared
     reserved: Fraction  # the part of the meter that must be left
+    bins_effort: Fraction = Fraction(1)  # multiplies the cost of a column that is put into bins
 
     @classmethod
     def of(
@@ -91,6 +93,11 @@ class Discovery:
 
     def scaled(self, factor: float) -> "Discovery":
         return replace(self, unit=self.amount(factor))
+
+    def sparing(self, cap: int) -> "Discovery":
+        """With less spent on bins where they stand well clear of the noise, which leaves more for links."""
+        signal = self.rows / (self.meter.multiplier(self.unit) * cap)
+        return replace(self, bins_effort=_SPARING) if signal > _AMPLE_SIGNAL else self
 
     def further(self) -> "Discovery":
         """The budget for one more column or test, once those of the table are found."""
@@ -143,14 +150,15 @@ class Discovery:
             and are_sparse(search.found, search.step)
             and search.spread_rows() > 0.1 * self.rows
         ]
-        spare = float((self.meter.left.amount - self.reserved) / self.unit) * _FOR_CODES
+        spare = float((self.meter.left.amount - self.reserved) / (self.unit * self.bins_effort)) * _FOR_CODES
         for search in codes:
             enough = (_CODE_SIGNAL * search.deviation(1) / search.spread_rows()) ** self.meter.norm
             if (weight := min(spare / len(codes), enough)) > _SPIKES:
                 search.find_values(0.85 * weight, 0.15 * weight, self.delta / 2)
 
     def _search(self, records: Records, name: str, column: ColumnSpec) -> Search:
-        search = Search(records, name, column, self.meter, self.unit, self.rows)
+        effort = 1 if is_closed(column) or is_categorical(column) else self.bins_effort
+        search = Search(records, name, column, self.meter, self.unit * effort, self.rows)
         if is_closed(column):
             search.refine(search.cells, 1)
         elif is_categorical(column):

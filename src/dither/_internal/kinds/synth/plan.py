@@ -77,7 +77,7 @@ class SynthPlan(DrawingPlan):
             records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount)
         )
         variables = Variables.find(
-            records, self.columns, budget, units, fixed, self.rules, self.keys, progress
+            records, self.columns, budget.sparing(records.cap), units, fixed, self.rules, self.keys, progress
         )
         records, leaves = variables.records, variables.leaves
 
