@@ -133,7 +133,7 @@ def product_classes(base):
 
 
 def test_no_kind_of_plan_is_left_out():
-    covered = {*PLANS, *OWN_DATA}
+    covered = {*PLANS, *OWN_DATA, "StoredPlan"}  # the last is lent no data, so there is nothing to replay
     assert product_classes(Plan) == covered, "add the new kind of Plan to PLANS"
 
     def run(self, data, meter, progress): ...

@@ -188,7 +188,7 @@ def test_a_column_that_is_nearly_always_zero_is_not_taken_for_zero(tmp_path, col
     for seed in range(2):
         found, _ = table_of(project, "amount", 1, seed)
         assert (np.abs(found.weight - weights) < 3.5 * found.std_error).all()
-        assert (found.std_error / errors).between(0.8, 20).all()
+        assert (found.std_error / errors).between(0.8, 12).all()
 
 
 def test_a_tail_too_heavy_to_see_the_end_of_gives_no_intervals(tmp_path):
@@ -352,3 +352,37 @@ def test_hostile_tables_give_a_normal_answer(tmp_path, epsilon):
                 found, _ = table_of(project, target, epsilon, weight=weight)
             assert np.isfinite(found.weight.to_numpy(float)).all()
             assert number or found.std_error.isna().all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("usual", [0, 7])
+def test_a_target_that_is_nearly_always_one_value_keeps_its_slope(tmp_path, usual):
+    rng = np.random.default_rng(0)
+    damp = rng.uniform(0, 100, 9000).round()
+    rain = usual + np.where(rng.random(9000) < damp / 800, rng.lognormal(0, 1.3, 9000), 0).round(2)
+    plan = project_of(tmp_path, {"damp": damp, "rain": rain}).fit("t", "rain", intervals=True, epsilon=1)
+    slope = np.polyfit(damp, rain, 1)[0]
+    errors = []
+    for seed in range(6):
+        table = run(plan, Meter(plan.cost, SeededSource(seed))).answers[plan.names[0]].with_intervals
+        weight, error = table.select(["weight", "std_error"]).rows()[1]
+        if error is not None:
+            assert abs(weight - slope) < 3 * error
+            errors.append(error)
+    assert len(errors) >= 4 and np.median(errors) < slope
+
+
+def test_a_unit_too_large_for_memory_is_stood_for_by_some_of_its_rows(monkeypatch):
+    frame = visits(40, 3)
+    frame = pd.concat([frame, visits(3000, seed=1).assign(person=-1)])
+
+    def hessians(rows):
+        design = design_of(rows, "amount")
+        terms = design.curvatures(np.zeros(design.encoding.size), np.eye(design.encoding.size))
+        return [(unit.shape[0], unit.T @ unit) for block in terms._blocks() for unit in block]
+
+    whole = hessians(frame)[-1]
+    monkeypatch.setattr("dither._internal.kinds.fit.trusted.design._UNIT_CELLS", 1200)
+    thinned, alone = hessians(frame)[-1], hessians(frame[frame.person < 0][::-1])[-1]
+    assert (whole[0], thinned[0]) == (3000, 300)
+    assert thinned[1] == pytest.approx(whole[1], rel=0.2, abs=200) and (thinned[1] == alone[1]).all()

@@ -5,7 +5,18 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from support import ExactMeter, Shop, assert_neighbours, assert_same, make_shop, project_of, run, spent, truth
+from support import (
+    ExactMeter,
+    Shop,
+    assert_neighbours,
+    assert_same,
+    exact,
+    make_shop,
+    project_of,
+    run,
+    spent,
+    truth,
+)
 
 from dither import InputError
 from dither._internal.core.mechanisms import Meter
@@ -290,3 +301,43 @@ def test_many_keys_without_any_common_value_are_quick(tmp_path):
 def test_the_word_for_other_values_is_no_key(people):
     text = "SELECT area, COUNT(*) AS n FROM t GROUP BY 1; SELECT COUNT(*) AS n FROM t WHERE area = '(other)'"
     assert seeded(people.query(text, epsilon=5, delta="1e-6"))["query2"].n[0] < 20
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "CASE WHEN v = 0 THEN 'none' WHEN v < 0.5 THEN 'low' ELSE 'high' END",
+        "x < 100 OR x = 99999",
+        "x < 100 OR x - 1 = 99998",
+        "x % 50000 < 100",
+        "floor(v * 4)",
+        "-x // 30000",
+    ],
+)
+def test_no_band_is_supposed_that_the_key_does_not_give(tmp_path, key):
+    rng = np.random.default_rng(0)
+    rows = {
+        "v": rng.random(900).round(2) * (rng.random(900) < 0.7),
+        "x": rng.choice([5, 50, 500, 50_001, 99_999], 900),
+    }
+    sql = f"SELECT {key} AS k, AVG(v), AVG(x) FROM t GROUP BY 1"
+    assert_same(exact(project_of(tmp_path, rows), sql), truth(tmp_path, sql), rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        "SELECT DATE '2024-01-01' + job::INT, COUNT(*) FROM t GROUP BY 1",
+        "SELECT sex, COUNT(*) FILTER (WHERE job) FROM t GROUP BY 1",
+        "SELECT job > 1 AND job <> 3, COUNT(*) FROM t GROUP BY 1",
+    ],
+)
+def test_keys_that_look_alike_are_not_mixed_up(tmp_path, second):
+    project = project_of(
+        tmp_path, survey(600).assign(job=lambda t: t.job % 4), {"job": {"values": [0, 1, 2, 3]}}
+    )
+    first = "SELECT job, COUNT(*) FROM t GROUP BY 1; SELECT job::INT, COUNT(*) FROM t GROUP BY 1"
+    plan = project.query(f"{first}; {second}", epsilon=1)
+    assert_same(
+        run(plan, ExactMeter(plan.cost)).answers["query3"].table(False).rows(), truth(tmp_path, second)
+    )

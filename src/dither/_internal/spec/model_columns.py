@@ -19,10 +19,10 @@ def chosen_columns(
         [find_name(title, declared.columns, "column", name) for title in column_names(each, spec)]
         for each in (columns, drop)
     )
-    if declared.id_column in (target, *wanted) or target in wanted:
-        raise InputError(
-            "The unit's id can be neither a feature nor the target, and the target is no feature."
-        )
+    if declared.id_column in (target, *wanted):
+        raise InputError("The unit's id can be neither a feature nor the target.")
+    if target in wanted:
+        raise InputError(f"{target} is the target, so it cannot be a feature too. Take it out of --columns.")
     left_out = (*unwanted, target, declared.id_column)
     features = [title for title in dict.fromkeys(wanted or declared.columns) if title not in left_out]
     if not features:

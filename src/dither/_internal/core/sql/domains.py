@@ -78,7 +78,7 @@ def over_root(context: Context, node: Node, *, condition: bool = False) -> tuple
             lambda n: exp.var(f"({sources[n.name].sql}{offset})") if isinstance(n, exp.Column) else n
         )
 
-    if all(sources[column.name].exhaustive or _by_the_hour(column) for column in columns):
+    if all(sources[column.name].exhaustive or is_by_the_hour(column) for column in columns):
         return roots.pop(), [rewritten("")]
     # A timestamp compared with a constant: if any moment of an hour passes, its first or its last does.
     if (
@@ -90,7 +90,7 @@ def over_root(context: Context, node: Node, *, condition: bool = False) -> tuple
     return None
 
 
-def _by_the_hour(column: exp.Column) -> bool:
+def is_by_the_hour(column: exp.Column) -> bool:
     """Whether this use of a timestamp gives one result for a whole hour."""
     parent = column.parent
     if isinstance(parent, exp.Cast):

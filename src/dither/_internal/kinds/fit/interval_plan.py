@@ -6,7 +6,7 @@ rest is in `newton`.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from dither._internal.kinds.fit.encoding import Category, Encoding, Number, Vari
 from dither._internal.kinds.fit.inference import Coefficient, weights_answer
 from dither._internal.kinds.fit.plan import ANSWER, MAX_CLASSES
 from dither._internal.kinds.fit.saved import OTHER, Family
+from dither._internal.kinds.fit.sparse_target import scaled_target
 from dither._internal.kinds.fit.trusted.complete_rows import complete_records
 from dither._internal.postprocess import magnitudes
 from dither._internal.spec import ColumnSpec
@@ -32,6 +33,7 @@ _FOR_WEIGHTS = 0.02  # of the budget
 _UNSEEN_WEIGHTS = 100  # how uneven survey weights are taken to be if noise hides them
 _LEVEL, _CLASS = 30, 10  # the units that each needs, in deviations of the noise that the whole budget buys
 _FEWEST = 20  # units in a level, however slight the noise
+_NOTICED = 0.01
 _NAMED = 6  # weights or columns in a note
 
 
@@ -56,7 +58,12 @@ class IntervalFitPlan(Plan):
         mean_weight, unevenness = self._weights(records, meter)
         leaves = self._leaves(records, meter, units, progress)
         noise = meter.multiplier(meter.left.amount)
-        target = self._target(leaves.pop(self.target), _CLASS * noise)
+        of_target = leaves.pop(self.target)
+        target, reach = self._target(of_target, _CLASS * noise), 0.0
+        is_hidden = False
+        if isinstance(target, Number):
+            target, found = scaled_target(target, of_target, records, meter)
+            reach, is_hidden = found or 0.0, found is None
         if isinstance(target, Category) and target.units.size < 2:
             note = (
                 f"Under two values of {self.target} were common enough to show, so there is no model. Declare its "
@@ -65,7 +72,11 @@ class IntervalFitPlan(Plan):
             return Outcome({ANSWER: weights_answer([], classes=True)}, notes=[note])
         encoding = Encoding.of(leaves, target, max(_LEVEL * noise, _FEWEST), MAX_WEIGHTS)
         design = Design.of(records, encoding, mean_weight)
-        estimate = Newton(design, meter, units, unevenness).fit(progress)
+        estimate = Newton(design, meter, units, unevenness, reach).fit(progress)
+        if is_hidden:
+            estimate = replace(
+                estimate, failure=f"too few units have another {self.target} than the usual one"
+            )
         model = Contrasts(encoding, estimate).model()
         assert model.inference
         coefficients = model.inference.coefficients
@@ -73,6 +84,7 @@ class IntervalFitPlan(Plan):
             *_missing_intervals(coefficients, estimate.failure),
             *self.notes,
             *_level_notes(encoding),
+            *_left_out_notes(encoding, {**leaves, self.target: of_target}),
         ]
         answer = weights_answer(coefficients, classes=self.family != "linear")
         return Outcome({ANSWER: answer}, notes=notes, model=model.model_dump_json())
@@ -125,6 +137,14 @@ def _missing_intervals(coefficients: list[Coefficient], failure: str) -> Iterato
             f"These weights have no interval, and may be far off: {_some(unknown)}. Noise hides a weight if too few "
             "units bear on it, or if other columns nearly determine its column."
         )
+
+
+def _left_out_notes(encoding: Encoding, leaves: Mapping[str, Leaves]) -> Iterator[str]:
+    for each in (*encoding.features, encoding.target):
+        if isinstance(each, Category):
+            lost = 1 - each.units.sum() / max(leaves[each.name].mass.sum(), 1)
+            if lost > _NOTICED:
+                yield f"About {lost:.0%} of the units are left out, as their {each.name} is too rare to have a level."
 
 
 def _level_notes(encoding: Encoding) -> Iterator[str]:

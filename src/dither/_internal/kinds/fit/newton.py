@@ -13,6 +13,7 @@ follow from earlier noisy sums alone, so a poor choice costs accuracy and never 
 """
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -80,14 +81,20 @@ def _denoised(gradient: Noisy) -> Floats:
 
 
 class Newton:
-    """`units` is a noisy count. `unevenness` is a heavy survey weight over the mean one, or 1 without any."""
+    """`units` is a noisy count. `unevenness` is a heavy survey weight over the mean one, or 1 without any.
 
-    def __init__(self, design: Design, meter: Meter, units: float, unevenness: float) -> None:
+    `reach` is how many spreads from its centre the target is already known to lie.
+    """
+
+    def __init__(
+        self, design: Design, meter: Meter, units: float, unevenness: float, reach: float = 0
+    ) -> None:
         encoding = design.encoding
         self.design, self.meter, self.sums = design, meter, NoisySums(meter, units)
         self.units, self.unevenness, self.size = units, unevenness, encoding.size
         self.logistic = isinstance(encoding.target, Category)
-        self.far = self.sums.far_rows(design)
+        far = self.sums.far_rows(design)
+        self.far = replace(far, target=far.target or reach)
         self.weights = encoding.first_weights()
         self.hessian = units * encoding.first_curvature(np.maximum(self.far.squares / units, 1))
         self.ridge = _COLLINEAR * units * encoding.first_curvature(np.ones_like(self.far.squares))

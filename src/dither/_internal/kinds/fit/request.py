@@ -139,8 +139,10 @@ def _interval_notes(family: Family, unit: str | None, weight: str | None) -> lis
         f"noise{clustered}. Rows with a missing value, or with a value too rare to have a level, are left out."
     ]
     if weight:
-        design = "These intervals do cover drawing units one by one, but not a survey's strata or clusters."
-        notes += [weight_note(weight), design]
+        design = (
+            "The sampling that they allow for is of units one by one, with no strata or clusters of a survey."
+        )
+        notes += [design, weight_note(weight)]
     return notes
 
 

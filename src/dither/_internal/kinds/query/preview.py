@@ -52,6 +52,15 @@ def column_title(statement: Statement, name: str, several: bool) -> str:
     return f"{statement.name}.{name}" if several else name
 
 
+def _audience(section: Section, threshold: float) -> Audience:
+    """What the steward's check needs to tell which of the section's groups would be released."""
+    keys = [key.sql for key in section.keys[: section.private]]
+    least = threshold * (sequences.LOWER if sequences.may_follow(section) else 1)
+    # Units may turn out to spread widely, and then get the highest cap.
+    cap = key_cap(replace(section, spread=math.inf))
+    return Audience(section.rows.sql, keys, threshold, cap, least)
+
+
 def preview(
     statements: Sequence[Statement],
     sections: Sequence[Section],
@@ -95,6 +104,7 @@ def preview(
         if (finder := variable.finder) and cost.delta:
             amount = meter.share(per_weight * finder.keys_weight * last_round_share(finder))
             threshold = threshold_in_units(meter, amount, meter.left.delta / private / 2, key_cap(finder))
+            result.audiences.append(_audience(finder, threshold))
             result.notes.append(
                 f"Values of {variable.name} with fewer than about {rough(threshold):,g} units will be counted together."
             )
@@ -112,11 +122,7 @@ def preview(
             )
             in_sequence = sequences.may_follow(section)
             if not section.waits_for:
-                keys = [key.sql for key in section.keys[: section.private]]
-                least = threshold * (sequences.LOWER if in_sequence else 1)
-                # Units may turn out to spread widely, and then get the highest cap.
-                cap = key_cap(replace(section, spread=math.inf))
-                result.audiences.append(Audience(section.rows.sql, keys, threshold, cap, least))
+                result.audiences.append(_audience(section, threshold))
             first = section.aggregations[0]
             names = ", ".join([first.key_names[column] for column in first.keys][: section.private])
             result.notes.append(

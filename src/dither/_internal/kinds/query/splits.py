@@ -38,7 +38,9 @@ def split_of(
         return None
     rows = Aggregate("count", Argument(weight=aggregate.argument.weight))
     if call.condition:
-        key = compile_scalar(context, call.condition, condition=True)
+        key = compile_scalar(context, call.condition)
+        if key.facts.type != "boolean":  # a number that is taken for a condition is another thing as a key
+            return None
         return Split(named(bare(call.condition)), key, read(replace(call, condition=None)), False)
     if call.argument is None:
         return None

@@ -26,7 +26,7 @@ def within_bands(spec: ProjectSpec, uses: Sequence[Aggregation], table: Released
                 continue
             for name, key in made.meaning.keys.items():
                 if read := only_column(argument, key):
-                    low, high = bands_of(spec, made.meaning.types[read], key).of(table.keys[name].tolist())
+                    low, high = bands_of(spec, made.meaning.types[read], key, table.keys[name].tolist())
                     estimates[column] = _held(estimates[column], *np.clip([low, high], *aggregate.possible))
     return replace(table, estimates=estimates)
 

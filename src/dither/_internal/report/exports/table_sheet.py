@@ -87,7 +87,7 @@ def _sheet_column(formats: Formats, described: Described, field: Field) -> _Shee
     longest = _longest(cells, number_format)
     if field.role != "plain" and field.type in NUMERIC and number_format != TEXT:
         places = _places(table, described.beside(field.of, "margin")) if field.type == "number" else 0
-        number_format, longest = _figure_format(column, places)
+        number_format, longest = ("General", 11) if places is None else _figure_format(column, places)
     aligned = {"align": "right" if field.type in NUMERIC and field.role != "plain" else "left", "indent": 1}
     if field.role == "plain" and field.type in NUMERIC and not _is_key(described, field):
         aligned["align"] = "right"
@@ -120,12 +120,16 @@ def _longest(cells: Sequence[Any], number_format: str) -> int:
     return max((cell_len(str(cell)[:_WIDEST]) for cell in set(cells) - {None}), default=0)
 
 
-def _places(table: Table, margin: str) -> int:
-    """Enough decimals for two digits of the smaller margins. The cells keep all their digits."""
+def _places(table: Table, margin: str) -> int | None:
+    """Enough decimals for two digits of the smaller margins. The cells keep all their digits.
+
+    None if no one number of them suits all rows, as with the weights of a regression.
+    """
     margins = table[margin].compressed()
     if not (margins := margins[margins > 0]).size:
         return 3
-    return max(1 - math.floor(math.log10(np.quantile(margins, 0.25))), 0)
+    places = max(1 - math.floor(math.log10(np.quantile(margins, 0.25))), 0)
+    return places if margins.min() >= 10.0**-places else None
 
 
 def _figure_format(column: Column, places: int) -> tuple[str, int]:

@@ -23,6 +23,7 @@ from dither._internal.kinds.fit.trusted.unit_terms import UnitTerms
 
 _FARTHEST = 1e20  # spreads from a number's centre, so that nothing overflows
 _BLOCK_CELLS = 1 << 19
+_UNIT_CELLS = 1 << 22
 
 
 class _Block(NamedTuple):
@@ -53,7 +54,14 @@ class Design:
         unit, weights = records._unit[kept], records._survey()[kept] / mean_weight
         values = [column[kept] for column in values]
         sizes = np.bincount(unit)[unit]
-        order = np.lexsort([weights, *values, unit, sizes])
+        order = np.lexsort([weights, *values, unit])
+        # A unit that is too large for memory is stood for by every so-manyth of its rows, in the order of their values.
+        strides = -(-sizes // max(_UNIT_CELLS // (encoding.size * encoding.equations), 1))
+        places = np.arange(unit.size) - np.searchsorted(unit[order], unit[order])
+        order = order[places % strides[order] == 0]
+        rows_kept = -(-sizes // strides)
+        weights, sizes = weights * (sizes / rows_kept), rows_kept
+        order = order[np.argsort(sizes[order], kind="stable")]
         blocks = []
         for units, rows in _equal_units(sizes[order], encoding.size * encoding.equations):
             *features, targets = (

@@ -7,21 +7,26 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import combinations
+from typing import Any
 
+import duckdb
 import numpy as np
 from sqlglot import exp
 
 from dither._internal.core.sql.context import Context
 from dither._internal.core.sql.syntax import Node
+from dither._internal.errors import InputError
 from dither._internal.files import notepad
-from dither._internal.kinds.query.bands import only_column, possible_pairs
+from dither._internal.kinds.query.bands import only_column, possible_pairs, steps_of
 from dither._internal.kinds.query.book.basis import Axes
 from dither._internal.kinds.query.book.layout import MAX_CELLS, MAX_KEYS, Book
 from dither._internal.kinds.query.book.variables import Domain
 from dither._internal.kinds.query.meaning import text_of
-from dither._internal.kinds.query.stored.cells import KeyCells, Mask, NotStoredError
+from dither._internal.kinds.query.stored.cells import KeyCells, Mask
 from dither._internal.spec import ProjectSpec
+
+_MOST_COMPARED = 8  # variables of one column
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ def _as_written(spec: ProjectSpec, book: Book, domains: Sequence[Domain], axis: 
         return None
     codes = np.unravel_index(np.arange(math.prod(shape)), shape)
     keys = [domains[each].stored(book.variables[each], own) for each, own in zip(sources, codes, strict=True)]
-    with notepad() as connection, suppress(NotStoredError):
+    with notepad() as connection, suppress(InputError, duckdb.Error):  # a link is only a help
         values, guessed, _ = KeyCells(Context(spec, connection), keys, codes[0].size).evaluated(
             node, condition=book.variables[axis].key.facts.type == "boolean"
         )
@@ -96,17 +101,25 @@ def _on_grid(spec: ProjectSpec, book: Book, domains: Sequence[Domain]) -> Iterat
         for each in m.section.aggregations
         for name, kind in each.meaning.types.items()
     }
-    for fine, coarse in permutations(range(len(domains)), 2):
-        nodes = book.variables[fine].node, book.variables[coarse].node
-        column, shape = only_column(*nodes), (len(domains[fine]), len(domains[coarse]))
-        if not column or (shape[0], fine) < (shape[1], coarse) or math.prod(shape) > MAX_CELLS:
-            continue
-        pairs = possible_pairs(spec, types[column], *nodes)
-        ours, theirs = domains[fine].places(), domains[coarse].places()
-        if pairs and theirs.keys() <= {value for _, value in pairs}:
-            allowed = np.zeros(shape, bool)
-            for one, other in (pair for pair in pairs if pair[0] in ours):
-                allowed[ours[one], theirs.get(other, -1)] = True
-            is_settled = bool(allowed.sum(axis=1).max() == 1)
-            allowed[~allowed.any(axis=1)] = True
-            yield Link((fine,), coarse, allowed, is_settled)
+    read = [only_column(variable.node) for variable in book.variables]
+    for column in dict.fromkeys(filter(None, read)):
+        axes = [axis for axis, own in enumerate(read) if own == column][:_MOST_COMPARED]
+        if len(axes) > 1 and types[column] != "number":
+            found = steps_of(spec, types[column], [book.variables[axis].node for axis in axes])
+            steps = sorted(
+                ((a, s) for a, s in zip(axes, found, strict=True) if s), key=lambda p: -len(domains[p[0]])
+            )
+            for (fine, ours), (coarse, theirs) in combinations(steps, 2):
+                if len(domains[fine]) * len(domains[coarse]) <= MAX_CELLS:
+                    yield from _link(fine, coarse, possible_pairs(ours, theirs), domains)
+
+
+def _link(fine: int, coarse: int, pairs: set[tuple[Any, Any]], domains: Sequence[Domain]) -> Iterator[Link]:
+    ours, theirs = domains[fine].places(), domains[coarse].places()
+    if theirs.keys() <= {value for _, value in pairs}:
+        allowed = np.zeros((len(domains[fine]), len(domains[coarse])), bool)
+        for one, other in (pair for pair in pairs if pair[0] in ours):
+            allowed[ours[one], theirs.get(other, -1)] = True
+        is_settled = bool(allowed.sum(axis=1).max() == 1)
+        allowed[~allowed.any(axis=1)] = True
+        yield Link((fine,), coarse, allowed, is_settled)
