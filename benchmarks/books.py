@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from fractions import Fraction
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 from unittest.mock import patch
 
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import tomlkit
 from book_cases import ACS_KEYS, MARGINALS, Case, cases
-from common import DATA, need, scratch, table
+from common import DATA, need, on_every_core, scratch, table
 
 import dither
 from dither._internal.core.accounting import rho_for_epsilon
@@ -144,35 +144,36 @@ def marginals() -> None:
     table(["28 counts", "Error", "In the worst run", "Spread of totals", "Coverage"], rows)
 
 
-def scorecard(only: str = "") -> None:
-    def rows() -> Iterator[list[str]]:
-        for name, case in cases().items():
-            if only in name:
-                figures = scored(case, RUNS)
-                found = figures.groupby(["column", "way"], sort=False).apply(_summary)
-                spreads = " / ".join(f"{_spread(own):,.0f}" for _, own in figures.groupby("way", sort=False))
-                for column in figures.column.unique():
-                    together, apart = (found.loc[column, way] for way in ("together", "apart"))
-                    yield [
-                        name,
-                        f"`{column}`",
-                        f"{together.error / apart.error:.2f}",
-                        f"{together.coverage:.0%} / {apart.coverage:.0%}",
-                        f"{together.worst:.0%} / {apart.worst:.0%}",
-                        spreads if column == "n" else "",
-                    ]
+def _rows(name: str) -> list[list[str]]:
+    figures = scored(cases()[name], RUNS)
+    found = figures.groupby(["column", "way"], sort=False).apply(_summary)
+    spreads = " / ".join(f"{_spread(own):,.0f}" for _, own in figures.groupby("way", sort=False))
+    rows = []
+    for column in figures.column.unique():
+        together, apart = (found.loc[column, way] for way in ("together", "apart"))
+        rows.append(
+            [
+                name,
+                f"`{column}`",
+                f"{together.error / apart.error:.2f}",
+                f"{together.coverage:.0%} / {apart.coverage:.0%}",
+                f"{together.worst:.0%} / {apart.worst:.0%}",
+                spreads if column == "n" else "",
+            ]
+        )
+    return rows
 
-    table(
-        [
-            "Book",
-            "Figure",
-            "Error, as a share of apart",
-            "Coverage",
-            "In the worst table",
-            "Spread of totals",
-        ],
-        rows(),
-    )
+
+def scorecard(only: str = "") -> None:
+    header = [
+        "Book",
+        "Figure",
+        "Error, as a share of apart",
+        "Coverage",
+        "In the worst table",
+        "Spread of totals",
+    ]
+    table(header, chain.from_iterable(on_every_core(_rows, [name for name in cases() if only in name])))
 
 
 def main() -> None:

@@ -1,12 +1,14 @@
 """What the benchmarks share: where things are, and how a whole process is timed."""
 
 import importlib.util
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,6 +106,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     print()
+
+
+def on_every_core(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """As `map`, for work that is not timed."""
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        yield from pool.map(function, items)
 
 
 def outcome(plan: Any, seed: int) -> Any:

@@ -7,14 +7,15 @@ standard errors. `inference.py [TRIALS [NAME...]]` runs some of the cases.
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import tomlkit
-from common import DATA, need, outcome, scratch, table
+from common import DATA, need, on_every_core, outcome, scratch, table
 from scipy.special import softmax
 
 import dither
@@ -250,15 +251,10 @@ def _summary(case: Case, count: int) -> list[str]:
     return [*start, holds, peer, f"{given.width.mean():.1f} ({each.width.mean().max():.1f})"]
 
 
-def _rows(count: int, names: Sequence[str]) -> Iterator[list[str]]:
-    for case in CASES:
-        if all(name in str(case) for name in names):
-            yield _summary(case, count)
-
-
 def main(count: int = TRIALS, names: Sequence[str] = ()) -> None:
     header = ["Model", "Trials", "Weights", "Given", "Hold (worst)", "Non-private (worst)", "Width (worst)"]
-    table(header, _rows(count, names))
+    cases = [case for case in CASES if all(name in str(case) for name in names)]
+    table(header, on_every_core(partial(_summary, count=count), cases))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import books
 import clusters
 import collecting
 import comparisons
+import evaluation
 import graphs
 import hierarchies
 import images
@@ -22,6 +23,7 @@ import service
 import stream_intervals
 import streams
 import synthesis
+import synthesis_scorecard
 import tpch
 import trajectories
 import weighting
@@ -50,6 +52,8 @@ BENCHMARKS = {
     "collect": collecting.main,
     "synth-aim": synthesis.beside_aim,
     "synth-raw": synthesis.raw,
+    "synth-scorecard": synthesis_scorecard.main,
+    "evaluation": evaluation.main,
     "synth-scale": synthesis.scale,
     "trajectories": trajectories.main,
     "trajectories-scale": trajectories.scale,

@@ -6,10 +6,11 @@ Run as synthesis_scorecard.py [--runs N] [TABLE...] for some of them. Distances 
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import DATA, need, outcome, scratch, table, tool
+from common import DATA, need, on_every_core, outcome, scratch, table, tool
 
 import dither
 from dither._internal.files.write import write_table
@@ -75,7 +76,7 @@ def _row(name: str, runs: int) -> list[str]:
 
 def main(names: Sequence[str] = tuple(CASES), runs: int = RUNS) -> None:
     header = ["Table", "1-way", "2-way (worst run)", "Shuffled", "Target", *(f"`{each}`" for each in FAULTS)]
-    table(header, (_row(name, runs) for name in names))
+    table(header, on_every_core(partial(_row, runs=runs), names))
 
 
 if __name__ == "__main__":
