@@ -24,6 +24,7 @@ import stream_intervals
 import streams
 import synthesis
 import synthesis_scorecard
+import synthetic_inference
 import tpch
 import trajectories
 import weighting
@@ -53,6 +54,7 @@ BENCHMARKS = {
     "synth-aim": synthesis.beside_aim,
     "synth-raw": synthesis.raw,
     "synth-scorecard": synthesis_scorecard.main,
+    "synth-inference": synthetic_inference.main,
     "evaluation": evaluation.main,
     "synth-scale": synthesis.scale,
     "trajectories": trajectories.main,

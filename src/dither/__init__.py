@@ -17,6 +17,7 @@ from dither._internal.errors import (
 if TYPE_CHECKING:
     from dither._internal.advice.explanation import explain
     from dither._internal.core.release import Label, Release
+    from dither._internal.postprocess.combining import combine
     from dither._internal.project.bound_plan import Plan
     from dither._internal.project.new_project import init
     from dither._internal.project.project import Project, open
@@ -39,6 +40,7 @@ __all__ = [
     "StaleError",
     "WithheldError",
     "check",
+    "combine",
     "connect",
     "explain",
     "init",
@@ -52,6 +54,7 @@ _HOMES = {
     "Project": "project.project",
     "Release": "core.release.result",
     "check": "project.reviews",
+    "combine": "postprocess.combining",
     "connect": "remote.client",
     "explain": "advice.explanation",
     "init": "project.new_project",

@@ -97,7 +97,7 @@ def test_a_wide_end_bin_keeps_its_rows_but_not_its_width():
     edges, mass = np.array([-1e18, 0, 10, 20, 30, 1e18]), np.array([60.0, 900, 500, 200, 80])
     kept = supported(Histogram(edges, mass, np.full(5, 100.0), np.full(5, 4.3), False), np.zeros(0))
     assert kept.mass.sum() == pytest.approx(mass.sum())
-    assert -7.5 < kept.edges[0] < 0 and 30 < kept.edges[-1] < 37.5
+    assert -7.5 < kept.edges[0] < 0 and 30 < kept.edges[-1] <= 40
 
 
 def test_rows_in_one_wide_bin_stay_near_the_values_that_were_found():

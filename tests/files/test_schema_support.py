@@ -71,6 +71,12 @@ def test_one_units_cells_change_no_type_or_format(tmp_path, cells, odd, rows):
     assert proposed(tmp_path / "a", table(cells, [odd] * rows)) == proposed(tmp_path / "b", table(cells))
 
 
+def test_lettered_codes_among_decimals_make_text(tmp_path):
+    cells = [f"V{i % 7}" if i % 60 == 0 else f"{250 + i % 90}.{i % 9}" for i in range(3000)]
+    text = "id,c\n" + "".join(f"{i},{cell}\n" for i, cell in enumerate(cells))
+    assert 'c = { type = "text" }' in proposed(tmp_path / "a", text)
+
+
 def test_a_first_row_that_could_be_a_persons_is_not_published_unasked(tmp_path):
     names = ["Ana", "Ben", "Cho", "Dee"]
     (tmp_path / "t.csv").write_text(

@@ -207,6 +207,11 @@ FRAMES = {
     ),
     "pandas objects": lambda: pd.DataFrame(RECORDS, dtype=object),
     "pandas on arrow": lambda: pa.Table.from_pylist(RECORDS).to_pandas(types_mapper=pd.ArrowDtype),
+    "pandas on arrow, with shuffled row numbers": lambda: (
+        pd.DataFrame(RECORDS)
+        .convert_dtypes(dtype_backend="pyarrow")
+        .set_axis([i * i + 1 for i in range(len(RECORDS))])
+    ),
     "polars": lambda: pl.DataFrame(RECORDS),
     "arrow": lambda: pa.Table.from_pylist(RECORDS),
 }

@@ -234,6 +234,8 @@ def test_every_statistic_of_records_is_equal(both, monkeypatch):
             values(rows.candidates("country", np.array(["DE"], object), 2, 2)),
             values(rows.candidates("amount", np.zeros(0), 3, 1)),
             values(rows.candidates("paid", np.array([False, True]), 3, 1)),
+            values(rows.joint_candidates({"country": np.array(["DE"], object)}, 2, 2)),
+            values(coded.unit_cells([np.arange(size) % 2 == 0 for size in coded.sizes]).bounded(1.5, 2)),
             values(coded.scores(guesses)),
             values(coded.marginal((0, 1))),
             values(coded.unit_marginals((0, 1)).bounded(1.5, 2)),
@@ -249,7 +251,7 @@ def test_every_statistic_of_records_is_equal(both, monkeypatch):
     ("local", "scattered"), [(Grouped, ScatteredGrouped), (Records, records.ScatteredRecords)]
 )
 def test_no_statistic_is_left_out(local, scattered):
-    public_facts = {"cap", "weight_cap", "row"}
+    public_facts = {"cap", "weight_cap", "row", "by_column"}
     assert {name for name in vars(local) if name[0] != "_"} - {"load", *public_facts} <= set(vars(scattered))
 
 

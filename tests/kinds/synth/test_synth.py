@@ -407,7 +407,7 @@ def test_a_saved_model_holds_no_rare_value_and_a_damaged_one_is_refused(copied, 
         (lambda m: m["sampler"]["potentials"][0]["values"].pop(), "wrong size"),
         (lambda m: m["decoders"][0]["edges"].reverse(), "out of order"),
         (lambda m: m["decoders"][1]["listed"].__setitem__(0, "\ud800"), "not JSON"),
-        (lambda m: m["decoders"].pop(0), "disagree"),
+        (lambda m: m["decoders"].pop(0), "disagree|dependency"),
     ):
         model = json.loads(text)
         change(model)

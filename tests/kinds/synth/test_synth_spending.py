@@ -197,7 +197,7 @@ def test_a_small_table_spends_on_single_columns_and_a_large_one_on_links():
     spent = sum(step.cost.amount for step in task.meter.steps if step.purpose == "measure single columns")
     assert 0.7 * task.budget < spent < task.spent <= task.budget
     assert sum(len(clique) > 1 for clique in task.measurements) <= 1
-    assert aim._worth_measuring(task_of(20_000)) == (30, 1)
+    assert aim._worth_measuring(task_of(20_000)) == (36, 1)
 
 
 def test_rows_that_discovery_lost_do_not_shorten_the_copy():

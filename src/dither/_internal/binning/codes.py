@@ -5,9 +5,8 @@ import numpy as np
 from dither._internal.arrays import Floats, Indices
 from dither._internal.binning.leaves import Leaves
 
-_LEFT_OVER = (
-    0.04  # with no more rows than this in other values, those that were found are as good as the column
-)
+# With no more rows than this in other values, those that were found are as good as the column.
+_LEFT_OVER, _LEFT_OVER_AMONG_FEW = 0.04, 0.12
 _FEWEST_CODES, _SPARSE = 3, 8  # codes are this many at least, and this many steps apart on average
 _MOST_RANK_SHIFT, _MOST_MEAN_SHIFT = 0.06, 0.1  # as a share of the rows, and in standard deviations
 _CLEAR = 4.3  # deviations
@@ -18,9 +17,9 @@ def nearest(known: Floats, values: Floats) -> Indices:
     return np.searchsorted((known[1:] + known[:-1]) / 2, values)
 
 
-def are_sparse(values: Floats, step: float) -> bool:
-    """Whether these whole numbers are far enough apart to be codes, and not counts of so many steps."""
-    return bool(values.size >= _FEWEST_CODES and np.ptp(values) > _SPARSE * values.size * (step or 1))
+def are_sparse(values: Floats, step: float, whole: bool) -> bool:
+    """Whether these numbers are far enough apart to be codes, and not counts of so many steps."""
+    return bool(values.size >= _FEWEST_CODES and np.ptp(values) > _SPARSE * values.size * (step or whole))
 
 
 def existing_values(leaves: Leaves, few: bool) -> Floats:
@@ -44,10 +43,11 @@ def existing_values(leaves: Leaves, few: bool) -> Floats:
         return np.zeros(0)
     # One very common value, such as 0, says nothing of what the others are like.
     others = mass.sum() - mass[single].max()
-    sparse = leaves.whole and are_sparse(known, leaves.step)
-    if mass[~(single & clear)].sum() < _LEFT_OVER * others and (sparse or not leaves.whole):
+    sparse = are_sparse(known, leaves.step, leaves.whole)
+    left_over = mass[~(single & clear)].sum() / max(others, 1e-9)
+    if left_over < _LEFT_OVER and (sparse or not leaves.whole):
         return known
-    if not (few and sparse):
+    if not (few and sparse and (leaves.whole or left_over < _LEFT_OVER_AMONG_FEW)):
         return np.zeros(0)
     between = drawn[~np.isin(drawn, known)]
     ranks = np.abs(np.searchsorted(between, known[nearest(known, between)]) - np.arange(between.size))

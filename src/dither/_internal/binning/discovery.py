@@ -13,6 +13,8 @@ import numpy as np
 
 from dither._internal.binning.codes import are_sparse
 from dither._internal.binning.leaves import Leaves, is_categorical
+from dither._internal.binning.like_columns import share_scale
+from dither._internal.binning.rare_values import search_together, takes_part
 from dither._internal.binning.search import Search, is_closed
 from dither._internal.core.bounding import Records
 from dither._internal.core.mechanisms import Meter
@@ -25,11 +27,16 @@ _FIRST_VALUES, _MORE_VALUES, _RECOUNT = 0.6, 1.2, 0.25
 _FIRST_BINS, _SPIKES, _SPLITS, _CONFIRM, _PRECISION = 0.3, 0.5, (0.9, 0.2, 0.15, 0.15), 0.9, 0.05
 _MORE_SPIKES = (0.9, 0.1)  # and their recount
 _PRESENCE = 0.1
+# If columns are also searched together: what each one's own search costs then, and its first look for categories.
+_BESIDE_RARE, _FIRST_BESIDE_RARE = 0.7, 0.3
+_FEW_ROWS, _FROM_SPIKES = 4, 0.3  # with more rows for each unit, so much goes to bins instead
+_MANY_LOST = 0.1  # of the rows; with fewer in no category, a column gets no second look of its own
 _ZOOMS = (0.12, 0.12, 0.12)
 _DEAREST = 2.5  # no column costs more
 _MOST_OF_BUDGET = 0.9
 _SPARING, _AMPLE_SIGNAL = Fraction(3, 5), 150  # an effort for bins, and the rows over noise that allow it
 _FOR_CODES = 0.25  # of what is left after every column's search, at most
+_LOST_CODES = 0.04  # of the rows
 _CODE_SIGNAL = 700  # rows over noise at which nearly all of a column's common codes are found
 _MOST_OF_SPARE = 0.2  # of what is left after the table's own columns, for any one further column
 
@@ -78,18 +85,27 @@ class Discovery:
     unit: Fraction  # what a declared column costs
     delta: Fraction  # for each column whose values are not declared
     reserved: Fraction  # the part of the meter that must be left
+    keeps_rare: bool = False  # whether the columns are also searched together, which spares each some steps
     bins_effort: Fraction = Fraction(1)  # multiplies the cost of a column that is put into bins
 
     @classmethod
     def of(
-        cls, records: Records, columns: Mapping[str, ColumnSpec], meter: Meter, rows: float, usable: float
+        cls,
+        records: Records,
+        columns: Mapping[str, ColumnSpec],
+        meter: Meter,
+        rows: float,
+        usable: float,
+        keeps_rare: bool = False,
     ) -> "Discovery":
         """`usable` is the share of the meter that is not reserved. Some delta is kept for `further` columns."""
         signal = rows / (meter.multiplier(meter.share(1 / len(columns))) * records.cap)
         dearest = sum(1 if is_closed(column) else _DEAREST for column in columns.values())
         unit = meter.share(usable * min(_share_for(signal) / len(columns), _MOST_OF_BUDGET / dearest))
         delta = meter.left.delta / (1 + sum(not is_closed(column) for column in columns.values()))
-        return cls(meter, rows, unit, delta, meter.left.amount - meter.share(usable))
+        keeps_rare &= records.cap <= _FEW_ROWS  # a unit with many rows has many rare values
+        found = cls(meter, rows, unit, delta, meter.left.amount - meter.share(usable), keeps_rare)
+        return replace(found.scaled(_BESIDE_RARE), delta=delta / 2) if keeps_rare else found
 
     def scaled(self, factor: float) -> "Discovery":
         return replace(self, unit=self.amount(factor))
@@ -103,7 +119,9 @@ class Discovery:
         """The budget for one more column or test, once those of the table are found."""
         left = self.meter.left
         spare = self.meter.share(float(1 - self.reserved / left.amount) * _MOST_OF_SPARE / _DEAREST)
-        return replace(self, unit=min(self.unit, spare), delta=min(self.delta, left.delta / 2))
+        return replace(
+            self, unit=min(self.unit, spare), delta=min(self.delta, left.delta / 2), keeps_rare=False
+        )
 
     def amount(self, weight: float) -> Fraction:
         return self.unit * Fraction(weight).limit_denominator(1000)
@@ -134,11 +152,13 @@ class Discovery:
             searches[name] = self._search(records, name, column)
             if column.type == "integer" and (numbered := re.fullmatch(r"(.+\D)\d+", name)):
                 series[numbered[1]].append(searches[name])
+        if self.keeps_rare:
+            usable = float(1 - self.reserved / self.meter.left.amount)
+            search_together(list(searches.values()), self.meter, usable, self.meter.left.delta / 2)
         self._find_more_codes([searches[name] for name in columns if name in few])
         for alike in series.values():
-            scores = np.array([search.small_code_scores() for search in alike])
-            for search in alike if len(alike) > 2 else ():
-                search.expect(scores)
+            if len(alike) > 2:
+                share_scale(alike)
         return {name: search.leaves() for name, search in searches.items()}
 
     def _find_more_codes(self, searches: list[Search]) -> None:
@@ -146,9 +166,8 @@ class Discovery:
         codes = [
             search
             for search in searches
-            if search.whole
-            and are_sparse(search.found, search.step)
-            and search.spread_rows() > 0.1 * self.rows
+            if are_sparse(search.found, search.step, search.whole)
+            and search.spread_rows() > _LOST_CODES * self.rows
         ]
         spare = float((self.meter.left.amount - self.reserved) / (self.unit * self.bins_effort)) * _FOR_CODES
         for search in codes:
@@ -162,35 +181,43 @@ class Discovery:
         if is_closed(column):
             search.refine(search.cells, 1)
         elif is_categorical(column):
-            search.find_values(_FIRST_VALUES, _RECOUNT, self.delta / 2)
-            if search.mass[-2] > 3 * search.deviation(_MORE_VALUES):
+            search.find_values(
+                _FIRST_BESIDE_RARE if self.keeps_rare else _FIRST_VALUES, _RECOUNT, self.delta / 2
+            )
+            least = _MANY_LOST * self.rows if self.keeps_rare else 0
+            if search.mass[-2] > max(3 * search.deviation(_MORE_VALUES), least):
                 search.find_values(_MORE_VALUES, _RECOUNT, self.delta / 2)
         else:
             self._find_bins(search)
-            search.find_precision(_PRECISION)
+            search.find_precision(_PRECISION, _DEAREST)
         return search
 
     def _find_bins(self, search: Search) -> None:
         def affordable(weight: float) -> float:
             return min(weight, round(_DEAREST - _PRECISION - search.spent, 3))
 
+        # A unit with many rows shares one vote between its values, so spikes cost far more to find than bins do.
+        moved = _FROM_SPIKES if search.records.cap > _FEW_ROWS else 0
         search.first_bins(_FIRST_BINS)
-        if self.delta and search.spread_rows(wider_than=32) > 6 * search.deviation(_SPIKES):
-            search.find_values(_SPIKES, _RECOUNT, self.delta / 2)
+        if self.delta and search.spread_rows(wider_than=32) > 6 * search.deviation(_SPIKES - moved):
+            search.find_values(_SPIKES - moved, _RECOUNT, self.delta / 2)
             listed = search.mass[: search.cells.listed.size]
             if listed.size > 2 and 0.02 * listed.sum() < search.spread_rows() < listed.sum() - listed.max():
                 search.find_values(*_MORE_SPIKES, self.delta / 2)  # a few more may be all that there are
         for weight in _ZOOMS:
             if affordable(weight) < weight or not search.zoom(weight):
                 break
+        search.join_beside_zero()
         for i, usual in enumerate(_SPLITS):
             # Rows whose magnitude is unknown can matter much to a mean, so they get as good a look as the first.
             weight = _SPLITS[0] if search.octaves().max() > 3 else usual
+            weight += 1.5 * moved if i == 0 else 0
             if affordable(weight) < 0.1 or not search.split(affordable(weight), always=i == 0):
                 break
             if i == 0 and affordable(_CONFIRM) >= 0.2:
                 search.check_far_rows(affordable(_CONFIRM))
-        if affordable(_CONFIRM) >= 0.2 and search.is_in_doubt():
+        gets_another_look = self.keeps_rare and takes_part(search)
+        if affordable(_CONFIRM) >= 0.2 and search.is_in_doubt() and not gets_another_look:
             search.refine(search.cells, affordable(_CONFIRM))
 
 

@@ -11,8 +11,14 @@ from dither._internal.spec.columns import TEMPORAL
 SMALL_CODES = np.arange(-9.0, 13)
 """Whole numbers that are often codes or points of a scale."""
 
+COMMON_CODES = np.arange(-1.0, 6)
+"""Those of them that are always counted by themselves."""
+
 SENTINELS = np.array([-9999.0, -999, -99, 99, 999, 9999, 99_999])
 """Whole numbers that often stand for "none" or "not known"."""
+
+WHOLE_ENDS, REAL_ENDS = np.array([-1.0, 0, 12, 23, 24, 31, 59, 100]), np.array([0.0, 1, 100])
+"""Edges at which many columns end: those of counts, months, hours, days, minutes, shares and percentages."""
 
 _CALENDAR = (-719_163, 2_932_896)  # the years 1 to 9999, in days since 1970
 _YEAR = 365.25
@@ -31,7 +37,7 @@ def first_edges(column: ColumnSpec, signal: float) -> Floats:
         edges = (days + 1) * DAY - 1 if column.type == "timestamp" else days
     else:
         positive = MAGNITUDES[::coarseness]
-        edges = np.concatenate([-positive[::-1], [0], positive])
+        edges = np.concatenate([-positive[::-1], positive, WHOLE_ENDS if whole else REAL_ENDS])
         if whole:
             codes = np.concatenate([SMALL_CODES, SENTINELS])
             edges = np.concatenate([edges, codes, codes - 1])

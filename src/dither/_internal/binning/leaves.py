@@ -4,11 +4,13 @@ A column is known in fine detail on its own, as weighted leaves: listed values a
 few cells, each a set of leaves, since the noise in a joint table grows with its cells.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from dither._internal.arrays import Floats, Indices, tally
+from dither._internal.binning.density import Heap
 from dither._internal.core.bounding import Cells
 from dither._internal.spec import ColumnSpec, as_number
 
@@ -34,6 +36,7 @@ class Leaves:
     variance: Floats  # of the noise in that
     step: float = 0  # every value is a multiple of this, if it is not zero
     found: Floats = field(default_factory=lambda: np.zeros(0))  # numbers that many units have, in order
+    heaps: Sequence[Heap] = ()
     unlinked: bool = False  # as a key is, whose links with other columns are not worth measuring
 
     @property

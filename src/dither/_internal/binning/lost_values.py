@@ -26,7 +26,7 @@ from dither._internal.graphical.least_squares import deviation_of
 
 _EAGERNESS = 1.2  # a column's share of the budget, over the root of its lost rows' share of the whole table
 _MOST_FOR_ONE, _MOST_FOR_ALL = 0.2, 0.35  # of the budget that is left
-_LEAST_LOST = 0.01  # of a column's rows
+_LEAST_LOST = 0.05  # of a column's rows
 _SHARP = 0.03  # with less noise than this share of rows, a search that found nothing has met identifiers
 _COUNT_SHARE = Fraction(1, 5)
 _VALUES_PER_UNIT = 20

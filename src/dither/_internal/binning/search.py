@@ -6,15 +6,16 @@ split according to noisy counts. Every other count is a marginal of the weighted
 """
 
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
-from dither._internal.binning import grids
+from dither._internal.binning import density, grids
 from dither._internal.binning.leaves import STEPS, Leaves, even_runs, is_categorical, smoothed
 from dither._internal.binning.marginals import limit_of, measure_marginal
-from dither._internal.binning.support import Histogram, supported
+from dither._internal.binning.support import NARROW, Histogram, supported
 from dither._internal.core.bounding import Cells, Records
 from dither._internal.core.bounding.formulas import Precision
 from dither._internal.core.mechanisms import Meter, Noisy
@@ -25,11 +26,14 @@ from dither._internal.spec.columns import NUMERIC
 
 _VALUES_PER_UNIT = 20
 _MOST_PIECES = 32
+_PIECE = 0.45  # the rows in a piece, over the root of the column's rows times the noise
+_CLEAR_VALUE = 4  # deviations in each value of an interval, from which each is counted by itself
 _STRETCH = 8  # the most bins of the finest first grid that are joined, where they seem empty
 # By the norm of the noise: the deviations by which an interval must stand out, beside the data and far from it.
 # Noise alone does that about once in 300,000 and once in 50 million. A false one would be an absurd value.
-_BESIDE, _REMOTE = {1: 7.5, 2: 4.5}, {1: 11, 2: 5.5}
+BESIDE, _REMOTE = {1: 7.5, 2: 4.5}, {1: 11, 2: 5.5}
 _EXPECTED = 1.5  # and those for a value that is expected
+_FEW_ROWS, _TRACE = 0.03, 20  # as a share of all rows, and in deviations
 _WORTH_KEEPING = 0.01  # the share of a column's rows that is worth more budget, or a small risk
 
 
@@ -57,6 +61,7 @@ class Search:
         self.first_edges = np.zeros(0)
         self.found = np.zeros(0)  # the numbers that passed key selection
         self.expected = np.zeros(0)  # the whole numbers that columns like this one have
+        self.heaps: list[density.Heap] = []
         self.step = self.spent = 0.0
 
     def amount(self, weight: float) -> Fraction:
@@ -82,7 +87,7 @@ class Search:
     @property
     def histogram(self) -> Histogram:
         edges, norm = self.cells.edges, self.meter.norm
-        needed = np.where(self.near, _BESIDE[norm], _REMOTE[norm]).astype(np.float64)
+        needed = np.where(self.near, BESIDE[norm], _REMOTE[norm]).astype(np.float64)
         if self.whole:
             needed[np.isin(edges[1:], self.expected) & (np.diff(edges) == 1)] = _EXPECTED
             needed[np.isin(edges[1:], self.found)] = -np.inf
@@ -108,7 +113,12 @@ class Search:
                 starts = np.union1d(starts, parts)
             leaves = np.concatenate([np.arange(listed), listed + starts, [cells.rest, cells.rest + 1]])
             counts, noise = np.add.reduceat(counts, leaves), np.add.reduceat(noise, leaves)
-            cells, intervals = Cells(cells.listed, cells.edges[[*starts, -1]]), intervals[starts]
+            cells = Cells(cells.listed, cells.edges[[*starts, -1]])
+        self._update(cells, counts, noise)
+
+    def _update(self, cells: Cells, counts: Floats, noise: Floats) -> None:
+        old = self.cells
+        intervals = np.searchsorted(old.edges[1:-1], cells.edges[1:])
         parent = np.concatenate(
             [old.place(cells.listed)[:-1], old.listed.size + intervals, [old.rest, old.rest + 1]]
         )
@@ -116,6 +126,14 @@ class Search:
         near = self.near | self.histogram.sure
         self.mass = counts + gain * (self.mass - np.bincount(parent, counts))[parent]
         self.cells, self.variance, self.near = cells, noise * (1 - gain), near[intervals]
+
+    def absorb(
+        self, cells: Cells, counted: NDArray[np.bool_], counts: Floats, noise: float, bias: Floats
+    ) -> None:
+        """Pool in counts of some of these cells, which divide the present ones. `bias` is a further variance."""
+        found, variance = np.zeros(cells.size), np.full(cells.size, 1e8 * (self.variance.max() + noise))
+        found[counted], variance[counted] = counts, noise + bias
+        self._update(cells, found, variance)
 
     def find_values(self, weight: float, recount: float, delta: Fraction) -> None:
         single, categorical = self.records.single, is_categorical(self.column)
@@ -147,7 +165,8 @@ class Search:
         noisy = self._count(Cells(self.cells.listed, edges), weight)
         likely = magnitudes.occupied(Noisy(noisy.values[:-2], noisy.noise, noisy.step)) > 0
         near = (np.convolve(likely, np.ones(5), "full")[2:-2] > 0) | bool(self.column.bounds)
-        alone = near | (np.isin(edges[1:], [0, *grids.SENTINELS]) & (np.diff(edges) <= 1))
+        codes = [*grids.COMMON_CODES, *grids.SENTINELS] if self.column.type == "integer" else [0]
+        alone = near | (np.isin(edges[1:], codes) & (np.diff(edges) <= 1))
         near &= likely | ~np.isin(edges[1:], grids.SENTINELS)
         if self.column.type in NUMERIC:
             stretch = np.searchsorted(magnitudes.SIGNED, edges[:-1]) // _STRETCH
@@ -176,7 +195,7 @@ class Search:
         width = np.diff(self.cells.edges) if self.whole else np.where(self._room() > 1, np.inf, 1)
         return float(self._filled()[width > wider_than].sum())
 
-    def _cut(self, pieces: NDArray[np.intp]) -> Cells:
+    def cut(self, pieces: NDArray[np.intp]) -> Cells:
         edges, numeric = self.cells.edges, self.column.type in NUMERIC and not self.column.bounds
         cuts = [grids.cut(edges[i], edges[i + 1], pieces[i], numeric) for i in np.flatnonzero(pieces > 1)]
         cut = np.concatenate([edges, *cuts])
@@ -195,8 +214,30 @@ class Search:
         crowded &= mass > max(0.15 * total, 5 * self.deviation(weight))
         if not crowded.any():
             return False
-        self.refine(self._cut(np.where(crowded, _MOST_PIECES, 1)), weight, crowded)
+        self.refine(self.cut(np.where(crowded, _MOST_PIECES, 1)), weight, crowded)
         return self.cells.edges.size > edges.size
+
+    def join_beside_zero(self) -> None:
+        """Make two intervals of the faint ones between zero and a quantity's first rows, on each side.
+
+        The first grid is finest there, so many rows can hide in the noise of its many bins.
+        """
+        edges, mass, single = self.cells.edges, self._filled(), self.histogram.single
+        if self.column.type not in NUMERIC or self.column.bounds or mass[~single].sum() < 0.3 * mass.sum():
+            return
+        kept = np.ones(edges.size, np.bool_)
+        for sign in (1, -1):
+            inner = edges[:-1] if sign > 0 else -edges[1:]  # each interval's distance from zero
+            start = 0 if sign > 0 else 1 if self.whole else NARROW
+            filled = inner[(mass > 0) & (self.histogram.scores > 3) & (inner >= start)]
+            between = np.flatnonzero((sign * edges > start) & (sign * edges < filled.min(initial=np.inf)))
+            if filled.size and between.size > 2:
+                kept[between] = False
+                kept[between[np.argmin(np.abs(sign * edges[between] - filled.min() / 2))]] = True
+        starts, listed = np.flatnonzero(kept[:-1]), self.cells.listed.size
+        leaves = np.concatenate([np.arange(listed), listed + starts, [self.cells.rest, self.cells.rest + 1]])
+        self.mass, self.variance = np.add.reduceat(self.mass, leaves), np.add.reduceat(self.variance, leaves)
+        self.cells, self.near = Cells(self.cells.listed, edges[kept]), np.maximum.reduceat(self.near, starts)
 
     def octaves(self) -> Floats:
         """How many doublings each interval spans, or 0 unless it is sure to hold rows and spans magnitudes."""
@@ -208,20 +249,28 @@ class Search:
         return spans
 
     def split(self, weight: float, always: bool) -> bool:
-        """Cut each interval into as many parts as would each stay clear of the noise."""
+        """Cut the intervals into pieces. More pieces show more of the shape, but each adds noise to any range."""
         edges, mass, room = self.cells.edges, self._filled(), self._room()
-        pieces = mass / max(3 * self.deviation(weight), mass.sum() / 400)
+        deviation = self.deviation(weight)
+        pieces = np.rint(
+            mass / max(3 * deviation, _PIECE * np.sqrt(mass.sum() * deviation), mass.sum() / 400)
+        )
+        if mass.any():  # the column may end anywhere within its outer intervals
+            ends = np.flatnonzero(mass)[[0, -1]]
+            pieces[ends] = np.maximum(pieces[ends], mass[ends] / (3 * deviation))
+        if self.whole:
+            pieces = np.where((room < _MOST_PIECES) & (mass > _CLEAR_VALUE * deviation * room), room, pieces)
         octaves = self.octaves()
         pieces, urgent = np.maximum(pieces, np.ceil(octaves)), octaves > 0
         if self.column.type == "integer" and mass[room == 1].sum() > 0.6 * mass.sum():
             # Among codes, the rows of a narrow interval are likely to have one or two of its values.
-            codes = (mass > 4 * self.deviation(weight)) & (np.diff(edges) <= _MOST_PIECES)
+            codes = (mass > 4 * deviation) & (np.diff(edges) <= _MOST_PIECES)
             pieces, urgent = np.where(codes, room, pieces), urgent | codes
         pieces = np.clip(pieces, 1, room).astype(np.intp)
         if not always and mass[pieces > 2].sum() <= 0.05 * mass.sum() and not (urgent & (pieces > 1)).any():
             return False
         # Parts that are each too faint to count must not lose what is known of their whole.
-        self.refine(self._cut(pieces), weight, urgent, _BESIDE[self.meter.norm])
+        self.refine(self.cut(pieces), weight, urgent, BESIDE[self.meter.norm])
         return True
 
     def check_far_rows(self, weight: float) -> None:
@@ -243,7 +292,7 @@ class Search:
         if picked.size and far[picked[0] : picked[-1]].all():
             low, high = seen.edges[picked[0]], seen.edges[picked[-1] + 1]
             noisy = self._count(Cells(self.cells.listed, np.array([-np.inf, low, high, np.inf])), weight)
-            if noisy.values[-4] > _BESIDE[self.meter.norm] * deviation_of(noisy):
+            if noisy.values[-4] > BESIDE[self.meter.norm] * deviation_of(noisy):
                 self.near[picked] = True
                 place, noise = self.cells.listed.size + picked, deviation_of(noisy) ** 2
                 gain = self.variance[place] / (self.variance[place].sum() + noise)
@@ -259,28 +308,20 @@ class Search:
             doubtful[inner] &= seen.single[inner]
         return bool(seen.mass[doubtful].sum() > _WORTH_KEEPING * self.mass[self.intervals].sum())
 
-    def small_code_scores(self) -> Floats:
-        """For each of `grids.SMALL_CODES`, the deviations by which its count is above zero."""
-        seen, scores = self.histogram, np.zeros(grids.SMALL_CODES.size)
-        if self.column.type == "integer" and seen.mass.size:
-            place = Cells(np.zeros(0), seen.edges).place(grids.SMALL_CODES)[:-1]
-            scores = np.where(
-                seen.single[place] & (seen.edges[place + 1] == grids.SMALL_CODES), seen.scores[place], 0
-            )
-        return scores
+    def code_leaves(self) -> NDArray[np.intp]:
+        """For each of `grids.SMALL_CODES`, the leaf that holds it alone, or -1."""
+        seen = self.histogram
+        if self.column.type != "integer" or not seen.mass.size:
+            return np.full(grids.SMALL_CODES.size, -1)
+        place = Cells(np.zeros(0), seen.edges).place(grids.SMALL_CODES)[:-1]
+        alone = seen.single[place] & (seen.edges[place + 1] == grids.SMALL_CODES)
+        return np.where(alone, self.cells.listed.size + place, -1)
 
-    def expect(self, scores: Floats) -> None:
-        """Take the small codes that most like columns have, given their scores, on less evidence than others.
+    def find_precision(self, weight: float, most: float) -> None:
+        """The coarsest step, such as a cent or an hour, that nearly every value in a wide interval is a multiple of.
 
-        That is done only where the usual test would lose a good part of the rows.
+        Whole numbers that seem to heap on round ones are counted again, if the column's cost stays within `most`.
         """
-        needed = _BESIDE[self.meter.norm]
-        shared = (np.median(scores, axis=0) > 1) & (scores.sum(axis=0) > needed * np.sqrt(len(scores)))
-        if needed * np.sqrt(self.variance.min()) > 2 * _WORTH_KEEPING * self.mass[self.intervals].sum():
-            self.expected = grids.SMALL_CODES[shared]
-
-    def find_precision(self, weight: float) -> None:
-        """The coarsest step, such as a cent or an hour, that nearly every value in a wide interval is a multiple of."""
         steps = STEPS.get(self.column.type)
         if not steps or not self.spread_rows():
             return
@@ -290,15 +331,47 @@ class Search:
         )
         noisy = self.meter.add_noise(classes.marginal((0,)), self._pay(weight), "find precision")
         counts, deviation = noisy.values[:-2], deviation_of(noisy)
+        rounded = counts[: len(steps) - 1].sum() - 0.2 * counts.sum()  # a fifth are multiples of 5 by chance
+        if (
+            self.column.type == "integer"
+            and counts.sum() / 50 < deviation < rounded / 4
+            and self.spent + 4 * weight <= most
+        ):
+            noisy = self.meter.add_noise(classes.marginal((0,)), self._pay(4 * weight), "find precision")
+            counts, deviation = (counts + 4 * noisy.values[:-2]) / 5, deviation_of(noisy)
         clear = np.flatnonzero(counts > max(4 * deviation, 0.02 * counts.sum()))
+        finest = int(clear[-1]) if clear.size else len(steps)
         if not clear.size and self.found.size > 2:  # the common values are all there is to go by
-            clear = np.sort(np.nan_to_num(Precision((), tuple(steps)).of(self.found))).astype(np.intp)
-        self.step = steps[clear[-1]] if clear.size and clear[-1] < len(steps) else 0
+            finest = int(np.nan_to_num(Precision((), tuple(steps)).of(self.found)).max())
+        while counts[finest + 1 :].sum() > max(
+            2 * deviation, 0.2 * counts.sum()
+        ):  # each faint, but many together
+            finest += 1
+        self.step = steps[finest] if finest < len(steps) else 0
+        # Some values are a multiple of a coarser step by chance.
+        heaped = np.flatnonzero(counts[:finest] > max(2.5 * deviation, 0.02 * counts.sum()))
+        shares = counts[heaped] / max(np.maximum(counts[: finest + 1], 0).sum(), 1)
+        chance = self.step / np.array(steps)[heaped]
+        self.heaps = [
+            (steps[i], round(float(share - even), 3))
+            for i, share, even in zip(heaped, shares, chance, strict=True)
+            if share > 1.5 * even
+        ]
 
     def _is_unplaced(self, kept: Histogram) -> bool:
-        """Whether no more is known than one bin of the first grid, most of which may be far from any real value."""
+        """Whether too little is known to draw from: one bin of the first grid, one value among many, or a trace."""
         uncut = kept.mass.size == 1 and not kept.single[0] and np.isin(kept.edges, self.first_edges).all()
-        return bool(uncut) and not self.column.bounds
+        others = self.rows - self.mass[-1] - self.mass[: self.cells.listed.size].sum() - kept.mass.sum()
+        is_one_of_many = kept.mass.size == 1 and others > max(
+            0.6 * kept.mass[0], 2 * np.sqrt(self.variance[-1])
+        )
+        is_mostly_noise = kept.mass.sum() < min(
+            _FEW_ROWS * self.rows, _TRACE * np.sqrt(np.median(kept.variance))
+        )
+        return (
+            bool(uncut or is_one_of_many or (is_mostly_noise and not self.cells.listed.size))
+            and not self.column.bounds
+        )
 
     def leaves(self) -> Leaves:
         """Noise in an empty leaf would make up values that cannot occur, so doubtful leaves are emptied."""
@@ -307,6 +380,8 @@ class Search:
         mass = np.where(self.mass > 4 * deviation, self.mass, 0)
         if not is_closed(column):
             mass[listed] = np.maximum(self.mass[listed], deviation[listed])
+        elif column.type == "boolean" and not column.values and mass[listed].any():
+            pass  # nobody has said that both answers occur, so each must stand out
         elif is_categorical(column):
             mass[listed] = np.maximum(
                 self.mass[listed] - deviation[listed] ** 2 / np.maximum(self.mass[listed], 1e-9), 0
@@ -318,11 +393,14 @@ class Search:
             mass[self.intervals] = mass[-2] = 0  # there is no spelling for a number outside every interval
             kept = supported(self.histogram, cells.listed)
             if kept and not self._is_unplaced(kept):
-                cells = Cells(cells.listed, kept.edges + 0.0)
-                mass = np.concatenate([mass[listed], kept.mass, mass[-2:]])
-                variance = np.concatenate([variance[listed], kept.variance, variance[-2:]])
+                room = partial(density.room_for, step=self.step, heaps=self.heaps, listed=cells.listed)
+                rows = np.where(kept.sure | kept.single | (room(kept.edges) > 0), kept.mass, 0)
+                edges, interval, shares = density.sloped(kept.edges, rows, ~kept.single, room, self.whole)
+                cells = Cells(cells.listed, edges + 0.0)
+                mass = np.concatenate([mass[listed], rows[interval] * shares, mass[-2:]])
+                variance = np.concatenate([variance[listed], kept.variance[interval] * shares, variance[-2:]])
         if is_closed(column):  # nor is there one for an undeclared value
             mass[-2:] = 0, mass[-2:].sum()
         if not mass.any():  # nothing stands out, but what is declared is still better than nothing
             mass[: cells.rest] = is_closed(column) or bool(column.bounds)
-        return Leaves(column, cells, mass, variance, self.step, np.sort(self.found))
+        return Leaves(column, cells, mass, variance, self.step, np.sort(self.found), self.heaps)

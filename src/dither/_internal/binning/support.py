@@ -6,23 +6,29 @@ wider than that tail. So a column is taken to reach only as far as the noisy cou
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
+from dither._internal.binning import density
+from dither._internal.binning.grids import REAL_ENDS, WHOLE_ENDS
 
 NARROW = 1e-9  # an interval this narrow that ends at zero is the spike at zero
 
 _OVERSHOOT = 0.2  # how far a tail may go past the last sure value, as a share of the range of the sure values
-_FAINT, _POOLED = (
-    2,
-    3,
-)  # deviations that suggest rows in one interval, and that show them in a run between others
+# Deviations that suggest rows in one interval, and that show them in a run between others.
+_FAINT, _POOLED = 2, 3
+_BETWEEN_CODES = 3.8
 _WINDOW = 12  # the most intervals that count together as one tail
-_SPECK = 1e-4  # of the largest value
 _MOST_CODES = 25
+_FEW_SPIKES = 4
+_SPIKE = 3  # times the rows of a tail
+_MOSTLY = 0.6
+_SPECK = 1e-4  # of the largest value
 _TAIL_PIECES = 4
+_TAIL_SCALES = 2.5  # how far a thinning tail may go, in lengths over which its density falls by a factor of e
 _ABRUPT = 0.6  # a column whose density at its end is this much of its mean density has no tail
 
 
@@ -33,10 +39,9 @@ class Histogram:
     edges: Floats
     mass: Floats
     variance: Floats
-    needed: (
-        Floats  # the deviations by which an interval must stand out to be sure; minus infinity if it is known
-    )
+    needed: Floats  # the deviations by which an interval must stand out; minus infinity if it is known
     whole: bool
+    sign: int = 1  # -1 if it is mirrored
 
     @property
     def scores(self) -> Floats:
@@ -56,15 +61,23 @@ class Histogram:
             else (np.abs(high) < NARROW) & (np.abs(low) < NARROW) & (low * high == 0)
         )
 
+    @property
+    def is_of_codes(self) -> bool:
+        """Whether most rows have one of a few whole numbers, so that the numbers beside them may not exist."""
+        codes = self.sure & self.single
+        mostly = self.mass[codes].sum() > _MOSTLY * self.mass[self.sure].sum()
+        return bool(self.whole and mostly and 1 < codes.sum() <= _MOST_CODES)
+
     def mirrored(self) -> "Histogram":
-        return Histogram(
-            -self.edges[::-1], self.mass[::-1], self.variance[::-1], self.needed[::-1], self.whole
-        )
+        mass, variance, needed = self.mass[::-1], self.variance[::-1], self.needed[::-1]
+        return Histogram(-self.edges[::-1], mass, variance, needed, self.whole, -self.sign)
 
     def part(self, start: int, stop: int) -> "Histogram":
         kept = slice(start, stop)
         edges = self.edges[start : stop + 1]
-        return Histogram(edges, self.mass[kept], self.variance[kept], self.needed[kept], self.whole)
+        return Histogram(
+            edges, self.mass[kept], self.variance[kept], self.needed[kept], self.whole, self.sign
+        )
 
     def last(self) -> int | None:
         """The last interval at or past which there are sure to be rows. Faint ones can be sure together."""
@@ -76,6 +89,14 @@ class Histogram:
             if sure[i] or (pooled.max() > self.needed[i] and not (single[i] and scores[i] < _FAINT)):
                 return int(i)
         return None
+
+
+class _Body(NamedTuple):
+    """What is sure of a column."""
+
+    width: float
+    rows: float
+    is_smooth: bool  # false if it has many spikes, so that the rows between them say little of its tails
 
 
 def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
@@ -100,13 +121,15 @@ def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
     highest = np.max(spikes, initial=histogram.edges[top] + histogram.whole)
     lowest = np.min(spikes, initial=histogram.edges[bottom + 1])
     width, total = max(highest - lowest, 0), mass[inner].sum()
+    spiked = 0 if histogram.whole else mass[inner][histogram.single[inner]].sum()
     if top == bottom and not spikes.size:
         return replace(histogram, mass=mass).part(top, top + 1)
-    shaped = _ended(replace(histogram, mass=mass), top, highest + _OVERSHOOT * width, width, total)
+    body = _Body(width, total - spiked, spikes.size < _FEW_SPIKES)
+    shaped = _ended(replace(histogram, mass=mass), top, highest + _OVERSHOOT * width, body)
     if top == bottom:
         return shaped.part(bottom, shaped.mass.size)
     limit = -(lowest - histogram.whole - _OVERSHOOT * width)
-    return _ended(shaped.mirrored(), shaped.mass.size - 1 - bottom, limit, width, total).mirrored()
+    return _ended(shaped.mirrored(), shaped.mass.size - 1 - bottom, limit, body).mirrored()
 
 
 def _among(histogram: Histogram, spikes: Floats) -> Histogram:
@@ -131,7 +154,7 @@ def _codes(histogram: Histogram) -> Histogram:
     """A few whole numbers. A faint one counts only between two others, and never as the zero between -1 and 1."""
     faint = (histogram.scores > _FAINT) & histogram.single
     between = np.append(False, faint[:-1]) & np.append(faint[1:], False) & histogram.single
-    between &= (histogram.scores > _POOLED) & (histogram.edges[1:] != 0)
+    between &= (histogram.scores > _BETWEEN_CODES) & (histogram.edges[1:] != 0)
     mass = np.maximum(histogram.mass, np.sqrt(histogram.variance))
     return replace(histogram, mass=np.where(histogram.sure | between, mass, 0))
 
@@ -140,53 +163,75 @@ def _between(histogram: Histogram) -> Floats:
     """Masses from one end to the other. A run of faint intervals keeps its rows if it has any to show."""
     deviation, sure = np.sqrt(histogram.variance), histogram.sure
     mass = np.maximum(histogram.mass, np.where(sure, deviation, 0))
-    if not histogram.whole:  # the grid has many bins beside zero, which noise would fill with specks
-        sizes = np.maximum(np.abs(histogram.edges[:-1]), np.abs(histogram.edges[1:]))
-        mass[~sure & (sizes < _SPECK * sizes.max())] = 0
+    # Spikes, such as a zero or a value that was found, say nothing of the density beside them.
+    smooth = sure & np.isfinite(histogram.needed) & (~histogram.single | (histogram.edges[1:] > 12))
+    expected = None
+    if smooth.any() and not histogram.is_of_codes:
+        expected = density.between_neighbours(histogram.edges, mass, smooth)
     sure[[0, -1]] = True
     places = np.flatnonzero(sure)
     for start, stop in zip(places[:-1] + 1, places[1:], strict=True):
         run = slice(start, stop)
         total, noise = histogram.mass[run].sum(), math.sqrt(histogram.variance[run].sum())
         single = histogram.single[run]
-        if total > _POOLED * noise and not single.all():
+        if start == stop:
+            continue
+        if expected is not None:
+            mass[run] = density.faint_run(
+                histogram.mass[run], histogram.variance[run], expected[run], _POOLED
+            )
+        elif total > _POOLED * noise and not single.all():
             mass[run] *= min(total / max(mass[run].sum(), 1e-9), 1)
         elif stop - start > 2 or single.any():
             mass[run] *= histogram.scores[run] > np.where(total > _POOLED * noise, 1, _POOLED)
+    if not histogram.whole:  # the grid has many bins beside zero, which noise would fill with specks
+        sizes = np.maximum(np.abs(histogram.edges[:-1]), np.abs(histogram.edges[1:]))
+        mass[~sure & (sizes < _SPECK * sizes.max())] = 0
     return mass
 
 
-def _ended(histogram: Histogram, last: int, limit: float, width: float, total: float) -> Histogram:
-    """With the intervals from `last` on replaced by a tail that stops at `limit`.
+def _density_before(histogram: Histogram, last: int, rows: float) -> float:
+    """Over the stretch before interval `last` that holds so many rows, or 0 if there is none before a spike."""
+    mass, widths = np.maximum(histogram.mass[:last], 0)[::-1], np.diff(histogram.edges)[:last][::-1]
+    count = int(np.searchsorted(np.cumsum(mass), rows)) + 1
+    if count > last or (histogram.single[:last][::-1] & (mass > _SPIKE * rows))[:count].any():
+        return 0
+    return float(mass[:count].sum() / widths[:count].sum())
 
-    The column's sure values lie over this `width`, and it has `total` rows.
-    """
+
+def _ended(histogram: Histogram, last: int, limit: float, body: _Body) -> Histogram:
+    """With the intervals from `last` on replaced by a tail. It stops at `limit`, unless it is plainly longer."""
+    width, total, is_smooth = body
     if histogram.single[last] and histogram.sure[last]:
         return histogram.part(0, last + 1)
     edges, after = histogram.edges, slice(last + 1, last + _WINDOW)
-    more = int(np.argmax(np.cumsum([0, *(histogram.scores[after] - 1)])))
+    at_an_end = np.isin(histogram.sign * edges[:-1][after], WHOLE_ENDS if histogram.whole else REAL_ENDS)
+    more = int(np.argmax(np.cumsum([0, *(histogram.scores[after] - np.where(at_an_end, _POOLED + 1, 1))])))
     rows, variance = (each[last : last + more + 1].sum() for each in (histogram.mass, histogram.variance))
     start = edges[last]
     # An interval with much of the column in it is no tail, so it may keep that share of its width, within reason.
-    own = (edges[last + 1] - start) * min(histogram.mass[last] / total, 1)
+    own = (edges[last + 1] - start) * min(histogram.mass[last] / max(total, 1e-9), 1)
     reach = max(
         limit - start, min(own, _OVERSHOOT * (1.2 * width if width > histogram.whole else abs(start) / 2))
     )
     reach = min(reach, edges[last + more + 1] - start)
-    before = histogram.sure[:last] & (histogram.mass[:last] > 0)
-    if histogram.whole and before.any() and histogram.single[:last][before].all() and before[-1] and not more:
+    if last and histogram.single[last - 1] and histogram.part(0, last + 1).is_of_codes:
+        if not histogram.single[last] and histogram.scores[max(last - 2, 0) : last].max() < _FAINT:
+            return histogram.part(0, last)  # past a gap, the code could be any
         reach = 1  # after a run of codes, only the next one is likely
-    density = (
-        histogram.mass[last - 1] / (start - edges[last - 1]) if last and not histogram.single[last - 1] else 0
-    )
+    before = _density_before(histogram, last, rows)
     scale = math.inf
-    if density * width > _ABRUPT * total:  # the rows run on as densely as before, until they run out
-        reach = min(reach, max(rows - math.sqrt(variance), rows / 2) / density)
-    elif density * reach > rows:
-        scale = max(rows / density, reach / 3)
+    if before * width > _ABRUPT * total:  # the rows run on as densely as before, until they run out
+        reach = min(reach, max(rows - math.sqrt(variance), rows / 2) / before)
+    elif before:
+        if is_smooth and reach > histogram.whole:  # a tail that starts by thinning out is sure to go some way
+            reach = min(
+                max(reach, min(_TAIL_SCALES * rows / before, 2 * width)), edges[last + more + 1] - start
+            )
+        scale = max(rows / before, reach / 3) if before * reach > rows else math.inf
     offsets = np.linspace(0, reach, 1 + (_TAIL_PIECES if scale < math.inf else 1))
     if histogram.whole:
-        offsets = np.unique([0, *np.maximum(np.floor(offsets + 1e-9), 1)])
+        offsets = np.unique([0, *np.maximum(np.floor(offsets[1:] + 1e-9), 1)])
     offsets = offsets[np.unique(start + offsets, return_index=True)[1]]
     if offsets.size < 2:  # too close to the start for a double to tell apart
         return histogram.part(0, last + 1)
@@ -198,4 +243,5 @@ def _ended(histogram: Histogram, last: int, limit: float, width: float, total: f
         np.append(histogram.variance[:last], variance * shares),
         np.append(histogram.needed[:last], np.full(shares.size, histogram.needed[last])),
         histogram.whole,
+        histogram.sign,
     )

@@ -24,6 +24,7 @@ _EDGES = np.unique(np.floor(MAGNITUDES[(MAGNITUDES >= 1) & (MAGNITUDES <= 2**30)
 _LOWS = np.concatenate([[0], _EDGES[:-1]]) + 1
 _MIDDLES = (_LOWS + _EDGES) / 2
 _CLASSES = 5
+_BIAS = 0.4  # the share of rows that is misplaced, for each share of the weight that a cap removes
 
 
 class Units(Stored):
@@ -108,7 +109,7 @@ def measure_units(records: Records, meter: Meter, column: str, kind: ColumnType,
         counts = (_EDGES == 1).astype(np.float64)
     weight = np.minimum(_MIDDLES, _EDGES[:, None]) @ counts
     noise = 20 * meter.multiplier(meter.share(1 / (3 * columns))) * _EDGES / weight
-    cap = int(_EDGES[np.argmin(noise + 0.2 * (1 - weight / weight[-1]))])
+    cap = int(_EDGES[np.argmin(noise + _BIAS * (1 - weight / weight[-1]))])
     rows = _MIDDLES * counts
     classes = np.minimum(((np.cumsum(rows) - rows / 2) / rows.sum() * _CLASSES).astype(int), _CLASSES - 1)
     used = np.unique(classes[counts > 0])

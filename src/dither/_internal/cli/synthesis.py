@@ -69,6 +69,12 @@ def sample(
     model: Annotated[Path, Argument(metavar="MODEL", help="A file from `dither synth --save-model`.")],
     output: Output = None,
     rows: Rows = None,
+    where: Annotated[
+        str | None, option("--where", "SQL", "Draw only rows of a table that meet this.")
+    ] = None,
+    copies: Annotated[
+        int | None, option("--copies", "M", "Draw M tables that differ as much as the model may be off.")
+    ] = None,
     seed: Annotated[int | None, option("--seed", "N", "Draw other rows. This costs no privacy.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -77,8 +83,11 @@ def sample(
     Example: dither sample model.json --rows 100000 -o more.csv
     """
     from dither._internal.cli.delivery import Delivery, require_apart
+    from dither._internal.project.workspace import by_file, by_table
 
     require_apart([output], [model])
     with progress_bar("Drawing rows"):
-        drawn = dither.sample(model, rows=rows, seed=seed)
-    Delivery({drawn.names[0]: output} if output else {}, as_json=as_json).deliver(drawn)
+        drawn = dither.sample(model, rows=rows, where=where, copies=copies, seed=seed)
+    paths = by_table(output, drawn.names) if output else {}
+    require_apart(by_file(paths), [model])
+    Delivery(paths, as_json=as_json).deliver(drawn)

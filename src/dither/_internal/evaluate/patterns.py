@@ -2,6 +2,7 @@
 
 import calendar
 import itertools
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -113,7 +114,8 @@ def _orders(tables: _Tables, pairs: Sequence[Pair]) -> Iterator[Finding]:
             message = (
                 f"{first.name} is {'after' if timed else 'above'} {second.name} in "
                 f"{of_rows(int(broken.sum()), broken.size)}. It never is in the real table. "
-                "If that is a rule, declare it as an order."
+                f"If that is a rule, add {{ order = {json.dumps([first.name, second.name], ensure_ascii=False)} }} "
+                "to the table's rules in dither.toml."
             )
             level = graded(share, 0.01, 0.1 if timed else 2)
             yield Finding(level, "order", [first.name, second.name], share, message)
@@ -148,7 +150,7 @@ def _computed(tables: _Tables, pairs: Sequence[Pair]) -> Iterator[Finding]:
                 if not ours.any() and broken.mean() >= _LEAST and tables.unusual(broken):
                     message = (
                         f"{result.name} is {one.name} {word} {other.name} in every real row, but not in "
-                        f"{of_rows(int(broken.sum()), broken.size)} of the copy."
+                        f"{of_rows(int(broken.sum()), broken.size)} of the copy. Declare that as an `equals` rule."
                     )
                     share = float(broken.mean())
                     yield Finding(

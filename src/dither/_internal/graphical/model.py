@@ -2,14 +2,14 @@
 
 import math
 import string
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from dither._internal.arrays import Floats
+from dither._internal.arrays import Floats, Indices
 from dither._internal.graphical.junction import Clique, JunctionTree
 from dither._internal.graphical.row_sampler import Codes, allot
 
@@ -91,15 +91,25 @@ class Model:
 
     def sample(self, rows: int, generator: np.random.Generator, balanced: bool = False) -> list[Codes]:
         """One array of codes for each variable, filled in one at a time along the tree."""
-        tree = self.layout.tree
         codes: dict[int, Codes] = {}
+        for variable, given, table, context in self.conditionals(codes, rows):
+            others = [values for other, values in codes.items() if balanced and other not in given]
+            codes[variable] = allot(table, context, generator, others).astype(np.int32)
+        return [codes[variable] for variable in range(len(codes))]
+
+    def conditionals(
+        self, codes: Mapping[int, Codes], rows: int
+    ) -> Iterator[tuple[int, Clique, Floats, Indices]]:
+        """Each variable in turn, those that it depends on, its joint shares with them, and each row's line of those.
+
+        The caller adds the variable to `codes` before it asks for the next.
+        """
+        tree = self.layout.tree
         for clique, given, belief in zip(tree.cliques, self.layout.separators, self.beliefs, strict=True):
             for variable in [variable for variable in clique if variable not in given]:
                 table = summed(belief, clique, (*given, variable)).reshape(-1, tree.sizes[variable])
                 context = np.zeros(rows, np.intp)
                 for known in given:
                     context = context * tree.sizes[known] + codes[known]
-                others = [values for other, values in codes.items() if balanced and other not in given]
-                codes[variable] = allot(table, context, generator, others).astype(np.int32)
+                yield variable, given, table, context
                 given += (variable,)
-        return [codes[variable] for variable in range(len(tree.sizes))]

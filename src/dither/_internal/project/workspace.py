@@ -58,20 +58,13 @@ class Workspace:
         return target
 
     def _outputs(self, output: Path | None, source: Plan | Release) -> dict[str, Path]:
-        """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`, and `report.xlsx` has all."""
         if output is None:
             return {}
-        names = source.names
         if isinstance(source, Plan):
             suffixes = source._plan.suffixes
         else:
             suffixes = _STORED_SUFFIXES.get(source.label.kind, TABLE_SUFFIXES)
-        if output.suffix.lower() in BOOK_SUFFIXES:
-            return dict.fromkeys(names, self._output(output, suffixes))
-        paths = {
-            name: output.with_stem(f"{output.stem}_{name}") if len(names) > 1 else output for name in names
-        }
-        return {name: self._output(path, suffixes) for name, path in paths.items()}
+        return {name: self._output(path, suffixes) for name, path in by_table(output, source.names).items()}
 
     def _gate(self, during: During = None, each: bool = False) -> Gate:
         spec, days = self._file.spec(), None if during is None else Days.parse(during)
@@ -80,6 +73,13 @@ class Workspace:
         gate = Gate(warehouse, self._ledger, self._file.state, policy_of(spec, self.folder), each)
         gate.account()
         return gate
+
+
+def by_table(output: Path, names: list[str]) -> dict[str, Path]:
+    """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`, and `report.xlsx` has all."""
+    if len(names) == 1 or output.suffix.lower() in BOOK_SUFFIXES:
+        return dict.fromkeys(names, output)
+    return {name: output.with_stem(f"{output.stem}_{name}") for name in names}
 
 
 def by_file(paths: Mapping[str, Path]) -> dict[Path, str | None]:

@@ -1,7 +1,7 @@
 """The handles of synthesis, over partitions. Each stands for one handle on every partition, and holds no data."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import methodcaller
 from typing import Any
@@ -37,6 +37,10 @@ class ScatteredCoded(Coded):
     def unit_marginals(self, variables: tuple[int, ...]) -> Vectors:
         size = math.prod(self.sizes[variable] for variable in variables)
         return ScatteredVectors(size, self._partitions.map(methodcaller("unit_marginals", variables)))
+
+    def unit_cells(self, counted: Sequence[NDArray[np.bool_]]) -> Vectors:
+        size = sum(np.count_nonzero(wanted) for wanted in counted)
+        return ScatteredVectors(int(size), self._partitions.map(methodcaller("unit_cells", counted)))
 
     def _tallies(self, cliques: Sequence[tuple[int, ...]]) -> list[NDArray[np.int64]]:
         if self._known or len(cliques) > 1:  # a handle made for a single marginal is not worth storing
@@ -124,11 +128,21 @@ class ScatteredRecords(Records):
         return added(self._partitions.map(lambda records: records.varying(name)))
 
     def candidates(self, name: str, known: NDArray[Any], cap: int, norm: Norm) -> Candidates[NDArray[Any]]:
+        return self._candidates(methodcaller("candidates", name, known, cap, norm), cap, norm)
+
+    def joint_candidates(
+        self, known: Mapping[str, NDArray[Any]], cap: int, norm: Norm
+    ) -> Candidates[NDArray[Any]]:
+        return self._candidates(methodcaller("joint_candidates", dict(known), cap, norm), cap, norm)
+
+    def _candidates(
+        self, own: Callable[[Records], Candidates[NDArray[Any]]], cap: int, norm: Norm
+    ) -> Candidates[NDArray[Any]]:
         width = self._partitions.cluster.width
 
         def weigh(records: Records) -> Addressed:
-            values, weights = records.candidates(name, known, cap, norm)._gathered()
-            keys = Table.single(name, values, _KINDS[values.dtype.kind])
+            values, weights = own(records)._gathered()
+            keys = Table.single("key", values, _KINDS[values.dtype.kind])
             with workbench() as (connection, _):
                 return addressed(connection, keys, weights, width)
 

@@ -91,9 +91,26 @@ class Coded:
         """
         shape = [self.sizes[v] for v in variables]
         size, cell = math.prod(shape), np.ravel_multi_index([self._codes[v] for v in variables], shape)
-        owner = np.arange(cell.size) if self._unit is None else self._unit.astype(np.int64)
+        return self._by_unit(np.arange(cell.size), cell, size)
+
+    def unit_cells(self, counted: Sequence[NDArray[np.bool_]]) -> Vectors:
+        """Each unit's own counts of rows in the `counted` cells of every variable, one variable after another.
+
+        Privacy. As for `unit_marginals`. A row can be in a cell of each variable, so the cap is no bound on these.
+        """
+        rows = [np.flatnonzero(wanted[codes]) for wanted, codes in zip(counted, self._codes, strict=True)]
+        starts = np.cumsum([0, *(np.count_nonzero(wanted) for wanted in counted)])
+        cells = [
+            start + np.cumsum(wanted)[codes[own]] - 1
+            for start, wanted, codes, own in zip(starts, counted, self._codes, rows, strict=False)
+        ]
+        return self._by_unit(np.concatenate(rows), np.concatenate(cells), int(starts[-1]))
+
+    def _by_unit(self, rows: Indices, cell: Indices, size: int) -> Vectors:
+        owner = rows if self._unit is None else self._unit[rows].astype(np.int64)
         pairs, place = np.unique(owner * size + cell, return_inverse=True)
-        block = Block(pairs // size, pairs % size, totals(place, self._weights) / self.row)
+        weights = None if self._weights is None else self._weights[rows]
+        block = Block(*np.divmod(pairs, max(size, 1)), totals(place, weights) / self.row)
         return Vectors(lambda: [block], size)
 
     def scores(self, guesses: Sequence[Guess]) -> Scores:

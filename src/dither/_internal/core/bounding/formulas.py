@@ -8,11 +8,15 @@ Values are doubles, as in `Records`, and a missing one is NaN.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import reduce
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
+
+Operation = Literal["sum", "product", "hundreds", "remainder"]
 
 DAY = 86_400
 LEAP_YEAR = 2000  # stands in where a month and a day come with no year
@@ -161,6 +165,34 @@ class Precision(Formula):
             ratio = value / step
             first[np.abs(ratio - np.rint(ratio)) <= 1e-6 * np.minimum(np.abs(ratio), 1)] = i
         return np.where(np.isnan(value) | np.isin(value, (0, *self.known)), np.nan, first)
+
+
+@dataclass(frozen=True)
+class Arithmetic(Formula):
+    """The sum or the product of the sources, or the hundreds or the last two digits of one."""
+
+    operation: Operation
+
+    def _of(self, *values: Floats) -> Floats:
+        if self.operation in ("sum", "product"):
+            return reduce(np.add if self.operation == "sum" else np.multiply, values)
+        return np.asarray(np.divmod(values[0], 100)[self.operation == "remainder"])
+
+
+@dataclass(frozen=True)
+class Fits(Formula):
+    """1 where the first source is a formula of the others, but for rounding to `step`, and 0 where it is not.
+
+    It is 2 where both are zero or missing, which shows nothing.
+    """
+
+    formula: Formula
+    step: float
+
+    def _of(self, *values: Floats) -> Floats:
+        own, result = values[0], self.formula.of(*values[1:])
+        is_blank = (np.isnan(own) & np.isnan(result)) | ((own == 0) & (result == 0))
+        return np.where(is_blank, 2, np.abs(own - result) <= 0.51 * self.step + 1e-9 * np.abs(own))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from dither._internal.core.mechanisms import Bounded, Candidates, Norm
 from dither._internal.files import Connection, Table, quote
 
 ROW = 1 << 12  # grid points in the weight of a whole row, where rows can be weighted down
+_DIGITS = 4  # in which a joint key gives its column
 _HEAVIEST = 2.0**67  # a survey weight counts for this at most, so that no sum of them overflows
 
 
@@ -184,6 +185,37 @@ class Records:
         unit, code = _distinct_pairs(self._unit[unknown], column.codes[unknown])
         block = Block(unit, code, np.ones(unit.size))
         return weigh_keys([block], column.hashes, column.values.__getitem__, cap, norm)
+
+    def joint_candidates(
+        self, known: Mapping[str, NDArray[Any]], cap: int, norm: Norm
+    ) -> Candidates[NDArray[Any]]:
+        """As `candidates`, for several text columns at once. Each key starts with its column's place in `known`."""
+        units, codes, hashes, starts = [], [], [], [0]
+        for i, (name, listed) in enumerate(known.items()):
+            column, cells = self._columns[name], Cells(listed)
+            unknown = (cells.place(column.values) == cells.rest)[column.codes]
+            units.append(self._unit[unknown])
+            codes.append(column.codes[unknown].astype(np.int64) + starts[-1])
+            hashes.append(column.hashes + np.uint64(i))
+            starts.append(starts[-1] + column.values.size)
+        values = np.concatenate([self._columns[name].values for name in known])
+
+        def keys_at(places: NDArray[np.intp]) -> NDArray[Any]:
+            columns = np.searchsorted(starts, places, "right") - 1
+            return np.array(
+                [f"{i:0{_DIGITS}}{value}" for i, value in zip(columns, values[places], strict=True)], object
+            )
+
+        unit, code = _distinct_pairs(np.concatenate(units), np.concatenate(codes))
+        return weigh_keys([Block(unit, code, np.ones(unit.size))], np.concatenate(hashes), keys_at, cap, norm)
+
+    @staticmethod
+    def by_column(keys: NDArray[Any], columns: int) -> list[NDArray[Any]]:
+        """Each column's values among released keys of `joint_candidates`."""
+        return [
+            np.array([key[_DIGITS:] for key in keys if int(key[:_DIGITS]) == i], object)
+            for i in range(columns)
+        ]
 
     def with_sizes(self, name: str) -> "Records":
         """One more column, which holds the number of rows that each row's unit has."""

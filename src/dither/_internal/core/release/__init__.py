@@ -9,6 +9,7 @@ from dither._internal.core.release.label import (
     Guarantee,
     Label,
     Mechanism,
+    Quality,
     Risk,
     Sharing,
     Trust,

@@ -187,6 +187,9 @@ class Mechanism(Facts):
     cost: str
 
 
+Quality = Literal["good", "rough", "lost"]
+
+
 class Accuracy(Facts):
     column: str
     margin: float | None = Field(description="Half the width of a typical 95% interval, where that is known.")
@@ -198,6 +201,10 @@ class Accuracy(Facts):
         default=None, description="The same, if the tail that noise hides is as heavy as it could be."
     )
     held_back: float | None = Field(default=None, description="The total of all groups that were held back.")
+    quality: Quality | None = Field(default=None, description="Of a synthetic column that is not made up.")
+    links: dict[str, Quality] | None = Field(
+        default=None, description="Of a synthetic column's links with others, where either table has one."
+    )
 
 
 class Declaration(Facts):

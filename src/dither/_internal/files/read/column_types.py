@@ -167,7 +167,12 @@ def _is_code(seen: _Cells, kind: ColumnSpec) -> bool:
     if kind.type == "integer":
         lettered = rf"regexp_full_match(cell, '\w*\d\w*') AND NOT {_fits(kind)}"
         return seen.many(r"regexp_full_match(cell, '0\d+|[+]\d{9,}')") or seen.many(lettered, _CODES)
-    return kind.type == "number" and not seen.many(r"NOT regexp_full_match(cell, '\d+')")
+    if kind.type != "number":
+        return False
+    lettered = (
+        rf"regexp_full_match(cell, '[A-Za-z]+\d[\d.]*') AND NOT {_fits(kind)}"  # as V57 is beside 250.01
+    )
+    return not seen.many(r"NOT regexp_full_match(cell, '\d+')") or seen.many(lettered, _CODES)
 
 
 def setting(kind: ColumnSpec) -> str:

@@ -45,6 +45,7 @@ def load_frame(
             level for level in table.index.names if level is not None and level not in table.columns
         ]:
             table = table.reset_index(levels)
+        table = table.reset_index(drop=True)  # or Arrow would make a column of it
         titles = [".".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in table.columns]
         table = table.set_axis([f"f{i}" for i in range(len(titles))], axis=1)
         for i, (column, dtype) in enumerate(table.dtypes.items()):

@@ -20,9 +20,9 @@ from dither._internal.kinds.synth.task import Task
 SIZE = "\0size"  # the name of the column of unit sizes, which no real column can have
 
 # Bins for each square root of rows over noise, so that a pair's cells stand above the noise.
-_BINS_PER_ROOT = 0.8
+_BINS_PER_ROOT = 1.0
 _FEWEST_BINS, _MOST_BINS = 4, 40
-_COARSENING = 2.7  # fine cells to each cell of a view
+_COARSENING = 3  # fine cells to each cell of a view
 _WORTH_A_VIEW = 0.6  # the most cells that a view may have, as a share of its column's
 
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from dither._internal.arrays import Floats, Indices
 from dither._internal.binning.codes import nearest
+from dither._internal.binning.density import Heap, multiples
 from dither._internal.binning.leaves import STEPS, Leaves
 from dither._internal.binning.support import NARROW
 from dither._internal.files import Column, column_of
@@ -30,6 +31,7 @@ class Decoder(Stored):
     mass: list[NonNegativeFloat]
     cell: list[NonNegativeInt]  # of each leaf
     step: NonNegativeFloat = 0
+    heaps: list[tuple[PositiveFloat, NonNegativeFloat]] = Field(default_factory=list)  # as in `density.Heap`
     fixed: bool = False  # whether all rows of a unit share one value
     existing: list[float] = Field(default_factory=list)  # if any, the only numbers to draw, in order
     clock: Literal[0, 4, 6] = 0  # the digits of a time of day, if the numbers are HHMM or HHMMSS
@@ -48,6 +50,7 @@ class Decoder(Stored):
             mass=leaves.mass.round(3).tolist(),
             cell=cell.tolist(),
             step=leaves.step,
+            heaps=list(leaves.heaps),
             fixed=fixed,
             **settings,
         )
@@ -64,7 +67,9 @@ class Decoder(Stored):
             max(self.cell) < len(self.cell) and self.edges == sorted(self.edges),
             "cells or edges out of order",
         )
-        require(not self.step or self.step in STEPS.get(self.declared.type, ()), "an unknown step")
+        steps = {self.step, *(step for step, _ in self.heaps)}
+        require(steps <= {0, *STEPS.get(self.declared.type, ())}, "an unknown step")
+        require(sum(share for _, share in self.heaps) <= 1, "heaps hold more than all values")
         require(self.existing == sorted(self.existing), "values out of order")
         require(wanted is str or not self.stand_ins, "only text has stand-ins")
         require(wanted is float or not self.unique, "only numbers and times are made distinct")
@@ -87,40 +92,64 @@ class Decoder(Stored):
             return column_of(np.array([*self.listed, False, False])[leaf], kind, missing)
         low = np.concatenate([self.listed, edges[:-1], [0, 0]])[leaf]
         high = np.concatenate([self.listed, edges[1:], [0, 0]])[leaf]
-        values = self._within(low, high, generator.random(leaf.size))
+        values = (self._times_within if self.clock else self._within)(low, high, generator)
         if self.existing:
             values = np.array(self.existing)[nearest(np.array(self.existing), values)]
         return as_column(np.where(missing, np.nan, values), self.declared)
 
-    def _within(self, low: Floats, high: Floats, share: Floats) -> Floats:
-        """The value that is this share of the way down each interval, in the column's form."""
+    def _within(self, low: Floats, high: Floats, generator: np.random.Generator) -> Floats:
+        """A value in each interval, in the column's form."""
+        share = generator.random(low.size)
         if self.declared.type == "number":
             # With no common step, digits far below an interval's width would still be false precision.
             places = np.clip(2 - np.floor(np.log10(np.where(high > low, high - low, 1))), 0, 200)
             scale = np.rint(1 / self.step) if self.step else 10.0**places
             exact = (high == low) | ((high == 0) & (low > -NARROW))
-            return np.where(
-                exact, high, np.rint(np.where(exact, 0, high - (high - low) * share) * scale) / scale
+            points = _multiple_within(
+                np.where(exact, 0, low) * scale, np.where(exact, 0, high) * scale, share
             )
-        if not self.clock:
-            return self._whole_within(low, high, share, self.step or 1, ends_of(self.declared))
+            values = np.where(exact, high, points / scale)
+        else:
+            values = self._whole_within(low, high, share, self.step or 1, ends_of(self.declared))
+        return self._heaped(values, low, high, [] if self.unique else self.heaps, generator)
+
+    def _times_within(self, low: Floats, high: Floats, generator: np.random.Generator) -> Floats:
+        """The same for times of day, which are drawn as minutes or seconds since midnight."""
         places = self.clock // 2
-        step, day = (
-            self.step if self.step in (5, 10) else 60 if self.step >= 100 else 1,
-            24 * 60 ** (places - 1),
+        day, steps = 24 * 60 ** (places - 1), {5: 5, 10: 10, 100: 60, 1000: 600, 10_000: 3600}
+        first, last = (
+            np.minimum(_rebased(np.maximum(end, 0), 100, 60, places), day - 1) for end in (low, high)
         )
-        first, last = (_rebased(np.maximum(end, 0), 100, 60, places) for end in (low, high))
-        times = _rebased(self._whole_within(first, last, share, step, (0, day - 1)), 60, 100, places)
+        step = min(steps.get(int(self.step), 1), 60)
+        times = self._whole_within(first, last, generator.random(low.size), step, (0, day - 1))
+        heaps = [(steps[int(coarse)], share) for coarse, share in self.heaps if coarse in steps]
+        times = _rebased(self._heaped(times, first, last, heaps, generator), 60, 100, places)
         midnight = 24 * 100 ** (places - 1)  # as some tables write it
         return np.where((high == midnight) & (high - low <= 1), high, times)
+
+    def _heaped(
+        self, values: Floats, low: Floats, high: Floats, heaps: Sequence[Heap], generator: np.random.Generator
+    ) -> Floats:
+        """Some values move to a round number in their interval, as often as such numbers make up its rows."""
+        if not heaps:
+            return values
+        room = [share * step * multiples(low, high, step) for step, share in heaps]
+        plain = (1 - sum(share for _, share in heaps)) * (high - low)
+        left = generator.random(values.size) * (plain + sum(room))
+        for (step, _), own in zip(heaps, room, strict=True):
+            rounded = _multiple_within(low / step, high / step, generator.random(values.size))
+            rounded = rounded * step if step >= 1 else rounded / np.rint(1 / step)
+            values = np.where((left >= 0) & (left < own) & ~np.isin(rounded, self.listed), rounded, values)
+            left -= own
+        return values
 
     @staticmethod
     def _whole_within(
         low: Floats, high: Floats, share: Floats, step: float, ends: tuple[float, float]
     ) -> Floats:
-        values = np.ceil(high - (high - low) * share)
-        stepped = np.clip(np.rint(values / step), np.ceil(ends[0] / step), np.floor(ends[1] / step)) * step
-        return np.where(high - low > 1, stepped, np.clip(values, *ends))
+        steps = _multiple_within(low / step, high / step, share)
+        stepped = np.clip(steps, np.ceil(ends[0] / step), np.floor(ends[1] / step)) * step
+        return np.where(high - low > 1, stepped, np.clip(np.ceil(high), *ends))
 
     def identified(self, column: Column, unit: Indices | None, generator: np.random.Generator) -> Column:
         """With distinct keys, or stand-ins for other text. Rows are in order of `unit`, if they have one."""
@@ -140,6 +169,12 @@ class Decoder(Stored):
         numbers = np.cumsum(new) - 1
         column[rows] = stand_ins(self.name, generator.permutation(numbers) if unit is None else numbers)
         return column
+
+
+def _multiple_within(low: Floats, high: Floats, share: Floats) -> Floats:
+    """The whole number that is this share of the way down those in (low, high], or else the nearest."""
+    first, last = np.floor(low + 1e-6), np.floor(high + 1e-6)
+    return np.where(last > first, last - np.floor((last - first) * share), np.rint((low + high) / 2))
 
 
 def _rebased(values: Floats, base: int, new_base: int, places: int) -> Floats:

@@ -39,6 +39,11 @@ class EmptyPatterns(Stored):
         require(shape == (len(self.rows), {len(self.columns)}), "patterns of empty cells are malformed")
         return self
 
+    def twins(self, name: str) -> list[str]:
+        """The columns that are empty exactly when this one is, and itself."""
+        gaps = dict(zip(self.columns, zip(*self.patterns, strict=True), strict=True))
+        return [other for other in gaps if gaps[other] == gaps[name]] if name in gaps else [name]
+
     def impose(self, made: dict[str, Column], generator: np.random.Generator) -> None:
         """Give each pattern its share of the rows, changing few cells. A cell is filled from a row of its pattern."""
         empty, patterns = np.column_stack([made[name].mask for name in self.columns]), np.array(self.patterns)

@@ -18,16 +18,17 @@ def computed(rule: Rule, rows: Mapping[str, Column], columns: Mapping[str, Colum
     value = f"TRY_CAST(TRY({parsed(rule.equals).sql('duckdb')}) AS {SQL_TYPES[kind]})"
     if kind == "number":  # a product of prices would end in digits such as 000001
         value = f"CASE WHEN isfinite({value}) THEN CAST(printf('%.15g', {value}) AS DOUBLE) END"
-    with connect() as connection, sources.as_sql(connection, position="\1place") as table:
-        try:
-            return Table.from_sql(connection, f'SELECT {value} AS value FROM {table} ORDER BY "\1place"')[
-                "value"
-            ]
-        except duckdb.Error as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(
-                f"The rule for {rule.column} cannot be worked out ({reason}). Correct it."
-            ) from None
+    try:
+        return evaluated(value, sources)
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"The rule for {rule.column} cannot be worked out ({reason}). Correct it.") from None
+
+
+def evaluated(value: str, rows: Table) -> Column:
+    with connect() as connection, rows.as_sql(connection, position="\1place") as table:
+        sql = f'SELECT {value} AS value FROM {table} ORDER BY "\1place"'
+        return Table.from_sql(connection, sql)["value"]
 
 
 def check(rule: Rule, columns: Mapping[str, ColumnSpec]) -> None:

@@ -58,7 +58,7 @@ class Repeats:
 
     def distinct_among(self, rows: float) -> float:
         """The distinct values for each of so many rows, or 0 if noise may be all that was counted."""
-        return min(self.firsts / max(rows, 1), 1) if self.firsts > 3 * self.deviation else 0
+        return min(self.firsts / max(rows, 1), 1) if self.firsts > 5 * self.deviation else 0
 
 
 def stand_ins(name: str, numbers: Indices) -> np.ndarray:

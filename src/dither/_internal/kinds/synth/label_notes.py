@@ -1,6 +1,7 @@
 """What the label says about a fitted model. All of it comes from noisy measurements."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,8 +10,11 @@ from dither._internal.arrays import Floats
 from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.weights import WeightCap
 from dither._internal.core.release import Accuracy
+from dither._internal.graphical.junction import Clique
+from dither._internal.kinds.synth import quality
 from dither._internal.kinds.synth.decoders import OTHER, Decoder
 from dither._internal.kinds.synth.identifiers import stand_ins
+from dither._internal.kinds.synth.link_check import Link
 from dither._internal.kinds.synth.population import Total
 from dither._internal.kinds.synth.saved import SavedModel
 from dither._internal.kinds.synth.task import MEAN_ABSOLUTE, Task
@@ -20,16 +24,18 @@ _PROBE_ROWS = 20_000
 
 
 def describe(
-    model: SavedModel, task: Task, leaves: Mapping[str, Leaves], moved: float
+    model: SavedModel, task: Task, leaves: Mapping[str, Leaves], links: Mapping[Clique, Link], moved: float
 ) -> tuple[list[Accuracy], list[str]]:
     """`moved` is the most that a cap on survey weights can have shifted any column."""
     generator = np.random.default_rng(model.seed)
     capped = _shares(model.sampler.sample(_PROBE_ROWS, generator, balanced=False), task)
     uncapped = _shares(model.codes(_PROBE_ROWS, generator, balanced=False), task) if model.units else capped
     shown = [(i, name) for i, name in enumerate(leaves) if name in model.names]
-    accuracy = [_accuracy(name, task, i, capped[i], leaves[name], moved) for i, name in shown]
-    notes = [note for i, _ in shown if (note := _treatment(model.decoders[i], uncapped[i]))]
-    notes += [each.note for each in (*model.recodings, model.empty) if each]
+    bounds = {i: _accuracy(name, task, i, capped[i], leaves[name], moved) for i, name in shown}
+    accuracy, notes = quality.graded(model, bounds, list(leaves.values()), links)
+    notes += [note for i, _ in shown if (note := _treatment(model.decoders[i], uncapped[i]))]
+    notes += [each.note for each in (*model.recodings, *model.worked, model.empty) if each]
+    notes += _dependency_notes(model)
     if units := model.units:
         fixed = ", ".join(
             decoder.name for decoder in model.decoders if decoder.fixed and decoder.name in model.names
@@ -51,6 +57,20 @@ def describe(
     if model.rules:
         notes.append("The declared rules hold in every row; rows that broke one were repaired.")
     return accuracy, notes
+
+
+def _dependency_notes(model: SavedModel) -> list[str]:
+    """One for each source and kind of rule."""
+    columns = defaultdict[tuple[str, bool], list[str]](list)
+    for each in model.dependencies:
+        source, column = model.decoders[each.source], model.decoders[each.column]
+        columns[source.name, each.is_of_emptiness(len(column.mass) - 1)].append(column.name)
+    return [
+        f"Some values of {source} always leave {', '.join(names)} empty, as in nearly all real rows."
+        if empties
+        else f"Some values of {source} fix {', '.join(names)}, as in nearly all real rows."
+        for (source, empties), names in columns.items()
+    ]
 
 
 def weighting(model: SavedModel, cap: WeightCap, total: Total | None) -> list[str]:

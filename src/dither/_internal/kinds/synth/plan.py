@@ -1,9 +1,9 @@
 """The plan for a synthetic copy of one table.
 
 Privacy. The table reaches this plan as an opaque handle in which each unit weighs a bounded number of rows. The
-arguments for its uses are in `binning.units`, `binning.weights`, `binning.discovery`, `binning.lost_values`,
-`variables`, `population`, `task` and `error_limits`. Rows come from the saved model alone, and their number is a noisy
-count unless the user gave one.
+arguments for its uses are in `units`, `weights`, `discovery`, `rare_values` and `lost_values` of `binning`, and in
+`variables`, `population`, `task`, `dependency_search`, `link_check` and `error_limits` here. Rows come from the saved
+model alone, and their number is a noisy count unless the user gave one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,17 +11,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dither._internal.arrays import Floats
 from dither._internal.binning import discovery
 from dither._internal.binning.units import count_rows, fixed_columns, measure_units
 from dither._internal.binning.weights import choose_weight_cap
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import PrivateData
 from dither._internal.core.release import Outcome, Progress
+from dither._internal.graphical.junction import Clique, JunctionTree
+from dither._internal.graphical.model import Layout, Model
 from dither._internal.kinds.synth import error_limits, label_notes
 from dither._internal.kinds.synth.cells import SIZE, prepare
+from dither._internal.kinds.synth.dependency_search import DependencySearch
+from dither._internal.kinds.synth.doubt import Doubt
+from dither._internal.kinds.synth.link_check import check_links
 from dither._internal.kinds.synth.methods import METHODS
 from dither._internal.kinds.synth.population import Population, measure_total
-from dither._internal.kinds.synth.samplers import GaussianSampler, Sampler
+from dither._internal.kinds.synth.samplers import GraphicalSampler, Sampler
 from dither._internal.kinds.synth.saved import SavedModel, most_rows
 from dither._internal.kinds.synth.task import Task
 from dither._internal.kinds.synth.variables import Variables
@@ -30,6 +36,8 @@ from dither._internal.postprocess.saved_model import new_seed
 from dither._internal.spec import ColumnSpec, ColumnType, Rule
 
 _CHECK_SHARE = 0.08
+_RULES_SHARE, _LINKS_SHARE = 0.05, 0.025  # of what is left for the model
+_PROBE_ROWS = 50_000
 _ROWS_OF_NOISE = 1000
 
 
@@ -74,14 +82,19 @@ class SynthPlan(DrawingPlan):
         if cap:  # the copy is to be as long as the sample
             counted = count_rows(unweighted.capped(records.cap), meter)
         budget = discovery.Discovery.of(
-            records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount)
+            records, self.columns, meter, weight, 1 - float(for_check / meter.left.amount), keeps_rare=True
         )
         variables = Variables.find(
             records, self.columns, budget.sparing(records.cap), units, fixed, self.rules, self.keys, progress
         )
         records, leaves = variables.records, variables.leaves
 
-        together = [*self.preserve, *(rule.columns for rule in self.rules if variables.needs_measuring(rule))]
+        terms = [each.sources for each in variables.worked if len(each.sources) == 2]
+        together = [
+            *self.preserve,
+            *terms,
+            *(rule.columns for rule in self.rules if variables.needs_measuring(rule)),
+        ]
         task, cells = prepare(
             records,
             leaves,
@@ -95,7 +108,20 @@ class SynthPlan(DrawingPlan):
             together=together,
         )
         task.budget -= for_check
+        for_rules, for_links = task.share(_RULES_SHARE), task.share(_LINKS_SHARE)
+        task.budget -= for_rules + for_links
+        search = DependencySearch(records, leaves, cells, variables.fixed, task, for_rules)
+        task.find_rules = search.find_fixed
         sampler = self._learn(task)
+        probe = sampler.sample(_PROBE_ROWS, generator, balanced=False)[: task.columns]
+        rules = search.finish(probe, variables.empty)
+        for_links = meter.share(
+            float(1 - for_check / meter.left.amount) * (1 - 1e-9)
+        )  # with all that is unspent
+        links, usual_error = check_links(records, leaves, cells, task, probe, for_links)
+        doubt = None
+        if isinstance(sampler, GraphicalSampler):
+            doubt = Doubt.of(task, len(sampler.sizes), list(leaves.values()), links, usual_error)
         capped_rows = float(counted.values[0]) if cap else task.rows
         real_rows = capped_rows * (units.rows.sum() / units.weight.sum() if units else 1)
         # A count that is itself mostly noise should not decide to write millions of rows.
@@ -105,15 +131,18 @@ class SynthPlan(DrawingPlan):
             decoders=variables.decoders(cells),
             recodings=variables.recodings,
             empty=variables.empty,
+            dependencies=rules,
+            worked=variables.worked,
             computed=dict(self.computed),
             sampler=sampler,
             units=units,
             population=population,
             rules=list(self.rules),
+            doubt=doubt,
             rows=min(max(round(real_rows), 1), most),
             seed=new_seed(generator),
         )
-        accuracy, notes = label_notes.describe(model, task, leaves, cap.moved if cap else 0)
+        accuracy, notes = label_notes.describe(model, task, leaves, links, cap.moved if cap else 0)
         notes = [*self.notes, *(label_notes.weighting(model, cap, total) if cap else ()), *notes]
         for group in task.too_large:
             names = ", ".join(list(cells)[column] for column in group)
@@ -137,5 +166,8 @@ class SynthPlan(DrawingPlan):
         if len(task.varied) > 1:
             return METHODS[self.method](task)
         task.measure_all([(column,) for column in task.varied or [0]])  # there are no links to learn
-        shares = [task.shares((column,)).tolist() for column in range(task.columns)]
-        return GaussianSampler(factor=np.eye(task.columns).tolist(), shares=shares)
+        singles: dict[Clique, Floats] = {
+            (column,): np.log(task.shares((column,))) for column in range(task.columns)
+        }
+        tree = JunctionTree.covering(task.sizes[: task.columns], singles)
+        return GraphicalSampler.of(Model(Layout(tree, list(singles)), singles))

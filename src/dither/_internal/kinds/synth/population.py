@@ -29,9 +29,9 @@ class Population(Stored):
     whole: bool  # whether the real weights are integers
     total: float | None = Field(gt=0)  # None if noise hid it
 
-    def weights(self, rows: int) -> Table:
-        """Equal weights that add up to the total. Whole ones differ by 1 at most, and are used while none is 0."""
-        total = self.total or 0
+    def weights(self, rows: int, share: float = 1) -> Table:
+        """Equal weights that add up to this share of the total. Whole ones are used while none is 0."""
+        total = (self.total or 0) * share
         if self.whole and (rows <= total < 2**53 or not total):
             each, spare = divmod(round(total), rows)
             column = column_of(each + (np.arange(rows) < spare), "integer", np.full(rows, not total))

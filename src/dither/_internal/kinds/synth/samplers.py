@@ -1,12 +1,14 @@
 """The three shapes that a fitted model takes. Each is plain data, which can be saved and checked when read."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from dither._internal.graphical.junction import JunctionTree
+from dither._internal.arrays import Floats
+from dither._internal.graphical.junction import Clique, JunctionTree
 from dither._internal.graphical.model import Layout, Model
 from dither._internal.graphical.row_sampler import Codes
 from dither._internal.postprocess.saved_model import Stored, require
@@ -53,12 +55,17 @@ class GraphicalSampler(Stored):
     def _tree(self) -> JunctionTree:
         return JunctionTree.covering(self.sizes, [tuple(p.variables) for p in self.potentials], self.order)
 
-    def sample(self, rows: int, generator: np.random.Generator, balanced: bool = True) -> list[Codes]:
+    def model(self, added: Mapping[Clique, Floats]) -> Model:
+        """With further potentials on single variables."""
         tree = self._tree()
         tables = {
             tuple(p.variables): np.reshape(p.values, tree.shape(tuple(p.variables))) for p in self.potentials
         }
-        return Model(Layout(tree, list(tables)), tables).sample(rows, generator, balanced)
+        tables |= {each: table + tables.get(each, 0) for each, table in added.items()}
+        return Model(Layout(tree, list(tables)), tables)
+
+    def sample(self, rows: int, generator: np.random.Generator, balanced: bool = True) -> list[Codes]:
+        return self.model({}).sample(rows, generator, balanced)
 
 
 class RowSampler(Stored):

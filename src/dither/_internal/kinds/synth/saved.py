@@ -1,5 +1,6 @@
 """The model of a synthetic table, from which any number of rows can be drawn for free."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -7,16 +8,21 @@ from pydantic import Field, PositiveInt, model_validator
 
 from dither._internal.arrays import Indices
 from dither._internal.binning.units import Units
+from dither._internal.errors import InputError
 from dither._internal.files import Column, Table
 from dither._internal.graphical.row_sampler import Codes
 from dither._internal.kinds.synth import rules as declared_rules
+from dither._internal.kinds.synth.arithmetic import Worked
 from dither._internal.kinds.synth.decoders import Decoder
+from dither._internal.kinds.synth.dependencies import FILLED, Dependency, enforce_dependencies
+from dither._internal.kinds.synth.doubt import Doubt
+from dither._internal.kinds.synth.draft import Draft
 from dither._internal.kinds.synth.empty_cells import EmptyPatterns
 from dither._internal.kinds.synth.expressions import computed
 from dither._internal.kinds.synth.numbers import as_column, as_doubles
 from dither._internal.kinds.synth.population import Population
 from dither._internal.kinds.synth.recodings import AnyRecoding
-from dither._internal.kinds.synth.samplers import Sampler
+from dither._internal.kinds.synth.samplers import GraphicalSampler, Sampler
 from dither._internal.postprocess.drawn_rows import Drawable, made_up_ids
 from dither._internal.postprocess.saved_model import require
 from dither._internal.spec import ColumnSpec, Rule
@@ -38,7 +44,10 @@ class SavedModel(Drawable):
     rules: list[Rule] = Field(default_factory=list)
     recodings: list[AnyRecoding] = Field(default_factory=list)  # from columns to variables, in order
     empty: EmptyPatterns | None = None
+    dependencies: list[Dependency] = Field(default_factory=list)
+    worked: list[Worked] = Field(default_factory=list)
     computed: dict[str, ColumnSpec] = Field(default_factory=dict)  # columns that rules give, and no decoder
+    doubt: Doubt | None = None  # if the sampler is graphical
     rows: PositiveInt = Field(le=_MAX_ROWS)  # a noisy count of the real ones
 
     @model_validator(mode="after")
@@ -51,6 +60,14 @@ class SavedModel(Drawable):
             list(self.computed) == [rule.column for rule in self.rules if rule.column], "a column has no rule"
         )
         require(not self.empty or set(self.empty.columns) <= set(names), "a pattern has no column")
+        require(
+            all({each.column, *each.sources} <= numeric for each in self.worked), "a formula has no column"
+        )
+        leaves = [len(decoder.mass) for decoder in self.decoders]
+        for each in self.dependencies:
+            require(max(each.source, each.column) < len(leaves), "a dependency has no column")
+            in_range = min(each.wanted) >= FILLED and max(each.wanted) < leaves[each.column]
+            require(in_range and len(each.wanted) == leaves[each.source], "a dependency has the wrong leaves")
         names += self.computed
         if self.units:
             sizes.append(max(self.units.classes) + 1)
@@ -58,6 +75,9 @@ class SavedModel(Drawable):
         if self.population:
             names.append(self.population.column)
         require(self.sampler.sizes[: len(sizes)] == sizes, "the sampler and the columns disagree")
+        if self.doubt:
+            fits = isinstance(self.sampler, GraphicalSampler) and self.doubt.fits(self.decoders, self.sampler)
+            require(fits, "the errors and the sampler disagree")
         require(
             len(set(names)) == len(names) and len(set(self.names) & set(names)) == len(self.names),
             "the names disagree",
@@ -106,43 +126,96 @@ class SavedModel(Drawable):
             for d in self.decoders
         ]
 
+    @property
+    def made_up(self) -> set[str]:
+        """The columns whose values say nothing of the real ones."""
+        names = {each.name for each in self.decoders if each.unique or (each.stand_ins and not each.listed)}
+        return names | {each.column for each in (self.units, self.population) if each}
+
+    def varied(self, generator: np.random.Generator) -> "SavedModel":
+        """Another model that could as well have been the population's, to draw one of several copies from."""
+        if not self.doubt or not isinstance(self.sampler, GraphicalSampler):
+            raise InputError(
+                "This model does not say how far it may be off, so its copies could not show that. "
+                "Make it again with the default method of `dither synth`."
+            )
+        decoders, sampler = self.doubt.varied(self.decoders, self.sampler, self.rows, generator)
+        return self.model_copy(update={"decoders": decoders, "sampler": sampler})
+
     def _draw(self, count: int, generator: np.random.Generator) -> Table:
-        codes = self.codes(count, generator)
-        made, finest = {}, list[Indices](codes)
+        return self.finished(self.draft(count, generator), generator)
+
+    def draft(self, count: int, generator: np.random.Generator, balanced: bool = True) -> Draft:
+        codes = self.codes(count, generator, balanced)
+        finest = list[Indices](codes)
         for i, decoder in enumerate(self.decoders):
-            finest[i] = decoder.leaves(codes[i], finest[:i] + finest[i + 1 :], generator).astype(np.int32)
-            made[decoder.name] = decoder.values(finest[i], generator)
-        if self.empty:
-            self.empty.impose(made, generator)
-        columns = self.columns
-        fixed = {d.name for d in self.decoders if d.fixed}
-        rules = [rule.checked(columns) for rule in self.rules if not rule.column]
-        types = {name: column.type for name, column in columns.items()}
-        unit = None
+            others = finest[:i] + finest[i + 1 :] if balanced else []
+            finest[i] = decoder.leaves(codes[i], others, generator).astype(np.int32)
+        self._impose(finest, generator)
+        made = {d.name: d.values(leaves, generator) for d, leaves in zip(self.decoders, finest, strict=False)}
+        rules, unit = [rule for rule in self._rules if not rule.unique], None
         if self.units:
             recoded = {recoding.column for recoding in self.recodings}
-            early = [rule for rule in rules if not rule.unique and not recoded & set(rule.columns)]
-            declared_rules.enforce(made, early, columns, set(), generator)
-            keys = [column for d, column in zip(self.decoders, codes, strict=False) if d.fixed]
+            early = [rule for rule in rules if not recoded & set(rule.columns)]
+            declared_rules.enforce(made, early, self.columns, set(), generator)
+            keys = [
+                np.array(d.cell)[leaves] for d, leaves in zip(self.decoders, finest, strict=False) if d.fixed
+            ]
             order, unit = self.units.assemble(codes[-1], sorted(keys, key=np.max), generator)
-            first = order[np.searchsorted(unit, unit)]
+            first, fixed = order[np.searchsorted(unit, unit)], self._fixed
             made = {name: column[first if name in fixed else order] for name, column in made.items()}
-            made[self.units.column] = made_up_ids(unit, self.units.type)
-            fixed.add(self.units.column)
         for recoding in reversed(self.recodings):
             drawn = {name: as_doubles(made[name]) for name in recoding.reads}
             made[recoding.column] = as_column(recoding.decode(drawn), recoding.declared)
-        for decoder in self.decoders:
-            made[decoder.name] = decoder.identified(made[decoder.name], unit, generator)
-        declared_rules.enforce(made, rules, columns, fixed, generator)
-        for rule in self.rules:
+        for each in self.worked:
+            each.apply(made, self.columns[each.column], self._fixed, generator)
+        declared_rules.enforce(made, rules, self.columns, self._fixed, generator)
+        return Draft(made, unit)
+
+    def _impose(self, leaves: list[Indices], generator: np.random.Generator) -> None:
+        """The patterns of empty cells, and then the dependencies."""
+        missing = [len(decoder.mass) - 1 for decoder in self.decoders]
+        together = {
+            d.name: i for i, d in enumerate(self.decoders) if self.empty and d.name in self.empty.columns
+        }
+        if self.empty:
+            masked = {
+                name: np.ma.MaskedArray(leaves[i], leaves[i] == missing[i]) for name, i in together.items()
+            }
+            self.empty.impose(masked, generator)
+            for name, i in together.items():
+                leaves[i] = masked[name].filled(missing[i])
+        enforce_dependencies(self.dependencies, leaves, missing, together.values(), generator)
+
+    def finished(self, draft: Draft, generator: np.random.Generator, share: float = 1) -> Table:
+        """With ids, keys and weights. The rows stand for this share of the population."""
+        made = {
+            d.name: d.identified(draft.columns[d.name].copy(), draft.unit, generator) for d in self.decoders
+        }
+        if self.units and draft.unit is not None:
+            made[self.units.column] = made_up_ids(draft.unit, self.units.type)
+        declared_rules.enforce(made, self._rules, self.columns, self._fixed, generator)
+        weights = self.population and self.population.weights(len(draft), share)
+        table = self.table_of(
+            Draft(made, draft.unit), [n for n in self.names if not weights or n not in weights.names]
+        )
+        return (table.beside(weights) if weights else table).select(self.names)
+
+    def table_of(self, draft: Draft, names: Sequence[str]) -> Table:
+        """Some columns of the draft, or that rules give from those."""
+        made, columns = dict(draft.columns), self.columns
+        for rule in self.rules if set(names) & set(self.computed) else ():
             if rule.column:
                 made[rule.column] = computed(rule, made, columns)
-        if self.population:
-            weights, name = self.population.weights(count), self.population.column
-            made[name], types[name] = weights[name], weights.types[0]
         return Table(
-            tuple(self.names),
-            tuple(types[name] for name in self.names),
-            tuple(made[name] for name in self.names),
+            tuple(names), tuple(columns[name].type for name in names), tuple(made[name] for name in names)
         )
+
+    @property
+    def _rules(self) -> list[Rule]:
+        """Those that rows can break."""
+        return [rule.checked(self.columns) for rule in self.rules if not rule.column]
+
+    @property
+    def _fixed(self) -> set[str]:
+        return {d.name for d in self.decoders if d.fixed} | ({self.units.column} if self.units else set())

@@ -6,7 +6,7 @@ asks for, and for how much, depends on public facts and earlier outputs alone.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -19,6 +19,7 @@ from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release import Progress
 from dither._internal.graphical.junction import Clique
 from dither._internal.graphical.least_squares import Measurement, deviation_of, estimate_rows
+from dither._internal.graphical.row_sampler import Codes
 
 MEAN_ABSOLUTE = math.sqrt(2 / math.pi)  # of noise, as a share of its deviation
 MAX_PAIRS = 5000
@@ -40,6 +41,8 @@ class Task:
     target: int | None = None
     preserve: Sequence[Clique] = ()
     too_large: list[Clique] = field(default_factory=list)  # those to preserve that the method could not
+    # Given a sample from a model that is partly learned, it finds rules, and gives what those say of some marginals.
+    find_rules: Callable[[Sequence[Codes]], dict[Clique, Measurement]] | None = None
     spent: Fraction = Fraction(0)
     limits: list[float] = field(default_factory=list)  # the length to which each measurement held a unit
 
@@ -59,6 +62,9 @@ class Task:
     def power(self) -> float:
         """Total L1 error is least when a marginal's share of the budget goes with its cells to this power."""
         return 2 / 3 if self.meter.norm == 2 else 1 / 2
+
+    def column_of(self, variable: int) -> int:
+        return self.views[variable][0] if variable in self.views else variable
 
     def pairs(self) -> list[Clique]:
         pairs: list[Clique] = list(itertools.combinations(self.varied, 2))

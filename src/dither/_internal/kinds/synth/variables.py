@@ -20,14 +20,16 @@ from dither._internal.core.bounding import Cells, Records
 from dither._internal.core.bounding.formulas import DAY, Difference, Formula, IsClock, Nearness, Reads
 from dither._internal.core.release import Progress
 from dither._internal.graphical.least_squares import deviation_of
+from dither._internal.kinds.synth.arithmetic import ROUGH, Worked, find_arithmetic
 from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.empty_cells import EmptyPatterns, find_patterns
 from dither._internal.kinds.synth.identifiers import Repeats, is_named_as_id, words
 from dither._internal.kinds.synth.recodings import AnyRecoding, Cycles, DayOfMonth, DigitsDate, Duration
 from dither._internal.spec import ColumnSpec, Rule
-from dither._internal.spec.columns import TEMPORAL
+from dither._internal.spec.columns import NUMERIC, TEMPORAL
 
-_REPEATS, _TEST, _CYCLE = 0.04, 0.15, 0.6  # what each costs, where a declared column costs 1
+_REPEATS, _DEAREST_TEST, _CYCLE = 0.04, 0.2, 0.6  # what each costs, where a declared column costs 1
+_TEST_NOISE = 1 / 200  # of the rows
 _KEY_SIGNAL = 60  # rows over noise that are enough to find the range of a key
 _STARTS = 3  # how many earlier times are tried as the start of a duration
 _WEEKDAY = ColumnSpec(type="integer", values=tuple(range(7)), category=True)
@@ -48,6 +50,7 @@ class Variables:
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # for decoders, beyond their leaves
     few: set[str] = field(default_factory=set)  # columns with far fewer values than rows
     empty: EmptyPatterns | None = None
+    worked: list[Worked] = field(default_factory=list)
 
     @classmethod
     def find(
@@ -64,6 +67,7 @@ class Variables:
         """`keys` are the columns that are declared to be unique."""
         found = cls(records, discovery, set(fixed))
         found._columns(columns, units, keys, progress)
+        found._arithmetic({name for rule in rules for name in rule.columns})
         for name in columns:
             found._digits(name)
         found._durations([rule.order for rule in rules if rule.order])
@@ -106,7 +110,7 @@ class Variables:
         repeats = {
             name: Repeats.measure(records, name, discovery.meter, discovery.amount(_REPEATS))
             for name, column in columns.items()
-            if column.type in ("text", "integer") and not (column.listed or column.spanned or name in keys)
+            if column.type in ("text", *NUMERIC) and not (column.listed or column.spanned or name in keys)
         }
         holders = {name: sum(units.counts) if units and name in self.fixed else None for name in columns}
         unique = {
@@ -163,16 +167,31 @@ class Variables:
         counted = Cells(np.zeros(0), np.array([0, np.ceil(rows)]))
         return Leaves(quantity, counted, np.array([discovery.rows, 0, 0]), np.full(3, noise**2))
 
-    def _count(self, formula: Formula, classes: int, purpose: str) -> tuple[Floats, float]:
-        """The noisy rows for which the formula gives 0, 1 and so on, and the noise in each."""
+    def _test_cost(self, noise: float) -> float:
+        """What brings the noise in a count down to this share of all rows, where a declared column costs 1."""
+        further = self.discovery.further()
+        ratio = further.meter.multiplier(further.unit) * self.records.cap / (noise * further.rows)
+        return max(ratio**further.meter.norm, 0.002)
+
+    def _count(
+        self, formula: Formula, classes: int, purpose: str, noise: float = _TEST_NOISE
+    ) -> tuple[Floats, float]:
+        """The noisy rows for which the formula gives 0, 1 and so on, and the noise in each.
+
+        That is the `noise` asked for, as a share of all rows, unless it would cost much.
+        """
+        further = self.discovery.further()
+        amount = further.amount(min(self._test_cost(noise), _DEAREST_TEST))
         cells = Cells(np.arange(float(classes)))
         marginal = self.records.derived(_TESTED, formula).coded([(_TESTED, cells)]).marginal((0,))
-        noisy = self.discovery.meter.add_noise(marginal, self.discovery.further().amount(_TEST), purpose)
+        noisy = further.meter.add_noise(marginal, amount, purpose)
         return noisy.values[:classes], deviation_of(noisy)
 
     def _nearly_always(self, formula: Formula) -> bool:
         (failed, passed), deviation = self._count(formula, 2, "see which numbers are dates or times")
-        return bool(passed > 8 * deviation and failed < max(2.5 * deviation, 0.01 * passed))
+        return bool(
+            passed > 8 * deviation and failed < max(min(3.5 * deviation, 0.25 * passed), 0.01 * passed)
+        )
 
     def _recode(self, recoding: AnyRecoding) -> None:
         self.recodings.append(recoding)
@@ -183,6 +202,26 @@ class Variables:
         return _has_values(leaves) and not (
             is_categorical(leaves.column) or leaves.column.listed or leaves.unlinked
         )
+
+    def _arithmetic(self, ruled: Collection[str]) -> None:
+        """A column that follows from others needs no links of its own. Those that a rule names are left alone."""
+        numbers = {
+            name: leaves
+            for name, leaves in self.leaves.items()
+            if leaves.column.type in NUMERIC
+            and self._is_quantity(name)
+            and name not in {*ruled, *self.settings}
+        }
+        self.worked = find_arithmetic(
+            numbers,
+            self.fixed,
+            lambda formula, noise: self._count(formula, 3, "look for rules", noise),
+            tests=int(_DEAREST_TEST / self._test_cost(ROUGH)),
+        )
+        for each in self.worked:
+            self.leaves[each.column] = replace(
+                self.leaves[each.column], unlinked=each.operation != "remainder"
+            )
 
     def _digits(self, name: str) -> None:
         """Whole numbers that spell dates, such as 20250131, or times of day, such as 1745."""
@@ -201,6 +240,7 @@ class Variables:
             could_be = low >= 0 and middle > 3 * hour and high < 27 * hour and high - low > hour
             if could_be and self._nearly_always(IsClock((name,), length)):
                 self.settings[name] = {"clock": length}
+                self.leaves[name] = _within_hours(leaves, hour)
 
     def _durations(self, orders: Sequence[tuple[str, str]]) -> None:
         """A time that stays near an earlier one, or the second column of an order, becomes a difference."""
@@ -272,7 +312,7 @@ class Variables:
             return None
 
         month, year, days = part("month", 1, 13), part("year", 1800, 2200), self.leaves[name]
-        if not month or not part("day", 1, 35):
+        if not month or not part("day", 1, 35) or any(self.leaves[each].unlinked for each in (name, month)):
             return
         all_days = days.quantiles([0.95])[0] > 24 and not _spikes(days, 0.1).size
         weekly = year and all_days and (name not in self.fixed or {month, year} <= self.fixed)
@@ -345,6 +385,19 @@ def _spikes(leaves: Leaves, share: float) -> Floats:
     cells, mass = leaves.cells, leaves.mass[:-2]
     single = np.append(np.ones(cells.listed.size, np.bool_), np.diff(cells.edges) <= 1)
     return np.asarray(np.append(cells.listed, cells.edges[1:])[single & (mass > share * mass.sum())])
+
+
+def _within_hours(leaves: Leaves, hour: int) -> Leaves:
+    """Rows that were spread over minutes past 59 go back to the real minutes of the nearest hour."""
+    edges, mass = leaves.cells.edges, leaves.mass.copy()
+    hours, rest = np.divmod(edges + 1, hour)
+    real = np.diff(hours * 0.6 * hour + np.minimum(rest, 0.6 * hour)) / np.diff(edges)
+    nearest = np.unique(((edges[1:] + edges[:-1]) / 2 + 0.2 * hour) // hour, return_inverse=True)[1]
+    kept = mass[:-2] * real
+    mass[:-2] = (
+        kept * (np.bincount(nearest, mass[:-2]) / np.maximum(np.bincount(nearest, kept), 1e-9))[nearest]
+    )
+    return replace(leaves, mass=mass)
 
 
 def _ancestry(name: str, starts: Mapping[str, str]) -> list[str]:
