@@ -58,7 +58,6 @@ def compared(project, *arguments, epsilon=NOISELESS, **options):
         ({"value": "page views"}, lambda rows: rows["page views"].sum()),
         ({"value": "max(spend) - min(spend)"}, lambda rows: rows.spend.max() - rows.spend.min()),
     ],
-    ids=str,
 )
 def test_without_noise_it_is_welchs_test(project, options, figure):
     found, _ = compared(project, "arm", **options)
