@@ -14,6 +14,7 @@ from dither._internal.spec.columns import (
     as_number,
     image_size,
 )
+from dither._internal.spec.database import Database
 from dither._internal.spec.engine import EngineSpec
 from dither._internal.spec.ledger import LedgerSpec
 from dither._internal.spec.loss import (
@@ -40,7 +41,7 @@ from dither._internal.spec.rounding import (
     times,
 )
 from dither._internal.spec.section import Section, find_name, folded
-from dither._internal.spec.tables import GraphSpec, Layout, Link, TableSpec
+from dither._internal.spec.tables import GraphSpec, Layout, Link, Reference, TableSpec
 from dither._internal.spec.toml import (
     PROJECT_FILE,
     new_project_text,

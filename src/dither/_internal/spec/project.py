@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from dither._internal.spec.calendar import Days, Period
 from dither._internal.spec.columns import NUMERIC
+from dither._internal.spec.database import Database
 from dither._internal.spec.engine import EngineSpec
 from dither._internal.spec.ledger import LedgerSpec
 from dither._internal.spec.loss import Loss
@@ -112,6 +113,7 @@ class ProjectSpec(Section):
             raise ValueError("with one unit per row there can be only one private table")
         for name in self.tables:
             self.lineage(name)
+        Database(self.tables).check()
         return self
 
     @model_validator(mode="after")

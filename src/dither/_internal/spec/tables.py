@@ -3,9 +3,9 @@
 import codecs
 from datetime import datetime
 from datetime import time as clock
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from dither._internal.spec.calendar import Days
 from dither._internal.spec.columns import TEMPORAL, ColumnSpec, Rule
@@ -52,6 +52,22 @@ class Link(Section):
     key: str
 
 
+def _one_or_more(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names
+
+
+Columns = Annotated[tuple[str, ...], BeforeValidator(_one_or_more)]
+
+
+class Reference(Section):
+    """A foreign key that has no say in who owns a row. It can have several columns if `table` is public."""
+
+    column: Columns = Field(min_length=1)
+    table: str
+    key: Columns = Field(min_length=1)
+    optional: bool = False  # some rows refer to nothing, so `table` is not their parent
+
+
 class GraphSpec(Section):
     """Each row is an undirected edge between two `ends`, which are values of `id` in the public table `nodes`."""
 
@@ -69,6 +85,10 @@ class TableSpec(Section):
     graph: GraphSpec | None = None
     public: bool = False
     time: str | None = None  # the column that says when each row happened
+    key: Columns | None = (
+        None  # no two rows agree on all of these; () if there are none, and None if not known
+    )
+    references: tuple[Reference, ...] = ()
     version: str | int | None = None
     layout: Layout = Layout()
     columns: dict[str, ColumnSpec] = Field(min_length=1)
@@ -99,6 +119,15 @@ class TableSpec(Section):
             self.time not in self.columns or self.columns[self.time].type not in TEMPORAL
         ):
             raise ValueError(f"time must name a date or timestamp column, and {self.time!r} is not one")
+        return self
+
+    @model_validator(mode="after")
+    def _keyed(self) -> Self:
+        for names in (self.key or (), *(each.column for each in self.references)):
+            if len(set(names) & set(self.columns)) < len(names):
+                raise ValueError(f"{', '.join(names)} must be among its columns, and each be named once")
+        if any(len(each.column) != len(each.key) for each in self.references):
+            raise ValueError("a reference needs as many columns as its key has")
         return self
 
     @property
