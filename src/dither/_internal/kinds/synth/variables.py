@@ -4,7 +4,7 @@ Privacy. Every look at the data is a noisy marginal of a column or a formula, th
 step of `binning`. Which are taken follows from names, declarations and earlier noisy outputs.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -63,14 +63,17 @@ class Variables:
         rules: Sequence[Rule],
         keys: Collection[str],
         progress: Progress,
+        anchor: Callable[["Variables"], None] | None = None,
     ) -> "Variables":
-        """`keys` are the columns that are declared to be unique."""
+        """`keys` are the columns that are declared to be unique. `anchor` ties times to those of other tables."""
         found = cls(records, discovery, set(fixed))
         found._columns(columns, units, keys, progress)
         found._arithmetic({name for rule in rules for name in rule.columns})
         for name in columns:
             found._digits(name)
         found._durations([rule.order for rule in rules if rule.order])
+        if anchor:
+            anchor(found)
         for name in columns:
             found._day_of_month(name)
             found._cycles(name)
@@ -173,7 +176,7 @@ class Variables:
         ratio = further.meter.multiplier(further.unit) * self.records.cap / (noise * further.rows)
         return max(ratio**further.meter.norm, 0.002)
 
-    def _count(
+    def count(
         self, formula: Formula, classes: int, purpose: str, noise: float = _TEST_NOISE
     ) -> tuple[Floats, float]:
         """The noisy rows for which the formula gives 0, 1 and so on, and the noise in each.
@@ -188,16 +191,16 @@ class Variables:
         return noisy.values[:classes], deviation_of(noisy)
 
     def _nearly_always(self, formula: Formula) -> bool:
-        (failed, passed), deviation = self._count(formula, 2, "see which numbers are dates or times")
+        (failed, passed), deviation = self.count(formula, 2, "see which numbers are dates or times")
         return bool(
             passed > 8 * deviation and failed < max(min(3.5 * deviation, 0.25 * passed), 0.01 * passed)
         )
 
-    def _recode(self, recoding: AnyRecoding) -> None:
+    def recode(self, recoding: AnyRecoding) -> None:
         self.recodings.append(recoding)
         self.records = _derived(self.records, recoding)
 
-    def _is_quantity(self, name: str) -> bool:
+    def is_quantity(self, name: str) -> bool:
         leaves = self.leaves[name]
         return _has_values(leaves) and not (
             is_categorical(leaves.column) or leaves.column.listed or leaves.unlinked
@@ -209,13 +212,13 @@ class Variables:
             name: leaves
             for name, leaves in self.leaves.items()
             if leaves.column.type in NUMERIC
-            and self._is_quantity(name)
+            and self.is_quantity(name)
             and name not in {*ruled, *self.settings}
         }
         self.worked = find_arithmetic(
             numbers,
             self.fixed,
-            lambda formula, noise: self._count(formula, 3, "look for rules", noise),
+            lambda formula, noise: self.count(formula, 3, "look for rules", noise),
             tests=int(_DEAREST_TEST / self._test_cost(ROUGH)),
         )
         for each in self.worked:
@@ -226,14 +229,14 @@ class Variables:
     def _digits(self, name: str) -> None:
         """Whole numbers that spell dates, such as 20250131, or times of day, such as 1745."""
         leaves = self.leaves[name]
-        if leaves.column.type != "integer" or not self._is_quantity(name) or name in self.settings:
+        if leaves.column.type != "integer" or not self.is_quantity(name) or name in self.settings:
             return
         low, middle, high = leaves.quantiles([0.1, 0.5, 0.9])
         for digits in _DIGITS:
             recoding = DigitsDate(column=name, declared=leaves.column, digits=digits)
             formula, years = recoding.formulas[0][1], np.array([low, high]) / 10 ** (digits - 4)
             if years[0] > 1600 and years[1] < 2600 and self._nearly_always(Reads((name,), formula)):
-                self._recode(recoding)
+                self.recode(recoding)
                 self.leaves[name] = self.discovery.further().leaves(self.records, name, recoding.variable)
                 return
         for length, hour in ((4, 100), (6, 10_000)):
@@ -245,7 +248,7 @@ class Variables:
     def _durations(self, orders: Sequence[tuple[str, str]]) -> None:
         """A time that stays near an earlier one, or the second column of an order, becomes a difference."""
         own, starts = dict(self.leaves), dict[str, str]()
-        usable = [name for name in own if self._is_quantity(name) and name not in self.settings]
+        usable = [name for name in own if self.is_quantity(name) and name not in self.settings]
         times = [name for name in usable if own[name].column.type in TEMPORAL]
         trials = [(end, [start]) for start, end in orders if start in usable and end in usable]
         trials += [(end, times[:i][-_STARTS:]) for i, end in enumerate(times)]
@@ -259,15 +262,15 @@ class Variables:
                     distances[start] = self._distance(_difference(start, end, own), own[end])
             if distances and min(distances.values()) < np.inf:
                 starts[end] = min(distances, key=distances.__getitem__)
-                made[end] = self._duration(records, _difference(starts[end], end, own), own[end])
+                made[end] = self.duration(records, _difference(starts[end], end, own), own[end])
         # An end is made into a difference only after it has served as the start of others.
         for end in sorted(made, key=lambda name: -len(_ancestry(name, starts))):
-            self._recode(made[end])
+            self.recode(made[end])
 
     def _distance(self, difference: Difference, end: Leaves) -> float:
         """A score that is lower the nearer two columns keep, and infinite if they are not near."""
         reach = float(np.ptp(end.quantiles([0.25, 0.75]))) / 4 / difference.step
-        counts, deviation = self._count(
+        counts, deviation = self.count(
             Nearness(difference.sources, difference, reach), 5, "look for durations"
         )
         near, far, alone = counts[:3].sum(), counts[3], counts[4]
@@ -275,7 +278,7 @@ class Variables:
             return np.inf
         return float(counts[:4] @ np.arange(4) / (near + max(far, 0)))
 
-    def _duration(self, records: Records, difference: Difference, own: Leaves) -> Duration:
+    def duration(self, records: Records, difference: Difference, own: Leaves) -> Duration:
         start, end = difference.sources
         whole = own.whole or difference.step != 1
         variable = ColumnSpec(type="integer" if whole else "number")
@@ -317,14 +320,14 @@ class Variables:
         all_days = days.quantiles([0.95])[0] > 24 and not _spikes(days, 0.1).size
         weekly = year and all_days and (name not in self.fixed or {month, year} <= self.fixed)
         weekday = self._new_name(name, "weekday") if weekly else None
-        self._recode(DayOfMonth(column=name, declared=days.column, month=month, year=year, weekday=weekday))
+        self.recode(DayOfMonth(column=name, declared=days.column, month=month, year=year, weekday=weekday))
         if weekday:
             self._cycle(weekday, _WEEKDAY, name)
 
     def _cycles(self, name: str) -> None:
         """The weekday and the hour become variables, where a time's bins are too wide to show them."""
         leaves = self.leaves[name]
-        if leaves.column.type not in TEMPORAL or not self._is_quantity(name) or name in self.settings:
+        if leaves.column.type not in TEMPORAL or not self.is_quantity(name) or name in self.settings:
             return
         day = DAY if leaves.column.type == "timestamp" else 1
         first, early, late, last = leaves.quantiles([0, 0.05, 0.95, 1])
@@ -340,7 +343,7 @@ class Variables:
         weekday = self._new_name(name, "weekday") if weekly else None
         hour = self._new_name(name, "hour") if hourly else None
         spikes = _spikes(leaves, 0.05).tolist()
-        self._recode(
+        self.recode(
             Cycles(
                 column=name,
                 declared=leaves.column,
