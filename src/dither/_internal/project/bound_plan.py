@@ -13,9 +13,16 @@ from dither._internal.errors import BudgetError, InputError
 from dither._internal.notes import Notify, answering, log_diagnostic
 from dither._internal.project.profiles import Profiles
 from dither._internal.report.preview import Planned
-from dither._internal.spec import Loss, ProjectSpec
+from dither._internal.spec import Loss, ProjectSpec, TableSpec
 
 FREE = "It reads no private table, so it would cost nothing."
+
+
+def _is_unchanged(then: TableSpec, now: TableSpec | None) -> bool:
+    """Keys may have been recorded since, as a plan that was made without them does not use them."""
+    if now and then.key is None:
+        now = now.model_copy(update={"key": None, "references": then.references})
+    return now == then
 
 
 class Plan:
@@ -38,7 +45,7 @@ class Plan:
     def _gate(self) -> Gate:
         gate = self._current_gate()
         tables = gate.warehouse.spec.tables
-        if any(tables.get(name) != table for name, table in self._spec.tables.items()):
+        if not all(_is_unchanged(table, tables.get(name)) for name, table in self._spec.tables.items()):
             raise InputError(
                 "A table in dither.toml has changed since this plan was made. Make the plan again."
             )

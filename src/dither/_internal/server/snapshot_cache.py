@@ -34,8 +34,9 @@ class Loaded:
 
 
 def _tables(spec: ProjectSpec) -> object:
-    """All that decides what a snapshot holds."""
-    return spec.tables, spec.unit.terms, spec.unit.timezone, spec.engine.name
+    """All that decides what a snapshot holds. Keys do not."""
+    tables = {name: t.model_copy(update={"key": None, "references": ()}) for name, t in spec.tables.items()}
+    return tables, spec.unit.terms, spec.unit.timezone, spec.engine.name
 
 
 class SnapshotCache:

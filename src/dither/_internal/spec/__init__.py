@@ -49,5 +49,6 @@ from dither._internal.spec.toml import (
     problems,
     with_budget,
     with_table,
+    with_table_keys,
 )
 from dither._internal.spec.weights import weight_column, weight_note

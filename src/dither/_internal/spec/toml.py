@@ -8,6 +8,7 @@ from typing import Any
 
 import tomlkit
 from pydantic import ValidationError
+from tomlkit.items import AoT
 
 from dither._internal.errors import InputError, require_format
 from dither._internal.spec.engine import EngineSpec
@@ -82,6 +83,31 @@ def with_table(text: str, name: str, table: TableSpec) -> str:
     columns = {key: column.model_dump(exclude_defaults=True) for key, column in table.columns.items()}
     section = f"tables.{tomlkit.key(name).as_string()}"
     return f"{text.rstrip()}\n\n[{section}]\n{_lines(settings)}\n[{section}.columns]\n{_lines(columns)}"
+
+
+def with_table_keys(text: str, tables: Mapping[str, TableSpec]) -> str:
+    """Add the keys and references that these tables have and the text lacks."""
+    document: Any = tomlkit.parse(text)
+    for name, stated in parse_project(text).tables.items():
+        section, table = document["tables"][name], tables[name]
+        if stated.key is None and table.key is not None:
+            section["key"] = _names(table.key)
+        for each in table.references[len(stated.references) :]:
+            fields = {"column": _names(each.column), "table": each.table, "key": _names(each.key)}
+            fields |= {"optional": True} if each.optional else {}
+            if "references" not in section:
+                section["references"] = tomlkit.array().multiline(True)
+            if isinstance(section["references"], AoT):  # written as [[tables.NAME.references]]
+                section["references"].append(fields)
+            else:
+                section["references"].append(
+                    tomlkit.value(f"{{ {', '.join(map(_pair, fields, fields.values()))} }}")
+                )
+    return tomlkit.dumps(document)
+
+
+def _names(columns: tuple[str, ...]) -> Any:
+    return columns[0] if len(columns) == 1 else list(columns)
 
 
 def _lines(settings: Mapping[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""The code of this kind that sees private values."""
