@@ -372,6 +372,13 @@ def test_a_target_that_is_nearly_always_one_value_keeps_its_slope(tmp_path, usua
     assert len(errors) >= 4 and np.median(errors) < slope
 
 
+def test_a_target_that_is_mostly_a_huge_sentinel_does_not_lose_the_release(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = {"x": rng.normal(size=3000), "y": np.where(rng.random(3000) < 0.9, 1e300, rng.normal(size=3000))}
+    release = project_of(tmp_path, rows).fit("t", "y", intervals=True, epsilon=5).release(seed=0, yes=True)
+    assert len(release.to_dicts()) == 2
+
+
 def test_a_unit_too_large_for_memory_is_stood_for_by_some_of_its_rows(monkeypatch):
     frame = visits(40, 3)
     frame = pd.concat([frame, visits(3000, seed=1).assign(person=-1)])

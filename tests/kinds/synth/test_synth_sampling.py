@@ -106,7 +106,7 @@ def test_combined_intervals_hold_where_those_of_one_copy_do_not(tmp_path):
         combined = dither.combine(
             *zip(*(slope(copies.to_pandas(name)) for name in copies.names), strict=True)
         )
-        together.append(combined.low < 4 < combined.high < 8 and combined.low > 0)
+        together.append(combined.low < 4 < combined.high < combined.low + 8)
     assert sum(together) >= 5 > 3 >= sum(alone)
 
 

@@ -170,10 +170,11 @@ class Discovery:
             and search.spread_rows() > _LOST_CODES * self.rows
         ]
         spare = float((self.meter.left.amount - self.reserved) / (self.unit * self.bins_effort)) * _FOR_CODES
+        delta = min(self.delta, self.meter.left.delta / (len(codes) + 1)) / 2
         for search in codes:
             enough = (_CODE_SIGNAL * search.deviation(1) / search.spread_rows()) ** self.meter.norm
             if (weight := min(spare / len(codes), enough)) > _SPIKES:
-                search.find_values(0.85 * weight, 0.15 * weight, self.delta / 2)
+                search.find_values(0.85 * weight, 0.15 * weight, delta)
 
     def _search(self, records: Records, name: str, column: ColumnSpec) -> Search:
         effort = 1 if is_closed(column) or is_categorical(column) else self.bins_effort

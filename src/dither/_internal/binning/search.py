@@ -353,7 +353,7 @@ class Search:
         shares = counts[heaped] / max(np.maximum(counts[: finest + 1], 0).sum(), 1)
         chance = self.step / np.array(steps)[heaped]
         self.heaps = [
-            (steps[i], round(float(share - even), 3))
+            (steps[i], int(999 * (share - even)) / 1000)  # rounded down, so that they sum to less than 1
             for i, share, even in zip(heaped, shares, chance, strict=True)
             if share > 1.5 * even
         ]

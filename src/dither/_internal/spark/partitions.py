@@ -1,6 +1,6 @@
 """Values spread over Spark's workers. This is all of Spark that is used once the tables are scanned."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -72,6 +72,14 @@ class Partitions(Generic[T]):
 
     def beside(self, other: "Partitions[T]") -> "Partitions[T]":
         return Partitions(self.cluster, self._rdd.union(other._rdd))
+
+    @staticmethod
+    def zipped(parts: "Sequence[Partitions[U]]") -> "Partitions[tuple[U, ...]]":
+        """Each partition has one value of each, as those do that are mapped from the same partitions."""
+        rdd = parts[0]._rdd.map(lambda value: tuple[U, ...]([value]))
+        for other in parts[1:]:
+            rdd = rdd.zip(other._rdd).map(lambda pair: (*pair[0], pair[1]))
+        return Partitions(parts[0].cluster, rdd)
 
     def exchanged(self: "Partitions[list[tuple[int, U]]]") -> "Partitions[tuple[int, list[U]]]":
         """Shuffle. Each partition sends values to numbered partitions, all of which then exist, even if empty."""

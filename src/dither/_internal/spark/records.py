@@ -76,6 +76,11 @@ class ScatteredRecords(Records):
     _survey_weights: Floats | None = field(init=False, repr=False)
     _partitions: Partitions[Records] = field(repr=False)
 
+    def _changed(self, change: Callable[..., Records], *others: Records) -> Records:
+        parts = [each._partitions for each in (self, *others) if isinstance(each, ScatteredRecords)]
+        partitions = Partitions.zipped(parts).map(lambda records: change(*records)).kept()
+        return ScatteredRecords(self.single, self.cap, self.weight_cap, _partitions=partitions)
+
     def capped(self, cap: int) -> Records:
         partitions = self._partitions.map(lambda records: records.capped(cap))
         return ScatteredRecords(self.single, cap, self.weight_cap, _partitions=partitions)

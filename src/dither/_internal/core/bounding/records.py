@@ -1,6 +1,6 @@
 """The rows of one table, for plans that measure marginals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -118,6 +118,10 @@ class Records:
             return cls(unit, columns, None, row_unit)
         weights = connection.execute("SELECT weight FROM records").fetchnumpy()["weight"]
         return cls(unit, columns, np.asarray(weights), row_unit)
+
+    def _changed(self, change: Callable[..., "Records"], *others: "Records") -> "Records":
+        """`change` takes this and the others. An engine may run it on parts of each that hold the same whole units."""
+        return change(self, *others)
 
     def capped(self, cap: int) -> "Records":
         return replace(self, cap=cap)

@@ -10,7 +10,8 @@ Every mechanism gets its randomness from `_draw`, after paying. That one method 
 replays.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -109,6 +110,17 @@ class Meter:
     def share(self, fraction: float) -> Fraction:
         """That fraction of the epsilon or rho still left."""
         return round_down(self._left.amount * Fraction(fraction))
+
+    @contextmanager
+    def limited(self, fraction: float, of_delta: float = 1) -> Iterator[None]:
+        """Within the block, only these fractions of what is left can be spent, so that later steps keep theirs."""
+        left = self._left
+        held = Loss(left.currency, left.amount - self.share(fraction), left.delta * (1 - Fraction(of_delta)))
+        self._left -= held
+        try:
+            yield
+        finally:
+            self._left += held
 
     def concentrate(self, keep_delta: bool = False) -> None:
         """Account in zCDP from here on, keeping half of delta for key selection if asked.

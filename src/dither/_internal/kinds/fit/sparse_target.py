@@ -38,6 +38,8 @@ def scaled_target(target: Number, leaves: Leaves, records: Records, meter: Meter
         nearest = max(usual - low, 1e-6 * max(abs(usual), 1))
     distances = nearest * _RATIO ** np.arange(_BINS + 1)
     offsets = np.concatenate([-distances[::-1], distances])
+    if not np.isfinite(distances[-1] ** 2):  # a sentinel such as 1e300, beside which nothing has a scale
+        return Scaled(target, 0)
     marginal = records.coded([(target.name, Cells(np.zeros(0), usual + offsets))]).marginal((0,))
     noisy = meter.add_noise(marginal, meter.share(_SHARE), "see how far the target's rarer values lie")
     counts = noisy.values[: offsets.size - 1]

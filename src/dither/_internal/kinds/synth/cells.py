@@ -18,6 +18,7 @@ from dither._internal.graphical.least_squares import Measurement
 from dither._internal.kinds.synth.task import Task
 
 SIZE = "\0size"  # the name of the column of unit sizes, which no real column can have
+UNIT = "\0unit"  # stands for the id column of a table whose rows are put into units by its database
 
 # Bins for each square root of rows over noise, so that a pair's cells stand above the noise.
 _BINS_PER_ROOT = 1.0

@@ -12,6 +12,7 @@ from dither._internal.binning.weights import WeightCap
 from dither._internal.core.release import Accuracy
 from dither._internal.graphical.junction import Clique
 from dither._internal.kinds.synth import quality
+from dither._internal.kinds.synth.cells import UNIT
 from dither._internal.kinds.synth.decoders import OTHER, Decoder
 from dither._internal.kinds.synth.identifiers import stand_ins
 from dither._internal.kinds.synth.link_check import Link
@@ -40,11 +41,12 @@ def describe(
         fixed = ", ".join(
             decoder.name for decoder in model.decoders if decoder.fixed and decoder.name in model.names
         )
-        notes.append(
-            f"{units.column} is made up. "
-            + (f"Rows of one unit share their {fixed}, and " if fixed else "Rows of one unit ")
-            + "are otherwise drawn separately."
-        )
+        if units.column != UNIT:
+            notes.append(
+                f"{units.column} is made up. "
+                + (f"Rows of one unit share their {fixed}, and " if fixed else "Rows of one unit ")
+                + "are otherwise drawn separately."
+            )
         if (removed := 1 - units.weight.sum() / units.rows.sum()) > 0.005:
             shifts = {name: np.abs(capped[i] - uncapped[i]).sum() / 2 for i, name in shown}
             worst = max(shifts, key=shifts.__getitem__)

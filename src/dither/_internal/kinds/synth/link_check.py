@@ -16,7 +16,8 @@ import numpy as np
 
 from dither._internal.arrays import Floats, Indices, tally
 from dither._internal.binning.leaves import Leaves, is_categorical
-from dither._internal.core.bounding import Guess, Records
+from dither._internal.core.bounding import Coded, Guess, Records
+from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release import Quality
 from dither._internal.graphical.junction import Clique
 from dither._internal.graphical.least_squares import deviation_of
@@ -71,7 +72,7 @@ def check_links(
     own = task.at_most(_MOST_PAIRS // 2, [pair for pair in pairs if pair in measured])
     pairs = own + task.at_most(_MOST_PAIRS - len(own), [pair for pair in pairs if pair not in measured])
 
-    coarse = {name: _coarse(leaves[name], cell) for name, cell in cells.items()}
+    coarse = {name: coarse_cells(leaves[name], cell) for name, cell in cells.items()}
     coded = records.coded(
         [(name, replace(leaves[name].cells, merged=coarse[name][cells[name]])) for name in cells]
     )
@@ -81,26 +82,37 @@ def check_links(
         tally([drawn[column] for column in pair], shape).reshape(shape) * (rows / len(probe[0]))
         for pair, shape in zip(pairs, shapes, strict=True)
     ]
-    errors = coded.errors([Guess(*each) for each in zip(pairs, tables, strict=True)], task.meter.norm)
-    noisy = task.meter.add_noise(errors, amount, "check the links")
-
-    distances, noise = noisy.values / (2 * rows), deviation_of(noisy) / (2 * rows)
-    is_measured = np.arange(len(pairs)) < len(own)
-    doubts = np.zeros(len(pairs))
-    for group in (is_measured, ~is_measured):
-        if group.any():
-            distances[group], doubts[group] = _shrunk(distances[group], noise)
-    links = {}
-    for pair, table, distance, doubt in zip(pairs, tables, distances, doubts, strict=True):
-        # Even the true distribution would be some way from the real rows, and from the probe.
-        chance = MEAN_ABSOLUTE * np.sqrt(table * (1 + rows / len(probe[0]))).sum() / (2 * rows)
-        strength = np.abs(table - np.outer(table.sum(axis=1), table.sum(axis=0)) / rows).sum() / (2 * rows)
-        links[pair] = Link(float(strength), math.sqrt(max(distance**2 - chance**2, 0)), float(doubt))
+    guesses = [Guess(*each) for each in zip(pairs, tables, strict=True)]
+    links = dict(
+        zip(pairs, checked(coded, guesses, len(own), len(probe[0]), task.meter, amount), strict=True)
+    )
     others = [link.error**2 + link.doubt**2 for pair, link in links.items() if pair not in measured]
     return links, math.sqrt(np.mean(others or [0]))
 
 
-def _coarse(leaves: Leaves, fine: Indices) -> Indices:
+def checked(
+    coded: Coded, guesses: Sequence[Guess], measured: int, probe_rows: float, meter: Meter, amount: Fraction
+) -> list[Link]:
+    """The guesses come from a sample of so many rows. The first so many were `measured`."""
+    noisy = meter.add_noise(coded.errors(guesses, meter.norm), amount, "check the links")
+    totals = np.array([max(guess.counts.sum(), 1) for guess in guesses])
+    distances, noise = noisy.values / (2 * totals), deviation_of(noisy) / (2 * totals.mean())
+    is_measured = np.arange(len(guesses)) < measured
+    doubts = np.zeros(len(guesses))
+    for group in (is_measured, ~is_measured):
+        if group.any():
+            distances[group], doubts[group] = _shrunk(distances[group], noise)
+    links = []
+    for guess, rows, distance, doubt in zip(guesses, totals, distances, doubts, strict=True):
+        table = guess.counts
+        # Even the true distribution would be some way from the real rows, and from the probe.
+        chance = MEAN_ABSOLUTE * np.sqrt(table * (1 + rows / probe_rows)).sum() / (2 * rows)
+        strength = np.abs(table - np.outer(table.sum(axis=1), table.sum(axis=0)) / rows).sum() / (2 * rows)
+        links.append(Link(float(strength), math.sqrt(max(distance**2 - chance**2, 0)), float(doubt)))
+    return links
+
+
+def coarse_cells(leaves: Leaves, fine: Indices) -> Indices:
     """Few enough cells that a link's shape counts for more than its noise."""
     bins = _CATEGORIES if is_categorical(leaves.column) else _BINS
     return leaves.coarse(fine, bins) if fine.max() > bins + 1 else np.arange(fine.max() + 1)

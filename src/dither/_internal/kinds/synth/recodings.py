@@ -208,4 +208,44 @@ class Duration(Recoding):
         return f"{self.column} is modelled as its distance from {self.start}, and its error is that of the distance."
 
 
-AnyRecoding = Annotated[DigitsDate | DayOfMonth | Cycles | Duration, Field(discriminator="kind")]
+class Bound(Stored):
+    time: str
+    lengths: tuple[PositiveInt, PositiveInt]  # as in `Difference`
+
+    def of(self, drawn: Doubles) -> Floats:
+        """In the units of the column that it bounds."""
+        return Difference((), self.lengths).start(drawn[self.time])
+
+
+class Within(Recoding):
+    """A time that is not before one in another table, or not after one. A time past either is reflected at it."""
+
+    kind: Literal["within"] = "within"
+    floor: Bound | None = None
+    ceiling: Bound | None = None
+    span: tuple[float, float]  # past which the column has no values
+
+    @property
+    def formulas(self) -> list[tuple[str, Formula]]:
+        return []
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.column, *(each.time for each in (self.floor, self.ceiling) if each)]
+
+    def decode(self, drawn: Doubles) -> Floats:
+        values = drawn[self.column]
+        low, high = (each.of(drawn) if each else np.nan for each in (self.floor, self.ceiling))
+        values = np.where(values < low, np.minimum(2 * low - values, self.span[1]), values)
+        values = np.where(values > high, np.maximum(2 * high - values, self.span[0]), values)
+        return np.where(np.isnan(values), np.nan, np.fmax(np.fmin(values, high), low))
+
+    @property
+    def note(self) -> str:
+        sides = [
+            f"{word} {each.time}" for word, each in (("before", self.floor), ("after", self.ceiling)) if each
+        ]
+        return f"{self.column} is never {' or '.join(sides)}, as in nearly all real rows."
+
+
+AnyRecoding = Annotated[Within | DigitsDate | DayOfMonth | Cycles | Duration, Field(discriminator="kind")]

@@ -17,6 +17,7 @@ from dither._internal.kinds.synth.decoders import OTHER
 from dither._internal.kinds.synth.methods import METHODS, SELECTING
 from dither._internal.kinds.synth.plan import SynthPlan
 from dither._internal.kinds.synth.saved import SavedModel, most_rows
+from dither._internal.kinds.synth.table_fit import TableFit
 from dither._internal.spec import (
     ColumnSpec,
     Loss,
@@ -144,17 +145,19 @@ class TableOptions(Options):
             hopeless_share=0.125 if declared.id_column else 0.5,  # its units may have one row each after all
             remedy="Leave columns out with --drop, declare values and bounds in dither.toml, or spend more.",
             table=name,
-            kept=kept,
-            columns=modelled,
-            id_column=typed_id(declared),
-            weight=(weight, declared.columns[weight]) if weight else None,
-            rules=rules,
-            keys=[title for title in modelled if title in _keys(spec, name)],
-            computed=computed,
-            method=method,
-            target=target,
-            preserve=groups,
-            limits=limits,
+            fit=TableFit(
+                kept=kept,
+                columns=modelled,
+                id_column=typed_id(declared),
+                weight=(weight, declared.columns[weight]) if weight else None,
+                rules=rules,
+                keys=[title for title in modelled if title in _keys(spec, name)],
+                computed=computed,
+                method=method,
+                target=target,
+                preserve=groups,
+                limits=limits,
+            ),
             rows=self.rows,
             size=(self.rows or 0) * len(kept) // 2,  # half a byte a cell, which few columns go below
         )

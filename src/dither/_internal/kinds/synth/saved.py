@@ -47,6 +47,7 @@ class SavedModel(Drawable):
     dependencies: list[Dependency] = Field(default_factory=list)
     worked: list[Worked] = Field(default_factory=list)
     computed: dict[str, ColumnSpec] = Field(default_factory=dict)  # columns that rules give, and no decoder
+    given: list[str] = Field(default_factory=list)  # the times of other tables that recodings read
     doubt: Doubt | None = None  # if the sampler is graphical
     rows: PositiveInt = Field(le=_MAX_ROWS)  # a noisy count of the real ones
 
@@ -55,7 +56,8 @@ class SavedModel(Drawable):
         sizes = [max(decoder.cell) + 1 for decoder in self.decoders]
         names = [decoder.name for decoder in self.decoders]
         numeric = {decoder.name for decoder in self.decoders if decoder.declared.type != "text"}
-        require(all(set(each.reads) <= numeric for each in self.recodings), "a recoding has no variable")
+        read = {name for each in self.recodings for name in each.reads}
+        require(read <= numeric | set(self.given), "a recoding has no variable")
         require(
             list(self.computed) == [rule.column for rule in self.rules if rule.column], "a column has no rule"
         )
@@ -147,11 +149,8 @@ class SavedModel(Drawable):
 
     def draft(self, count: int, generator: np.random.Generator, balanced: bool = True) -> Draft:
         codes = self.codes(count, generator, balanced)
-        finest = list[Indices](codes)
-        for i, decoder in enumerate(self.decoders):
-            others = finest[:i] + finest[i + 1 :] if balanced else []
-            finest[i] = decoder.leaves(codes[i], others, generator).astype(np.int32)
-        self._impose(finest, generator)
+        finest = self.leaves(codes, generator, balanced)
+        self.impose(finest, generator)
         made = {d.name: d.values(leaves, generator) for d, leaves in zip(self.decoders, finest, strict=False)}
         rules, unit = [rule for rule in self._rules if not rule.unique], None
         if self.units:
@@ -164,15 +163,27 @@ class SavedModel(Drawable):
             order, unit = self.units.assemble(codes[-1], sorted(keys, key=np.max), generator)
             first, fixed = order[np.searchsorted(unit, unit)], self._fixed
             made = {name: column[first if name in fixed else order] for name, column in made.items()}
+        self.decode(made, generator)
+        return Draft(made, unit)
+
+    def leaves(self, codes: Sequence[Codes], generator: np.random.Generator, balanced: bool) -> list[Indices]:
+        finest = list[Indices](codes)
+        for i, decoder in enumerate(self.decoders):
+            others = finest[:i] + finest[i + 1 :] if balanced else []
+            finest[i] = decoder.leaves(codes[i], others, generator).astype(np.int32)
+        return finest
+
+    def decode(self, made: dict[str, Column], generator: np.random.Generator) -> None:
+        """From the values of variables to those of columns, with every rule but `unique`."""
         for recoding in reversed(self.recodings):
             drawn = {name: as_doubles(made[name]) for name in recoding.reads}
             made[recoding.column] = as_column(recoding.decode(drawn), recoding.declared)
         for each in self.worked:
             each.apply(made, self.columns[each.column], self._fixed, generator)
+        rules = [rule for rule in self._rules if not rule.unique]
         declared_rules.enforce(made, rules, self.columns, self._fixed, generator)
-        return Draft(made, unit)
 
-    def _impose(self, leaves: list[Indices], generator: np.random.Generator) -> None:
+    def impose(self, leaves: list[Indices], generator: np.random.Generator) -> None:
         """The patterns of empty cells, and then the dependencies."""
         missing = [len(decoder.mass) - 1 for decoder in self.decoders]
         together = {

@@ -29,6 +29,7 @@ from dither._internal.spec import ColumnSpec, Rule
 from dither._internal.spec.columns import NUMERIC, TEMPORAL
 
 _REPEATS, _DEAREST_TEST, _CYCLE = 0.04, 0.2, 0.6  # what each costs, where a declared column costs 1
+_MOST_FOR_STRUCTURE = 0.6  # of what is left once the columns are found
 _TEST_NOISE = 1 / 200  # of the rows
 _KEY_SIGNAL = 60  # rows over noise that are enough to find the range of a key
 _STARTS = 3  # how many earlier times are tried as the start of a duration
@@ -51,6 +52,7 @@ class Variables:
     few: set[str] = field(default_factory=set)  # columns with far fewer values than rows
     empty: EmptyPatterns | None = None
     worked: list[Worked] = field(default_factory=list)
+    given: list[str] = field(default_factory=list)  # the times of other tables that recodings read
 
     @classmethod
     def find(
@@ -68,17 +70,18 @@ class Variables:
         """`keys` are the columns that are declared to be unique. `anchor` ties times to those of other tables."""
         found = cls(records, discovery, set(fixed))
         found._columns(columns, units, keys, progress)
-        found._arithmetic({name for rule in rules for name in rule.columns})
-        for name in columns:
-            found._digits(name)
-        found._durations([rule.order for rule in rules if rule.order])
-        if anchor:
-            anchor(found)
-        for name in columns:
-            found._day_of_month(name)
-            found._cycles(name)
-        by_row = {name: found.leaves[name] for name in columns if name not in found.fixed}
-        found.empty = find_patterns(found.records, by_row, discovery.further())
+        with discovery.meter.limited(_MOST_FOR_STRUCTURE):
+            found._arithmetic({name for rule in rules for name in rule.columns})
+            for name in columns:
+                found._digits(name)
+            found._durations([rule.order for rule in rules if rule.order])
+            if anchor:
+                anchor(found)
+            for name in columns:
+                found._day_of_month(name)
+                found._cycles(name)
+            by_row = {name: found.leaves[name] for name in columns if name not in found.fixed}
+            found.empty = find_patterns(found.records, by_row, discovery.further())
         named = {
             n: each
             for n, each in found.leaves.items()
@@ -133,10 +136,13 @@ class Variables:
         }
         self.few = {name for name, seen in repeats.items() if seen.few}
         others = {name: column for name, column in columns.items() if name not in ids}
-        found = discovery.all_leaves(records, others, progress, self.few)
         rows = float(units.rows.sum()) if units else discovery.rows
+        found = {name: self._identifier(name, column, rows) for name, column in ids.items()}
+        found |= discovery.all_leaves(
+            records, others, progress, self.few
+        )  # last, as it shares out what is spare
         for name, column in columns.items():
-            leaves = self._identifier(name, column, rows) if name in ids else found[name]
+            leaves = found[name]
             if column.type == "text" and not column.listed:
                 share = (
                     1.0 if name in unique else repeats[name].distinct_among(holders[name] or leaves.mass[-2])
