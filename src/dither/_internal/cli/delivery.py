@@ -13,7 +13,7 @@ from dither._internal.core.release import Release, Tables
 from dither._internal.errors import InputError
 from dither._internal.files import printable, require_room
 from dither._internal.files.read import Files
-from dither._internal.files.write import BOOK_SUFFIXES, print_csv
+from dither._internal.files.write import BOOK_SUFFIXES, is_database, print_csv, table_files
 from dither._internal.pages.estimates import answer_text
 from dither._internal.pages.text import counted, fields
 from dither._internal.project.bound_plan import Plan
@@ -94,6 +94,9 @@ class Delivery:
                     self._print(tables, aligned=False)
                     again = "It could not be stored either, so it was printed instead. Keep that copy."
                 raise InputError(f"{error} {again}".strip()) from None
+            if tables._is_synthetic and is_database(path):
+                _report_databases(tables, path)
+                continue
             written = (
                 counted(len(tables._table(name, False)), "row") if name else f"{len(tables.names)} tables"
             )
@@ -109,6 +112,14 @@ class Delivery:
                 print_csv(tables._table(name, self.intervals), sys.stdout)
         sys.stdout.flush()
 
+    def _files(self, tables: Tables) -> dict[str, Path]:
+        """A table in a folder has a file of its own there."""
+        files = dict(self.paths)
+        for path in filter(is_database, by_file(self.paths) if tables._is_synthetic else ()):
+            for place, titles in tables._places(path).items():
+                files.update(zip(titles, table_files(place, list(titles.values())).values(), strict=True))
+        return files
+
     def _facts(self, tables: Tables) -> dict[str, Any]:
         """What the service would answer, except that a table which was written is named under `files`."""
         from dither._internal.remote.messages import Rows
@@ -116,7 +127,7 @@ class Delivery:
         printed = (
             Rows.of(name, answer) for name, answer in tables._answers.items() if name not in self.paths
         )
-        facts = {"tables": [rows.to_dict() for rows in printed], "files": dict(self.paths)}
+        facts = {"tables": [rows.to_dict() for rows in printed], "files": self._files(tables)}
         if not isinstance(tables, Release):
             return facts
         return {
@@ -127,9 +138,27 @@ class Delivery:
         }
 
 
+def _report_databases(tables: Tables, path: Path) -> None:
+    for place, titles in tables._places(path).items():
+        sizes = (
+            f"{title} ({counted(len(tables._table(name, False)), 'row')})" for name, title in titles.items()
+        )
+        say(f"Wrote {', '.join(sizes)} to {place}.")
+
+
 def preview(plan: Plan, fresh: bool, as_json: bool) -> None:
     planned = plan._preview(fresh)
     print(planned.to_json() if as_json else planned.text())
+
+
+def _model_output(project: Project, model: Path, outputs: Iterable[Path]) -> Path:
+    """The model may go in the folder that the tables are about to make."""
+    target = model.expanduser()
+    new_folders = [path.resolve() for path in outputs if not path.suffix and not path.exists()]
+    if target.suffix.lower() == ".json" and target.parent.resolve() in new_folders:
+        project._require_not_own(target)
+        return target
+    return project._output(model, (".json",))
 
 
 def run_plan(
@@ -143,12 +172,12 @@ def run_plan(
 ) -> None:
     """Check the outputs, then preview the plan, or release it and hand it over with its `model`."""
     paths = project._outputs(shared.output, plan) if paths is None else paths
-    require_apart([*by_file(paths), model and project._output(model, (".json",))])
+    require_apart([*by_file(paths), model and _model_output(project, model, paths.values())])
     require_sheet_room(paths, plan)
     if shared.dry_run:
         return preview(plan, shared.fresh, shared.as_json)
     for path in paths.values():
-        require_room(path.parent, plan._plan.size)
+        require_room(path if path.is_dir() else path.parent, plan._plan.size)
     with ExitStack() as undelivered:
         with progress_bar() as progress:
             release = undelivered.enter_context(

@@ -10,17 +10,33 @@ from dither._internal.core.ledger import LEDGER_FILE, Ledger, Policy, no_policy
 from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.core.release import Label, Release
 from dither._internal.core.release.label_builder import completed
+from dither._internal.core.release.project_inputs import require_no_project_input
 from dither._internal.errors import InputError
 from dither._internal.files.read import Frame, frame
-from dither._internal.files.write import BOOK_SUFFIXES, GEOJSON, TABLE_SUFFIXES, WORKBOOK
+from dither._internal.files.write import (
+    BOOK_SUFFIXES,
+    DATABASE_SUFFIXES,
+    GEOJSON,
+    TABLE_SUFFIXES,
+    WORKBOOK,
+    check_database,
+    is_database,
+    table_files,
+)
 from dither._internal.files.write.images import IMAGE_SUFFIXES
+from dither._internal.files.write.names import member_names
 from dither._internal.files.write.sheet_limits import require_rows_fit
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.spark.cluster import SPARK
 from dither._internal.spec import Days, During, PathLike, ProjectSpec, TableSource, find_name
 
-_STORED_SUFFIXES = {"trajectory": (*TABLE_SUFFIXES, GEOJSON), "image": IMAGE_SUFFIXES}  # by a label's kind
+# By a label's kind.
+_STORED_SUFFIXES = {
+    "synth": DATABASE_SUFFIXES,
+    "trajectory": (*TABLE_SUFFIXES, GEOJSON),
+    "image": IMAGE_SUFFIXES,
+}
 
 
 class Workspace:
@@ -47,14 +63,27 @@ class Workspace:
 
     def _output(self, path: PathLike, suffixes: Collection[str]) -> Path:
         """Refuse a path that cannot be written, or that is one of the project's own files."""
-        target, warehouse = Path(path).expanduser(), self._gate().warehouse
+        target = Path(path).expanduser()
         check_writable(target, suffixes)
+        self._require_not_own(target)
+        return target
+
+    def _require_not_own(self, target: Path) -> None:
+        warehouse = self._gate().warehouse
         inputs = filter(None, map(warehouse.files, warehouse.spec.tables))
         kept = filter(None, (self._file.state, warehouse.spec.budget.policy_file(self.folder)))
         if any(files.would_read(target) for files in inputs) or any(
             target.resolve().is_relative_to(own.resolve()) for own in kept
         ):
             raise InputError(f"{target} is among the project's own files. Write somewhere else.")
+
+    def _database_output(self, target: Path, names: list[str]) -> Path:
+        """As `_output`, for a folder or a database that takes all these tables."""
+        files = set(table_files(target, names).values())
+        for path in (target, *files):
+            self._require_not_own(path)
+        require_no_project_input(files)
+        check_database(target, names)
         return target
 
     def _outputs(self, output: Path | None, source: Plan | Release) -> dict[str, Path]:
@@ -64,6 +93,8 @@ class Workspace:
             suffixes = source._plan.suffixes
         else:
             suffixes = _STORED_SUFFIXES.get(source.label.kind, TABLE_SUFFIXES)
+        if suffixes == DATABASE_SUFFIXES and is_database(target := output.expanduser()):
+            return dict.fromkeys(source.names, self._database_output(target, source.names))
         return {name: self._output(path, suffixes) for name, path in by_table(output, source.names).items()}
 
     def _gate(self, during: During = None, each: bool = False) -> Gate:
@@ -77,9 +108,10 @@ class Workspace:
 
 def by_table(output: Path, names: list[str]) -> dict[str, Path]:
     """Where each table goes: with several, `report.csv` becomes `report_NAME.csv`, and `report.xlsx` has all."""
-    if len(names) == 1 or output.suffix.lower() in BOOK_SUFFIXES:
+    if len(names) == 1 or output.suffix.lower() in BOOK_SUFFIXES or is_database(output):
         return dict.fromkeys(names, output)
-    return {name: output.with_stem(f"{output.stem}_{name}") for name in names}
+    stems = member_names(names) if any(set(name) & set("/\\\0") for name in names) else names
+    return {name: output.with_stem(f"{output.stem}_{stem}") for name, stem in zip(names, stems, strict=True)}
 
 
 def by_file(paths: Mapping[str, Path]) -> dict[Path, str | None]:

@@ -12,11 +12,24 @@ import duckdb
 from dither._internal.atomic import check_writable, write_text
 from dither._internal.core.release.frames import frame_attrs
 from dither._internal.core.release.label import Label
+from dither._internal.core.release.project_inputs import require_no_project_input
 from dither._internal.core.release.shown import Shown, write_book
 from dither._internal.errors import InputError, needing, suggest
 from dither._internal.files import Table
 from dither._internal.files.pixels import as_arrays
-from dither._internal.files.write import BOOK_SUFFIXES, GEOJSON, TABLE_SUFFIXES, write_geojson, write_table
+from dither._internal.files.write import (
+    BOOK_SUFFIXES,
+    DATABASE_SUFFIXES,
+    GEOJSON,
+    TABLE_SUFFIXES,
+    check_database,
+    database_places,
+    is_database,
+    table_files,
+    write_database,
+    write_geojson,
+    write_table,
+)
 from dither._internal.files.write.images import IMAGE_SUFFIXES, write_pictures
 from dither._internal.files.write.networks import network
 from dither._internal.files.write.weights import state_dict
@@ -105,8 +118,11 @@ class Tables(Shown):
         """Write a table as .csv, .parquet or .json; trips as .geojson; images as .npz or a new folder.
 
         An .xlsx or .zip file holds every table unless one is named, always with the intervals and the label.
+        Synthetic tables can also go to a folder of CSV files, or to a .duckdb or .sqlite database with their keys.
         """
         target = Path(path).expanduser()
+        if self._is_synthetic and is_database(target):
+            return self._write_databases(target, name)
         if target.suffix.lower() in IMAGE_SUFFIXES and (saved := self._saved()).get("kind") == "image":
             return write_pictures(self._table(name, intervals), target, saved["shape"])
         if target.suffix.lower() != GEOJSON:
@@ -119,9 +135,31 @@ class Tables(Shown):
             )
         return write_geojson(self._table(name, intervals), target, saved["ids"], places)
 
+    @property
+    def _is_synthetic(self) -> bool:
+        """Whether these are a synthetic table or database, and not trips, a graph or images."""
+        return False
+
+    def _places(self, path: Path, name: str | None = None) -> dict[Path, dict[str, str]]:
+        """The databases or folders that `write` makes of this path, with each table's name there."""
+        return database_places(path, self.names if name is None else [name], self._saved())
+
+    def _write_databases(self, path: Path, name: str | None) -> None:
+        places = {
+            place: {title: self._table(own, False) for own, title in titles.items()}
+            for place, titles in self._places(path, name).items()
+        }
+        for place, tables in places.items():
+            check_database(place, list(tables))
+            require_no_project_input(set(table_files(place, list(tables)).values()))
+        for place, tables in places.items():
+            write_database(tables, place, self._saved())
+
     def _write_tables(self, path: Path, name: str | None, intervals: bool, private: bool = False) -> None:
         """A `private` file can be read by its owner only."""
-        check_writable(path, TABLE_SUFFIXES)
+        check_writable(
+            path, DATABASE_SUFFIXES if self._is_synthetic and not is_database(path) else TABLE_SUFFIXES
+        )
         if path.suffix.lower() not in BOOK_SUFFIXES:
             if name is None and len(self.names) > 1:
                 raise InputError(
@@ -147,6 +185,10 @@ class Sampled(Tables):
     def _saved(self) -> Mapping[str, Any]:
         return self._content
 
+    @property
+    def _is_synthetic(self) -> bool:
+        return self._content.get("kind") not in ("graph", "trajectory", "image")
+
 
 @dataclass(frozen=True, repr=False)
 class Release(Tables):
@@ -166,6 +208,10 @@ class Release(Tables):
     @property
     def _label(self) -> Label:
         return self.label
+
+    @property
+    def _is_synthetic(self) -> bool:
+        return self.label.kind == "synth"
 
     def save_model(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as .json. It is as private as the rows, and gives more of them for free."""

@@ -1,4 +1,4 @@
-"""Names for the sheets of a workbook and the members and columns of a data package."""
+"""Names for the sheets of a workbook, the members and columns of a data package, and the tables of a database."""
 
 import re
 import unicodedata
@@ -34,6 +34,13 @@ def resource_names(wanted: Sequence[str]) -> list[str]:
 def field_names(wanted: Sequence[str]) -> list[str]:
     """Of a CSV file's columns, as its readers take them: with no space or byte-order mark at either end."""
     allowed = [name.replace("\ufeff", "").strip() or "_" for name in wanted]
+    return _distinct(wanted, allowed, _FIELD_LENGTH, reserved=[])
+
+
+def sql_names(wanted: Sequence[str], tables: bool = False) -> list[str]:
+    """Of columns or tables. Quotes allow all but an empty name or a NUL, and SQLite keeps sqlite_ tables for itself."""
+    allowed = [name.replace("\0", "_") or "_" for name in wanted]
+    allowed = [f"_{name}" if tables and name.lower().startswith("sqlite_") else name for name in allowed]
     return _distinct(wanted, allowed, _FIELD_LENGTH, reserved=[])
 
 
