@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 import duckdb
 import pytest
+from support import cli
 
 import dither
 from dither._internal.cli.delivery import Delivery
@@ -237,3 +238,22 @@ def test_a_projects_tables_are_never_replaced(tmp_path):
     with pytest.raises(InputError, match="own files"):
         school().write(data)
     assert (real.read_text(), names_in(data)) == (text, ["students.csv"])
+
+
+@pytest.mark.slow
+def test_the_commands_write_folders_and_databases_and_refuse_before_the_charge(tmp_path):
+    (tmp_path / "t.csv").write_text("kind\n" + "a\nb\n" * 200)
+    project = dither.init(tmp_path / "t.csv", row_unit=True, epsilon=9, project=tmp_path, yes=True)
+    ask(tmp_path / "real.sqlite", "CREATE TABLE t (kind TEXT)")
+    synth = ["synth", "t", "--epsilon", "3", "--rows", "5", "-o"]
+    for output in (".", ".dither/copy", "real.sqlite", "dither.toml", "no/such/"):
+        assert cli(*synth, output, cwd=tmp_path).returncode == 2
+    with pytest.raises(InputError):
+        project.recall()
+    done = cli(*synth, "copy/", "--save-model", "copy/model.json", cwd=tmp_path)
+    assert "Wrote t (5 rows) to copy." in done.stderr
+    assert names_in(tmp_path / "copy") == ["model.json", "t.csv"]
+    assert cli("export", "-o", "copy.duckdb", cwd=tmp_path).returncode == 0
+    assert ask(tmp_path / "copy.duckdb", "SELECT count(*) FROM t") == [(5,)]
+    assert cli("sample", "copy/model.json", "--rows", "7", "-o", "more.sqlite", cwd=tmp_path).returncode == 0
+    assert ask(tmp_path / "more.sqlite", "SELECT count(*) FROM rows") == [(7,)]

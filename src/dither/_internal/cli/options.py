@@ -57,7 +57,10 @@ Yes = Annotated[
 DryRun = Annotated[bool, Option("--dry-run", help="Show cost, accuracy and label. It spends nothing.")]
 
 # Where results go
-Output = Annotated[Path | None, output_option("Write .csv, .parquet, .json, .xlsx or .zip.")]
+Output = Annotated[
+    Path | None,
+    output_option("Write .csv, .parquet, .json, .xlsx or .zip; if synthetic, also DIR/, .duckdb or .sqlite."),
+]
 Plot = Annotated[Path | None, output_option("Plot to .png, .svg or .pdf.")]
 LabelOutput = Annotated[Path | None, output_option("Write .html, .json, or .yaml for the OpenDP registry.")]
 SaveModel = Annotated[Path | None, option("--save-model", "FILE", "Write the model, as .json.")]

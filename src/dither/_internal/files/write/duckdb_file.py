@@ -21,7 +21,7 @@ _OPTIONS = "TYPE duckdb, STORAGE_VERSION 'v1.0.0', RECOVERY_MODE no_wal_writes"
 
 
 def write(tables: Mapping[str, Keyed], draft: Path) -> None:
-    with connect(readable=[draft], threads=1) as connection:
+    with connect(readable=_with_logs(draft), threads=1) as connection:
         try:
             connection.execute(f"ATTACH {literal(draft)} AS draft ({_OPTIONS}); USE draft")
             for name, table in _referred_first(tables).items():
@@ -47,12 +47,17 @@ def is_ours(path: Path) -> bool:
         SELECT comment FROM duckdb_tables() WHERE database_name = 'found'
         UNION SELECT comment FROM duckdb_views() WHERE database_name = 'found' AND NOT internal
     """
-    with connect(readable=[path], threads=1) as connection:
+    with connect(readable=_with_logs(path), threads=1) as connection:
         try:
             connection.execute(f"ATTACH {literal(path)} AS found (TYPE duckdb, READ_ONLY)")
             return connection.execute(sql).fetchall() == [(MARK,)]
         except duckdb.Error:
             return False
+
+
+def _with_logs(path: Path) -> list[Path]:
+    """DuckDB looks for these beside any database that it opens."""
+    return [path.with_name(path.name + ending) for ending in ("", ".wal", ".wal.checkpoint", ".wal.recovery")]
 
 
 def _referred_first(tables: Mapping[str, Keyed]) -> dict[str, Keyed]:

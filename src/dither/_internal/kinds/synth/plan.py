@@ -4,12 +4,14 @@ Privacy. The argument is in `table_fit`. Rows come from the saved model alone, a
 the user gave one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dither._internal.binning import discovery
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import PrivateData
 from dither._internal.core.release import Outcome, Progress
+from dither._internal.files.write import DATABASE_SUFFIXES
 from dither._internal.kinds.synth.saved import SavedModel
 from dither._internal.kinds.synth.table_fit import TableFit
 from dither._internal.postprocess.drawn_rows import DrawingPlan
@@ -22,6 +24,7 @@ class SynthPlan(DrawingPlan):
 
     table: str
     fit: TableFit
+    suffixes: Sequence[str] = DATABASE_SUFFIXES
 
     def run(self, data: PrivateData, meter: Meter, progress: Progress) -> Outcome:
         generator, fit = meter.public_generator(), self.fit
