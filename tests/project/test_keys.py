@@ -183,3 +183,17 @@ def test_names():
         "id_assessment", "tests", "id_assessment"
     )
     assert not any(are_alike(column, "products", "id") for column in ("id", "n_products", "store_id"))
+
+
+def test_an_empty_table_and_rows_as_units(tmp_path):
+    tables = store()
+    project = project_of(tmp_path, tables)
+    for name in ("orders", "products"):
+        tables[name][:0].to_parquet(tmp_path / f"{name}.parquet")
+    assert [each[1] for each in links(with_keys(project), "lines")] == ["customers"]
+    (folder := tmp_path / "rows").mkdir()
+    files = [tmp_path / "customers.parquet", tmp_path / "airports.parquet"]
+    spec = with_keys(
+        dither.init(files[0], public=files[1], row_unit=True, epsilon=1, project=folder, yes=True)
+    )
+    assert (spec.tables["customers"].key, links(spec, "customers")[-1][1]) == (("customer_id",), "airports")

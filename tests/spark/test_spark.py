@@ -18,6 +18,8 @@ from core.test_engines import moved_to_spark
 from core.test_sql_semantics import QUERIES
 from core.test_unit_alone import SHORT_CUTS, staff
 from kinds.query.test_query_privacy import COMPOSED, EVERY_FUNCTION, EXTRA, add_hostile_unit
+from project.test_keys import project_of as project_of_store
+from project.test_keys import store
 from scipy import stats
 from support import ExactMeter, Shop, edit, make_shop, project_of, spent
 
@@ -31,6 +33,7 @@ from dither._internal.core.noise import SeededSource
 from dither._internal.core.noise.keyed import KeyedSource
 from dither._internal.core.ownership import Divisible
 from dither._internal.kinds.query.aggregates import asks_of
+from dither._internal.kinds.synth.trusted.key_search import find_keys
 from dither._internal.spark import chunks, loader, partitions, records, session
 from dither._internal.spark.grouped import ScatteredGrouped
 from dither._internal.spark.keys import _sift, addressed
@@ -507,3 +510,10 @@ def test_no_rows_gives_a_noisy_answer(spark, tmp_path, unit):
     frame[:0].to_parquet(tmp_path / "t.parquet")
     plan = project.query("SELECT g, COUNT(*) FROM t GROUP BY g", epsilon=1)
     assert plan.release(seed=0, yes=True).to_dicts() == []
+
+
+def test_keys_are_the_same_on_both_engines(spark, tmp_path):
+    project = project_of_store(tmp_path, {name: store()[name] for name in ("orders", "lines", "products")})
+    warehouse = project._gate().warehouse
+    found = find_keys(on_spark(warehouse))
+    assert found == find_keys(warehouse) and found["lines"].key == ("order_id", "line")
