@@ -65,3 +65,7 @@ def visits(seed, people=400):
             "urgent": rng.random(person.size) < rng.random(people)[person],
         }
     )
+
+
+def faults(scores):
+    return {(each["level"], each["check"], *each["columns"]) for each in scores["findings"]}

@@ -5,26 +5,16 @@ import pandas as pd
 import pytest
 from support import cli, edit, project_of
 
-from .tables import ROWS, changed, orders, shuffled, visits
+from .tables import ROWS, changed, faults, orders, shuffled, visits
 
 NOT_FIT, CARE = "not fit", "fit with care"
 REAL, FRESH = orders(0), orders(1)
+pytestmark = pytest.mark.usefixtures("quick_scores")
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     return project_of(tmp_path_factory.mktemp("orders"), REAL, {"due": {"type": "integer"}})
-
-
-@pytest.fixture(autouse=True)
-def quick_scores(monkeypatch):
-    """No finding rests on these two scores, which take most of the time."""
-    monkeypatch.setattr("dither._internal.evaluate.utility._STEPS", 1)
-    monkeypatch.setattr("dither._internal.evaluate.utility._MAX_TRIPLES", 10)
-
-
-def faults(scores):
-    return {(each["level"], each["check"], *each["columns"]) for each in scores["findings"]}
 
 
 def test_fresh_samples_of_any_size_are_fit(project):
@@ -92,6 +82,7 @@ PLANTED = {
             (NOT_FIT, "lost_column", "answer"),
             (NOT_FIT, "lost_column", "name"),
             (CARE, "empty_cells", "income"),
+            (CARE, "pile", "income"),
             (CARE, "empty_together", "income", "age"),
         },
     ),

@@ -44,7 +44,7 @@ def lost_column(column: ColumnValues) -> Finding | None:
     useless = column.placeholders if has_stand_ins(column) else column.placeholders | column.stand_ins
     left = column.made_shares[:-1][~useless].sum()
     holding = column.real.units_among(column.real_codes < column.values.size)
-    if left > (1 - _ALL) * filled or column.made.misfits[column.name] > column.made.rows / 2:
+    if left > (1 - _ALL) * filled or column.misfits[1] > column.made.rows / 2:
         return None
     if not (useless.any() or filled > 0.5 or beyond_chance(column.made, column.real, 0, holding)):
         return None
@@ -76,7 +76,7 @@ def _empty_cells(column: ColumnValues) -> Iterator[Finding]:
         real.units_among(column.real_codes == empty),
         made.units_among(column.made_codes == empty),
     )
-    if made.misfits[column.name]:
+    if column.misfits[1]:
         return
     if not theirs and ours >= 0.002 and beyond_chance(made, real, 0, in_real):
         message = f"{column.name} is never empty in the copy, but is in {percent(ours)} of real rows."
@@ -100,13 +100,14 @@ def _invented(column: ColumnValues) -> Iterator[Finding]:
         return
     complete = column.holders[column.is_real].min() >= _COMMON
     unusual = column.unusual(marks, alone) and share > 2 * expected
+    new = np.count_nonzero(marks & (column.made_counts > 0))
     message = (
-        f"{column.name} has a value that the real table never has in {column.where(marks)}, "
-        f"such as {column.example(marks)}."
+        f"{column.name} has {'a value' if new == 1 else f'{new:,} values'} that the real table never has, "
+        f"in {column.where(marks)}, such as {column.example(marks)}."
     )
     if not column.is_categorical:
         # Amounts that cluster, such as prices, look just like codes. Only the steward can tell them apart.
-        if not unusual or share < 0.05 or not _has_gaps(column, marks):
+        if not unusual or share < 0.01 or not _has_gaps(column, marks):
             return
         level = graded(share, 0.25)
         message += f" If its {column.real_values:,} values are codes, declare category = true."
@@ -120,11 +121,17 @@ def _invented(column: ColumnValues) -> Iterator[Finding]:
             if plain and column.made.units_among(np.append(marks, False)[column.made_codes]) > 3
             else NOTE
         )
-    elif column.kind == "text" or column.spec.category or (column.kind == "integer" and complete):
+    elif _is_count(column) and not complete:  # whose thin tail has gaps that a copy may fill
+        level = graded(share, 0.01, 0.25)
+    else:
         level = graded(share, 0, 0.005)
-    else:  # a count with a thin tail, or a measurement that has few values
-        level = graded(share, 0.01, 0.25 if column.kind == "integer" else 2)
     yield Finding(level, "invented_values", [column.name], share, message)
+
+
+def _is_count(column: ColumnValues) -> bool:
+    if column.kind not in NUMERIC or column.spec.category or column.is_named_code:
+        return False
+    return bool((column.numbers[column.is_real] % 1 == 0).all())
 
 
 def _has_gaps(column: ColumnValues, marks: Marks) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats, Indices, run_starts
+from dither._internal.evaluate.clock_times import DAY, clock_text, clock_time, clock_times
 from dither._internal.evaluate.findings import CHANCE, beyond_chance, of_rows
 from dither._internal.evaluate.reading import Side, distinct, named_like_id
 from dither._internal.files import Column, column_of
@@ -23,8 +24,11 @@ _LONGEST = 40  # characters of a value in a message
 _HUGE = 1e100  # beyond this, squares would overflow
 _COLLISIONS = 10  # that chance would have given, in a column of integers that has none
 _NUMBERED = re.compile(r".{1,60}[_ -]\d{4,}\D{0,40}")
+_MADE_UP_KEY = re.compile(r"synthetic-\d+")
 _DIGIT = re.compile(r"\d")
 _FEWEST_STAND_INS = 10
+_STRAYS = 0.05  # of the cells of a column of times, which may be words such as "unknown"
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])(zip|zipcode|postcode|fips|code)$)|[a-z]Code$")
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class ColumnValues:
     values: NDArray[Any]  # sorted, from both tables
     real_codes: Indices
     made_codes: Indices
+    misfits: tuple[int, int]  # real cells and the copy's that do not fit the type, and are read as empty
 
     @classmethod
     def read(cls, name: str, spec: ColumnSpec, real: Side, made: Side) -> "ColumnValues":
@@ -51,7 +56,37 @@ class ColumnValues:
             else column_of(ours.data[:1].repeat(made.rows), kind, True)
         )
         values, codes = distinct(ours, theirs)
-        return cls(name, spec, kind, real, made, values, codes[: real.rows], codes[real.rows :])
+        misfits = real.misfits[name], made.misfits.get(name, 0)
+        column = cls(name, spec, kind, real, made, values, codes[: real.rows], codes[real.rows :], misfits)
+        return column._as_clock_times() or column
+
+    def _as_clock_times(self) -> "ColumnValues | None":
+        """If nearly all real cells are times of day, written as text."""
+        if (
+            self.spec.type != "text"
+            or self.spec.values
+            or self.spec.category
+            or self.real_values <= FEW_VALUES
+        ):
+            return None
+        if np.isnat(clock_time(self.values[self.is_real][self.real_values // 2])):
+            return None
+        times = clock_times(self.values)
+        unread = np.isnat(times)
+        if self.real_counts[unread].sum() > _STRAYS * self.real_counts.sum():
+            return None
+        if times[self.is_real & ~unread].max() <= DAY:
+            unread |= times > DAY
+        values, codes = distinct(np.ma.MaskedArray(times, unread))
+        codes = np.append(codes, values.size)
+        return replace(
+            self,
+            kind="timestamp",
+            values=values,
+            real_codes=codes[self.real_codes],
+            made_codes=codes[self.made_codes],
+            misfits=(int(self.real_counts[unread].sum()), self.made_rows(unread)),
+        )
 
     @cached_property
     def real_counts(self) -> Indices:
@@ -95,7 +130,16 @@ class ColumnValues:
     @property
     def is_categorical(self) -> bool:
         declared = self.spec.category or self.spec.values
-        return bool(declared) or not self.is_ordered or self.real_values <= FEW_VALUES
+        return bool(declared) or self.is_named_code or not self.is_ordered or self.real_values <= FEW_VALUES
+
+    @property
+    def is_named_code(self) -> bool:
+        """Whether these are integers that their name shows to be codes, as in zip_code."""
+        return self.kind == "integer" and not self.spec.bounds and bool(_CODE_NAME.search(self.name))
+
+    @property
+    def is_clock(self) -> bool:
+        return self.values.dtype.kind == "m"
 
     @cached_property
     def is_key(self) -> bool:
@@ -134,6 +178,8 @@ class ColumnValues:
         marks = np.zeros(self.values.size, bool)
         new = np.flatnonzero(~self.is_real) if self.kind == "text" else ()
         patterns = {i: _DIGIT.sub("#", self.values[i]) for i in new if _NUMBERED.fullmatch(self.values[i])}
+        # Made-up keys are numbered without padding.
+        patterns |= {i: "synthetic-#" for i in new if _MADE_UP_KEY.fullmatch(self.values[i])}
         if patterns:
             pattern, count = Counter(patterns.values()).most_common(1)[0]
             if count >= _FEWEST_STAND_INS and not any(
@@ -184,7 +230,9 @@ def in_type(column: Column, kind: ColumnType) -> Column:
 
 
 def as_numbers(values: NDArray[Any]) -> Floats:
-    """Dates and timestamps are seconds since 1970."""
+    """Dates and timestamps are seconds since 1970, and times of day are seconds since midnight."""
+    if values.dtype.kind == "m":
+        return np.asarray(values / np.timedelta64(1, "s"))
     if values.dtype.kind == "M":
         return values.astype("datetime64[us]").astype(np.int64) / 1e6
     return np.asarray(np.clip(values.astype(float), -_HUGE, _HUGE))
@@ -194,6 +242,8 @@ def shown(value: Any, kind: ColumnType) -> str:
     """A value, as a message writes it."""
     if kind == "text":
         return f'"{value if len(value) <= _LONGEST else value[: _LONGEST - 1] + "…"}"'
+    if isinstance(value, np.timedelta64):
+        return clock_text(value)
     if kind in TEMPORAL:
         return str(value).removesuffix(".000000").replace("T", " ")
     if kind == "boolean":

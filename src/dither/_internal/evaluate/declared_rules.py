@@ -1,14 +1,14 @@
 """Rules of dither.toml that the copy breaks. What enforces them is not used here, so this tests it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from dither._internal.arrays import run_starts
 from dither._internal.evaluate.column_values import Marks
 from dither._internal.evaluate.findings import NOT_FIT, NOTE, Finding, beyond_chance, in_words, of_rows
-from dither._internal.evaluate.patterns import differ
-from dither._internal.evaluate.reading import Side, distinct
+from dither._internal.evaluate.reading import Side, distinct, joint_codes
+from dither._internal.evaluate.sampled_rows import differ
 from dither._internal.files import column_of
 from dither._internal.kinds.synth.decoders import OTHER
 from dither._internal.kinds.synth.expressions import computed
@@ -16,26 +16,45 @@ from dither._internal.spec import Rule, TableSpec
 
 
 def broken_rules(spec: TableSpec, real: Side, made: Side) -> Iterator[Finding]:
-    """A rule is checked in every row, if the copy has all its columns."""
+    """A rule is checked in every row, if the copy has all its columns. So is the table's key."""
     for rule in spec.rules:
-        if any(made.types.get(name) != real.types[name] for name in rule.columns):
-            continue
-        theirs = _broken(rule, made, spec)
-        if not theirs.any():
-            continue
-        ours = _broken(rule, real, spec)
-        message = (
-            f"The declared rule that {_in_words(rule)} is broken in {of_rows(int(theirs.sum()), made.rows)}."
-        )
+        yield from _faults(rule, "broken_rule", f"The declared rule that {_in_words(rule)}", spec, real, made)
+    if spec.key and not any(set(rule.unique or ()) == set(spec.key) for rule in spec.rules):
+        yield from broken_key(spec.key, spec, real, made)
+
+
+def broken_key(key: tuple[str, ...], spec: TableSpec, real: Side, made: Side) -> Iterator[Finding]:
+    rule = Rule(unique=key)
+    return _faults(rule, "broken_key", f"The key, by which {_in_words(rule)},", spec, real, made)
+
+
+def _faults(
+    rule: Rule, check: str, subject: str, spec: TableSpec, real: Side, made: Side
+) -> Iterator[Finding]:
+    # Made-up ids may be of another type than the real ones, and must still be unique.
+    if not all(
+        name in made.types and (rule.unique or made.types[name] == real.types[name]) for name in rule.columns
+    ):
+        return
+
+    def found(columns: Sequence[str], ours: Marks, theirs: Marks, message: str, also: str) -> Finding:
         level = NOT_FIT
         if ours.any():
-            message += f" The real table breaks it too, in {of_rows(int(ours.sum()), real.rows)}."
-            level = (
-                NOT_FIT
-                if beyond_chance(real, made, real.units_among(ours), made.units_among(theirs))
-                else NOTE
+            message += f" {also}, in {of_rows(int(ours.sum()), real.rows)}."
+            if not beyond_chance(real, made, real.units_among(ours), made.units_among(theirs)):
+                level = NOTE
+        return Finding(level, check, list(columns), float(theirs.mean()), message)
+
+    if (theirs := _broken(rule, made, spec)).any():
+        message = f"{subject} is broken in {of_rows(int(theirs.sum()), made.rows)}."
+        yield found(rule.columns, _broken(rule, real, spec), theirs, message, "The real table breaks it too")
+    for name in rule.unique or ():
+        if (theirs := np.ma.getmaskarray(made.column(name))).any():
+            message = (
+                f"{name}, which should tell rows apart, is empty in {of_rows(int(theirs.sum()), made.rows)}."
             )
-        yield Finding(level, "broken_rule", list(rule.columns), float(theirs.mean()), message)
+            ours = np.ma.getmaskarray(real.column(name))
+            yield found([name], ours, theirs, message, "It is in the real table too")
 
 
 def _in_words(rule: Rule) -> str:
@@ -71,8 +90,8 @@ def _broken(rule: Rule, side: Side, spec: TableSpec) -> Marks:
     for column in columns:  # a placeholder stands for many values
         filled &= column.data != OTHER if column.dtype == object else True
     if rule.unique:  # every row but the first with its values
-        codes = np.column_stack([distinct(column)[1] for column in columns])
-        filled[np.unique(codes, axis=0, return_index=True)[1]] = False
+        codes = joint_codes([distinct(column)[1] for column in columns])
+        filled[np.unique(codes, return_index=True)[1]] = False
         return filled
     key, value = (distinct(column)[1] for column in columns)
     rows = np.flatnonzero(filled)

@@ -114,8 +114,8 @@ def _evaluated(
     two_shuffled = _mean([link.independent for link in links])
 
     rules = list(broken_rules(spec, real, made))
-    ruled = [finding.columns for finding in rules]  # a declared key is named once
-    findings = rules + [f for f in seen.findings if not (f.check == "broken_key" and f.columns in ruled)]
+    ruled = [set(finding.columns) for finding in rules]  # a declared key is named once
+    findings = rules + [f for f in seen.findings if not (f.check == "broken_key" and set(f.columns) in ruled)]
     findings += _between_columns(seen, histograms, links, weights, real, made, findings)
     risk = None
     if options.risk or control:
@@ -176,17 +176,22 @@ def _between_columns(
     """What the sampled rows show. A fault that is already named is not named again by its effects."""
     faults = [finding for finding in so_far if finding.level != NOTE]
     spoiled = {
-        f.columns[0] for f in faults if len(f.columns) == 1 and (f.level == NOT_FIT or (f.share or 0) >= 0.05)
+        f.columns[0]: f.level
+        for f in reversed(worst_first(faults))
+        if len(f.columns) == 1 and (f.level == NOT_FIT or (f.share or 0) >= 0.05)
     }
     ruled = [set(finding.columns) for finding in faults if finding.check == "broken_rule"]
     live = [pair for pair in seen.scored if pair.name not in seen.lost]
     sound = [link for link in links if seen.lost.isdisjoint(link.columns)]
-    unseen = [(seen.pairs[link.columns[0]], seen.pairs[link.columns[1]]) for link in sound if link.unseen]
-    found = [f for f in broken_patterns(live, real, made, unseen) if set(f.columns) not in ruled]
+    found = [f for f in broken_patterns(live, real, made, sound) if set(f.columns) not in ruled]
     for pair, histogram in zip(seen.scored, histograms, strict=True):
-        if pair.name not in spoiled | seen.lost:
-            found += fidelity.distorted(pair, histogram, weights, min(real.units, made.units))
+        if pair.name not in seen.lost and spoiled.get(pair.name) != NOT_FIT:
+            shapes = fidelity.distorted(pair, histogram, weights, min(real.units, made.units))
+            found += (each for each in shapes if pair.name not in spoiled or each.level == NOT_FIT)
     found += fidelity.poor_links(sound, real.sample.size / made.sample.size)
+    if sound:
+        means = np.mean([(link.distance, link.independent, link.resampled) for link in sound], axis=0)
+        found += fidelity.worse_than_shuffled(*means.tolist())
     if not any(finding.check == "copied_rows" for finding in faults):
         found += near_copies(live, real)
     return found

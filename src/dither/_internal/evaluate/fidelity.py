@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dither._internal.evaluate.findings import CARE, NOTE, Finding, graded, in_words, percent
+from dither._internal.evaluate.findings import CARE, NOT_FIT, NOTE, Finding, Level, graded, in_words, percent
 from dither._internal.evaluate.shared_cells import Pair
 from dither._internal.evaluate.utility import Histogram, Link, RowWeights
 from dither._internal.spec import NUMERIC
@@ -12,6 +12,23 @@ from dither._internal.spec import NUMERIC
 _CHANCE = 2  # times the resampled distance: a fresh sample has about 1.4, as the real table is a sample too
 _LINKED, _STRONG = 0.05, 0.2  # distances from the shuffled columns, beyond chance
 _LOST = 0.25  # of a link
+
+
+def distance_level(distance: float, excess: float) -> Level:
+    """Of a distance between two shapes, of which chance cannot explain the `excess`."""
+    return NOT_FIT if distance >= 0.5 and excess >= 0.25 else graded(excess, 0.15)
+
+
+def worse_than_shuffled(distance: float, shuffled: float, resampled: float) -> Iterator[Finding]:
+    """By the mean distance of pairs. Where the real columns are hardly linked, any copy is a little worse."""
+    excess = distance - max(shuffled, _CHANCE * resampled)
+    if excess >= 0.02 and distance >= 1.25 * shuffled:
+        message = (
+            f"Pairs of columns are further from the real ones ({distance:.3f}) than the real columns shuffled apart "
+            f"are ({shuffled:.3f}). Check any figure that is taken from this copy."
+        )
+        level = CARE if excess >= 0.05 and distance >= 1.5 * shuffled else NOTE
+        yield Finding(level, "scores", [], None, message)
 
 
 def distorted(pair: Pair, histogram: Histogram, weights: RowWeights, units: int) -> Iterator[Finding]:
@@ -38,7 +55,8 @@ def distorted(pair: Pair, histogram: Histogram, weights: RowWeights, units: int)
         )
         if pair.kind in NUMERIC and pair.ranges and np.unique(pair.exact[1]).size <= 2:
             message += " If it holds the weights of a weighted copy, evaluate with --weight."
-        yield Finding(graded(excess, 0.15, 0.5), "distribution", [pair.name], histogram.distance, message)
+        level = distance_level(histogram.distance, excess)
+        yield Finding(level, "distribution", [pair.name], histogram.distance, message)
     if excess < 0.15 and pair.kind in NUMERIC:
         yield from _shifted(pair, weights, units)
 

@@ -5,7 +5,7 @@ if the tail is heavy, so a value counts only if it is too far out for that, or i
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from dither._internal.evaluate.findings import (
     beyond_chance,
     graded,
     of_rows,
+    percent,
 )
 from dither._internal.files import column_of
 from dither._internal.spec import NUMERIC, TEMPORAL
@@ -47,15 +48,16 @@ def _found(column: ColumnValues, level: Level, check: str, marks: Marks, message
 
 
 def _unreadable(column: ColumnValues) -> Iterator[Finding]:
-    ours, theirs = column.real.misfits[column.name], column.made.misfits[column.name]
+    ours, theirs = column.misfits
     share, usual = theirs / column.made.rows, ours / column.real.rows
     unusual = share > 2 * usual and beyond_chance(column.real, column.made, ours, theirs)
     if unusual or (theirs and not ours):
         # A stray word may be a rare answer that the real table happens to lack. A stray date cannot be.
         level = NOT_FIT if unusual or column.kind in TEMPORAL else NOTE if column.kind == "boolean" else CARE
         wanted = {"integer": "a whole number", "boolean": "true or false", "number": "a number"}
+        what = "a time of day" if column.is_clock else wanted.get(column.kind, f"a valid {column.kind}")
         message = (
-            f"{column.name} is not {wanted.get(column.kind, f'a valid {column.kind}')} in "
+            f"{column.name} is not {what} in "
             f"{of_rows(min(theirs, column.made.rows), column.made.rows)}. Those cells are scored as empty."
         )
         yield Finding(level, "unreadable", [column.name], min(share, 1), message)
@@ -161,10 +163,10 @@ def _wrong_precision(column: ColumnValues) -> Iterator[Finding]:
         steps = {f"whole {name}": float(step) for name, step in _TIME_STEPS.items()}
     else:
         steps = {f"multiples of {step:,}": float(step) for step in (10_000, 1000, 500, 100, 50, 10, 5)}
-        steps |= {"whole numbers": 1, "multiples of 0.5": 0.5}
+        steps |= {"whole numbers": 1, "multiples of 0.5": 0.5, "multiples of 0.25": 0.25}
         steps |= {f"multiples of {10**-d:.{d}f}": 10**-d for d in range(1, _MAX_DECIMALS + 1)}
     for name, step in steps.items():
-        marks = numbers % step != 0 if step >= 1 else ~multiples(numbers, step)
+        marks = _off_step(numbers, step)
         if np.count_nonzero(marks & column.is_real) > column.real_values // 1000:
             continue
         if column.unusual(marks):
@@ -173,7 +175,37 @@ def _wrong_precision(column: ColumnValues) -> Iterator[Finding]:
                 f"Real values are {name}."
             )
             yield _found(column, graded(column.share(marks), 0.01), "wrong_precision", marks, message)
+        break
+    yield from _less_round(column, steps)
+
+
+def _off_step(numbers: Floats, step: float) -> Marks:
+    return numbers % step != 0 if step >= 1 else ~multiples(numbers, step)
+
+
+def _less_round(column: ColumnValues, steps: Mapping[str, float]) -> Iterator[Finding]:
+    """The step that most real rows keep to, and the most of the copy's do not. Zero is on every step."""
+    ours, theirs = (
+        np.where(column.numbers == 0, 0, each[:-1]) for each in (column.real_shares, column.made_shares)
+    )
+    if not (ours.any() and theirs.any()):
         return
+    found = []
+    for name, step in steps.items():
+        marks = _off_step(column.numbers, step)
+        real, made = (float(each[~marks].sum() / each.sum()) for each in (ours, theirs))
+        if real >= 0.5 and real - made >= 0.05 and np.count_nonzero(column.is_real & ~marks) >= 10:
+            found.append((real - made, real, made, name, marks))
+    if not found:
+        return
+    gap, real, made, name, marks = max(found, key=lambda each: round(each[0], 2))
+    if column.unusual(marks) and (gap >= 0.15 or 1 - made >= 3 * (1 - real)):
+        message = (
+            f"{column.name} is too precise, as in {column.example(marks)}: {percent(real)} of real values are "
+            f"{name}, and {percent(made)} of the copy's."
+        )
+        level = graded(gap, 0.05 if real >= 0.95 else 0.25)
+        yield Finding(level, "wrong_precision", [column.name], gap * float(theirs.sum()), message)
 
 
 def digit_days(numbers: Indices) -> tuple[Marks, Indices]:

@@ -8,7 +8,8 @@ from dither._internal.evaluate.column_values import ColumnValues
 from dither._internal.evaluate.copied_rows import Copies, RowHashes
 from dither._internal.evaluate.findings import CARE, NOT_FIT, NOTE, Finding, in_words, worst_first
 from dither._internal.evaluate.impossible import impossible_values
-from dither._internal.evaluate.keys import key_faults, unit_faults, varies_within_units
+from dither._internal.evaluate.keys import key_faults, repeats_within_units, unit_faults, varies_within_units
+from dither._internal.evaluate.piles import piles
 from dither._internal.evaluate.reading import Side
 from dither._internal.evaluate.shared_cells import Pair, code
 from dither._internal.evaluate.weekdays import calendar_faults
@@ -40,7 +41,7 @@ def inspect(spec: TableSpec, real: Side, made: Side, weight: str | None, extra: 
     pairs: dict[str, Pair] = {}
     findings: list[Finding] = []
     lost, identifiers, missing = set[str](), list[str](), list[str]()
-    hashes = RowHashes(real, made)
+    hashes, repeated = RowHashes(real, made), list[Finding]()
     for name, declared in spec.columns.items():
         if name == weight:
             continue
@@ -60,6 +61,8 @@ def inspect(spec: TableSpec, real: Side, made: Side, weight: str | None, extra: 
                 identifiers.append(name)
             else:
                 hashes.add(column)
+                repeated += repeats_within_units(column, spec.id_column) if spec.id_column else ()
+    findings += worst_first(repeated)[:1]  # a repeated year is a repeated age too
     scored = [pair for name, pair in pairs.items() if name not in identifiers]
     findings += _columns(
         missing, len(scored), identifiers, [name for name in identifiers if name in pairs], extra
@@ -75,9 +78,11 @@ def inspect(spec: TableSpec, real: Side, made: Side, weight: str | None, extra: 
 
 
 def _faults(column: ColumnValues) -> list[Finding]:
-    checks = impossible_values, category_faults, key_faults, calendar_faults
+    checks = impossible_values, category_faults, key_faults, calendar_faults, piles
     found = [finding for check in checks for finding in check(column)]
     found += () if column.is_identifier else varies_within_units(column)
+    if not column.is_categorical and any(each.check == "wrong_precision" for each in found):
+        found = [each for each in found if each.check != "invented_values"]  # round amounts are no codes
     kept: list[Finding] = []
     for finding in worst_first(found):
         named = sum(each.share or 0 for each in kept if each.check in _OVERLAPPING)

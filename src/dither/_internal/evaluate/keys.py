@@ -1,16 +1,19 @@
 """Keys that repeat, real identifiers in the copy, and units of the wrong size."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from dither._internal.arrays import Indices
 from dither._internal.evaluate.column_values import ColumnValues, holders
 from dither._internal.evaluate.findings import CARE, NOT_FIT, Finding, beyond_chance, graded, of_rows
 from dither._internal.evaluate.reading import named_like_id
 
 _DIGITS = re.compile(r"\d+")
+_SUPPORT = 20  # real units that would have a value twice, were the values dealt out at random
 _SPARSE = 1000  # possible numbers for each real one, beyond which a made-up number seldom hits one
 
 
@@ -93,6 +96,35 @@ def unit_faults(ids: ColumnValues) -> Iterator[Finding]:
             f"Each {name} has {theirs:,.1f} rows on average in the copy, and {ours:,.1f} in the real table."
         )
         yield Finding(CARE, "units", [name], None, message)
+
+
+def repeats_within_units(column: ColumnValues, unit: str) -> Iterator[Finding]:
+    """A column such as the year of a panel, of which no real unit has one value twice."""
+    real, made = column.real, column.made
+    if not made.has_ids or real.rows == real.units:
+        return
+
+    def repeats(codes: Indices, owners: Indices) -> Indices:
+        """For each unit."""
+        filled = codes < column.values.size
+        codes, owners = codes[filled], owners[filled]
+        return np.bincount(owners) - holders(owners, codes, 0) if filled.any() else np.zeros(1, np.intp)
+
+    if repeats(column.real_codes, real.owners).any():
+        return
+    by_chance = repeats(np.random.default_rng(0).permutation(column.real_codes), real.owners)
+    theirs = repeats(column.made_codes, made.owners)
+    if np.count_nonzero(by_chance) < _SUPPORT or by_chance.sum() < 0.01 * real.rows:
+        return
+    if beyond_chance(real, made, 0, int(np.count_nonzero(theirs))):
+        both, count = [unit, column.name], int(theirs.sum())
+        history = f", or make histories with --order {column.name}" if column.is_ordered else ""
+        message = (
+            f"No real {unit} has the same {column.name} twice, but the copy repeats one in "
+            f"{of_rows(count, made.rows)}. Add {{ unique = {json.dumps(both, ensure_ascii=False)} }} to the table's "
+            f"rules in dither.toml{history}."
+        )
+        yield Finding(graded(count / made.rows, 0.005), "broken_key", both, count / made.rows, message)
 
 
 def varies_within_units(column: ColumnValues) -> Iterator[Finding]:

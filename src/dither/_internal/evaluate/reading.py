@@ -1,7 +1,7 @@
 """Reading the real table and its copy in the same types, one column at a time, so that wide tables fit in memory."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -180,3 +180,11 @@ def distinct(*columns: Column) -> tuple[NDArray[Any], Indices]:
     codes = np.full(missing.size, values.size)
     codes[~missing] = known
     return values, codes
+
+
+def joint_codes(columns: Sequence[Indices]) -> Indices:
+    """Codes that are equal where those of all the columns are."""
+    codes = columns[0].astype(np.int64)
+    for column in columns[1:]:
+        codes = np.unique(codes * (int(column.max(initial=0)) + 1) + column, return_inverse=True)[1]
+    return codes

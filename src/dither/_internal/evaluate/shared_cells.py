@@ -1,10 +1,13 @@
 """Putting a real column and its synthetic twin into the same cells."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats, Indices, totals
+from dither._internal.evaluate.clock_times import clock_text
 from dither._internal.evaluate.column_values import ColumnValues
 from dither._internal.kinds.synth.decoders import OTHER
 from dither._internal.spec import ColumnType
@@ -22,6 +25,7 @@ class Pair:
     real: Indices
     made: Indices
     exact: tuple[Indices, Indices]  # a code for each distinct value, in both
+    values: NDArray[Any]  # by exact code; an empty cell's code comes after these
     numbers: Floats | None  # by exact code, with NaN for an empty cell; None unless the values have an order
     ranges: frozenset[str]  # the labels of cells that are bins, and not single values
     pooled: list[int]  # the cells for rare values and for placeholders
@@ -72,6 +76,7 @@ def code(column: ColumnValues) -> Pair:
         cell[exact[0]],
         cell[exact[1]],
         (exact[0].astype(np.int32), exact[1].astype(np.int32)),
+        values,
         np.append(column.numbers, np.nan) if column.is_ordered else None,
         frozenset(ranges),
         [place[i] for i in pooled if i in place],
@@ -80,4 +85,6 @@ def code(column: ColumnValues) -> Pair:
 
 
 def _written(value: object) -> str:
+    if isinstance(value, np.timedelta64):
+        return clock_text(value)
     return f"{value:.6g}" if isinstance(value, float) else str(value).removesuffix(".000000")
