@@ -113,13 +113,14 @@ class Shared(NamedTuple):
 def with_options(*groups: type, before: str | None = None) -> Callable[[Command], Command]:
     """Show Typer the fields of these named tuples in place of the command's `**options`.
 
-    They come last, or ahead of its parameter `before`.
+    They come last, or ahead of its parameter `before`. A parameter of its own replaces a field of that name.
     """
 
     def decorate(command: Command) -> Command:
         own = [each for each in signature(command).parameters.values() if each.kind is not each.VAR_KEYWORD]
         place = [each.name for each in own].index(before) if before else len(own)
-        own[place:place] = [each for group in groups for each in signature(group).parameters.values()]
+        more = (each for group in groups for each in signature(group).parameters.values())
+        own[place:place] = [each for each in more if each.name not in signature(command).parameters]
         vars(command)["__signature__"] = Signature(
             [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own]
         )

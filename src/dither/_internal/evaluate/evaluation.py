@@ -1,8 +1,8 @@
 """Running every check and score of a synthetic table."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from dither._internal.evaluate.copied_rows import Copies, near_copies
 from dither._internal.evaluate.declared_rules import broken_rules
 from dither._internal.evaluate.findings import NOT_FIT, NOTE, Finding, verdict, worst_first
 from dither._internal.evaluate.inspection import Inspection, inspect
+from dither._internal.evaluate.linked.families import Family, score_family
+from dither._internal.evaluate.linked.groups import Groups
+from dither._internal.evaluate.linked.joins import LinkedTable
 from dither._internal.evaluate.patterns import broken_patterns
 from dither._internal.evaluate.reading import Side, read_like, read_real
 from dither._internal.files.read import Origin
-from dither._internal.files.read.foreign import opened
+from dither._internal.files.read.foreign import Foreign, opened
 from dither._internal.pages.scores import WARNING
 from dither._internal.spec import TableSpec, find_name, weight_column
 
@@ -31,6 +34,7 @@ class Options:
     sensitive: str | None = None
     risk: bool = False
     control: Origin | None = None  # real rows that the copy was not made from
+    order: str | None = None  # the column by which each unit's rows make a history
     label: Label | None = None  # of the release that the copy is taken to come from
 
 
@@ -63,7 +67,19 @@ class Evaluation:
     anonymity: list[Anonymity]
     risk: attacks.Risk | None
     weights: Weights | None
+    family: Family | None = None  # how its rows are shared out among parents or units
     warning: str = WARNING
+
+    def with_findings(self, findings: Iterable[Finding], family: Family | None = None) -> "Evaluation":
+        """With these in place of its own."""
+        ranked = [replace(finding, table=self.table) for finding in worst_first(findings)]
+        return replace(
+            self,
+            verdict=verdict(ranked),
+            findings=[finding for finding in ranked if finding.level != NOTE],
+            notes=[finding for finding in ranked if finding.level == NOTE],
+            family=family,
+        )
 
 
 def evaluate(warehouse: Warehouse, table: str, synthetic: Origin, options: Options) -> Evaluation:
@@ -81,21 +97,35 @@ def evaluate(warehouse: Warehouse, table: str, synthetic: Origin, options: Optio
                 opened(options.control, warehouse.work, zone, multiline=spec.layout.multiline)
             )
             control = read_like(held_out, options.control, spec, weight, real)
-        twins = {file.twin(title) for title in spec.columns}
-        extra = [title for title in file.titles if title not in twins]
-        return _evaluated(name, spec, real, made, control, extra, weight, options)
+        evaluation, linked = judge_table(
+            name, spec, real, made, file, options, control=control, weight=weight
+        )
+        if not linked or not linked.order or real.rows == real.units:
+            return evaluation
+        findings = [*evaluation.findings, *evaluation.notes]
+        if not (spec.id_column and made.has_ids):
+            message = (
+                f"Histories are not scored, as the copy has no {spec.id_column} to say whose its rows are."
+            )
+            return evaluation.with_findings([*findings, Finding(NOTE, "missing_columns", [], None, message)])
+        groups = Groups.of(0, real.owners, real.units), Groups.of(1, made.owners, made.units)
+        family, found = score_family(linked, None, spec.id_column, *groups, above=[])
+        return evaluation.with_findings([*(f for f in findings if f.check != "units"), *found], family)
 
 
-def _evaluated(
+def judge_table(
     name: str,
     spec: TableSpec,
     real: Side,
     made: Side,
-    control: Side | None,
-    extra: list[str],
-    weight: str | None,
+    file: Foreign,
     options: Options,
-) -> Evaluation:
+    *,
+    control: Side | None = None,
+    weight: str | None = None,
+    made_up: Collection[str] | None = None,
+) -> tuple[Evaluation, LinkedTable | None]:
+    """The table's own checks and scores. With an order, or with a database's `made_up` keys, its rows are kept."""
     compared = [title for title in made.types if title not in (spec.id_column, weight)]
     quasi = [find_name(column, compared, "compared column") for column in options.quasi]
     sensitive = options.sensitive and find_name(options.sensitive, compared, "compared column")
@@ -103,10 +133,14 @@ def _evaluated(
     if sensitive and not quasi:
         raise InputError("A sensitive column is scored within groups, so name those too, with --quasi.")
 
-    seen = inspect(spec, real, made, weight, extra)
+    twins = {file.twin(title) for title in spec.columns}
+    extra = [title for title in file.titles if title not in twins]
+    is_linked = made_up is not None or options.order is not None
+    seen = inspect(spec, real, made, weight, extra, made_up or (), is_linked)
     pairs, scored, generator = seen.pairs, seen.scored, np.random.default_rng(0)
     # With no target named, take the last column that has few values, as data sets often end in their label.
-    target = target or ([pair for pair in scored if 1 < pair.size <= 10] or scored)[-1].name
+    if not target and scored:  # a table may have nothing but keys
+        target = ([pair for pair in scored if 1 < pair.size <= 10] or scored)[-1].name
     weights = utility.RowWeights.of(real, made, generator)
     histograms = utility.histograms(scored, weights)
     links, subgroups = utility.links_and_subgroups(scored, weights)
@@ -118,16 +152,15 @@ def _evaluated(
     findings = rules + [f for f in seen.findings if not (f.check == "broken_key" and set(f.columns) in ruled)]
     findings += _between_columns(seen, histograms, links, weights, real, made, findings)
     risk = None
-    if options.risk or control:
+    if (options.risk or control) and scored:
         risk, found = _risk(
             spec, seen, [real, made, *filter(None, [control])], quasi, sensitive, options.label
         )
         findings += found
-    findings = worst_first(findings)
-    return Evaluation(
-        verdict=verdict(findings),
-        findings=[finding for finding in findings if finding.level != NOTE],
-        notes=[finding for finding in findings if finding.level == NOTE],
+    evaluation = Evaluation(
+        verdict="fit",
+        findings=[],
+        notes=[],
         table=name,
         real_rows=real.rows,
         synthetic_rows=made.rows,
@@ -148,7 +181,7 @@ def _evaluated(
         histograms=histograms,
         links=links,
         subgroups=subgroups,
-        prediction=utility.prediction(scored, pairs[target], weights, generator),
+        prediction=utility.prediction(scored, pairs[target], weights, generator) if target else None,
         copies=seen.copies,
         quasi_identifiers=quasi,
         sensitive=sensitive,
@@ -158,6 +191,16 @@ def _evaluated(
         risk=risk,
         weights=Weights(weight, real.total, made.total) if weight and real.total else None,
     )
+    linked = _linked(name, (real, made), seen, options.order) if is_linked else None
+    return evaluation.with_findings(findings), linked
+
+
+def _linked(name: str, sides: tuple[Side, Side], seen: Inspection, order: str | None) -> LinkedTable:
+    times = seen.whole.get(order) if order else None
+    if times and times.numbers is None:
+        raise InputError(f"{name} cannot be put in order by {order}, which is no number, date or time.")
+    scored = [seen.whole[pair.name] for pair in seen.scored if pair.name not in seen.lost]
+    return LinkedTable(name, sides, seen.whole, scored, times)
 
 
 def _mean(distances: Sequence[float]) -> float | None:

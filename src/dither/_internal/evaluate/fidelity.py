@@ -1,6 +1,7 @@
 """Columns and links whose scores are too poor to rely on. Each must be well past what chance gives."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +12,16 @@ from dither._internal.spec import NUMERIC
 
 _CHANCE = 2  # times the resampled distance: a fresh sample has about 1.4, as the real table is a sample too
 _LINKED, _STRONG = 0.05, 0.2  # distances from the shuffled columns, beyond chance
+NOTED = 0.1  # the least excess distance that is mentioned
 _LOST = 0.25  # of a link
+
+
+def excess_distance(histogram: Histogram, units: int) -> float:
+    """What chance cannot explain. `units` are those of the smaller table."""
+    # One resampling of a column with few cells can be lucky, so chance is at least what units of one row give.
+    both = (np.array(histogram.real) + np.array(histogram.synthetic)) / 2
+    chance = max(histogram.resampled, float(np.sqrt(both * (1 - both) / units).sum() / 2))
+    return histogram.distance - _CHANCE * chance
 
 
 def distance_level(distance: float, excess: float) -> Level:
@@ -34,11 +44,8 @@ def worse_than_shuffled(distance: float, shuffled: float, resampled: float) -> I
 def distorted(pair: Pair, histogram: Histogram, weights: RowWeights, units: int) -> Iterator[Finding]:
     """`units` are those of the smaller table."""
     real, made = np.array(histogram.real), np.array(histogram.synthetic)
-    # One resampling of a column with few cells can be lucky, so chance is at least what units of one row give.
-    both = (real + made) / 2
-    chance = max(histogram.resampled, float(np.sqrt(both * (1 - both) / units).sum() / 2))
-    excess = histogram.distance - _CHANCE * chance
-    if excess >= 0.1:
+    excess = excess_distance(histogram, units)
+    if excess >= NOTED:
         cell = int(np.argmax(np.abs(real - made)))
         label = histogram.labels[cell]
         what = (
@@ -79,42 +86,66 @@ def _shifted(pair: Pair, weights: RowWeights, units: int) -> Iterator[Finding]:
         yield Finding(CARE, "distribution", [pair.name], None, message)
 
 
+@dataclass(frozen=True)
+class KeptLinks:
+    """Each list has its strongest first."""
+
+    linked: int  # how many real links there are, beyond chance
+    lost: list[Link]
+    strong: list[Link]  # among the lost
+    none: bool  # whether next to nothing is left of them all
+    invented: list[Link]
+
+    @classmethod
+    def of(cls, links: Sequence[Link], real_size: float) -> "KeptLinks":
+        """The real table has `real_size` times as many rows as the copy."""
+
+        def chance(link: Link) -> float:
+            """Unrelated columns seem this strongly linked, in the smaller table."""
+            return link.resampled * float(max(1, real_size**-0.5))
+
+        def beyond(link: Link) -> float:
+            return link.independent - _CHANCE * chance(link)
+
+        linked = sorted((link for link in links if beyond(link) >= _LINKED), key=beyond, reverse=True)
+        kept = sum(link.kept for link in linked) / sum(link.independent for link in linked) if linked else 1
+        lost = [link for link in linked if link.kept < _LOST * beyond(link)]
+        invented = [
+            link for link in links if link.strength - link.independent - _CHANCE * chance(link) >= _STRONG
+        ]
+        return cls(
+            len(linked),
+            lost,
+            [link for link in lost if beyond(link) >= _STRONG],
+            bool(lost) and kept < _LOST / 2,
+            sorted(invented, key=lambda link: link.independent - link.strength),
+        )
+
+
 def poor_links(links: Sequence[Link], real_size: float) -> Iterator[Finding]:
     """The real table has `real_size` times as many rows as the copy."""
-
-    def chance(link: Link) -> float:
-        """Unrelated columns seem this strongly linked, in the smaller table."""
-        return link.resampled * max(1, real_size**-0.5)
-
-    def beyond(link: Link) -> float:
-        return link.independent - _CHANCE * chance(link)
 
     def named(some: Sequence[Link]) -> tuple[str, list[str]]:
         columns = list(dict.fromkeys(name for link in some for name in link.columns))
         return in_words([" with ".join(link.columns) for link in some]), columns
 
-    linked = sorted((link for link in links if beyond(link) >= _LINKED), key=beyond, reverse=True)
-    kept = sum(link.kept for link in linked) / sum(link.independent for link in linked) if linked else 1
-    lost = [link for link in linked if link.kept < _LOST * beyond(link)]
-    if lost and kept < _LOST / 2:
-        words, columns = named(lost)
+    kept = KeptLinks.of(links, real_size)
+    if kept.none:
+        words, columns = named(kept.lost)
         message = (
             f"Links between columns are lost: the copy is little better than the real columns shuffled apart. "
             f"Use it for one column at a time. The strongest real links are {words}."
         )
         yield Finding(CARE, "links", columns, None, message)
-    elif lost:
-        strong = [link for link in lost if beyond(link) >= _STRONG]
-        words, columns = named(strong or lost)
+    elif kept.lost:
+        words, columns = named(kept.strong or kept.lost)
         message = (
-            f"The copy has mostly lost {len(strong or lost):,} of the real table's {len(linked):,} links between "
-            f"columns: {words}."
+            f"The copy has mostly lost {len(kept.strong or kept.lost):,} of the real table's {kept.linked:,} links "
+            f"between columns: {words}."
         )
-        yield Finding(CARE if strong else NOTE, "links", columns, None, message)
-    if invented := [
-        link for link in links if link.strength - link.independent - _CHANCE * chance(link) >= _STRONG
-    ]:
-        words, columns = named(sorted(invented, key=lambda link: link.independent - link.strength))
+        yield Finding(CARE if kept.strong else NOTE, "links", columns, None, message)
+    if kept.invented:
+        words, columns = named(kept.invented)
         yield Finding(
             CARE, "links", columns, None, f"The copy has strong links that the real table lacks: {words}."
         )

@@ -16,6 +16,7 @@ CHECKS = (
     "copied_rows",
     "copied_identifiers",
     "risk",
+    "missing_tables",
     "missing_columns",
     "lost_column",
     "unreadable",
@@ -25,6 +26,8 @@ CHECKS = (
     "wrong_sign",
     "invented_values",
     "broken_key",
+    "orphans",
+    "disagreement",
     "broken_rule",
     "lost_values",
     "empty_cells",
@@ -38,7 +41,14 @@ CHECKS = (
     "combination",
     "pile",
     "distribution",
+    "children",
+    "childless",
+    "starts",
+    "gaps",
+    "retention",
     "links",
+    "siblings",
+    "steps",
     "scores",
     "units",
     "few_rows",
@@ -56,6 +66,7 @@ class Finding:
     columns: list[str]
     share: float | None  # of the copy's rows, or of the real ones for something that was lost
     message: str
+    table: str | None = None  # set once all of a table's findings are in
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

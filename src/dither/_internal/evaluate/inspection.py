@@ -1,6 +1,6 @@
 """One pass over the columns, in which each is checked in every row and then kept only for a sample of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from dither._internal.evaluate.categories import category_faults, has_stand_ins, lost_column
@@ -8,7 +8,13 @@ from dither._internal.evaluate.column_values import ColumnValues
 from dither._internal.evaluate.copied_rows import Copies, RowHashes
 from dither._internal.evaluate.findings import CARE, NOT_FIT, NOTE, Finding, in_words, worst_first
 from dither._internal.evaluate.impossible import impossible_values
-from dither._internal.evaluate.keys import key_faults, repeats_within_units, unit_faults, varies_within_units
+from dither._internal.evaluate.keys import (
+    copied_ids,
+    key_faults,
+    repeats_within_units,
+    unit_faults,
+    varies_within_units,
+)
 from dither._internal.evaluate.piles import piles
 from dither._internal.evaluate.reading import Side
 from dither._internal.evaluate.shared_cells import Pair, code
@@ -34,11 +40,21 @@ class Inspection:
     lost: set[str]
     copies: Copies
     findings: list[Finding]
+    whole: dict[str, Pair]  # every column that both tables have, in all rows, if that was asked for
 
 
-def inspect(spec: TableSpec, real: Side, made: Side, weight: str | None, extra: Sequence[str]) -> Inspection:
-    """`extra` are the copy's columns that the real table lacks."""
+def inspect(
+    spec: TableSpec,
+    real: Side,
+    made: Side,
+    weight: str | None,
+    extra: Sequence[str],
+    made_up: Collection[str],
+    keep_whole: bool,
+) -> Inspection:
+    """`extra` are the copy's columns that the real table lacks. The values of `made_up` keys are not compared."""
     pairs: dict[str, Pair] = {}
+    whole: dict[str, Pair] = {}
     findings: list[Finding] = []
     lost, identifiers, missing = set[str](), list[str](), list[str]()
     hashes, repeated = RowHashes(real, made), list[Finding]()
@@ -46,8 +62,12 @@ def inspect(spec: TableSpec, real: Side, made: Side, weight: str | None, extra: 
         if name == weight:
             continue
         column = ColumnValues.read(name, declared, real, made)
+        if keep_whole and name in made.types:
+            whole[name] = code(column, all_rows=True)
         if name == spec.id_column:
             findings += unit_faults(column) if name in made.types else ()
+        elif name in made_up and name in made.types:
+            findings += copied_ids(column) if declared.type == "text" else ()
         elif name not in made.types:
             (identifiers if column.is_identifier or not column.real_values else missing).append(name)
         else:
@@ -74,7 +94,7 @@ def inspect(spec: TableSpec, real: Side, made: Side, weight: str | None, extra: 
             f"There are too few rows to judge by: {made.rows:,} in the copy, and {real.rows:,} real ones."
         )
         findings.append(Finding(CARE, "few_rows", [], None, message))
-    return Inspection(pairs, scored or list(pairs.values()), lost, hashes.copies(), findings)
+    return Inspection(pairs, scored or list(pairs.values()), lost, hashes.copies(), findings, whole)
 
 
 def _faults(column: ColumnValues) -> list[Finding]:

@@ -20,7 +20,7 @@ _SPARSE = 1000  # possible numbers for each real one, beyond which a made-up num
 def key_faults(column: ColumnValues) -> Iterator[Finding]:
     yield from _repeated(column)
     if column.is_identifier and column.kind == "text":
-        yield from _copied(column)
+        yield from copied_ids(column)
 
 
 def _repeated(column: ColumnValues) -> Iterator[Finding]:
@@ -56,7 +56,7 @@ def _serial_numbers(column: ColumnValues) -> list[int] | None:
     return [int(each[:100] or 0) for each in digits]
 
 
-def _copied(column: ColumnValues) -> Iterator[Finding]:
+def copied_ids(column: ColumnValues) -> Iterator[Finding]:
     """A fresh sample hits a value that one real unit holds about as often as two real units share one."""
     marks = (column.holders == 1) & (column.made_counts > 0)
     hits, shared = int(np.count_nonzero(marks)), 2 * int(np.count_nonzero(column.holders == 2))
@@ -84,7 +84,7 @@ def unit_faults(ids: ColumnValues) -> Iterator[Finding]:
         yield Finding(graded(share, 0, 0.005), "broken_key", [name], share, message)
         return
     if ids.spec.type == "text":
-        yield from _copied(ids)
+        yield from copied_ids(ids)
     ours, theirs = real.rows / real.units, made.rows / made.units
     if ours == 1 and theirs > 1:
         repeats = made.rows - made.units

@@ -1,8 +1,8 @@
 """Reading the real table and its copy in the same types, one column at a time, so that wide tables fit in memory."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,10 @@ def named_like_id(title: str) -> bool:
     return bool(_ID_NAME.search(title))
 
 
+class NothingToCompareError(InputError):
+    """A table has no rows, or none of the real columns."""
+
+
 @dataclass(frozen=True)
 class Side:
     """The rows of one table: the real one, the copy, or a control."""
@@ -40,6 +44,7 @@ class Side:
     total: float | None  # of the weights as they were written
     misfits: Mapping[str, int] = field(default_factory=dict)  # cells that do not fit their column's type
     without_id: int = 0  # rows whose unit's column is empty
+    kept: Indices | None = None  # the relation's rows that count, if not all do
 
     @property
     def rows(self) -> int:
@@ -56,7 +61,12 @@ class Side:
 
     def column(self, title: str) -> Column:
         """Text is as a .csv file would have it."""
-        return _column(self.connection, self.relation, title)
+        column = _column(self.connection, self.relation, title)
+        return column if self.kept is None else column[self.kept]
+
+    def only(self, rows: NDArray[np.bool_]) -> "Side":
+        owners = np.unique(self.owners[rows], return_inverse=True)[1]
+        return replace(self, owners=owners, weights=self.weights[rows], kept=np.flatnonzero(rows))
 
     def units_among(self, rows: Indices | NDArray[np.bool_]) -> int:
         return int(np.count_nonzero(np.bincount(self.owners[rows])))
@@ -85,14 +95,28 @@ def read_real(
     return _side(connection, "real_side", rows, origin, types, misfits, spec.id_column, weight, None)
 
 
-def read_like(file: Foreign, origin: Origin, spec: TableSpec, weight: str | None, real: Side) -> Side:
-    """The columns that the real table has too. With no weights of its own, its rows count alike."""
+def read_like(
+    file: Foreign,
+    origin: Origin,
+    spec: TableSpec,
+    weight: str | None,
+    real: Side,
+    made_up: Collection[str] = (),
+) -> Side:
+    """The columns that the real table has too. With no weights of its own, its rows count alike.
+
+    The `made_up` columns are the keys of a database.
+    """
     wanted = {title: (own, kind) for title, kind in real.types.items() if (own := file.twin(title))}
-    if not set(wanted) - {spec.id_column, weight}:
-        raise InputError(f"{origin.name} has none of the columns of the real table. Check both names.")
+    if not set(wanted) - (set() if made_up else {spec.id_column, weight}):
+        raise NothingToCompareError(
+            f"{origin.name} has none of the columns of the real table. Check both names."
+        )
     for title, (own, kind) in wanted.items():
         if title == weight:  # a large copy's weights are fractions, even where the real ones are whole
             wanted[title] = own, "number"
+        elif title in made_up:
+            wanted[title] = own, kind if file.type_of(own) in ("integer", "number") else "text"
         elif title == spec.id_column or (
             kind == "integer" and file.type_of(own) == "text" and named_like_id(title)
         ):  # made-up ids may have any form
@@ -131,7 +155,7 @@ def _side(
         connection.execute(f"DELETE FROM {relation} WHERE {quote(id_column)} ISNULL")
         count -= without_id
     if not count:
-        raise InputError(
+        raise NothingToCompareError(
             f"{origin.name} has no rows {f'with a positive {weight} ' if weight else ''}to compare."
         )
     ids = _column(connection, relation, id_column) if id_column else None

@@ -17,7 +17,7 @@ _BINS, _CATEGORIES, _SPIKE = 20, 50, 0.05
 
 @dataclass(frozen=True)
 class Pair:
-    """One column, in the sampled rows of both tables."""
+    """One column, in the sampled rows of both tables, or in all their rows."""
 
     name: str
     kind: ColumnType
@@ -36,7 +36,7 @@ class Pair:
         return len(self.labels)
 
 
-def code(column: ColumnValues) -> Pair:
+def code(column: ColumnValues, all_rows: bool = False) -> Pair:
     """Cells come from the real column: its commonest categories, or quantile bins with spikes set apart.
 
     A placeholder has a cell of its own. Among the rare real values, it would pass for a perfect copy of them.
@@ -64,7 +64,9 @@ def code(column: ColumnValues) -> Pair:
         firsts = np.maximum(firsts, np.where(spike[firsts], 0, np.argmax(rest > 0)))
         labels = [_written(values[i]) + ("" if spike[i] else "+") for i in firsts]
         ranges, pooled = [label for label, i in zip(labels, firsts, strict=True) if not spike[i]], []
-    exact = column.real_codes[column.real.sample], column.made_codes[column.made.sample]
+    exact = column.real_codes, column.made_codes
+    if not all_rows:
+        exact = exact[0][column.real.sample], exact[1][column.made.sample]
     cell = np.append(cell, len(labels))
     used = np.flatnonzero(sum(np.bincount(cell[codes], minlength=len(labels) + 1) for codes in exact))
     place = {int(old): new for new, old in enumerate(used)}

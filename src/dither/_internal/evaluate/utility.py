@@ -129,7 +129,7 @@ def histograms(pairs: Sequence[Pair], weights: RowWeights) -> list[Histogram]:
     ]
 
 
-def _link(columns: tuple[str, str], real: Floats, made: Floats, resampled: Floats) -> Link:
+def link(columns: tuple[str, str], real: Floats, made: Floats, resampled: Floats) -> Link:
     ours, theirs = real - _shuffled(real), made - _shuffled(made)
     return Link(
         columns,
@@ -148,7 +148,7 @@ def links_and_subgroups(pairs: Sequence[Pair], weights: RowWeights) -> tuple[lis
     links, within = [], {pair.name: np.zeros(pair.size) for pair in pairs}
     for one, other in itertools.combinations(pairs, 2):
         real, made, resampled = _shares([one, other], weights)
-        links.append(_link((one.name, other.name), real, made, resampled))
+        links.append(link((one.name, other.name), real, made, resampled))
         for pair, axis in ((one, 1), (other, 0)):
             ours, theirs = (
                 joint / np.maximum(joint.sum(axis, keepdims=True), 1e-300) for joint in (real, made)

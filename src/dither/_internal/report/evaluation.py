@@ -1,4 +1,4 @@
-"""The evaluation of a synthetic table, for the terminal and as a page. Both are written from its JSON."""
+"""The evaluation of a synthetic table or database, for the terminal and as a page. Both are written from its JSON."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 from dither._internal.evaluate.attacks import TITLES
 from dither._internal.evaluate.evaluation import Evaluation
+from dither._internal.evaluate.linked.database import DatabaseEvaluation
 from dither._internal.pages.html import render
 from dither._internal.pages.text import counted, fields, grid
 from dither._internal.spec import rough
@@ -20,6 +21,16 @@ _MEANINGS = {
     "not fit": "Do not publish this copy as it is.",
 }
 _DISTANCES = {"one_way": "single columns", "two_way": "pairs of columns", "three_way": "triples of columns"}
+_FAMILY = {
+    "children": "rows per parent ({parent})",
+    "links": "links with the parent",
+    "siblings": "siblings",
+    "starts": "first {order}",
+    "gaps": "gaps in {order}",
+    "retention": "first to last {order}",
+    "steps": "steps from row to row",
+}
+_DEALT = "For parents and histories, shuffled is the real rows dealt out at random, and whole parents are resampled."
 _BASELINES = (
     "Shuffled is the real columns with every link between them cut. Resampled is a sample of the real table as "
     "large as the copy, which is about the best that a copy can do."
@@ -36,6 +47,28 @@ def _score_lines(scores: Scores) -> list[list[str]]:
     if learned := scores["prediction"]:
         accuracies = (f"{learned[key]:.1%}" for key in ("from_synthetic", "baseline", "from_real"))
         lines.append([f"accuracy in predicting {learned['target']}", *accuracies])
+    return lines + [[f"distance of {title}", *figures] for title, *figures in _family_lines(scores["family"])]
+
+
+def _family_lines(family: Scores | None) -> list[list[str]]:
+    if not family:
+        return []
+    sides = family["distances"], family["baselines"]["shuffled"], family["baselines"]["resampled"]
+    names = {"parent": family["parent"] or family["column"], "order": family["order"]}
+    return [
+        [title.format(**names), *(f"{side[key]:.3f}" for side in sides)]
+        for key, title in _FAMILY.items()
+        if key in family["distances"]
+    ]
+
+
+def _database_lines(scores: Scores) -> list[list[str]]:
+    """A header, and each table's distances under its name."""
+    lines = [["distance", "copy", "shuffled", "resampled"]]
+    for name, table in scores["tables"].items():
+        lines.append([f"{name}: {table['verdict']}", "", "", ""])
+        own = [line for line in _score_lines(table) if line[0].startswith("distance of ")]
+        lines += [[f"  {title.removeprefix('distance of ')}", *figures] for title, *figures in own]
     return lines
 
 
@@ -86,6 +119,23 @@ def _listed(findings: Sequence[Scores], most: int, noun: str) -> list[tuple[str,
     return lines
 
 
+def _baselines(has_parents: object) -> str:
+    return f"{_BASELINES} {_DEALT}" if has_parents else _BASELINES
+
+
+def _database_parts(scores: Scores) -> list[str]:
+    parts, about = (
+        [_grid(_database_lines(scores))],
+        [("Scores", f"A distance of 0 is best. {_baselines(True)}")],
+    )
+    for name, table in scores["tables"].items():
+        if risk := table["risk"]:
+            header, *lines = _attack_lines(risk)
+            parts.append(_grid([[f"attack on {name}", *header[1:]], *lines]))
+            about[1:] = [("Attacks", _about_attacks(risk))]
+    return [*parts, fields(about)]
+
+
 def evaluation_text(scores: Scores) -> str:
     parts = [f"Verdict: {scores['verdict']}. {_MEANINGS[scores['verdict']]}"]
     listed = _listed(scores["findings"], _MOST_FINDINGS, "finding") + _listed(
@@ -93,6 +143,8 @@ def evaluation_text(scores: Scores) -> str:
     )
     if listed:
         parts.append(fields(listed))
+    if "tables" in scores:
+        return "\n\n".join([*parts, *_database_parts(scores)])
     parts.append(_grid(_score_lines(scores)))
     if weights := scores["weights"]:
         sums = (
@@ -100,7 +152,7 @@ def evaluation_text(scores: Scores) -> str:
             for side in ("real", "synthetic")
         )
         parts.append(_grid([["weights", "real", "synthetic"], [f"sum of {weights['column']}", *sums]]))
-    about = [("Scores", f"A distance of 0 is best. {_BASELINES}")]
+    about = [("Scores", f"A distance of 0 is best. {_baselines(scores['family'])}")]
     if risk := scores["risk"]:
         parts.append(_grid(_attack_lines(risk)))
         about.append(("Attacks", _about_attacks(risk)))
@@ -114,8 +166,22 @@ def evaluation_html(evaluation: Evaluation) -> str:
         "evaluation.html",
         e=evaluation,
         meaning=_MEANINGS[evaluation.verdict],
-        baselines=_BASELINES,
+        baselines=_baselines(evaluation.family),
         scores=_score_lines(scores),
         attacks=risk and _attack_lines(risk),
         about_attacks=risk and _about_attacks(risk),
+    )
+
+
+def database_html(evaluation: DatabaseEvaluation) -> str:
+    tables = asdict(evaluation)["tables"]
+    risks = {name: table["risk"] for name, table in tables.items() if table["risk"]}
+    return render(
+        "database_evaluation.html",
+        e=evaluation,
+        meaning=_MEANINGS[evaluation.verdict],
+        baselines=_baselines(True),
+        scores={name: _score_lines(table) for name, table in tables.items()},
+        attacks={name: _attack_lines(risk) for name, risk in risks.items()},
+        about_attacks={name: _about_attacks(risk) for name, risk in risks.items()},
     )
