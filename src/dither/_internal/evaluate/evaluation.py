@@ -198,7 +198,10 @@ def judge_table(
 def _linked(name: str, sides: tuple[Side, Side], seen: Inspection, order: str | None) -> LinkedTable:
     times = seen.whole.get(order) if order else None
     if times and times.numbers is None:
-        raise InputError(f"{name} cannot be put in order by {order}, which is no number, date or time.")
+        raise InputError(
+            f"{name} cannot be put in order by {order}, whose type is {times.kind}. Name a column of numbers, "
+            "dates or times, or set this one's type in dither.toml."
+        )
     scored = [seen.whole[pair.name] for pair in seen.scored if pair.name not in seen.lost]
     return LinkedTable(name, sides, seen.whole, scored, times)
 

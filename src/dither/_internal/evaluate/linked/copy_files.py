@@ -14,6 +14,7 @@ from dither._internal.errors import InputError
 from dither._internal.files import connect, literal, quote
 from dither._internal.files.read import Origin
 from dither._internal.files.read.foreign import origin_of
+from dither._internal.files.write.names import member_names
 from dither._internal.spec import folded
 
 _SQLITE = (".sqlite", ".sqlite3", ".db")
@@ -49,9 +50,11 @@ def copy_tables(source: Any, names: Collection[str], scratch: Path) -> dict[str,
 
 def _in_folder(folder: Path, wanted: Mapping[str, str]) -> dict[str, Path]:
     files: dict[str, Path] = {}
+    names = list(wanted.values())  # some of which no file can have
+    stems = {folded(stem): name for stem, name in zip(member_names(names), names, strict=True)} | dict(wanted)
     for file in sorted(folder.iterdir()):
         plain = file.with_name(file.name.removesuffix(".gz") or file.name)
-        name = wanted.get(folded(plain.stem))
+        name = stems.get(folded(plain.stem))
         if name and (file.is_dir() or plain.suffix.lower() in _TABLE_FILES):
             if name in files:
                 raise InputError(
