@@ -226,6 +226,8 @@ def test_one_table_has_histories_by_the_order_given_or_saved(tmp_path, monkeypat
     first = fresh.groupby("person").placed.transform("min")
     hasty = fresh.assign(placed=first + (fresh.placed - first) / 7)
     assert (NOT_FIT, "gaps", "placed") in faults(project.evaluate("t", hasty, order="placed"))
+    late = fresh.assign(placed=fresh.placed + (first.max() - first) * 3 / 4)
+    assert (NOT_FIT, "starts", "placed") in faults(project.evaluate("t", late, order="placed"))
 
     project.synth("t", epsilon=1, method="mst").release(seed=0)
     saved = SimpleNamespace(_model=json.dumps({"kind": "database", "orders": {"t": "placed"}}))

@@ -130,7 +130,8 @@ def _bins(real: Floats, written: Callable[[float], str]) -> tuple[Floats, list[s
     """Edges of bins with equal shares of the real values, with spikes set apart, and a label for each bin."""
     values, counts = np.unique(real, return_counts=True)
     spikes = values[counts >= _SPIKE * real.size]
-    quantiles = np.quantile(real, np.arange(_BINS) / _BINS, method="inverted_cdf")
+    rest = real[~np.isin(real, spikes)]
+    quantiles = np.quantile(rest, np.arange(_BINS) / _BINS, method="inverted_cdf") if rest.size else rest
     labels = {float(np.nextafter(each, np.inf)): f">{written(each)}" for each in spikes}
     labels |= {float(each): f"{written(each)}+" for each in quantiles}
     labels |= {float(each): written(each) for each in spikes}
