@@ -7,13 +7,13 @@ import pytest
 
 from dither._internal.binning import discovery
 from dither._internal.binning.codes import existing_values
-from dither._internal.binning.support import Histogram, supported
+from dither._internal.binning.support import Histogram, moved_rows, supported
 from dither._internal.core.bounding.formulas import DateFromDigits, IsClock
 from dither._internal.core.bounding.records import Records, _Column
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.noise.source import SeededSource
 from dither._internal.kinds.synth.decoders import Decoder
-from dither._internal.kinds.synth.identifiers import made_distinct
+from dither._internal.kinds.synth.identifiers import is_named_as_code, made_distinct
 from dither._internal.kinds.synth.numbers import as_doubles
 from dither._internal.spec import ColumnSpec, Loss
 
@@ -45,10 +45,10 @@ def drawn(columns, epsilon, seed, delta=Fraction(1, 10**9)):
     discovery.concentrate(meter, specs)
     few = [name for name, (_, values) in columns.items() if np.unique(values).size < N / 30]
     found = discovery.Discovery.of(records, specs, meter, N, 1).all_leaves(
-        records, specs, lambda *_: None, few
+        records, specs, lambda *_: None, few, list(filter(is_named_as_code, columns))
     )
     for name, leaves in found.items():
-        existing = existing_values(leaves, name in few).tolist()
+        existing = existing_values(leaves, name in few, is_named_as_code(name)).tolist()
         decoder = Decoder.of(name, leaves, np.zeros(leaves.mass.size, int), False, existing=existing)
         leaf = decoder.leaves(np.zeros(N, np.int32), [], generator)
         yield name, columns[name][1], as_doubles(decoder.values(leaf, generator))
@@ -80,6 +80,52 @@ def test_codes_and_scales_keep_to_the_values_that_exist():
         for name, real, made in drawn(columns, 2, seed):
             assert not (made % 10_000).any() if name == "limit" else set(made) <= set(real), name
             assert abs(made.mean() - real.mean()) < 0.1 * real.std(), name
+
+
+def test_counts_thin_out_and_a_far_code_keeps_its_place():
+    own = np.random.default_rng(1)
+    shares = np.array([10, 5, 35, 5, 1, 14, 2, 18, 10]) / 100
+    columns = {
+        "accounts": ("integer", own.negative_binomial(6, 0.35, N).astype(float)),
+        "months": ("integer", np.minimum(own.geometric(0.11, N) - 1.0, own.integers(15, 25, N))),
+        "job": ("integer", own.choice([1.0, 2, 3, 4, 5, 6, 7, 8, 17], N, p=shares)),
+    }
+    for seed in range(4):
+        for name, real, made in drawn(columns, "0.25", seed):
+            ours, theirs = (np.bincount(each.astype(int), minlength=99) / N for each in (made, real))
+            assert (ours - theirs).max() < 0.03, name
+            assert abs(made.mean() - real.mean()) < 0.12 * real.std(), name
+
+
+def test_a_lump_after_a_count_is_spread_out_and_rows_that_are_dropped_count_as_moved():
+    edges, mass = np.array([*range(11), 18.0]), np.array([*[500.0] * 8, 400, 350, 1400])
+    seen = Histogram(edges, mass, np.full(11, 900.0), np.full(11, 4.5), True)
+    kept = supported(seen, np.zeros(0))
+    densities = (kept.mass / np.diff(kept.edges))[10:]
+    assert densities[0] < 400 and (np.diff(densities) < 0).all() and kept.mass.sum() == pytest.approx(6150)
+    assert moved_rows(seen, kept) == 0 and moved_rows(seen, seen.part(0, 10)) == 1400
+
+
+def test_round_numbers_fixed_charges_and_postcodes_keep_their_form():
+    own = np.random.default_rng(1)
+    income, zips = own.lognormal(11, 0.5, N), 98_100 + own.choice(99, 40, replace=False)
+    columns = {
+        "income": ("number", np.where(own.random(N) < 0.8, income.round(-3), income.round())),
+        "fare": ("number", np.ceil(own.lognormal(3.5, 0.8, N)) / 2),
+        "toll": ("number", np.where(own.random(N) < 0.04, 5.76, 0)),
+        "zip": ("integer", zips[np.minimum(own.geometric(0.09, N), 40) - 1].astype(float)),
+        "age": ("number", np.where(own.random(N) < 0.1, own.integers(1, 10, N) / 10, own.integers(1, 80, N))),
+    }
+    for seed in range(3):
+        made = {name: values for name, _, values in drawn(columns, "0.6", seed)}
+        assert (made["income"] % 1000 == 0).mean() > 0.65 and not (made["fare"] % 0.5).any()
+        assert set(made["toll"]) == {0, 5.76} and set(made["zip"]) <= set(zips)
+        assert (made["age"] < 1).mean() == pytest.approx(0.1, abs=0.03)
+
+
+def test_which_names_are_those_of_codes():
+    assert all(map(is_named_as_code, ["zip", "Zip Code", "occ_code", "ICD9", "postcode_2", "countyFips"]))
+    assert not any(map(is_named_as_code, ["lines_of_code", "code_length", "zip_population", "7", ""]))
 
 
 def test_numbered_items_lend_each_other_their_scale():

@@ -156,7 +156,7 @@ def test_the_combining_rule():
 
 def test_the_label_grades_columns_and_links(tmp_path):
     rng = np.random.default_rng(1)
-    rows = people(n=12_000).assign(code=[f"c{value}" for value in rng.integers(0, 900, 12_000)])
+    rows = people(n=12_000).assign(code=[f"c{max(value, 0)}" for value in rng.integers(-400, 900, 12_000)])
     rows["band"] = np.array(list("abcdef"))[rng.integers(0, 6, 12_000)]
     rows["echo"] = np.where(
         rng.random(12_000) < 0.6, rows.band.map(dict(zip("abcdef", "ccaaea", strict=True))), "e"

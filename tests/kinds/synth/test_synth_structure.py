@@ -192,7 +192,9 @@ def test_declared_rules_hold_without_bending_the_columns(tmp_path):
         ([{"column": "total", "equals": "price + (SELECT 1)"}], "simple functions"),
         ([{"column": "total", "equals": "price + random()"}], "simple functions"),
         ([{"column": "total", "equals": "cost"}], "not among the columns"),
-        ([{"column": "total", "equals": "total + 1"}], "no column twice"),
+        ([{"column": "total", "equals": "total + 1"}], "names total itself"),
+        ([{"equals": "price"}], "given by others"),
+        ([{"order": ["price", "price"]}], "names price twice"),
         ([{"column": "total", "equals": "year(price)"}], "cannot be worked out"),
         ([{"column": "total"}], "given by others"),
         (

@@ -36,6 +36,8 @@ _DEAREST = 2.5  # no column costs more
 _MOST_OF_BUDGET = 0.9
 _SPARING, _AMPLE_SIGNAL = Fraction(3, 5), 150  # an effort for bins, and the rows over noise that allow it
 _FOR_CODES = 0.25  # of what is left after every column's search, at most
+_FOR_LUMPS = 0.2  # likewise
+_VALUE_SIGNAL, _SPIKE_SIGNAL = 7, 11  # a lump's rows over the noise, to count its values and to select one
 _LOST_CODES = 0.04  # of the rows
 _CODE_SIGNAL = 700  # rows over noise at which nearly all of a column's common codes are found
 _MOST_OF_SPARE = 0.2  # of what is left after the table's own columns, for any one further column
@@ -141,10 +143,11 @@ class Discovery:
         columns: Mapping[str, ColumnSpec],
         progress: Progress,
         few: Collection[str] = (),
+        codes: Collection[str] = (),
     ) -> dict[str, Leaves]:
         """Numbered columns, such as the items Q2_1 and Q2_2 of a survey, lend each other evidence of their scale.
 
-        `few` are the columns that are known to have far fewer values than rows.
+        `few` are the columns that are known to have far fewer values than rows, and `codes` those named as codes.
         """
         searches, series = {}, defaultdict[str, list[Search]](list)
         for done, (name, column) in enumerate(columns.items()):
@@ -155,7 +158,15 @@ class Discovery:
         if self.keeps_rare:
             usable = float(1 - self.reserved / self.meter.left.amount)
             search_together(list(searches.values()), self.meter, usable, self.meter.left.delta / 2)
-        self._find_more_codes([searches[name] for name in columns if name in few])
+        self._find_more_codes(
+            [
+                search
+                for name, search in searches.items()
+                if (name in few and are_sparse(search.found, search.step, search.whole))
+                or (name in codes and search.found.size)
+            ]
+        )
+        self._open_lumps([searches[name] for name in columns if name in few])
         for alike in series.values():
             if len(alike) > 2:
                 share_scale(alike)
@@ -163,18 +174,32 @@ class Discovery:
 
     def _find_more_codes(self, searches: list[Search]) -> None:
         """Nothing may be made up between codes, so each one that is found keeps more of its column's shape."""
-        codes = [
-            search
-            for search in searches
-            if are_sparse(search.found, search.step, search.whole)
-            and search.spread_rows() > _LOST_CODES * self.rows
-        ]
+        codes = [search for search in searches if search.spread_rows() > _LOST_CODES * self.rows]
         spare = float((self.meter.left.amount - self.reserved) / (self.unit * self.bins_effort)) * _FOR_CODES
         delta = min(self.delta, self.meter.left.delta / (len(codes) + 1)) / 2
         for search in codes:
             enough = (_CODE_SIGNAL * search.deviation(1) / search.spread_rows()) ** self.meter.norm
             if (weight := min(spare / len(codes), enough)) > _SPIKES:
                 search.find_values(0.85 * weight, 0.15 * weight, delta)
+
+    def _open_lumps(self, searches: list[Search]) -> None:
+        """Many rows in one wide interval may be a code, a fixed charge or the tail of a count. See which."""
+        lumpy = [search for search in searches if search.lumps().any()]
+        spare = float((self.meter.left.amount - self.reserved) / (self.unit * self.bins_effort)) * _FOR_LUMPS
+        for search in sorted(lumpy, key=lambda each: -each.lumps() @ each.room()):  # the vaguest first
+            lumps, delta = search.lumps(), min(self.delta, self.meter.left.delta) / 2
+            is_small = search.are_small_numbers(lumps > 0)
+            signal = _VALUE_SIGNAL if is_small else _SPIKE_SIGNAL
+            enough = (signal * search.deviation(1) / lumps.max()) ** self.meter.norm
+            weight = min(max(enough, _RECOUNT), spare, _DEAREST)
+            if weight < max(enough / 2, _RECOUNT):
+                continue
+            if is_small:
+                search.count_each_value(lumps > 0, weight)
+                spare -= weight
+            elif delta and lumps.max() > search.spread_rows() / 2:
+                search.find_values(0.85 * weight, 0.15 * weight, delta)
+                spare -= weight
 
     def _search(self, records: Records, name: str, column: ColumnSpec) -> Search:
         effort = 1 if is_closed(column) or is_categorical(column) else self.bins_effort
@@ -215,6 +240,9 @@ class Discovery:
             weight += 1.5 * moved if i == 0 else 0
             if affordable(weight) < 0.1 or not search.split(affordable(weight), always=i == 0):
                 break
+            lumps = search.lumps() > 0
+            if i == 0 and lumps.any() and search.are_small_numbers(lumps) and affordable(_CONFIRM) >= 0.4:
+                search.count_each_value(lumps, affordable(_CONFIRM))
             if i == 0 and affordable(_CONFIRM) >= 0.2:
                 search.check_far_rows(affordable(_CONFIRM))
         gets_another_look = self.keeps_rare and takes_part(search)

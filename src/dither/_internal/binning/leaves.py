@@ -15,11 +15,12 @@ from dither._internal.core.bounding import Cells
 from dither._internal.spec import ColumnSpec, as_number
 
 _MAX_CATEGORY_CELLS = 64
+_WHOLE_STEPS = (10_000, 1000, 100, 10, 5, 1)
 
 STEPS: dict[str, list[float]] = {
-    "number": [10.0**-places for places in range(7)],
-    "integer": [10_000, 1000, 100, 10, 5, 1],
-    "timestamp": [86_400, 3600, 60],
+    "number": [*_WHOLE_STEPS, 0.5, 0.25, 0.1, 0.05, *(10.0**-places for places in range(2, 7))],
+    "integer": [*_WHOLE_STEPS],
+    "timestamp": [86_400, 3600, 900, 60],
 }
 """The precisions that a column can be found to have, coarsest first."""
 
@@ -38,10 +39,19 @@ class Leaves:
     found: Floats = field(default_factory=lambda: np.zeros(0))  # numbers that many units have, in order
     heaps: Sequence[Heap] = ()
     unlinked: bool = False  # as a key is, whose links with other columns are not worth measuring
+    moved: float = 0  # rows that were counted in one place and are drawn in another
+    counted: Floats = field(default_factory=lambda: np.zeros(0))  # numbers that were each seen to have rows
 
     @property
     def whole(self) -> bool:
         return self.column.type != "number"
+
+    @property
+    def places(self) -> int | None:
+        """The decimals that its values have, if that is known."""
+        if self.whole:
+            return 0
+        return len(f"{self.step:f}".rstrip("0").partition(".")[2]) if self.step else None
 
     def quantiles(self, fractions: Floats | list[float]) -> Floats:
         """Of an ordered column that has values."""

@@ -15,7 +15,7 @@ from dither._internal.arrays import Floats
 from dither._internal.binning import density, grids
 from dither._internal.binning.leaves import STEPS, Leaves, even_runs, is_categorical, smoothed
 from dither._internal.binning.marginals import limit_of, measure_marginal
-from dither._internal.binning.support import NARROW, Histogram, supported
+from dither._internal.binning.support import NARROW, Histogram, moved_rows, supported
 from dither._internal.core.bounding import Cells, Records
 from dither._internal.core.bounding.formulas import Precision
 from dither._internal.core.mechanisms import Meter, Noisy
@@ -33,6 +33,8 @@ _STRETCH = 8  # the most bins of the finest first grid that are joined, where th
 # Noise alone does that about once in 300,000 and once in 50 million. A false one would be an absurd value.
 BESIDE, _REMOTE = {1: 7.5, 2: 4.5}, {1: 11, 2: 5.5}
 _EXPECTED = 1.5  # and those for a value that is expected
+_COUNTED = 2.8  # and for one among others to be more than a guess
+_LUMP, _LUMPY = 0.03, 0.4  # shares of the rows: the least in one lump, and the most in all wide intervals
 _FEW_ROWS, _TRACE = 0.03, 20  # as a share of all rows, and in deviations
 _WORTH_KEEPING = 0.01  # the share of a column's rows that is worth more budget, or a small risk
 
@@ -178,7 +180,7 @@ class Search:
         self.variance = np.append(np.diff(starts, append=likely.size), [1, 1]) * deviation_of(noisy) ** 2
         self.near, self.first_edges = near[starts], edges
 
-    def _room(self) -> Floats:
+    def room(self) -> Floats:
         """The most pieces into which each interval can be cut."""
         edges = self.cells.edges
         width = np.diff(edges)
@@ -192,7 +194,7 @@ class Search:
 
     def spread_rows(self, wider_than: float = 1) -> float:
         """The rows in intervals that can hold more than so many values."""
-        width = np.diff(self.cells.edges) if self.whole else np.where(self._room() > 1, np.inf, 1)
+        width = np.diff(self.cells.edges) if self.whole else np.where(self.room() > 1, np.inf, 1)
         return float(self._filled()[width > wider_than].sum())
 
     def cut(self, pieces: NDArray[np.intp]) -> Cells:
@@ -203,7 +205,7 @@ class Search:
 
     def zoom(self, weight: float) -> bool:
         """Where the rows crowd into a bin or two, find which part of those they are in. False if there is no more."""
-        edges, mass, room = self.cells.edges, self._filled(), self._room()
+        edges, mass, room = self.cells.edges, self._filled(), self.room()
         total = mass.sum() + self.mass[: self.cells.listed.size].sum()
         if not mass.any():
             return False
@@ -243,14 +245,14 @@ class Search:
         """How many doublings each interval spans, or 0 unless it is sure to hold rows and spans magnitudes."""
         edges, spans = self.cells.edges, np.zeros(self.near.size)
         if self.column.type in NUMERIC and not self.column.bounds:
-            for i in np.flatnonzero(self.histogram.sure & (self._room() > 1)):
+            for i in np.flatnonzero(self.histogram.sure & (self.room() > 1)):
                 if grids.spans_magnitudes(edges[i], edges[i + 1]):
                     spans[i] = abs(np.log2(edges[i + 1] / edges[i]))
         return spans
 
     def split(self, weight: float, always: bool) -> bool:
         """Cut the intervals into pieces. More pieces show more of the shape, but each adds noise to any range."""
-        edges, mass, room = self.cells.edges, self._filled(), self._room()
+        edges, mass, room = self.cells.edges, self._filled(), self.room()
         deviation = self.deviation(weight)
         pieces = np.rint(
             mass / max(3 * deviation, _PIECE * np.sqrt(mass.sum() * deviation), mass.sum() / 400)
@@ -272,6 +274,32 @@ class Search:
         # Parts that are each too faint to count must not lose what is known of their whole.
         self.refine(self.cut(pieces), weight, urgent, BESIDE[self.meter.norm])
         return True
+
+    def lumps(self) -> Floats:
+        """Each interval's rows, if it is wide and has many in a column that is otherwise known value by value."""
+        seen = self.histogram
+        is_small = self.whole & (np.abs(seen.edges[:-1]) < _MOST_PIECES)  # and so is no absurd value
+        rows = np.where(seen.sure | (is_small & (seen.scores > BESIDE[self.meter.norm] - 0.5)), seen.mass, 0)
+        wide = rows * (~seen.single & (self.room() > 1))
+        if not 0 < wide.sum() <= _LUMPY * (rows.sum() + self.mass[: self.cells.listed.size].sum()):
+            return np.zeros(wide.size)
+        if self.whole:  # between other values, rows can be spread evenly with little harm
+            first, last = np.flatnonzero(rows)[[0, -1]]
+            wide[first + 1 : last] *= np.diff(seen.edges)[first + 1 : last] > _MOST_PIECES
+        return np.asarray(wide * (wide > _LUMP * self.rows))
+
+    def are_small_numbers(self, intervals: NDArray[np.bool_]) -> bool:
+        """Whether these intervals are narrow or start near zero, so that their likely values can all be counted."""
+        low, high = self.cells.edges[:-1][intervals], self.cells.edges[1:][intervals]
+        return self.whole and bool(np.all((high - low <= _MOST_PIECES) | (np.abs(low) < _MOST_PIECES)))
+
+    def count_each_value(self, intervals: NDArray[np.bool_], weight: float) -> None:
+        """The first whole numbers of these intervals, which are joined again where none stands out."""
+        edges = self.cells.edges
+        steps = np.append(np.arange(1, _MOST_PIECES), _MOST_PIECES * 2 ** np.arange(4))
+        cuts = [np.minimum(edges[i] + steps, edges[i + 1]) for i in np.flatnonzero(intervals)]
+        self.near |= intervals
+        self.refine(Cells(self.cells.listed, np.unique(np.concatenate([edges, *cuts]))), weight, intervals)
 
     def check_far_rows(self, weight: float) -> None:
         """Count again the likeliest few intervals far from the data, if rows are missing that they could explain.
@@ -320,7 +348,7 @@ class Search:
     def find_precision(self, weight: float, most: float) -> None:
         """The coarsest step, such as a cent or an hour, that nearly every value in a wide interval is a multiple of.
 
-        Whole numbers that seem to heap on round ones are counted again, if the column's cost stays within `most`.
+        Numbers that seem to heap on round ones are counted again, if the column's cost stays within `most`.
         """
         steps = STEPS.get(self.column.type)
         if not steps or not self.spread_rows():
@@ -331,9 +359,9 @@ class Search:
         )
         noisy = self.meter.add_noise(classes.marginal((0,)), self._pay(weight), "find precision")
         counts, deviation = noisy.values[:-2], deviation_of(noisy)
-        rounded = counts[: len(steps) - 1].sum() - 0.2 * counts.sum()  # a fifth are multiples of 5 by chance
+        rounded = counts[np.array([*steps, 0]) > 1].sum() - 0.2 * counts.sum()  # a fifth are so by chance
         if (
-            self.column.type == "integer"
+            self.column.type in NUMERIC
             and counts.sum() / 50 < deviation < rounded / 4
             and self.spent + 4 * weight <= most
         ):
@@ -346,6 +374,11 @@ class Search:
         while counts[finest + 1 :].sum() > max(
             2 * deviation, 0.2 * counts.sum()
         ):  # each faint, but many together
+            finest += 1
+        low, high, rows = self.cells.edges[:-1], self.cells.edges[1:], self.histogram.sure * self._filled()
+        while finest < len(steps):  # nor can it be a step that passes over intervals with rows
+            if rows[density.multiples(low, high, steps[finest]) == 0].sum() <= _WORTH_KEEPING * rows.sum():
+                break
             finest += 1
         self.step = steps[finest] if finest < len(steps) else 0
         # Some values are a multiple of a coarser step by chance.
@@ -376,7 +409,7 @@ class Search:
     def leaves(self) -> Leaves:
         """Noise in an empty leaf would make up values that cannot occur, so doubtful leaves are emptied."""
         column, deviation, listed = self.column, np.sqrt(self.variance), slice(self.cells.listed.size)
-        cells, variance = self.cells, self.variance
+        cells, variance, moved = self.cells, self.variance, 0.0
         mass = np.where(self.mass > 4 * deviation, self.mass, 0)
         if not is_closed(column):
             mass[listed] = np.maximum(self.mass[listed], deviation[listed])
@@ -397,10 +430,13 @@ class Search:
                 rows = np.where(kept.sure | kept.single | (room(kept.edges) > 0), kept.mass, 0)
                 edges, interval, shares = density.sloped(kept.edges, rows, ~kept.single, room, self.whole)
                 cells = Cells(cells.listed, edges + 0.0)
+                moved = moved_rows(self.histogram, kept) if column.type in NUMERIC else 0
                 mass = np.concatenate([mass[listed], rows[interval] * shares, mass[-2:]])
                 variance = np.concatenate([variance[listed], kept.variance[interval] * shares, variance[-2:]])
         if is_closed(column):  # nor is there one for an undeclared value
             mass[-2:] = 0, mass[-2:].sum()
         if not mass.any():  # nothing stands out, but what is declared is still better than nothing
             mass[: cells.rest] = is_closed(column) or bool(column.bounds)
-        return Leaves(column, cells, mass, variance, self.step, np.sort(self.found), self.heaps)
+        seen, found = self.histogram, np.sort(self.found)
+        counted = np.union1d(found, seen.edges[1:][seen.single & (seen.sure | (seen.scores > _COUNTED))])
+        return Leaves(column, cells, mass, variance, self.step, found, self.heaps, moved=moved, counted=counted)

@@ -23,6 +23,9 @@ _FAINT, _POOLED = 2, 3
 _BETWEEN_CODES = 3.8
 _WINDOW = 12  # the most intervals that count together as one tail
 _MOST_CODES = 25
+_FEWEST_OF_A_SCALE, _DENSE = 8, 0.7  # values, and their share of all whole numbers between the first and last
+_FEWEST_OF_A_QUANTITY = 5  # intervals
+_NEXT_DOOR = 0.35  # how far past a quantity's sure values less evidence will do, as a share of their range
 _FEW_SPIKES = 4
 _SPIKE = 3  # times the rows of a tail
 _MOSTLY = 0.6
@@ -65,8 +68,27 @@ class Histogram:
     def is_of_codes(self) -> bool:
         """Whether most rows have one of a few whole numbers, so that the numbers beside them may not exist."""
         codes = self.sure & self.single
-        mostly = self.mass[codes].sum() > _MOSTLY * self.mass[self.sure].sum()
+        spike = self.mass[codes].max(initial=0)  # one very common value says nothing of the others
+        mostly = self.mass[codes].sum() - spike > _MOSTLY * (self.mass[self.sure].sum() - spike)
         return bool(self.whole and mostly and 1 < codes.sum() <= _MOST_CODES)
+
+    @property
+    def is_a_scale(self) -> bool:
+        """Whether many whole numbers in a row occur, as in a count, so that those among and beside them will too."""
+        values = self.edges[1:][self.sure & self.single]
+        enough = self.whole and values.size >= _FEWEST_OF_A_SCALE
+        return bool(enough and values.size > _DENSE * (np.ptp(values) + 1))
+
+    def lenient(self) -> "Histogram":
+        """With less asked of the intervals just above a whole-number quantity, which seldom stops short."""
+        sure = np.flatnonzero(self.sure)
+        if not self.whole or sure.size < _FEWEST_OF_A_QUANTITY or (self.is_of_codes and not self.is_a_scale):
+            return self
+        low, high = self.edges[sure[[0, -1]] + 1]
+        if high in WHOLE_ENDS or not self.single[sure[-1]]:
+            return self
+        beside = (self.edges[:-1] >= high) & (self.edges[:-1] < high + _NEXT_DOOR * (high - low))
+        return replace(self, needed=np.where(beside, np.minimum(self.needed, _POOLED), self.needed))
 
     def mirrored(self) -> "Histogram":
         mass, variance, needed = self.mass[::-1], self.variance[::-1], self.needed[::-1]
@@ -101,6 +123,7 @@ class _Body(NamedTuple):
 
 def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
     """The part that holds rows, with no negative mass, or None. `spikes` are other values that the column has."""
+    histogram = histogram.lenient()
     top, from_top = histogram.last(), histogram.mirrored().last()
     if top is None or from_top is None:
         return None
@@ -111,7 +134,8 @@ def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
         return _roughly(histogram.part(top, bottom + 1))
     inner = slice(bottom, top + 1)
     sure = histogram.sure[inner]
-    if histogram.single[inner][sure].all() and sure[0] and sure[-1] and sure.sum() <= _MOST_CODES:
+    are_codes = histogram.single[inner][sure].all() and sure.sum() <= _MOST_CODES
+    if are_codes and sure[0] and sure[-1] and not histogram.is_a_scale:
         faint = ~histogram.single[inner]
         if histogram.mass[inner][faint].sum() <= _POOLED * math.sqrt(histogram.variance[inner][faint].sum()):
             return _codes(histogram).part(bottom, top + 1)
@@ -130,6 +154,16 @@ def supported(histogram: Histogram, spikes: Floats) -> Histogram | None:
         return shaped.part(bottom, shaped.mass.size)
     limit = -(lowest - histogram.whole - _OVERSHOOT * width)
     return _ended(shaped.mirrored(), shaped.mass.size - 1 - bottom, limit, body).mirrored()
+
+
+def moved_rows(seen: Histogram, kept: Histogram) -> float:
+    """The rows that were counted where `kept` has none. In an interval that it cuts short, half may be right."""
+    low, high = seen.edges[:-1], seen.edges[1:]
+    used = np.interp(seen.edges, kept.edges, np.cumsum([0, *(np.diff(kept.edges) * (kept.mass > 0))]))
+    beside = np.convolve(seen.sure, np.ones(5), "full")[2:-2] > 0
+    counted = seen.sure | (beside & (seen.scores > _FAINT))
+    covered = np.diff(used) / (high - low)
+    return float(seen.mass[counted] @ np.where(covered > 0, (1 - covered) / 2, 1)[counted])
 
 
 def _among(histogram: Histogram, spikes: Floats) -> Histogram:
@@ -183,7 +217,8 @@ def _between(histogram: Histogram) -> Floats:
         elif total > _POOLED * noise and not single.all():
             mass[run] *= min(total / max(mass[run].sum(), 1e-9), 1)
         elif stop - start > 2 or single.any():
-            mass[run] *= histogram.scores[run] > np.where(total > _POOLED * noise, 1, _POOLED)
+            alone = _FAINT if histogram.is_a_scale else _POOLED
+            mass[run] *= histogram.scores[run] > (1 if total > _POOLED * noise else alone)
     if not histogram.whole:  # the grid has many bins beside zero, which noise would fill with specks
         sizes = np.maximum(np.abs(histogram.edges[:-1]), np.abs(histogram.edges[1:]))
         mass[~sure & (sizes < _SPECK * sizes.max())] = 0
@@ -215,13 +250,15 @@ def _ended(histogram: Histogram, last: int, limit: float, body: _Body) -> Histog
         limit - start, min(own, _OVERSHOOT * (1.2 * width if width > histogram.whole else abs(start) / 2))
     )
     reach = min(reach, edges[last + more + 1] - start)
+    before, scale = _density_before(histogram, last, rows), math.inf
     if last and histogram.single[last - 1] and histogram.part(0, last + 1).is_of_codes:
         if not histogram.single[last] and histogram.scores[max(last - 2, 0) : last].max() < _FAINT:
             return histogram.part(0, last)  # past a gap, the code could be any
-        reach = 1  # after a run of codes, only the next one is likely
-    before = _density_before(histogram, last, rows)
-    scale = math.inf
-    if before * width > _ABRUPT * total:  # the rows run on as densely as before, until they run out
+        # The next values have no more rows each than the last ones, and a count thins out further than codes do.
+        scale = rows / histogram.mass[:last][histogram.sure[:last]][-3:].clip(1).min()
+        reach = math.ceil(scale * (_TAIL_SCALES if histogram.is_a_scale else 1))
+        reach = min(reach, edges[last + more + 1] - start, max(width, 1))
+    elif before * width > _ABRUPT * total:  # the rows run on as densely as before, until they run out
         reach = min(reach, max(rows - math.sqrt(variance), rows / 2) / before)
     elif before:
         if is_smooth and reach > histogram.whole:  # a tail that starts by thinning out is sure to go some way

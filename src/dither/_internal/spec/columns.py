@@ -184,10 +184,15 @@ class Rule(Section):
         kinds = sum(
             kind is not None for kind in (self.order, self.forbid, self.fixes, self.unique, self.column)
         )
-        if kinds != 1 or len(set(self.columns)) < len(self.columns):
+        if self.column in self.columns[1:]:
             raise ValueError(
-                "a rule has exactly one of order, forbid, fixes, unique and column, and names no column twice"
+                f"the rule for {self.column} names {self.column} itself, but equals works a column out from "
+                "others. Remove the rule, and change that column in the copy afterwards"
             )
+        if kinds != 1 and not (self.equals and not kinds):
+            raise ValueError("a rule has exactly one of order, forbid, fixes, unique and column")
+        if twice := [name for name in self.columns if self.columns.count(name) > 1]:
+            raise ValueError(f"a rule names {twice[0]} twice. Name each column once")
         if (self.column, self.equals) != (None, None) and (not self.column or len(self.columns) < 2):
             raise ValueError(
                 'a column is given by others, as in { column = "total", equals = "price * quantity" }'

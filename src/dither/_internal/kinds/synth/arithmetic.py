@@ -111,7 +111,7 @@ def find_arithmetic(
         if name in fixed and not set(formula.sources) <= set(fixed):
             continue
         own = columns[name]
-        step = 1 if own.whole else own.step or 0.01
+        step = 0.01 if own.places is None else 10.0**-own.places
         test = Fits(
             (name, *formula.sources), formula, 0 if own.whole and formula.operation == "sum" else step
         )
@@ -122,14 +122,13 @@ def find_arithmetic(
         if passed > 15 * deviation and failed < _STRAY * passed + 2.5 * deviation:
             low, high = own.quantiles([0, 1])
             margin = 0.1 * (high - low)
-            places = 0 if own.whole else round(-np.log10(own.step or 1e-6))
             span = (max(low - margin, 0) if low > -1 else low - margin, high + margin)
             found.append(
                 Worked(
                     column=name,
                     operation=formula.operation,
                     sources=list(formula.sources),
-                    places=places,
+                    places=6 if own.places is None else own.places,
                     span=span,
                 )
             )

@@ -14,7 +14,7 @@ from dither._internal.binning.support import NARROW
 from dither._internal.files import Column, column_of
 from dither._internal.graphical.row_sampler import Codes, allot
 from dither._internal.kinds.synth.identifiers import made_distinct, stand_ins
-from dither._internal.kinds.synth.numbers import as_column, ends_of
+from dither._internal.kinds.synth.numbers import as_column, ends_of, in_steps
 from dither._internal.postprocess.saved_model import Stored, require
 from dither._internal.spec import ColumnSpec
 
@@ -103,12 +103,12 @@ class Decoder(Stored):
         if self.declared.type == "number":
             # With no common step, digits far below an interval's width would still be false precision.
             places = np.clip(2 - np.floor(np.log10(np.where(high > low, high - low, 1))), 0, 200)
-            scale = np.rint(1 / self.step) if self.step else 10.0**places
+            scale = 1 / in_steps(np.ones(1), self.step) if self.step else 10.0**places
             exact = (high == low) | ((high == 0) & (low > -NARROW))
             points = _multiple_within(
                 np.where(exact, 0, low) * scale, np.where(exact, 0, high) * scale, share
             )
-            values = np.where(exact, high, points / scale)
+            values = np.where(exact, high, in_steps(points, self.step) if self.step else points / scale)
         else:
             values = self._whole_within(low, high, share, self.step or 1, ends_of(self.declared))
         return self._heaped(values, low, high, [] if self.unique else self.heaps, generator)
@@ -138,7 +138,7 @@ class Decoder(Stored):
         left = generator.random(values.size) * (plain + sum(room))
         for (step, _), own in zip(heaps, room, strict=True):
             rounded = _multiple_within(low / step, high / step, generator.random(values.size))
-            rounded = rounded * step if step >= 1 else rounded / np.rint(1 / step)
+            rounded = in_steps(rounded, step)
             values = np.where((left >= 0) & (left < own) & ~np.isin(rounded, self.listed), rounded, values)
             left -= own
         return values

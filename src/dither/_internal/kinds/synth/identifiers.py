@@ -14,8 +14,23 @@ from dither._internal.core.bounding import Records
 from dither._internal.core.mechanisms import Meter
 from dither._internal.files import Column
 from dither._internal.graphical.least_squares import deviation_of
+from dither._internal.kinds.synth.numbers import in_steps
 
 _ID_WORDS = {"id", "key", "uuid", "guid", "no", "nr", "nbr", "number", "ref"}
+_CODE_WORDS = {
+    "code",
+    "cd",
+    "zip",
+    "zipcode",
+    "postcode",
+    "postal",
+    "fips",
+    "icd",
+    "naics",
+    "sic",
+    "isco",
+    "sku",
+}
 
 
 def words(name: str) -> list[str]:
@@ -26,6 +41,12 @@ def words(name: str) -> list[str]:
 def is_named_as_id(name: str) -> bool:
     found = words(name)
     return bool(found) and (found[-1] in _ID_WORDS or found[0] == "id")
+
+
+def is_named_as_code(name: str) -> bool:
+    """As zip_code and ICD9 are, and lines_of_code and code_length are not."""
+    found = [word.rstrip("0123456789") for word in words(name) if not word.isdigit()]
+    return bool(found) and found[-1] in _CODE_WORDS and "of" not in found
 
 
 @dataclass(frozen=True)
@@ -80,5 +101,5 @@ def made_distinct(column: Column, step: float, ends: tuple[float, float]) -> Col
     moved = np.maximum.accumulate(np.clip(points[rows].astype(np.int64), low, high) - rank)
     moved = np.minimum(moved, high - rows.size + 1) + rank
     result: Column = np.ma.MaskedArray(column.data.copy(), np.ones(column.size, np.bool_))
-    result[rows] = moved / np.rint(1 / step) if real else (moved * int(step)).astype(raw.dtype)
+    result[rows] = in_steps(moved, step) if real else (moved * int(step)).astype(raw.dtype)
     return result

@@ -14,6 +14,11 @@ def ends_of(declared: ColumnSpec) -> tuple[float, float]:
     return low, high
 
 
+def in_steps(counts: Floats, step: float) -> Floats:
+    """So many steps, as the nearest doubles: three steps of 0.1 are 0.3, and not 0.30000000000000004."""
+    return np.asarray(counts * step if step >= 1 else counts / np.rint(1 / step), np.float64)
+
+
 def as_doubles(column: Column) -> Floats:
     """Dates are days, timestamps are seconds, any text is 0, and a missing value is NaN."""
     data = column.data

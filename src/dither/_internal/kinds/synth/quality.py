@@ -59,15 +59,19 @@ def graded(
 
 
 def _of_column(decoder: Decoder, leaves: Leaves, misplaced: float) -> Quality:
-    """`misplaced` is between cells. Within those, noise blurs a quantity, and rare codes move to common ones."""
+    """`misplaced` is between cells. Within those, noise blurs a quantity, and rare values are moved."""
     mass = np.array(decoder.mass)
     if not mass[:-2].any():
         return "lost"
     spread = np.flatnonzero(mass[len(decoder.listed) : -2]) + len(decoder.listed)
     blur = MEAN_ABSOLUTE * np.sqrt(leaves.variance[spread].sum() * min(spread.size, _BINS)) / (2 * mass.sum())
     misplaced = max(misplaced, blur)
-    if decoder.existing and decoder.declared.type == "integer":
-        misplaced += mass[len(decoder.listed) : -2][np.diff(decoder.edges) > 1].sum() / mass.sum()
+    moved = leaves.moved
+    if decoder.existing:
+        moved = max(
+            moved, mass[len(decoder.listed) : -2][~np.isin(decoder.edges[1:], decoder.existing)].sum()
+        )
+    misplaced += moved / mass.sum()
     return "lost" if misplaced > _LOST else "rough" if misplaced > _ROUGH else "good"
 
 

@@ -23,7 +23,7 @@ from dither._internal.graphical.least_squares import deviation_of
 from dither._internal.kinds.synth.arithmetic import ROUGH, Worked, find_arithmetic
 from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.empty_cells import EmptyPatterns, find_patterns
-from dither._internal.kinds.synth.identifiers import Repeats, is_named_as_id, words
+from dither._internal.kinds.synth.identifiers import Repeats, is_named_as_code, is_named_as_id, words
 from dither._internal.kinds.synth.recodings import AnyRecoding, Cycles, DayOfMonth, DigitsDate, Duration
 from dither._internal.spec import ColumnSpec, Rule
 from dither._internal.spec.columns import NUMERIC, TEMPORAL
@@ -32,6 +32,7 @@ _REPEATS, _DEAREST_TEST, _CYCLE = 0.04, 0.2, 0.6  # what each costs, where a dec
 _MOST_FOR_STRUCTURE = 0.6  # of what is left once the columns are found
 _TEST_NOISE = 1 / 200  # of the rows
 _KEY_SIGNAL = 60  # rows over noise that are enough to find the range of a key
+_NEARLY_ALL = 0.8  # of a column's values
 _STARTS = 3  # how many earlier times are tried as the start of a duration
 _WEEKDAY = ColumnSpec(type="integer", values=tuple(range(7)), category=True)
 _HOUR = ColumnSpec(type="integer", values=tuple(range(24)))
@@ -50,9 +51,11 @@ class Variables:
     recodings: list[AnyRecoding] = field(default_factory=list)  # in the order in which they are made
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # for decoders, beyond their leaves
     few: set[str] = field(default_factory=set)  # columns with far fewer values than rows
+    codes: set[str] = field(default_factory=set)  # whole numbers that are named as codes
     empty: EmptyPatterns | None = None
     worked: list[Worked] = field(default_factory=list)
     given: list[str] = field(default_factory=list)  # the times of other tables that recodings read
+    repeats: dict[str, Repeats] = field(default_factory=dict)
 
     @classmethod
     def find(
@@ -88,12 +91,13 @@ class Variables:
             if found.settings.get(n, {}).get("stand_ins", 0) <= 0.5
         }
         found.leaves |= search_again(found.records, named, discovery.meter, discovery.rows)
+        found._stand_ins()
         return found
 
     def decoders(self, cells: Mapping[str, Indices]) -> list[Decoder]:
         decoders = []
         for name, leaves in self.leaves.items():
-            existing = existing_values(leaves, name in self.few).tolist()
+            existing = existing_values(leaves, name in self.few, name in self.codes).tolist()
             settings = {"existing": existing} | self.settings.get(name, {})
             decoders.append(Decoder.of(name, leaves, cells[name], name in self.fixed, **settings))
         return decoders
@@ -113,7 +117,7 @@ class Variables:
     ) -> None:
         """Find each column's leaves. Identifiers are told apart first, so that they cost little."""
         records, discovery = self.records, self.discovery
-        repeats = {
+        repeats = self.repeats = {
             name: Repeats.measure(records, name, discovery.meter, discovery.amount(_REPEATS))
             for name, column in columns.items()
             if column.type in ("text", *NUMERIC) and not (column.listed or column.spanned or name in keys)
@@ -136,11 +140,15 @@ class Variables:
         }
         self.few = {name for name, seen in repeats.items() if seen.few}
         others = {name: column for name, column in columns.items() if name not in ids}
+        self.codes = {
+            name
+            for name, column in others.items()
+            if column.type == "integer" and is_named_as_code(name) and not (column.listed or column.category)
+        }
         rows = float(units.rows.sum()) if units else discovery.rows
         found = {name: self._identifier(name, column, rows) for name, column in ids.items()}
-        found |= discovery.all_leaves(
-            records, others, progress, self.few
-        )  # last, as it shares out what is spare
+        # These come last, as they share out what is spare.
+        found |= discovery.all_leaves(records, others, progress, self.few, self.codes)
         for name, column in columns.items():
             leaves = found[name]
             if column.type == "text" and not column.listed:
@@ -160,6 +168,16 @@ class Variables:
                 if leaves.unlinked or name in keys:
                     self.settings[name] = {"unique": True, "existing": []}
             self.leaves[name] = leaves
+
+    def _stand_ins(self) -> None:
+        """Text that is still nearly all too rare to show, after every search, is of more use made up."""
+        for name, seen in self.repeats.items():
+            leaves = self.leaves[name]
+            is_lost = leaves.mass[-2] > _NEARLY_ALL * leaves.mass[:-1].sum()
+            if leaves.column.type == "text" and is_lost and name not in self.settings:
+                self.settings[name] = {
+                    "stand_ins": seen.distinct_among(leaves.mass[-2]) or seen.most_distinct
+                }
 
     def _identifier(self, name: str, column: ColumnSpec, rows: float) -> Leaves:
         """Text needs only its share of empty cells, and a number its rough range."""
@@ -292,6 +310,7 @@ class Variables:
             records.derived(end, difference), end, variable
         )
         self.few.discard(end)
+        self.codes.discard(end)
         if start not in self.fixed:
             self.fixed.discard(end)
         low, usual, high = leaves.quantiles([0.1, 0.5, 0.9]) if _has_values(leaves) else (0, 0, 0)
