@@ -112,7 +112,7 @@ def test_round_numbers_fixed_charges_and_postcodes_keep_their_form():
     columns = {
         "income": ("number", np.where(own.random(N) < 0.8, income.round(-3), income.round())),
         "fare": ("number", np.ceil(own.lognormal(3.5, 0.8, N)) / 2),
-        "toll": ("number", np.where(own.random(N) < 0.04, 5.76, 0)),
+        "toll": ("number", np.where(own.random(N) < 0.055, 5.76, 0)),
         "zip": ("integer", zips[np.minimum(own.geometric(0.09, N), 40) - 1].astype(float)),
         "age": ("number", np.where(own.random(N) < 0.1, own.integers(1, 10, N) / 10, own.integers(1, 80, N))),
     }

@@ -229,6 +229,7 @@ def test_every_statistic_of_records_is_equal(both, monkeypatch):
             values(weighted.weight_histogram(np.array([10.0, 20, 40]))),
             values(rows.sizes().bounded(3, 1)),
             values(rows.varying("paid")),
+            values(rows.repeating("paid")),
             values(rows.repeats("country")),
             values(rows.repeats("amount")),
             values(

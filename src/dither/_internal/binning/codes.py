@@ -20,6 +20,8 @@ def nearest(known: Floats, values: Floats) -> Indices:
 
 def are_sparse(values: Floats, step: float, whole: bool) -> bool:
     """Whether these numbers are far enough apart to be codes, and not counts of so many steps."""
+    if step and not whole:  # a few fractions can all be halves by chance, so only their decimals count
+        step = 10 ** np.floor(np.log10(min(step, 1)))
     return bool(values.size >= _FEWEST_CODES and np.ptp(values) > _SPARSE * values.size * (step or whole))
 
 

@@ -439,4 +439,6 @@ class Search:
             mass[: cells.rest] = is_closed(column) or bool(column.bounds)
         seen, found = self.histogram, np.sort(self.found)
         counted = np.union1d(found, seen.edges[1:][seen.single & (seen.sure | (seen.scores > _COUNTED))])
-        return Leaves(column, cells, mass, variance, self.step, found, self.heaps, moved=moved, counted=counted)
+        return Leaves(
+            column, cells, mass, variance, self.step, found, self.heaps, moved=moved, counted=counted
+        )

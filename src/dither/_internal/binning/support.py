@@ -27,6 +27,7 @@ _FEWEST_OF_A_SCALE, _DENSE = 8, 0.7  # values, and their share of all whole numb
 _FEWEST_OF_A_QUANTITY = 5  # intervals
 _NEXT_DOOR = 0.35  # how far past a quantity's sure values less evidence will do, as a share of their range
 _FEW_SPIKES = 4
+_HEAVY = 0.05  # of the rows
 _SPIKE = 3  # times the rows of a tail
 _MOSTLY = 0.6
 _SPECK = 1e-4  # of the largest value
@@ -242,6 +243,9 @@ def _ended(histogram: Histogram, last: int, limit: float, body: _Body) -> Histog
     edges, after = histogram.edges, slice(last + 1, last + _WINDOW)
     at_an_end = np.isin(histogram.sign * edges[:-1][after], WHOLE_ENDS if histogram.whole else REAL_ENDS)
     more = int(np.argmax(np.cumsum([0, *(histogram.scores[after] - np.where(at_an_end, _POOLED + 1, 1))])))
+    faint = slice(last + 1, last + more + 1)
+    if histogram.mass[last] > _HEAVY * total and histogram.mass[faint].sum() < histogram.mass[last] / 3:
+        more = 0  # so many rows must not be spread out for the sake of a few
     rows, variance = (each[last : last + more + 1].sum() for each in (histogram.mass, histogram.variance))
     start = edges[last]
     # An interval with much of the column in it is no tail, so it may keep that share of its width, within reason.

@@ -4,7 +4,7 @@ Privacy. In the histogram of sizes and the test of fixed columns, each unit has 
 at most the cap. Everything else is post-processing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -58,6 +58,11 @@ class Units(Stored):
         return np.bincount(self.classes, _MIDDLES * self.counts).astype(np.float64)
 
     @property
+    def sizes(self) -> Floats:
+        """The usual rows of a unit in each of `counts`."""
+        return np.asarray(_MIDDLES)
+
+    @property
     def cells(self) -> Cells:
         return Cells(np.zeros(0), np.concatenate([[0], _EDGES]), np.array([*self.classes, 0, 0]))
 
@@ -67,20 +72,31 @@ class Units(Stored):
         return deal(weights, rows, generator)
 
     def assemble(
-        self, size_class: Codes, fixed: Sequence[Codes], generator: np.random.Generator
+        self,
+        size_class: Codes,
+        fixed: Sequence[Codes],
+        generator: np.random.Generator,
+        most: int | None = None,
+        rearranged: Callable[[Indices, Indices], Indices] | None = None,
     ) -> tuple[Indices, Indices]:
-        """An order for the rows, and the unit of each in that order. Rows alike in fixed columns go together."""
-        order = np.lexsort(np.array([generator.permutation(size_class.size), *reversed(fixed), size_class]))
+        """An order for the rows, and the unit of each in that order. Rows alike in fixed columns go together.
+
+        No unit gets more than `most` rows. `rearranged` improves an order in which like units are neighbours.
+        """
+        order: Indices = np.lexsort(
+            np.array([generator.permutation(size_class.size), *reversed(fixed), size_class])
+        )
         starts = np.zeros(order.size + 1, np.bool_)
         done = 0
         for number, rows in enumerate(np.bincount(size_class)):
             weights = np.where(np.equal(self.classes, number), self.counts, 0)
             bins = deal(weights, rows, generator)
             lengths = generator.integers(_LOWS[bins], _EDGES[bins], endpoint=True)
-            ends = np.cumsum(lengths)
+            ends = np.cumsum(np.minimum(lengths, most) if most else lengths)
             starts[done + np.append(0, ends[ends < rows])] = True
             done += rows
         unit = np.cumsum(starts[:-1]) - 1
+        order = rearranged(order, unit) if rearranged else order
         unit = generator.permutation(unit[-1] + 1)[unit]
         by_unit = np.lexsort([generator.random(unit.size), unit])
         return order[by_unit], unit[by_unit]

@@ -132,6 +132,9 @@ class ScatteredRecords(Records):
     def varying(self, name: str) -> Bounded:
         return added(self._partitions.map(lambda records: records.varying(name)))
 
+    def repeating(self, name: str) -> Bounded:
+        return added(self._partitions.map(lambda records: records.repeating(name)))
+
     def candidates(self, name: str, known: NDArray[Any], cap: int, norm: Norm) -> Candidates[NDArray[Any]]:
         return self._candidates(methodcaller("candidates", name, known, cap, norm), cap, norm)
 

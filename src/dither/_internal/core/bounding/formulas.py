@@ -6,10 +6,11 @@ So a unit's rows still follow from its own rows alone, and the result can be mea
 Values are doubles, as in `Records`, and a missing one is NaN.
 """
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import reduce
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,14 @@ Operation = Literal["sum", "product", "hundreds", "remainder"]
 
 DAY = 86_400
 LEAP_YEAR = 2000  # stands in where a month and a day come with no year
+HALVES = (
+    ("", ""),
+    (" AM", " PM"),
+    ("AM", "PM"),
+    (" am", " pm"),
+    ("am", "pm"),
+)  # what can follow a time of day
+_TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))?( ?[AP]M| ?[ap]m|)", re.ASCII)
 _YEARS = (1800, 2200)  # a number outside these is not taken for a year
 
 
@@ -35,6 +44,10 @@ class Formula(ABC):
 
     @abstractmethod
     def _of(self, *values: Floats) -> Floats: ...
+
+    def read(self, texts: NDArray[Any]) -> Floats:
+        """The number that each value of a text source stands for, which follows from that value alone."""
+        return np.zeros(texts.size)
 
 
 def _days(year: Floats, month: Floats, day: Floats) -> Floats:
@@ -92,6 +105,66 @@ class IsClock(Formula):
         return np.where(
             np.isnan(value) | ((value >= 0) & (value < 60)), np.nan, _is_clock(value, self.digits)
         )
+
+
+def _time_of_day(text: str) -> tuple[float, float]:
+    """Its seconds since midnight and its spelling, as `TimeOfDay` and `TimeSpelling` give them."""
+    if not (found := _TIME.fullmatch(text)):
+        return np.nan, 0
+    hour, half = int(found[1]), next(i for i, pair in enumerate(HALVES) if found[4] in pair)
+    if hour not in (range(1, 13) if half else range(24)):
+        return np.nan, 0
+    padding = 0 if hour > 9 else len(found[1])
+    if half:
+        hour = hour % 12 + 12 * HALVES[half].index(found[4])
+    spelling = 1 + (half * 2 + bool(found[3])) * 3 + padding
+    return hour * 3600 + int(found[2]) * 60 + int(found[3] or 0), spelling
+
+
+@dataclass(frozen=True)
+class TimeOfDay(Formula):
+    """Seconds since midnight, of text such as 11:38:36, 9:05 or 9:05 PM."""
+
+    def read(self, texts: NDArray[Any]) -> Floats:
+        return np.array([_time_of_day(text)[0] for text in texts], np.float64)
+
+    def _of(self, *values: Floats) -> Floats:
+        return values[0]
+
+
+@dataclass(frozen=True)
+class TimeSpelling(TimeOfDay):
+    """0 for text that is no time of day, and otherwise 1 more than its place in an array of the shape `SPELLINGS`."""
+
+    def read(self, texts: NDArray[Any]) -> Floats:
+        return np.array([_time_of_day(text)[1] for text in texts], np.float64)
+
+
+SPELLINGS = (len(HALVES), 2, 3)
+"""What follows a time, whether it has seconds, and the digits of an hour before 10 (or 0 for a later hour)."""
+
+
+@dataclass(frozen=True)
+class WhichOne(Formula):
+    """The place of the one source that is 1, where the others are 0.
+
+    It is the number of sources if all are 0, and one more in any other case.
+    """
+
+    def _of(self, *values: Floats) -> Floats:
+        table = np.array(values)
+        ones, is_plain = (table == 1).sum(axis=0), np.isin(table, (0, 1)).all(axis=0)
+        return np.select(
+            [~is_plain | (ones > 1), ones == 0], [len(table) + 1, len(table)], table.argmax(axis=0)
+        )
+
+
+@dataclass(frozen=True)
+class Exceeds(Formula):
+    """1 where the first source is above the second, and 0 elsewhere."""
+
+    def _of(self, *values: Floats) -> Floats:
+        return np.asarray(values[0] > values[1], np.float64)
 
 
 @dataclass(frozen=True)

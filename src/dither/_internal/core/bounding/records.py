@@ -54,9 +54,11 @@ class _Column:
         bits = values.view(np.uint64)
         return cls(values, bits ^ (bits >> np.uint64(32)), np.searchsorted(values, numbers))
 
-    def numbers(self) -> Floats:
-        """Each row's value, or NaN if it is missing. Any text is 0."""
-        values = np.zeros(self.values.size) if self.values.dtype == object else self.values
+    def numbers(self, formula: Formula | None = None) -> Floats:
+        """Each row's value, or NaN if it is missing. Text is as the formula reads it, or else 0."""
+        values = self.values
+        if values.dtype == object:
+            values = formula.read(values) if formula else np.zeros(values.size)
         return np.append(values, np.nan)[self.codes]
 
 
@@ -228,7 +230,7 @@ class Records:
 
     def derived(self, name: str, formula: Formula) -> "Records":
         """With the formula's results as a column, in place of any that has this name."""
-        results = formula.of(*(self._columns[source].numbers() for source in formula.sources))
+        results = formula.of(*(self._columns[source].numbers(formula) for source in formula.sources))
         return replace(self, _columns={**self._columns, name: _Column.of_numbers(results)})
 
     def repeats(self, name: str) -> Bounded:
@@ -256,6 +258,17 @@ class Records:
         rows = np.bincount(self._unit)
         values = np.bincount(_distinct_pairs(self._unit, self._columns[name].codes)[0])
         return Bounded(np.bincount(values[rows > 1] > 1, minlength=2).astype(np.int64), 1, 1)
+
+    def repeating(self, name: str) -> Bounded:
+        """How many units have some value of this column in several rows.
+
+        Privacy. Whether a unit counts follows from its own rows, so it moves the count by 1 at most.
+        """
+        column = self._columns[name]
+        present = column.codes < column.values.size
+        unit = self._unit[present]
+        values = np.bincount(_distinct_pairs(unit, column.codes[present])[0])
+        return Bounded(np.array([np.count_nonzero(values < np.bincount(unit))], np.int64), 1, 1)
 
     def coded(self, variables: Sequence[tuple[str, Cells]]) -> Coded:
         """Each variable is a column under a public partition."""

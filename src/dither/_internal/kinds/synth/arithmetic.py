@@ -15,6 +15,7 @@ from dither._internal.arrays import Floats
 from dither._internal.binning.leaves import Leaves
 from dither._internal.core.bounding.formulas import Arithmetic, Fits, Formula, Operation
 from dither._internal.files import Column
+from dither._internal.kinds.synth.identifiers import words
 from dither._internal.kinds.synth.numbers import as_column, as_doubles
 from dither._internal.postprocess.saved_model import Stored
 from dither._internal.spec import ColumnSpec
@@ -135,6 +136,13 @@ def find_arithmetic(
     return found
 
 
+def _kinship(name: str, sources: Collection[str]) -> float:
+    """How strongly names suggest a formula, as paid_total does beside paid_principal and paid_interest."""
+    own = set(words(name))
+    shared = own.intersection(*map(words, sources))
+    return 0.5 * bool(shared) + 0.3 * bool((own - shared) & {"total", "sum"}) if len(sources) > 1 else 0
+
+
 def _candidates(samples: Mapping[str, Floats], columns: Mapping[str, Leaves]) -> Iterator[_Candidate]:
     """Those that the columns' own distributions allow. Columns that stand close together come first."""
     names = [name for name, values in samples.items() if np.unique(values).size > 2]
@@ -175,4 +183,5 @@ def _candidates(samples: Mapping[str, Floats], columns: Mapping[str, Leaves]) ->
                     # A sum with a term too small to see passes these tests whether or not it holds.
                     is_vague = operation == "sum" and deviations[own].min() < 0.15 * deviations[i]
                     prior = -1 if operation in ("hundreds", "remainder") else 0.15 * distance + 0.5 * is_vague
+                    prior -= _kinship(names[i], sources)
                     yield _Candidate(gap[i] + prior, names[i], Arithmetic(sources, operation))

@@ -36,6 +36,7 @@ class Decoder(Stored):
     existing: list[float] = Field(default_factory=list)  # if any, the only numbers to draw, in order
     clock: Literal[0, 4, 6] = 0  # the digits of a time of day, if the numbers are HHMM or HHMMSS
     unique: bool = False  # whether no two rows, or units if it is fixed, share a number
+    once: bool = False  # whether no two rows of a unit share a value
     stand_ins: float = Field(
         default=0, ge=0, le=1
     )  # made-up texts for each row of another value; 0 writes OTHER

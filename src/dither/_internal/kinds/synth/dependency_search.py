@@ -1,4 +1,4 @@
-"""Finding the columns that another column fixes, or leaves empty.
+"""Finding the columns that another column fixes, leaves empty or limits.
 
 Noise and bins blur such a rule in a model, which then makes rows that cannot be. So where the model shows a blurred
 one, the two columns are measured again leaf by leaf. If the exceptions are within the noise, it becomes a rule.
@@ -11,7 +11,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +19,14 @@ from numpy.typing import NDArray
 from dither._internal.arrays import Floats, Indices
 from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.marginals import measure_marginal
-from dither._internal.core.bounding import Records
+from dither._internal.core.bounding import Cells, Records
+from dither._internal.core.bounding.formulas import Exceeds
 from dither._internal.graphical.junction import Clique
 from dither._internal.graphical.least_squares import Measurement, deviation_of
 from dither._internal.graphical.row_sampler import Codes
 from dither._internal.kinds.synth.dependencies import FILLED, FREE, Dependency
 from dither._internal.kinds.synth.empty_cells import EmptyPatterns
+from dither._internal.kinds.synth.orders import AtMost, blurred_orders
 from dither._internal.kinds.synth.task import Task
 
 _MOST_RULES, _MOST_PAIRS, _MOST_CELLS = 10, 4000, 20_000
@@ -36,6 +38,10 @@ _CLEAR, _EXCEPTIONS = 4, 2.2  # deviations
 _FIRST_FILLED = 0.7  # of the usual share, just past where a column is always empty
 _COVERED = 0.85  # of the rows; a rule for fewer would bend the column, and only informs the model
 _STRAY = 0.02  # the share of exceptions that a rule may always have
+_PREFIXED = 0.9  # of a column's common values, which must start with one of another's to suggest a rule
+_TESTED = "\0tested"  # no real column can have this name
+
+_Test = TypeVar("_Test")
 
 
 class _Hint(NamedTuple):
@@ -44,7 +50,7 @@ class _Hint(NamedTuple):
     rows: float  # the share that the rule would be about
     source: int
     column: int
-    kind: Literal["fixes", "low", "high", "cells"]  # the last three say where the column is empty
+    kind: Literal["prefix", "fixes", "low", "high", "cells"]  # the last three say where the column is empty
 
 
 @dataclass
@@ -63,17 +69,21 @@ class DependencySearch:
         hints = [hint for pair in self._pairs() for hint in _fixing_hints(self.task, leaves, probe, *pair)]
         # The column with more values fixes the other. No rule may change the source of an earlier one.
         hints.sort(key=lambda hint: (-np.count_nonzero(leaves[hint.source].mass), -hint.rows))
+        hints = [*(hint for pair in self._pairs() for hint in _prefix_hints(leaves, *pair)), *hints]
         chosen: list[_Hint] = []
         for hint in hints:
             if not any(hint.column in (each.column, each.source) for each in chosen):
                 chosen.append(hint)
         for hint, amount in self._paid(chosen, self.budget / 2):
             source, column = leaves[hint.source], leaves[hint.column]
-            own = np.arange(source.mass.size), np.arange(column.mass.size)
-            counts, rows, deviation = self._measure(hint, *own, amount)
-            wanted = _fixed_leaves(counts, rows, deviation, source, column)
+            if hint.kind == "prefix":
+                wanted, rows, deviation = self._test_prefixes(hint, source, column, amount)
+            else:
+                own = np.arange(source.mass.size), np.arange(column.mass.size)
+                counts, rows, deviation = self._measure(hint, *own, amount)
+                wanted = _fixed_leaves(counts, rows, deviation, source, column)
             if (wanted != FREE).any():
-                if rows[wanted != FREE].sum() > _COVERED * rows.sum():
+                if hint.kind == "prefix" or rows[wanted != FREE].sum() > _COVERED * rows.sum():
                     self.fixing.append(
                         Dependency(source=hint.source, column=hint.column, wanted=wanted.tolist())
                     )
@@ -107,6 +117,48 @@ class DependencySearch:
                     rules.append(Dependency(source=hint.source, column=twin, wanted=own.tolist()))
         return [*rules, *(self.fixing or ())]
 
+    def find_orders(
+        self, probe: Sequence[Codes], numbers: Collection[str], rules: Sequence[Dependency]
+    ) -> list[AtMost]:
+        """Among these `numbers`, leaving out those whose values one of the `rules` ties together."""
+        names, leaves, task = list(self.columns), list(self.columns.values()), self.task
+        fixing = [each for each in rules if not each.is_of_emptiness(leaves[each.column].mass.size - 1)]
+        tied = {names[i] for each in fixing for i in (each.source, each.column)}
+        tied |= {names[each.source] for each in rules}
+        columns = {
+            name: (leaves[i], self.cells[name], probe[i])
+            for i, name in enumerate(names)
+            if name in numbers and name not in tied
+        }
+        noise = task.likely_noise(self.budget / 4) / task.rows if self.budget > 0 else np.inf
+        hints = [each for each in blurred_orders(columns, task.generator) if each.broken > _CLEAR * noise]
+        found: list[AtMost] = []
+        for (broken, rule), amount in self._paid(hints, self.budget):
+            derived = self.records.derived(_TESTED, Exceeds((rule.column, rule.limit)))
+            marginal = derived.coded([(_TESTED, Cells(np.ones(1)))]).marginal((0,))
+            noisy = task.meter.add_noise(marginal, amount, "look for rules")
+            allowed = min(_EXCEPTIONS * deviation_of(noisy) / task.rows + _STRAY / 4, broken / 2)
+            if noisy.values[0] < allowed * task.rows:
+                found.append(rule)
+        return found
+
+    def _test_prefixes(
+        self, hint: _Hint, source: Leaves, column: Leaves, amount: Fraction
+    ) -> tuple[Indices, Floats, float]:
+        """The column's leaf for each of the source's, or FREE for all if rows differ; their rows; and the noise."""
+        wanted, theirs = _prefixes(source, column), np.arange(column.mass.size)
+        counts, _, deviation = self._measure(
+            hint, np.where(wanted == FREE, theirs[-1], wanted), theirs, amount
+        )
+        rows, used = source.mass * self.task.rows / source.mass.sum(), np.unique(wanted[wanted != FREE])
+        expected, noise = (
+            rows[wanted != FREE].sum(),
+            math.sqrt(used.size * deviation**2 + source.variance.sum()),
+        )
+        allowed = min(_STRAY * expected + _EXCEPTIONS * noise, 0.25 * expected)
+        holds = expected - counts[used, used].sum() < allowed
+        return wanted if holds else np.full(wanted.size, FREE), rows, deviation
+
     def _pairs(self) -> list[Clique]:
         """A source and a column. What is fixed within a unit cannot follow from what is not."""
         names = list(self.columns)
@@ -120,7 +172,7 @@ class DependencySearch:
         ]
         return self.task.at_most(_MOST_PAIRS, pairs)
 
-    def _paid(self, hints: Sequence[_Hint], budget: Fraction) -> list[tuple[_Hint, Fraction]]:
+    def _paid(self, hints: Sequence[_Test], budget: Fraction) -> list[tuple[_Test, Fraction]]:
         """The first so many that the budget can test, and what each gets."""
         task = self.task
         for count in range(min(len(hints), _MOST_RULES), 0, -1):
@@ -164,6 +216,26 @@ def _single(leaves: Leaves) -> NDArray[np.bool_]:
     """The leaves that hold one value, of which missing is one."""
     narrow = np.diff(leaves.cells.edges) <= leaves.whole
     return np.concatenate([np.ones(leaves.cells.listed.size, np.bool_), narrow, [False, True]])
+
+
+def _prefixes(source: Leaves, column: Leaves) -> Indices:
+    """For each leaf of the source, the column's longest value with which it starts, or FREE."""
+    places = {value: i for i, value in enumerate(column.cells.listed) if column.mass[i]}
+    wanted = [
+        next((places[value[:end]] for end in range(len(value) - 1, 0, -1) if value[:end] in places), FREE)
+        for value in source.cells.listed
+    ]
+    return np.array([*wanted, FREE, FREE])
+
+
+def _prefix_hints(leaves: Sequence[Leaves], a: int, b: int) -> Iterator[_Hint]:
+    """As a grade of B is the start of B3. The values suggest that, however little the model saw of it."""
+    source, column = leaves[a], leaves[b]
+    if source.column.type == column.column.type == "text" and column.mass.size**2 <= _MOST_CELLS:
+        wanted = _prefixes(source, column)
+        rows = source.mass[wanted != FREE].sum()
+        if np.unique(wanted).size > 2 and rows > _PREFIXED * source.mass[:-2].sum():
+            yield _Hint(float(rows / source.mass.sum()), a, b, "prefix")
 
 
 def _fixing_hints(

@@ -35,7 +35,8 @@ def describe(
     bounds = {i: _accuracy(name, task, i, capped[i], leaves[name], moved) for i, name in shown}
     accuracy, notes = quality.graded(model, bounds, list(leaves.values()), links)
     notes += [note for i, _ in shown if (note := _treatment(model.decoders[i], uncapped[i]))]
-    notes += [each.note for each in (*model.recodings, *model.worked, model.empty) if each]
+    found = (*model.recodings, *model.worked, *model.orders, model.empty)
+    notes += dict.fromkeys(each.note for each in found if each)
     notes += _dependency_notes(model)
     if units := model.units:
         fixed = ", ".join(
@@ -129,6 +130,8 @@ def _treatment(decoder: Decoder, shares: Floats) -> str | None:
         return f"{name}: too few units have a value, so it is left empty."
     if decoder.unique:
         return f"{name} is a key, so its values are made up and distinct."
+    if decoder.once:
+        return f"{name} never repeats within a unit, as in nearly all real units."
     if decoder.clock:
         return f"{name} reads as {'hhmmss'[: decoder.clock]}, and is kept a valid time of day."
     if decoder.existing and np.any((np.diff(decoder.edges) > 1) & (mass[len(decoder.listed) : -2] > 0)):

@@ -1,5 +1,6 @@
 """Which columns and links of a copy are good, rough or lost. All of it comes from noisy measurements."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -65,13 +66,11 @@ def _of_column(decoder: Decoder, leaves: Leaves, misplaced: float) -> Quality:
         return "lost"
     spread = np.flatnonzero(mass[len(decoder.listed) : -2]) + len(decoder.listed)
     blur = MEAN_ABSOLUTE * np.sqrt(leaves.variance[spread].sum() * min(spread.size, _BINS)) / (2 * mass.sum())
-    misplaced = max(misplaced, blur)
-    moved = leaves.moved
+    misplaced = math.hypot(max(misplaced, blur), leaves.moved / mass.sum())  # the two errors partly cancel
     if decoder.existing:
-        moved = max(
-            moved, mass[len(decoder.listed) : -2][~np.isin(decoder.edges[1:], decoder.existing)].sum()
+        misplaced += (
+            mass[len(decoder.listed) : -2][~np.isin(decoder.edges[1:], decoder.existing)].sum() / mass.sum()
         )
-    misplaced += moved / mass.sum()
     return "lost" if misplaced > _LOST else "rough" if misplaced > _ROUGH else "good"
 
 

@@ -13,13 +13,18 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from dither._internal.arrays import Floats
 from dither._internal.core.bounding.formulas import (
     DAY,
+    HALVES,
     LEAP_YEAR,
     Cycle,
     DateFromDigits,
     DateFromParts,
     Difference,
     Formula,
+    TimeOfDay,
+    WhichOne,
 )
+from dither._internal.files import Column, column_of
+from dither._internal.kinds.synth.numbers import as_column, as_doubles
 from dither._internal.postprocess.saved_model import Stored
 from dither._internal.spec import ColumnSpec
 
@@ -55,6 +60,14 @@ class Recoding(Stored):
     @abstractmethod
     def decode(self, drawn: Doubles) -> Floats:
         """The column. A row's value follows from that row alone, so what is fixed within a unit stays so."""
+
+    def written(self, drawn: Doubles) -> Column:
+        """The column, in its own type."""
+        return as_column(self.decode(drawn), self.declared)
+
+    def doubles(self, column: Column) -> Floats:
+        """The column as its formulas read it."""
+        return as_doubles(column)
 
     @property
     @abstractmethod
@@ -94,6 +107,73 @@ class DigitsDate(Recoding):
     @property
     def note(self) -> str:
         return f"{self.column} reads as {'YYYYMMDDhhmmss'[: self.digits]}, and is kept a valid date."
+
+
+class TimeText(Recoding):
+    """Text that spells a time of day. The variable is that time on the first day of 1970."""
+
+    kind: Literal["time"] = "time"
+    half: int = Field(ge=0, lt=len(HALVES))  # which of them follows it
+    seconds: bool
+    padded: bool  # whether an hour before 10 starts with a zero
+
+    @property
+    def variable(self) -> ColumnSpec:
+        return ColumnSpec(type="timestamp", bounds=("1970-01-01 00:00:00", "1970-01-01 23:59:59"))
+
+    @property
+    def formulas(self) -> list[tuple[str, Formula]]:
+        return [(self.column, TimeOfDay((self.column,)))]
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.column]
+
+    def decode(self, drawn: Doubles) -> Floats:
+        return drawn[self.column] % DAY
+
+    def written(self, drawn: Doubles) -> Column:
+        values = self.decode(drawn)
+        times, place = np.unique(np.nan_to_num(values).astype(np.int64), return_inverse=True)
+        texts = np.array([self._spelled(time) for time in times.tolist()], object)
+        return column_of(texts[place], "text", np.isnan(values))
+
+    def doubles(self, column: Column) -> Floats:
+        return TimeOfDay(()).read(column.filled(""))
+
+    def _spelled(self, time: int) -> str:
+        hour = time // HOUR
+        shown = (hour % 12 or 12) if self.half else hour
+        seconds = f":{time % 60:02}" if self.seconds else ""
+        return f"{shown:0{1 + self.padded}}:{time // 60 % 60:02}{seconds}{HALVES[self.half][hour // 12]}"
+
+    @property
+    def note(self) -> str:
+        return f"{self.column} reads as a time of day, such as {self._spelled(9 * HOUR)}, and is kept a valid one."
+
+
+class Dummy(Recoding):
+    """One of several columns of 0 and 1, of which no row has two 1s. One variable says which has it."""
+
+    kind: Literal["dummy"] = "dummy"
+    group: list[str] = Field(min_length=2)
+    which: str  # the variable
+
+    @property
+    def formulas(self) -> list[tuple[str, Formula]]:
+        return [(self.which, WhichOne(tuple(self.group)))] if self.column == self.group[0] else []
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.which, *self.group]
+
+    def decode(self, drawn: Doubles) -> Floats:
+        places = [i for i, name in enumerate(self.group) if name == self.column]
+        return np.isin(drawn[self.which], places).astype(np.float64)
+
+    @property
+    def note(self) -> str:
+        return f"No row has a 1 in two of {', '.join(self.group)}, as in nearly all real rows."
 
 
 class DayOfMonth(Recoding):
@@ -248,4 +328,6 @@ class Within(Recoding):
         return f"{self.column} is never {' or '.join(sides)}, as in nearly all real rows."
 
 
-AnyRecoding = Annotated[Within | DigitsDate | DayOfMonth | Cycles | Duration, Field(discriminator="kind")]
+AnyRecoding = Annotated[
+    Within | DigitsDate | TimeText | Dummy | DayOfMonth | Cycles | Duration, Field(discriminator="kind")
+]

@@ -1,6 +1,7 @@
 """The model of a synthetic table, from which any number of rows can be drawn for free."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -20,12 +21,14 @@ from dither._internal.kinds.synth.draft import Draft
 from dither._internal.kinds.synth.empty_cells import EmptyPatterns
 from dither._internal.kinds.synth.expressions import computed
 from dither._internal.kinds.synth.numbers import as_column, as_doubles
+from dither._internal.kinds.synth.once_each import key_of, split_at_repeats, traded
+from dither._internal.kinds.synth.orders import AtMost, keep_orders
 from dither._internal.kinds.synth.population import Population
 from dither._internal.kinds.synth.recodings import AnyRecoding
 from dither._internal.kinds.synth.samplers import GraphicalSampler, Sampler
 from dither._internal.postprocess.drawn_rows import Drawable, made_up_ids
 from dither._internal.postprocess.saved_model import require
-from dither._internal.spec import ColumnSpec, Rule
+from dither._internal.spec import NUMERIC, ColumnSpec, Rule
 
 _MAX_ROWS = 20_000_000
 _MAX_CELLS = 400_000_000
@@ -46,6 +49,7 @@ class SavedModel(Drawable):
     empty: EmptyPatterns | None = None
     dependencies: list[Dependency] = Field(default_factory=list)
     worked: list[Worked] = Field(default_factory=list)
+    orders: list[AtMost] = Field(default_factory=list)
     computed: dict[str, ColumnSpec] = Field(default_factory=dict)  # columns that rules give, and no decoder
     given: list[str] = Field(default_factory=list)  # the times of other tables that recodings read
     doubt: Doubt | None = None  # if the sampler is graphical
@@ -65,6 +69,8 @@ class SavedModel(Drawable):
         require(
             all({each.column, *each.sources} <= numeric for each in self.worked), "a formula has no column"
         )
+        numbers = {decoder.name for decoder in self.decoders if decoder.declared.type in NUMERIC}
+        require(all({each.column, each.limit} <= numbers for each in self.orders), "an order has no column")
         leaves = [len(decoder.mass) for decoder in self.decoders]
         for each in self.dependencies:
             require(max(each.source, each.column) < len(leaves), "a dependency has no column")
@@ -120,6 +126,11 @@ class SavedModel(Drawable):
         """For each decoder, what it would have drawn to give these rows."""
         read = {name for recoding in self.recodings for name in recoding.reads}
         recoded = {name: as_doubles(table[name]) for name in read & set(table.names)}
+        recoded |= {
+            each.column: each.doubles(table[each.column])
+            for each in reversed(self.recodings)
+            if each.column in recoded
+        }
         for recoding in self.recodings:
             for name, formula in recoding.formulas:
                 recoded[name] = formula.of(*(recoded[source] for source in formula.sources))
@@ -160,11 +171,18 @@ class SavedModel(Drawable):
             keys = [
                 np.array(d.cell)[leaves] for d, leaves in zip(self.decoders, finest, strict=False) if d.fixed
             ]
-            order, unit = self.units.assemble(codes[-1], sorted(keys, key=np.max), generator)
+            most, rearranged = None, None
+            if self._once:
+                key = key_of([made[name] for name in self._once[0]])
+                most = None if key.min() < 0 else int(key.max()) + 1
+                rearranged = partial(traded, key=key, generator=generator)
+            order, unit = self.units.assemble(
+                codes[-1], sorted(keys, key=np.max), generator, most, rearranged
+            )
             first, fixed = order[np.searchsorted(unit, unit)], self._fixed
             made = {name: column[first if name in fixed else order] for name, column in made.items()}
         self.decode(made, generator)
-        return Draft(made, unit)
+        return split_at_repeats(Draft(made, unit), self._once, generator)
 
     def leaves(self, codes: Sequence[Codes], generator: np.random.Generator, balanced: bool) -> list[Indices]:
         finest = list[Indices](codes)
@@ -175,9 +193,10 @@ class SavedModel(Drawable):
 
     def decode(self, made: dict[str, Column], generator: np.random.Generator) -> None:
         """From the values of variables to those of columns, with every rule but `unique`."""
+        keep_orders(self.orders, made, generator)
         for recoding in reversed(self.recodings):
             drawn = {name: as_doubles(made[name]) for name in recoding.reads}
-            made[recoding.column] = as_column(recoding.decode(drawn), recoding.declared)
+            made[recoding.column] = recoding.written(drawn)
         for each in self.worked:
             each.apply(made, self.columns[each.column], self._fixed, generator)
         rules = [rule for rule in self._rules if not rule.unique]
@@ -226,6 +245,17 @@ class SavedModel(Drawable):
     def _rules(self) -> list[Rule]:
         """Those that rows can break."""
         return [rule.checked(self.columns) for rule in self.rules if not rule.column]
+
+    @property
+    def _once(self) -> list[list[str]]:
+        """The groups of columns that no unit repeats, whether that was declared or found."""
+        unit, keys = (
+            self.units and self.units.column,
+            {d.name for d in self.decoders if d.unique or d.stand_ins},
+        )
+        declared = [rule.unique for rule in self.rules if rule.unique and unit in rule.unique]
+        groups = [[name for name in names if name != unit] for names in declared if not keys & set(names)]
+        return [*groups, *([d.name] for d in self.decoders if d.once)]
 
     @property
     def _fixed(self) -> set[str]:

@@ -128,6 +128,7 @@ class TableFit:
         sampler = self._learn(task)
         probe = sampler.sample(_PROBE_ROWS, generator, balanced=False)[: task.columns]
         rules = search.finish(probe, variables.empty)
+        orders = search.find_orders(probe, variables.plain_numbers(self.rules), rules)
         for_links = meter.share(
             float(1 - for_check / meter.left.amount) * (1 - 1e-9)
         )  # with all that is unspent
@@ -146,6 +147,7 @@ class TableFit:
             empty=variables.empty,
             dependencies=rules,
             worked=variables.worked,
+            orders=orders,
             computed=dict(self.computed),
             given=variables.given,
             sampler=sampler,

@@ -1,7 +1,7 @@
 """From a table's columns to the variables of its model: what each column is, and in which form it is best held.
 
-Privacy. Every look at the data is a noisy marginal of a column or a formula, the noisy count in `identifiers`, or a
-step of `binning`. Which are taken follows from names, declarations and earlier noisy outputs.
+Privacy. Every look at the data is a noisy marginal of a column or a formula, a noisy count in `identifiers` or
+`once_each`, or a step of `binning`. Which are taken follows from names, declarations and earlier noisy outputs.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,14 +17,34 @@ from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.lost_values import search_again
 from dither._internal.binning.units import Units
 from dither._internal.core.bounding import Cells, Records
-from dither._internal.core.bounding.formulas import DAY, Difference, Formula, IsClock, Nearness, Reads
+from dither._internal.core.bounding.formulas import (
+    DAY,
+    SPELLINGS,
+    Difference,
+    Formula,
+    IsClock,
+    Nearness,
+    Reads,
+    TimeSpelling,
+    WhichOne,
+)
 from dither._internal.core.release import Progress
 from dither._internal.graphical.least_squares import deviation_of
 from dither._internal.kinds.synth.arithmetic import ROUGH, Worked, find_arithmetic
 from dither._internal.kinds.synth.decoders import Decoder
+from dither._internal.kinds.synth.dummies import dummy_groups
 from dither._internal.kinds.synth.empty_cells import EmptyPatterns, find_patterns
 from dither._internal.kinds.synth.identifiers import Repeats, is_named_as_code, is_named_as_id, words
-from dither._internal.kinds.synth.recodings import AnyRecoding, Cycles, DayOfMonth, DigitsDate, Duration
+from dither._internal.kinds.synth.once_each import find_once
+from dither._internal.kinds.synth.recodings import (
+    AnyRecoding,
+    Cycles,
+    DayOfMonth,
+    DigitsDate,
+    Dummy,
+    Duration,
+    TimeText,
+)
 from dither._internal.spec import ColumnSpec, Rule
 from dither._internal.spec.columns import NUMERIC, TEMPORAL
 
@@ -32,7 +52,8 @@ _REPEATS, _DEAREST_TEST, _CYCLE = 0.04, 0.2, 0.6  # what each costs, where a dec
 _MOST_FOR_STRUCTURE = 0.6  # of what is left once the columns are found
 _TEST_NOISE = 1 / 200  # of the rows
 _KEY_SIGNAL = 60  # rows over noise that are enough to find the range of a key
-_NEARLY_ALL = 0.8  # of a column's values
+_SOME, _NEARLY_ALL = 0.1, 0.8  # of a column's values
+_ROUGH_NOISE = 1 / 40
 _STARTS = 3  # how many earlier times are tried as the start of a duration
 _WEEKDAY = ColumnSpec(type="integer", values=tuple(range(7)), category=True)
 _HOUR = ColumnSpec(type="integer", values=tuple(range(24)))
@@ -55,6 +76,7 @@ class Variables:
     empty: EmptyPatterns | None = None
     worked: list[Worked] = field(default_factory=list)
     given: list[str] = field(default_factory=list)  # the times of other tables that recodings read
+    once: str | None = None  # a column that no unit repeats
     repeats: dict[str, Repeats] = field(default_factory=dict)
 
     @classmethod
@@ -74,10 +96,17 @@ class Variables:
         found = cls(records, discovery, set(fixed))
         found._columns(columns, units, keys, progress)
         with discovery.meter.limited(_MOST_FOR_STRUCTURE):
-            found._arithmetic({name for rule in rules for name in rule.columns})
+            ruled = {name for rule in rules for name in rule.columns}
+            if units and not any(rule.unique and units.column in rule.unique for rule in rules):
+                varying = {n: each for n, each in found.leaves.items() if n not in {*fixed, *found.settings}}
+                found.once = find_once(records, varying, units, discovery)
+            found._dummies(ruled)
+            found._arithmetic(ruled)
+            times = [name for name in columns if name not in keys and found._time_text(name)]
             for name in columns:
                 found._digits(name)
             found._durations([rule.order for rule in rules if rule.order])
+            found.settings |= {name: {} for name in times}  # they have no date, so nothing more applies
             if anchor:
                 anchor(found)
             for name in columns:
@@ -98,7 +127,7 @@ class Variables:
         decoders = []
         for name, leaves in self.leaves.items():
             existing = existing_values(leaves, name in self.few, name in self.codes).tolist()
-            settings = {"existing": existing} | self.settings.get(name, {})
+            settings = {"existing": existing, "once": name == self.once} | self.settings.get(name, {})
             decoders.append(Decoder.of(name, leaves, cells[name], name in self.fixed, **settings))
         return decoders
 
@@ -107,6 +136,18 @@ class Variables:
         durations = [{each.start, each.column} for each in self.recodings if isinstance(each, Duration)]
         held = rule.column or rule.unique or (rule.order and set(rule.order) in durations)
         return not held and 1 < len(rule.columns) <= 3
+
+    def plain_numbers(self, rules: Sequence[Rule]) -> list[str]:
+        """The quantities that are drawn row by row, and that no rule or formula reads."""
+        taken = {*self.fixed, *self.settings, *self.codes, self.once}
+        taken.update(*(rule.columns for rule in rules if not rule.column))
+        taken.update(*(each.reads for each in self.recodings), *(each.sources for each in self.worked))
+        taken.update(each.column for each in self.worked)
+        return [
+            name
+            for name, leaves in self.leaves.items()
+            if leaves.column.type in NUMERIC and self.is_quantity(name) and name not in taken
+        ]
 
     def _columns(
         self,
@@ -249,6 +290,64 @@ class Variables:
             self.leaves[each.column] = replace(
                 self.leaves[each.column], unlinked=each.operation != "remainder"
             )
+
+    def _dummies(self, ruled: Collection[str]) -> None:
+        """Columns of 0 and 1 that spell out one category are modelled as that category."""
+        for shares in dummy_groups({name: each for name, each in self.leaves.items() if name not in ruled}):
+            group, ones = list(shares), np.array(list(shares.values()))
+            counts, deviation = self.count(WhichOne(tuple(group)), len(group) + 2, "look for rules")
+            # The rows that would have several 1s if the columns were unrelated.
+            alone = sum(one * np.prod(1 - np.delete(ones, i)) for i, one in enumerate(ones))
+            by_chance = (1 - np.prod(1 - ones) - alone) * self.discovery.rows
+            if by_chance < 5 * deviation or counts[-1] > 0.02 * by_chance + 2.5 * deviation:
+                continue
+            which, has_none = self._new_name(group[0], "which"), counts[-2] > 3 * deviation
+            for name in group:
+                self.recode(Dummy(column=name, declared=self.leaves[name].column, group=group, which=which))
+                self.leaves[name] = replace(self.leaves[name], unlinked=True)
+            variable = ColumnSpec(type="integer", values=tuple(range(len(group) + has_none)), category=True)
+            leaves = self.discovery.further().leaves(self.records, which, variable)
+            self.leaves[which] = replace(leaves, mass=np.append(leaves.mass[:-1], 0))
+            if self.fixed.issuperset(group):
+                self.fixed.add(which)
+            else:
+                self.fixed.difference_update(group)
+
+    def _time_text(self, name: str) -> bool:
+        """Text that spells times of day becomes such a time, unless nearly all of its values were found."""
+        leaves, formula = self.leaves[name], TimeSpelling((name,))
+        if (
+            leaves.column.type != "text"
+            or leaves.column.listed
+            or leaves.mass[-2] <= _SOME * leaves.mass[:-1].sum()
+        ):
+            return False
+        spellings = formula.read(leaves.cells.listed)
+        if spellings.size and np.mean(spellings > 0) < _NEARLY_ALL:
+            return False
+        purpose, classes = "see which text is times of day", 1 + int(np.prod(SPELLINGS))
+        values = leaves.mass[:-1].sum()
+        (failed,), _ = self.count(formula, 1, purpose, _ROUGH_NOISE * values / self.discovery.rows)
+        if failed > values / 2:
+            return False
+        counts, deviation = self.count(formula, classes, purpose)
+        spelled = counts[1:].reshape(SPELLINGS)
+        half, seconds = np.unravel_index(spelled.sum(axis=2).argmax(), SPELLINGS[:2])
+        _, bare, padded = usual = spelled[half, seconds]
+        if usual.sum() < 8 * deviation or counts[0] > max(3.5 * deviation, 0.02 * usual.sum()):
+            return False
+        recoding = TimeText(
+            column=name,
+            declared=leaves.column,
+            half=int(half),
+            seconds=bool(seconds),
+            padded=bool(bare < max(padded, 3.5 * deviation)),
+        )
+        self.recode(recoding)
+        self.leaves[name] = self.discovery.further().leaves(self.records, name, recoding.variable)
+        self.settings.pop(name, None)
+        self.few.discard(name)
+        return True
 
     def _digits(self, name: str) -> None:
         """Whole numbers that spell dates, such as 20250131, or times of day, such as 1745."""
