@@ -120,6 +120,7 @@ def test_round_numbers_fixed_charges_and_postcodes_keep_their_form():
         made = {name: values for name, _, values in drawn(columns, "0.6", seed)}
         assert (made["income"] % 1000 == 0).mean() > 0.65 and not (made["fare"] % 0.5).any()
         assert set(made["toll"]) == {0, 5.76} and set(made["zip"]) <= set(zips)
+        assert np.array_equal(made["age"], made["age"].round(1))
         assert (made["age"] < 1).mean() == pytest.approx(0.1, abs=0.03)
 
 

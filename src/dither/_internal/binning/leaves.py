@@ -24,6 +24,9 @@ STEPS: dict[str, list[float]] = {
 }
 """The precisions that a column can be found to have, coarsest first."""
 
+PART_STEPS = (0.5, 0.25, 0.05)
+"""Those of them that are no number of decimals."""
+
 
 def is_categorical(column: ColumnSpec) -> bool:
     return column.type in ("text", "boolean") or column.category

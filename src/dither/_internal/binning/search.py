@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats
 from dither._internal.binning import density, grids
-from dither._internal.binning.leaves import STEPS, Leaves, even_runs, is_categorical, smoothed
+from dither._internal.binning.leaves import PART_STEPS, STEPS, Leaves, even_runs, is_categorical, smoothed
 from dither._internal.binning.marginals import limit_of, measure_marginal
 from dither._internal.binning.support import NARROW, Histogram, moved_rows, supported
 from dither._internal.core.bounding import Cells, Records
@@ -375,11 +375,10 @@ class Search:
             2 * deviation, 0.2 * counts.sum()
         ):  # each faint, but many together
             finest += 1
-        low, high, rows = self.cells.edges[:-1], self.cells.edges[1:], self.histogram.sure * self._filled()
-        while finest < len(steps):  # nor can it be a step that passes over intervals with rows
-            if rows[density.multiples(low, high, steps[finest]) == 0].sum() <= _WORTH_KEEPING * rows.sum():
-                break
+        while finest < len(steps) and self._passes_over_rows(steps[finest]):
             finest += 1
+            while finest < len(steps) and steps[finest] in PART_STEPS and counts[finest] < 2.5 * deviation:
+                finest += 1  # tenths are likelier than halves or quarters that were not seen
         self.step = steps[finest] if finest < len(steps) else 0
         # Some values are a multiple of a coarser step by chance.
         heaped = np.flatnonzero(counts[:finest] > max(2.5 * deviation, 0.02 * counts.sum()))
@@ -390,6 +389,13 @@ class Search:
             for i, share, even in zip(heaped, shares, chance, strict=True)
             if share > 1.5 * even
         ]
+
+    def _passes_over_rows(self, step: float) -> bool:
+        """Whether intervals that hold no multiple of this step have many rows."""
+        edges, rows = self.cells.edges, self.histogram.sure * self._filled()
+        return bool(
+            rows[density.multiples(edges[:-1], edges[1:], step) == 0].sum() > _WORTH_KEEPING * rows.sum()
+        )
 
     def _is_unplaced(self, kept: Histogram) -> bool:
         """Whether too little is known to draw from: one bin of the first grid, one value among many, or a trace."""

@@ -19,6 +19,7 @@ from dither._internal.kinds.synth.draft import Draft
 
 _MOST_TESTS, _DEAREST_TEST = 4, 0.2  # the latter where a declared column costs 1
 _LEAST_CHANCE = 0.03  # the share of units that chance must give a repeat, for a rule to matter
+_MOST_OTHER = 0.03  # the share of rows whose value may be too rare to show
 _CROWDED = 1.3  # rows of one value for each unit, past which noise cannot explain them
 _SHARP, _BLUNT = 1 / 80, 1 / 10  # the noise in a test, as a share of the units that chance gives a repeat
 _STRAY = 0.02  # the share of those that may really have one
@@ -49,6 +50,8 @@ def _repeats_by_chance(leaves: Leaves, units: Units) -> float:
     """The units that would repeat a value if rows were drawn separately, or 0 if some plainly must."""
     usable = leaves.column.type in ("integer", "date") or is_categorical(leaves.column)
     if not usable or leaves.unlinked or not leaves.mass[:-2].any():
+        return 0
+    if leaves.mass[-2] > _MOST_OTHER * leaves.mass.sum():  # the copy writes all of those alike
         return 0
     shares = leaves.mass[:-2] / leaves.mass.sum()
     widths = np.diff(leaves.cells.edges) / (leaves.step or 1)
