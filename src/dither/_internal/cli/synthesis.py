@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
 import dither
-from dither._internal.cli.console import progress_bar
+from dither._internal.cli.console import progress_bar, tell_steward
 from dither._internal.cli.kinds import Kind, given
 from dither._internal.cli.kinds import graph as graphs
 from dither._internal.cli.kinds import image as images
@@ -17,14 +17,16 @@ from dither._internal.cli.options import (
     Output,
     SaveModel,
     Shared,
-    Table,
     option,
     requested,
     with_options,
 )
 from dither._internal.errors import InputError
 
-Rows = Annotated[int | None, option("--rows", "N", "By default, a noisy count of the real rows, or trips.")]
+Rows = Annotated[
+    int | None,
+    option("--rows", "N", "By default, a noisy count of the real rows, trips, or units of a database."),
+]
 _METHODS = (
     "For a table: aim, mst, privbayes, privsyn, copula, projection, mwem or merf. For trajectories: second-order, "
     "first-order or ngram. For a graph: communities, attributes, dk-1, dk-2, kronecker or bounded. "
@@ -43,14 +45,21 @@ _METHODS = (
 )
 def synth(
     context: Context,
-    table: Table,
+    table: Annotated[
+        str | None, Argument(metavar="TABLE", help="A private table of the project; leave it out with --all.")
+    ] = None,
+    all: Annotated[bool, Option("--all", help="Copy every private table, with keys that join.")] = False,
+    order: Annotated[
+        list[str] | None,
+        option("--order", "[TABLE.]COLUMN", "Sorts a history or a trip; repeat it for each table."),
+    ] = None,
     kind: Kind = None,
     method: Annotated[str, option("--method", "M", _METHODS)] = "auto",
     rows: Rows = None,
     save_model: SaveModel = None,
     **options: Any,
 ) -> None:
-    """Make a synthetic copy of a table, trips, a graph or images.
+    """Make a synthetic copy of a table, a database, trips, a graph or images.
 
     Example: dither synth orders --epsilon 1 -o synthetic.csv
     """
@@ -58,8 +67,10 @@ def synth(
 
     shared = Shared(*(options.pop(name) for name in Shared._fields))
     opened = dither.open(shared.project)
-    options = given({**options, "method": method, "rows": rows})
-    plan = opened.synth(**requested(context, opened.synth), **options)
+    options = given({**options, "method": method, "rows": rows, "order": ",".join(order or ()) or None})
+    if all and shared.output is None and not shared.dry_run:
+        raise InputError("Say where the tables should go, as in -o copy/ or -o copy.duckdb.")
+    plan = opened.synth(**requested(context, opened.synth), notify=tell_steward, **options)
     if shared.output is None and not shared.dry_run:
         raise InputError("Say where the rows should go, as in -o synthetic.csv.")
     run_plan(opened, plan, shared, model=save_model)
@@ -70,7 +81,7 @@ def sample(
     output: Output = None,
     rows: Rows = None,
     where: Annotated[
-        str | None, option("--where", "SQL", "Draw only rows of a table that meet this.")
+        str | None, option("--where", "SQL", "Draw only rows that meet this, or units that have one.")
     ] = None,
     copies: Annotated[
         int | None, option("--copies", "M", "Draw M tables that differ as much as the model may be off.")

@@ -121,6 +121,8 @@ def audit_synthesizer(
         raise InputError(
             f"A canary audit takes a plan from Project.synth, not a {inner.kind}. Use a replay for that."
         )
+    if len(inner.reads) > 1:
+        raise InputError("A canary audit takes a plan for one table. Use a replay for several.")
     promise, ((table, columns),) = Guarantee.of(inner.cost), inner.reads.items()
     claim = Claim.parse(promise.epsilon, promise.delta, confidence)
     copy, generator = _copy(plan, units), _generator(seed)

@@ -1,6 +1,7 @@
 """A release that `dither.toml` declares, with its plans, its claims on the budget and its approval."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -67,6 +68,7 @@ class Declared:
         delta = spec.delta if delta is None else delta
         try:
             if spec.sql is None:
+                options: dict[str, Any] = {"weight": spec.weight} if spec.weight else {}
                 return planners.synth(
                     self.project,
                     str(spec.synth),
@@ -74,7 +76,7 @@ class Declared:
                     rho=spec.rho,
                     delta=delta,
                     during=during,
-                    **({"weight": spec.weight} if spec.weight else {}),
+                    **options,
                 )
             return planners.query(
                 self.project,

@@ -15,6 +15,7 @@ from dither._internal.kinds.attribution.request import AttributionOptions, days_
 from dither._internal.kinds.query.plan import QueryPlan
 from dither._internal.kinds.query.planning import plan_query
 from dither._internal.kinds.query.request import QueryOptions
+from dither._internal.notes import Notify, log_diagnostic
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.profiles import Profiles
 from dither._internal.project.stored_answers import free_alternative, from_release
@@ -91,27 +92,40 @@ attribute = method_of(AttributionOptions, _bind_attribution)
 
 def synth(
     project: Workspace,
-    table: str,
+    table: str | None = None,
     *,
+    all: bool = False,
     kind: str | None = None,
     epsilon: Amount | None = None,
     rho: Amount | None = None,
     delta: Amount | None = None,
     during: During = None,
+    notify: Notify = log_diagnostic,
     **options: Any,
 ) -> Plan:
-    """Plan a synthetic copy of a table. Every `kind` takes `method`, and its other options are:
+    """Plan a synthetic copy of a table, or of `all` private tables with their keys, which it first records.
 
-    - table: rows, columns, drop, weight, target, preserve, max_1way, max_2way
+    Every `kind` takes `method`, and its other options are:
+
+    - table: order, rows, columns, drop, weight, target, preserve, max_1way, max_2way
     - trajectory: rows, region, alphabet, trip, time, order, lat, lon, path, symbol, sequence, separator
     - graph: attribute
     - image: rows, epochs, device
     """
-    kind = named_kind(kind) or usual_kind(project._gate().warehouse.spec, table)
+    if all == (table is not None):
+        raise InputError("Name one table to copy, or give --all for every private table.")
+    kind = named_kind(kind) or (
+        "table" if table is None else usual_kind(project._gate().warehouse.spec, table)
+    )
+    options |= {"all": True} if all else {}
     folder, name = SYNTHETIC[kind]
     chosen = getattr(import_module(f"dither._internal.kinds.{folder}.request"), name)
     own = [field.name for field in fields(chosen)]
     require_known(options, [name for name in own if name not in ("table", *vars(Options()))], kind)
+    if all:
+        from dither._internal.project.keys import record_keys
+
+        record_keys(project, notify)
     return bind(project, chosen(table, epsilon=epsilon, rho=rho, delta=delta, during=during, **options))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.core.bounding import Ask, Grouped, Records
-from dither._internal.core.ownership import PrivateData
+from dither._internal.core.ownership import LinkedRows, Parents, PrivateData
 from dither._internal.core.ownership.engines import one_machine_only
 from dither._internal.core.ownership.loader import Loader
 from dither._internal.core.sql.relations import table_sql
@@ -94,6 +94,10 @@ class SparkData(PrivateData):
     def records(self, table: str, columns: Collection[str], weight: str | None = None) -> Records:
         partitions = self._each(lambda data: data.records(table, columns, weight)).kept()
         return ScatteredRecords(_partitions=partitions, single=self.spec.row_unit)
+
+    def linked(self, rows: LinkedRows | Parents) -> Records:
+        partitions = self._each(lambda data: data.linked(rows)).kept()
+        return ScatteredRecords(_partitions=partitions, single=rows.single)
 
     def _owned_rows(self, table: str, share: float = 1) -> tuple[NDArray[np.int64], Table]:
         """For audits. Owners are told apart by their partition, and their rank within it."""

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.core.bounding import Ask, Grouped, Records, Units
+from dither._internal.core.ownership.linked_rows import LinkedRows, Parents
+from dither._internal.core.ownership.measurable import measurable
 from dither._internal.core.sql.relations import column_sql, table_sql
-from dither._internal.files import SQL_TYPES, Connection, Table, literal
-from dither._internal.spec import ColumnSpec, ProjectSpec
+from dither._internal.files import Connection, Table
+from dither._internal.spec import ProjectSpec
 
 
 class PrivateData:
@@ -40,6 +42,10 @@ class PrivateData:
         weights = column_sql(declared, weight) if weight else None
         return Records.load(self._connection, table_sql(table), expressions, self.spec.row_unit, weights)
 
+    def linked(self, rows: LinkedRows | Parents) -> Records:
+        """As `records`, with the addresses by which `core.bounding.linked` joins tables."""
+        return rows.load(self._connection, self.spec)
+
     def units(self, table: str, columns: Sequence[str]) -> Units:
         """The rows as Python values, for a custom plan."""
         owners, rows = self._owned_rows(table)
@@ -53,18 +59,3 @@ class PrivateData:
         sql = f"SELECT {owner} AS unit, {', '.join(fields)} FROM {table_sql(table)} WHERE {kept}"
         found = Table.from_sql(self._connection, sql)
         return found["unit"].data, found.select(fields).renamed(list(declared.columns))
-
-
-def measurable(value: str, column: ColumnSpec) -> str:
-    """SQL for a column's values in the form that `PrivateData.records` describes."""
-    if column.bounds:
-        low, high = (f"CAST({literal(end)} AS {SQL_TYPES[column.type]})" for end in column.bounds)
-        value = f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE {value} END"
-    if column.type == "integer" and column.category:  # as doubles, larger codes would run together
-        value = f"CASE WHEN {value} BETWEEN {-(2**53)} AND {2**53} THEN {value} END"
-    forms = {
-        "integer": "CAST({} AS DOUBLE)",
-        "date": "floor(epoch({}) / 86400)",
-        "timestamp": "floor(epoch({}))",
-    }
-    return forms.get(column.type, "{}").format(value)

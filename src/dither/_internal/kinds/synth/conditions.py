@@ -3,6 +3,8 @@
 Rows are drawn as usual and the others thrown away, so those that stay are as they would be in a very large copy.
 """
 
+from collections.abc import Collection, Mapping
+
 import duckdb
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,7 @@ from dither._internal.files import Table, column_of
 from dither._internal.kinds.synth.draft import Draft
 from dither._internal.kinds.synth.expressions import evaluated
 from dither._internal.kinds.synth.saved import SavedModel
-from dither._internal.spec import find_name
+from dither._internal.spec import ColumnType, find_name
 from dither._internal.spec.row_expressions import parsed
 
 _BATCH_CELLS = 4_000_000
@@ -23,22 +25,26 @@ _TRIES = 3  # of the largest batches without a match, after which there is taken
 
 
 class Condition:
-    def __init__(self, text: str, model: SavedModel) -> None:
+    def __init__(self, text: str, columns: Mapping[str, ColumnType], made_up: Collection[str]) -> None:
         try:
             tree = parsed(text, "A condition")
         except ValueError as error:
             raise InputError(f"{error}. An example is --where \"region = 'north' AND age >= 65\".") from None
-        self.text, self.sql, self.model = text, tree.sql("duckdb"), model
+        self.sql = tree.sql("duckdb")
         named = (node.name for node in tree.walk() if type(node).__name__ == "Column")
-        self.names = tuple({find_name(name, model.names, "column"): None for name in named})
+        self.names = tuple({find_name(name, columns, "column"): None for name in named})
         if not self.names:
             raise InputError(f"The condition {text} names no column. Put only text values in single quotes.")
-        if made_up := [name for name in self.names if name in model.made_up]:
+        if meaningless := [name for name in self.names if name in made_up]:
             raise InputError(
-                f"The values of {made_up[0]} are made up, so a condition on it would mean nothing."
+                f"The values of {meaningless[0]} are made up, so a condition on it would mean nothing."
             )
-        kinds = tuple(model.columns[name].type for name in self.names)
+        kinds = tuple(columns[name] for name in self.names)
         self.met_by(Table(self.names, kinds, tuple(column_of([], kind) for kind in kinds)))
+        if type(tree).__name__ == "Column" and kinds != ("boolean",):
+            raise InputError(
+                f"{text} is a column, and no condition. Compare it with something, as in {text} > 0."
+            )
 
     def met_by(self, rows: Table) -> NDArray[np.bool_]:
         try:
@@ -52,7 +58,10 @@ class Condition:
 
 def rows_where(model: SavedModel, text: str, rows: int | None, generator: np.random.Generator) -> Table:
     """By default, about as many as the real table has."""
-    condition = Condition(text, model)
+    known = model.columns
+    condition = Condition(
+        text, {name: known[name].type if name in known else "number" for name in model.names}, model.made_up
+    )
     largest, most = max(_BATCH_CELLS // len(model.names), 1000), _MOST_CELLS // len(model.names)
     drafts: list[Draft] = []
     drawn = found = spoiled = 0

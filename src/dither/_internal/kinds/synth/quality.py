@@ -53,8 +53,8 @@ def graded(
         )
     named = {" with ".join(columns[i].column for i in pair): grade for pair, grade in pairs.items()}
     notes = [
-        _summary("Columns", {columns[i].column: grade for i, grade in grades.items()}),
-        _summary("Links", named),
+        summary("Columns", {columns[i].column: grade for i, grade in grades.items()}),
+        summary("Links", named),
     ]
     return accuracy, list(filter(None, notes))
 
@@ -74,7 +74,7 @@ def _of_column(decoder: Decoder, leaves: Leaves, misplaced: float) -> Quality:
     return "lost" if misplaced > _LOST else "rough" if misplaced > _ROUGH else "good"
 
 
-def _summary(what: str, grades: Mapping[str, Quality]) -> str:
+def summary(what: str, grades: Mapping[str, Quality]) -> str:
     parts = []
     for quality in _QUALITIES:
         if names := [name for name, grade in grades.items() if grade == quality]:

@@ -6,7 +6,7 @@ arguments for its uses are in `units`, `weights`, `discovery`, `rare_values` and
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -55,15 +55,18 @@ class TableFit:
 
     kept: Sequence[str]  # the output's columns
     columns: Mapping[str, ColumnSpec]  # those that are modelled
-    id_column: tuple[str, ColumnType] | None  # None if each row is a unit
-    weight: tuple[str, ColumnSpec] | None  # the column of survey weights
+    id_column: tuple[str, ColumnType] | None = None  # None if each row is a unit
+    weight: tuple[str, ColumnSpec] | None = None  # the column of survey weights
     rules: Sequence[Rule]
     keys: Sequence[str]  # the modelled columns that are known to be unique
     computed: Mapping[str, ColumnSpec]  # the columns that rules give
     method: str
     target: str | None
     preserve: Sequence[Sequence[str]]
-    limits: Mapping[int, float]
+    first_time: str | None = (
+        None  # a column that is not to be held as its distance from another of the table's
+    )
+    limits: Mapping[int, float] = field(default_factory=dict)
 
     def run(
         self,
@@ -98,7 +101,7 @@ class TableFit:
                 records.cap
             )
             variables = Variables.find(
-                records, self.columns, budget, units, fixed, self.rules, self.keys, progress, anchor
+                records, self.columns, budget, units, fixed, self._facing_rules, self.keys, progress, anchor
             )
         records, leaves = variables.records, variables.leaves
 
@@ -176,6 +179,14 @@ class TableFit:
                 return Fitted(model, [], verdicts, variables, task.rows, withheld=True)
             notes += verdicts
         return Fitted(model, accuracy, notes, variables, task.rows)
+
+    @property
+    def _facing_rules(self) -> list[Rule]:
+        """An order's second column may become a duration, so one that ends in `first_time` is turned round."""
+        return [
+            Rule(order=rule.order[::-1]) if rule.order and rule.order[1] == self.first_time else rule
+            for rule in self.rules
+        ]
 
     def _learn(self, task: Task) -> Sampler:
         if len(task.varied) > 1:

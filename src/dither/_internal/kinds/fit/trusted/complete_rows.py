@@ -6,8 +6,7 @@ Privacy. Whether a row is complete follows from that row alone. The note is for 
 from collections.abc import Collection, Iterator
 
 from dither._internal.core.bounding import Records
-from dither._internal.core.ownership import PrivateData, raw
-from dither._internal.core.ownership.private_data import measurable
+from dither._internal.core.ownership import PrivateData, measurable, raw
 from dither._internal.core.ownership.weight_checks import check_weights
 from dither._internal.core.sql.relations import column_sql, table_sql
 from dither._internal.notes import Note

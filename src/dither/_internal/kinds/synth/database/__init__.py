@@ -1,0 +1,1 @@
+"""Synthetic tables whose rows have parents, siblings, an order, and keys into public tables."""
