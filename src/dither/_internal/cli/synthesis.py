@@ -12,15 +12,7 @@ from dither._internal.cli.kinds import graph as graphs
 from dither._internal.cli.kinds import image as images
 from dither._internal.cli.kinds import table as tables
 from dither._internal.cli.kinds import trajectory as trips
-from dither._internal.cli.options import (
-    Json,
-    Output,
-    SaveModel,
-    Shared,
-    option,
-    requested,
-    with_options,
-)
+from dither._internal.cli.options import Json, Output, SaveModel, Shared, option, requested, with_options
 from dither._internal.errors import InputError
 
 Rows = Annotated[

@@ -1,10 +1,10 @@
 """A release that `dither.toml` declares, with its plans, its claims on the budget and its approval."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from dither._internal.core.gate.fingerprints import declarations, digest
 from dither._internal.core.ledger import Account, Approval, Claim

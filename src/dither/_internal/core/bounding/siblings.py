@@ -71,6 +71,13 @@ class Shifted(Feature):
         return np.where(siblings.first, self.none, np.roll(values, 1))
 
 
+class First(Feature):
+    """A first row's own value. Other rows have none."""
+
+    def of(self, values: Floats, siblings: Siblings) -> Floats:
+        return np.where(siblings.first, values, np.nan)
+
+
 class Repeated(Feature):
     """1 where the row before has the same value, and 0 where it has another. Only equality is used."""
 
@@ -80,7 +87,7 @@ class Repeated(Feature):
 
 @dataclass(frozen=True)
 class Gap(Feature):
-    """The steps since the row before."""
+    """The steps by which the value has risen since the row before."""
 
     step: float
 

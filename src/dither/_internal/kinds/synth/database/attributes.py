@@ -60,10 +60,8 @@ def measure_popularity(
     return np.where(is_clear, counts, shrunk) + 1e-3 * (not (mean or is_clear.any()))
 
 
-def choose_attributes(
-    public: Table, key: str, popularity: Floats, ignored: Collection[str]
-) -> dict[str, Attribute]:
-    """By the public column that each comes from. The `key` gives one in which popular rows have a class each."""
+def choose_attributes(public: Table, popularity: Floats, ignored: Collection[str]) -> list[Attribute]:
+    """From the public columns. Where a few rows are very popular, the first gives each of those a class."""
     shares, found = popularity / popularity.sum(), {}
     popular = np.argsort(-shares, kind="stable")[:_MOST_POPULAR]
     popular = popular if len(public) <= _MOST_POPULAR else popular[shares[popular] > _POPULAR]
@@ -76,14 +74,11 @@ def choose_attributes(
             classes = _bins(codes, shares) if is_ordered else _commonest(codes, shares)
             if np.bincount(classes, shares).max() < 0.95:
                 found[title] = Attribute(classes, is_ordered)
-    # Categories come first, and of those the ones that say most with the fewest classes.
-    order = sorted(
-        found, key=lambda title: (found[title].is_ordered, np.unique(coded(public[title])[1]).size > 200)
-    )
-    chosen = {title: found[title] for title in order} if len(public) > _FEW else {}
+    order = sorted(found, key=lambda title: found[title].is_ordered)
+    chosen = [found[title] for title in order] if len(public) > _FEW else []
     if shares[popular].sum() > _COVERED or not chosen:
-        chosen = {key: Attribute(itself, False)} | chosen
-    return dict(list(chosen.items())[:_MOST_ATTRIBUTES])
+        chosen.insert(0, Attribute(itself, False))
+    return chosen[:_MOST_ATTRIBUTES]
 
 
 def _commonest(codes: Indices, shares: Floats) -> Indices:

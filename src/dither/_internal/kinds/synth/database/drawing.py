@@ -13,6 +13,7 @@ from dither._internal.core.bounding.siblings import Gap, Position
 from dither._internal.files import Column, Table
 from dither._internal.graphical.row_sampler import Codes
 from dither._internal.kinds.synth.database import names, raking
+from dither._internal.kinds.synth.database.courses import Course
 from dither._internal.kinds.synth.database.histories import History, leaves_of
 from dither._internal.kinds.synth.database.lookups import NONE, Lookup
 from dither._internal.kinds.synth.database.names import GAP, PACE, POSITION, SPAN, START, UNIT_SIZE, UNITS
@@ -35,8 +36,9 @@ def draw_groups(table: SavedTable, parents: Rows, generator: np.random.Generator
     values: dict[str, Floats] = {}
     for least, decoder in enumerate(table.of_groups):
         name, where = table.cell(decoder.name), values[ROWS] >= least if least else None
-        terms = [term for term in table.terms if term.variable == name]
-        raking.draw(parents, name, decoder, cell_shares(decoder), terms, generator, where=where)
+        raking.draw(
+            parents, name, decoder, cell_shares(decoder), table.terms_of(name), generator, where=where
+        )
         values[decoder.name] = _numbers(decoder, parents.cells[name], generator)
         values[ROWS] = np.nan_to_num(values[ROWS]).clip(0, 1 if table.outline.one_to_one else None)
     return values
@@ -48,6 +50,11 @@ def _numbers(decoder: Decoder, cells: Indices, generator: np.random.Generator) -
         leaves = decoder.leaves(cells[applies].astype(np.int32), [], generator)
         values[applies] = as_doubles(decoder.values(leaves, generator))
     return values
+
+
+def _sorted(values: Floats, ends: tuple[float, float]) -> Floats:
+    """Those that are not missing, or else the ends."""
+    return np.array(ends) if np.isnan(values).all() else np.sort(values[~np.isnan(values)])
 
 
 def _cells_of(decoder: Decoder, values: Floats) -> Indices:
@@ -64,9 +71,10 @@ def heads(table: SavedTable, rows: Rows, decoder: Decoder) -> Indices | None:
     flag = table.repeated(decoder.name)
     if not (flag or decoder.fixed):
         return None
-    is_new = rows.siblings.first
-    if flag:
-        is_new = is_new | (rows.cells[table.cell(names.repeats(flag))] != 1)
+    siblings = rows.siblings
+    if not flag:  # the middle one stands best for all
+        return np.asarray(siblings.starts[siblings.group] + siblings.size // 2)
+    is_new = siblings.first | (rows.cells[table.cell(names.repeats(flag))] != 1)
     return np.maximum.accumulate(np.where(is_new, np.arange(len(rows)), 0))
 
 
@@ -122,7 +130,9 @@ class Drawing:
             drawing._times(table.history, np.nan_to_num(groups[START][own]), groups[SPAN][own])
         last_attributes = {list(each.attributes)[-1]: each for each in table.lookups}
         for decoder in table.sequence:
-            if decoder.name not in (GAP, *table.timed):
+            if course := table.courses.get(decoder.name):
+                drawing._follow(decoder, course)
+            elif decoder.name not in (GAP, *table.timed, *map(names.first, table.courses)):
                 drawing._draw(decoder)
             if lookup := last_attributes.get(decoder.name):
                 drawing._choose(lookup)
@@ -147,12 +157,12 @@ class Drawing:
 
     def _draw(self, decoder: Decoder) -> None:
         table, rows, name = self.table, self.rows, self.table.cell(decoder.name)
-        terms = [term for term in table.terms if term.variable == name]
+        terms = table.terms_of(name)
         if name not in self._probe:  # it is about the row before
             shares, where = cell_shares(decoder), ~rows.siblings.first
             return raking.draw(rows, name, decoder, shares, terms, self.generator, where=where)
         shares = np.bincount(self._probe[name], minlength=cell_count(decoder)) / self._probe[name].size
-        distinct = _single_cells(decoder) if {decoder.name} in table.outline.once_in_group else None
+        distinct = _single_cells(decoder) if {decoder.name} in table.once_in_group else None
         terms += self._own_terms(name, shares.size)
         return raking.draw(
             rows,
@@ -201,11 +211,7 @@ class Drawing:
 
         own = {decoder.name: decoder for decoder in table.decoders}
         typical = self._typical_times(history)
-        known = (
-            np.sort(typical[~np.isnan(typical)])
-            if not np.isnan(typical).all()
-            else np.array(history.window.ends)
-        )
+        known = _sorted(typical, history.window.ends)
         values = history.placed(
             history.times(ends, gaps, siblings), siblings, known, own[history.variable], generator
         )
@@ -219,8 +225,26 @@ class Drawing:
             (history.variable, values),
             *((name, each.of(values)) for name, each in formulas),
         ):
-            rows.cells[table.cell(name)] = np.array(own[name].cell, np.int16)[leaves_of(own[name], found)]
-            rows.values[table.cell(name)] = as_column(found, _NUMBER)
+            self._set(own[name], found)
+
+    def _follow(self, decoder: Decoder, course: Course) -> None:
+        table, rows, generator = self.table, self.rows, self.generator
+        changes = _numbers(course.change, rows.cells[table.cell(course.change.name)], generator)
+        typical = _numbers(decoder, self._probe[table.cell(decoder.name)], generator)
+        known, name = _sorted(typical, course.ends), table.cell(course.first.name)
+        shares = course.first_shares(changes, rows.siblings, known, generator)
+        raking.draw(
+            rows, name, course.first, shares, table.terms_of(name), generator, where=rows.siblings.first
+        )
+        firsts = np.nan_to_num(_numbers(course.first, rows.cells[name], generator), nan=course.ends[0])
+        values = course.values(firsts, changes, rows.siblings, known)
+        values[generator.random(values.size) < np.isnan(typical).mean()] = np.nan
+        self._set(decoder, values)
+
+    def _set(self, decoder: Decoder, values: Floats) -> None:
+        name = self.table.cell(decoder.name)
+        self.rows.cells[name] = np.array(decoder.cell, np.int16)[leaves_of(decoder, values)]
+        self.rows.values[name] = as_column(values, _NUMBER)
 
     def _typical_times(self, history: History) -> Floats:
         """As the table's own model draws them, each by itself."""

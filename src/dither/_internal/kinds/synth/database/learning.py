@@ -7,13 +7,12 @@ Privacy. The arguments are in `table_fit`, `references`, `anchors`, `sequences` 
 hold every unit to that table's own cap, whatever columns they take from others.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from dither._internal.binning.leaves import Leaves
 from dither._internal.binning.units import Units, count_rows, measure_units
 from dither._internal.core.bounding import Records
 from dither._internal.core.bounding.linked import GROUP, joined, numbered
@@ -21,7 +20,7 @@ from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release import Progress
 from dither._internal.files import Table
 from dither._internal.kinds.synth.cells import SIZE, UNIT
-from dither._internal.kinds.synth.database import names
+from dither._internal.kinds.synth.database import names, scales
 from dither._internal.kinds.synth.database.anchors import Anchor, is_time, tie_times
 from dither._internal.kinds.synth.database.drawing import Drawing, draw_groups
 from dither._internal.kinds.synth.database.level import Level
@@ -41,7 +40,8 @@ from dither._internal.kinds.synth.table_fit import Fitted
 
 _PROBE_UNITS = 20_000
 _PROBE_ROWS, _MOST_PROBE_ROWS, _FEWEST_PROBE_UNITS = 40_000, 120_000, 300
-_FOR_OWN_COLUMNS = 0.55  # of a table's budget, unless its rows are the units
+# A table's own columns get this share of its budget, where a column's rows over its noise are few, and are many.
+_FOR_OWN_COLUMNS, _SIGNALS = (0.8, 0.55), (300, 1500)
 _FOR_GROUP_LINKS = 0.12  # of what is left, for each variable of a group
 
 
@@ -90,7 +90,7 @@ class Learner:
         )
         records, rows = self._counted(records, units)
         found = References.find(member, records, rows, above, self.public, meter)
-        with meter.limited(_FOR_OWN_COLUMNS if above else 1):
+        with meter.limited(_own_share(found) if above else 1):
             fitted = self._own_columns(member, found, units, above)
         rows = fitted.rows if fitted else rows
         table = SavedTable.model_construct(
@@ -103,12 +103,10 @@ class Learner:
             numbered=found.numbered,
         )
         leaves = fitted.variables.leaves if fitted else {}
-        level = _level(
-            member, table, fitted.variables.records if fitted else found.records, rows, leaves, above
-        )
+        level = _level(member, table, found.records, rows, fitted, above)
         links: dict[tuple[str, str, Relation], Link] = {}
         if above:
-            sequences = Sequences(table, level.records, rows, leaves, above, meter)
+            sequences = Sequences(table, level.records, rows, leaves, above, meter, self.generator)
             table = sequences.measure(key)
             groups = {
                 name: sequences.variables.pop(name) for name in (table.cell(d.name) for d in table.of_groups)
@@ -140,7 +138,9 @@ class Learner:
         columns = dict(sorted(found.columns.items(), key=lambda each: each[0] != order))
         times = [title for title, column in columns.items() if title == order or is_time(title, column)]
         anchors = [*found.anchors, *(above.anchors if above else ())]
-        fit = replace(fit, kept=[*found.columns, *fit.computed], columns=columns, first_time=order)
+        hidden = {name for each in found.lookups for name in list(each.attributes)[1:]}
+        kept = [name for name in (*found.columns, *fit.computed) if name not in hidden]
+        fit = replace(fit, kept=kept, columns=columns, first_time=order)
         anchor = partial(tie_times, anchors, [title for title in times if title in member.declared])
         return fit.run(found.records, self.meter, self.generator, self.progress, units, anchor)
 
@@ -169,7 +169,9 @@ class Learner:
                     above.records, above.rows, variables, pairs, self.meter, self.generator, self.progress
                 )
                 terms = search.run(drawn)
-                links |= _titled(search.check(drawn(terms), _worth_a_grade(pairs, variables)), variables)
+                links |= _titled(
+                    search.check(drawn(terms), _worth_a_grade(pairs, variables, _cells(table))), variables
+                )
         above.variables = {name: replace(each, decoder=None) for name, each in variables.items()}
         return table.model_copy(update={"terms": terms})
 
@@ -193,9 +195,16 @@ class Learner:
         probe = self.probes[table.name] = draw_table(
             linked(terms), self.probes, most, self.public, self.generator
         ).rows
-        links |= _titled(search.check(probe, _worth_a_grade(pairs, variables)), variables)
+        links |= _titled(search.check(probe, _worth_a_grade(pairs, variables, _cells(table))), variables)
         level.variables = {name: replace(each, decoder=None) for name, each in variables.items()}
         return linked(terms)
+
+
+def _own_share(found: References) -> float:
+    """With little signal, single columns are nearly all that can be learned."""
+    amount = found.meter.share(1 / max(len(found.columns), 1))
+    signal = scales.signal(found.records, found.rows, found.meter, amount)
+    return float(np.interp(np.log(signal), np.log(_SIGNALS), _FOR_OWN_COLUMNS))
 
 
 def _mean(count: Decoder) -> float:
@@ -212,14 +221,18 @@ def _level(
     table: SavedTable,
     records: Records,
     rows: float,
-    leaves: Mapping[str, Leaves],
+    fitted: Fitted | None,
     above: Level | None,
 ) -> Level:
     """With the table's own variables, and the values that it hands down."""
+    records, leaves = (fitted.variables.records, fitted.variables.leaves) if fitted else (records, {})
+    graded = {
+        each.column for each in (fitted.accuracy if fitted else ()) if each.quality in ("good", "rough")
+    }
     level, sources = Level(records, rows, has_siblings=not member.outline.one_to_one), {}
     for decoder in table.decoders:
         name, own, fine = table.cell(decoder.name), leaves[decoder.name], np.array(decoder.cell)
-        title = f"{table.name}.{names.shown(decoder.name)}"
+        title = f"{table.name}.{names.shown(decoder.name)}" if decoder.name in graded else ""
         is_drawn = above and not own.unlinked
         level.variables[name] = Variable(
             name, title, coarse_cells(own, fine), decoder=decoder if is_drawn else None
@@ -227,9 +240,7 @@ def _level(
         sources[name] = decoder.name, replace(own.cells, merged=fine)
     if table.units:
         name = table.cell(UNIT_SIZE)
-        level.variables[name] = Variable(
-            name, f"{table.name} (rows of the unit)", np.arange(table.units.cells.size)
-        )
+        level.variables[name] = Variable(name, "", np.arange(table.units.cells.size))
         sources[name] = SIZE, table.units.cells
     level.records = numbered(records, sources)
     spelled = {
@@ -269,15 +280,24 @@ def _row_pairs(table: SavedTable, variables: Mapping[str, Variable]) -> list[Pai
     sequence = {table.cell(decoder.name): decoder for decoder in table.sequence}
     modelled = {table.cell(name) for name in (*(decoder.name for decoder in table.decoders), UNIT_SIZE)}
     gap, pace, timed = table.cell(GAP), table.cell(PACE), set(map(table.cell, table.timed))
+    derived, firsts = (
+        timed | set(map(table.cell, table.courses)),
+        {each.first.name for each in table.courses.values()},
+    )
+    changes = {table.cell(each.change.name) for each in table.courses.values()}
     given = [name for name in variables if name not in (*sequence, pace)]
     first: list[Pair] = [Pair(gap, pace)] if table.history else []
     later: list[Pair] = []
     for i, (name, decoder) in enumerate(sequence.items()):
-        if name in timed or not variables[name].decoder:
+        if name in derived or not variables[name].decoder:
             continue
         earlier = [other for other in list(sequence)[:i] if variables[other].decoder]
-        others = [other for other in (*earlier, *given) if not {name, other} <= modelled]
-        if not table.outline.one_to_one:
+        others = [
+            other
+            for other in (*earlier, *given)
+            if not {name, other} <= modelled and not (decoder.name in firsts and other in {gap, *changes})
+        ]
+        if not (table.outline.one_to_one or decoder.name in firsts):
             if not (decoder.fixed or table.repeated(decoder.name)):
                 first += [Pair(name, name, "previous"), Pair(name, name, "habit")]
             sides: Sequence[Relation] = ("previous", "next") if table.outline.order else ()
@@ -294,18 +314,21 @@ def _nearness(name: str, variables: Mapping[str, Variable]) -> int:
     return list(variables).index(name)
 
 
-def _worth_a_grade(pairs: Sequence[Pair], variables: Mapping[str, Variable]) -> set[Pair]:
-    """Those that a reader would look at: a column against one of another table, or against itself a row earlier."""
+def _worth_a_grade(
+    pairs: Sequence[Pair], variables: Mapping[str, Variable], own: Collection[str]
+) -> set[Pair]:
+    """Those that a reader would look at: a variable against one that is not its `own` table's, or against itself."""
     return {
         pair
         for pair in pairs
-        if (pair.relation == "previous" and pair.given == pair.variable)
-        or (
-            pair.relation == "same"
-            and "(" not in variables[pair.given].title
-            and pair.given.split("\0")[0] != pair.variable.split("\0")[0]
-        )
+        if variables[pair.variable].title and variables[pair.given].title
+        if (pair.relation == "same" and pair.given not in own)
+        or pair == (pair.variable, pair.variable, "previous")
     }
+
+
+def _cells(table: SavedTable) -> set[str]:
+    return {table.cell(each.name) for each in (*table.of_groups, *table.sequence)}
 
 
 def _titled(

@@ -33,8 +33,8 @@ from dither._internal.kinds.synth.task import MEAN_ABSOLUTE, Task, onto_simplex
 _ROUNDS, _LINKS_PER_VARIABLE, _MOST_IN_A_ROUND = 3, 4, 2  # the last is for one variable
 _MOST_PAIRS = 400
 _SELECTION_SHARE, _CHECK_SHARE = 0.07, 0.04
-_CLARITY = 40  # rows over the noise in a cell, below which a table shows little of a link
-_USUAL_CELLS, _LEAST_EFFORT, _MOST_EFFORT = 80, 0.3, 3
+_CLARITY = 60  # rows over the noise in a cell, below which a table shows little of a link
+_USUAL_CELLS, _LEAST_EFFORT, _MOST_EFFORT = 80, 0.6, 3
 _NOISE_DISCOUNT = 0.7
 _ALIKE_ROWS = 5  # of one unit, past which more say little more of a link
 
@@ -44,7 +44,7 @@ class Variable:
     """The records have its cells as a column of this name."""
 
     name: str
-    title: str  # for the label
+    title: str  # for the label, or empty if its links get no grade
     coarse: Indices  # for each cell, one of a few
     is_optional: bool = False  # whether a row can have none of its cells
     decoder: Decoder | None = None  # if it is drawn by links, and not given

@@ -26,7 +26,7 @@ _PER_MISMATCH, _PER_RANK = (
     4,
     12,
 )  # taken off the log-odds, for another category, and for a whole range of a quantity
-_UNUSED = 0.002  # of the popularity of the block's most popular row
+_UNUSED = 0.02  # of the popularity of the block's most popular row
 
 
 class Lookup(Stored):

@@ -30,8 +30,9 @@ def item(column: str) -> str:
     return f"{column}\0item"
 
 
-def attribute(column: str, public_column: str) -> str:
-    return f"{column}\0{public_column}\0class"
+def attribute(column: str, number: int) -> str:
+    """The first stands for the column itself."""
+    return f"{column}\0{number}\0class" if number else f"{column}\0class"
 
 
 def is_empty(column: str) -> str:
@@ -41,6 +42,14 @@ def is_empty(column: str) -> str:
 
 def repeats(variable: str) -> str:
     return f"{variable}\0repeats"
+
+
+def first(variable: str) -> str:
+    return f"{variable}\0first"
+
+
+def change(variable: str) -> str:
+    return f"{variable}\0change"
 
 
 def shown(text: str) -> str:

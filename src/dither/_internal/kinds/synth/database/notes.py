@@ -50,6 +50,8 @@ def _structure(table: SavedTable) -> Iterator[str]:
         yield f"Rows are in order of {outline.order}."
     if fixed := [each.name for each in table.decoders if each.fixed and each.name in outline.columns]:
         yield f"Siblings share their {', '.join(fixed)}."
+    if table.courses:
+        yield f"{', '.join(table.courses)}: each row's value is that of the row before, with a change."
     for title, source in table.inherited.items():
         yield f"{title} equals {source}, as in nearly all real rows."
     for title, first in table.numbered.items():

@@ -115,8 +115,8 @@ class References:
                 del self.columns[title]
         amount = self.meter.share(_FOR_POPULARITY / len(self.member.lookups) ** 0.5)
         popularity = measure_popularity(self.records, item, len(public), self.rows, self.meter, amount)
-        found = choose_attributes(public, reference.key[0], popularity, {*reference.key, *matches})
-        attributes = {names.attribute(column, title): each for title, each in found.items()}
+        found = choose_attributes(public, popularity, {*reference.key, *matches})
+        attributes = {names.attribute(column, i): each for i, each in enumerate(found)}
         self.columns |= {name: each.declared for name, each in attributes.items()}
         # A key that the public table lacks counts as one of the first class, so that no key is emptied for it.
         added = {name: _numbers(np.append(each.classes, 0.0)) for name, each in attributes.items()}

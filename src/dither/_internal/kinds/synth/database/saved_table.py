@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from dither._internal.binning.units import Units
 from dither._internal.kinds.synth.database import names
+from dither._internal.kinds.synth.database.courses import Course
 from dither._internal.kinds.synth.database.histories import History
 from dither._internal.kinds.synth.database.lookups import Lookup
 from dither._internal.kinds.synth.database.terms import Term, cell_count
@@ -59,6 +60,7 @@ class SavedTable(Stored):
     count: Decoder | None = None  # of a parent's rows
     history: History | None = None
     repeats: dict[str, Decoder] = Field(default_factory=dict)  # whether a row has the value of the one before
+    courses: dict[str, Course] = Field(default_factory=dict)  # by variable
     lookups: list[Lookup] = Field(default_factory=list)
     inherited: dict[str, str] = Field(default_factory=dict)  # columns, and the values above that they equal
     numbered: dict[str, int] = Field(default_factory=dict)  # columns that count siblings, from this number
@@ -69,6 +71,7 @@ class SavedTable(Stored):
         outline, own = self.outline, {decoder.name for decoder in self.decoders}
         require((self.count is None) == (outline.parent is None), "a table's count and parent disagree")
         require(not self.history or (self.count and self.history.variable in own), "a history has no column")
+        require(set(self.courses) <= own - set(self.timed), "a course has no variable")
         require(all(set(each.attributes) <= own for each in self.lookups), "a reference has no variable")
         require({names.is_empty(each) for each in outline.pointers} <= own, "a reference has no variable")
         made = {*outline.ids, *outline.pointers, *self.inherited, *self.numbered}
@@ -92,6 +95,9 @@ class SavedTable(Stored):
 
     def cell(self, variable: str) -> str:
         return names.cell(self.name, variable)
+
+    def terms_of(self, cell: str) -> list[Term]:
+        return [term for term in self.terms if term.variable == cell]
 
     @property
     def decoders(self) -> list[Decoder]:
@@ -129,9 +135,19 @@ class SavedTable(Stored):
         for lookup in self.lookups:
             order += filter(None, [self.repeats.get(names.item(lookup.columns[0]))])
             order += [own.pop(name) for name in lookup.attributes]
-        for decoder in sorted(own.values(), key=lambda each: (not each.fixed, each.name not in self.repeats)):
+        for decoder in sorted(own.values(), key=self._turn):
+            if course := self.courses.get(decoder.name):
+                order += [course.change, course.first]
             order += filter(None, [self.repeats.get(decoder.name), decoder])
         return order
+
+    def _turn(self, decoder: Decoder) -> tuple[bool, ...]:
+        return not decoder.fixed, decoder.name not in self.courses, decoder.name not in self.repeats
+
+    @property
+    def once_in_group(self) -> list[set[str]]:
+        """The sets of columns that no two siblings share, whether that was declared or found."""
+        return [*self.outline.once_in_group, *({each.name} for each in self.decoders if each.once)]
 
     def repeated(self, variable: str) -> str | None:
         """The key in `repeats` that says whether this variable is taken over."""

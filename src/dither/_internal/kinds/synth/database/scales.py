@@ -21,8 +21,8 @@ from dither._internal.spec import ColumnSpec
 
 YES_OR_NO = np.array([-1.0, 0, 1])
 
-_WHOLE_NUMBERS = ColumnSpec(type="integer")
-_MAGNITUDES = np.unique(
+WHOLE_NUMBERS = ColumnSpec(type="integer")
+MAGNITUDES = np.unique(
     [-1, 0, *np.floor(magnitudes.MAGNITUDES[(magnitudes.MAGNITUDES >= 1) & (magnitudes.MAGNITUDES <= 2**48)])]
 )
 _FOR_MAGNITUDES = Fraction(2, 3)
@@ -58,7 +58,7 @@ def measure_scale(
     mass = np.repeat(np.where(sums > needed, sums / lengths, 0), lengths)
     if not mass.any():
         mass[1:] = deviation / (counts.size - 1)
-    return Leaves(_WHOLE_NUMBERS, cells, np.append(mass, [0, 0]), np.full(cells.size, deviation**2))
+    return Leaves(WHOLE_NUMBERS, cells, np.append(mass, [0, 0]), np.full(cells.size, deviation**2))
 
 
 def measure_counts(
@@ -76,16 +76,16 @@ def measure_counts(
         noisy = measure_marginal(coded, (0,), rows, meter, amount * share, purpose)
         return Noisy(noisy.values[:-2], noisy.noise, noisy.step)
 
-    coarse = counted(_MAGNITUDES, _FOR_MAGNITUDES)
+    coarse = counted(MAGNITUDES, _FOR_MAGNITUDES)
     deviation, above_zero = deviation_of(coarse), Noisy(coarse.values[1:], coarse.noise, coarse.step)
-    within = _MAGNITUDES[1:-1] < most
+    within = MAGNITUDES[1:-1] < most
     mass = magnitudes.occupied(above_zero) * within
     mass = (
         magnitudes.with_tails(above_zero, mass) * within if mass.any() else deviation * within / within.sum()
     )
     mass = np.append(coarse.values[0] * (coarse.values[0] > _CLEAR_ZERO * deviation), mass)
     last = np.flatnonzero(mass > 1e-3 * deviation)[-1] + 1
-    mass, magnitude_edges = mass[:last], np.minimum(_MAGNITUDES[: last + 1], math.ceil(most))
+    mass, magnitude_edges = mass[:last], np.minimum(MAGNITUDES[: last + 1], math.ceil(most))
 
     widths = np.diff(magnitude_edges)
     pieces = np.minimum(
@@ -110,7 +110,7 @@ def measure_counts(
     shares = np.where(is_uneven, parts * (parts > 2 * noise), 0) + 1e-9 * even
     mass = np.maximum(mass, 0)[parent] * shares / np.bincount(parent, shares)[parent]
     cells = Cells(np.zeros(0), edges)
-    return Leaves(_WHOLE_NUMBERS, cells, np.append(mass, [0, 0]), np.full(cells.size, deviation**2))
+    return Leaves(WHOLE_NUMBERS, cells, np.append(mass, [0, 0]), np.full(cells.size, deviation**2))
 
 
 def weighed_by_size(counts: Leaves) -> Leaves:

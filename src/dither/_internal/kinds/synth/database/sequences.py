@@ -8,17 +8,19 @@ leaves.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 import numpy as np
 
-from dither._internal.binning.leaves import Leaves
+from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.marginals import likely_limit
 from dither._internal.core.bounding import Cells, Records
 from dither._internal.core.bounding.linked import FIRST, LAST, PLACE, ROWS, along, numbered, summarised
-from dither._internal.core.bounding.siblings import POSITIONS, Feature, Gap, Pace, Position, Repeated
-from dither._internal.core.bounding.time_formulas import WHOLE, Portion
+from dither._internal.core.bounding.siblings import POSITIONS, Feature, First, Gap, Pace, Position, Repeated
+from dither._internal.core.bounding.time_formulas import Portion
 from dither._internal.core.mechanisms import Meter
-from dither._internal.kinds.synth.database import names, scales
+from dither._internal.kinds.synth.database import courses, names, scales
+from dither._internal.kinds.synth.database.courses import Course
 from dither._internal.kinds.synth.database.histories import History, Window
 from dither._internal.kinds.synth.database.level import Level
 from dither._internal.kinds.synth.database.link_search import Variable
@@ -31,6 +33,13 @@ from dither._internal.kinds.synth.recodings import Bound, Duration, Within
 _LOW, _HIGH = "\0low", "\0high"
 _FOR_COUNT, _FOR_PORTION, _FOR_GAP, _FOR_REPEATS = 0.17, 0.06, 0.07, 0.06  # of the budget that is left
 _FEWEST_BINS, _MOST_BINS = 4, 20
+_FINEST = 10_000  # steps in the range of a number that has no step of its own
+_FOR_COURSE, _TEST_SIGNAL = (
+    0.035,
+    60,
+)  # for each of its two measurements; and rows over noise that settle the first
+_IN_STEP = 0.9  # the correlation with the time, from which a column just follows that
+_PROBE_ROWS = 5000
 _SESSION = 1800  # seconds
 _FEW_VALUES = 6  # whose repeats the table of a row against the one before shows well enough
 _RUNS_ON = 0.25  # the share of rows that repeat the one before, beyond chance
@@ -46,6 +55,7 @@ class Sequences:
     leaves: Mapping[str, Leaves]  # of its own variables
     above: Level
     meter: Meter
+    generator: np.random.Generator
     variables: dict[str, Variable] = field(default_factory=dict)
 
     def measure(self, key: str) -> SavedTable:
@@ -62,10 +72,11 @@ class Sequences:
         self._number(
             POSITION,
             Cells(np.arange(float(POSITIONS))),
-            Variable(table.cell(POSITION), "position", np.arange(POSITIONS)),
+            Variable(table.cell(POSITION), "", np.arange(POSITIONS)),
         )
         history = self._history(window) if window else None
         table = self.table = table.model_copy(update={"count": count, "history": history})
+        table = self.table = table.model_copy(update={"courses": self._courses() if outline.order else {}})
         return table.model_copy(update={"repeats": self._repeats()})
 
     def _window(self) -> Window | None:
@@ -83,14 +94,8 @@ class Sequences:
         def known(bound: Bound | None) -> Bound | None:
             return bound if bound and bound.time in of_parent else None
 
-        leaves = self.leaves[name]
-        cells, filled = leaves.cells, leaves.mass[:-2] > 0
-        lows, highs = (
-            np.append(cells.listed, cells.edges[:-1] + leaves.whole),
-            np.append(cells.listed, cells.edges[1:]),
-        )
         return Window(
-            ends=(lows[filled].min(), highs[filled].max()),
+            ends=_ends(self.leaves[name]),
             floor=known(within.floor if within else None),
             ceiling=known(within.ceiling if within else None),
             duration=duration,
@@ -107,19 +112,19 @@ class Sequences:
         span = self._of_parents(SPAN, f"{table.name}.{name} (last)", _FOR_PORTION)
 
         leaves, length = self.leaves[name], window.ends[1] - window.ends[0]
-        step = leaves.step or (1 if leaves.whole else 10 ** math.floor(math.log10(max(length, 1e-9) / WHOLE)))
+        step = _step(leaves)
         self._add({GAP: Gap(name, step), PACE: Pace(name, step)})
         amount = self.meter.share(_FOR_GAP)
         gaps = scales.measure_counts(
             self.records, GAP, length / step, self.rows, self.meter, amount, "measure gaps"
         )
-        if {name} in table.outline.once_in_group:
+        if {name} in table.once_in_group:
             gaps = replace(gaps, mass=np.concatenate([[0], gaps.mass[1:2] + 1e-3, gaps.mass[2:]]))
         gap, cells, variable = self._scale(
             GAP, f"{table.name}.{name} (gap)", gaps, gaps, self.records, self.rows
         )
         self._number(GAP, cells, variable)
-        self._number(PACE, cells, replace(variable, name=table.cell(PACE), decoder=None))
+        self._number(PACE, cells, replace(variable, name=table.cell(PACE), title="", decoder=None))
         declared = window.duration.declared if window.duration else leaves.column
         seconds = step * (window.duration.step if window.duration else 1)
         session = _SESSION / seconds if declared.type == "timestamp" else 0
@@ -166,8 +171,64 @@ class Sequences:
             Variable(self.table.cell(name), title, coarse_cells(weighed, fine), True, decoder),
         )
 
+    def _courses(self) -> dict[str, Course]:
+        table, meter, found = self.table, self.meter, {}
+        steps = {each.name: _step(self.leaves[each.name]) for each in self._quantities()}
+        self._add({names.change(name): Gap(name, step) for name, step in steps.items()})
+        for_test = meter.share(min(_FOR_COURSE, 4 * _FOR_COURSE / max(len(steps), 1)))
+        sharpness = scales.signal(self.records, self.rows, meter, for_test) / _TEST_SIGNAL
+        for_test /= Fraction(math.ceil(min(sharpness**meter.norm, 100)))
+        for decoder in (each for each in table.decoders if each.name in steps):
+            name, leaves, step = decoder.name, self.leaves[decoder.name], steps[decoder.name]
+            change, first, ends = names.change(name), names.first(name), _ends(leaves)
+            reach = max(np.floor(np.ptp(leaves.quantiles([0.25, 0.75])) / 2 / step), 1)
+            if not courses.has_small_changes(self.records, change, reach, self.rows, meter, for_test):
+                continue
+            self._add({first: First(name)})
+            most, own = (ends[1] - ends[0]) / step, self.records
+            changes = courses.measure_changes(
+                own, change, most, self.rows, meter, meter.share(2 * _FOR_COURSE)
+            )
+            course = found[name] = Course(
+                step=step,
+                ends=ends,
+                first=decoder.model_copy(update={"name": first, "mass": [*decoder.mass[:-2], 0, 0]}),
+                change=Decoder.of(
+                    change, changes, changes.fine(_MOST_BINS // 2, math.sqrt(changes.variance[0])), False
+                ),
+            )
+            for each, seen in ((course.first, leaves), (course.change, changes)):
+                fine = np.array(each.cell)
+                variable = Variable(table.cell(each.name), "", coarse_cells(seen, fine), True, each)
+                self._number(
+                    each.name, replace(seen.cells, merged=np.append(fine[:-1], fine.max() + 1)), variable
+                )
+        return found
+
+    def _quantities(self) -> list[Decoder]:
+        """Those that could run a course of their own. One that keeps in step with the time is best drawn from that."""
+        table, model = self.table, self.table.model
+        assert model
+        taken = {*table.timed, *(name for each in model.recodings for name in (each.column, *each.reads))}
+        taken |= {name for each in table.lookups for name in each.attributes}
+        probe = model.sampler.sample(_PROBE_ROWS, self.generator, False)
+        time = next(
+            codes
+            for each, codes in zip(model.decoders, probe, strict=False)
+            if each.name == table.outline.order
+        )
+        return [
+            each
+            for each, codes in zip(model.decoders, probe, strict=False)
+            if not (each.fixed or each.existing or each.clock or each.once or each.name in taken)
+            and not (is_categorical(each.declared) or self.leaves[each.name].unlinked)
+            and _has_many_values(self.leaves[each.name])
+            and each.mass[-1] < 0.05 * sum(each.mass)
+            and not (codes.std() and time.std() and np.corrcoef(codes, time)[0, 1] > _IN_STEP)
+        ]
+
     def _add(self, features: Mapping[str, Feature]) -> None:
-        self.records = along(self.records, features)
+        self.records = along(self.records, features) if features else self.records
 
     def _number(self, source: str, cells: Cells, variable: Variable) -> None:
         self.records = numbered(self.records, {variable.name: (source, cells)})
@@ -179,7 +240,11 @@ class Sequences:
         chances = {
             decoder.name: _chance_of_repeat(self.leaves[decoder.name])
             for decoder in table.decoders
-            if not (decoder.fixed or decoder.name in table.timed or self.leaves[decoder.name].unlinked)
+            if not (
+                decoder.fixed
+                or decoder.name in (*table.timed, *table.courses)
+                or self.leaves[decoder.name].unlinked
+            )
             and not any(decoder.name in each.attributes for each in table.lookups)
             and _has_many_values(self.leaves[decoder.name])
         }
@@ -200,10 +265,25 @@ class Sequences:
             (new, again), deviation = leaves.mass[:2], math.sqrt(leaves.variance[0])
             if again - chance * (new + again) > max(_RUNS_ON * (new + again), 4 * deviation):
                 decoder = found[name] = Decoder.of(flag, leaves, np.array([0, 1, 1, 1]), fixed=False)
-                title = f"{table.name}.{names.shown(name)} (repeats)"
                 cells = replace(leaves.cells, merged=np.array([0, 1, 2, 2]))
-                self._number(flag, cells, Variable(table.cell(flag), title, np.arange(2), True, decoder))
+                self._number(flag, cells, Variable(table.cell(flag), "", np.arange(2), True, decoder))
         return found
+
+
+def _ends(leaves: Leaves) -> tuple[float, float]:
+    """The least and the greatest value of a column that has some."""
+    cells, filled = leaves.cells, leaves.mass[:-2] > 0
+    lows, highs = (
+        np.append(cells.listed, cells.edges[:-1] + leaves.whole),
+        np.append(cells.listed, cells.edges[1:]),
+    )
+    return float(lows[filled].min()), float(highs[filled].max())
+
+
+def _step(leaves: Leaves) -> float:
+    """That all its values are taken to be multiples of."""
+    length = max(float(np.ptp(_ends(leaves))), 1e-9)
+    return leaves.step or (1 if leaves.whole else 10 ** math.floor(math.log10(length / _FINEST)))
 
 
 def _most_rows(table: SavedTable) -> float:

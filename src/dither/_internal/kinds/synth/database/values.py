@@ -54,6 +54,9 @@ def with_values(
     for titles in outline.unique:
         if not set(titles) & {*table.numbered, *outline.pointers}:
             made = made.take(_firsts(table, made, titles))
+    for decoder in table.decoders:
+        if decoder.once:
+            made = made.take(_firsts(table, made, [decoder.name], made.rows.group))
     made.columns.update(
         {n: column_of(made.rows.siblings.place + i, "integer") for n, i in table.numbered.items()}
     )
@@ -76,7 +79,7 @@ def _own_columns(
     leaves = model.leaves(
         [rows.cells[table.cell(d.name)].astype(np.int32) for d in decoders], generator, balanced
     )
-    known = {name: as_doubles(rows.values[table.cell(name)]) for name in table.timed}
+    known = {name: as_doubles(rows.values[table.cell(name)]) for name in (*table.timed, *table.courses)}
     for lookup in table.lookups:
         items = rows.cells[item_cell(table, lookup)]
         known |= {name: np.append(classes, np.nan)[items] for name, classes in lookup.attributes.items()}
@@ -115,10 +118,10 @@ def _own_columns(
     return dict(zip(own_table.names, own_table.columns, strict=True))
 
 
-def _firsts(table: SavedTable, made: Made, titles: list[str]) -> Indices:
-    """The rows that do not repeat an earlier one in all these columns."""
+def _firsts(table: SavedTable, made: Made, titles: list[str], group: Indices | int = 0) -> Indices:
+    """The rows that do not repeat an earlier one of their group in all these columns."""
     rows, ids = made.rows, table.outline.ids
-    number, is_partial = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.bool_)
+    number, is_partial = np.zeros(len(rows), np.int64) + group, np.zeros(len(rows), np.bool_)
     for title in titles:
         if title in ids:
             codes = rows.lineage.get(ids[title], np.arange(len(rows)))
