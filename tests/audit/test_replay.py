@@ -47,6 +47,9 @@ PLANS = {
     "SynthPlan": lambda project: project.synth(
         "orders", epsilon=20, columns=["country", "day", "paid"], rows=50
     ),
+    "DatabasePlan": lambda project: project.synth(
+        all=True, order="orders.day", columns="orders.day,orders.paid,returns.refund", epsilon=60, rows=20
+    ),
     "HierarchyPlan": lambda project: hierarchy(
         project,
         "orders",

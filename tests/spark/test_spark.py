@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from core.test_engines import moved_to_spark
+from core.test_linked_records import linked_statistics
 from core.test_sql_semantics import QUERIES
 from core.test_unit_alone import SHORT_CUTS, staff
 from kinds.query.test_query_privacy import COMPOSED, EVERY_FUNCTION, EXTRA, add_hostile_unit
@@ -204,6 +205,12 @@ def test_every_statistic_of_groups_is_equal(both):
         ]
 
     here, there = (statistics(engine.data) for engine in engines)
+    assert there == here
+
+
+@np.errstate(all="ignore")  # as in the gate
+def test_every_linked_statistic_is_equal(both):
+    here, there = ([values(each) for each in linked_statistics(checked.data)] for checked in both[1:])
     assert there == here
 
 

@@ -26,8 +26,8 @@ from dither._internal.kinds.synth.recodings import Duration
 from dither._internal.spec import ColumnSpec
 
 _NUMBER = ColumnSpec(type="number")
-_PROBE_ROWS = (50_000, 200_000)  # of the table's own model, at least and at most
-_TYPICAL_TIMES = (20_000, 1_000_000)
+_PROBE_ROWS = (20_000, 200_000)  # of the table's own model, at least and at most
+_TYPICAL_TIMES = (10_000, 1_000_000)
 _OWN_TERMS, _WEAKEST = 6, 0.002  # for each variable; and the least share of rows that such a link moves
 
 
@@ -146,7 +146,9 @@ class Drawing:
             rows.cells[table.cell(UNIT_SIZE)] = table.units.cells.place(sizes)[:-1].astype(np.int16)
         self._keep(None)
         if table.model:
-            codes = table.model.sampler.sample(int(np.clip(len(rows), *_PROBE_ROWS)), self.generator, False)
+            codes = table.model.sampler.sample(
+                int(np.clip(2 * len(rows), *_PROBE_ROWS)), self.generator, False
+            )
             variables = [*(decoder.name for decoder in table.decoders), *([UNIT_SIZE] if table.units else [])]
             self._probe = {table.cell(name): own for name, own in zip(variables, codes, strict=False)}
 

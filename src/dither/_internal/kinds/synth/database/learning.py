@@ -38,7 +38,7 @@ from dither._internal.kinds.synth.link_check import Link, coarse_cells
 from dither._internal.kinds.synth.recodings import DigitsDate
 from dither._internal.kinds.synth.table_fit import Fitted
 
-_PROBE_UNITS = 20_000
+_PROBE_UNITS = (2000, 20_000)  # at least and at most
 _PROBE_ROWS, _MOST_PROBE_ROWS, _FEWEST_PROBE_UNITS = 40_000, 120_000, 300
 # A table's own columns get this share of its budget, where a column's rows over its noise are few, and are many.
 _FOR_OWN_COLUMNS, _SIGNALS = (0.8, 0.55), (300, 1500)
@@ -60,9 +60,7 @@ class Learner:
     progress: Progress
     levels: dict[str, Level] = field(default_factory=dict)
     real_rows: dict[str, float] = field(default_factory=dict)  # noisy counts, of the units first
-    probes: dict[str, Rows] = field(
-        default_factory=lambda: {UNITS: Rows.units(_PROBE_UNITS)}
-    )  # synthetic rows
+    probes: dict[str, Rows] = field(default_factory=dict)  # synthetic rows
 
     def start_from(self, parents: Records) -> float:
         """Where no table has the units as its rows. It gives their noisy number."""
@@ -70,6 +68,7 @@ class Learner:
         parents, rows = self._counted(parents, units)
         self.levels[UNITS] = Level(parents, rows)
         self.real_rows[UNITS] = _uncapped(rows, units)
+        self.probes[UNITS] = _probe_units(self.real_rows[UNITS])
         return self.real_rows[UNITS]
 
     def _counted(self, records: Records, units: Units | None) -> tuple[Records, float]:
@@ -124,6 +123,7 @@ class Learner:
             if outline.one_to_one:
                 _lift(table, level, above, key)
         else:
+            self.probes[UNITS] = _probe_units(table.rows)
             self.probes[table.name] = draw_table(table, self.probes, 0, self.public, self.generator).rows
         self.levels[table.name], self.real_rows[table.name] = level, table.rows
         return Learned(SavedTable.model_validate(dict(table)), fitted, links)
@@ -198,6 +198,10 @@ class Learner:
         links |= _titled(search.check(probe, _worth_a_grade(pairs, variables, _cells(table))), variables)
         level.variables = {name: replace(each, decoder=None) for name, each in variables.items()}
         return linked(terms)
+
+
+def _probe_units(units: float) -> Rows:
+    return Rows.units(int(np.clip(3 * units, *_PROBE_UNITS)))
 
 
 def _own_share(found: References) -> float:
