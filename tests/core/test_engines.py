@@ -44,7 +44,7 @@ def test_other_kinds_of_release_are_refused_before_the_charge_and_in_a_dry_run(t
     frame.to_parquet(tmp_path / "sales.parquet")
     project.add(tmp_path / "sales.parquet", unit="u", time="at")
     plan = make(moved_to_spark(project))
-    with pytest.raises(InputError, match="queries, profiles and synthetic tables, and nothing else"):
+    with pytest.raises(InputError, match="profiles and synthetic tables, and nothing else"):
         plan.release()
     assert not spent(project)
     assert "It would be refused. This project's engine is Spark" in plan.describe()

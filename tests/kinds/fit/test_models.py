@@ -140,7 +140,7 @@ def test_from_the_command_line(project, tmp_path):
         ("day", {}, "is a date|is a timestamp"),
         ("town", {"model": "linear"}, "is a category"),
         ("buys", {"model": "forest"}, "model called"),
-        ("buys", {"columns": ["buys"]}, "no feature"),
+        ("buys", {"columns": ["buys"]}, "cannot be a feature"),
         ("buys", {"delta": 0}, "needs a delta"),
     ],
 )

@@ -51,7 +51,7 @@ def synth(
     save_model: SaveModel = None,
     **options: Any,
 ) -> None:
-    """Make a synthetic copy of a table, a database, trips, a graph or images.
+    """Make synthetic tables, trips, a graph or images.
 
     Example: dither synth orders --epsilon 1 -o synthetic.csv
     """
