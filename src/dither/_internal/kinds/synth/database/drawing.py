@@ -182,20 +182,14 @@ class Drawing:
         found = []
         for given, codes in self._probe.items():
             if given in self.rows.cells and given != name:
-                lines = max(int(codes.max()), int(self.rows.cells[given].max())) + 1
+                lines = max(int(codes.max()), int(self.rows.cells[given].max())) + 2
                 table = tally([codes, self._probe[name]], [lines, size]).reshape(lines, size) / codes.size
                 apart = np.outer(table.sum(axis=1), table.sum(axis=0))
                 chance = np.sqrt(apart / codes.size).sum() * math.sqrt(2 / math.pi)
                 found.append(((np.abs(table - apart).sum() - chance) / 2, given, table))
         strongest = sorted(found, key=lambda each: each[0])[-_OWN_TERMS:]
         return [
-            Term(
-                variable=name,
-                given=given,
-                cells=list(range(size)),
-                given_cells=[*range(len(table)), 0],
-                counts=table.tolist(),
-            )
+            Term(variable=name, given=given, counts=table.tolist())
             for strength, given, table in strongest
             if strength > _WEAKEST
         ]

@@ -32,7 +32,7 @@ from dither._internal.kinds.synth.database.rows import Rows
 from dither._internal.kinds.synth.database.saved import draw_table
 from dither._internal.kinds.synth.database.saved_table import SavedTable
 from dither._internal.kinds.synth.database.sequences import Sequences
-from dither._internal.kinds.synth.database.terms import Relation, Term
+from dither._internal.kinds.synth.database.terms import Relation, Term, ranked_cells
 from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.link_check import Link, coarse_cells
 from dither._internal.kinds.synth.recodings import DigitsDate
@@ -239,12 +239,12 @@ def _level(
         title = f"{table.name}.{names.shown(decoder.name)}" if decoder.name in graded else ""
         is_drawn = above and not own.unlinked
         level.variables[name] = Variable(
-            name, title, coarse_cells(own, fine), decoder=decoder if is_drawn else None
+            name, title, coarse_cells(own, fine), ranked_cells(decoder), decoder=decoder if is_drawn else None
         )
         sources[name] = decoder.name, replace(own.cells, merged=fine)
     if table.units:
         name = table.cell(UNIT_SIZE)
-        level.variables[name] = Variable(name, "", np.arange(table.units.cells.size))
+        level.variables[name] = Variable(name, "", np.arange(table.units.cells.size), 0)
         sources[name] = SIZE, table.units.cells
     level.records = numbered(records, sources)
     spelled = {

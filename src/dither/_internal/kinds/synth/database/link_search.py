@@ -15,15 +15,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dither._internal.arrays import Floats, Indices, tally
+from dither._internal.arrays import Floats, Indices, tally, totals
 from dither._internal.core.bounding import Cells, Guess, Records
 from dither._internal.core.bounding.linked import along
 from dither._internal.core.bounding.siblings import Feature, Habit
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release import Progress
 from dither._internal.graphical.least_squares import Measurement
-from dither._internal.graphical.shrinkage import towards_independence
 from dither._internal.kinds.synth.database.names import UNITS
+from dither._internal.kinds.synth.database.refinement import Side, estimated
 from dither._internal.kinds.synth.database.rows import Rows
 from dither._internal.kinds.synth.database.terms import Relation, Term, feature_of
 from dither._internal.kinds.synth.decoders import Decoder
@@ -35,7 +35,7 @@ _MOST_PAIRS = 400
 _SELECTION_SHARE, _CHECK_SHARE = 0.07, 0.04
 _CLARITY = 60  # rows over the noise in a cell, below which a table shows little of a link
 _USUAL_CELLS, _LEAST_EFFORT, _MOST_EFFORT = 80, 0.6, 3
-_NOISE_DISCOUNT = 0.7
+_NOISE_DISCOUNT = 0.9
 _ALIKE_ROWS = 5  # of one unit, past which more say little more of a link
 
 
@@ -46,6 +46,7 @@ class Variable:
     name: str
     title: str  # for the label, or empty if its links get no grade
     coarse: Indices  # for each cell, one of a few
+    ranked: int  # how many of its first cells are in order of value
     is_optional: bool = False  # whether a row can have none of its cells
     decoder: Decoder | None = None  # if it is drawn by links, and not given
 
@@ -161,7 +162,7 @@ class LinkSearch:
             cost = self._effort(guess)
             cost = left if left < cost + 0.5 else cost
             task.measure(guess.variables, task.share(cost / left))
-            self._learn(pair, guess)
+            self._learn(pair, guess, probe)
             left, taken[pair.variable] = left - cost, taken[pair.variable] + 1
             is_full = taken[pair.variable] >= _MOST_IN_A_ROUND and rounds > 1
             guesses = {
@@ -195,29 +196,38 @@ class LinkSearch:
             shares *= (lines / shares.sum(axis=1))[:, None]
         return Guess(places, shares * self._task.rows)
 
-    def _learn(self, pair: Pair, guess: Guess) -> None:
+    def _learn(self, pair: Pair, guess: Guess, probe: Rows) -> None:
         seen, (given, own) = (
             self._task.measurements[guess.variables],
             (self._sides[i] for i in guess.variables),
         )
         if not self._variables[pair.given].decoder:
             self._margins[guess.variables[0]] = onto_simplex(seen.counts.sum(axis=1) / self._task.rows)
+        measured = self._side(given, probe, with_none=True), self._side(own, probe, with_none=False)
+        coarse_given, coarse_own = self._forms[pair][0]
+        coarse = (
+            self._side(coarse_given, probe, with_none=True),
+            self._side(coarse_own, probe, with_none=False),
+        )
         width = max(own.cells[:-1]) + 1  # without the rows to which the variable does not apply
-        counts, expected = seen.counts[:, :width], guess.counts[:, :width] + 1e-9
-        shrunk = towards_independence(Measurement(counts, seen.deviation), expected / expected.sum()).counts
-        total = max(float(expected.sum()), float(shrunk.sum()), 1)
-        table = total * onto_simplex(shrunk / total)
-        # What a line lacks for being too faint to measure is filled in as if there were no link.
-        table += 0.2 * seen.deviation * expected.sum(axis=0) / expected.sum()
+        fine = estimated(
+            Measurement(seen.counts[:, :width], seen.deviation), guess.counts[:, :width], measured, coarse
+        )
         self._terms[guess.variables] = Term(
             variable=pair.variable,
             given=pair.given,
             relation=pair.relation,
-            cells=list(own.cells[:-1]),
-            given_cells=list(given.cells),
-            counts=table.round(3).tolist(),
-            deviation=round(seen.deviation, 3),
+            counts=fine.round(3).tolist(),
+            deviation=round(seen.deviation * math.sqrt(seen.counts.size / fine.size), 3),
         )
+
+    def _side(self, view: _View, probe: Rows, with_none: bool) -> Side:
+        feature, size = self._features.get(view[:2]), len(view.cells) - (not with_none)
+        shares = totals(probe.seen(feature) if feature else probe.cells[view.name], probe.weights, size)[
+            :size
+        ]
+        ranked = 0 if view.relation == "habit" else self._variables[view.name].ranked
+        return Side(np.array(view.cells[:size]), shares / max(shares.sum(), 1e-9), ranked)
 
     def check(self, probe: Rows, wanted: Collection[Pair]) -> dict[Pair, Link]:
         """How far the finished model is off in these pairs, with all that the meter has left."""

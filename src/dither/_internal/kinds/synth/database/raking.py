@@ -42,12 +42,12 @@ class _Factor:
 
     def find_given(self, rows: Rows, decoder: Decoder) -> None:
         term = self.term
-        feature = feature_of(term.given, term.relation, len(term.given_cells) - 1, decoder)
+        feature = feature_of(term.given, term.relation, len(term.counts) - 1, decoder)
         self.given = self.place(rows.seen(feature) if feature else rows.cells[term.given])
 
     def place(self, cells: Indices) -> Indices:
         """A saved model that was edited may name cells that the table lacks."""
-        return np.array(self.term.given_cells).take(cells, mode="clip")
+        return np.minimum(cells, len(self.term.counts) - 1)
 
 
 def draw(
@@ -140,17 +140,14 @@ def _fit(
     steps = []
     for factor in factors:
         if factor.given is not None:
-            given, pool = (
-                factor.given[rows],
-                np.eye(len(factor.term.counts[0]), dtype=np.float32)[factor.term.cells],
-            )
+            given = factor.given[rows]
             adder = sparse.csr_array((weights, (given, np.arange(rows.size))), (len(factor.odds), rows.size))
-            target = _with_margins(np.array(factor.term.counts), adder.sum(axis=1), shares @ pool)
-            steps.append((factor, given, pool, adder, target))
+            target = _with_margins(np.array(factor.term.counts), adder.sum(axis=1), shares)
+            steps.append((factor, given, adder, target))
     odds = _odds(base, factors, rows)
     for damping in dampings if steps else ():
-        for factor, given, pool, adder, target in steps:
-            step = (_ratio(target, adder @ odds @ pool) ** np.float32(damping))[:, factor.term.cells]
+        for factor, given, adder, target in steps:
+            step = _ratio(target, adder @ odds) ** np.float32(damping)
             moved = np.clip(factor.odds * step, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
             odds *= (moved / factor.odds)[given]
             factor.odds = moved

@@ -85,7 +85,8 @@ class SavedTable(Stored):
         require(named <= set(outline.columns) <= made, "a column has no source")
         sizes = {self.cell(each.name): cell_count(each) for each in (*self.of_groups, *self.sequence)}
         require(
-            all(sizes.get(each.variable) == len(each.cells) for each in self.terms), "a link has no variable"
+            all(sizes.get(each.variable) == len(each.counts[0]) for each in self.terms),
+            "a link has no variable",
         )
         return self
 

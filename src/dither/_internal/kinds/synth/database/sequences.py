@@ -26,6 +26,7 @@ from dither._internal.kinds.synth.database.level import Level
 from dither._internal.kinds.synth.database.link_search import Variable
 from dither._internal.kinds.synth.database.names import GAP, PACE, POSITION, SPAN, START
 from dither._internal.kinds.synth.database.saved_table import SavedTable
+from dither._internal.kinds.synth.database.terms import ranked_cells
 from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.link_check import coarse_cells
 from dither._internal.kinds.synth.recodings import Bound, Duration, Within
@@ -72,7 +73,7 @@ class Sequences:
         self._number(
             POSITION,
             Cells(np.arange(float(POSITIONS))),
-            Variable(table.cell(POSITION), "", np.arange(POSITIONS)),
+            Variable(table.cell(POSITION), "", np.arange(POSITIONS), 0),
         )
         history = self._history(window) if window else None
         table = self.table = table.model_copy(update={"count": count, "history": history})
@@ -168,7 +169,14 @@ class Sequences:
         return (
             decoder,
             cells,
-            Variable(self.table.cell(name), title, coarse_cells(weighed, fine), True, decoder),
+            Variable(
+                self.table.cell(name),
+                title,
+                coarse_cells(weighed, fine),
+                ranked_cells(decoder),
+                True,
+                decoder,
+            ),
         )
 
     def _courses(self) -> dict[str, Course]:
@@ -199,7 +207,9 @@ class Sequences:
             )
             for each, seen in ((course.first, leaves), (course.change, changes)):
                 fine = np.array(each.cell)
-                variable = Variable(table.cell(each.name), "", coarse_cells(seen, fine), True, each)
+                variable = Variable(
+                    table.cell(each.name), "", coarse_cells(seen, fine), ranked_cells(each), True, each
+                )
                 self._number(
                     each.name, replace(seen.cells, merged=np.append(fine[:-1], fine.max() + 1)), variable
                 )
@@ -266,7 +276,7 @@ class Sequences:
             if again - chance * (new + again) > max(_RUNS_ON * (new + again), 4 * deviation):
                 decoder = found[name] = Decoder.of(flag, leaves, np.array([0, 1, 1, 1]), fixed=False)
                 cells = replace(leaves.cells, merged=np.array([0, 1, 2, 2]))
-                self._number(flag, cells, Variable(table.cell(flag), "", np.arange(2), True, decoder))
+                self._number(flag, cells, Variable(table.cell(flag), "", np.arange(2), 0, True, decoder))
         return found
 
 

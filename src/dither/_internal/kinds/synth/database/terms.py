@@ -3,7 +3,7 @@
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from dither._internal.arrays import Floats
 from dither._internal.binning.leaves import is_categorical
@@ -21,15 +21,14 @@ class Term(Stored):
     variable: str  # both are names of cells
     given: str
     relation: Relation = "same"
-    cells: list[NonNegativeInt] = Field(min_length=1)  # the table's column, for each cell of the variable
-    given_cells: list[NonNegativeInt] = Field(min_length=1)  # its row for each given cell, and last for none
-    counts: list[list[NonNegativeFloat]]
+    counts: list[list[NonNegativeFloat]] = Field(
+        min_length=2
+    )  # by given cell, with none last, and then by own cell
     deviation: NonNegativeFloat = 0
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        shape = len(self.counts), {len(line) for line in self.counts}
-        require(shape == (max(self.given_cells) + 1, {max(self.cells) + 1}), "a link has the wrong shape")
+        require(len({len(line) for line in self.counts}) == 1, "a link is ragged")
         require(self.relation != "habit" or self.given == self.variable, "a habit is a variable's own")
         return self
 
@@ -48,6 +47,13 @@ def cell_count(decoder: Decoder) -> int:
 def cell_shares(decoder: Decoder) -> Floats:
     mass = np.bincount(decoder.cell, decoder.mass) + 1e-9
     return np.asarray(mass / mass.sum())
+
+
+def ranked_cells(decoder: Decoder) -> int:
+    """How many of its first cells are in order of value."""
+    if is_categorical(decoder.declared):
+        return 0
+    return cell_count(decoder) - (decoder.cell[-1] not in decoder.cell[:-1])
 
 
 def habit_of(name: str, decoder: Decoder) -> Habit:
