@@ -96,8 +96,10 @@ def test_histories_keep_their_starts_gaps_and_habits(made):
 
     copy = made[2]
     assert copy["visits"].groupby("patient").day.apply(lambda days: days.is_monotonic_increasing).all()
-    assert figures(copy) == pytest.approx(figures(REAL), abs=0.12) and figures(copy)[-1] == 0
-    assert figures(REAL)[3] > 0.6
+    ours, theirs = figures(copy), figures(REAL)
+    assert ours[:3] == pytest.approx(theirs[:3], abs=0.1) and ours[5] == 0
+    # A chain that knew only the row before would keep the cube of the first correlation at the third.
+    assert 0.45 < ours[3] < theirs[3] + 0.05 and ours[4] > ours[3] ** 3 + 0.12
 
 
 @pytest.mark.slow

@@ -41,7 +41,7 @@ from dither._internal.kinds.synth.table_fit import Fitted
 _PROBE_UNITS = (2000, 20_000)  # at least and at most
 _PROBE_ROWS, _MOST_PROBE_ROWS, _FEWEST_PROBE_UNITS = 40_000, 120_000, 300
 # A table's own columns get this share of its budget, where a column's rows over its noise are few, and are many.
-_FOR_OWN_COLUMNS, _SIGNALS = (0.8, 0.55), (300, 1500)
+_FOR_OWN_COLUMNS, _SIGNALS = (0.8, 0.65), (300, 1500)
 _FOR_GROUP_LINKS = 0.12  # of what is left, for each variable of a group
 
 

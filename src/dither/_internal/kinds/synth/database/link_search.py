@@ -121,7 +121,7 @@ class LinkSearch:
             variable = self._variables[name]
             cells = variable.coarse if is_coarse else np.arange(variable.size)
             cells = np.arange(self._size(pair)) if relation == "habit" else cells
-            none = cells.max() + 1 if variable.is_optional or relation != "same" else 0
+            none = cells.max() + 1 if variable.is_optional or relation != "same" else cells[0]
             sides.append(_View(name, relation, (*cells.tolist(), int(none))))
         return sides[0], sides[1]
 

@@ -103,7 +103,7 @@ def _effort(member: Member) -> float:
     """A table's claim on the budget."""
     columns = len(member.fit.columns) + 3 * len(member.lookups) + len(member.outline.pointers)
     if member.outline.parent is None:
-        return max(columns, 1)
+        return 1.3 * max(columns, 1)
     return (1.8 * columns + (4 if member.outline.order else 2)) * (1 if member.single else _MANY_ROWS)
 
 

@@ -26,6 +26,7 @@ _DAMPING = (1, 1, 1, 1, 0.7, 0.5, 0.5)  # in each sweep. Noisy tables disagree, 
 _LATER_DAMPING = (1, 0.7, 0.5)
 _ROUNDS = 3  # of fitting to a drawn history, and drawing it again
 _LARGEST_STEP, _LARGEST_FACTOR = 30, 1e5
+
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -82,7 +83,7 @@ def draw(
         for factor in own if turn else ():
             factor.find_given(rows, decoder)
         _fit(base, factors, fitted, weights[fitted], shares, _LATER_DAMPING if turn else _DAMPING)
-        chance = _evenly_spread(others, count, generator)
+        chance = _evenly_spread(others, rows, generator)
         if turn or distinct is not None:
             _draw_in_order(cells, rows, base, factors, chance, active, habit_of(name, decoder), distinct)
         else:
@@ -117,12 +118,16 @@ def _chosen(odds: Odds, chance: Floats) -> Indices:
     return np.asarray((ladder[:, :-1] < (chance * ladder[:, -1])[:, None]).sum(axis=1))
 
 
-def _evenly_spread(factors: Sequence[_Factor], count: int, generator: np.random.Generator) -> Floats:
-    """Uniform numbers that cover 0 to 1 evenly among rows with like odds, so that chance adds little error."""
-    strongest = sorted(factors, key=lambda factor: -np.log(factor.odds).std())[:2]
-    keys = [factor.given for factor in reversed(strongest) if factor.given is not None]
+def _evenly_spread(factors: Sequence[_Factor], rows: Rows, generator: np.random.Generator) -> Floats:
+    """Uniform numbers that cover 0 to 1 evenly among rows with like odds and parents, which lessens chance error."""
+    strongest = sorted(factors, key=lambda factor: -np.log(factor.odds).std())[:1]
+    keys = [
+        *(factor.given for factor in strongest if factor.given is not None),
+        *map(rows.cells.__getitem__, rows.strata),
+    ]
+    count = len(rows)
     order = generator.permutation(count)
-    order = order[np.lexsort([key[order] for key in keys])] if keys else order
+    order = order[np.lexsort([key[order] for key in reversed(keys)])] if keys else order
     chance = np.empty(count)
     chance[order] = (generator.random() + _GOLDEN * np.arange(count)) % 1
     return chance

@@ -11,6 +11,9 @@ from dither._internal.files import Column
 from dither._internal.kinds.synth.database.names import UNITS
 
 
+_MOST_STRATA = 30  # cells of one variable
+
+
 @dataclass
 class Rows:
     """Siblings are adjacent. A cell's number is one past the variable's last where it does not apply."""
@@ -20,6 +23,8 @@ class Rows:
     weights: Floats  # as the cap on a unit's rows would give them
     cells: dict[str, Indices] = field(default_factory=dict)  # of its own variables, and of those above
     values: dict[str, Column] = field(default_factory=dict)  # those that are shared with tables below
+
+    strata: list[str] = field(default_factory=list)  # the variable above it that has the most cells, if any
 
     @classmethod
     def units(cls, count: int) -> "Rows":
@@ -43,6 +48,7 @@ class Rows:
             self.weights[rows],
             {name: cells[rows] for name, cells in self.cells.items()},
             {name: values[rows] for name, values in self.values.items()},
+            self.strata,
         )
 
     def children(self, table: str, counts: Indices) -> "Rows":
@@ -50,4 +56,8 @@ class Rows:
         parents = np.repeat(np.arange(len(self)), counts)
         rows = self.take(parents)
         rows.group = rows.lineage[table] = parents
+        sizes = {name: int(cells.max()) for name, cells in self.cells.items()}
+        rows.strata = sorted(
+            (name for name in sizes if sizes[name] < _MOST_STRATA), key=lambda name: -sizes[name]
+        )[:1]
         return rows
