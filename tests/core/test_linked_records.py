@@ -11,6 +11,7 @@ from dither._internal.core.bounding.linked import (
     GROUP,
     LAST,
     ROWS,
+    adding_up,
     along,
     compared,
     joined,
@@ -52,11 +53,12 @@ def linked_statistics(data):
     orders = along(
         summarised(orders, "key", items, "quantity"), {"gap": Gap("day", 20), "pace": Pace("day", 20)}
     )
+    orders = adding_up(orders, "adds", "n", "key", items, ["quantity"])
     units = summarised(data.linked(Parents({"orders": None, "customers": None})), GROUP, orders, None)
     one_each = data.linked(LinkedRows("orders", {"n": "items"}, None, True))
     wanted = [
         *((items, name) for name in ("n", "price", "same", "before", "habit", "again")),
-        *((orders, name) for name in (ROWS, FIRST, LAST, "gap", "pace")),
+        *((orders, name) for name in (ROWS, FIRST, LAST, "gap", "pace", "adds")),
         (units, ROWS),
         (one_each, "n"),
     ]

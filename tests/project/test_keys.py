@@ -57,7 +57,7 @@ def links(spec, name):
 @pytest.mark.parametrize("sampled", [False, True])
 def test_keys_and_references_are_found(tmp_path, monkeypatch, sampled):
     if sampled:
-        monkeypatch.setattr(key_search, "_SAMPLE_ROWS", 1)
+        monkeypatch.setattr(key_search, "_SAMPLE_UNITS", 1000)
     spec = with_keys(project_of(tmp_path, store(4000 if sampled else 300)))
     assert {name: table.key for name, table in spec.tables.items()} == {
         "customers": ("customer_id",),
@@ -197,3 +197,16 @@ def test_an_empty_table_and_rows_as_units(tmp_path):
         dither.init(files[0], public=files[1], row_unit=True, epsilon=1, project=folder, yes=True)
     )
     assert (spec.tables["customers"].key, links(spec, "customers")[-1][1]) == (("customer_id",), "airports")
+
+
+def test_no_one_who_is_much_referred_to_decides_a_reference(tmp_path):
+    staff = pd.DataFrame({"customer_id": np.arange(2000), "manager_id": 100 + np.arange(2000) % 4})
+    found = []
+    for name, rows in (("with", staff), ("without", staff[staff.customer_id != 101])):
+        (tmp_path / name).mkdir()
+        rows.to_parquet(tmp_path / name / "staff.parquet", index=False)
+        project = dither.init(
+            tmp_path / name / "staff.parquet", unit="customer_id", epsilon=1, project=tmp_path / name
+        )
+        found.append(links(with_keys(project), "staff"))
+    assert found[0] == found[1]

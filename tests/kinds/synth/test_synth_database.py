@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -132,7 +133,7 @@ def test_a_saved_model_gives_other_sizes_conditions_and_copies(made):
         assert_it_joins(copy)
     assert len(copy["tests"]) == pytest.approx(3 * len(REAL["tests"]), rel=0.08)
 
-    some = frames(dither.sample(model, where="cost > 350", rows=300))
+    some = frames(dither.sample(model, where="visits.cost > 350", rows=300))
     assert_it_joins(some)
     dearest = some["visits"].groupby("patient").cost.max()
     assert len(some["patients"]) == len(dearest) == 300 and dearest.min() > 350 > some["visits"].cost.min()
@@ -150,7 +151,7 @@ def test_a_saved_model_gives_other_sizes_conditions_and_copies(made):
     [
         lambda model: model["tables"].reverse(),
         lambda model: model["tables"][2]["terms"][0].update(given="nothing"),
-        lambda model: model["tables"][2]["terms"][0]["counts"].pop(),
+        lambda model: model["tables"][2]["terms"][0]["counts"][0].pop(),
         lambda model: model["tables"][2]["lookups"][0]["popularity"].pop(),
         lambda model: model["public"].clear(),
         lambda model: model["tables"][3]["inherited"].clear(),
@@ -206,9 +207,10 @@ def test_the_command_shows_keys_writes_a_folder_and_repeats_for_free(tmp_path):
     ],
 )
 def test_a_bad_request_costs_nothing(small, options, message):
+    before = spent(small)
     with pytest.raises(InputError, match=message):
         small.synth(epsilon=1, **options).release()
-    assert spent(small) == 0
+    assert spent(small) == before
 
 
 @pytest.fixture(scope="module")
@@ -262,3 +264,82 @@ def test_references_to_other_private_rows_join_within_a_unit(tmp_path):
     pointing = copy["patients"].dropna().merge(copy["visits"], left_on="best", right_on="visit_id")
     assert len(pointing) == copy["patients"].best.count() == pytest.approx(len(first), rel=0.1)
     assert (pointing.patient_x == pointing.patient_y).mean() > 0.9
+
+
+@pytest.mark.slow
+def test_a_year_in_a_public_key_orders_careers_and_totals_are_worked_out(tmp_path):
+    rng = np.random.default_rng(0)
+    debut, seasons = rng.integers(1950, 2010, 3000), rng.integers(1, 7, 3000)
+    player = np.repeat(np.arange(3000), seasons)
+    games = pd.DataFrame(
+        {"player": player, "year": debut[player] + pd.Series(player).groupby(player).cumcount()}
+    )
+    games["team"] = np.array([f"T{i}" for i in range(12)])[rng.integers(0, 12, 3000)[player]]
+    games["goals"] = rng.integers(0, 30, player.size)
+    tables = {
+        "players": pd.DataFrame(
+            {
+                "player": np.arange(3000),
+                "debut": [date(year, 4, 1 + year % 20) for year in debut],
+                "seasons": seasons,
+                "career": games.groupby("player").goals.sum(),
+            }
+        ),
+        "games": games,
+        "teams": pd.DataFrame(
+            [(year, f"T{i}") for year in range(1800, 2030) for i in range(12)], columns=["year", "team"]
+        ),
+    }
+    for name, rows in tables.items():
+        rows.to_parquet(tmp_path / f"{name}.parquet", index=False)
+    players, *others, teams = (tmp_path / f"{name}.parquet" for name in tables)
+    project = dither.init(
+        [players, *others], unit="player", public=[teams], epsilon=20, delta="1e-6", project=tmp_path
+    )
+    release = project.synth(all=True, epsilon=20).release(seed=0)
+    players, by = (
+        release.to_pandas("players").set_index("player"),
+        release.to_pandas("games").groupby("player"),
+    )
+    assert (players.seasons == by.size()).all() and (players.career == by.goals.sum()).all()
+    assert (by.year.min() == players.debut.dt.year).mean() > 0.97 and (
+        by.year.diff().dropna() == 1
+    ).mean() > 0.97
+    assert (by.team.nunique() == 1).mean() > 0.9 and by.size().mean() == pytest.approx(3.5, abs=0.15)
+
+
+@pytest.mark.slow
+def test_unused_public_keys_stay_unused_and_a_copy_that_has_them_is_faulted(tmp_path):
+    rng = np.random.default_rng(0)
+    ports = pd.DataFrame({"code": [f"P{i:03}" for i in range(900)], "height": rng.integers(0, 3000, 900)})
+    trips = pd.DataFrame({"u": np.arange(9000) // 3, "port": rng.choice(ports.code[:15], 9000)})
+    project = project_of(tmp_path, trips, unit="u")
+    ports.to_parquet(tmp_path / "ports.parquet")
+    project.add(tmp_path / "ports.parquet", public=True)
+    copy = project.synth(all=True, epsilon=2).release(seed=0).to_pandas()
+    assert copy.port.isin(trips.port).mean() > 0.97
+    for rows, is_faulted in (
+        (copy[copy.port.isin(trips.port)], False),
+        (copy.assign(port=rng.choice(ports.code, len(copy))), True),
+    ):
+        findings = project.evaluate(synthetic={"t": rows}, all=True)["findings"]
+        assert any("no real row does" in each["message"] for each in findings) == is_faulted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("column", ["when", "size"])
+def test_the_largest_numbers_do_not_lose_the_release(tmp_path, column):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"u": np.arange(3000) // 4, "when": rng.random(3000), "size": rng.random(3000)})
+    rows[column] = rng.choice([-1.7e308, 1.5, 1.7e308], 3000)
+    plan = project_of(tmp_path, rows, unit="u").synth("t", order="when", epsilon=50, rows=10)
+    assert len(plan.release(seed=0).to_dicts()) == 10
+
+
+@pytest.mark.slow
+def test_a_count_that_is_only_noise_writes_few_rows(small):
+    for seed in range(3):
+        release = small.synth(all=True, columns="frail,cough,high", epsilon="1e-5").release(
+            seed=seed, yes=True
+        )
+        assert max(len(release.to_dicts(name)) for name in release.names) < 20_000

@@ -6,7 +6,7 @@ another weight, and so the argument of `Records` holds for the result. Where sev
 sought, the one with the lowest `PLACE` is taken, which the unit's own rows decide.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dither._internal.arrays import Indices, run_starts
+from dither._internal.arrays import Indices, run_starts, totals
 from dither._internal.core.bounding.cells import Cells
 from dither._internal.core.bounding.records import Records, _Column
 from dither._internal.core.bounding.siblings import Feature, Repeated, Siblings
@@ -23,6 +23,8 @@ from dither._internal.core.bounding.siblings import Feature, Repeated, Siblings
 GROUP = "\0group"  # the address of the row's parent
 PLACE = "\0place"  # among the rows of its unit, in order
 ROWS, FIRST, LAST = "\0rows", "\0first", "\0last"  # of a row's children
+
+_CENT = 0.0051  # that rounding can take off a sum, for each of its terms
 
 Public = tuple[NDArray[Any], Indices]
 """A column of a public table: its sorted values, and each row's place among them, or one past the end if missing."""
@@ -41,6 +43,16 @@ def joined(
 def summarised(records: Records, key: str, children: Records, time: str | None) -> Records:
     """With `ROWS`, the number of each row's children. With a `time`, also their `FIRST`, and `LAST` if they differ."""
     return records._changed(partial(_summarised, key, time), children)
+
+
+def adding_up(
+    records: Records, name: str, column: str, key: str, children: Records, factors: Sequence[str]
+) -> Records:
+    """With 1 where a column is the sum over the row's children of the product of `factors`, and 0 where it is not.
+
+    It is missing for a row with no children. They are added in order of `PLACE`.
+    """
+    return records._changed(partial(_adding_up, name, column, key, tuple(factors)), children)
 
 
 def along(records: Records, features: Mapping[str, Feature]) -> Records:
@@ -99,6 +111,18 @@ def _summarised(key: str, time: str | None, records: Records, children: Records)
             function.at(found[name], parent, times)
         found[LAST][found[ROWS] < 2] = np.nan
     return _with(records, {name: _Column.of_numbers(values[:count]) for name, values in found.items()})
+
+
+def _adding_up(
+    name: str, column: str, key: str, factors: Sequence[str], records: Records, children: Records
+) -> Records:
+    parent, count = _rows_at(children._columns[GROUP], records, key), records._unit.size
+    amounts, order = np.ones(parent.size), np.argsort(children._columns[PLACE].codes)
+    for factor in factors:
+        amounts = amounts * np.nan_to_num(children._columns[factor].numbers())
+    sums, rows = (totals(parent[order], each, count + 1)[:count] for each in (amounts[order], None))
+    agrees = np.abs(records._columns[column].numbers() - sums) <= np.minimum(_CENT * rows, 0.5)
+    return _with(records, {name: _Column.of_numbers(np.where(rows > 0, agrees, np.nan))})
 
 
 def _along(features: Mapping[str, Feature], records: Records) -> Records:

@@ -46,6 +46,18 @@ class Limit(Formula):
         return np.asarray((np.fmin if self.is_upper else np.fmax)(time, self.fixed))
 
 
+@dataclass(frozen=True)
+class Year(Formula):
+    """Of a date or a timestamp. `day` is a day's length in its units."""
+
+    day: int
+
+    def _of(self, *values: Floats) -> Floats:
+        days = np.clip(np.nan_to_num(values[0] // self.day), -(10**8), 10**8).astype(np.int64)
+        years = days.astype("datetime64[D]").astype("datetime64[Y]").astype(np.int64) + 1970
+        return np.where(np.isnan(values[0]), np.nan, years)
+
+
 class Portion(Formula):
     """How far the first source is on the way from the second to the third, from 0 to `WHOLE`."""
 

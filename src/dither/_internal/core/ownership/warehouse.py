@@ -40,7 +40,6 @@ class Checked:
     data: PrivateData
     notes: list[Note]
     units: int
-    rows: dict[str, int]  # of each table that was read
     ownerless: set[str]  # tables that have rows, and none with a unit
     contents: dict[str, str]  # of each table that was read
     marked: dict[str, str]  # for each table, a relation with a `digest` of each row
@@ -51,8 +50,7 @@ class Checked:
     @classmethod
     def of(cls, data: PrivateData, loader: Loader, narrow: Callable[[Days], None]) -> "Checked":
         contents = {name: str(each) for name, each in loader.contents.items()}
-        rows = {name: each.rows for name, each in loader.contents.items()}
-        found = loader.notes, loader.units, rows, loader.ownerless, contents, loader.marked
+        found = loader.notes, loader.units, loader.ownerless, contents, loader.marked
         return cls(data, *found, loader.connection, loader.scratch, narrow)
 
     def owned_rows(self, table: str, share: float) -> tuple[NDArray[np.int64], Table]:

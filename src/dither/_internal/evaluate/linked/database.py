@@ -25,6 +25,7 @@ from dither._internal.evaluate.linked.joins import (
     join,
     join_faults,
     shared_codes,
+    unused_keys,
 )
 from dither._internal.evaluate.reading import NothingToCompareError, Side, read_like, read_real
 from dither._internal.evaluate.shared_cells import code
@@ -34,7 +35,7 @@ from dither._internal.files.scratch import scratch_folder
 from dither._internal.pages.scores import WARNING
 from dither._internal.spec import Database
 
-# A key into a public table is right if it joins, whether or not a real row has it.
+# A key into a public table is judged by its join, and not as a value.
 _SETTLED_BY_JOINING = ("invented_values", "out_of_range", "wrong_precision", "invalid_date", "invalid_time")
 
 
@@ -136,6 +137,8 @@ class _Judge:
             link = join(table, reference, target)
             self._joins[name].append(link)
             findings += join_faults(table, link)
+            if self._is_public(reference.table):
+                findings += unused_keys(table, link)
             if parent and (parent.table, (parent.column,)) == (reference.table, reference.column):
                 self._parents[name] = link
         findings += joined_faults(table, self._joins, self._parents)

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from dither._internal.arrays import Indices
-from dither._internal.evaluate.column_values import Marks, in_type, shown
-from dither._internal.evaluate.findings import NOT_FIT, Finding, beyond_chance, in_words, of_rows
+from dither._internal.evaluate.column_values import Marks, holders, in_type, shown
+from dither._internal.evaluate.findings import NOT_FIT, Finding, beyond_chance, graded, in_words, of_rows
 from dither._internal.evaluate.reading import Side, distinct, joint_codes
 from dither._internal.evaluate.shared_cells import Pair
 from dither._internal.files import Column
 from dither._internal.spec import Reference
 
 NOT_FOUND, EMPTY = -1, -2
+_UNUSED, _MOSTLY_UNUSED = 0.02, 0.15  # shares of the rows, beyond what a fresh sample would have
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,25 @@ def join_faults(table: LinkedTable, link: Join) -> Iterator[Finding]:
             f"{of_rows(int(theirs.sum()), made.rows)}.{_in_real(ours)}"
         )
         yield Finding(NOT_FIT, "broken_key", columns, float(theirs.mean()), message)
+
+
+def unused_keys(table: LinkedTable, link: Join) -> Iterator[Finding]:
+    """Keys of a public table that no real row has. A fresh sample has about as many as one real unit alone holds."""
+    (real, made), (ours, theirs), size = table.sides, link.rows, link.target.sides[0].rows
+    held = holders(ours[ours >= 0], real.owners[ours >= 0], size)
+    unused, columns = (theirs >= 0) & (held[theirs.clip(0)] == 0), list(link.reference.column)
+    excess = unused.mean() - 2 * ((ours >= 0) & (held[ours.clip(0)] == 1)).mean()
+    if excess >= _UNUSED and beyond_chance(real, made, 0, made.units_among(unused)):
+        example = ", ".join(
+            shown(made.column(name).data[unused.argmax()], made.types[name]) for name in columns
+        )
+        message = (
+            f"{' + '.join(columns)} names a row of {link.target.name} that no real row does in "
+            f"{of_rows(int(unused.sum()), made.rows)}, such as {example}."
+        )
+        yield Finding(
+            graded(excess, _UNUSED, _MOSTLY_UNUSED), "invented_values", columns, float(unused.mean()), message
+        )
 
 
 def _is_fault(table: LinkedTable, ours: Marks, theirs: Marks) -> bool:

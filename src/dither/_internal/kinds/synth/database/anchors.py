@@ -21,9 +21,9 @@ from dither._internal.kinds.synth.variables import Variables
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType
 
 _TIME_WORDS = {"date", "day", "week", "month", "year", "time", "timestamp", "wave"}
-_MOST_ANCHORS = 6  # that are tried for one column
+_MOST_ANCHORS = 8  # that are tried for one column
 _NEAR, _STRAY, _ALONE = 0.7, 0.005, 0.01  # shares of the rows
-_SURE = 0.06  # the share of later rows that noise may hide, where a time is taken to be never later
+_SURE = 0.1  # the share of later rows that noise may hide, where a time is taken to be never later
 
 
 class Anchor(NamedTuple):
@@ -31,6 +31,7 @@ class Anchor(NamedTuple):
     title: str
     type: ColumnType
     step: float = 0  # that all its values are multiples of, if it is known
+    quartiles: tuple[float, float] | None = None  # if it is offered as any number, and not as a time
 
 
 class _Test(NamedTuple):
@@ -48,14 +49,21 @@ def is_time(title: str, column: ColumnSpec) -> bool:
     return column.type in TEMPORAL or (is_quantity and not _TIME_WORDS.isdisjoint(words(title)))
 
 
-def tie_times(anchors: Sequence[Anchor], columns: Sequence[str], variables: Variables) -> None:
+def tie_times(
+    anchors: Sequence[Anchor], columns: Sequence[str], order: str | None, variables: Variables
+) -> None:
     """`anchors` has the likeliest first. A column that is already a duration follows its own start."""
     ends = {each.column for each in variables.recodings if isinstance(each, Duration)}
     for name in columns:
         leaves = variables.leaves[name]
         if name in ends or name in variables.settings or not variables.is_quantity(name):
             continue
-        fitting = [each for each in anchors if _are_alike(each, name, leaves.column)][:_MOST_ANCHORS]
+        fitting = [each for each in anchors if _are_alike(each, name, leaves.column)]
+        if (
+            name == order and leaves.column.type in NUMERIC
+        ):  # any number can end a history, as a follow-up time does
+            fitting += [each for each in anchors if each.quartiles and _overlaps(each.quartiles, leaves)]
+        fitting = list(dict.fromkeys(fitting))[:_MOST_ANCHORS]
         tests = sorted((_test(each, name, variables) for each in fitting), key=lambda test: test.distance)
         floor = next((_bound(test) for test in tests if test.is_floor), None)
         ceiling = next((_bound(test) for test in tests if test.is_ceiling and not test.is_floor), None)
@@ -64,7 +72,14 @@ def tie_times(anchors: Sequence[Anchor], columns: Sequence[str], variables: Vari
             variables.recode(
                 Within(column=name, declared=leaves.column, floor=floor, ceiling=ceiling, span=(low, high))
             )
-        near = next((test for test in tests if test.is_near and name not in variables.fixed), None)
+        near = next(
+            (
+                test
+                for test in tests
+                if test.is_near and not test.anchor.quartiles and name not in variables.fixed
+            ),
+            None,
+        )
         if near:
             variables.recode(variables.duration(variables.records, near.difference, leaves))
         read = [*(each.time for each in (floor, ceiling) if each), *([near.anchor.name] if near else [])]
@@ -75,6 +90,12 @@ def _are_alike(anchor: Anchor, title: str, column: ColumnSpec) -> bool:
     if column.type in TEMPORAL:
         return anchor.type in TEMPORAL
     return anchor.type in NUMERIC and bool(_TIME_WORDS & set(words(title)) & set(words(anchor.title)))
+
+
+def _overlaps(quartiles: tuple[float, float], leaves: Leaves) -> bool:
+    """Whether a number is of about the size and spread of this column."""
+    low, high, top = leaves.quantiles([0.25, 0.75, 1])
+    return bool(low < quartiles[1] and quartiles[0] < top and quartiles[1] - quartiles[0] > (high - low) / 10)
 
 
 def _bound(test: _Test) -> Bound:
@@ -102,7 +123,7 @@ def _test(anchor: Anchor, name: str, variables: Variables) -> _Test:
     return _Test(
         anchor,
         difference,
-        distance=float(counts[:6] @ [3, 2, 0, 1, 2, 3]) / both,
+        distance=float(np.average([3, 2, 0, 1, 2, 3], weights=np.maximum(counts[:6] - deviation, 1e-9))),
         is_near=bool(counts[1:5].sum() > _NEAR * both and counts[6] < max(3 * deviation, _ALONE * both)),
         is_floor=bool(counts[:2].sum() < stray),
         is_ceiling=bool(counts[3:6].sum() < stray < _SURE * both),

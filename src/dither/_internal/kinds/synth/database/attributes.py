@@ -27,6 +27,7 @@ _MOST_POPULAR, _POPULAR, _COVERED = (
     1 / 80,
     0.35,
 )  # rows that are a class each; the share of one, and of all
+_LEFT_OVER, _USED = 0.5, 0.2  # shares of our rows, and of the faint public rows
 _FEW = 12  # public rows, which need no other attribute than which they are
 
 
@@ -43,7 +44,7 @@ class Attribute(NamedTuple):
 def measure_popularity(
     records: Records, item: str, count: int, rows: float, meter: Meter, amount: Fraction
 ) -> Floats:
-    """Rows that do not stand clear of the noise are drawn towards their mean, by as much as noise explains them."""
+    """Rows that do not stand clear of the noise are left out, or else drawn towards their mean."""
     marginal = records.coded([(item, Cells(np.arange(float(count))))])
     noisy = measure_marginal(marginal, (0,), rows, meter, amount, "see which public rows are popular")
     counts, deviation = noisy.values[:count], deviation_of(noisy)
@@ -55,13 +56,22 @@ def measure_popularity(
     left, variance = rows - counts[is_clear].sum() - noisy.values[count:].sum(), is_clear.sum() + 3
     mean = max((left * faint.size + faint.sum() * variance) / (faint.size + variance), 0) / faint.size
     spread = max(float(faint.var()) - deviation**2 * (1 + 2 * math.sqrt(2 / faint.size)), 0)
+    # Where the faint rows have few of ours, or have them very unevenly, most of them are unused.
+    is_sparse = mean * faint.size < _LEFT_OVER * rows or 2 * mean**2 < _USED * (spread + mean**2)
+    if is_sparse and mean < deviation and is_clear.any():
+        return np.where(counts > noisy.margin(min(0.01, 2 / count))[0], counts, 0)
     shrunk = np.maximum(mean + spread / (spread + deviation**2) * (counts - mean), 0.05 * mean)
     shrunk *= mean / max(shrunk[~is_clear].mean(), 1e-300)
     return np.where(is_clear, counts, shrunk) + 1e-3 * (not (mean or is_clear.any()))
 
 
-def choose_attributes(public: Table, popularity: Floats, ignored: Collection[str]) -> list[Attribute]:
-    """From the public columns. Where a few rows are very popular, the first gives each of those a class."""
+def choose_attributes(
+    public: Table, popularity: Floats, key: Collection[str], matched: Collection[str]
+) -> list[Attribute]:
+    """From the public columns that are neither the `key` nor `matched` with a parent's.
+
+    Where a few rows are very popular, and any row can have them, the first gives each of those a class.
+    """
     shares, found = popularity / popularity.sum(), {}
     popular = np.argsort(-shares, kind="stable")[:_MOST_POPULAR]
     popular = popular if len(public) <= _MOST_POPULAR else popular[shares[popular] > _POPULAR]
@@ -70,13 +80,13 @@ def choose_attributes(public: Table, popularity: Floats, ignored: Collection[str
     for title, kind in zip(public.names, public.types, strict=True):
         values, codes = coded(public[title])
         is_ordered = kind not in ("text", "boolean") and not is_named_as_id(title)
-        if title not in ignored and values.size and (is_ordered or values.size <= len(public) / 2):
+        if title not in (*key, *matched) and values.size and (is_ordered or values.size <= len(public) / 2):
             classes = _bins(codes, shares) if is_ordered else _commonest(codes, shares)
             if np.bincount(classes, shares).max() < 0.95:
                 found[title] = Attribute(classes, is_ordered)
     order = sorted(found, key=lambda title: found[title].is_ordered)
     chosen = [found[title] for title in order] if len(public) > _FEW else []
-    if shares[popular].sum() > _COVERED or not chosen:
+    if (shares[popular].sum() > _COVERED and not matched) or not chosen:
         chosen.insert(0, Attribute(itself, False))
     return chosen[:_MOST_ATTRIBUTES]
 

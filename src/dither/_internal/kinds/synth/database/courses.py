@@ -26,6 +26,7 @@ from dither._internal.postprocess.saved_model import Stored
 
 _SMALL = 0.8  # the share of changes that must be within half of the column's interquartile range
 _SURE, _CLEAR, _FAINT = 7, 3.2, 1.5  # deviations
+_BOTH_WAYS = 0.02  # of the changes
 _TRIALS, _ROUNDS = 20_000, 12
 _PURPOSE = "see how values change along a history"
 
@@ -64,22 +65,30 @@ class Course(Stored):
         """
         steps = np.where(siblings.first, np.rint(firsts / self.step), changes)
         values = siblings.running(np.nan_to_num(steps)) * self.step
-        if min((changes > 0).sum(), (changes < 0).sum()) > 0.1 * np.count_nonzero(np.nan_to_num(changes)):
+        if min((changes > 0).sum(), (changes < 0).sum()) > _BOTH_WAYS * np.count_nonzero(
+            np.nan_to_num(changes)
+        ):
             _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
             ranks = (np.cumsum(counts) - counts / 2) / values.size
             return np.asarray(typical[(ranks * typical.size).astype(np.intp)][place])
-        return np.clip(values, *self.ends).round(9)
+        low, high = (siblings.each(function, values) for function in (np.minimum, np.maximum))
+        past = np.maximum(high - self.ends[1], 0) - np.maximum(
+            self.ends[0] - low, 0
+        )  # its whole group moves back
+        return np.asarray(np.clip(values - np.rint(past / self.step) * self.step, *self.ends).round(9))
 
 
-def has_small_changes(
+def runs_a_course(
     records: Records, name: str, reach: float, rows: float, meter: Meter, amount: Fraction
 ) -> bool:
-    """`name` holds the changes in steps, and `reach` is what counts as small."""
+    """Whether its changes are small, or never down. `name` holds them in steps, and `reach` is what counts as small."""
     cells = Cells(np.zeros(0), np.array([-np.inf, -reach - 1, -1, 0, reach, np.inf]))
     noisy = measure_marginal(records.coded([(name, cells)]), (0,), rows, meter, amount, _PURPOSE)
-    (far_down, down, _, up, far_up), deviation = noisy.values[:-2], deviation_of(noisy)
+    (far_down, down, same, up, far_up), deviation = noisy.values[:-2], deviation_of(noisy)
     near, far = down + up, far_down + far_up
-    return bool(near > _SURE * deviation and far < max((1 - _SMALL) * (near + far), _FAINT * deviation))
+    is_small = near > _CLEAR * deviation and far < max((1 - _SMALL) * (near + far), 2 * deviation)
+    only_rises = up + far_up > _SURE * deviation and down + far_down < min(3 * deviation, (up + far_up) / 10)
+    return bool((is_small and near + same > _SURE * deviation) or only_rises)
 
 
 def measure_changes(

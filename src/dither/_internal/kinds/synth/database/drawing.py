@@ -22,12 +22,13 @@ from dither._internal.kinds.synth.database.saved_table import SavedTable
 from dither._internal.kinds.synth.database.terms import Term, cell_count, cell_shares
 from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.numbers import as_column, as_doubles
-from dither._internal.kinds.synth.recodings import Duration
+from dither._internal.kinds.synth.recodings import DigitsDate, Duration, Within
 from dither._internal.spec import ColumnSpec
 
 _NUMBER = ColumnSpec(type="number")
 _PROBE_ROWS = (20_000, 200_000)  # of the table's own model, at least and at most
 _TYPICAL_TIMES = (10_000, 1_000_000)
+_MOST_DROPPED = 0.3  # of the rows
 _OWN_TERMS, _WEAKEST = 6, 0.002  # for each variable; and the least share of rows that such a link moves
 
 
@@ -260,7 +261,8 @@ class Drawing:
         decoders = [
             decoder for name in lookup.attributes for decoder in table.decoders if decoder.name == name
         ]
-        sources = heads(table, rows, decoders[0])
+        by_time = [each for each in zip(lookup.columns, lookup.key, strict=True) if each[0] in table.timed]
+        sources = None if by_time else heads(table, rows, decoders[0])
         sources = np.arange(len(rows)) if sources is None else sources
         cells = rows.cells[table.cell(decoders[0].name)]
         is_empty = (cells == decoders[0].cell[-1]) & (decoders[0].mass[-1] > 0)
@@ -270,8 +272,17 @@ class Drawing:
         )
         if asking.size:
             wanted = [(decoder, rows.cells[table.cell(decoder.name)][asking]) for decoder in decoders]
-            above = {name: rows.values[name][asking] for name in lookup.matches.values()}
-            items[asking] = lookup.choose(public, wanted, above, rows.group[asking], self.generator)
+            known = {title: rows.values[name][asking] for title, name in lookup.matches.items()}
+            known |= {title: self._time(name)[asking] for name, title in by_time}
+            items[asking] = lookup.choose(public, wanted, known, rows.group[asking], self.generator)
+            if (
+                known and (lacking := items[asking] == NONE).mean() > _MOST_DROPPED
+            ):  # noise spoilt what was to match
+                items[asking[lacking]] = lookup.choose(
+                    public, wanted, {}, rows.group[asking], self.generator
+                )[lacking]
+            if by_time and names.item(lookup.columns[0]) in table.repeats:
+                items = self._carried_on(lookup, items, by_time[0][1])
         items = rows.cells[item_cell(table, lookup)] = items[sources]
         for decoder in decoders:
             own = np.array(decoder.cell, np.int16)
@@ -283,6 +294,24 @@ class Drawing:
         if (anchor := order_anchor(table)) in lookup.times:
             kept = kept[np.lexsort((as_doubles(rows.values[anchor])[kept], rows.group[kept]))]
         self._keep(kept)
+
+    def _time(self, name: str) -> Column:
+        """The history's time in its column's own terms, which its variable need not be in."""
+        assert self.table.model
+        drawn = {each: as_doubles(values) for each, values in self.rows.values.items()}
+        drawn[name] = drawn[self.table.cell(name)]
+        for recoding in reversed(self.table.model.recodings):
+            if recoding.column == name and isinstance(recoding, Duration | Within | DigitsDate):
+                drawn[name] = recoding.decode(drawn)
+        return as_column(drawn[name], _NUMBER)
+
+    def _carried_on(self, lookup: Lookup, items: Indices, time: str) -> Indices:
+        """The rest of a key can run on while its time changes, as a player's team does."""
+        table, rows, public = self.table, self.rows, self.public[lookup.table]
+        first = next(decoder for decoder in table.decoders if decoder.name in lookup.attributes)
+        sources = heads(table, rows, first)
+        assert sources is not None
+        return lookup.carried_on(public, items, items[sources], time)
 
 
 def order_anchor(table: SavedTable) -> str:

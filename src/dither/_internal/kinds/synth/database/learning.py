@@ -15,12 +15,14 @@ import numpy as np
 
 from dither._internal.binning.units import Units, count_rows, measure_units
 from dither._internal.core.bounding import Records
+from dither._internal.core.bounding.formulas import DAY
 from dither._internal.core.bounding.linked import GROUP, joined, numbered
+from dither._internal.core.bounding.time_formulas import Year
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release import Progress
 from dither._internal.files import Table
 from dither._internal.kinds.synth.cells import SIZE, UNIT
-from dither._internal.kinds.synth.database import names, scales
+from dither._internal.kinds.synth.database import names, scales, totals
 from dither._internal.kinds.synth.database.anchors import Anchor, is_time, tie_times
 from dither._internal.kinds.synth.database.drawing import Drawing, draw_groups
 from dither._internal.kinds.synth.database.level import Level
@@ -37,6 +39,7 @@ from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.link_check import Link, coarse_cells
 from dither._internal.kinds.synth.recodings import DigitsDate
 from dither._internal.kinds.synth.table_fit import Fitted
+from dither._internal.spec import NUMERIC, TEMPORAL
 
 _PROBE_UNITS = (2000, 20_000)  # at least and at most
 _PROBE_ROWS, _MOST_PROBE_ROWS, _FEWEST_PROBE_UNITS = 40_000, 120_000, 300
@@ -59,6 +62,7 @@ class Learner:
     generator: np.random.Generator
     progress: Progress
     levels: dict[str, Level] = field(default_factory=dict)
+    is_noise: bool = False  # whether the count of units may be nothing but noise
     real_rows: dict[str, float] = field(default_factory=dict)  # noisy counts, of the units first
     probes: dict[str, Rows] = field(default_factory=dict)  # synthetic rows
 
@@ -73,7 +77,10 @@ class Learner:
 
     def _counted(self, records: Records, units: Units | None) -> tuple[Records, float]:
         records = records.capped(units.cap).with_sizes(SIZE) if units else records
-        return records, max(float(count_rows(records, self.meter).values[0]), 1)
+        counted = count_rows(records, self.meter)
+        if not self.levels and counted.values[0] < counted.margin(1e-9)[0]:
+            self.is_noise = True
+        return records, max(float(counted.values[0]), 1)
 
     def learn(self, member: Member, records: Records) -> Learned:
         """It spends all that the meter has."""
@@ -118,7 +125,7 @@ class Learner:
                 sequences.records, GROUP, above.records, key, {n: v.size for n, v in groups.items()}
             )
             level.variables |= sequences.variables | above.variables
-            table = self._row_links(table, level, links)
+            table = self._row_links(table, level, above, key, links)
             level.variables.pop(table.cell(PACE), None)
             if outline.one_to_one:
                 _lift(table, level, above, key)
@@ -141,8 +148,25 @@ class Learner:
         hidden = {name for each in found.lookups for name in list(each.attributes)[1:]}
         kept = [name for name in (*found.columns, *fit.computed) if name not in hidden]
         fit = replace(fit, kept=kept, columns=columns, first_time=order)
-        anchor = partial(tie_times, anchors, [title for title in times if title in member.declared])
+        anchor = partial(tie_times, anchors, [title for title in times if title in member.declared], order)
         return fit.run(found.records, self.meter, self.generator, self.progress, units, anchor)
+
+    def _with_totals(self, table: SavedTable, level: Level, above: Level, key: str, most: int) -> SavedTable:
+        parent = table.outline.parent or UNITS
+        made = draw_table(table, self.probes, min(most, _PROBE_ROWS // 2), self.public, self.generator)
+        recoded = {each.column for each in table.model.recodings} if table.model else set()
+        loaded = {
+            *(each.name for each in table.decoders),
+            *(name for each in table.lookups for name in each.copies),
+        }
+        types = table.outline.columns
+        children = {
+            name: made.columns[name] for name in types if name in loaded - recoded and types[name] in NUMERIC
+        }
+        parents = {title: self.probes[parent].values[names.value(parent, title)] for title in above.numbers}
+        tried = totals.candidates(parents, children, made.rows.group)
+        found = totals.confirmed(tried, above.records, key, level.records, above.rows, self.meter)
+        return table.model_copy(update={"totals": found})
 
     def _group_links(
         self,
@@ -176,7 +200,12 @@ class Learner:
         return table.model_copy(update={"terms": terms})
 
     def _row_links(
-        self, table: SavedTable, level: Level, links: dict[tuple[str, str, Relation], Link]
+        self,
+        table: SavedTable,
+        level: Level,
+        above: Level,
+        key: str,
+        links: dict[tuple[str, str, Relation], Link],
     ) -> SavedTable:
         parent, variables = table.outline.parent or UNITS, level.variables
         parents, pairs = self.probes[parent], _row_pairs(table, variables)
@@ -186,6 +215,8 @@ class Learner:
         def linked(terms: list[Term]) -> SavedTable:
             return table.model_copy(update={"terms": [*table.terms, *terms]})
 
+        if above.numbers:
+            table = self._with_totals(table, level, above, key, most)
         search = LinkSearch(
             level.records, level.rows, variables, pairs, self.meter, self.generator, self.progress
         )
@@ -252,6 +283,7 @@ def _level(
         for each in (table.model.recodings if table.model else ())
         if isinstance(each, DigitsDate)
     }
+    recoded = {each.column for each in table.model.recodings} if table.model else set()
     for title in member.outline.shared:
         name, column = names.value(table.name, title), member.declared[title]
         level.values[title, column.type] = name
@@ -265,6 +297,21 @@ def _level(
         elif is_time(title, column):
             step = leaves[title].step if title in leaves and leaves[title].column == column else 0
             level.anchors.append(Anchor(name, title, column.type, step))
+            if column.type in TEMPORAL:
+                year = names.year(table.name, title)
+                level.records = level.records.derived(
+                    year, Year((name,), 1 if column.type == "date" else DAY)
+                )
+                level.anchors.append(Anchor(year, "year", "integer", 1))
+        if (
+            title in leaves
+            and title not in recoded
+            and column.type in NUMERIC
+            and leaves[title].mass[:-2].any()
+        ):
+            level.numbers.append(title)
+            low, high = leaves[title].quantiles([0.25, 0.75])
+            level.anchors.append(Anchor(name, "", column.type, quartiles=(low, high)))
     if above:
         level.values, level.anchors = above.values | level.values, [*level.anchors, *above.anchors]
     return level

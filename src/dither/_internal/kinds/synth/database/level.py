@@ -17,6 +17,7 @@ class Level:
     has_siblings: bool = False
     variables: dict[str, Variable] = field(default_factory=dict)  # its own first
     anchors: list[Anchor] = field(default_factory=list)  # the same
+    numbers: list[str] = field(default_factory=list)  # its own columns that could add up its children
     values: dict[tuple[str, ColumnType], str] = field(default_factory=dict)  # their names, by column and type
 
     @property

@@ -52,20 +52,25 @@ class Lookup(Stored):
         self,
         public: Table,
         wanted: Sequence[tuple[Decoder, Indices]],
-        above: Mapping[str, Column],
+        known: Mapping[str, Column],
         group: Indices,
         generator: np.random.Generator,
     ) -> Indices:
-        """A public row for each of ours, or NONE if there is none to be had. `wanted` has their attributes' cells."""
-        popularity = np.array(self.popularity) + 1e-9
-        theirs, ours = self._blocks(public, above, group.size)
+        """A public row for each of ours, or NONE if there is none to be had.
+
+        `wanted` has the cells of their attributes, and `known` the values that some public columns must have.
+        """
+        popularity = np.array(self.popularity)
+        theirs, ours = _blocks(public, known, group.size)
         attributes = [
             _Attribute(np.array(decoder.cell)[self.attributes[decoder.name]], cells, decoder)
             for decoder, cells in wanted
         ]
         if self.unique and np.bincount(theirs).max() <= _SMALL_BLOCK:
             offered = _whole_blocks(theirs, ours, popularity)
-            scores = np.log(popularity).astype(np.float32)[offered] + generator.gumbel(size=offered.shape)
+            scores = np.log(popularity + 1e-9).astype(np.float32)[offered] + generator.gumbel(
+                size=offered.shape
+            )
         else:
             tries = _TRIES_IF_UNIQUE if self.unique else _TRIES
             offered = _samples(theirs, ours, attributes, popularity, tries, generator)
@@ -75,18 +80,30 @@ class Lookup(Stored):
         scores[offered == NONE] = -np.inf
         return _best(offered, scores, group if self.unique else None)
 
-    def _blocks(self, public: Table, above: Mapping[str, Column], rows: int) -> tuple[Indices, Indices]:
-        """Numbers for the public rows and for ours, which are equal where all the `matches` are."""
-        theirs: Indices = np.zeros(len(public), np.intp)
-        ours: Indices = np.zeros(rows, np.intp)
-        for title, name in self.matches.items():
-            (values, codes), (own, own_codes) = coded(public[title]), coded(above[name])
-            places = Cells(values).place(own)
-            mine = np.where(places == values.size, values.size + 1, np.minimum(places, values.size))[
-                own_codes
-            ]
-            theirs, ours = _refined(theirs, ours, codes, mine)
-        return theirs, ours
+    def carried_on(self, public: Table, items: Indices, earlier: Indices, time: str) -> Indices:
+        """In place of each item, any public row with its `time` and the rest of the `earlier` one's key."""
+        both = np.flatnonzero((items != NONE) & (earlier != NONE))
+        if not both.size:
+            return items
+        known = {title: public[title][(items if title == time else earlier)[both]] for title in self.key}
+        theirs, ours = _blocks(public, known, both.size)
+        rows = np.full(max(theirs.max(), ours.max()) + 1, NONE)
+        rows[theirs] = np.arange(theirs.size)
+        items[both] = np.where(rows[ours] == NONE, items[both], rows[ours])
+        return items
+
+
+def _blocks(public: Table, known: Mapping[str, Column], rows: int) -> tuple[Indices, Indices]:
+    """Numbers for the public rows and for ours, which are equal where all that is known is."""
+    theirs: Indices = np.zeros(len(public), np.intp)
+    ours: Indices = np.zeros(rows, np.intp)
+    for title, column in known.items():
+        (values, codes), (own, own_codes) = coded(public[title]), coded(column)
+        places = Cells(values).place(own)
+        # `Cells` has any other value before a missing one, and `coded` has a missing one first.
+        mine = np.where(places == values.size, values.size + 1, np.minimum(places, values.size))
+        theirs, ours = _refined(theirs, ours, codes, mine[own_codes])
+    return theirs, ours
 
 
 class _Attribute(NamedTuple):
@@ -135,18 +152,19 @@ def _samples(
     tries: int,
     generator: np.random.Generator,
 ) -> Indices:
-    """For each of our rows, public rows by popularity: from its block, then with its first attribute too, and so on."""
+    """For each of our rows, public rows by popularity: from its block, then with its coarsest attribute too, and so on."""
     offered = []
-    for attribute in (None, *attributes):
+    for attribute in (None, *sorted(attributes, key=lambda each: max(each.decoder.cell))):
         if attribute:
             theirs, ours = _refined(theirs, ours, attribute.theirs, attribute.ours)
         order = np.argsort(theirs, kind="stable")
-        ladder = np.append(0, np.cumsum(popularity[order]))
+        # Only a block with no row in use gives one that is not.
+        ladder = np.append(0, np.cumsum(popularity[order] + (0 if attribute else 1e-9)))
         first, end = np.searchsorted(theirs[order], ours), np.searchsorted(theirs[order], ours, "right")
         for _ in range(tries):
             point = ladder[first] + generator.random(ours.size) * (ladder[end] - ladder[first])
             place = np.clip(np.searchsorted(ladder, point, "right") - 1, first, end - 1)
-            offered.append(np.where(end > first, order.take(place, mode="clip"), NONE))
+            offered.append(np.where(ladder[end] > ladder[first], order.take(place, mode="clip"), NONE))
     return np.column_stack(offered[::-1])
 
 

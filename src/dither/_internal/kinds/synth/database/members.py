@@ -17,9 +17,10 @@ from dither._internal.kinds.synth.database.names import UNITS
 from dither._internal.kinds.synth.database.saved_table import Outline, Pointer
 from dither._internal.kinds.synth.fit_request import kept_columns, kept_rules, table_fit
 from dither._internal.kinds.synth.table_fit import TableFit
-from dither._internal.spec import ColumnSpec, Database, Reference, Rule, TableSpec
+from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, Database, Reference, Rule, TableSpec
 
 _MOST_PUBLIC_ROWS = 2_000_000
+_MOST_BOUNDS = 16  # columns of a table, against which the times below it may be set
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,14 @@ def _member(database: Database, name: str, choices: Choices, method: str) -> Mem
         raise InputError(f"{name}.{min(needed)} joins two tables, so it cannot be left out.")
     kept = kept_columns(name, table, [*columns, *ids] if columns else (), drop)
     lookups = _lookups(database, name, [title for title in kept if title not in (*ids, *pointers)])
-    keys = {*ids, *pointers, *(title for each in lookups for title in each.column)}
+    one_to_one, given = database.is_one_to_one(name), choices.within(name, choices.order)
+    referring = [title for each in lookups for title in each.column]
+    # A time in a public key is drawn as any time is, and the public row is then chosen for it.
+    times = [
+        title for title in referring if title in given or (not given and is_time(title, table.columns[title]))
+    ]
+    given, times = ([], []) if one_to_one else (given or times[:1], times[:1])
+    keys = {*ids, *pointers, *referring} - set(times)
     rules = _for_model(
         [rule for rule in kept_rules(table, kept, None) if not (rule.unique and keys & set(rule.unique))]
     )
@@ -146,8 +154,8 @@ def _member(database: Database, name: str, choices: Choices, method: str) -> Mem
     target = next(iter(choices.within(name, [choices.target] if choices.target else [])), None)
     fit, _ = table_fit(table, kept, keys, rules, own_keys, method, target, choices.groups_within(name))
 
-    one_to_one, declared = database.is_one_to_one(name), {title: table.columns[title] for title in kept}
-    order = order_column(name, table, fit, choices.within(name, choices.order))
+    declared = {title: table.columns[title] for title in kept}
+    order = order_column(name, table, fit, given)
     is_top = link is None and one_to_one and database.children(None) == [name]
     outline = Outline(
         name=name,
@@ -205,7 +213,7 @@ def _lookups(database: Database, name: str, columns: Collection[str]) -> list[Re
 
 
 def _shared(database: Database, name: str, columns: Sequence[str], order: str | None) -> list[str]:
-    """Its times, and the columns whose names come again in tables below it or in the public tables of those."""
+    """Its times and other numbers, and the columns whose names come again below it or in the public tables there."""
     below = [other for other in database.private if name in database.ancestors(other)]
     titles = {
         title
@@ -213,11 +221,9 @@ def _shared(database: Database, name: str, columns: Sequence[str], order: str | 
         for title in database.tables[other].columns
     }
     declared = database.tables[name].columns
-    return [
-        title
-        for title in columns
-        if title in titles or (below and (title == order or is_time(title, declared[title])))
-    ]
+    quantities = [title for title in columns if declared[title].type in (*NUMERIC, *TEMPORAL) and below]
+    likeliest = sorted(quantities, key=lambda title: not (title == order or is_time(title, declared[title])))
+    return [title for title in columns if title in titles or title in likeliest[:_MOST_BOUNDS]]
 
 
 def _unique(table: TableSpec, kept: Collection[str]) -> list[list[str]]:

@@ -21,6 +21,11 @@ def spelled_date(table: str, column: str) -> str:
     return value(table, f"{column}\0value")
 
 
+def year(table: str, column: str) -> str:
+    """The same for the year of a date."""
+    return value(table, f"{column}'s year")
+
+
 def address(column: str | None) -> str:
     return f"{column}\0address"
 
@@ -28,6 +33,11 @@ def address(column: str | None) -> str:
 def item(column: str) -> str:
     """The number of the public row that a column refers to."""
     return f"{column}\0item"
+
+
+def rest_of_key(column: str) -> str:
+    """A number for the key of that row without its time."""
+    return f"{column}\0rest"
 
 
 def attribute(column: str, number: int) -> str:

@@ -54,6 +54,9 @@ def _structure(table: SavedTable) -> Iterator[str]:
         yield f"{', '.join(table.courses)}: each row's value is that of the row before, with a change."
     for title, source in table.inherited.items():
         yield f"{title} equals {source}, as in nearly all real rows."
+    for total in table.totals:
+        what = f"the sum of {' times '.join(total.factors)} over" if total.factors else "the number of"
+        yield f"{outline.parent}.{total.column} is worked out as {what} these rows, as in nearly all real ones."
     for title, first in table.numbered.items():
         yield f"{title} numbers a parent's rows from {first}."
     for lookup in table.lookups:

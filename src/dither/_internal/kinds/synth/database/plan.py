@@ -26,6 +26,7 @@ from dither._internal.postprocess.saved_model import new_seed
 from dither._internal.spec import Reference
 
 _MANY_ROWS = 2  # what a column needs where units have many rows, beside one where they have one
+_ROWS_OF_NOISE = 1000
 _WHOLE_PUBLIC_CELLS = 2_000_000  # of a larger public table, the model has only the columns that it reads
 
 
@@ -64,9 +65,16 @@ class DatabasePlan(Plan):
                 learned = learner.learn(member, data.linked(member.rows(self.public)))
             own_accuracy, own_notes = describe(learned, self.whole)
             tables, accuracy, notes = [*tables, learned.table], accuracy + own_accuracy, notes + own_notes
+        units = tables[0].rows if units is None else units
+        if learner.is_noise:  # which should not decide to write millions of rows
+            share = min(_ROWS_OF_NOISE / max(units, *(each.rows for each in tables)), 1)
+            units, tables = (
+                units * share,
+                [each.model_copy(update={"rows": each.rows * share}) for each in tables],
+            )
         model = SavedDatabase(
             tables=tables,
-            units=max(round(tables[0].rows if units is None else units), 1),
+            units=max(round(units), 1),
             whole=self.whole,
             public={
                 name: PublicTable.of(_needed(name, rows, tables, self.keys))

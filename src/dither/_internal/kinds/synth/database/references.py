@@ -8,18 +8,16 @@ unit and from public tables. Which are tried follows from names and types. The r
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
 
 import numpy as np
 
 from dither._internal.arrays import Floats
-from dither._internal.core.bounding import Cells, Records
+from dither._internal.core.bounding import Records
 from dither._internal.core.bounding.formulas import EmptyCells
 from dither._internal.core.bounding.linked import Public, along, compared, looked_up
 from dither._internal.core.bounding.siblings import Numbering
 from dither._internal.core.mechanisms import Meter
 from dither._internal.files import Table
-from dither._internal.graphical.least_squares import deviation_of
 from dither._internal.kinds.synth.database import names
 from dither._internal.kinds.synth.database.anchors import Anchor, is_time
 from dither._internal.kinds.synth.database.attributes import choose_attributes, measure_popularity
@@ -28,11 +26,10 @@ from dither._internal.kinds.synth.database.level import Level
 from dither._internal.kinds.synth.database.lookups import Lookup
 from dither._internal.kinds.synth.database.members import Member
 from dither._internal.kinds.synth.database.public_tables import coded
+from dither._internal.kinds.synth.database.usual import TESTED, usual_class
 from dither._internal.spec import ColumnSpec, Reference
 
-_TESTED, _THEIRS = "\0tested", "\0theirs"
-_TEST_NOISE, _STRAY = 1 / 200, 0.02  # shares of the rows
-_DEAREST_TEST = 0.012  # of the budget that is left
+_THEIRS = "\0theirs"
 _FOR_POPULARITY = 0.1  # of that, for one reference
 _MOST_TIMES = 3  # of one public table
 
@@ -66,12 +63,12 @@ class References:
             above.values if above else {},
         )
         for title in member.counters:
-            if (first := found._usual(along(records, {_TESTED: Numbering(title)}), 3)) in (0, 1):
+            if (first := found._usual(along(records, {TESTED: Numbering(title)}), 3)) in (0, 1):
                 found.numbered[title] = first
                 del found.columns[title]
         for title in found._free():
             name = values.get((title, member.declared[title].type))
-            if name and found._usual(compared(records, _TESTED, title, name), 2) == 1:
+            if name and found._usual(compared(records, TESTED, title, name), 2) == 1:
                 found.inherited[title] = name
                 del found.columns[title]
         for reference in member.lookups:
@@ -86,24 +83,15 @@ class References:
         return [title for title in self.member.unsteered if title in self.columns]
 
     def _usual(self, records: Records, classes: int) -> int:
-        """The number that nearly all rows have in the tested column, or -1."""
-        meter = self.meter
-        most = meter.share(_DEAREST_TEST)
-        needed = (meter.multiplier(most) * records.cap / (_TEST_NOISE * self.rows)) ** meter.norm
-        amount = most * Fraction(float(np.clip(needed, 0.01, 1))).limit_denominator(1000)
-        marginal = records.coded([(_TESTED, Cells(np.arange(float(classes))))]).marginal((0,))
-        noisy = meter.add_noise(marginal, amount, "see which columns follow from other tables")
-        counts, deviation = noisy.values[:classes], deviation_of(noisy)
-        others = counts.sum() - counts.max()
-        is_usual = counts.max() > 12 * deviation and others < max(_STRAY * counts.max(), 3 * deviation)
-        return int(counts.argmax()) if is_usual else -1
+        return usual_class(records, classes, self.rows, self.meter)
 
     def _equals(self, name: str, item: str, public: Table, title: str) -> bool:
         records = looked_up(self.records, item, {_THEIRS: coded(public[title])})
-        return self._usual(compared(records, _TESTED, name, _THEIRS), 2) == 1
+        return self._usual(compared(records, TESTED, name, _THEIRS), 2) == 1
 
     def _look_up(self, reference: Reference, public: Table, above: Level | None) -> None:
         column, item = reference.column[0], names.item(reference.column[0])
+        is_by_time = self.member.outline.order in reference.column  # so its rows' times say nothing more
         matches, copies = {}, {}
         for title, kind in zip(public.names, public.types, strict=True):
             name = above.values.get((title, kind)) if above else None
@@ -115,14 +103,29 @@ class References:
                 del self.columns[title]
         amount = self.meter.share(_FOR_POPULARITY / len(self.member.lookups) ** 0.5)
         popularity = measure_popularity(self.records, item, len(public), self.rows, self.meter, amount)
-        found = choose_attributes(public, popularity, {*reference.key, *matches})
+        found = choose_attributes(public, popularity, reference.key, matches)
         attributes = {names.attribute(column, i): each for i, each in enumerate(found)}
         self.columns |= {name: each.declared for name, each in attributes.items()}
         # A key that the public table lacks counts as one of the first class, so that no key is emptied for it.
         added = {name: _numbers(np.append(each.classes, 0.0)) for name, each in attributes.items()}
+        if is_by_time:
+            rest = [
+                title
+                for own, title in zip(reference.column, reference.key, strict=True)
+                if own != self.member.outline.order
+            ]
+            codes = np.column_stack([np.zeros(len(public)), *(coded(public[title])[1] for title in rest)])
+            added[names.rest_of_key(column)] = _numbers(
+                np.unique(codes, axis=0, return_inverse=True)[1].ravel().astype(np.float64)
+            )
         times: dict[str, str] = {}
         for title, kind in zip(public.names, public.types, strict=True):
-            if len(times) < _MOST_TIMES and is_time(title, ColumnSpec(type=kind)) and public[title].count():
+            if (
+                not is_by_time
+                and len(times) < _MOST_TIMES
+                and is_time(title, ColumnSpec(type=kind))
+                and public[title].count()
+            ):
                 name = names.value(f"{self.member.name}\0{column}", title)
                 times[name], added[name] = title, _numbers(public_times(public[title]))
                 self.anchors.append(Anchor(name, title, kind))

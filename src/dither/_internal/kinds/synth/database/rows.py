@@ -10,7 +10,6 @@ from dither._internal.core.bounding.siblings import Feature, Siblings
 from dither._internal.files import Column
 from dither._internal.kinds.synth.database.names import UNITS
 
-
 _MOST_STRATA = 30  # cells of one variable
 
 

@@ -1,6 +1,7 @@
 """The model of a synthetic database, or of one table with histories, from which more can be drawn for free."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Literal, Self
 
@@ -71,10 +72,14 @@ class SavedDatabase(Saved):
                 require(public and lengths == {len(public.columns[0])}, "a public table has the wrong length")
                 read = read - set(each.times) | set(each.matches.values())
             require(read <= above[parent], "a value has no source")
+            require(
+                all(names.value(parent, each.column) in above[parent] for each in table.totals),
+                "a total has no column",
+            )
             shared = (
                 name(table.name, each)
                 for each in outline.shared
-                for name in (names.value, names.spelled_date)
+                for name in (names.value, names.spelled_date, names.year)
             )
             above[table.name], lineages[table.name] = given | set(shared), lineages[parent] | {table.name}
             above[parent] |= own if outline.one_to_one else set()
@@ -160,9 +165,16 @@ class SavedDatabase(Saved):
         return self._keyed(made, kept, generator)
 
     def _condition(self, text: str) -> tuple[SavedTable, Condition]:
-        """It is about the first table that has all its columns."""
-        refusals = []
+        """It is about the table that it names, or else the first that has all its columns."""
+        refusals, tables = [], self.tables
         for table in self.tables:
+            bare = re.sub(
+                rf"('[^']*')|(?<![\w.])\"?{re.escape(table.name)}\"?\.", r"\1", text, flags=re.IGNORECASE
+            )
+            if bare != text:
+                text, tables = bare, [table]
+                break
+        for table in tables:
             outline = table.outline
             made_up = {*outline.ids, *outline.pointers, *(table.model.made_up if table.model else ())}
             try:
@@ -182,6 +194,13 @@ class SavedDatabase(Saved):
                 table, above, 2 * self._most_rows(table), public, generator, balanced
             )
             above[table.name] = own.rows
+        for table in reversed(self.tables):
+            for each in table.totals:
+                each.apply(
+                    made[table.outline.parent or UNITS].columns,
+                    made[table.name].columns,
+                    made[table.name].rows.group,
+                )
         return made
 
     def _keyed(

@@ -10,6 +10,7 @@ from dither._internal.kinds.synth.database.courses import Course
 from dither._internal.kinds.synth.database.histories import History
 from dither._internal.kinds.synth.database.lookups import Lookup
 from dither._internal.kinds.synth.database.terms import Term, cell_count
+from dither._internal.kinds.synth.database.totals import Total
 from dither._internal.kinds.synth.decoders import Decoder
 from dither._internal.kinds.synth.recodings import Cycles
 from dither._internal.kinds.synth.saved import SavedModel
@@ -64,6 +65,7 @@ class SavedTable(Stored):
     lookups: list[Lookup] = Field(default_factory=list)
     inherited: dict[str, str] = Field(default_factory=dict)  # columns, and the values above that they equal
     numbered: dict[str, int] = Field(default_factory=dict)  # columns that count siblings, from this number
+    totals: list[Total] = Field(default_factory=list)  # columns of the parent that these rows give
     terms: list[Term] = Field(default_factory=list)
 
     @model_validator(mode="after")
@@ -82,6 +84,7 @@ class SavedTable(Stored):
             *filter(None, [outline.order]),
             *(c for each in outline.unique for c in each),
         }
+        named |= {name for each in self.totals for name in each.factors}
         require(named <= set(outline.columns) <= made, "a column has no source")
         sizes = {self.cell(each.name): cell_count(each) for each in (*self.of_groups, *self.sequence)}
         require(

@@ -68,6 +68,7 @@ def measure_counts(
 
     A few parents can have many of the rows, so a tail that noise hides is carried on as it began.
     """
+    most = min(most, MAGNITUDES[-1])
     if most <= 1:
         return measure_scale(records, name, YES_OR_NO, rows, meter, amount, purpose)
 

@@ -34,10 +34,11 @@ from dither._internal.kinds.synth.recodings import Bound, Duration, Within
 _LOW, _HIGH = "\0low", "\0high"
 _FOR_COUNT, _FOR_PORTION, _FOR_GAP, _FOR_REPEATS = 0.17, 0.06, 0.07, 0.06  # of the budget that is left
 _FEWEST_BINS, _MOST_BINS = 4, 20
+_LARGEST = 2.0**47
 _FINEST = 10_000  # steps in the range of a number that has no step of its own
 _FOR_COURSE, _TEST_SIGNAL = (
     0.035,
-    60,
+    150,
 )  # for each of its two measurements; and rows over noise that settle the first
 _IN_STEP = 0.9  # the correlation with the time, from which a column just follows that
 _PROBE_ROWS = 5000
@@ -66,7 +67,7 @@ class Sequences:
         self.above.records = summarised(
             self.above.records, key, self.records, outline.order if window else None
         )
-        count = self._of_parents(ROWS, f"{table.name} (rows)", _FOR_COUNT)
+        count = self._of_parents(ROWS, f"the number of {table.name} rows", _FOR_COUNT)
         if outline.one_to_one:
             return table.model_copy(update={"count": count})
         self._add({POSITION: Position(PLACE)})
@@ -83,7 +84,7 @@ class Sequences:
     def _window(self) -> Window | None:
         """None if the rows have no time of their own to be in order of."""
         name, model = self.table.outline.order, self.table.model
-        if not (name and model and self.leaves[name].mass[:-2].any()):
+        if not (name and model and _is_countable(self.leaves[name])):
             return None
         own = [each for each in model.recodings if each.column == name]
         duration = next((each for each in own if isinstance(each, Duration)), None)
@@ -109,8 +110,8 @@ class Sequences:
         self.above.records = parents.derived(START, Portion((FIRST, _LOW, _HIGH))).derived(
             SPAN, Portion((LAST, FIRST, _HIGH))
         )
-        start = self._of_parents(START, f"{table.name}.{name} (first)", _FOR_PORTION)
-        span = self._of_parents(SPAN, f"{table.name}.{name} (last)", _FOR_PORTION)
+        start = self._of_parents(START, f"the first {name}", _FOR_PORTION)
+        span = self._of_parents(SPAN, f"the last {name}", _FOR_PORTION)
 
         leaves, length = self.leaves[name], window.ends[1] - window.ends[0]
         step = _step(leaves)
@@ -121,9 +122,7 @@ class Sequences:
         )
         if {name} in table.once_in_group:
             gaps = replace(gaps, mass=np.concatenate([[0], gaps.mass[1:2] + 1e-3, gaps.mass[2:]]))
-        gap, cells, variable = self._scale(
-            GAP, f"{table.name}.{name} (gap)", gaps, gaps, self.records, self.rows
-        )
+        gap, cells, variable = self._scale(GAP, f"the gap in {name}", gaps, gaps, self.records, self.rows)
         self._number(GAP, cells, variable)
         self._number(PACE, cells, replace(variable, name=table.cell(PACE), title="", decoder=None))
         declared = window.duration.declared if window.duration else leaves.column
@@ -190,7 +189,7 @@ class Sequences:
             name, leaves, step = decoder.name, self.leaves[decoder.name], steps[decoder.name]
             change, first, ends = names.change(name), names.first(name), _ends(leaves)
             reach = max(np.floor(np.ptp(leaves.quantiles([0.25, 0.75])) / 2 / step), 1)
-            if not courses.has_small_changes(self.records, change, reach, self.rows, meter, for_test):
+            if not courses.runs_a_course(self.records, change, reach, self.rows, meter, for_test):
                 continue
             self._add({first: First(name)})
             most, own = (ends[1] - ends[0]) / step, self.records
@@ -233,6 +232,7 @@ class Sequences:
             if not (each.fixed or each.existing or each.clock or each.once or each.name in taken)
             and not (is_categorical(each.declared) or self.leaves[each.name].unlinked)
             and _has_many_values(self.leaves[each.name])
+            and _is_countable(self.leaves[each.name])
             and each.mass[-1] < 0.05 * sum(each.mass)
             and not (codes.std() and time.std() and np.corrcoef(codes, time)[0, 1] > _IN_STEP)
         ]
@@ -259,13 +259,18 @@ class Sequences:
             and _has_many_values(self.leaves[decoder.name])
         }
         for each in table.lookups:
-            if not each.unique:
+            if not each.unique or table.outline.order in each.columns:
                 shares = np.array(each.popularity) / max(sum(each.popularity), 1e-9)
                 chances[names.item(each.columns[0])] = float(shares @ shares)
         chances = {name: chance for name, chance in chances.items() if chance < 1 - _RUNS_ON}
         if not chances:
             return {}
-        self._add({names.repeats(name): Repeated(name) for name in chances})
+        rests = {
+            names.item(each.columns[0]): names.rest_of_key(each.columns[0])
+            for each in table.lookups
+            if table.outline.order in each.columns
+        }
+        self._add({names.repeats(name): Repeated(rests.get(name, name)) for name in chances})
         amount = self.meter.share(_FOR_REPEATS / max(len(chances), 4))
         for name, chance in chances.items():
             flag = names.repeats(name)
@@ -288,6 +293,11 @@ def _ends(leaves: Leaves) -> tuple[float, float]:
         np.append(cells.listed, cells.edges[1:]),
     )
     return float(lows[filled].min()), float(highs[filled].max())
+
+
+def _is_countable(leaves: Leaves) -> bool:
+    """Whether it has values, and none so large that steps between them could not be added up."""
+    return bool(leaves.mass[:-2].any()) and max(map(abs, _ends(leaves))) < _LARGEST * (leaves.step or 1)
 
 
 def _step(leaves: Leaves) -> float:

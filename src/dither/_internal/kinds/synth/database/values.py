@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dither._internal.arrays import Indices
+from dither._internal.core.bounding.formulas import DAY
+from dither._internal.core.bounding.time_formulas import Year
 from dither._internal.files import Column, Table, column_of
 from dither._internal.kinds.synth.database import names
 from dither._internal.kinds.synth.database.drawing import heads, item_cell
@@ -19,7 +21,7 @@ from dither._internal.kinds.synth.draft import Draft
 from dither._internal.kinds.synth.numbers import as_column, as_doubles
 from dither._internal.kinds.synth.recodings import DigitsDate
 from dither._internal.kinds.synth.saved import SavedModel
-from dither._internal.spec import ColumnSpec
+from dither._internal.spec import TEMPORAL, ColumnSpec
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,10 @@ def _share(table: SavedTable, made: Made) -> None:
     """Values that tables below read."""
     values, shared = made.rows.values, [name for name in table.outline.shared if name in made.columns]
     values.update({names.value(table.name, name): made.columns[name] for name in shared})
+    for name in shared:
+        if (kind := table.outline.columns[name]) in TEMPORAL:
+            years = Year((), 1 if kind == "date" else DAY).of(as_doubles(made.columns[name]))
+            values[names.year(table.name, name)] = as_column(years, ColumnSpec(type="number"))
     for each in table.model.recodings if table.model else ():
         if isinstance(each, DigitsDate) and each.column in shared:
             dates = each.formulas[0][1].of(as_doubles(made.columns[each.column]))

@@ -39,6 +39,7 @@ class Sample:
     rows: Table
     owners: Codes
     share: float
+    is_public: bool = False
     _coded: dict[tuple[str, ...], tuple[Codes, dict[Any, int]]] = field(default_factory=dict)
 
     @cached_property
@@ -120,7 +121,9 @@ class Sample:
             return Match(0, 0, 0)
         theirs = np.array([*(their_numbers.get(value, -1) for value in numbers), -1])[codes]
         # So that no unit can supply by itself what everybody else refers to.
-        usual = ~other._of_the_few_with_most(np.ones(their_codes.size, np.bool_))
+        weights = 1 / np.bincount(self._unit_of_row)[self._unit_of_row]
+        referring = np.bincount(theirs + 1, weights, len(their_numbers) + 1)[1:]
+        usual = ~other._of_the_few_with_most(np.append(referring, 0)[their_codes])
         owners = np.unique(np.concatenate([self.owners, other.owners]), return_inverse=True)[1]
         pairs = _paired(owners, np.concatenate([theirs, their_codes]))
         same_owner = (theirs >= 0) & np.isin(pairs[: theirs.size], pairs[theirs.size :])
@@ -137,10 +140,12 @@ class Sample:
         sizes = np.bincount(self._unit_of_row, among)
         return float(np.mean(np.bincount(self._unit_of_row, flags)[sizes > 0] / sizes[sizes > 0]))
 
-    def _of_the_few_with_most(self, flags: Flags) -> Flags:
+    def _of_the_few_with_most(self, amounts: NDArray[Any]) -> Flags:
         """All the rows of the few units that have most of these. A public table has no such units."""
-        counts = np.bincount(self._unit_of_row, flags)
-        few = np.argsort(-counts, kind="stable")[: units_needed(self.units) // 4]
+        counts = np.bincount(self._unit_of_row, amounts)
+        few = np.argsort(-counts, kind="stable")[
+            : 0 if self.is_public else max(units_needed(self.units) // 4, 2)
+        ]
         return np.isin(self._unit_of_row, few)
 
     def _units_with(self, flags: Flags) -> int:

@@ -20,8 +20,7 @@ from dither._internal.kinds.synth.key_names import (
 from dither._internal.kinds.synth.trusted.key_evidence import Sample
 from dither._internal.spec import Database, ProjectSpec, Reference, TableSpec
 
-_SAMPLE_ROWS = 200_000  # of the largest table
-_SAMPLE_UNITS = 1000  # at least, however many rows they have
+_SAMPLE_UNITS = 5000  # however many rows they have, so that no large unit can shrink the sample
 _MOST = 0.9  # of a reference's filled cells are found in its table
 _NEARLY_ALL = 0.95  # of a table's rows have the parent that it requires
 _OFTEN = 0.25  # how often chance must repeat a column that is no id, for it to be part of a key
@@ -39,12 +38,12 @@ def _samples(warehouse: Warehouse) -> dict[str, Sample]:
     # A person is one unit here, however many periods they have rows in.
     spec = warehouse.spec.model_copy(update={"unit": warehouse.spec.unit.model_copy(update={"period": None})})
     reads = {name: _columns(table, dates=not table.public) for name, table in spec.tables.items()}
-    private = Database(spec.tables).private
     with replace(warehouse, spec=spec).check(Divisible(reads)) as checked:
-        rows = max(checked.rows[name] for name in private)
-        share = min(1, max(_SAMPLE_ROWS / max(rows, 1), _SAMPLE_UNITS / max(checked.units, 1)))
+        share = min(1, _SAMPLE_UNITS / max(checked.units, 1))
         found = {name: checked.owned_rows(name, share) for name in spec.tables}
-    return {name: Sample(rows, owners, share) for name, (owners, rows) in found.items()}
+    return {
+        name: Sample(rows, owners, share, spec.tables[name].public) for name, (owners, rows) in found.items()
+    }
 
 
 def _columns(table: TableSpec, dates: bool = False) -> list[str]:
