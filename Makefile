@@ -26,7 +26,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 # The peers pin old libraries, so they get environments of their own.
-benchmark: .venv/installed-dev $(patsubst %,benchmarks/work/%-peers/installed,collect learn query spark synth tpch)
+benchmark: .venv/installed-dev $(patsubst %,benchmarks/work/%-peers/installed,collect database learn query spark synth tpch)
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 $(BIN)/python:

@@ -9,6 +9,8 @@ import books
 import clusters
 import collecting
 import comparisons
+import database_queries
+import databases
 import evaluation
 import graphs
 import hierarchies
@@ -57,6 +59,10 @@ BENCHMARKS = {
     "synth-inference": synthetic_inference.main,
     "evaluation": evaluation.main,
     "synth-scale": synthesis.scale,
+    "databases": databases.main,
+    "database-queries": database_queries.main,
+    "database-scale": databases.scale,
+    "database-peers": databases.beside_peer,
     "trajectories": trajectories.main,
     "trajectories-scale": trajectories.scale,
     "graphs": graphs.main,
