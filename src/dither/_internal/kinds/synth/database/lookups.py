@@ -152,7 +152,7 @@ def _samples(
     tries: int,
     generator: np.random.Generator,
 ) -> Indices:
-    """For each of our rows, public rows by popularity: from its block, then with its coarsest attribute too, and so on."""
+    """For each of our rows, public rows by popularity: from its block, with its coarsest attribute too, and so on."""
     offered = []
     for attribute in (None, *sorted(attributes, key=lambda each: max(each.decoder.cell))):
         if attribute:
