@@ -2,7 +2,7 @@
 
 Privacy. The table reaches this as an opaque handle in which each unit weighs a bounded number of rows. The
 arguments for its uses are in `units`, `weights`, `discovery`, `rare_values` and `lost_values` of `binning`, and in
-`variables`, `population`, `task`, `dependency_search`, `link_check` and `error_limits` here.
+`variable_search`, `population`, `task`, `dependency_search`, `link_check` and `error_limits` here.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +29,7 @@ from dither._internal.kinds.synth.population import Population, measure_total
 from dither._internal.kinds.synth.samplers import GraphicalSampler, Sampler
 from dither._internal.kinds.synth.saved import SavedModel, most_rows
 from dither._internal.kinds.synth.task import Task
+from dither._internal.kinds.synth.variable_search import find_variables
 from dither._internal.kinds.synth.variables import Variables
 from dither._internal.postprocess.saved_model import new_seed
 from dither._internal.spec import ColumnSpec, ColumnType, Rule
@@ -100,7 +101,7 @@ class TableFit:
             budget = discovery.Discovery.of(records, self.columns, meter, weight, 1, keeps_rare=True).sparing(
                 records.cap
             )
-            variables = Variables.find(
+            variables = find_variables(
                 records, self.columns, budget, units, fixed, self._facing_rules, self.keys, progress, anchor
             )
         records, leaves = variables.records, variables.leaves

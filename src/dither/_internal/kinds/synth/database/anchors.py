@@ -17,6 +17,7 @@ from dither._internal.core.bounding.formulas import DAY, Difference
 from dither._internal.core.bounding.time_formulas import Offset
 from dither._internal.kinds.synth.identifiers import words
 from dither._internal.kinds.synth.recodings import Bound, Duration, Within
+from dither._internal.kinds.synth.time_variables import as_duration
 from dither._internal.kinds.synth.variables import Variables
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType
 
@@ -81,7 +82,7 @@ def tie_times(
             None,
         )
         if near:
-            variables.recode(variables.duration(variables.records, near.difference, leaves))
+            variables.recode(as_duration(variables, variables.records, near.difference, leaves))
         read = [*(each.time for each in (floor, ceiling) if each), *([near.anchor.name] if near else [])]
         variables.given += [each for each in dict.fromkeys(read) if each not in variables.given]
 

@@ -7,7 +7,7 @@ Privacy. The arguments are in `table_fit`, `references`, `anchors`, `sequences` 
 hold every unit to that table's own cap, whatever columns they take from others.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -15,31 +15,28 @@ import numpy as np
 
 from dither._internal.binning.units import Units, count_rows, measure_units
 from dither._internal.core.bounding import Records
-from dither._internal.core.bounding.formulas import DAY
-from dither._internal.core.bounding.linked import GROUP, joined, numbered
-from dither._internal.core.bounding.time_formulas import Year
+from dither._internal.core.bounding.linked import GROUP, joined
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.release import Progress
 from dither._internal.files import Table
 from dither._internal.kinds.synth.cells import SIZE, UNIT
 from dither._internal.kinds.synth.database import names, scales, totals
-from dither._internal.kinds.synth.database.anchors import Anchor, is_time, tie_times
+from dither._internal.kinds.synth.database.anchors import is_time, tie_times
 from dither._internal.kinds.synth.database.drawing import Drawing, draw_groups
 from dither._internal.kinds.synth.database.level import Level
 from dither._internal.kinds.synth.database.link_search import LinkSearch, Pair, Variable
 from dither._internal.kinds.synth.database.members import Member
-from dither._internal.kinds.synth.database.names import GAP, PACE, UNIT_SIZE, UNITS
+from dither._internal.kinds.synth.database.names import PACE, UNITS
+from dither._internal.kinds.synth.database.pairs import Graded, graded, group_pairs, row_pairs
 from dither._internal.kinds.synth.database.references import References
 from dither._internal.kinds.synth.database.rows import Rows
 from dither._internal.kinds.synth.database.saved import draw_table
 from dither._internal.kinds.synth.database.saved_table import SavedTable
 from dither._internal.kinds.synth.database.sequences import Sequences
-from dither._internal.kinds.synth.database.terms import Relation, Term, ranked_cells
+from dither._internal.kinds.synth.database.terms import Term
 from dither._internal.kinds.synth.decoders import Decoder
-from dither._internal.kinds.synth.link_check import Link, coarse_cells
-from dither._internal.kinds.synth.recodings import DigitsDate
 from dither._internal.kinds.synth.table_fit import Fitted
-from dither._internal.spec import NUMERIC, TEMPORAL
+from dither._internal.spec import NUMERIC
 
 _PROBE_UNITS = (2000, 20_000)  # at least and at most
 _PROBE_ROWS, _MOST_PROBE_ROWS, _FEWEST_PROBE_UNITS = 40_000, 120_000, 300
@@ -52,7 +49,7 @@ _FOR_GROUP_LINKS = 0.12  # of what is left, for each variable of a group
 class Learned:
     table: SavedTable
     fitted: Fitted | None
-    links: dict[tuple[str, str, Relation], Link]  # by the titles of two variables
+    links: Graded
 
 
 @dataclass
@@ -108,27 +105,21 @@ class Learner:
             inherited=found.inherited,
             numbered=found.numbered,
         )
-        leaves = fitted.variables.leaves if fitted else {}
-        level = _level(member, table, found.records, rows, fitted, above)
-        links: dict[tuple[str, str, Relation], Link] = {}
+        level, links = Level.of(member, table, found.records, rows, fitted), Graded()
         if above:
+            leaves = fitted.variables.leaves if fitted else {}
             sequences = Sequences(table, level.records, rows, leaves, above, meter, self.generator)
-            table = sequences.measure(key)
+            table, level.records = sequences.measure(key), sequences.records
             groups = {
                 name: sequences.variables.pop(name) for name in (table.cell(d.name) for d in table.of_groups)
             }
-            table = self._group_links(table, groups, above, links)
-            table = table.model_copy(
-                update={"rows": self.real_rows[outline.parent or UNITS] * _mean(table.of_groups[0])}
-            )
-            level.records = joined(
-                sequences.records, GROUP, above.records, key, {n: v.size for n, v in groups.items()}
-            )
-            level.variables |= sequences.variables | above.variables
-            table = self._row_links(table, level, above, key, links)
-            level.variables.pop(table.cell(PACE), None)
+            table = self._with_group_links(table, groups, above, links)
+            level.variables |= sequences.variables
+            level.inherit(above, key, groups)
+            table = self._with_totals(table, level, above, key)
+            table = self._with_row_links(table, level, links)
             if outline.one_to_one:
-                _lift(table, level, above, key)
+                above.lift(level, key, [table.cell(each.name) for each in table.decoders])
         else:
             self.probes[UNITS] = _probe_units(table.rows)
             self.probes[table.name] = draw_table(table, self.probes, 0, self.public, self.generator).rows
@@ -151,15 +142,36 @@ class Learner:
         anchor = partial(tie_times, anchors, [title for title in times if title in member.declared], order)
         return fit.run(found.records, self.meter, self.generator, self.progress, units, anchor)
 
-    def _with_totals(self, table: SavedTable, level: Level, above: Level, key: str, most: int) -> SavedTable:
+    def _with_group_links(
+        self, table: SavedTable, groups: Mapping[str, Variable], above: Level, links: Graded
+    ) -> SavedTable:
+        """A parent's number of rows, and their start and span, against all that is known of it."""
         parent = table.outline.parent or UNITS
-        made = draw_table(table, self.probes, min(most, _PROBE_ROWS // 2), self.public, self.generator)
+        pairs, terms = group_pairs(list(groups), list(above.variables), above.has_siblings), list[Term]()
+        share = _FOR_GROUP_LINKS * (len(groups) if above.variables else 1)
+        above.variables = {**groups, **above.variables}
+
+        def drawn(terms: list[Term]) -> Rows:
+            draw_groups(table.model_copy(update={"terms": terms}), self.probes[parent], self.generator)
+            return self.probes[parent]
+
+        if pairs:
+            with self.meter.limited(share):
+                search = self._search(above, pairs)
+                terms = search.run(drawn)
+                links |= graded(table, search, drawn(terms), above.variables)
+        above.settle()
+        return table.model_copy(
+            update={"terms": terms, "rows": self.real_rows[parent] * _mean(table.of_groups[0])}
+        )
+
+    def _with_totals(self, table: SavedTable, level: Level, above: Level, key: str) -> SavedTable:
+        if not above.numbers:
+            return table
+        parent, types = table.outline.parent or UNITS, table.outline.columns
+        made = draw_table(table, self.probes, _PROBE_ROWS // 2, self.public, self.generator)
         recoded = {each.column for each in table.model.recodings} if table.model else set()
-        loaded = {
-            *(each.name for each in table.decoders),
-            *(name for each in table.lookups for name in each.copies),
-        }
-        types = table.outline.columns
+        loaded = {each.name for each in table.decoders}.union(*(each.copies for each in table.lookups))
         children = {
             name: made.columns[name] for name in types if name in loaded - recoded and types[name] in NUMERIC
         }
@@ -168,67 +180,31 @@ class Learner:
         found = totals.confirmed(tried, above.records, key, level.records, above.rows, self.meter)
         return table.model_copy(update={"totals": found})
 
-    def _group_links(
-        self,
-        table: SavedTable,
-        groups: Mapping[str, Variable],
-        above: Level,
-        links: dict[tuple[str, str, Relation], Link],
-    ) -> SavedTable:
-        """A parent's number of rows, and their start and span, against all that is known of it."""
-        variables, parents = {**groups, **above.variables}, self.probes[table.outline.parent or UNITS]
-        pairs = []
-        for i, name in enumerate(groups):
-            pairs += [Pair(name, given) for given in (*list(groups)[:i], *above.variables)]
-            pairs += [Pair(name, name, each) for each in ("previous", "habit") if above.has_siblings]
-
-        def drawn(terms: list[Term]) -> Rows:
-            draw_groups(table.model_copy(update={"terms": terms}), parents, self.generator)
-            return parents
-
-        terms: list[Term] = []
-        if pairs:
-            with self.meter.limited(_FOR_GROUP_LINKS * len(groups) if above.variables else _FOR_GROUP_LINKS):
-                search = LinkSearch(
-                    above.records, above.rows, variables, pairs, self.meter, self.generator, self.progress
-                )
-                terms = search.run(drawn)
-                links |= _titled(
-                    search.check(drawn(terms), _worth_a_grade(pairs, variables, _cells(table))), variables
-                )
-        above.variables = {name: replace(each, decoder=None) for name, each in variables.items()}
-        return table.model_copy(update={"terms": terms})
-
-    def _row_links(
-        self,
-        table: SavedTable,
-        level: Level,
-        above: Level,
-        key: str,
-        links: dict[tuple[str, str, Relation], Link],
-    ) -> SavedTable:
-        parent, variables = table.outline.parent or UNITS, level.variables
-        parents, pairs = self.probes[parent], _row_pairs(table, variables)
+    def _with_row_links(self, table: SavedTable, level: Level, links: Graded) -> SavedTable:
+        parents = self.probes[table.outline.parent or UNITS]
         per_unit = table.rows / max(next(iter(self.real_rows.values())), 1)
         most = int(np.clip(_FEWEST_PROBE_UNITS * per_unit, _PROBE_ROWS, _MOST_PROBE_ROWS))
 
         def linked(terms: list[Term]) -> SavedTable:
             return table.model_copy(update={"terms": [*table.terms, *terms]})
 
-        if above.numbers:
-            table = self._with_totals(table, level, above, key, most)
-        search = LinkSearch(
-            level.records, level.rows, variables, pairs, self.meter, self.generator, self.progress
-        )
-        terms = search.run(
-            lambda terms: Drawing.below(linked(terms), parents, most, self.public, self.generator)
-        )
+        def drawn(terms: list[Term]) -> Rows:
+            return Drawing.below(linked(terms), parents, most, self.public, self.generator)
+
+        search = self._search(level, row_pairs(table, level.variables))
+        finished = linked(search.run(drawn))
         probe = self.probes[table.name] = draw_table(
-            linked(terms), self.probes, most, self.public, self.generator
+            finished, self.probes, most, self.public, self.generator
         ).rows
-        links |= _titled(search.check(probe, _worth_a_grade(pairs, variables, _cells(table))), variables)
-        level.variables = {name: replace(each, decoder=None) for name, each in variables.items()}
-        return linked(terms)
+        links |= graded(table, search, probe, level.variables)
+        level.variables.pop(table.cell(PACE), None)
+        level.settle()
+        return finished
+
+    def _search(self, level: Level, pairs: Sequence[Pair]) -> LinkSearch:
+        return LinkSearch(
+            level.records, level.rows, level.variables, pairs, self.meter, self.generator, self.progress
+        )
 
 
 def _probe_units(units: float) -> Rows:
@@ -249,142 +225,3 @@ def _mean(count: Decoder) -> float:
 
 def _uncapped(rows: float, units: Units | None) -> float:
     return float(rows * (units.rows.sum() / units.weight.sum() if units else 1))
-
-
-def _level(
-    member: Member,
-    table: SavedTable,
-    records: Records,
-    rows: float,
-    fitted: Fitted | None,
-    above: Level | None,
-) -> Level:
-    """With the table's own variables, and the values that it hands down."""
-    records, leaves = (fitted.variables.records, fitted.variables.leaves) if fitted else (records, {})
-    graded = {
-        each.column for each in (fitted.accuracy if fitted else ()) if each.quality in ("good", "rough")
-    }
-    level, sources = Level(records, rows, has_siblings=not member.outline.one_to_one), {}
-    for decoder in table.decoders:
-        name, own, fine = table.cell(decoder.name), leaves[decoder.name], np.array(decoder.cell)
-        title = f"{table.name}.{names.shown(decoder.name)}" if decoder.name in graded else ""
-        is_drawn = above and not own.unlinked
-        level.variables[name] = Variable(
-            name, title, coarse_cells(own, fine), ranked_cells(decoder), decoder=decoder if is_drawn else None
-        )
-        sources[name] = decoder.name, replace(own.cells, merged=fine)
-    if table.units:
-        name = table.cell(UNIT_SIZE)
-        level.variables[name] = Variable(name, "", np.arange(table.units.cells.size), 0)
-        sources[name] = SIZE, table.units.cells
-    level.records = numbered(records, sources)
-    spelled = {
-        each.column: each
-        for each in (table.model.recodings if table.model else ())
-        if isinstance(each, DigitsDate)
-    }
-    recoded = {each.column for each in table.model.recodings} if table.model else set()
-    for title in member.outline.shared:
-        name, column = names.value(table.name, title), member.declared[title]
-        level.values[title, column.type] = name
-        if title in spelled:
-            date, formula = (
-                names.spelled_date(table.name, title),
-                replace(spelled[title].formulas[0][1], sources=(name,)),
-            )
-            level.records = level.records.derived(date, formula)
-            level.anchors.append(Anchor(date, title, spelled[title].variable.type))
-        elif is_time(title, column):
-            step = leaves[title].step if title in leaves and leaves[title].column == column else 0
-            level.anchors.append(Anchor(name, title, column.type, step))
-            if column.type in TEMPORAL:
-                year = names.year(table.name, title)
-                level.records = level.records.derived(
-                    year, Year((name,), 1 if column.type == "date" else DAY)
-                )
-                level.anchors.append(Anchor(year, "year", "integer", 1))
-        if (
-            title in leaves
-            and title not in recoded
-            and column.type in NUMERIC
-            and leaves[title].mass[:-2].any()
-        ):
-            level.numbers.append(title)
-            low, high = leaves[title].quantiles([0.25, 0.75])
-            level.anchors.append(Anchor(name, "", column.type, quartiles=(low, high)))
-    if above:
-        level.values, level.anchors = above.values | level.values, [*level.anchors, *above.anchors]
-    return level
-
-
-def _lift(table: SavedTable, level: Level, above: Level, key: str) -> None:
-    """As `values.lift` does for synthetic rows."""
-    own = {name: level.variables[name] for name in (table.cell(decoder.name) for decoder in table.decoders)}
-    above.records = joined(
-        above.records, key, level.records, GROUP, {name: each.size for name, each in own.items()}
-    )
-    above.variables |= {name: replace(each, is_optional=True) for name, each in own.items()}
-
-
-def _row_pairs(table: SavedTable, variables: Mapping[str, Variable]) -> list[Pair]:
-    """The links that a row's variables could have beyond those of the table's own model, the likeliest first."""
-    sequence = {table.cell(decoder.name): decoder for decoder in table.sequence}
-    modelled = {table.cell(name) for name in (*(decoder.name for decoder in table.decoders), UNIT_SIZE)}
-    gap, pace, timed = table.cell(GAP), table.cell(PACE), set(map(table.cell, table.timed))
-    derived, firsts = (
-        timed | set(map(table.cell, table.courses)),
-        {each.first.name for each in table.courses.values()},
-    )
-    changes = {table.cell(each.change.name) for each in table.courses.values()}
-    given = [name for name in variables if name not in (*sequence, pace)]
-    first: list[Pair] = [Pair(gap, pace)] if table.history else []
-    later: list[Pair] = []
-    for i, (name, decoder) in enumerate(sequence.items()):
-        if name in derived or not variables[name].decoder:
-            continue
-        earlier = [other for other in list(sequence)[:i] if variables[other].decoder]
-        others = [
-            other
-            for other in (*earlier, *given)
-            if not {name, other} <= modelled and not (decoder.name in firsts and other in {gap, *changes})
-        ]
-        if not (table.outline.one_to_one or decoder.name in firsts):
-            if not (decoder.fixed or table.repeated(decoder.name)):
-                first += [Pair(name, name, "previous"), Pair(name, name, "habit")]
-            sides: Sequence[Relation] = ("previous", "next") if table.outline.order else ()
-            later += [Pair(name, other, side) for other in earlier if other not in timed for side in sides]
-        later += [Pair(name, other) for other in others]
-    return [
-        *first,
-        *sorted(later, key=lambda pair: (pair.relation != "same", _nearness(pair.given, variables))),
-    ]
-
-
-def _nearness(name: str, variables: Mapping[str, Variable]) -> int:
-    """A table's own variables come first among its level's, and then those of each table above."""
-    return list(variables).index(name)
-
-
-def _worth_a_grade(
-    pairs: Sequence[Pair], variables: Mapping[str, Variable], own: Collection[str]
-) -> set[Pair]:
-    """Those that a reader would look at: a variable against one that is not its `own` table's, or against itself."""
-    return {
-        pair
-        for pair in pairs
-        if variables[pair.variable].title and variables[pair.given].title
-        if (pair.relation == "same" and pair.given not in own)
-        or pair == (pair.variable, pair.variable, "previous")
-    }
-
-
-def _cells(table: SavedTable) -> set[str]:
-    return {table.cell(each.name) for each in (*table.of_groups, *table.sequence)}
-
-
-def _titled(
-    links: Mapping[Pair, Link], variables: Mapping[str, Variable]
-) -> dict[tuple[str, str, Relation], Link]:
-    return {
-        (variables[p.variable].title, variables[p.given].title, p.relation): link for p, link in links.items()
-    }

@@ -9,7 +9,7 @@ from the rows of its own unit (`bounding.linked`). So each is a statistic of `Co
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -229,12 +229,10 @@ class LinkSearch:
         ranked = 0 if view.relation == "habit" else self._variables[view.name].ranked
         return Side(np.array(view.cells[:size]), shares / max(shares.sum(), 1e-9), ranked)
 
-    def check(self, probe: Rows, wanted: Collection[Pair]) -> dict[Pair, Link]:
-        """How far the finished model is off in these pairs, with all that the meter has left."""
+    def check(self, probe: Rows, is_wanted: Callable[[Pair], bool]) -> dict[Pair, Link]:
+        """How far the finished model is off in some pairs, with all that the meter has left."""
         measured = {Pair(term.variable, term.given, term.relation) for term in self._terms.values()}
-        pairs = sorted(
-            (pair for pair in self._forms if pair in wanted), key=lambda pair: pair not in measured
-        )
+        pairs = sorted(filter(is_wanted, self._forms), key=lambda pair: pair not in measured)
         if not pairs:
             return {}
         codes, self._margins = self._codes(probe), {}
