@@ -29,6 +29,7 @@ from dither._internal.core.bounding.siblings import (
     Repeated,
     Shifted,
     Siblings,
+    Turn,
 )
 from dither._internal.core.ownership import Divisible, LinkedRows, Parents
 from dither._internal.files import Table
@@ -128,6 +129,7 @@ def test_each_feature_is_what_a_loop_over_groups_gives():
         Gap("", 1): lambda own, i: own[i] - own[i - 1] if i else np.nan,
         Pace("", 1): lambda own, i: np.ceil(np.diff(own).mean()) if own.size > 1 else np.nan,
         Position(""): lambda own, i: 0 if not i else 4 if i == own.size - 1 else 1 + 3 * i // (own.size - 1),
+        Turn(""): lambda own, i: [0, 1, 2, 3, 4, 4, 5, 5][i],
         Numbering(""): lambda own, i: own[0] if own[0] < 2 and np.ptp(own) + 1 == own.size else 2,
         HABIT: habit,
     }

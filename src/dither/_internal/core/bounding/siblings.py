@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats, Indices
 
-POSITIONS = 5
+_LAST_OF_TURN = np.array([0, 1, 2, 3, 5, 7, 11, 31])
+POSITIONS, TURNS = 5, _LAST_OF_TURN.size + 1
 _LEVELS = np.array([-800, -250, 250, 800])  # of a mean score, in thousandths of one row's deviation
 
 
@@ -114,6 +115,13 @@ class Position(Feature):
         place, last = siblings.place, siblings.size - 1
         third = 1 + 3 * place // np.maximum(last, 1)
         return np.select([place == 0, place == last], [0, POSITIONS - 1], third).astype(np.float64)
+
+
+class Turn(Feature):
+    """A class for each of a group's first rows, and for ever longer runs of the later ones."""
+
+    def of(self, values: Floats, siblings: Siblings) -> Floats:
+        return np.searchsorted(_LAST_OF_TURN, siblings.place).astype(np.float64)
 
 
 class Numbering(Feature):

@@ -9,14 +9,23 @@ from numpy.typing import NDArray
 
 from dither._internal.arrays import Floats, Indices, tally
 from dither._internal.core.bounding.linked import ROWS
-from dither._internal.core.bounding.siblings import Gap, Position
+from dither._internal.core.bounding.siblings import Gap, Position, Turn
 from dither._internal.files import Column, Table
 from dither._internal.graphical.row_sampler import Codes
 from dither._internal.kinds.synth.database import names, raking
 from dither._internal.kinds.synth.database.courses import Course
 from dither._internal.kinds.synth.database.histories import History, leaves_of
 from dither._internal.kinds.synth.database.lookups import NONE, Lookup
-from dither._internal.kinds.synth.database.names import GAP, PACE, POSITION, SPAN, START, UNIT_SIZE, UNITS
+from dither._internal.kinds.synth.database.names import (
+    GAP,
+    PACE,
+    POSITION,
+    SPAN,
+    START,
+    TURN,
+    UNIT_SIZE,
+    UNITS,
+)
 from dither._internal.kinds.synth.database.rows import Rows
 from dither._internal.kinds.synth.database.saved_table import SavedTable
 from dither._internal.kinds.synth.database.terms import Term, cell_count, cell_shares
@@ -28,6 +37,7 @@ from dither._internal.spec import ColumnSpec
 _NUMBER = ColumnSpec(type="number")
 _PROBE_ROWS = (20_000, 200_000)  # of the table's own model, at least and at most
 _TYPICAL_TIMES = (10_000, 1_000_000)
+_AT_ONE_MOMENT = 1000  # the ratio of the odds
 _MOST_DROPPED = 0.3  # of the rows
 _OWN_TERMS, _WEAKEST = 6, 0.002  # for each variable; and the least share of rows that such a link moves
 
@@ -155,14 +165,15 @@ class Drawing:
 
     def _keep(self, places: Indices | None) -> None:
         rows = self.rows = self.rows if places is None else self.rows.take(places)
-        positions = Position("").of(rows.weights, rows.siblings)
-        rows.cells[self.table.cell(POSITION)] = positions.astype(np.int16)
+        for name, feature in ((POSITION, Position("")), (TURN, Turn(""))):
+            rows.cells[self.table.cell(name)] = feature.of(rows.weights, rows.siblings).astype(np.int16)
 
     def _draw(self, decoder: Decoder) -> None:
         table, rows, name = self.table, self.rows, self.table.cell(decoder.name)
         terms = table.terms_of(name)
         if name not in self._probe:  # it is about the row before
             shares, where = cell_shares(decoder), ~rows.siblings.first
+            terms = [*self._at_one_moment(decoder, terms), *terms]
             return raking.draw(rows, name, decoder, shares, terms, self.generator, where=where)
         shares = np.bincount(self._probe[name], minlength=cell_count(decoder)) / self._probe[name].size
         distinct = _single_cells(decoder) if {decoder.name} in table.once_in_group else None
@@ -177,6 +188,16 @@ class Drawing:
             heads=heads(table, rows, decoder),
             distinct=distinct,
         )
+
+    def _at_one_moment(self, decoder: Decoder, terms: list[Term]) -> list[Term]:
+        """Unless it was measured, a value that runs on is taken to do so most of all where no time has passed."""
+        table, history = self.table, self.table.history
+        is_measured = any(term.given == table.cell(GAP) and term.relation == "same" for term in terms)
+        if not history or not history.gap.mass[0] or is_measured or decoder not in table.repeats.values():
+            return []
+        counts = np.ones((cell_count(history.gap) + 1, 2))
+        counts[0, 1] = _AT_ONE_MOMENT
+        return [Term(variable=table.cell(decoder.name), given=table.cell(GAP), counts=counts.tolist())]
 
     def _own_terms(self, name: str, size: int) -> list[Term]:
         """The strongest links in the table's own model between a variable and earlier ones, in rising order."""

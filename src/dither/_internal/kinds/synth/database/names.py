@@ -1,7 +1,7 @@
 """Names for what a database's model holds besides columns. They have a NUL, which no real column's name has."""
 
 START, SPAN = "\0start", "\0span"  # of a group of siblings, as `linked.ROWS` is
-GAP, PACE, POSITION = "\0gap", "\0pace", "\0position"  # of a row among those
+GAP, PACE, POSITION, TURN = "\0gap", "\0pace", "\0position", "\0turn"  # of a row among those
 UNIT_SIZE = "\0unit size"
 UNITS = ""  # in place of a table's name, for the units themselves
 

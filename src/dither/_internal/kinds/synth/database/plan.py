@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from dither._internal.binning import discovery
+from dither._internal.binning.leaves import is_categorical
 from dither._internal.core.mechanisms import Meter
 from dither._internal.core.ownership import Parents, PrivateData
 from dither._internal.core.release import Accuracy, Answer, Outcome, Plan, Progress, Release
@@ -109,7 +110,12 @@ class DatabasePlan(Plan):
 
 def _effort(member: Member) -> float:
     """A table's claim on the budget."""
-    columns = len(member.fit.columns) + 3 * len(member.lookups) + len(member.outline.pointers)
+    own = member.fit.columns.values()  # categories that must be found need most
+    columns = (
+        sum(2 if is_categorical(each) and not each.listed else 1 for each in own)
+        + 3 * len(member.lookups)
+        + len(member.outline.pointers)
+    )
     if member.outline.parent is None:
         return 1.3 * max(columns, 1)
     return (1.8 * columns + (4 if member.outline.order else 2)) * (1 if member.single else _MANY_ROWS)

@@ -16,7 +16,7 @@ from dither._internal.files import Column, Table, column_of
 from dither._internal.kinds.synth.conditions import Condition
 from dither._internal.kinds.synth.database import names
 from dither._internal.kinds.synth.database.drawing import Drawing
-from dither._internal.kinds.synth.database.names import PACE, POSITION, UNIT_SIZE, UNITS
+from dither._internal.kinds.synth.database.names import PACE, POSITION, TURN, UNIT_SIZE, UNITS
 from dither._internal.kinds.synth.database.public_tables import PublicTable
 from dither._internal.kinds.synth.database.rows import Rows
 from dither._internal.kinds.synth.database.saved_table import Pointer, SavedTable
@@ -61,7 +61,7 @@ class SavedDatabase(Saved):
             require(outline.parent is not None or not i, "two tables hold the units")
             above[parent] |= {table.cell(each.name) for each in table.of_groups}
             own = {table.cell(each.name) for each in table.sequence}
-            given = above[parent] | own | {table.cell(each) for each in (PACE, POSITION, UNIT_SIZE)}
+            given = above[parent] | own | {table.cell(each) for each in (PACE, POSITION, TURN, UNIT_SIZE)}
             require(all(term.given in given for term in table.terms), "a link has no variable")
             read = {*table.inherited.values(), *(table.model.given if table.model else ())}
             for each in table.lookups:

@@ -27,6 +27,8 @@ MAGNITUDES = np.unique(
 )
 _FOR_MAGNITUDES = Fraction(2, 3)
 _MOST_PIECES, _ROWS_IN_A_PIECE = 8, 4  # of a magnitude; and in deviations
+_MANY_ROWS, _FOR_FIRST_LOOK, _SLACK = 32, Fraction(1, 4), 2
+_CLIFF = 40  # a fall by this factor from one magnitude to the next is an end, and no tail
 _SPIKE = 0.2  # of the rows
 _CLEAR, _CLEAR_ZERO = 2.7, 3.5  # deviations
 _SHARP = 150  # rows over noise, from which bins are at their finest
@@ -61,6 +63,35 @@ def measure_scale(
     return Leaves(WHOLE_NUMBERS, cells, np.append(mass, [0, 0]), np.full(cells.size, deviation**2))
 
 
+def beside_commonest(
+    records: Records,
+    name: str,
+    edges: Floats,
+    common: int,
+    rows: float,
+    meter: Meter,
+    amount: Fraction,
+    purpose: str,
+) -> Noisy:
+    """Noisy counts of bins, of which the `common` one may have most rows, as gaps of 0 have within baskets.
+
+    A unit then has few rows in the others, so it can be held to fewer there than the cap, for less noise.
+    """
+    coded = records.coded([(name, Cells(np.zeros(0), edges))])
+    if records.cap >= _MANY_ROWS:
+        others = np.arange(coded.sizes[0]) < edges.size - 1
+        others[common] = False
+        cells = coded.unit_cells([others])
+        rough = meter.add_noise(cells.pooled().bounded(records.cap, 1), amount * _FOR_FIRST_LOOK, purpose)
+        share, amount = (max(rough.values[0], 0) + rough.deviation[0]) / rows, amount * (1 - _FOR_FIRST_LOOK)
+        if share < 1 / _SLACK:
+            noisy = meter.add_noise(cells.bounded(records.cap * share * _SLACK, meter.norm), amount, purpose)
+            left = max(rows - float(noisy.values.sum()), (1 - share) * rows)
+            return Noisy(np.insert(noisy.values, common, left), noisy.noise, noisy.step)
+    noisy = measure_marginal(coded, (0,), rows, meter, amount, purpose)
+    return Noisy(noisy.values[:-2], noisy.noise, noisy.step)
+
+
 def measure_counts(
     records: Records, name: str, most: float, rows: float, meter: Meter, amount: Fraction, purpose: str
 ) -> Leaves:
@@ -73,9 +104,7 @@ def measure_counts(
         return measure_scale(records, name, YES_OR_NO, rows, meter, amount, purpose)
 
     def counted(edges: Floats, share: Fraction) -> Noisy:
-        coded = records.coded([(name, Cells(np.zeros(0), edges))])
-        noisy = measure_marginal(coded, (0,), rows, meter, amount * share, purpose)
-        return Noisy(noisy.values[:-2], noisy.noise, noisy.step)
+        return beside_commonest(records, name, edges, 0, rows, meter, amount * share, purpose)
 
     coarse = counted(MAGNITUDES, _FOR_MAGNITUDES)
     deviation, above_zero = deviation_of(coarse), Noisy(coarse.values[1:], coarse.noise, coarse.step)
@@ -84,6 +113,8 @@ def measure_counts(
     mass = (
         magnitudes.with_tails(above_zero, mass) * within if mass.any() else deviation * within / within.sum()
     )
+    for end in np.flatnonzero(mass > _CLIFF * deviation)[-1:]:
+        mass[end + 1 :] *= mass[end + 1 :].max(initial=0) > _CLEAR_ZERO * deviation
     mass = np.append(coarse.values[0] * (coarse.values[0] > _CLEAR_ZERO * deviation), mass)
     last = np.flatnonzero(mass > 1e-3 * deviation)[-1] + 1
     mass, magnitude_edges = mass[:last], np.minimum(MAGNITUDES[: last + 1], math.ceil(most))

@@ -16,15 +16,26 @@ from dither._internal.binning.leaves import Leaves, is_categorical
 from dither._internal.binning.marginals import likely_limit
 from dither._internal.core.bounding import Cells, Records
 from dither._internal.core.bounding.linked import FIRST, LAST, PLACE, ROWS, along, numbered, summarised
-from dither._internal.core.bounding.siblings import POSITIONS, Feature, First, Gap, Pace, Position, Repeated
+from dither._internal.core.bounding.siblings import (
+    POSITIONS,
+    TURNS,
+    Feature,
+    First,
+    Gap,
+    Pace,
+    Position,
+    Repeated,
+    Turn,
+)
 from dither._internal.core.bounding.time_formulas import Portion
 from dither._internal.core.mechanisms import Meter
+from dither._internal.graphical.least_squares import deviation_of
 from dither._internal.kinds.synth.database import courses, names, scales
 from dither._internal.kinds.synth.database.courses import Course
 from dither._internal.kinds.synth.database.histories import History, Window
 from dither._internal.kinds.synth.database.level import Level
 from dither._internal.kinds.synth.database.link_search import Variable
-from dither._internal.kinds.synth.database.names import GAP, PACE, POSITION, SPAN, START
+from dither._internal.kinds.synth.database.names import GAP, PACE, POSITION, SPAN, START, TURN
 from dither._internal.kinds.synth.database.saved_table import SavedTable
 from dither._internal.kinds.synth.database.terms import ranked_cells
 from dither._internal.kinds.synth.decoders import Decoder
@@ -70,7 +81,11 @@ class Sequences:
         count = self._of_parents(ROWS, f"the number of {table.name} rows", _FOR_COUNT)
         if outline.one_to_one:
             return table.model_copy(update={"count": count})
-        self._add({POSITION: Position(PLACE)})
+        self._add({POSITION: Position(PLACE), TURN: Turn(PLACE)})
+        if outline.order:
+            self._number(
+                TURN, Cells(np.arange(float(TURNS))), Variable(table.cell(TURN), "", np.arange(TURNS), TURNS)
+            )
         self._number(
             POSITION,
             Cells(np.arange(float(POSITIONS))),
@@ -274,11 +289,23 @@ class Sequences:
         amount = self.meter.share(_FOR_REPEATS / max(len(chances), 4))
         for name, chance in chances.items():
             flag = names.repeats(name)
-            leaves = scales.measure_scale(
-                self.records, flag, scales.YES_OR_NO, self.rows, self.meter, amount, "see which values run on"
+            noisy = scales.beside_commonest(
+                self.records,
+                flag,
+                scales.YES_OR_NO,
+                1,
+                self.rows,
+                self.meter,
+                amount,
+                "see which values run on",
             )
-            (new, again), deviation = leaves.mass[:2], math.sqrt(leaves.variance[0])
+            (new, again), deviation = noisy.values, deviation_of(noisy)
+            new = max(new, deviation)  # a column that never changes has been found to be fixed already
             if again - chance * (new + again) > max(_RUNS_ON * (new + again), 4 * deviation):
+                cells = Cells(np.zeros(0), scales.YES_OR_NO)
+                leaves = Leaves(
+                    scales.WHOLE_NUMBERS, cells, np.array([new, again, 0, 0]), np.full(4, deviation**2)
+                )
                 decoder = found[name] = Decoder.of(flag, leaves, np.array([0, 1, 1, 1]), fixed=False)
                 cells = replace(leaves.cells, merged=np.array([0, 1, 2, 2]))
                 self._number(flag, cells, Variable(table.cell(flag), "", np.arange(2), 0, True, decoder))
