@@ -343,3 +343,15 @@ def test_a_count_that_is_only_noise_writes_few_rows(small):
             seed=seed, yes=True
         )
         assert max(len(release.to_dicts(name)) for name in release.names) < 20_000
+
+
+@pytest.mark.slow
+def test_baskets_survive_where_few_units_have_very_many_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    owner = np.repeat(np.arange(1200), 12)
+    when = np.datetime64("2024-01-01T00:00:00") + np.sort(rng.integers(0, 3 * 10**7, (1200, 12))).ravel()
+    baskets = pd.DataFrame({"u": owner, "when": when, "basket_id": np.argsort(np.argsort(when)) + 10**9})
+    project = project_of(tmp_path, baskets.loc[baskets.index.repeat(10)], unit="u")
+    copy = project.synth("t", order="when", epsilon=2, rows=30_000).release(seed=0, yes=True).to_pandas()
+    by = copy.groupby(["u", "basket_id"])
+    assert by.size().mean() == pytest.approx(10, rel=0.3) and (by.when.nunique() == 1).mean() > 0.7

@@ -27,7 +27,9 @@ MAGNITUDES = np.unique(
 )
 _FOR_MAGNITUDES = Fraction(2, 3)
 _MOST_PIECES, _ROWS_IN_A_PIECE = 8, 4  # of a magnitude; and in deviations
-_MANY_ROWS, _FOR_FIRST_LOOK, _SLACK = 32, Fraction(1, 4), 2
+_MANY_ROWS, _FOR_A_LOOK = 32, Fraction(1, 6)
+_SLACK, _SPREAD_SLACK = 2, 0.6  # the length to which a unit is held, over its likely number of rows
+_BUMP = 9  # magnitudes
 _CLIFF = 40  # a fall by this factor from one magnitude to the next is an end, and no tail
 _SPIKE = 0.2  # of the rows
 _CLEAR, _CLEAR_ZERO = 2.7, 3.5  # deviations
@@ -72,24 +74,33 @@ def beside_commonest(
     meter: Meter,
     amount: Fraction,
     purpose: str,
-) -> Noisy:
+) -> tuple[Noisy, float | None]:
     """Noisy counts of bins, of which the `common` one may have most rows, as gaps of 0 have within baskets.
 
-    A unit then has few rows in the others, so it can be held to fewer there than the cap, for less noise.
+    A unit then has few rows in the others, so it can be held to fewer there than the cap, for less noise. Their total
+    then comes second, as their counts may fall short of it.
     """
     coded = records.coded([(name, Cells(np.zeros(0), edges))])
     if records.cap >= _MANY_ROWS:
         others = np.arange(coded.sizes[0]) < edges.size - 1
         others[common] = False
         cells = coded.unit_cells([others])
-        rough = meter.add_noise(cells.pooled().bounded(records.cap, 1), amount * _FOR_FIRST_LOOK, purpose)
-        share, amount = (max(rough.values[0], 0) + rough.deviation[0]) / rows, amount * (1 - _FOR_FIRST_LOOK)
+        share, look = 1.0, amount * _FOR_A_LOOK
+        for _ in range(2):  # each look at their total lets the next have less noise
+            pooled = cells.pooled().bounded(records.cap * min(share * _SLACK, 1), 1)
+            seen, amount = meter.add_noise(pooled, look, purpose), amount - look
+            total = max(float(seen.values[0]), deviation_of(seen))
+            share = min(share, (total + deviation_of(seen)) / rows)
+            if share >= 1 / _SLACK:
+                break
         if share < 1 / _SLACK:
-            noisy = meter.add_noise(cells.bounded(records.cap * share * _SLACK, meter.norm), amount, purpose)
-            left = max(rows - float(noisy.values.sum()), (1 - share) * rows)
-            return Noisy(np.insert(noisy.values, common, left), noisy.noise, noisy.step)
+            # In L2, rows that are spread over several bins are that much shorter.
+            length = records.cap * share * (_SLACK if meter.norm == 1 or cells.size < 4 else _SPREAD_SLACK)
+            noisy = meter.add_noise(cells.bounded(length, meter.norm), amount, purpose)
+            total = max(float(noisy.values.sum()), 0) if cells.size == 1 else total
+            return Noisy(np.insert(noisy.values, common, rows - total), noisy.noise, noisy.step), total
     noisy = measure_marginal(coded, (0,), rows, meter, amount, purpose)
-    return Noisy(noisy.values[:-2], noisy.noise, noisy.step)
+    return Noisy(noisy.values[:-2], noisy.noise, noisy.step), None
 
 
 def measure_counts(
@@ -103,16 +114,20 @@ def measure_counts(
     if most <= 1:
         return measure_scale(records, name, YES_OR_NO, rows, meter, amount, purpose)
 
-    def counted(edges: Floats, share: Fraction) -> Noisy:
+    def counted(edges: Floats, share: Fraction) -> tuple[Noisy, float | None]:
         return beside_commonest(records, name, edges, 0, rows, meter, amount * share, purpose)
 
-    coarse = counted(MAGNITUDES, _FOR_MAGNITUDES)
+    coarse, not_zero = counted(MAGNITUDES, _FOR_MAGNITUDES)
     deviation, above_zero = deviation_of(coarse), Noisy(coarse.values[1:], coarse.noise, coarse.step)
     within = MAGNITUDES[1:-1] < most
     mass = magnitudes.occupied(above_zero) * within
-    mass = (
-        magnitudes.with_tails(above_zero, mass) * within if mass.any() else deviation * within / within.sum()
-    )
+    if mass.any():
+        mass = magnitudes.with_tails(above_zero, mass) * within
+    else:  # the likeliest stretch, since the rows must lie somewhere
+        fullest = np.argmax(
+            np.where(within, np.convolve(above_zero.values * within, np.ones(_BUMP), "same"), -np.inf)
+        )
+        mass = (within & (np.abs(np.arange(mass.size) - fullest) <= _BUMP // 2)) * deviation / _BUMP
     for end in np.flatnonzero(mass > _CLIFF * deviation)[-1:]:
         mass[end + 1 :] *= mass[end + 1 :].max(initial=0) > _CLEAR_ZERO * deviation
     mass = np.append(coarse.values[0] * (coarse.values[0] > _CLEAR_ZERO * deviation), mass)
@@ -130,7 +145,7 @@ def measure_counts(
         for low, width, n in zip(magnitude_edges, widths, pieces, strict=False)
     )
     edges = np.unique(np.rint(np.concatenate(list(cuts))))
-    fine = counted(np.append(edges, edges[-1] + 1), 1 - _FOR_MAGNITUDES)
+    fine, _ = counted(np.append(edges, edges[-1] + 1), 1 - _FOR_MAGNITUDES)
     parent, noise = np.searchsorted(magnitude_edges, edges[1:]) - 1, deviation_of(fine)
     parts, sizes = fine.values[:-1], np.bincount(parent)
     # A clear bin's two counts are pooled. It is then shared out as its parts are, if they differ by more than noise.
@@ -141,6 +156,8 @@ def measure_counts(
     is_uneven = (spread > sizes + 2 * np.sqrt(2 * sizes))[parent]
     shares = np.where(is_uneven, parts * (parts > 2 * noise), 0) + 1e-9 * even
     mass = np.maximum(mass, 0)[parent] * shares / np.bincount(parent, shares)[parent]
+    if not_zero is not None:
+        mass = np.append(max(rows - not_zero, 0), mass[1:] * not_zero / max(mass[1:].sum(), 1e-9))
     cells = Cells(np.zeros(0), edges)
     return Leaves(WHOLE_NUMBERS, cells, np.append(mass, [0, 0]), np.full(cells.size, deviation**2))
 

@@ -39,11 +39,12 @@ from dither._internal.kinds.synth.database.names import GAP, PACE, POSITION, SPA
 from dither._internal.kinds.synth.database.saved_table import SavedTable
 from dither._internal.kinds.synth.database.terms import ranked_cells
 from dither._internal.kinds.synth.decoders import Decoder
+from dither._internal.kinds.synth.identifiers import is_named_as_id
 from dither._internal.kinds.synth.link_check import coarse_cells
 from dither._internal.kinds.synth.recodings import Bound, Duration, Within
 
 _LOW, _HIGH = "\0low", "\0high"
-_FOR_COUNT, _FOR_PORTION, _FOR_GAP, _FOR_REPEATS = 0.17, 0.06, 0.07, 0.06  # of the budget that is left
+_FOR_COUNT, _FOR_PORTION, _FOR_GAP, _FOR_REPEATS = 0.17, 0.06, 0.12, 0.1  # of the budget that is left
 _FEWEST_BINS, _MOST_BINS = 4, 20
 _LARGEST = 2.0**47
 _FINEST = 10_000  # steps in the range of a number that has no step of its own
@@ -211,6 +212,8 @@ class Sequences:
             changes = courses.measure_changes(
                 own, change, most, self.rows, meter, meter.share(2 * _FOR_COURSE)
             )
+            if not changes.mass[:-2][changes.cells.edges[1:] != 0].any():  # noise hid how it changes
+                continue
             course = found[name] = Course(
                 step=step,
                 ends=ends,
@@ -245,6 +248,7 @@ class Sequences:
             each
             for each, codes in zip(model.decoders, probe, strict=False)
             if not (each.fixed or each.existing or each.clock or each.once or each.name in taken)
+            and not is_named_as_id(each.name)
             and not (is_categorical(each.declared) or self.leaves[each.name].unlinked)
             and _has_many_values(self.leaves[each.name])
             and _is_countable(self.leaves[each.name])
@@ -289,7 +293,7 @@ class Sequences:
         amount = self.meter.share(_FOR_REPEATS / max(len(chances), 4))
         for name, chance in chances.items():
             flag = names.repeats(name)
-            noisy = scales.beside_commonest(
+            noisy, _ = scales.beside_commonest(
                 self.records,
                 flag,
                 scales.YES_OR_NO,
