@@ -14,19 +14,13 @@ from common import DATA, DITHER, HERE, WORK, Usage, need, scratch, table, timed,
 RUNS = 3
 PEER_PYTHON = WORK / "synth-peers" / "bin" / "python"
 CODED, DOMAIN = DATA / "adult_coded.csv.gz", DATA / "adult_coded_domain.json"
-RAW = [
-    "adult_train.csv.gz",
-    "acs/national2019.csv.gz",
-    "acs/tx2019.csv.gz",
-    "acs/ma2019.csv.gz",
-    "flights/flights.parquet",
-]
-OTHER_METHODS = ["mst", "privbayes", "privsyn", "mwem", "merf", "copula", "projection"]
+ADULT = DATA / "adult_train.csv.gz"
+METHODS = ["aim", "mst", "privbayes", "privsyn", "mwem", "merf", "copula", "projection"]
 
 
 def _dither(file: Path, epsilon: float, method: str, out: Path) -> Usage:
     name, budget = file.name.split(".")[0], ("--epsilon", epsilon, "--delta", "1e-9", "--project", out.parent)
-    timed(*DITHER, "init", file, *(["--unit", "tailnum"] if name == "flights" else ["--row-unit"]), *budget)
+    timed(*DITHER, "init", file, "--row-unit", *budget)
     if file == CODED:
         project = tomlkit.parse((out.parent / "dither.toml").read_text())
         for column, size in json.loads(DOMAIN.read_text()).items():
@@ -48,8 +42,6 @@ def _coded_scores(out: Path) -> list[float]:
 def _raw_scores(file: Path, out: Path) -> list[float]:
     scorer = tool("score_table")
     real = scorer.read(str(file))
-    if "tailnum" in real:  # ids are made up, and the scorer would take timestamps as text
-        real = real[real["tailnum"] != ""].drop(columns=["tailnum", "time_hour"])
     score = scorer.score(real, scorer.read(str(out)), exact=False, ways=2)
     return [score["tv1"], score["tv2"], score["independent_tv2"]]
 
@@ -89,12 +81,8 @@ def beside_aim() -> None:
 
 
 def raw() -> None:
-    cases = [(file, "aim") for file in RAW] + [(RAW[0], method) for method in OTHER_METHODS]
-    rows = (
-        [file, method, *_means(DATA / file, partial(_dither, DATA / file, 1, method))]
-        for file, method in cases
-    )
-    table(["Table", "Method", "1-way", "2-way", "2-way, shuffled apart", "CPU s", "Peak MB"], rows)
+    rows = ([method, *_means(ADULT, partial(_dither, ADULT, 1, method))] for method in METHODS)
+    table(["Method", "1-way", "2-way", "2-way, shuffled apart", "CPU s", "Peak MB"], rows)
 
 
 def _generated(rows: int, columns: int) -> pd.DataFrame:

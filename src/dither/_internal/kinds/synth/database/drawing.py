@@ -231,7 +231,7 @@ class Drawing:
         typical = self._typical_times(history)
         known = _sorted(typical, history.window.ends)
         values = history.placed(
-            history.times(ends, gaps, siblings), siblings, known, own[history.variable], generator
+            history.times(ends, gaps, siblings), ends[0], siblings, known, own[history.variable], generator
         )
         low, high = (ends[i][siblings.group] * history.step for i in (0, 3))
         values = np.clip(values, low, high).round(9)

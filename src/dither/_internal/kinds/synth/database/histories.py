@@ -15,7 +15,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from dither._internal.arrays import Floats, Indices, totals
 from dither._internal.binning.codes import nearest
 from dither._internal.core.bounding import Cells
-from dither._internal.core.bounding.formulas import Formula
+from dither._internal.core.bounding.formulas import DAY, Formula
 from dither._internal.core.bounding.linked import FIRST
 from dither._internal.core.bounding.siblings import Siblings
 from dither._internal.core.bounding.time_formulas import WHOLE, Limit
@@ -85,24 +85,34 @@ class History(Stored):
     def placed(
         self,
         times: Floats,
+        floors: Floats,
         siblings: Siblings,
         typical: Floats,
         decoder: Decoder,
         generator: np.random.Generator,
     ) -> Floats:
-        """The variable's values, from times in steps. `typical` are sorted values that its own model drew."""
+        """The variable's values, from times and each group's floor, in steps.
+
+        `typical` are sorted values that the variable's own model drew.
+        """
         values = times * self.step
         if self._gap_shares()[1][:2].sum() > _REGULAR:
-            known = np.array(decoder.mass)[leaves_of(decoder, values)] > 0
-            known &= np.isin(values, decoder.existing) if decoder.existing else True
-            return np.where(known, values, typical[nearest(typical, values)])
+            return _existing(values, typical, decoder)
         opens = siblings.first | (np.diff(times, prepend=0) > self.session)
         session = np.cumsum(opens) - 1
         order = np.lexsort((generator.random(session[-1] + 1), times[opens]))
         sizes, ranks = np.bincount(session)[order], np.empty(order.size)
         ranks[order] = (np.cumsum(sizes) - sizes / 2) / times.size
         moved = typical[(ranks * typical.size).astype(np.intp)]
-        return np.asarray(np.minimum(moved[session] + values - values[opens][session], typical[-1]))
+        moved = np.minimum(moved[session] + values - values[opens][session], typical[-1])
+        if not self.window.floor or self.window.duration:
+            return np.asarray(moved)
+        # The parent's time does not move with the rest, so its group moves back, by whole weeks to keep the weekdays.
+        week = {"date": 7, "timestamp": 7 * DAY}.get(decoder.declared.type, self.step)
+        ranks = np.searchsorted(np.sort(times), floors) / times.size
+        moves = typical.take((ranks * typical.size).astype(np.intp), mode="clip") - floors * self.step
+        back = np.where(floors >= times.min(), np.rint(moves / week) * week, 0)
+        return _existing(moved - back[siblings.group], typical, decoder)
 
     def _gap_shares(self) -> tuple[Floats, Floats]:
         """The lengths that have a bin of their own, commonest first, and their shares of the gaps that are not 0."""
@@ -119,6 +129,13 @@ class History(Stored):
         is_regular = (np.arange(shares.size) < 2) & (shares[:2].sum() > _REGULAR)
         exact: NDArray[np.bool_] = (shares > _SPIKE) & (is_regular | (shares > 1.5 * np.array(beside)))
         return lengths[exact]
+
+
+def _existing(values: Floats, typical: Floats, decoder: Decoder) -> Floats:
+    """One that the column cannot have takes the nearest typical one."""
+    known = np.array(decoder.mass)[leaves_of(decoder, values)] > 0
+    known &= np.isin(values, decoder.existing) if decoder.existing else True
+    return np.where(known, values, typical[nearest(typical, values)])
 
 
 def leaves_of(decoder: Decoder, values: Floats) -> Indices:
