@@ -21,13 +21,14 @@ Operation = Literal["sum", "product", "hundreds", "remainder"]
 
 DAY = 86_400
 LEAP_YEAR = 2000  # stands in where a month and a day come with no year
+# What can follow a time of day.
 HALVES = (
     ("", ""),
     (" AM", " PM"),
     ("AM", "PM"),
     (" am", " pm"),
     ("am", "pm"),
-)  # what can follow a time of day
+)
 _TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))?( ?[AP]M| ?[ap]m|)", re.ASCII)
 _YEARS = (1800, 2200)  # a number outside these is not taken for a year
 

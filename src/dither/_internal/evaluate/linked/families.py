@@ -33,9 +33,8 @@ class Family:
     parent: str | None  # None if the rows are grouped by their unit alone
     column: str  # that siblings share
     order: str | None
-    distances: dict[
-        str, float
-    ]  # of children, links and siblings; with an order, starts, gaps, retention and steps
+    # Of children, links and siblings; with an order, starts, gaps, retention and steps.
+    distances: dict[str, float]
     baselines: dict[str, dict[str, float]]  # the same, for shuffled and resampled
     histograms: list[Histogram]
     links: list[Link]  # between a parent's column and a child's

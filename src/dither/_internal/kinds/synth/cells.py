@@ -41,9 +41,8 @@ def prepare(
     together: Sequence[Sequence[str]],
 ) -> tuple[Task, dict[str, Indices]]:
     """The task, and the cell of each of every column's leaves."""
-    noise = meter.multiplier(meter.share(1 / (2 * len(leaves)))) * likely_limit(
-        records.cap, meter
-    )  # of one round
+    # Of one round.
+    noise = meter.multiplier(meter.share(1 / (2 * len(leaves)))) * likely_limit(records.cap, meter)
     bins = int(np.clip(_BINS_PER_ROOT * math.sqrt(rows / noise), _FEWEST_BINS, _MOST_BINS))
     cells = {name: column.fine(bins, 2 * noise) for name, column in leaves.items()}
     variables = [(name, replace(leaves[name].cells, merged=cell)) for name, cell in cells.items()]

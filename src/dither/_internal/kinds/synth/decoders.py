@@ -37,9 +37,8 @@ class Decoder(Stored):
     clock: Literal[0, 4, 6] = 0  # the digits of a time of day, if the numbers are HHMM or HHMMSS
     unique: bool = False  # whether no two rows, or units if it is fixed, share a number
     once: bool = False  # whether no two rows of a unit share a value
-    stand_ins: float = Field(
-        default=0, ge=0, le=1
-    )  # made-up texts for each row of another value; 0 writes OTHER
+    # Made-up texts for each row of another value; 0 writes OTHER.
+    stand_ins: float = Field(default=0, ge=0, le=1)
 
     @classmethod
     def of(cls, name: str, leaves: Leaves, cell: Indices, fixed: bool, **settings: Any) -> Self:

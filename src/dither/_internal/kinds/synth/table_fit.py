@@ -133,9 +133,8 @@ class TableFit:
         probe = sampler.sample(_PROBE_ROWS, generator, balanced=False)[: task.columns]
         rules = search.finish(probe, variables.empty)
         orders = search.find_orders(probe, variables.plain_numbers(self.rules), rules)
-        for_links = meter.share(
-            float(1 - for_check / meter.left.amount) * (1 - 1e-9)
-        )  # with all that is unspent
+        # With all that is unspent.
+        for_links = meter.share(float(1 - for_check / meter.left.amount) * (1 - 1e-9))
         links, usual_error = check_links(records, leaves, cells, task, probe, for_links)
         doubt = None
         if isinstance(sampler, GraphicalSampler):

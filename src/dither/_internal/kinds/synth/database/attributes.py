@@ -22,11 +22,8 @@ from dither._internal.kinds.synth.identifiers import is_named_as_id
 from dither._internal.spec import ColumnSpec
 
 _MOST_ATTRIBUTES, _CATEGORIES, _BINS = 4, 16, 10
-_MOST_POPULAR, _POPULAR, _COVERED = (
-    40,
-    1 / 80,
-    0.35,
-)  # rows that are a class each; the share of one, and of all
+# Rows that are a class each; the share of one, and of all.
+_MOST_POPULAR, _POPULAR, _COVERED = (40, 1 / 80, 0.35)
 _LEFT_OVER, _USED = 0.5, 0.2  # shares of our rows, and of the faint public rows
 _FEW = 12  # public rows, which need no other attribute than which they are
 

@@ -72,9 +72,8 @@ class Course(Stored):
             ranks = (np.cumsum(counts) - counts / 2) / values.size
             return np.asarray(typical[(ranks * typical.size).astype(np.intp)][place])
         low, high = (siblings.each(function, values) for function in (np.minimum, np.maximum))
-        past = np.maximum(high - self.ends[1], 0) - np.maximum(
-            self.ends[0] - low, 0
-        )  # its whole group moves back
+        # Its whole group moves back.
+        past = np.maximum(high - self.ends[1], 0) - np.maximum(self.ends[0] - low, 0)
         return np.asarray(np.clip(values - np.rint(past / self.step) * self.step, *self.ends).round(9))
 
 

@@ -97,9 +97,8 @@ class Drawing:
     public: Mapping[str, Table]
     generator: np.random.Generator
     rows: Rows
-    _probe: dict[str, Codes] = field(
-        default_factory=dict
-    )  # a sample of the table's own model, by name of cell
+    # A sample of the table's own model, by name of cell.
+    _probe: dict[str, Codes] = field(default_factory=dict)
 
     @classmethod
     def of_units(

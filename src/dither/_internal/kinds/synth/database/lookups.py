@@ -22,10 +22,8 @@ from dither._internal.postprocess.saved_model import Stored
 NONE = -1
 _SMALL_BLOCK = 48  # public rows, all of which are tried where no sibling may have the same
 _TRIES, _TRIES_IF_UNIQUE = 1, 3  # with each number of attributes
-_PER_MISMATCH, _PER_RANK = (
-    4,
-    12,
-)  # taken off the log-odds, for another category, and for a whole range of a quantity
+# Taken off the log-odds, for another category, and for a whole range of a quantity.
+_PER_MISMATCH, _PER_RANK = (4, 12)
 _UNUSED = 0.02  # of the popularity of the block's most popular row
 
 
@@ -34,18 +32,14 @@ class Lookup(Stored):
     columns: list[str] = Field(min_length=1)
     key: list[str]
     popularity: list[NonNegativeFloat] = Field(min_length=1)  # of each public row
-    attributes: dict[str, list[NonNegativeInt]] = Field(
-        min_length=1
-    )  # for each variable, each public row's class
-    matches: dict[str, str] = Field(
-        default_factory=dict
-    )  # public columns, and the values above that they equal
-    copies: dict[str, str] = Field(
-        default_factory=dict
-    )  # the table's own columns, and the public ones that they equal
-    times: dict[str, str] = Field(
-        default_factory=dict
-    )  # values that recodings read, and their public columns
+    # For each variable, each public row's class.
+    attributes: dict[str, list[NonNegativeInt]] = Field(min_length=1)
+    # Public columns, and the values above that they equal.
+    matches: dict[str, str] = Field(default_factory=dict)
+    # The table's own columns, and the public ones that they equal.
+    copies: dict[str, str] = Field(default_factory=dict)
+    # Values that recodings read, and their public columns.
+    times: dict[str, str] = Field(default_factory=dict)
     unique: bool = False  # whether no two siblings refer to one row
 
     def choose(

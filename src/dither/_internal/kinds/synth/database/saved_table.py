@@ -30,15 +30,13 @@ class Outline(Stored):
 
     name: str
     columns: dict[str, ColumnType] = Field(min_length=1)
-    parent: (
-        str | None
-    )  # `names.UNITS` if there is no table of parents, and None if its own rows are the units
+    # `names.UNITS` if there is no table of parents, and None if its own rows are the units.
+    parent: str | None
     one_to_one: bool  # whether a parent has one of its rows at most
     ids: dict[str, str]  # columns that hold the number of the row, or of the row above it in another table
     pointers: dict[str, Pointer] = Field(default_factory=dict)
-    unique: list[list[str]] = Field(
-        default_factory=list
-    )  # sets of several columns on which no two rows agree
+    # Sets of several columns on which no two rows agree.
+    unique: list[list[str]] = Field(default_factory=list)
     order: str | None = None
     shared: list[str] = Field(default_factory=list)  # the columns that tables below it may read
 

@@ -1,6 +1,7 @@
 """Whole numbers whose bins are public: a parent's children, a gap, a portion of a window, and whether a value repeats.
 
-Privacy. Each measurement is a marginal of the weighted records. Its bins follow from earlier noisy outputs.
+Privacy. Each measurement is a marginal of the weighted records, or some of its cells with each unit held to a length
+by `Vectors.bounded`. Bins and lengths follow from earlier noisy outputs.
 """
 
 import math
@@ -150,12 +151,12 @@ def measure_counts(
     parts, sizes = fine.values[:-1], np.bincount(parent)
     # A clear bin's two counts are pooled. It is then shared out as its parts are, if they differ by more than noise.
     gain = (mass > _CLEAR_ZERO * deviation) * deviation**2 / (deviation**2 + sizes * noise**2)
-    mass = mass + gain * (np.bincount(parent, parts) - mass)
+    mass = np.maximum(mass + gain * (np.bincount(parent, parts) - mass), mass / 4)
     even = np.diff(edges) / widths[parent]
     spread = np.bincount(parent, (parts - mass[parent] * even) ** 2) / noise**2
     is_uneven = (spread > sizes + 2 * np.sqrt(2 * sizes))[parent]
     shares = np.where(is_uneven, parts * (parts > 2 * noise), 0) + 1e-9 * even
-    mass = np.maximum(mass, 0)[parent] * shares / np.bincount(parent, shares)[parent]
+    mass = mass[parent] * shares / np.bincount(parent, shares)[parent]
     if not_zero is not None:
         mass = np.append(max(rows - not_zero, 0), mass[1:] * not_zero / max(mass[1:].sum(), 1e-9))
     cells = Cells(np.zeros(0), edges)

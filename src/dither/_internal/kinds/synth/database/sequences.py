@@ -48,10 +48,8 @@ _FOR_COUNT, _FOR_PORTION, _FOR_GAP, _FOR_REPEATS = 0.17, 0.06, 0.12, 0.1  # of t
 _FEWEST_BINS, _MOST_BINS = 4, 20
 _LARGEST = 2.0**47
 _FINEST = 10_000  # steps in the range of a number that has no step of its own
-_FOR_COURSE, _TEST_SIGNAL = (
-    0.035,
-    150,
-)  # for each of its two measurements; and rows over noise that settle the first
+_FOR_COURSE = 0.035  # to test for one, and twice that to measure it
+_TEST_SIGNAL = 150  # rows over noise that are enough for the test
 _IN_STEP = 0.9  # the correlation with the time, from which a column just follows that
 _PROBE_ROWS = 5000
 _SESSION = 1800  # seconds

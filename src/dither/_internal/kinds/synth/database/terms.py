@@ -21,9 +21,8 @@ class Term(Stored):
     variable: str  # both are names of cells
     given: str
     relation: Relation = "same"
-    counts: list[list[NonNegativeFloat]] = Field(
-        min_length=2
-    )  # by given cell, with none last, and then by own cell
+    # By given cell, with none last, and then by own cell.
+    counts: list[list[NonNegativeFloat]] = Field(min_length=2)
     deviation: NonNegativeFloat = 0
 
     @model_validator(mode="after")

@@ -27,9 +27,8 @@ _LIKELY = 0.35  # the most by which the logs of two synthetic means may differ
 
 class Total(Stored):
     column: str  # the parent's
-    factors: list[str] = Field(
-        max_length=2
-    )  # columns of the child, whose product is added up. None counts rows
+    # Columns of the child, whose product is added up. None counts rows.
+    factors: list[str] = Field(max_length=2)
 
     def of(self, children: Mapping[str, Column], parent: Indices, parents: int) -> Floats:
         amounts = np.prod([as_doubles(children[name]) for name in self.factors], axis=0) * np.ones(
