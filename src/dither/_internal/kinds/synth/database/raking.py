@@ -173,7 +173,7 @@ def _with_margins(table: Floats, lines: Floats, columns: Floats) -> Floats:
     """The table's link, with the shares that these rows have of what is given, and are to have of the variable."""
     table = table / max(table.sum(), 1e-300) + 1e-7 * columns + 1e-30
     for _ in range(30):
-        table *= columns / table.sum(axis=0)
+        table *= (columns + 1e-30) / table.sum(axis=0)
         table *= ((lines + 1e-30) / table.sum(axis=1))[:, None]
     return table
 

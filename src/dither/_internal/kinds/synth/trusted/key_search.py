@@ -305,8 +305,8 @@ class _Search:
         match = sample.match((column,), self._samples[target], (key,))
         if match.same_owner >= _MOST:
             return match.filled * match.same_owner >= _NEARLY_ALL
-        # The rows of other units are found only as often as those units are in the sample.
-        least = _MOST if sample.share == 1 else sample.share / 2
+        # The rows of other units are found only as often as those units are in the sample, and less surely.
+        least = sample.share * (0.5 + (_MOST - 0.5) * sample.share)
         return False if match.found >= least and (is_named or self._matches_by_value(name, column)) else None
 
     def _above(self, name: str) -> set[str]:
