@@ -36,7 +36,7 @@ for extra, feature in (
     try:
         feature()
     except dither.InputError as error:
-        assert f"{sys.executable} -m pip install 'dither[{extra}]'" in str(error), error
+        assert f"To add the extra `{extra}`, run" in str(error), error
     else:
         raise AssertionError(extra)
 project.fit("t", "h", epsilon=1).release().save_model("fit.json")

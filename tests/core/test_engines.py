@@ -73,9 +73,9 @@ def test_what_is_missing_is_named_and_costs_nothing(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="apt install openjdk"):
         session.require_java()
     monkeypatch.setitem(sys.modules, "pyspark", None)
-    with pytest.raises(InputError, match=r"pip install 'dither\[spark\]'"):
+    with pytest.raises(InputError, match=r"extra `spark`.*pip install"):
         project.query("SELECT COUNT(*) FROM t", epsilon=1).release()
-    with pytest.raises(InputError, match=r"pip install 'dither\[spark\]'"):
+    with pytest.raises(InputError, match=r"extra `spark`.*pip install"):
         dither.init("s3a://bucket/t", row_unit=True, epsilon=1, project=tmp_path / "new")
     assert not spent(project)
     assert not (tmp_path / "new").exists()

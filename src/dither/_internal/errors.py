@@ -3,8 +3,6 @@
 import difflib
 import errno
 import os
-import shlex
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -93,13 +91,14 @@ def require_format(what: object, found: int, known: int, error: type[DitherError
 
 @contextmanager
 def needing(extra: str, purpose: str) -> Iterator[None]:
-    """Around the imports of an optional dependency. This Python's pip finds Dither installed, and adds the extra."""
+    """Around the imports of an optional dependency."""
     try:
         yield
     except ImportError as error:
+        from dither._internal.extras import how_to_install
+
         raise InputError(
-            f"{purpose} needs {error.name or 'a library'}, which is not installed. "
-            f"Run: {shlex.quote(sys.executable)} -m pip install 'dither[{extra}]'"
+            f"{purpose} needs {error.name or 'a library'}, which is not installed. {how_to_install(extra)}"
         ) from None
 
 
