@@ -86,7 +86,7 @@ def test_the_client_has_a_local_projects_calls_and_gets_its_values(served, token
         )
     for message in (Query, Attribution, Match):
         assert hasattr(RemoteProject, message.method)
-        assert set(message.model_fields) - {"kind", "fresh"} == set(
+        assert set(message.model_fields) - {"kind", "fresh", "max_cost"} == set(
             inspect.signature(getattr(local, message.method)).parameters
         )
     sql = """

@@ -69,7 +69,7 @@ def from_release(options: QueryOptions, number: int, gates: Callable[[], Gate]) 
         raise InputError(f"You have no release {number}. Ask the steward to let you use it.")
     label = gate.label(number)
     source = gate.account().charges[number - 1]
-    stored = _stored_tables(gate, source) if label.kind == "query" else None
+    stored = stored_tables(gate, source) if label.kind == "query" else None
     if stored is None:
         why = "it is not a query" if label.kind != "query" else "it kept only its answers"
         raise InputError(f"Release {number} cannot answer other queries, as {why}. Nothing was spent.")
@@ -87,9 +87,19 @@ def from_release(options: QueryOptions, number: int, gates: Callable[[], Gate]) 
 
 
 def free_alternative(plan: QueryPlan, gate: Gate) -> str:
-    """A sentence on the latest release of the same rows that could answer this plan, if there is one."""
-    if plan.is_free or plan.min_audience or gate.each:
+    """A sentence on the release that could answer this plan, if there is one."""
+    if not (number := answering_release(plan, gate)):
         return ""
+    return (
+        f"Release {number} can answer this for free, with figures that agree with its own: "
+        f"give --from {number} in place of a cost."
+    )
+
+
+def answering_release(plan: QueryPlan, gate: Gate) -> int | None:
+    """The latest of the same rows whose stored tables have all that the plan would measure."""
+    if plan.is_free or plan.min_audience or gate.each:
+        return None
     account = gate.account()
     alike = [
         charge
@@ -99,18 +109,15 @@ def free_alternative(plan: QueryPlan, gate: Gate) -> str:
     ]
     for charge in alike[: -_LOOKED_AT - 1 : -1]:
         with suppress(InputError):
-            stored = _stored_tables(gate, charge)
+            stored = stored_tables(gate, charge)
             if stored and (stored.weight or "").casefold() == (plan.weight or "").casefold():
                 derived_tables(plan.statements, stored, gate.warehouse.spec)
                 if not difference(gate.records.answers.contents(charge), gate.contents(plan.reads)):
-                    return (
-                        f"Release {charge.release} can answer this for free, with figures that agree with its own: "
-                        f"give --from {charge.release} in place of a cost."
-                    )
-    return ""
+                    return charge.release
+    return None
 
 
-def _stored_tables(gate: Gate, charge: Charge) -> StoredTables | None:
+def stored_tables(gate: Gate, charge: Charge) -> StoredTables | None:
     """Its messages name no path, as an analyst may read them."""
     lost = InputError(
         f"The stored tables of release {charge.release} cannot be read. Restore them from a backup."

@@ -15,10 +15,9 @@ from dither._internal.kinds.attribution.match_plan import MatchOptions
 from dither._internal.kinds.query.request import QueryOptions
 from dither._internal.project.labels import LABEL_FORMS, save_label
 from dither._internal.project.planners import method_of
-from dither._internal.remote.messages import Budget, History, Released, Schema
+from dither._internal.remote.messages import Books, Budget, History, Planned, Released, Schema
 from dither._internal.remote.transport import Transport
 from dither._internal.report.ledger import loss_of
-from dither._internal.report.preview import Planned
 from dither._internal.spec import Amount, Days, During, Loss, PathLike, show
 
 Message = TypeVar("Message", bound=Facts)
@@ -78,6 +77,10 @@ class RemoteProject:
         budget = self._ask(Budget, "/v1/budget").to_dict()
         return budget | {"releases": [past.to_dict() for past in reversed(releases)]}
 
+    def books(self) -> list[dict[str, Any]]:
+        """The releases that you can give as `from_release`, with the keys and figures that each has."""
+        return [book.to_dict() for book in self._ask(Books, "/v1/books").books]
+
     def label(self, release: int | None = None) -> Label:
         """A release's label (by default your latest), with the project's total as it stands today."""
         return self._ask(Label, f"/v1/releases/{self._number(release)}/label")
@@ -124,6 +127,9 @@ class RemotePlan:
         self._project, self._request = project, request
         planned = self._planned()
         self.cost, self.names = planned.cost.loss, planned.names
+        self._shown: dict[
+            bool, tuple[str, str]
+        ] = {}  # the cost that was last described, with and without fresh
         if request.get("margin") is not None:  # the price that was shown is the one that is paid
             self._request = request | {"margin": None, self.cost.currency: _written(self.cost.amount)}
 
@@ -132,13 +138,20 @@ class RemotePlan:
         """The label that the release would have, with expected accuracy."""
         return self._planned().label
 
-    def release(self, *, fresh: bool = False) -> Release:
-        """Charge your allowance and measure. The same request again is answered from the store, unless `fresh`."""
-        return self._project._ask(Released, "/v1/releases", self._request | {"fresh": fresh}).to_release()
+    def release(self, *, fresh: bool = False, max_cost: Amount | None = None) -> Release:
+        """Charge your allowance and measure. The same request again is answered from the store, unless `fresh`.
+
+        It is refused if it would cost more than `max_cost`: by default what `describe` last said, or else `cost`.
+        """
+        agreed = self._shown.get(fresh, (str(self.cost.amount), str(self.cost.delta)))
+        terms = {"fresh": fresh, "max_cost": agreed if max_cost is None else str(max_cost)}
+        return self._project._ask(Released, "/v1/releases", self._request | terms).to_release()
 
     def describe(self, *, fresh: bool = False) -> str:
         """The planned label, and what releasing would do to your allowance."""
-        return self._planned(fresh).text()
+        planned = self._planned(fresh)
+        self._shown[fresh] = planned.max_cost
+        return planned.text()
 
     def __repr__(self) -> str:
         return self.describe()

@@ -1,6 +1,8 @@
 """What the service is asked and what it answers. The OpenAPI document is made from these."""
 
+import re
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -14,15 +16,30 @@ from pydantic import (
     StrictInt,
     StrictStr,
     Tag,
+    field_validator,
 )
 
 from dither._internal.core.release import Answer, Facts, Guarantee, Label, Release
 from dither._internal.files import Table, column_of, json_cells
-from dither._internal.spec import ColumnType, Currency
+from dither._internal.kinds.query.stored.menu import OfferedTable
+from dither._internal.remote.placed_notes import PlacedNote, placed_notes
+from dither._internal.report import preview
+from dither._internal.spec import ColumnType, Currency, Loss
 
 Cell = StrictBool | StrictInt | StrictFloat | StrictStr | None
 Written = Annotated[StrictStr, Field(max_length=60)]
 Amount = StrictInt | StrictFloat | Written | None
+
+
+def _limits(max_cost: Any) -> list[Fraction]:
+    """On the amount and then on delta, as far as they are given."""
+    parts = [] if max_cost is None else map(str, max_cost if isinstance(max_cost, tuple) else [max_cost])
+    limits = []
+    for part in parts:
+        if not re.fullmatch(r"\d+/[1-9]\d*|(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", part):
+            raise ValueError(part)
+        limits.append(Fraction(part))
+    return limits
 
 
 class _Request(BaseModel):
@@ -35,11 +52,26 @@ class _Request(BaseModel):
     )
     during: Written | None = Field(default=None, description="Such as 2026-03 or 2026-01..2026-06.")
     fresh: StrictBool = Field(default=False, description="Pay for a new answer even if one is stored.")
+    max_cost: Amount | tuple[Written, Written] = Field(
+        default=None,
+        description="The most that it may be charged: an amount, or a plan's `max_cost`, which limits delta too. "
+        "With 0, it gets only an answer that is free.",
+    )
 
     method: ClassVar[str]  # of a project, which plans it
 
+    @field_validator("max_cost")
+    @classmethod
+    def _amounts(cls, given: Any) -> Any:
+        _limits(given)
+        return given
+
+    def allows(self, cost: Loss) -> bool:
+        amounts = cost.amount, cost.delta
+        return all(amount <= most for amount, most in zip(amounts, _limits(self.max_cost), strict=False))
+
     def arguments(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"kind", "fresh"}, exclude_none=True)
+        return self.model_dump(exclude={"kind", "fresh", "max_cost"}, exclude_none=True)
 
 
 class Query(_Request):
@@ -105,6 +137,11 @@ Request = Annotated[
 ]
 
 
+_AMOUNTS = dict.fromkeys(("epsilon", "rho", "delta"), "Give a number, or a short decimal as text") | {
+    "max_cost": "Give a number of 0 or more, or the pair that the plan gave"
+}
+
+
 def problems(errors: Sequence[Any]) -> str:
     """Pydantic's complaints about a request's fields, one for each. It has one for every type that was tried."""
     found: dict[str, str] = {}
@@ -113,11 +150,19 @@ def problems(errors: Sequence[Any]) -> str:
             found["kind"] = f"Give one of {', '.join(_KINDS)}"
         if error["type"] != "json_invalid" and (place := [p for p in error["loc"][1:] if p not in _KINDS]):
             name = str(place[0])[:40]
-            wrong_amount = name in ("epsilon", "rho", "delta")
-            found.setdefault(
-                name, "Give a number, or a short decimal as text" if wrong_amount else error["msg"]
-            )
+            found.setdefault(name, _AMOUNTS.get(name, error["msg"]))
     return " ".join(f"{name}: {message}." for name, message in list(found.items())[:5])
+
+
+class Planned(preview.Planned):
+    max_cost: tuple[str, str] = Field(
+        description="What it would be charged now, as fractions. Send it with the release, to be held to that."
+    )
+    covers: str | None = Field(description="The days that it would read, if not all of them.")
+    needs_fresh: bool = Field(
+        description="It was answered before, and that answer cannot be given as current."
+    )
+    free_from: int | None = Field(description="A release that can answer it for free, as `from_release`.")
 
 
 class Column(Facts):
@@ -166,12 +211,20 @@ class Released(Facts):
     release: int | None = Field(description="Its number in the ledger; null if it read only public tables.")
     reused: bool = Field(description="True if this is a stored answer, which cost nothing this time.")
     tables: list[Rows] = Field(description="One for each statement.")
+    covers: str | None = Field(description="The days that it is for, if not all of them.")
+    notes: list[PlacedNote] = Field(description="The label's notes and accuracy, with what each is about.")
     label: Label
 
     @classmethod
     def of(cls, release: Release) -> "Released":
-        tables = [Rows.of(name, answer) for name, answer in release._answers.items()]
-        return cls(release=release.label.release, reused=release.reused, tables=tables, label=release.label)
+        return cls(
+            release=release.label.release,
+            reused=release.reused,
+            tables=[Rows.of(name, answer) for name, answer in release._answers.items()],
+            covers=release.label.covers,
+            notes=placed_notes(release._answers, release.label),
+            label=release.label,
+        )
 
     def to_release(self) -> Release:
         return Release({rows.name: rows.answer() for rows in self.tables}, self.label, self.reused)
@@ -231,6 +284,7 @@ class Budget(Facts):
     left: Left
     person: Guarantee = Field(description="What one whole person has lost, over all periods.")
     analyst: Standing
+    min_cost: str = Field(description="The least epsilon or rho that a query may ask for.")
 
 
 class Past(Facts):
@@ -239,7 +293,8 @@ class Past(Facts):
     kind: str
     request: str
     cost: Guarantee
-    covers: str | None
+    covers: str | None = Field(description="The days that it is for, if not all of them.")
+    each: bool = Field(description="Whether each period of those was measured apart.")
     paid: bool = Field(description="False if the caller was given a stored answer.")
     finished: bool
     stopped: bool
@@ -250,9 +305,34 @@ class History(Facts):
     more: bool = Field(description="Whether there are earlier ones.")
 
 
-Trouble = Literal["input", "token", "budget", "missing", "size", "rate", "stopped", "unavailable"]
+class Book(Facts):
+    release: int
+    date: str
+    covers: str | None
+    weight: str | None
+    tables: list[OfferedTable]
+
+
+class Books(Facts):
+    books: list[Book] = Field(description="The newest first.")
+
+
+class Place(Facts):
+    """In the request's SQL, counted in Unicode code points."""
+
+    start: int = Field(description="From 0.")
+    end: int = Field(description="The first that is not part of it.")
+    line: int = Field(description="From 1.")
+    column: int = Field(description="From 1.")
+
+
+Trouble = Literal["input", "token", "budget", "missing", "cost", "size", "rate", "stopped", "unavailable"]
 
 
 class Failure(Facts):
     kind: Trouble
     error: str = Field(description="What went wrong, whether anything was spent, and what to do next.")
+    at: Place | None = None
+    suggestion: str | None = Field(
+        default=None, description="SQL that runs, and is near to what was refused."
+    )

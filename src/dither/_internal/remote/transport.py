@@ -21,6 +21,7 @@ _ERRORS: dict[str, type[DitherError]] = {
     "missing": InputError,
     "size": InputError,
     "budget": BudgetError,
+    "cost": BudgetError,
     "stopped": ReleaseError,
 }
 

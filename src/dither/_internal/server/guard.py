@@ -1,7 +1,6 @@
 """What stands before every route: the token, the rate, the size of the body, and the headers of the answer."""
 
 import asyncio
-import json
 import time
 from collections import Counter
 
@@ -28,8 +27,7 @@ _HEADERS = {
 def refused(refusal: Refusal) -> Response:
     headers = {"Retry-After": str(refusal.retry)} if refusal.retry else {}
     headers |= {"WWW-Authenticate": "Bearer"} if refusal.kind == "token" else {}
-    body = json.dumps({"kind": refusal.kind, "error": refusal.message})
-    return Response(body, STATUS[refusal.kind], headers, "application/json")
+    return Response(refusal.body(), STATUS[refusal.kind], headers, "application/json")
 
 
 class Guard:

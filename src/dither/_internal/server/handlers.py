@@ -4,12 +4,11 @@ An error from planning follows from the request and public facts, so it is passe
 budget. Nothing else is.
 """
 
-import io
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from dither._internal.core import sql
 from dither._internal.core.gate.gate import Gate
@@ -18,29 +17,39 @@ from dither._internal.core.gate.reuse import Standing
 from dither._internal.core.ledger import Account, Charge, Claim
 from dither._internal.core.ownership.snapshot import Snapshot
 from dither._internal.core.release import Guarantee, Label, Release
-from dither._internal.errors import BudgetError, EngineError, InputError, StaleError
-from dither._internal.files.write import print_csv
+from dither._internal.errors import BudgetError, InputError, StaleError
+from dither._internal.kinds.query.plan import QueryPlan
+from dither._internal.kinds.query.stored.menu import menu
 from dither._internal.project.bound_plan import FREE, Plan
 from dither._internal.project.project import Project
-from dither._internal.project.stored_answers import PlanFromRelease
+from dither._internal.project.stored_answers import PlanFromRelease, answering_release, stored_tables
 from dither._internal.project.workspace import policy_of
-from dither._internal.remote.messages import Released, Request
+from dither._internal.remote.messages import Book, Books, Planned, Query, Released, Request
 from dither._internal.report.label_page import label_html
 from dither._internal.report.ledger import left_facts, loss_of
-from dither._internal.report.preview import Planned
+from dither._internal.server.downloads import Download, Suffix, download
 from dither._internal.server.limits import Limits
-from dither._internal.server.refusals import BAD_TOKEN, Refusal, for_analyst, stewards_business
+from dither._internal.server.refusals import BAD_TOKEN, Refusal, stewards_business
+from dither._internal.server.sql_faults import refusal_of
+from dither._internal.server.wording import analysts_label, for_analyst
 from dither._internal.spec import Days, During, Loss, ProjectSpec, calendar, show
 
 _FIRST_YEAR = 1970
+_NOTHING = ("0", "0")
+_BOOKS = 20  # the latest that are listed, of those given to an analyst and of all theirs
 
 
 @dataclass(frozen=True)
 class Ask:
-    """To plan or to release."""
+    """With a suffix as its action, for a free table as such a file."""
 
     request: Request
-    dry_run: bool
+    action: Literal["plan", "release"] | Suffix
+    table: str | None = None
+
+
+class ListBooks:
+    """The releases from which the analyst can build tables."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +57,11 @@ class Look:
     """At a release that is the analyst's to see."""
 
     release: int
-    form: Literal["answer", "csv", "label", "page"]
+    form: Literal["answer", "label", "page"] | Suffix
     table: str | None = None
+
+
+Task = Ask | Look | ListBooks
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,7 @@ class Job:
     digest: str  # of their token, which may be replaced while the job waits
     spec: ProjectSpec
     snapshot: Path
-    task: Ask | Look
+    task: Task
 
 
 class Handler(Project):
@@ -77,42 +89,72 @@ class Handler(Project):
         self._work, self._limits, self._measuring = work, limits, measuring
         self._ledger_spec: object = None
         self._unit_seconds = 0.0  # of the plan in hand
+        self._charging: tuple[Request, Loss] | None = None  # the request in hand, and its plan's cost
+        self._menus: dict[int, Book | None] = {}
+        self._menus_spec: ProjectSpec | None = None
 
-    def do(self, job: Job) -> str:
+    def do(self, job: Job) -> str | Download:
         self._job, task = job, job.task
+        self._charging = None
         if job.spec.ledger != self._ledger_spec:
             self._ledger.use(job.spec.ledger)
             self._ledger_spec = job.spec.ledger
         self._require_token(self._gate().account())
+        if isinstance(task, ListBooks):
+            return self._books().model_dump_json()
         if isinstance(task, Look):
             return self._look(task)
         plan = self._plan(task.request)
-        if task.dry_run:
+        if task.action == "plan":
             return self._preview(plan, task.request.fresh).to_json()
         if isinstance(plan, PlanFromRelease):
-            return self._from_release(plan, task.request.fresh)
-        self._unit_seconds = plan._plan.unit_seconds
+            release = self._from_release(plan, task.request.fresh)
+            if task.action != "release":
+                stem = f"table-from-release-{release.label.release}"
+                return download(release, task.action, task.table, self._work, stem)
+        elif task.action == "release":
+            release = self._sendable(self._release(plan, task.request))
+        else:
+            raise Refusal("input", "Give from_release. Any other answer is downloaded from your history.")
+        return Released.of(release).model_dump_json()
+
+    def _release(self, plan: Plan, request: Request) -> Release:
+        self._unit_seconds, self._charging = plan._plan.unit_seconds, (request, plan.cost)
         try:
             if plan._plan.is_free:
                 self._require_unsuspended(self._gate().account())
-            elif not plan._gate.standing(plan._plan, fresh=task.request.fresh).paid:
-                self._require_least(plan)
-            release = plan.release(fresh=task.request.fresh, notify=lambda *_: None)
+            else:
+                if not request.allows(plan.cost) and not self._known_standing(plan, request.fresh).paid:
+                    self._require_agreed_cost()
+                if not plan._gate.standing(plan._plan, fresh=request.fresh).paid:
+                    self._require_least(plan)
+            release = plan.release(fresh=request.fresh, notify=lambda *_: None)
         except BudgetError as error:
             raise Refusal("budget", for_analyst(str(error))) from None
         except StaleError as error:
             raise Refusal("input", for_analyst(str(error))) from None
         if release.reused and release.label.release:
-            self._ledger.record_share(job.analyst, release.label.release)
-        return self._message(release)
+            self._ledger.record_share(self._job.analyst, release.label.release)
+        return release
 
-    def _from_release(self, plan: PlanFromRelease, fresh: bool) -> str:
-        self._require_unsuspended(self._gate().account())
+    def _require_agreed_cost(self) -> None:
+        if self._charging and not self._charging[0].allows(cost := self._charging[1]):
+            raise Refusal(
+                "cost",
+                f"This would now cost {cost}, which is more than you agreed to. Nothing was spent. "
+                "Preview it again.",
+            )
+
+    def _from_release(self, plan: PlanFromRelease, fresh: bool) -> Release:
+        try:
+            self._require_unsuspended(self._gate().account())
+        except BudgetError as error:
+            raise Refusal("budget", str(error)) from None
         if fresh:
             raise Refusal("input", "Give either fresh, which pays for a new answer, or from_release.")
         release = plan.release()
         self._require_small(release)
-        return Released.of(release).model_dump_json()
+        return replace(release, label=analysts_label(release.label))
 
     def _gate(self, during: During = None, each: bool = False) -> Gate:
         job, days = self._job, None if during is None else Days.parse(during)
@@ -123,6 +165,7 @@ class Handler(Project):
             """The gate calls this under the ledger's lock."""
             self._require_token(account)
             self._require_unsuspended(account)
+            self._require_agreed_cost()
             policy_of(spec, self.folder)(account, cost)
 
         return _ServedGate(
@@ -140,14 +183,16 @@ class Handler(Project):
         if not allowance.amount and getattr(request, "from_release", None) is None:
             raise Refusal(
                 "budget",
-                "Your token has no allowance. Give from_release in place of a cost, with a release from your history.",
+                "Your token has no allowance. Build a table from a release that you were given (from_release).",
             )
         try:
             plan: Plan = getattr(self, request.method)(**request.arguments())
             _require_plausible(plan._gate.claim(plan._plan), self._job.spec)
             self._limits.require_bounded(plan._plan.unit_seconds)
         except InputError as error:
-            raise Refusal("input", for_analyst(_without_engine(error))) from None
+            if isinstance(request, Query):
+                raise refusal_of(error, request.sql, request.dialect) from None
+            raise refusal_of(error, None) from None
         return plan
 
     def _require_token(self, account: Account) -> None:
@@ -171,12 +216,15 @@ class Handler(Project):
 
     def _preview(self, plan: Plan, fresh: bool) -> Planned:
         if isinstance(plan, PlanFromRelease):
-            return plan._preview(fresh)
-        gate, refusal = plan._gate, None
-        claim, standing = gate.claim(plan._plan), gate.standing(plan._plan, fresh=fresh)
-        if standing.paid and standing.paid not in gate.account().releases_of(self._job.analyst):
-            standing = Standing()  # or guesses at what others have asked could be tried without a trace
-        if standing.paid or plan._plan.is_free:
+            planned = plan._preview(fresh)
+            shown: dict[str, Any] = dict(planned) | {"label": analysts_label(planned.label)}
+            return Planned(
+                **shown, max_cost=_NOTHING, covers=planned.label.covers, needs_fresh=False, free_from=None
+            )
+        gate, refusal, free_from = plan._gate, None, None
+        claim, standing = gate.claim(plan._plan), self._known_standing(plan, fresh)
+        is_free = bool(standing.paid or plan._plan.is_free)
+        if is_free:
             verdict = standing.why_free if standing.paid else FREE
         elif standing.outdated:
             refusal = for_analyst(standing.obstacle).replace(" Nothing was spent.", "")
@@ -190,46 +238,68 @@ class Handler(Project):
             except BudgetError as error:
                 refusal = for_analyst(str(error)).replace(" Nothing was spent.", "")
                 verdict = f"It would be refused. {refusal}"
-            verdict = f"{verdict} {for_analyst(plan._alternative(gate))}".strip()
-        label = gate.preview(plan._plan, paid=bool(standing.paid))
-        accuracy = [
-            item.model_copy(update={"description": for_analyst(item.description)}) for item in label.accuracy
-        ]
+            if isinstance(plan._plan, QueryPlan) and (free_from := answering_release(plan._plan, gate)):
+                verdict += (
+                    f" Release {free_from} can answer it for free, with figures that agree with its own."
+                )
+        cost, label = Guarantee.of(plan.cost), gate.preview(plan._plan, paid=bool(standing.paid))
         return Planned(
-            cost=Guarantee.of(plan.cost),
+            cost=cost,
             names=plan.names,
             stored=standing.answered.release if standing.answered else None,
             refusal=refusal,
             verdict=verdict,
-            label=label.model_copy(update={"accuracy": accuracy}),
+            label=analysts_label(label),
+            max_cost=_NOTHING if is_free else cost.exact,
+            covers=label.covers,
+            needs_fresh=bool(standing.outdated),
+            free_from=free_from,
         )
 
-    def _look(self, task: Look) -> str:
-        if task.form in ("label", "page"):
+    def _known_standing(self, plan: Plan, fresh: bool) -> Standing:
+        """Without others' releases, or guesses at what they have asked could be tried without a trace."""
+        gate = plan._gate
+        standing = gate.standing(plan._plan, fresh=fresh)
+        is_theirs = standing.paid and standing.paid not in gate.account().releases_of(self._job.analyst)
+        return Standing() if is_theirs else standing
+
+    def _look(self, task: Look) -> str | Download:
+        if task.form == "label" or task.form == "page":
             label = self._own(self.label(task.release))
             return label.to_json() if task.form == "label" else label_html(label)
-        release = self.recall(task.release)
+        release = self._sendable(self.recall(task.release))
         if task.form == "answer":
-            return self._message(release)
-        self._require_small(release)
-        try:
-            table = release._table(task.table, intervals=True)
-        except InputError as error:
-            raise Refusal("input", str(error)) from None
-        print_csv(table, text := io.StringIO())
-        return text.getvalue()
+            return Released.of(release).model_dump_json()
+        return download(release, task.form, task.table, self._work, f"release-{task.release}")
+
+    def _books(self) -> Books:
+        gate, books = self._gate(), list[Book]()
+        account = gate.account()
+        queries = [each for each in account.releases_of(self._job.analyst) if each.kind == "query"]
+        given = [each for each in queries if each.claim.analyst != self._job.analyst]
+        if self._job.spec != self._menus_spec:
+            self._menus, self._menus_spec = {}, self._job.spec
+        for charge in reversed(queries):
+            if charge.release in account.labels and (
+                charge in given[-_BOOKS:] or charge in queries[-_BOOKS:]
+            ):
+                if charge.release not in self._menus:
+                    self._menus[charge.release] = _book(gate, charge)
+                books += filter(None, [self._menus[charge.release]])
+        return Books(books=books)
 
     def _own(self, label: Label) -> Label:
         """Someone else's wording of the same request can carry comments that are not meant for this analyst."""
-        charge = self._gate().account().charges[(label.release or 0) - 1]
-        if charge.claim.analyst == self._job.analyst:
-            return label
-        return label.model_copy(update={"request": unremarked(charge)})
+        label = analysts_label(label)
+        charge = self._gate().account().charges[label.release - 1] if label.release else None
+        if charge and charge.claim.analyst != self._job.analyst:
+            return label.model_copy(update={"request": unremarked(charge)})
+        return label
 
-    def _message(self, release: Release) -> str:
+    def _sendable(self, release: Release) -> Release:
         self._require_small(release)
-        label = self._own(release.label) if release.reused else release.label
-        return Released.of(replace(release, label=label)).model_dump_json()
+        label = self._own(release.label) if release.reused else analysts_label(release.label)
+        return replace(release, label=label)
 
     def _require_small(self, release: Release) -> None:
         rows = sum(len(release._table(name, False)) for name in release.names)
@@ -253,6 +323,18 @@ class _ServedGate(Gate):
             return super().account()
 
 
+def _book(gate: Gate, charge: Charge) -> Book | None:
+    with suppress(InputError):  # one that is lost, or that no longer fits the tables, has nothing to offer
+        if (stored := stored_tables(gate, charge)) and (
+            tables := menu(charge.request, gate.warehouse, stored)
+        ):
+            covers = str(charge.claim.days) if charge.claim.days else None
+            return Book(
+                release=charge.release, date=charge.time, covers=covers, weight=stored.weight, tables=tables
+            )
+    return None
+
+
 def _require_plausible(claim: Claim, spec: ProjectSpec) -> None:
     """Each period has a balance for ever, and those still to come are not an analyst's to spend."""
     if not (claim.days and (period := spec.unit.period)):
@@ -270,11 +352,3 @@ def unremarked(charge: Charge) -> str:
     if charge.kind != "query":
         return charge.request
     return ";\n".join(tree.sql("duckdb", comments=False) for _, tree in sql.parse(charge.request))
-
-
-def _without_engine(error: BaseException) -> str:
-    """The engine's complaints come from a rehearsal on empty tables. Even so, its own words are left out."""
-    text, cause = str(error), error
-    while not isinstance(cause, EngineError) and cause.__context__:
-        cause = cause.__context__
-    return text.replace(str(cause), cause.plain) if isinstance(cause, EngineError) else text

@@ -1,18 +1,19 @@
 """Every failure that an analyst is told about. Any other becomes `unavailable`, and only the steward reads why."""
 
+import json
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dither._internal.errors import DitherError
-from dither._internal.remote.messages import Trouble
+from dither._internal.remote.messages import Failure, Place, Trouble
 
 STATUS: dict[Trouble, int] = {
     "input": 400,
     "token": 401,
     "budget": 403,
     "missing": 404,
+    "cost": 409,
     "size": 413,
     "stopped": 422,
     "rate": 429,
@@ -20,32 +21,25 @@ STATUS: dict[Trouble, int] = {
 }
 BAD_TOKEN = "The token is missing, unknown, expired or revoked. Ask the steward for one."
 UNAVAILABLE = "The service cannot do that now, and the steward's log says why."
-_STEWARDS_WORDS = {
-    r"(?<![\w-])--(epsilon|rho|delta|during|each|fresh|weight|margin)\b": r"\1",
-    r"--from\b": "from_release",
-    r"--min-audience\b": "min_audience",
-    r"Declare bounds or run `dither profile` for": "With bounds or a profile from the steward, there would be",
-    r"Run `dither profile` for": "With a profile from the steward, there would be",
-    r"with `dither export \d+`": "from your history",
-    r"Restore it from a backup, or pay": "Pay",
-    r"use `dither synth`": "ask the steward for synthetic ones",
-    r"in dither\.toml": "in the steward's project file",
-}
 
 
 class Refusal(Exception):
     """`retry` is the seconds after which the request may be sent again, where nothing has been charged for it."""
 
-    def __init__(self, kind: Trouble, message: str, retry: int | None = None) -> None:
-        super().__init__(kind, message, retry)
-        self.kind, self.message, self.retry = kind, message, retry
+    def __init__(
+        self,
+        kind: Trouble,
+        message: str,
+        retry: int | None = None,
+        at: Place | None = None,
+        suggestion: str | None = None,
+    ) -> None:
+        super().__init__(kind, message, retry, at, suggestion)
+        self.kind, self.retry = kind, retry
+        self._failure = Failure(kind=kind, error=message, at=at, suggestion=suggestion)
 
-
-def for_analyst(text: str) -> str:
-    """Advice that names the steward's commands and options, as it applies to a request."""
-    for pattern, words in _STEWARDS_WORDS.items():
-        text = re.sub(pattern, words, text)
-    return text
+    def body(self) -> str:
+        return json.dumps(self._failure.model_dump(exclude_none=True))
 
 
 def log_failure(error: BaseException) -> None:

@@ -13,10 +13,10 @@ from starlette.exceptions import HTTPException
 from dither import __version__
 from dither._internal.core.release import Label
 from dither._internal.remote import messages
-from dither._internal.remote.messages import Budget, Failure, History, Released, Schema
-from dither._internal.report.preview import Planned
+from dither._internal.remote.messages import Books, Budget, Failure, History, Planned, Released, Schema
+from dither._internal.server.downloads import MEDIA_TYPES, Download, Suffix
 from dither._internal.server.guard import Guard, refused
-from dither._internal.server.handlers import Ask, Job, Look
+from dither._internal.server.handlers import Ask, Job, ListBooks, Look, Task
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import Refusal
 from dither._internal.server.snapshot_cache import SnapshotCache
@@ -27,15 +27,16 @@ _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _FAILURES: dict[int | str, dict[str, Any]] = {
     "4XX": {
         "model": Failure,
-        "description": "400 input, 401 token, 403 budget, 404 missing, 413 size, 422 stopped (the charge stays), "
-        "429 rate. With Retry-After, nothing was charged and the request can be sent again.",
+        "description": "400 input, 401 token, 403 budget, 404 missing, 409 cost, 413 size, "
+        "422 stopped (the charge stays), 429 rate. With Retry-After, nothing was charged and "
+        "the request can be sent again.",
     },
     503: {"model": Failure, "description": "Unavailable, for a reason that only the steward is told."},
 }
 api = APIRouter(prefix="/v1", dependencies=[Security(HTTPBearer(auto_error=False))], responses=_FAILURES)
 
 
-async def _done(http: Request, task: Ask | Look, media_type: str = "application/json") -> Response:
+async def _done(http: Request, task: Task, media_type: str = "application/json") -> Response:
     analyst, account = http.state.analyst, http.state.account
     if isinstance(task, Look):
         if not any(charge.release == task.release for charge in account.releases_of(analyst)):
@@ -50,7 +51,16 @@ async def _done(http: Request, task: Ask | Look, media_type: str = "application/
     with cache.lent() as loaded:
         spec = await asyncio.to_thread(cache.spec_for, loaded)
         job = Job(analyst, http.state.digest, spec, loaded.folder, task)
-        return Response(await http.app.state.pool.run(job), media_type=media_type)
+        done = await http.app.state.pool.run(job)
+    if isinstance(done, Download):
+        headers = {"Content-Disposition": f'attachment; filename="{done.name}"'}
+        return Response(done.content, media_type=media_type, headers=headers)
+    return Response(done, media_type=media_type)
+
+
+def _file(suffix: Suffix) -> dict[str, Any]:
+    """How a route that gives such a file is described."""
+    return {"response_class": Response, "responses": {200: {"content": {MEDIA_TYPES[suffix]: {}}}}}
 
 
 @api.get("/schema")
@@ -64,19 +74,19 @@ def schema(http: Request) -> Schema:
 @api.get("/budget")
 def budget(http: Request) -> Budget:
     """What is left of your allowance, and of the budget that all analysts share."""
-    return budget_view(http.state.account, http.state.analyst)
+    return budget_view(http.state.account, http.state.analyst, http.app.state.limits)
 
 
 @api.post("/plans", response_model=Planned)
 async def plan(http: Request, request: Annotated[messages.Request, Body()]) -> Response:
     """A dry run: the cost, the expected accuracy and the label. It reads no rows and spends nothing."""
-    return await _done(http, Ask(request, dry_run=True))
+    return await _done(http, Ask(request, "plan"))
 
 
 @api.post("/releases", response_model=Released)
 async def release(http: Request, request: Annotated[messages.Request, Body()]) -> Response:
     """Charge your allowance and answer with noise. The same request again is free, and gets the same answer."""
-    return await _done(http, Ask(request, dry_run=False))
+    return await _done(http, Ask(request, "release"))
 
 
 @api.get("/releases")
@@ -93,12 +103,46 @@ async def recall(http: Request, number: int) -> Response:
     return await _done(http, Look(number, "answer"))
 
 
-@api.get(
-    "/releases/{number}/rows.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
-)
+@api.get("/releases/{number}/rows.csv", **_file("csv"))
 async def rows(http: Request, number: int, table: str | None = None) -> Response:
     """An earlier answer with its intervals, for a spreadsheet. With several tables, name one."""
-    return await _done(http, Look(number, "csv", table), "text/csv")
+    return await _done(http, Look(number, "csv", table), MEDIA_TYPES["csv"])
+
+
+@api.get("/releases/{number}/rows.xlsx", **_file("xlsx"))
+async def workbook(http: Request, number: int) -> Response:
+    """All its tables and its label, as a workbook."""
+    return await _done(http, Look(number, "xlsx"), MEDIA_TYPES["xlsx"])
+
+
+@api.get("/releases/{number}/rows.zip", **_file("zip"))
+async def package(http: Request, number: int) -> Response:
+    """A CSV file for each of its tables, with its label and a codebook."""
+    return await _done(http, Look(number, "zip"), MEDIA_TYPES["zip"])
+
+
+@api.get("/books", response_model=Books)
+async def books(http: Request) -> Response:
+    """Your releases that can answer other queries for free, and the keys and figures that each has."""
+    return await _done(http, ListBooks())
+
+
+@api.post("/tables/rows.csv", **_file("csv"))
+async def table_rows(http: Request, request: messages.Query, table: str | None = None) -> Response:
+    """The free answer to a request with `from_release`, for a spreadsheet."""
+    return await _done(http, Ask(request, "csv", table), MEDIA_TYPES["csv"])
+
+
+@api.post("/tables/rows.xlsx", **_file("xlsx"))
+async def table_workbook(http: Request, request: messages.Query) -> Response:
+    """The same with its label, as a workbook."""
+    return await _done(http, Ask(request, "xlsx"), MEDIA_TYPES["xlsx"])
+
+
+@api.post("/tables/rows.zip", **_file("zip"))
+async def table_package(http: Request, request: messages.Query) -> Response:
+    """The same as CSV files, with its label and a codebook."""
+    return await _done(http, Ask(request, "zip"), MEDIA_TYPES["zip"])
 
 
 @api.get("/releases/{number}/label", response_model=Label)
@@ -138,7 +182,7 @@ def application(cache: SnapshotCache, pool: Pool, limits: Limits) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.cache, app.state.pool = cache, pool
+    app.state.cache, app.state.pool, app.state.limits = cache, pool, limits
     app.include_router(api)
     app.add_exception_handler(RequestValidationError, _misspoken)
     app.add_exception_handler(HTTPException, _misspoken)

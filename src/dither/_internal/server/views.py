@@ -18,7 +18,8 @@ from dither._internal.remote.messages import (
 )
 from dither._internal.report.ledger import analyst_facts, left_facts
 from dither._internal.server.handlers import unremarked
-from dither._internal.spec import ProjectSpec
+from dither._internal.server.limits import Limits
+from dither._internal.spec import ProjectSpec, show
 
 
 def schema_view(spec: ProjectSpec) -> Schema:
@@ -48,7 +49,7 @@ def _cells(values: Iterable[Any] | None) -> list[Any] | None:
     return [value.isoformat() if isinstance(value, date) else value for value in values]
 
 
-def budget_view(account: Account, analyst: str) -> Budget:
+def budget_view(account: Account, analyst: str, limits: Limits) -> Budget:
     return Budget(
         unit=account.unit,
         period=account.period,
@@ -57,6 +58,7 @@ def budget_view(account: Account, analyst: str) -> Budget:
         left=Left(**left_facts(account.left)),
         person=Guarantee.of(account.balance().person),
         analyst=Standing.model_validate(analyst_facts(account, analyst)),
+        min_cost=show(limits.least_for(account.analysts[analyst].allowance)),
     )
 
 
@@ -70,6 +72,7 @@ def history_view(account: Account, analyst: str, before: int | None, limit: int)
             request=charge.request if charge.claim.analyst == analyst else unremarked(charge),
             cost=Guarantee.of(charge.cost),
             covers=str(charge.claim.days) if charge.claim.days else None,
+            each=charge.claim.each,
             paid=charge.claim.analyst == analyst,
             finished=charge.release in account.labels,
             stopped=charge.release in account.stopped,

@@ -28,6 +28,7 @@ from typing import Any
 from dither._internal.core.ledger import Charge
 from dither._internal.errors import DitherError, ReleaseError
 from dither._internal.files import start_ahead
+from dither._internal.server.downloads import Download
 from dither._internal.server.handlers import Handler, Job
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import UNAVAILABLE, Refusal, log_failure
@@ -116,7 +117,7 @@ class _Worker:
         self.close()
         self._start()
 
-    def run(self, job: Job, record_stop: Callable[[int], None]) -> str:
+    def run(self, job: Job, record_stop: Callable[[int], None]) -> str | Download:
         if not self._process.is_alive():
             self._replace()
         self._pipe.send(job)
@@ -128,7 +129,7 @@ class _Worker:
                 raise self._stop(release, start, shortest, event, record_stop)
             event, value = self._next(self._limits.seconds + patience)
         if event == "done":
-            return str(value)
+            return value if isinstance(value, Download) else str(value)
         if event == "refused":
             raise value
         if event != "failed":
@@ -197,7 +198,7 @@ class Pool:
         self._lines: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(limits.workers))
         self._threads, self._record_stop = ThreadPoolExecutor(limits.workers), record_stop
 
-    async def run(self, job: Job) -> str:
+    async def run(self, job: Job) -> str | Download:
         async with self._lines[job.analyst]:
             worker = await self._idle.get()
             running = asyncio.wrap_future(self._threads.submit(worker.run, job, self._record_stop))
