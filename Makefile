@@ -14,7 +14,7 @@ test: .venv/installed-dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS)
 
 quick: .venv/installed-dev
-	PYTEST_ADDOPTS='-m "not (slow or browser or postgres or spark)"' $(MAKE) test
+	PYTEST_ADDOPTS='-m "not (slow or browser or mariadb or postgres or spark)"' $(MAKE) test
 
 docs: .venv/installed-dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site

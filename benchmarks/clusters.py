@@ -10,7 +10,7 @@ from pathlib import Path
 
 from common import DITHER, HERE, WORK, Skip, Usage, scratch, table, timed
 from page_view_data import score_answer
-from page_views import SQL, _views
+from page_views import SQL, views_file
 
 from dither import InputError
 from dither._internal.spark.session import require_installed, require_java
@@ -60,8 +60,8 @@ def _rows() -> Iterator[list[object]]:
             runs["Tumult Analytics, {} x {}, up to {} s".format(*TUMULT_BOUNDS)] = _tumult
         for name, run in runs.items():
             with scratch() as folder:
-                usage = run(_views(size), folder)
-                score = score_answer(_views(size), folder / "answer.csv")
+                usage = run(views_file(size), folder)
+                score = score_answer(views_file(size), folder / "answer.csv")
             errors = [f"{score[column]:.1%}" for column in ("n", "total", "mean", "n_top10")]
             yield [
                 f"{size:,}",

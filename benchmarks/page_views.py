@@ -16,7 +16,7 @@ GRIDS = {
 }
 
 
-def _views(rows: int) -> Path:
+def views_file(rows: int) -> Path:
     path = WORK / str(rows) / "views.parquet"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,11 +61,11 @@ def _beside_peers(views: Path) -> Iterator[list[object]]:
 
 
 def main() -> None:
-    table(HEADER, _beside_peers(_views(10_000_000)))
+    table(HEADER, _beside_peers(views_file(10_000_000)))
 
 
 def scale() -> None:
-    table(HEADER, (_dither(f"{rows:,} rows", _views(rows)) for rows in (10**6, 10**7, 10**8)))
+    table(HEADER, (_dither(f"{rows:,} rows", views_file(rows)) for rows in (10**6, 10**7, 10**8)))
 
 
 def beside_release() -> None:
@@ -73,5 +73,5 @@ def beside_release() -> None:
     with scratch() as folder:
         timed(sys.executable, "-m", "compileall", "-q", released_source(folder), HERE.parent / "src")
         commands = {"This version": DITHER, "0.1.0": ("env", f"PYTHONPATH={folder / 'src'}", *DITHER)}
-        views = _views(10_000_000)
+        views = views_file(10_000_000)
         table(HEADER, (_dither(name, views, commands[name]) for _ in range(5) for name in commands))

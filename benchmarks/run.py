@@ -10,6 +10,7 @@ import clusters
 import collecting
 import comparisons
 import database_queries
+import database_sources
 import databases
 import evaluation
 import graphs
@@ -39,6 +40,7 @@ BENCHMARKS = {
     "page-views": page_views.main,
     "scale": page_views.scale,
     "beside-release": page_views.beside_release,
+    "sources": database_sources.main,
     "spark": clusters.main,
     "scorecard": scorecard.main,
     "analyst-queries": analyst_queries.main,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from mariadb_server import MARIADBD, MariaDB
 from postgres import Postgres, programs
 from support import Shop, make_shop
 
@@ -16,6 +17,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+_SERVERS = {"postgresql": "postgres", "mariadb": "mariadb"}  # the marker of a test with such a parameter
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,9 +48,9 @@ def pytest_collection_modifyitems(items):
         settings = item.callspec.params.values() if hasattr(item, "callspec") else ()
         needs = {
             *item.fixturenames,
-            *("postgres" for each in settings if isinstance(each, str) and each == "postgresql"),
+            *(_SERVERS[each] for each in settings if isinstance(each, str) and each in _SERVERS),
         }
-        for marker in needs & {"browser", "postgres", "spark"}:
+        for marker in needs & {"browser", "mariadb", "postgres", "spark"}:
             item.add_marker(marker)
 
 
@@ -90,6 +93,14 @@ def postgres():
     if not programs():
         pytest.skip("PostgreSQL's server is not installed")
     with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    if not MARIADBD:
+        pytest.skip("MariaDB's server is not installed")
+    with closing(MariaDB()) as server:
         yield server
 
 

@@ -179,7 +179,7 @@ def test_a_notebook_cell_is_free_while_its_frame_is_the_same(tmp_path):
 
 
 def test_what_tells_the_rows_apart_is_in_neither_the_ledger_nor_the_label(project):
-    digest = project._gate().contents(["t"])["t"].split()[-1].encode()
+    digest = project._gate().contents({"t": ()})["t"].split()[-1].encode()
     holders = [file for file in project.folder.rglob("*") if file.is_file() and digest in file.read_bytes()]
     assert holders and all(".dither" in file.parts for file in holders)
     assert digest.decode() not in project.label(1).to_json()
@@ -190,7 +190,7 @@ def test_changes_that_cancel_in_the_engines_hash_are_seen(tmp_path):
     project, digests = project_of(tmp_path, {"place": ["a"]}), set()
     for ward, bed in itertools.product(range(10), repeat=2):
         pd.DataFrame({"place": [f"ward 10{ward} bed 10{bed}"]}).to_parquet(tmp_path / "t.parquet")
-        digests.add(project._gate().warehouse.contents(["t"])["t"])
+        digests.add(project._gate().warehouse.contents({"t": ()})["t"])
     assert len(digests) == 100
 
 

@@ -22,6 +22,10 @@ from dither._internal.errors import InputError
 
 Unit = Annotated[str | None, option("--unit", "COLUMN", "The column that says whose each row is.")]
 Time = Annotated[str | None, option("--time", "COLUMN", "The column that says when each row happened.")]
+Tables = Annotated[
+    list[str] | None,
+    option("--table", "NAME", "Of a database; repeat it. By default, all that are about the unit."),
+]
 Lifetime = Annotated[
     str | None,
     option("--lifetime", "X", "With a period: the most that a whole person may ever lose."),
@@ -36,11 +40,12 @@ def init(
         list[str],
         Argument(
             metavar="FILE...",
-            help="Sensitive tables: CSV, Parquet, JSON Lines or xlsx files, or folders or quoted patterns of them. "
+            help="Sensitive tables: data files, folders or quoted patterns of them, or a database's file or URL. "
             "On Spark: Parquet, by path or URI, or catalog:NAME.",
         ),
     ],
     unit: Unit = None,
+    table: Tables = None,
     row_unit: Annotated[bool, Option("--row-unit", help="Each row is a different person.")] = False,
     edge_unit: Annotated[
         bool, Option("--edge-unit", help="FILE is an edge list; protect each edge, and not whole people.")
@@ -113,10 +118,12 @@ def add(
         str,
         Argument(
             metavar="FILE",
-            help="A file, or a folder or quoted pattern of like files. On Spark, also a URI or catalog:NAME.",
+            help="A file, a folder or quoted pattern of like files, or a database. "
+            "On Spark, also a URI or catalog:NAME.",
         ),
     ],
     unit: Unit = None,
+    table: Tables = None,
     public: Annotated[bool, Option("--public", help="Nothing in it needs protection.")] = False,
     via: Annotated[
         str | None, option("--via", "COLUMN=TABLE.KEY", "Reach the unit through a foreign key.")
@@ -137,10 +144,11 @@ def add(
     opened = dither.open(project)
     with progress_bar():
         added = opened.add(**requested(context, opened.add), notify=tell_steward)
+    names = [added] if isinstance(added, str) else added
     if as_json:
-        print_json({"schema": {added: opened.schema[added]}})
+        print_json({"schema": {name: opened.schema[name] for name in names}})
     else:
-        print(schema_text(opened._file.spec(), [added]), end="")
+        print(schema_text(opened._file.spec(), names), end="")
 
 
 def budget(

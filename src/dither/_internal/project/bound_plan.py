@@ -38,7 +38,7 @@ class Plan:
     ) -> None:
         self._alternative = alternative  # says if an earlier release could answer it for free
         self._plan, self._spec, self._current_gate, self._profiles = plan, spec, gate, profiles
-        public = [name for name in plan.reads if spec.tables[name].public]
+        public = {name: columns for name, columns in plan.reads.items() if spec.tables[name].public}
         self._public = gate().contents(public) if public else {}  # from which it may have taken its keys
 
     @property
@@ -100,7 +100,8 @@ class Plan:
         gate = self._gate
         if self._profiles is not None:
             self._profiles.confirm(options["notify"])
-        if self._public and (changed := difference(self._public, gate.contents(self._public))):
+        public = {name: self._plan.reads[name] for name in self._public}
+        if public and (changed := difference(self._public, gate.contents(public))):
             raise InputError(f"This plan uses a public table, but {changed}. Make the plan again.")
         if not (options["fresh"] or gate.analyst or gate.occurrence) and (
             alternative := self._alternative(gate)

@@ -1,18 +1,20 @@
 """The changes to a project that its ledger records: another table, and a larger budget."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
 
 from dither._internal.core.ownership.warehouse import Warehouse
-from dither._internal.core.sql.relations import column_sql, table_sql
 from dither._internal.errors import InputError
-from dither._internal.files import Table
-from dither._internal.files.read import Files, Frame, Owners, identity
+from dither._internal.files.read import Frame
 from dither._internal.notes import Notify, answering, log_diagnostic, tell
+from dither._internal.project.database_tables import Wanted, listed
 from dither._internal.project.gitignore import ignore_secrets
+from dither._internal.project.key_owners import owners_of
 from dither._internal.project.siblings import other_projects
-from dither._internal.project.tables import describe_table, given_layout, table_origin
+from dither._internal.project.sources import added_tables
+from dither._internal.project.tables import NewTable, describe_table, given_layout, table_origin
 from dither._internal.project.workspace import Workspace
+from dither._internal.spark.cluster import SPARK
 from dither._internal.spec import (
     Amount,
     Link,
@@ -33,6 +35,7 @@ def add(
     public: bool = False,
     via: str | None = None,
     name: str | None = None,
+    table: str | Sequence[str] = (),
     time: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -41,11 +44,12 @@ def add(
     multiline: bool = False,
     yes: bool = False,
     notify: Notify = log_diagnostic,
-) -> str:
+) -> str | list[str]:
     """Put another table under the same budget, and return its name.
 
     Its unit column defaults to the one the project already uses. `via="order_id=orders.id"` is for a table
     that reaches its unit through a foreign key. `yes` accepts a header or a unit that is in doubt.
+    Of a database, `table` names the tables, or else all are added that are about the unit. Several give a list.
     """
     notify = answering(notify, yes)
     layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
@@ -65,37 +69,38 @@ def add(
                 "This project protects single rows, which cannot be followed into a second private table. "
                 "Add it with --public if it is public, or start a project with --unit."
             )
-        if not public and via is None:
-            unit = unit or next(table.unit for table in spec.tables.values() if table.unit)
-            if spec.unit.period:
-                time = time or next(table.time for table in spec.tables.values() if table.time)
-        elif time is not None:
+        usual = [table.unit for table in spec.tables.values() if table.unit]
+        by_unit = not public and via is None
+        if by_unit and spec.unit.period:
+            time = time or next(table.time for table in spec.tables.values() if table.time)
+        elif time is not None and not by_unit:
             raise InputError("--time is for a table with a unit column. One with --via takes its parent's.")
         link = None if via is None else _link(via, spec)
-        name, table = describe_table(
-            origin,
-            name,
-            project._file,
-            spec.tables,
-            layout,
-            notify,
-            engine=spec.engine,
-            unit=unit,
-            via=link,
-            time=time,
-            owners=None if public else Owners("key", _key_owners(project, link)) if link else Owners("id"),
-        )
-        if isinstance(origin, Files) and not public:
-            tell(other_projects(origin, project.folder), notify)
-        text = with_table(project._file.text(), name, table)
-        frames = project._frames | ({name: origin} if isinstance(origin, Frame) else {})
-        spec = parse_project(text)
-        Warehouse(spec, project.folder, project._file.work, frames).require_one_role_for_each_file()
-        ignore_secrets(project.folder, spec)
-        project._ledger.record_table(name, spec.ownership(name))
+        given = NewTable(origin, name, (unit or usual[0]) if by_unit else None, via=link, time=time)
+        wanted = Wanted(listed(table), unit, time, bool(spec.unit.period), usual)
+        text, frames = project._file.text(), dict(project._frames)
+        added: list[str] = []
+
+        def so_far() -> Warehouse:
+            return Warehouse(parse_project(text), project.folder, project._file.work, frames, cluster=SPARK)
+
+        for new in added_tables(file, given, wanted, so_far(), notify):
+            taken = [*spec.tables, *added]
+            name, described = describe_table(
+                new, project._file, taken, layout, notify, spec.engine, owners_of(new, so_far)
+            )
+            text = with_table(text, name, described)
+            frames |= {name: new.origin} if isinstance(new.origin, Frame) else {}
+            added.append(name)
+        warehouse = so_far()
+        tell(other_projects(warehouse, added), notify)
+        warehouse.require_one_role_for_each_file()
+        ignore_secrets(project.folder, warehouse.spec)
+        for name in added:
+            project._ledger.record_table(name, warehouse.spec.ownership(name))
         project._file.write(text)
         project._frames = frames
-    return name
+    return added[0] if len(added) == 1 else added
 
 
 def raise_budget(
@@ -123,23 +128,6 @@ def raise_budget(
                 raise InputError("This project has no lifetime cap to raise. A policy file can set one.")
             cap = cap.scaled_to(cap.amount if lifetime is None else lifetime, lifetime_delta)
         project._file.raise_budget(asked, cap, reason)
-
-
-def _key_owners(project: Workspace, link: Link) -> Table | None:
-    """The owner of each key, where the parent table is at hand. Otherwise each key has to pass for a unit."""
-    warehouse = project._gate().warehouse
-    lineage = warehouse.spec.lineage(link.table)
-    if warehouse.on_spark or not all(warehouse.files(name) or name in warehouse.frames for name in lineage):
-        return None
-    key = identity(column_sql(warehouse.spec.tables[link.table], link.key))
-    # A person is one unit here, however many periods they have rows in.
-    whole = warehouse.spec.model_copy(
-        update={"unit": warehouse.spec.unit.model_copy(update={"period": None})}
-    )
-    with replace(warehouse, spec=whole).check({link.table: [link.key]}) as checked:
-        return Table.from_sql(
-            checked.connection, f"SELECT DISTINCT {key} AS key, owner FROM {table_sql(link.table)}"
-        )
 
 
 def _link(text: str, spec: ProjectSpec) -> Link:

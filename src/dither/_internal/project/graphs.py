@@ -13,7 +13,7 @@ from dither._internal.files.read.networks import is_network
 from dither._internal.kinds.graph.trusted.edge_rows import Nodes, count_rows, graph_reads
 from dither._internal.notes import Notify, tell
 from dither._internal.project.projectfile import ProjectFile
-from dither._internal.project.tables import describe_table, table_origin
+from dither._internal.project.tables import NewTable, describe_table, table_origin
 from dither._internal.spec import EngineSpec, GraphSpec, Layout, TableSource, TableSpec, folded
 
 Level = Literal["edge", "node"]
@@ -61,19 +61,23 @@ def describe_graph(
         raise InputError("A graph is processed on one machine, and not on Spark. Give its edges as a file.")
     (name, edge_origin), (listing, node_origin) = origins
     describe = partial(describe_table, project=project, engine=engine)
-    name, edges = describe(edge_origin, name, taken=(), layout=layout, notify=notify, owners=Owners("edge"))
+    name, edges = describe(
+        NewTable(edge_origin, name), taken=(), layout=layout, notify=notify, owners=Owners("edge")
+    )
     if len(edges.columns) < 2:
         raise InputError(
             f"{edge_origin.name} has one column, and an edge list needs two, for the ends. "
             "Separate them with commas or tabs, under a header such as source,target."
         )
     shared = Layout(**layout.model_dump(include={"encoding"}, exclude_unset=True))
-    listing, nodes = describe(node_origin, listing, taken=[name], layout=shared, notify=notify)
+    listing, nodes = describe(NewTable(node_origin, listing), taken=[name], layout=shared, notify=notify)
     first, second, *_ = edges.columns
     _require_ends_first(edge_origin.name, list(edges.columns))
     key = next(iter(nodes.columns))
     # Read as an id, the column gets a type that every cell fits.
-    _, keyed = describe(node_origin, listing, taken=(), layout=shared, notify=lambda *_: None, unit=key)
+    _, keyed = describe(
+        NewTable(node_origin, listing, unit=key), taken=(), layout=shared, notify=lambda *_: None
+    )
     graph = GraphSpec(unit=level, ends=(first, second), nodes=listing, id=key)
     columns = edges.columns | dict.fromkeys(graph.ends, keyed.columns[key])
     tables = {

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,14 +10,17 @@ from dither._internal.core.ledger import LEDGER_FILE, Ledger
 from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.errors import InputError, LedgerError
 from dither._internal.files import scratch_folder, writing_in
-from dither._internal.files.read import Frame, Owners
+from dither._internal.files.read import Frame
 from dither._internal.notes import Notify, answering, log_diagnostic, tell
+from dither._internal.project.database_tables import Wanted, listed
 from dither._internal.project.gitignore import ignore_secrets
 from dither._internal.project.graphs import Level, describe_graph, graph_origins, introduce_graph
+from dither._internal.project.key_owners import owners_of
 from dither._internal.project.project import Project
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.project.siblings import other_projects
-from dither._internal.project.tables import describe_table, given_engine, given_layout, named_origins
+from dither._internal.project.sources import first_tables
+from dither._internal.project.tables import describe_table, given_engine, given_layout, named_sources
 from dither._internal.spark.cluster import SPARK
 from dither._internal.spec import (
     PROJECT_FILE,
@@ -27,6 +30,7 @@ from dither._internal.spec import (
     TableSource,
     TableSpec,
     find_name,
+    folded,
     new_project_text,
     parse_project,
 )
@@ -36,6 +40,7 @@ def init(
     files: TableSource,
     *more_files: TableSource,
     unit: str | None = None,
+    table: str | Sequence[str] = (),
     row_unit: bool = False,
     edge_unit: bool = False,
     node_unit: bool = False,
@@ -66,6 +71,7 @@ def init(
     """Write `dither.toml` and a new ledger in the folder `project`.
 
     `files` and `public` are each a path or a table in memory, a list of them, or a dictionary of them by name.
+    A database gives the tables that `table` names, or else all that are about the unit.
     `unit` is the column that says whose each row is; `row_unit=True` says that each row is a different
     person. For an edge list or a NetworkX graph, `edge_unit` protects each edge and `node_unit` all the edges of
     each node, and `nodes` is the public list of nodes.
@@ -80,7 +86,6 @@ def init(
         raise InputError("--lifetime-delta goes with --lifetime.")
     cap = None if lifetime is None else budget.scaled_to(lifetime, lifetime_delta)
     layout = given_layout(encoding=encoding, delimiter=delimiter, sheet=sheet, skip=skip, multiline=multiline)
-    private = [*named_origins(files), *named_origins(more_files)]
     if sum(map(bool, (unit is not None, row_unit, edge_unit, node_unit))) != 1:
         raise InputError(
             "Say who is protected, with exactly one of --unit COLUMN (the column that identifies a person or "
@@ -88,42 +93,38 @@ def init(
             "--node-unit."
         )
     level: Level | None = "edge" if edge_unit else "node" if node_unit else None
-    graph = graph_origins(level, private, nodes, plain=not (time or period or split))
-    if not private or (row_unit and len(private) > 1):
-        raise InputError(
-            "Give one private table. Several need a --unit column that they share. "
-            "For one table in many files, give their folder, or a pattern in quotes."
-        )
-    chosen = given_engine(engine, master, (origin for _, origin in private))
     folder = Path(os.path.abspath(Path(project).expanduser()))  # noqa: PTH100
     file = ProjectFile(folder, Ledger(folder / LEDGER_FILE))
     with _starting(file):
+        sources = [*named_sources(files), *named_sources(more_files)]
+        wanted = Wanted(listed(table), unit, time, bool(period))
+        first = first_tables(sources, named_sources(public), nodes, wanted, row_unit, file.work, notify)
+        private = [(new.name, new.origin) for new in first.private]
+        graph = graph_origins(level, private, first.nodes, plain=not (time or period or split))
+        if not private or (row_unit and len(private) > 1):
+            raise InputError(
+                "Give one private table. Several need a --unit column that they share. "
+                "For one table in many files, give their folder, or a pattern in quotes."
+            )
+        chosen = given_engine(engine, master, (origin for _, origin in private))
         tables: dict[str, TableSpec] = {}
         frames: dict[str, Frame] = {}
+
+        def so_far() -> Warehouse:
+            spec = parse_project(new_project_text({"name": "unit"}, budget, None, None, tables, chosen))
+            return Warehouse(spec, folder, file.work, frames, cluster=SPARK)
+
         if level:
             tables, frames = describe_graph(level, graph, file, layout, notify, chosen)
-            private = []
-        for i, (name, origin) in enumerate([*private, *named_origins(public)]):
-            owned = i < len(private)
-            name, table = describe_table(
-                origin,
-                name,
-                file,
-                tables,
-                layout,
-                notify,
-                engine=chosen,
-                unit=unit if owned else None,
-                row_unit=row_unit and owned,
-                time=time if owned else None,
-                owners=Owners("row" if row_unit else "id") if owned else None,
+        for new in first.public if level else [*first.private, *first.public]:
+            name, tables[name] = describe_table(
+                new, file, tables, layout, notify, chosen, owners_of(new, so_far)
             )
-            tables[name] = table
-            if isinstance(origin, Frame):
-                frames[name] = origin
-        columns = {title for table in tables.values() if not table.public for title in table.columns}
+            if isinstance(new.origin, Frame):
+                frames[name] = new.origin
+        columns = {title for each in tables.values() if not each.public for title in each.columns}
         described = {
-            "name": unit_name or next(iter(tables.values())).unit or level or "row",
+            "name": unit_name or (unit and _unit_name(unit, tables)) or level or "row",
             "kind": edge_unit and "event",
             "period": period,
             "timezone": timezone or (time and "UTC"),
@@ -137,14 +138,18 @@ def init(
         warehouse.require_one_role_for_each_file()
         if level:
             introduce_graph(warehouse, notify)
-        for name, table in spec.tables.items():
-            if not table.public and (found := warehouse.files(name)):
-                tell(other_projects(found, folder), notify)
+        tell(other_projects(warehouse, spec.tables), notify)
         with scratch_folder(file.work) as scratch, writing_in(folder):
             file.ledger.create(spec, scratch)
         ignore_secrets(folder, spec)
         file.write(text)
     return Project(folder, {name: origin.rows for name, origin in frames.items()})
+
+
+def _unit_name(unit: str, tables: Mapping[str, TableSpec]) -> str:
+    """Its column as that is spelled, or the table of TABLE.COLUMN."""
+    columns = [table.unit for table in tables.values() if table.unit and folded(table.unit) == folded(unit)]
+    return columns[0] if columns else unit.rpartition(".")[0] or unit
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from dither._internal.core.gate.contents import difference
 from dither._internal.core.gate.gate import Gate
 from dither._internal.core.ledger import Charge
 from dither._internal.errors import InputError
@@ -70,7 +69,7 @@ class Profiles(Mapping[str, Profile]):
 
     def _change(self, table: str, charge: Charge) -> str | None:
         then = replace(self._gate, warehouse=replace(self._gate.warehouse, days=charge.claim.days))
-        return difference(self._gate.records.answers.contents(charge), then.contents([table]))
+        return then.change_since(charge, [table])
 
 
 def _share(profiled: Days | None, gate: Gate) -> float:

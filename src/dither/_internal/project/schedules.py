@@ -144,7 +144,7 @@ def _require_arrived(plan: Plan, occurrence: Occurrence, notify: Notify) -> None
     gate = plan._gate
     if gate.warehouse.days and occurrence.covers != occurrence.period:
         latest = replace(gate, warehouse=replace(gate.warehouse, days=occurrence.period))
-        timed = [name for name in plan._plan.reads if gate.warehouse.spec.is_timed(name)]
+        timed = {name: () for name in plan._plan.reads if gate.warehouse.spec.is_timed(name)}
         empty = [name for name, contents in latest.contents(timed).items() if is_empty(contents)]
         causes = [f"{name} has no rows for {occurrence.period}" for name in empty]
         tell([Note(f"{cause}. Has its data arrived?", True, stops=cause) for cause in causes], notify)

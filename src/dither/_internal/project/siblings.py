@@ -1,16 +1,24 @@
 """Other projects of the same user that have spent budget on a file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from dither._internal.core.ledger import Account, Witness
-from dither._internal.files.read import Files
+from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.files.read import DatabaseTable, Files
 from dither._internal.notes import Note
 from dither._internal.spec import PROJECT_FILE
 
 _NAMED = 3
 
 
-def other_projects(files: Files, folder: Path) -> list[Note]:
+def other_projects(warehouse: Warehouse, names: Iterable[str]) -> list[Note]:
+    """Several tables of one database file give their notes once."""
+    private = (warehouse.stored(name) for name in names if not warehouse.spec.tables[name].public)
+    return list(dict.fromkeys(note for each in private if each for note in _spent_on(each, warehouse.folder)))
+
+
+def _spent_on(files: Files | DatabaseTable, folder: Path) -> list[Note]:
     """`folder` may once have held such a project too. The one that it holds now is not another."""
     marks, notes = files.marks(), []
     for witness in Witness.every():

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields
 from typing import Any
 
-from dither._internal.core.gate.contents import difference
 from dither._internal.core.gate.gate import Gate
 from dither._internal.core.ledger import Charge
 from dither._internal.core.release import Guarantee, Label, Release
@@ -112,7 +111,7 @@ def answering_release(plan: QueryPlan, gate: Gate) -> int | None:
             stored = stored_tables(gate, charge)
             if stored and (stored.weight or "").casefold() == (plan.weight or "").casefold():
                 derived_tables(plan.statements, stored, gate.warehouse.spec)
-                if not difference(gate.records.answers.contents(charge), gate.contents(plan.reads)):
+                if not gate.change_since(charge, plan.reads):
                     return charge.release
     return None
 

@@ -1,6 +1,8 @@
 """Describing a file, folder or frame as a table of a project."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -8,7 +10,8 @@ from pydantic import ValidationError
 from dither._internal.core.ownership.engines import needs_spark
 from dither._internal.errors import InputError
 from dither._internal.files import scratch_folder
-from dither._internal.files.read import Address, Files, Frame, Origin, Owners, propose_schema
+from dither._internal.files.read import Address, DatabaseTable, Frame, Origin, Owners, propose_schema
+from dither._internal.files.read.databases.addresses import Server, require_no_password
 from dither._internal.files.read.foreign import origin_of
 from dither._internal.notes import Notify, tell
 from dither._internal.project.projectfile import ProjectFile
@@ -28,16 +31,36 @@ from dither._internal.spec import (
 _SAMPLE = 100_000  # rows of a table on Spark, for the checks that go with proposing its schema
 
 
+@dataclass(frozen=True)
+class NewTable:
+    """With no unit, row unit or foreign key, it is public."""
+
+    origin: Origin | Address
+    name: str | None = None
+    unit: str | None = None
+    row_unit: bool = False
+    via: Link | None = None
+    time: str | None = None
+    is_typed: bool = False  # its source states every type, so that none is taken from the cells
+
+    @property
+    def is_private(self) -> bool:
+        return self.unit is not None or self.row_unit or self.via is not None
+
+
 def table_origin(source: TableSource, name: str | None = None) -> Origin | Address:
+    if isinstance(source, DatabaseTable):
+        return source
+    if isinstance(source, str):
+        require_no_password(source)
     return Address.parse(source) or origin_of(source, name)
 
 
-def named_origins(sources: Any) -> list[tuple[str | None, Origin | Address]]:
+def named_sources(sources: Any) -> list[tuple[str | None, TableSource]]:
     """One source, a list of them, or a mapping from table names to them."""
     if isinstance(sources, Mapping):
-        return [(str(name), table_origin(source, str(name))) for name, source in sources.items()]
-    listed = sources if isinstance(sources, list | tuple) else [sources]
-    return [(None, table_origin(source)) for source in listed]
+        return [(str(name), source) for name, source in sources.items()]
+    return [(None, source) for source in (sources if isinstance(sources, list | tuple) else [sources])]
 
 
 def given_engine(name: str | None, master: str | None, private: Iterable[Origin | Address]) -> EngineSpec:
@@ -60,28 +83,22 @@ def given_layout(**options: Any) -> Layout:
 
 
 def describe_table(
-    origin: Origin | Address,
-    name: str | None,
+    new: NewTable,
     project: ProjectFile,
     taken: Collection[str],
     layout: Layout,
     notify: Notify,
-    *,
     engine: EngineSpec,
-    unit: str | None = None,
-    row_unit: bool = False,
-    via: Link | None = None,
-    time: str | None = None,
     owners: Owners | None = None,
 ) -> tuple[str, TableSpec]:
-    """With no unit, row unit or foreign key, the table is public. `owners` is given for rows that are private."""
-    name = name or (origin.name if isinstance(origin, Frame) else origin.table_name)
+    """`owners` is given for rows that are private."""
+    origin, via, time, public = new.origin, new.via, new.time, not new.is_private
+    name = new.name or (origin.name if isinstance(origin, Frame) else origin.table_name)
     if folded(name) in map(folded, taken):
         raise InputError(
             f"There is already a table named {name!r}. Give this one another, with `dither add --name`."
         )
-    id_column = via.column if via else unit
-    public = id_column is None and not row_unit
+    id_column = via.column if via else new.unit
     if not public and origin.on_spark and engine.name != "spark":
         raise needs_spark(origin.name)
     if isinstance(origin, Address) or origin.on_spark or (engine.name == "spark" and not public):
@@ -100,17 +117,25 @@ def describe_table(
                 f"{time!r} in {origin.name} is read as {proposal.columns[time].type}, so it cannot be the time column. "
                 "Save it as ISO dates or timestamps, such as 2026-03-14 09:30."
             )
-    path = origin.text if isinstance(origin, Address) else None
-    if isinstance(origin, Files):  # a file inside the project's folder moves with it
-        inside = origin.path.is_relative_to(project.folder)
-        path = (origin.path.relative_to(project.folder) if inside else origin.path).as_posix()
     return name, TableSpec(
-        path=path,
+        path=_path(origin, project.folder),
         unit=None if via else id_column,
-        row_unit=row_unit,
+        row_unit=new.row_unit,
         via=via and via.model_copy(update={"column": id_column}),
         public=public,
         time=time,
         layout=proposal.layout,
         columns=proposal.columns,
     )
+
+
+def _path(origin: Origin | Address, folder: Path) -> str | None:
+    source = origin.database if isinstance(origin, DatabaseTable) else origin
+    if isinstance(source, Frame):
+        return None
+    if isinstance(source, Address):
+        return source.text
+    if isinstance(source, Server):
+        return source.url
+    inside = source.path.is_relative_to(folder)  # and so moves with the project
+    return (source.path.relative_to(folder) if inside else source.path).as_posix()

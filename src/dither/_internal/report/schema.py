@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dither._internal.files import printable
 from dither._internal.pages.text import grid
-from dither._internal.spec import ColumnSpec, Layout, ProjectSpec
+from dither._internal.spec import ColumnSpec, Layout, ProjectSpec, TableSpec
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
@@ -17,15 +17,22 @@ def schema_text(spec: ProjectSpec, names: Sequence[str]) -> str:
         shown = 3 if any(row[2] for row in rows) else 2
         columns = grid(["column", "type", "written"][:shown], [row[:shown] for row in rows], [False] * shown)
         text += (
-            printable(f"{name}: {', '.join([str(table.path), *_layout(table.layout)])}")
+            printable(f"{name}: {', '.join([str(table.path), *_layout(table.layout), *_owner(table)])}")
             + f"\n\n{columns}\n\n"
         )
     return text
 
 
+def _owner(table: TableSpec) -> list[str]:
+    """In a database, that is worked out from the keys."""
+    return [table.ownership] if table.layout.table else []
+
+
 def _layout(layout: Layout) -> list[str]:
     stated = layout.model_fields_set
     facts = {
+        f"schema {layout.namespace!r}": layout.namespace,
+        f"table {layout.table!r}": layout.table,
         f"sheet {layout.sheet!r}": layout.sheet,
         layout.encoding: "encoding" in stated,
         f"separated by {_DELIMITERS.get(layout.delimiter, layout.delimiter)}": "delimiter" in stated,

@@ -7,6 +7,7 @@ or learns what the steward was told about one.
 import shutil
 import tempfile
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from dither._internal.core.ledger import LEDGER_FILE, Account, Ledger
 from dither._internal.core.ownership.snapshot import take_snapshot
 from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.errors import DitherError, InputError
+from dither._internal.files.read import DatabaseFile
 from dither._internal.pages.text import steward_note
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.server.refusals import Refusal, log_failure, stewards_business
@@ -25,6 +27,7 @@ from dither._internal.spark.cluster import SPARK
 from dither._internal.spec import ProjectSpec
 
 _LOOK_SECONDS = 1
+_SERVER_SECONDS = 3600  # a database server does not say when its rows change
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +119,18 @@ class SnapshotCache:
 
     def _marks(self) -> object:
         warehouse = Warehouse(self.spec(), self._file.folder, self._file.work)
-        files = (
+        files = [
             path for name in warehouse.spec.tables if (f := warehouse.files(name)) for path in f.ids.values()
+        ]
+        databases = [each.database for each in map(warehouse.in_database, warehouse.spec.tables) if each]
+        files += [path for each in databases if isinstance(each, DatabaseFile) for path in each.files]
+        stats = [(path, path.stat()) for path in files if path.exists()]
+        on_server = not all(isinstance(each, DatabaseFile) for each in databases)
+        return (
+            _tables(warehouse.spec),
+            [(path, stat.st_mtime_ns, stat.st_size) for path, stat in stats if stat.st_size],
+            on_server and time.time() // _SERVER_SECONDS,
         )
-        stats = ((path, path.stat()) for path in files if path.exists())
-        return _tables(warehouse.spec), [(path, stat.st_mtime_ns, stat.st_size) for path, stat in stats]
 
     def _load(self) -> Loaded:
         spec = self.spec()

@@ -51,6 +51,7 @@ def scan(session: "SparkSession", origin: Origin | Address) -> Scan:
         return Scan(origin.rows)
     if isinstance(origin, Address):
         return Scan(session.table(origin.table) if origin.table else reader.parquet(origin.text))
+    assert isinstance(origin, Files)
     stored = pq.read_schema(origin.found[0])
     recast = {f.name: f.type for f in stored if pa.types.is_timestamp(f.type) and f.type.unit == "ns"}
     session.conf.set("spark.sql.legacy.parquet.nanosAsLong", bool(recast))

@@ -18,6 +18,8 @@ class Layout(Section):
     delimiter: str = ","
     encoding: str = "utf-8"
     sheet: str | None = None
+    table: str | None = None  # of a database
+    namespace: str | None = Field(default=None, alias="schema")  # unless it is the connection's own
     skip: int = Field(default=0, ge=0, le=1_000_000)  # lines above the header
     units: int = Field(default=0, ge=0, le=100)  # rows below the header that describe the columns
     backslashes: bool = False  # a quote within quotes is written \\"

@@ -78,7 +78,7 @@ def with_table(text: str, name: str, table: TableSpec) -> str:
     settings = table.model_dump(exclude_defaults=True, exclude={"columns", "layout"})
     # The delimiter and encoding are shown even where they are the usual ones.
     stated = table.layout.model_dump(include=table.layout.model_fields_set & {"delimiter", "encoding"})
-    if layout := stated | table.layout.model_dump(exclude_defaults=True):
+    if layout := stated | table.layout.model_dump(exclude_defaults=True, by_alias=True):
         settings["layout"] = layout
     columns = {key: column.model_dump(exclude_defaults=True) for key, column in table.columns.items()}
     section = f"tables.{tomlkit.key(name).as_string()}"

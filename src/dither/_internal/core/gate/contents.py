@@ -15,7 +15,7 @@ from pathlib import Path
 from dither._internal.atomic import write_text
 from dither._internal.core.gate.fingerprints import declarations, digest
 from dither._internal.core.ownership import Reads
-from dither._internal.core.ownership.census import comparable
+from dither._internal.core.ownership.census import comparable, digested_columns
 from dither._internal.core.ownership.loader import parents_first
 from dither._internal.core.ownership.warehouse import Checked, Warehouse
 from dither._internal.errors import InputError
@@ -33,15 +33,24 @@ class ContentsCache:
     warehouse: Warehouse
     folder: Path
 
-    def current(self, tables: Collection[str]) -> Contents:
-        states = self._states(tables)
+    def current(self, reads: Reads) -> Contents:
+        states = self._states(reads)
         known = {name: self._recall(name, state) for name, state in states.items()}
         found = {name: contents for name, contents in known.items() if contents}
         if len(found) < len(known):
-            read = self.warehouse.contents([name for name in known if name not in found])
+            read = self.warehouse.contents({name: reads.get(name, ()) for name in known if name not in found})
             self._remember(states, read)
             found |= read
         return found
+
+    def change_since(self, then: Contents | None, tables: Collection[str]) -> str | None:
+        """`difference`, where what was read of these tables is known only from the contents that it had."""
+        spec = self.warehouse.spec
+        reads = {
+            name: digested_columns((then or {}).get(name, "")) or spec.tables[name].columns
+            for name in parents_first(spec, tables)
+        }
+        return difference(then, self.current(reads))
 
     @contextmanager
     def checking(self, reads: Reads) -> Iterator[Checked]:

@@ -29,6 +29,7 @@ from dither._internal.core.gate.reuse import Records, Request, Standing
 from dither._internal.core.gate.tickets import Ticket, Tickets, outcome_digest
 from dither._internal.core.ledger import Account, Charge, Claim, Ledger, Policy, no_policy
 from dither._internal.core.noise import SeededSource
+from dither._internal.core.ownership import Reads
 from dither._internal.core.ownership.loader import require_graph_plan
 from dither._internal.core.ownership.warehouse import Checked, Warehouse
 from dither._internal.core.release import Label, Outcome, Plan, Progress, Release, read_label
@@ -100,9 +101,13 @@ class Gate:
     def _cache(self) -> ContentsCache:
         return ContentsCache(self.warehouse, self.state / "contents")
 
-    def contents(self, tables: Collection[str]) -> Contents:
+    def contents(self, reads: Reads) -> Contents:
         """What tells these tables' rows, on the warehouse's days, from any others."""
-        return self._cache.current(tables)
+        return self._cache.current(reads)
+
+    def change_since(self, charge: Charge, tables: Collection[str]) -> str | None:
+        """What to say of the rows that this release read from these tables, unless they are the same."""
+        return self._cache.change_since(self.records.answers.contents(charge), tables)
 
     def account(self) -> Account:
         """The ledger's account, once it is seen to agree with the project file."""
@@ -409,5 +414,5 @@ class Gate:
             fingerprint = digest(
                 [plan.kind, plan.identity, tables, days and str(days), self.each, spec.unit.timezone]
             )
-        contents = cache(lambda: self.contents(plan.reads if plan.measures else ()))
+        contents = cache(lambda: self.contents(plan.reads if plan.measures else {}))
         return Request(plan, self.claim(plan), fingerprint, contents)

@@ -1,6 +1,8 @@
 """Exact figures about the rows of a table that a release reads. They are for the steward only."""
 
+import json
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -27,6 +29,17 @@ class Contents:
 def comparable(written: str) -> bool:
     """Whether these `Contents` were hashed as this DuckDB would hash them."""
     return written.startswith(f"{_hash_function()} ")
+
+
+def of_columns(written: str, titles: Sequence[str]) -> str:
+    """Mark these `Contents` as those of some columns only, as a database gives no more than a request needs."""
+    return written if is_empty(written) else f"{written} {json.dumps(titles)}"
+
+
+def digested_columns(written: str) -> list[str] | None:
+    """None if they are of all the columns."""
+    _, bracket, titles = written.partition("[")
+    return list(json.loads(bracket + titles)) if bracket else None
 
 
 def is_empty(written: str) -> bool:

@@ -19,6 +19,7 @@ from dither._internal.files import SQL_TYPES, Connection, on_days, quote
 from dither._internal.files.read import (
     FIRST_MISFIT,
     ROW_DIGEST,
+    DatabaseTable,
     Origin,
     cell_notes,
     identity,
@@ -80,6 +81,7 @@ class Loader:
         self.owned: dict[str, str] = {}  # for each private table, its rows of all days
         self.marked: dict[str, str] = {}  # for each table, the `digest` and `day` of those rows
         self.contents: dict[str, Contents] = {}  # of each table, on the days that are read
+        self.digested: dict[str, list[str]] = {}  # the columns that those are of, where they are not of all
         self._loaded = 0
         units = [table.columns[table.unit].type for table in spec.tables.values() if table.unit]
         self._integer_ids = set(units) == {"integer"} and not spec.unit.period
@@ -91,6 +93,9 @@ class Loader:
             require_graph_plan(self.spec, {name: columns})
         typed, self._loaded = f"typed_{self._loaded}", self._loaded + 1
         ids = id_columns(self.spec, name)
+        if isinstance(origin, DatabaseTable) and len(wanted) < len(table.columns):
+            self.digested[name] = wanted
+            table = table.model_copy(update={"columns": {title: table.columns[title] for title in wanted}})
         notes, stats = type_table(self.connection, origin, table, wanted, ids, self.scratch, typed)
         self.notes += notes + cell_notes(origin.name, table, wanted, stats, self.judged_by_day(name, wanted))
         if table.graph or table.public:

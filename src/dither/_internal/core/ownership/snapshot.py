@@ -106,8 +106,8 @@ class Snapshot(Warehouse):
     def file_marks(self, tables: Collection[str]) -> list[str]:
         return []
 
-    def contents(self, tables: Collection[str]) -> dict[str, str]:
-        return {name: str(self._contents(name)) for name in parents_first(self.spec, tables)}
+    def contents(self, reads: Reads) -> dict[str, str]:
+        return {name: str(self._contents(name)) for name in parents_first(self.spec, reads)}
 
     def require_one_role_for_each_file(self) -> None:
         """That was checked when the snapshot was taken."""

@@ -13,12 +13,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dither._internal.core.ownership.catalog import Audience, Divisible, Ends, Reads
+from dither._internal.core.ownership.census import of_columns
 from dither._internal.core.ownership.engines import needs_spark, one_machine_only
 from dither._internal.core.ownership.loader import Loader, parents_first
 from dither._internal.core.ownership.private_data import PrivateData
 from dither._internal.errors import InputError
 from dither._internal.files import Connection, Table, connect, scratch_folder
-from dither._internal.files.read import Address, Files, Frame, Origin, readable
+from dither._internal.files.read import (
+    Address,
+    DatabaseFile,
+    DatabaseTable,
+    Files,
+    Frame,
+    Origin,
+    database_at,
+    readable,
+)
+from dither._internal.files.read.databases.copies import copy_tables
 from dither._internal.notes import Note
 from dither._internal.spec import Days, EngineSpec, ProjectSpec, folded
 
@@ -50,6 +61,7 @@ class Checked:
     @classmethod
     def of(cls, data: PrivateData, loader: Loader, narrow: Callable[[Days], None]) -> "Checked":
         contents = {name: str(each) for name, each in loader.contents.items()}
+        contents |= {name: of_columns(contents[name], titles) for name, titles in loader.digested.items()}
         found = loader.notes, loader.units, loader.ownerless, contents, loader.marked
         return cls(data, *found, loader.connection, loader.scratch, narrow)
 
@@ -127,10 +139,24 @@ class Warehouse:
                 for files in filter(None, map(self.files, private))
                 for path in origin.found
             )
+        if isinstance(origin, DatabaseTable):
+            return any(origin.place in self._places(name) for name in private)
         return any(name in self.frames and self.frames[name].rows is origin.rows for name in private)
+
+    def in_database(self, table: str) -> DatabaseTable | None:
+        declared = self.spec.tables[table]
+        if not (database := database_at(declared.path, self.folder)):
+            return None
+        if declared.layout.table is None:
+            raise InputError(
+                f'{table} is in a database, so dither.toml must say which table it is: layout = {{ table = "NAME" }}.'
+            )
+        return DatabaseTable(database, declared.layout.namespace, declared.layout.table)
 
     def files(self, table: str) -> Files | None:
         path = self.spec.tables[table].path
+        if database := database_at(path, self.folder):
+            return Files(database.path) if isinstance(database, DatabaseFile) else None
         if address := Address.parse(path):
             return address.files
         if path is None:
@@ -152,7 +178,7 @@ class Warehouse:
         return self.cluster.fetch(self.spec.engine, source)
 
     def _source(self, table: str) -> Origin | Address:
-        address = Address.parse(self.spec.tables[table].path)
+        address = self.in_database(table) or Address.parse(self.spec.tables[table].path)
         if not (origin := address or self.files(table) or self.frames.get(table)):
             raise InputError(
                 f"The table {table} has no path in dither.toml, as it came from memory. Pass it again with "
@@ -160,21 +186,28 @@ class Warehouse:
             )
         return origin
 
-    def contents(self, tables: Collection[str]) -> dict[str, str]:
-        """What tells the rows of these tables, and of their parents, from any others. It reads them all."""
-        graph = self.spec.graph
-        reads = {name: Ends(graph.ends) if graph and self.spec.tables[name].graph else () for name in tables}
-        with self.check(Divisible(reads)) as checked:
+    def contents(self, reads: Reads) -> dict[str, str]:
+        """What tells the rows of these tables, and of their parents, from any others. It reads them all.
+
+        Those of a file are of all its columns, whichever are asked for.
+        """
+        least = {name: columns if self.in_database(name) else () for name, columns in reads.items()}
+        if graph := self.spec.graph:
+            least |= {name: Ends(graph.ends) for name in reads if self.spec.tables[name].graph}
+        with self.check(Divisible(least)) as checked:
             return checked.contents
 
     def file_marks(self, tables: Collection[str]) -> list[str]:
         """By which another project can tell that it has the same private files."""
-        private = (self.files(name) for name in tables if not self.spec.tables[name].public)
-        return [mark for files in private if files for mark in files.marks()]
+        private = (self.stored(name) for name in tables if not self.spec.tables[name].public)
+        return [mark for stored in private if stored for mark in stored.marks()]
+
+    def stored(self, table: str) -> Files | DatabaseTable | None:
+        return self.files(table) or self.in_database(table)
 
     def file_states(self, table: str) -> list[tuple[str, os.stat_result]] | None:
         """The files that a table's rows and owners come from, or None if any rows are elsewhere."""
-        sources = [self.files(name) for name in self.spec.lineage(table)]
+        sources = [None if self.in_database(name) else self.files(name) for name in self.spec.lineage(table)]
         try:
             found = [(str(path), path.stat()) for files in sources if files for path in files.found]
         except OSError:
@@ -197,6 +230,8 @@ class Warehouse:
 
     def _places(self, table: str) -> Mapping[object, Path | None]:
         """Where a table's rows lie, under keys that are equal for the same rows. A frame has no path."""
+        if stored := self.in_database(table):
+            return {stored.place: Path(stored.name)}
         if files := self.files(table):
             return files.ids
         if address := Address.parse(self.spec.tables[table].path):
@@ -254,6 +289,10 @@ class Warehouse:
             connect(scratch, readable(*origins.values()), self.spec.unit.timezone) as connection,
         ):
             loader = Loader(self.spec, connection, scratch, self.days)
+            in_databases = {name: each for name, each in origins.items() if isinstance(each, DatabaseTable)}
+            wanted = {name: loader.wanted(name, reads.get(name, ())) for name in in_databases}
+            declared = {name: self.spec.tables[name] for name in tables}
+            origins |= copy_tables(in_databases, declared, wanted, self.days, scratch)
             for name in tables:
                 loader.load(name, origins[name], reads.get(name, ()))
             yield loader

@@ -1,5 +1,6 @@
 """Reading tables. This sees private values, and so is trusted."""
 
+from dither._internal.files.read.databases.addresses import DatabaseFile, DatabaseTable, database_at
 from dither._internal.files.read.frames import frame
 from dither._internal.files.read.identifiers import identity
 from dither._internal.files.read.origins import Address, Files, Frame, Origin, content_digest, readable

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from dither._internal.errors import InputError
+from dither._internal.files.read.databases.addresses import DatabaseTable
 
 Format = Literal["text", "json", "workbook", "parquet", "arrays", "pictures"]
 MAX_FILES = 100_000
@@ -278,7 +279,7 @@ class Address:
         return Files(Path(urlsplit(self.text).path)) if self.text.startswith("file://") else None
 
 
-Origin = Files | Frame
+Origin = Files | Frame | DatabaseTable
 
 
 def readable(*origins: Origin) -> list[Path]:

@@ -21,6 +21,9 @@ from dither._internal.files.database import (
     quote,
 )
 from dither._internal.files.read import cells, jsonlines, text_lines
+from dither._internal.files.read.databases.addresses import DatabaseTable
+from dither._internal.files.read.databases.catalog import SourceColumn
+from dither._internal.files.read.databases.copies import copy_table
 from dither._internal.files.read.delimited import Delimited, require_few_columns
 from dither._internal.files.read.frames import load_frame
 from dither._internal.files.read.images import read_pictures
@@ -37,6 +40,7 @@ class RawColumn:
     sql: str
     stored_as: ColumnType | None = None  # None for a trimmed cell of text, which may spell any type
     named: bool = True
+    expected: ColumnType | None = None  # what a database declares of such a cell, and does not enforce
 
     @property
     def text(self) -> str:
@@ -148,6 +152,8 @@ def open_raw(
                 cells.parsed(cells.cleaned(columns[i].text), ColumnSpec(type="text")), kind
             )
         return Raw([part_of(origin.name, name, list(zip(titles, columns, strict=True)))])
+    if isinstance(origin, DatabaseTable):
+        return _database(origin, scratch, declared)
     match origin.format:
         case "parquet":
             raw = _parquet(connection, origin)
@@ -219,6 +225,18 @@ def _parquet(connection: Connection, origin: Files) -> Raw:
             for files in alike.values()
         ]
     )
+
+
+def _database(origin: DatabaseTable, scratch: Path, declared: Collection[str] | None) -> Raw:
+    def raw(sql: str, column: SourceColumn) -> RawColumn:
+        if column.strict and column.kind:
+            sql_type = "TIMESTAMPTZ" if column.zoned else SQL_TYPES[column.kind]
+            return RawColumn(f"TRY_CAST({sql} AS {sql_type})", column.kind)
+        return RawColumn(sql, "text") if declared else RawColumn(cells.cleaned(sql), expected=column.kind)
+
+    copy = origin.copy or copy_table(origin, scratch, declared)
+    columns = [(column.name, raw(f"c{i}", column)) for i, column in enumerate(copy.columns)]
+    return Raw([part_of(origin.name, parquet_rows(copy.file), columns)])
 
 
 def _pictures(connection: Connection, origin: Files, name: str) -> Raw:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dither._internal.encodings import detect_encoding
@@ -11,6 +11,8 @@ from dither._internal.errors import InputError
 from dither._internal.files.database import Connection, connect
 from dither._internal.files.read.cells import canonical_id
 from dither._internal.files.read.column_types import TEXT, Readings, readings, setting
+from dither._internal.files.read.databases.addresses import DatabaseTable
+from dither._internal.files.read.databases.loose_types import expected_readings
 from dither._internal.files.read.delimited import sample
 from dither._internal.files.read.identifiers import (
     identity,
@@ -112,6 +114,8 @@ def _images(raw: Raw) -> Proposal:
 
 def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[Note]) -> Layout:
     """The settings that apply to this format. Those in `model_fields_set` are written to the project file."""
+    if isinstance(origin, DatabaseTable):
+        return Layout(table=origin.table, schema=origin.schema)
     if isinstance(origin, Frame) or origin.format == "parquet":
         return Layout()
     first, stated = origin.found[0], given.model_dump(exclude_unset=True)
@@ -199,7 +203,7 @@ def _gathered(connection: Connection, raw: Raw) -> dict[str, RawColumn]:
     for i, title in enumerate(titles):
         stored = {part[title].stored_as for part in raw.parts}
         common = stored.pop() if len(stored) == 1 else "number" if stored == set(NUMERIC) else None
-        columns[title] = RawColumn(f"c{i}", common, first[title].named)
+        columns[title] = replace(first[title], sql=f"c{i}", stored_as=common)
     return columns
 
 
@@ -239,9 +243,10 @@ def _is_stray(connection: Connection, column: RawColumn, needed: int) -> bool:
 def _readings(connection: Connection, title: str, column: RawColumn, needed: int, is_id: bool) -> Readings:
     if column.stored_as:
         return Readings([ColumnSpec(type=column.stored_as)])
-    return readings(
-        connection, title, f"SELECT {column.text} AS cell, unit, weight FROM weighed", needed, is_id
-    )
+    values = f"SELECT {column.text} AS cell, unit, weight FROM weighed"
+    if column.expected and not is_id:
+        return expected_readings(connection, title, values, needed, column.expected)
+    return readings(connection, title, values, needed, is_id)
 
 
 def _convention(kind: ColumnSpec) -> str:

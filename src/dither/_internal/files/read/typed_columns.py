@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dither._internal.errors import InputError
 from dither._internal.files.database import Connection, quote
 from dither._internal.files.read import cells
-from dither._internal.files.read.origins import Files, Origin
+from dither._internal.files.read.origins import Frame, Origin
 from dither._internal.files.read.raw_columns import Part, RawColumn, open_raw, reading
 from dither._internal.files.read.text_lines import MAX_LINE
 from dither._internal.notes import Note
@@ -85,7 +85,7 @@ def type_table(
         for part in raw.parts:
             require_columns(part, table.columns, table.layout.width, "dither.toml")
         rows = " UNION ALL ".join(_typed(part, table, wanted, ids) for part in raw.parts)
-        in_place = isinstance(origin, Files) and origin.in_place
+        in_place = not isinstance(origin, Frame) and origin.in_place
         connection.execute(f"CREATE {'VIEW' if in_place else 'TABLE'} {name}_typed AS {rows}")
         connection.execute(f"DROP TABLE IF EXISTS {name}_raw")
         for copy in scratch.glob(f"{name}_raw-*"):

@@ -163,7 +163,7 @@ class Reservation:
             namesakes = [] if is_later_day else [latest]
         if same := [other for other in namesakes if record.digests and other.digests == record.digests]:
             return same[0]
-        contents = _with_batch(self.gate.warehouse, table, batch.origin).contents([table])[table]
+        contents = _with_batch(self.gate.warehouse, table, batch.origin).contents({table: ()})[table]
         if same := [other for other in namesakes if other.contents == contents]:
             return same[0]
         if batch.named:

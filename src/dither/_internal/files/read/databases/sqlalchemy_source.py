@@ -1,0 +1,161 @@
+"""SQLite, MySQL, MariaDB and whatever else SQLAlchemy has a dialect for, as a source. Values are copied as text."""
+
+import os
+import sqlite3
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from dither._internal.files.read.databases.addresses import Database, DatabaseFile
+from dither._internal.files.read.databases.catalog import (
+    ForeignKey,
+    SourceColumn,
+    SourceTable,
+    TableName,
+    decimal_column,
+)
+from dither._internal.spec import ColumnType
+
+FAILURES = (sa.exc.SQLAlchemyError, pa.ArrowException)
+
+_BATCH_CELLS = 500_000
+_OPENING = {
+    "sqlite": ["BEGIN"],
+    "mysql": [
+        "SET time_zone = '+00:00'",
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+        "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
+    ],
+    "mssql": ["SET TRANSACTION ISOLATION LEVEL SNAPSHOT"],
+    "oracle": ["SET TRANSACTION READ ONLY"],
+}
+_ONE_SCHEMA = ("sqlite", "mysql", "oracle")  # where other schemas are other databases, or other users'
+_KINDS: dict[type, ColumnType] = {
+    sa.Boolean: "boolean",
+    sa.Integer: "integer",
+    sa.Float: "number",
+    sa.Numeric: "number",
+    sa.DateTime: "timestamp",
+    sa.Date: "date",
+}
+
+
+class SQLAlchemySession:
+    def __init__(self, connection: sa.Connection, engine: str) -> None:
+        self._connection, self._engine, self._catalog = connection, engine, sa.inspect(connection)
+        self.dialect = "tsql" if engine == "mssql" else engine
+
+    def names(self) -> dict[TableName, bool]:
+        usual = (self._catalog.default_schema_name, "information_schema", "sys")
+        others = [] if self._engine in _ONE_SCHEMA else self._catalog.get_schema_names()
+        names: dict[TableName, bool] = {}
+        for schema in (None, *(other for other in others if other.lower() not in usual)):
+            names |= {TableName(schema, name): True for name in self._catalog.get_table_names(schema)}
+            names |= {TableName(schema, name): False for name in self._catalog.get_view_names(schema)}
+        return names
+
+    def describe(self, name: TableName) -> SourceTable | None:
+        place = name.table, name.schema
+        try:
+            with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # of unknown types
+                described = self._catalog.get_columns(*place)
+                key = self._catalog.get_pk_constraint(*place)["constrained_columns"]
+                foreign_keys = self._catalog.get_foreign_keys(*place)
+        except sa.exc.NoSuchTableError:
+            return None
+        columns = [self._column(column["name"], column["type"]) for column in described]
+        if self._engine == "sqlite":
+            columns = _loosened(columns)
+        return SourceTable(
+            name,
+            tuple(columns),
+            tuple(key),
+            tuple(
+                ForeignKey(
+                    tuple(each["constrained_columns"]),
+                    TableName(each["referred_schema"], each["referred_table"]),
+                    tuple(each["referred_columns"]),
+                )
+                for each in foreign_keys
+            ),
+        )
+
+    def _column(self, name: str, sql_type: Any) -> SourceColumn:
+        if isinstance(sql_type, sa.types.NullType):
+            return SourceColumn(name, None, strict=False)
+        if isinstance(sql_type, mysql.BIT):
+            kind: ColumnType = "boolean" if sql_type.length == 1 else "integer"
+            return SourceColumn(name, kind, strict=False, selected="{0} + 0")
+        if isinstance(sql_type, mysql.TINYINT) and sql_type.display_width == 1:  # how BOOLEAN is stored
+            return SourceColumn(name, "boolean", strict=False)
+        if isinstance(sql_type, mysql.BIGINT) and sql_type.unsigned:
+            return SourceColumn(name, "integer", strict=False)
+        if isinstance(sql_type, mysql.YEAR):
+            return SourceColumn(name, "integer")
+        if isinstance(sql_type, mysql.TIME):  # which the driver would give as a length of time
+            return SourceColumn(name, "text", selected="CAST({0} AS CHAR)")
+        if isinstance(sql_type, mysql.TIMESTAMP):
+            return SourceColumn(name, "timestamp", zoned=True, selected="CONCAT({0}, '+00')")
+        if isinstance(sql_type, sa.Numeric) and not isinstance(sql_type, sa.Float):
+            return decimal_column(name, sql_type.precision, sql_type.scale)
+        kind = next((kind for family, kind in _KINDS.items() if isinstance(sql_type, family)), "text")
+        return SourceColumn(name, kind, zoned=bool(getattr(sql_type, "timezone", False)))
+
+    def copy(self, select: str, columns: Sequence[SourceColumn], file: Path) -> None:
+        schema = pa.schema([(f"c{i}", pa.large_string()) for i in range(len(columns))])
+        options = {"stream_results": True, "no_parameters": True}
+        rows = self._connection.exec_driver_sql(select, execution_options=options)
+        with pq.ParquetWriter(file, schema) as writer:
+            for batch in rows.partitions(_BATCH_CELLS // len(columns)):
+                texts = [list(map(_text, values)) for values in zip(*batch, strict=True)]
+                writer.write_batch(pa.record_batch(texts, schema=schema))
+
+
+def _text(value: object) -> str | None:
+    if value is None:
+        return None
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _loosened(columns: list[SourceColumn]) -> list[SourceColumn]:
+    """A SQLite column holds any value, whatever its type. A table that was imported from CSV has only text."""
+    is_imported = all(column.kind == "text" for column in columns)
+    return [replace(column, strict=False, kind=None if is_imported else column.kind) for column in columns]
+
+
+def _read_only(file: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        f"file:{quote(str(file))}?mode=ro", uri=True, timeout=60, isolation_level=None
+    )
+    connection.text_factory = lambda written: written.decode(errors="replace")
+    return connection
+
+
+def _engine(database: Database) -> sa.Engine:
+    if isinstance(database, DatabaseFile):
+        return sa.create_engine("sqlite://", creator=lambda: _read_only(database.path), poolclass=sa.NullPool)
+    url, settings = sa.make_url(database.url), {}
+    if database.engine == "mysql":
+        url = url.set(drivername="mysql+pymysql")
+        usual = {"read_default_file": "~/.my.cnf", "read_timeout": "3600"}
+        url = url.update_query_dict({name: value for name, value in usual.items() if name not in url.query})
+        settings = {"password": os.environ["MYSQL_PWD"]} if "MYSQL_PWD" in os.environ else {}
+    return sa.create_engine(url, connect_args=settings, poolclass=sa.NullPool)
+
+
+@contextmanager
+def open_sqlalchemy(database: Database) -> Iterator[SQLAlchemySession]:
+    engine = database.engine
+    with _engine(database).connect() as connection:
+        for statement in _OPENING.get(engine, ()):
+            connection.exec_driver_sql(statement)
+        yield SQLAlchemySession(connection, engine)
