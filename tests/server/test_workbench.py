@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from serving import Service, eventually
-from support import declare, edit, spent
+from support import declare, edit, project_of, spent
 
 import dither
 from dither import BudgetError, InputError
@@ -167,3 +167,103 @@ def test_a_book_offers_only_what_it_answers(served):
     assert dither.connect(served.url, paying).books() == [] and spent(served.project) == before
     with pytest.raises(InputError, match="cannot answer this"):
         remote.query(f"SELECT MEDIAN(cost) {rows}", from_release=number)
+
+
+def test_a_forecast_says_what_public_facts_give_and_when_they_give_nothing(served, token):
+    remote = dither.connect(served.url, token)
+    unknown = remote.accuracy(BY_WARD, margin=10)
+    assert (unknown.basis, unknown.least.cost) == ("nothing", None) and "Ask the steward" in str(unknown)
+    assert [unknown.points[0].cost, unknown.points[-1].cost] == ["0.01", "20"]
+    assert all(
+        point.groups[0].expected is None and "no rows" in point.warnings[0] for point in unknown.points
+    )
+    assert "Warning: Unless a group has" in remote.query(BY_WARD, epsilon=0.1).describe()
+
+    sql = "SELECT kind, COUNT(DISTINCT patient) AS n FROM visits WHERE kind = 'day' GROUP BY 1"
+    known = remote.accuracy(sql, margin=25)
+    assert known.basis == "declared" and {point.groups[0].expected for point in known.points} == {1}
+    margins = [
+        remote.query(sql, epsilon=float(known.least.cost) * f).label.accuracy[0].margin for f in (1, 0.85)
+    ]
+    assert margins[0] <= 25.05 < margins[1]
+    assert remote.accuracy("SELECT COUNT(*) FROM rates").points == []
+    assert "Even epsilon 20" in remote.accuracy(sql, margin=1e-6).least.text
+    for wrong in ({"margin": 0.0}, {"margin": 1.0, "epsilon": 1}, {"from_release": 1}, {"sql": "SELECT"}):
+        assert served.call(token, "/v1/forecasts", {"sql": sql} | wrong).status_code == 400
+
+
+@pytest.fixture(scope="module")
+def copy(served):
+    """Drawn far smaller than the data, and without one of its columns."""
+    plan = served.project.synth("visits", drop=["kind"], rows=300, epsilon=50)
+    return plan.release(yes=True).label.release
+
+
+def test_a_trial_is_marked_and_free_and_reads_no_private_row(served, token, copy):
+    with pytest.raises(InputError, match="You have no synthetic copy"):
+        dither.connect(served.url, token).query(COUNT, epsilon=1).trial()
+    given = new_token(served, releases=[copy])
+    assert [each["release"] for each in served.call(given, "/v1/schema").json()["copies"]] == [copy]
+    entries, asked = len(served.project._gate().ledger.chain().entries), {"sql": BY_WARD, "epsilon": 1}
+    private = next(served.project.folder.rglob("tables-*")) / "1.parquet"
+    assert len(pd.read_parquet(private)) > PATIENTS
+    hidden = private.rename(private.with_suffix(".hidden"))
+    try:
+        first, second = (served.call(given, "/v1/trials", asked).json() for _ in range(2))
+        assert served.call(given, "/v1/forecasts", {"sql": COUNT}).json()["basis"] == "copy"
+        joined = "SELECT COUNT(*) FROM visits, rates WHERE rate = 2"
+        assert served.call(given, "/v1/trials", {"sql": joined, "epsilon": 1, "during": "2025-03"}).is_success
+    finally:
+        hidden.rename(private)
+    assert (first["release"], first["copy_release"], first["notes"][0]["kind"]) == (None, copy, "trial")
+    assert first["tables"] != second["tables"]
+    assert sum(row["n"] for row in first["tables"][0]["rows"]) == pytest.approx(3 * PATIENTS, rel=0.15)
+    for sql, reason in (
+        ("SELECT * FROM visits", "private rows"),
+        (f"{COUNT} WHERE kind = 'day'", "no column kind"),
+    ):
+        assert reason in served.call(given, "/v1/trials", asked | {"sql": sql}).json()["error"]
+    assert len(served.project._gate().ledger.chain().entries) == entries
+    assert served.call(given, "/v1/releases", asked).status_code == 403
+
+
+def test_a_copy_foretells_margins_and_groups(served, copy):
+    remote = dither.connect(served.url, new_token(served, epsilon=5, releases=[copy]))
+    expected = remote.accuracy(BY_WARD, margin=30)
+    points = {point.cost: point for point in expected.points}
+    assert (
+        points["0.01"].groups[0].expected == 0
+        and "likely to come back with no rows" in points["0.01"].warnings[0]
+    )
+    assert points["2"].groups[0].expected == 4 and not points["2"].warnings
+    real = served.project.query(BY_WARD, epsilon=expected.least.cost).release(seed=0, yes=True)
+    assert 15 < real.label.accuracy[0].margin < 60
+    plan = remote.query(BY_WARD, epsilon=2)
+    assert "About 4 groups should appear" in plan.describe() and "not real figures" in str(plan.trial())
+
+
+def test_a_profile_foretells_groups_and_is_shown_only_to_those_given_it(served, token):
+    number = served.project.profile("visits", columns=["ward"], epsilon=20).release().label.release
+
+    def ward(token):
+        (visits,) = (each for each in served.call(token, "/v1/schema").json()["tables"] if not each["public"])
+        return visits["units"], visits["columns"][1]["found"]
+
+    assert ward(token) == (None, None)
+    given = new_token(served, epsilon=1, releases=[number])
+    assert ward(given) == (pytest.approx(PATIENTS, abs=20), ["north", "south", "east", "west"])
+    assert served.call(given, f"/v1/releases/{number}").is_success
+    expected = dither.connect(served.url, given).accuracy(BY_WARD)
+    assert expected.basis == "profile" and expected.points[-1].groups[0].expected == 4
+    assert expected.points[-1].columns[0].margin < expected.points[0].columns[0].margin
+
+
+def test_a_copy_that_is_seeded_or_weighted_is_not_given(tmp_path):
+    project = project_of(tmp_path, {"x": [1, 2] * 200, "w": [1.0, 3.0] * 200})
+    for options, seed, reason in (
+        ({"drop": ["w"]}, 1, "seeded"),
+        ({"weight": "w"}, None, "weighted population"),
+    ):
+        number = project.synth("t", epsilon=100, **options).release(seed=seed, yes=True).label.release
+        with pytest.raises(InputError, match=reason):
+            project.add_token("a", releases=[number])

@@ -12,7 +12,8 @@ from dither._internal.cli.options import HERE, Delta, Epsilon, Folder, Json, Rho
 Name = Annotated[str, Argument(metavar="NAME", help="The analyst, as the ledger will show them.")]
 Until = Annotated[str | None, option("--until", "DATE", "The token's last day.")]
 Releases = Annotated[
-    list[int] | None, option("--release", "N", "Let them see it, and build tables from it for free.")
+    list[int] | None,
+    option("--release", "N", "Give them a query to build on, a profile, or a copy to try on."),
 ]
 _MONTHLY = "Renew the allowance on the first of each month."
 

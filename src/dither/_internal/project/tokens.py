@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import date
 from fractions import Fraction
 
+from dither._internal.core.gate.gate import Gate
 from dither._internal.core.ledger import Account, Analyst, token_digest
 from dither._internal.errors import InputError, suggest
 from dither._internal.project.workspace import Workspace
@@ -26,7 +27,8 @@ def add_token(
 ) -> str:
     """A new bearer token. Only its hash is kept. What was spent under this name before still counts.
 
-    The analyst may see the `releases`, and build tables from them for free. With those, no allowance is needed.
+    The analyst may see the `releases`. For free, they can build tables from a query's, and try queries on a synthetic
+    copy. With those, no allowance is needed.
     """
     if not re.fullmatch(r"\w[\w.@+' -]{0,63}(?<! )", name):
         raise InputError("An analyst's name is up to 64 letters, digits, spaces and . @ + ' _ -")
@@ -87,15 +89,27 @@ def _record(
 ) -> None:
     gate = project._gate()
     for number in releases:
-        label = gate.label(number)
-        if label.kind != "query" or not label.private:
-            what = "was seeded, and so is not private" if label.kind == "query" else "is not a query"
-            raise InputError(
-                f"Release {number} {what}. Analysts can only be given private answers to queries."
-            )
+        _require_givable(gate, number)
     gate.ledger.record_analyst(terms)
     for number in releases:
         gate.ledger.record_share(_holder(gate.account(), name).name, number)
+
+
+def _require_givable(gate: Gate, number: int) -> None:
+    label = gate.label(number)
+    if label.kind not in ("query", "profile", "synth"):
+        raise InputError(
+            f"Release {number} is not a query, a profile or a synthetic table. Analysts can be given only those."
+        )
+    if not label.private:
+        raise InputError(
+            f"Release {number} was seeded, and so is not private. Give analysts one that was not."
+        )
+    if label.kind == "synth" and gate.recall(number)._saved().get("population"):
+        raise InputError(
+            f"Release {number} stands for a weighted population, so a query on it would not get the real noise. "
+            "Give analysts a copy that was made without --weight."
+        )
 
 
 def _named(account: Account, name: str) -> Analyst | None:

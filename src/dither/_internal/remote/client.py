@@ -11,10 +11,12 @@ from pydantic import ValidationError
 from dither._internal.atomic import check_writable
 from dither._internal.core.release import Facts, Label, Release
 from dither._internal.errors import InputError, ServiceError
+from dither._internal.files import printable
 from dither._internal.kinds.attribution.match_plan import MatchOptions
 from dither._internal.kinds.query.request import QueryOptions
 from dither._internal.project.labels import LABEL_FORMS, save_label
 from dither._internal.project.planners import method_of
+from dither._internal.remote.forecasts import ExpectedAccuracy
 from dither._internal.remote.messages import Books, Budget, History, Planned, Released, Schema
 from dither._internal.remote.transport import Transport
 from dither._internal.report.ledger import loss_of
@@ -76,6 +78,29 @@ class RemoteProject:
             releases += page.releases
         budget = self._ask(Budget, "/v1/budget").to_dict()
         return budget | {"releases": [past.to_dict() for past in reversed(releases)]}
+
+    def accuracy(
+        self,
+        sql: str,
+        *,
+        margin: float | None = None,
+        during: During = None,
+        each: bool = False,
+        min_audience: int | None = None,
+        dialect: str = "duckdb",
+        weight: str | None = None,
+    ) -> ExpectedAccuracy:
+        """A query's expected margins and groups at each cost, and the `least` cost for a margin. It is free."""
+        options = QueryOptions(
+            sql,
+            margin=margin,
+            during=during,
+            each=each,
+            min_audience=min_audience,
+            dialect=dialect,
+            weight=weight,
+        )
+        return self._ask(ExpectedAccuracy, "/v1/forecasts", _request(vars(options)))
 
     def books(self) -> list[dict[str, Any]]:
         """The releases that you can give as `from_release`, with the keys and figures that each has."""
@@ -147,11 +172,20 @@ class RemotePlan:
         terms = {"fresh": fresh, "max_cost": agreed if max_cost is None else str(max_cost)}
         return self._project._ask(Released, "/v1/releases", self._request | terms).to_release()
 
+    def trial(self) -> Release:
+        """The answer from the synthetic copy that the steward gave you, with the noise of this cost. It is free."""
+        return self._project._ask(Released, "/v1/trials", self._request).to_release()
+
     def describe(self, *, fresh: bool = False) -> str:
         """The planned label, and what releasing would do to your allowance."""
         planned = self._planned(fresh)
         self._shown[fresh] = planned.max_cost
-        return planned.text()
+        points = [planned.expected] if planned.expected else []
+        lines = [f"Warning: {warning}" for point in points for warning in point.warnings]
+        if planned.can_try and planned.max_cost[0] != "0":
+            forecast = self._project._ask(ExpectedAccuracy, "/v1/forecasts", self._request)
+            lines = [forecast.source, *forecast.points[0].lines()]
+        return "\n".join([planned.text(), *map(printable, lines)])
 
     def __repr__(self) -> str:
         return self.describe()

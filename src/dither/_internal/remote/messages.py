@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -22,6 +23,7 @@ from pydantic import (
 from dither._internal.core.release import Answer, Facts, Guarantee, Label, Release
 from dither._internal.files import Table, column_of, json_cells
 from dither._internal.kinds.query.stored.menu import OfferedTable
+from dither._internal.remote.forecasts import Expected
 from dither._internal.remote.placed_notes import PlacedNote, placed_notes
 from dither._internal.report import preview
 from dither._internal.spec import ColumnType, Currency, Loss
@@ -163,6 +165,10 @@ class Planned(preview.Planned):
         description="It was answered before, and that answer cannot be given as current."
     )
     free_from: int | None = Field(description="A release that can answer it for free, as `from_release`.")
+    can_try: bool = Field(description="Whether a synthetic copy of yours has all that it reads.")
+    expected: Expected | None = Field(
+        description="At this cost, from public facts. Null if it is free, is not SQL, or can be tried on a copy."
+    )
 
 
 class Column(Facts):
@@ -207,8 +213,20 @@ class Rows(Facts):
         return Answer(table, tuple(column.name for column in self.columns))
 
 
+@dataclass(frozen=True, repr=False)
+class TrialRelease(Release):
+    """An answer from a synthetic copy, which is in no ledger."""
+
+    @property
+    def _heading(self) -> str:
+        return "A trial on synthetic rows, and not real figures. A real answer would cost"
+
+
 class Released(Facts):
-    release: int | None = Field(description="Its number in the ledger; null if it read only public tables.")
+    release: int | None = Field(
+        description="Its number in the ledger; null for a trial, or if it read only public tables."
+    )
+    copy_release: int | None = Field(description="In a trial, the synthetic copy that the figures are from.")
     reused: bool = Field(description="True if this is a stored answer, which cost nothing this time.")
     tables: list[Rows] = Field(description="One for each statement.")
     covers: str | None = Field(description="The days that it is for, if not all of them.")
@@ -216,18 +234,25 @@ class Released(Facts):
     label: Label
 
     @classmethod
-    def of(cls, release: Release) -> "Released":
+    def of(cls, release: Release, copy: int | None = None) -> "Released":
+        """The first note of a trial's label says what it is."""
+        notes = placed_notes(release._answers, release.label)
+        if copy:
+            mark = PlacedNote(text=release.label.notes[0], kind="trial")
+            notes = [mark, *(note for note in notes if note.text != mark.text)]
         return cls(
             release=release.label.release,
             reused=release.reused,
             tables=[Rows.of(name, answer) for name, answer in release._answers.items()],
             covers=release.label.covers,
-            notes=placed_notes(release._answers, release.label),
+            notes=notes,
+            copy_release=copy,
             label=release.label,
         )
 
     def to_release(self) -> Release:
-        return Release({rows.name: rows.answer() for rows in self.tables}, self.label, self.reused)
+        kind = TrialRelease if self.copy_release else Release
+        return kind({rows.name: rows.answer() for rows in self.tables}, self.label, self.reused)
 
 
 class Declared(Facts):
@@ -235,6 +260,7 @@ class Declared(Facts):
     type: ColumnType
     values: list[Cell] | None = Field(description="The declared values, which save budget as group keys.")
     bounds: list[Cell] | None
+    found: list[str] | None = Field(description="Its common values, from a profile that you were given.")
 
 
 class DeclaredTable(Facts):
@@ -242,7 +268,15 @@ class DeclaredTable(Facts):
     public: bool
     unit: str | None = Field(description="The column that says whose each row is.")
     time: str | None
+    units: int | None = Field(description="About how many it has, from a profile that you were given.")
     columns: list[Declared]
+
+
+class Copy(Facts):
+    release: int
+    date: str
+    covers: str | None
+    tables: list[str]
 
 
 class Schema(Facts):
@@ -252,6 +286,7 @@ class Schema(Facts):
         description="If set, budgets are for each such period, and requests need `during`."
     )
     tables: list[DeclaredTable]
+    copies: list[Copy] = Field(description="The synthetic copies that you can try queries on.")
 
 
 class Left(Facts):

@@ -4,9 +4,11 @@ An error from planning follows from the request and public facts, so it is passe
 budget. Nothing else is.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,10 +29,13 @@ from dither._internal.project.workspace import policy_of
 from dither._internal.remote.messages import Book, Books, Planned, Query, Released, Request
 from dither._internal.report.label_page import label_html
 from dither._internal.report.ledger import left_facts, loss_of
+from dither._internal.server.copies import Copies
 from dither._internal.server.downloads import Download, Suffix, download
+from dither._internal.server.forecasts import ladder
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import BAD_TOKEN, Refusal, stewards_business
 from dither._internal.server.sql_faults import refusal_of
+from dither._internal.server.trials import Trials, expected_of
 from dither._internal.server.wording import analysts_label, for_analyst
 from dither._internal.spec import Days, During, Loss, ProjectSpec, calendar, show
 
@@ -48,6 +53,14 @@ class Ask:
     table: str | None = None
 
 
+@dataclass(frozen=True)
+class Try:
+    """For free, on a synthetic copy or from public facts."""
+
+    request: Query
+    action: Literal["trial", "forecast"]
+
+
 class ListBooks:
     """The releases from which the analyst can build tables."""
 
@@ -61,7 +74,7 @@ class Look:
     table: str | None = None
 
 
-Task = Ask | Look | ListBooks
+Task = Ask | Try | Look | ListBooks
 
 
 @dataclass(frozen=True)
@@ -84,9 +97,11 @@ class Handler(Project):
         work: Path,
         limits: Limits,
         measuring: Callable[[Charge, float], AbstractContextManager[object]],
+        trying: Callable[[], AbstractContextManager[object]],
     ) -> None:
         super().__init__(folder)
         self._work, self._limits, self._measuring = work, limits, measuring
+        self._trials = Trials(Copies(work.parent), trying)
         self._ledger_spec: object = None
         self._unit_seconds = 0.0  # of the plan in hand
         self._charging: tuple[Request, Loss] | None = None  # the request in hand, and its plan's cost
@@ -104,6 +119,9 @@ class Handler(Project):
             return self._books().model_dump_json()
         if isinstance(task, Look):
             return self._look(task)
+        if isinstance(task, Try):
+            return self._try(task)
+        self._require_allowance(task.request)
         plan = self._plan(task.request)
         if task.action == "plan":
             return self._preview(plan, task.request.fresh).to_json()
@@ -117,6 +135,36 @@ class Handler(Project):
         else:
             raise Refusal("input", "Give from_release. Any other answer is downloaded from your history.")
         return Released.of(release).model_dump_json()
+
+    def _try(self, task: Try) -> str:
+        request, gate = task.request, self._gate()
+        account = gate.account()
+        if request.from_release is not None:
+            raise Refusal(
+                "input", "An answer from a release is free already. Ask for it, or leave out from_release."
+            )
+        try:
+            self._require_unsuspended(account)
+        except BudgetError as error:
+            raise Refusal("budget", str(error)) from None
+        if task.action == "trial":
+            release, copy = self._trials.trial(self._plan(request), self._job.spec)
+            self._require_small(release)
+            return Released.of(release, copy).model_dump_json()
+        has_cost = request.epsilon is not None or request.rho is not None
+        if request.margin is not None and (has_cost or not 0 < request.margin < math.inf):
+            raise Refusal("input", "A margin is a positive number, and is given in place of a cost.")
+        any_cost = {} if has_cost else {str(account.budget.currency): show(account.budget.amount, down=True)}
+        plan = self._plan(request.model_copy(update={"margin": None, **any_cost}))
+        costs = [plan.cost.amount] if has_cost else self._affordable(plan)
+        return self._trials.forecast(plan, request, costs, self._job.spec).model_dump_json()
+
+    def _affordable(self, plan: Plan) -> list[Fraction]:
+        """An analyst who can afford nothing is shown the costs that they could ask the steward for."""
+        account, claim, name = plan._gate.account(), plan._gate.claim(plan._plan), self._job.analyst
+        least = self._limits.least_for(account.analysts[name].allowance)
+        left = min(account.allowance(name).left(claim).amount, account.balance().left(claim).amount)
+        return ladder(least, left if left > 0 and left >= least else account.budget.amount)
 
     def _release(self, plan: Plan, request: Request) -> Release:
         self._unit_seconds, self._charging = plan._plan.unit_seconds, (request, plan.cost)
@@ -178,13 +226,16 @@ class Handler(Project):
             measuring=lambda charge: self._measuring(charge, self._limits.shortest(self._unit_seconds)),
         )
 
-    def _plan(self, request: Request) -> Plan:
+    def _require_allowance(self, request: Request) -> None:
         allowance = self._gate().account().analysts[self._job.analyst].allowance
         if not allowance.amount and getattr(request, "from_release", None) is None:
             raise Refusal(
                 "budget",
-                "Your token has no allowance. Build a table from a release that you were given (from_release).",
+                "Your token has no allowance. Try queries on a synthetic copy, or build tables from a release "
+                "(from_release), if you were given one.",
             )
+
+    def _plan(self, request: Request) -> Plan:
         try:
             plan: Plan = getattr(self, request.method)(**request.arguments())
             _require_plausible(plan._gate.claim(plan._plan), self._job.spec)
@@ -219,7 +270,13 @@ class Handler(Project):
             planned = plan._preview(fresh)
             shown: dict[str, Any] = dict(planned) | {"label": analysts_label(planned.label)}
             return Planned(
-                **shown, max_cost=_NOTHING, covers=planned.label.covers, needs_fresh=False, free_from=None
+                **shown,
+                max_cost=_NOTHING,
+                covers=planned.label.covers,
+                needs_fresh=False,
+                free_from=None,
+                can_try=False,
+                expected=None,
             )
         gate, refusal, free_from = plan._gate, None, None
         claim, standing = gate.claim(plan._plan), self._known_standing(plan, fresh)
@@ -242,6 +299,7 @@ class Handler(Project):
                 verdict += (
                     f" Release {free_from} can answer it for free, with figures that agree with its own."
                 )
+        can_try = self._trials.can_try(plan)
         cost, label = Guarantee.of(plan.cost), gate.preview(plan._plan, paid=bool(standing.paid))
         return Planned(
             cost=cost,
@@ -254,6 +312,8 @@ class Handler(Project):
             covers=label.covers,
             needs_fresh=bool(standing.outdated),
             free_from=free_from,
+            can_try=can_try,
+            expected=None if is_free or can_try else expected_of(plan),
         )
 
     def _known_standing(self, plan: Plan, fresh: bool) -> Standing:

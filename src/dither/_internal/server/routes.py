@@ -13,10 +13,11 @@ from starlette.exceptions import HTTPException
 from dither import __version__
 from dither._internal.core.release import Label
 from dither._internal.remote import messages
+from dither._internal.remote.forecasts import ExpectedAccuracy
 from dither._internal.remote.messages import Books, Budget, Failure, History, Planned, Released, Schema
 from dither._internal.server.downloads import MEDIA_TYPES, Download, Suffix
 from dither._internal.server.guard import Guard, refused
-from dither._internal.server.handlers import Ask, Job, ListBooks, Look, Task
+from dither._internal.server.handlers import Ask, Job, ListBooks, Look, Task, Try
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import Refusal
 from dither._internal.server.snapshot_cache import SnapshotCache
@@ -68,7 +69,7 @@ def schema(http: Request) -> Schema:
     """The tables and columns, with what is declared about them."""
     cache = http.app.state.cache
     with cache.lent() as loaded:
-        return schema_view(cache.spec_for(loaded))
+        return schema_view(cache.spec_for(loaded), http.state.account, http.state.analyst, cache.answers)
 
 
 @api.get("/budget")
@@ -81,6 +82,18 @@ def budget(http: Request) -> Budget:
 async def plan(http: Request, request: Annotated[messages.Request, Body()]) -> Response:
     """A dry run: the cost, the expected accuracy and the label. It reads no rows and spends nothing."""
     return await _done(http, Ask(request, "plan"))
+
+
+@api.post("/forecasts", response_model=ExpectedAccuracy)
+async def forecast(http: Request, request: messages.Query) -> Response:
+    """Expected margins and groups at each cost that you can afford, or at the one given. It spends nothing."""
+    return await _done(http, Try(request, "forecast"))
+
+
+@api.post("/trials", response_model=Released)
+async def trial(http: Request, request: messages.Query) -> Response:
+    """The answer from a synthetic copy, with the noise that this cost would get. It spends nothing."""
+    return await _done(http, Try(request, "trial"))
 
 
 @api.post("/releases", response_model=Released)

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dither._internal.core.gate.agreement import require_agreement
+from dither._internal.core.gate.answer_store import AnswerStore
 from dither._internal.core.ledger import LEDGER_FILE, Account, Ledger
 from dither._internal.core.ownership.snapshot import take_snapshot
 from dither._internal.core.ownership.warehouse import Warehouse
@@ -59,6 +60,10 @@ class SnapshotCache:
             if (text := self._file.text()) != self._stated[0]:
                 self._stated = text, self._file.spec()
             return self._stated[1]
+
+    @property
+    def answers(self) -> AnswerStore:
+        return AnswerStore(self._file.state / "answers", self.ledger.store)
 
     def account(self) -> Account:
         with stewards_business(retry=2):

@@ -1,13 +1,18 @@
 """What an analyst is shown of the project file and the ledger. Each field is named here, so nothing else follows."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
+from dither._internal.core.gate.answer_store import AnswerStore
 from dither._internal.core.ledger import Account
 from dither._internal.core.release import Guarantee
+from dither._internal.errors import InputError
+from dither._internal.kinds.query.profiles import Profile
 from dither._internal.remote.messages import (
     Budget,
+    Copy,
     Declared,
     DeclaredTable,
     History,
@@ -17,29 +22,68 @@ from dither._internal.remote.messages import (
     Standing,
 )
 from dither._internal.report.ledger import analyst_facts, left_facts
+from dither._internal.server.copies import given_copies
 from dither._internal.server.handlers import unremarked
 from dither._internal.server.limits import Limits
-from dither._internal.spec import ProjectSpec, show
+from dither._internal.spec import ProjectSpec, TableSpec, show
+
+_FOUND = 200  # values of a column
 
 
-def schema_view(spec: ProjectSpec) -> Schema:
-    tables = [
-        DeclaredTable(
-            name=name,
-            public=table.public,
-            unit=table.id_column,
-            time=table.time,
-            columns=[
-                Declared(
-                    name=title, type=column.type, values=_cells(column.values), bounds=_cells(column.bounds)
-                )
-                for title, column in table.columns.items()
+def schema_view(spec: ProjectSpec, account: Account, analyst: str, answers: AnswerStore) -> Schema:
+    profiles = _given_profiles(spec, account, analyst, answers)
+    copies = [
+        Copy(
+            release=charge.release,
+            date=charge.time,
+            covers=str(charge.claim.days) if charge.claim.days else None,
+            tables=[
+                name
+                for name, table in spec.tables.items()
+                if not table.public and name in account.labels[charge.release]["tables"]
             ],
         )
-        for name, table in spec.tables.items()
+        for charge in given_copies(account, analyst)
     ]
     return Schema(
-        unit=spec.unit.name, currency=spec.budget.loss.currency, period=spec.unit.period, tables=tables
+        unit=spec.unit.name,
+        currency=spec.budget.loss.currency,
+        period=spec.unit.period,
+        tables=[_table(name, table, profiles[name]) for name, table in spec.tables.items()],
+        copies=copies,
+    )
+
+
+def _given_profiles(
+    spec: ProjectSpec, account: Account, analyst: str, answers: AnswerStore
+) -> dict[str, Profile]:
+    profiles = {name: Profile() for name in spec.tables}
+    for charge in account.releases_of(analyst):
+        if charge.kind == "profile" and (name := account.labels[charge.release]["tables"][0]) in profiles:
+            with suppress(InputError):  # a lost profile should not hide the tables
+                released = answers.load(charge)[0]["profile"].table(False)
+                profiles[name].learn(released, str(spec.tables[name].version or ""))
+    return profiles
+
+
+def _table(name: str, table: TableSpec, profile: Profile) -> DeclaredTable:
+    columns = []
+    for title, column in table.columns.items():
+        weights = profile.found.get(title, {})
+        common = [key for key in sorted(weights, key=weights.__getitem__, reverse=True) if key is not None]
+        values, bounds = _cells(column.values), _cells(column.bounds)
+        columns.append(
+            Declared(
+                name=title, type=column.type, values=values, bounds=bounds, found=common[:_FOUND] or None
+            )
+        )
+    return DeclaredTable(
+        name=name,
+        public=table.public,
+        unit=table.id_column,
+        time=table.time,
+        units=round(profile.units) or None,
+        columns=columns,
     )
 
 

@@ -4,8 +4,9 @@ Privacy. How long measuring takes, and whether it fits, depend on the data, and 
 time is rounded up to a few values before anything is stored or sent, every failure after the charge looks the
 same, and failures are counted against the token.
 
-A worker sends (event, value) pairs: "charged" and then "measured" if it measures, and last "done", "refused" or
-"failed". Any other event is why it must be stopped, in words for the steward's log.
+A worker sends (event, value) pairs: "charged" and then "measured" if it measures, "trying" and then "tried" if it
+runs on a synthetic copy, and last "done", "refused" or "failed". Any other event is why it must be stopped, in
+words for the steward's log.
 """
 
 import asyncio
@@ -20,16 +21,18 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+
+import duckdb
 
 from dither._internal.core.ledger import Charge
 from dither._internal.errors import DitherError, ReleaseError
 from dither._internal.files import start_ahead
 from dither._internal.server.downloads import Download
-from dither._internal.server.handlers import Handler, Job
+from dither._internal.server.handlers import Handler, Job, Try
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import UNAVAILABLE, Refusal, log_failure
 
@@ -73,7 +76,19 @@ def _work(pipe: "Connection[Any, Any]", folder: Path, work: Path, limits: Limits
         pipe.send(("measured", None))
         limits.keep_pace(start, shortest)
 
-    handler = Handler(folder, work, limits, measuring)
+    @contextmanager
+    def trying() -> Iterator[None]:
+        """A copy's rows are public, so the time need not be hidden."""
+        pipe.send(("trying", None))
+        try:
+            yield
+        except (duckdb.Error, MemoryError):
+            pipe.send(("--memory", None))
+            threading.Event().wait()  # to be killed
+        finally:
+            pipe.send(("tried", None))
+
+    handler = Handler(folder, work, limits, measuring, trying)
     with suppress(EOFError, ConnectionError):
         while job := pipe.recv():
             try:
@@ -123,6 +138,15 @@ class _Worker:
         self._pipe.send(job)
         patience = max(self._limits.seconds, _UNMEASURED_SECONDS)
         event, value = self._next(patience)
+        if event == "trying":
+            if self._next(self._limits.seconds)[0] != "tried":
+                self._replace()
+                raise Refusal(
+                    "stopped",
+                    "This ran too long or grew too large on the synthetic copy, and was stopped. Nothing was spent, "
+                    "but a real query that is stopped keeps its charge. Ask something simpler.",
+                )
+            event, value = self._next(patience)
         if event == "charged":
             (release, shortest), start = value, time.monotonic()
             if (event := self._next(self._limits.seconds)[0]) != "measured":
@@ -184,7 +208,10 @@ def _size(folder: Path) -> int:
 
 
 class Pool:
-    """Jobs take their turn, and one analyst never has more in line than there are workers."""
+    """Jobs take their turn, and one analyst never has more in line than there are workers.
+
+    Trials cost nothing, so an analyst has only one under way, which leaves the other workers free.
+    """
 
     def __init__(
         self, folder: Path, scratch: Path, limits: Limits, record_stop: Callable[[int], None]
@@ -196,10 +223,12 @@ class Pool:
         for worker in self._workers:
             self._idle.put_nowait(worker)
         self._lines: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(limits.workers))
+        self._trials: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._threads, self._record_stop = ThreadPoolExecutor(limits.workers), record_stop
 
     async def run(self, job: Job) -> str | Download:
-        async with self._lines[job.analyst]:
+        turn = self._trials[job.analyst] if isinstance(job.task, Try) else nullcontext()
+        async with turn, self._lines[job.analyst]:
             worker = await self._idle.get()
             running = asyncio.wrap_future(self._threads.submit(worker.run, job, self._record_stop))
             running.add_done_callback(lambda _: self._idle.put_nowait(worker))

@@ -41,6 +41,10 @@ class QueryPlan(Plan):
     sections: Sequence[Section]
     books: Sequence[Book]
     scaled: Mapping[str, Scaled]  # the expected margins that have no figure of their own
+    thresholds: Mapping[
+        str, float
+    ]  # by section's table: the units that a key needs, where keys must be found
+    units: Mapping[str, float]  # the same: how many there are, where that is declared or profiled
     min_audience: int | None
     weight: str | None
     unit_rows: int | None

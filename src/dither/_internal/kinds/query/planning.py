@@ -94,6 +94,8 @@ class Compiled:
             statements=self.statements,
             sections=sections,
             scaled=expected.scaled,
+            thresholds=expected.thresholds,
+            units=expected.units,
             books=self.books,
             min_audience=self.min_audience,
             weight=self.weight,

@@ -44,6 +44,8 @@ class Preview:
     scaled: dict[str, Scaled] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     audiences: list[Audience] = field(default_factory=list)
+    thresholds: dict[str, float] = field(default_factory=dict)
+    units: dict[str, float] = field(default_factory=dict)
     units_needed: int = 0  # for every table to be more than noise
     fewest_units: float = math.inf  # for any figure to be
 
@@ -120,6 +122,7 @@ def preview(
                 max(needed, 3 * threshold),
                 max(fewest, (1.5 if section.rows.single else 2.5) * threshold),
             )
+            result.thresholds[section.table] = threshold
             in_sequence = sequences.may_follow(section)
             if not section.waits_for:
                 result.audiences.append(_audience(section, threshold))
@@ -132,6 +135,8 @@ def preview(
             )
         result.units_needed = max(result.units_needed, int(rough(needed)))
         result.fewest_units = min(result.fewest_units, fewest)
+        if outlook.units:
+            result.units[section.table] = outlook.units
         if outlook.units and outlook.units < needed:
             result.notes.append(
                 f"With about {outlook.units:,.0f} units this release will be mostly noise; it needs about "
