@@ -78,7 +78,7 @@ def test_binary_and_grouped_ids(tmp_path):
 
 def test_ids_that_a_spreadsheet_rounded(tmp_path):
     start(tmp_path, "who\n1.23457E+11\n5\n", unit="who", yes=True, notify=(notes := Notes()))
-    assert "Serious: t.csv: a spreadsheet has rounded 1 ids" in notes
+    assert "Serious: t.csv: a spreadsheet or a floating-point type has rounded 1 ids" in notes
 
 
 @pytest.mark.slow

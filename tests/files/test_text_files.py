@@ -242,7 +242,7 @@ def test_a_later_file_may_reorder_and_recase_its_columns(tmp_path):
         ("a,c\n1,x\n", "line 1, has no column 'b'.*it has 'c'"),
         ("a;b\n1;x\n", "line 1, has no column 'a', 'b'.*it has 'a;b'"),
         ("a,b,c\n1,x,y\n", "line 1, has 3 columns.*'c' may be new"),
-        ("a,b,A\n1,x,2\n", "two columns"),
+        ("a,b,A\n1,x,2\n", "has 3 columns.*'A_2' may be new"),
         ("a,b\n1,x\nTotal,1\n", "line 3 looks like a row of totals"),
         (b"a,b\n1,x\n2,Zo\xeb\n", 'line 3 is not utf-8 text. It looks like "cp1252"'),
         ("a,b\n1,x\n".encode("utf-16"), 'looks like "utf-16"'),

@@ -1,14 +1,13 @@
 """Opening a text file, compressed or not, in the encoding that it has."""
 
-import gzip
+import io
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dither._internal.errors import InputError
+from dither._internal.compression import open_bytes
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "iso8859-1")
 _NOT_IN_CP1252 = re.compile(b"[\x81\x8d\x8f\x90\x9d]")
@@ -18,13 +17,9 @@ _BLOCK, _ENOUGH = 1 << 16, 1 << 20  # bytes
 @contextmanager
 def open_file(path: Path, encoding: str | None = None, errors: str | None = None) -> Iterator[Any]:
     """As text, or with no `encoding` as bytes."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
-    try:
-        with opener(path, "rt" if encoding else "rb", encoding=codec, errors=errors) as file:
-            yield file
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path.name} is not a whole gzip file. Export or copy it again.") from None
+    with open_bytes(path) as file, io.TextIOWrapper(file, codec, errors) if codec else file as opened:
+        yield opened
 
 
 def detect_encoding(path: Path) -> str:

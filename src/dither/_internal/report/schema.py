@@ -6,7 +6,7 @@ from dither._internal.files import printable
 from dither._internal.pages.text import grid
 from dither._internal.spec import ColumnSpec, Layout, ProjectSpec, TableSpec
 
-_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
 def schema_text(spec: ProjectSpec, names: Sequence[str]) -> str:
@@ -37,6 +37,7 @@ def _layout(layout: Layout) -> list[str]:
         layout.encoding: "encoding" in stated,
         f"separated by {_DELIMITERS.get(layout.delimiter, layout.delimiter)}": "delimiter" in stated,
         f"header on line {layout.skip + 1}": layout.skip,
+        "names on two rows": layout.subnames,
         "without its units": layout.units,
         "without its totals": layout.totals,
     }

@@ -78,6 +78,7 @@ class ColumnSpec(Section):
     values: tuple[Any, ...] | None = Field(default=None, min_length=1)
     bounds: tuple[Any, Any] | None = None
     format: str | None = None  # how a text file writes a date or timestamp, as for strptime
+    first_year: int | None = Field(default=None, ge=1, le=9900)  # of the hundred that %y can stand for
     decimal: Literal[".", ","] = "."
     symbol: str | None = Field(default=None, min_length=1)  # a currency or unit written beside each number
     missing: tuple[str, ...] = ()  # cells that stand for no value
@@ -150,6 +151,8 @@ class ColumnSpec(Section):
             raise ValueError("a rollup is for text, or for a column with values or category = true")
         if self.format and self.type not in TEMPORAL:
             raise ValueError("only dates and timestamps take a format")
+        if self.first_year and "%y" not in (self.format or ""):
+            raise ValueError("first_year goes with a format that has a two-digit year, %y")
         if self.symbol and self.type not in NUMERIC:
             raise ValueError("only integers and numbers take a symbol")
         if self.format and "%Z" in self.format:

@@ -170,6 +170,8 @@ class ProjectSpec(Section):
         if not (self.unit.period and table.time):
             return table.ownership
         written = table.columns[table.time].format  # another format could put the same row in another period
+        if first_year := table.columns[table.time].first_year:
+            written = f"{written} from {first_year}"
         return f"{table.ownership} at {table.time}" + (f" as {written}" if written else "")
 
     def during(self, days: Days) -> "ProjectSpec":

@@ -21,6 +21,7 @@ class Layout(Section):
     table: str | None = None  # of a database
     namespace: str | None = Field(default=None, alias="schema")  # unless it is the connection's own
     skip: int = Field(default=0, ge=0, le=1_000_000)  # lines above the header
+    subnames: bool = False  # the row below the header holds the rest of each name
     units: int = Field(default=0, ge=0, le=100)  # rows below the header that describe the columns
     backslashes: bool = False  # a quote within quotes is written \\"
     totals: bool | None = None  # whether rows called Total are left out; unset, a last one is refused
@@ -32,8 +33,10 @@ class Layout(Section):
     def _mark(cls, mark: str) -> str:
         if mark in ("tab", "\\t"):
             return "\t"
-        if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '" \n\r\0':
-            raise ValueError("a delimiter is one punctuation mark, or tab")
+        if mark in ("space", " "):
+            return " "
+        if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '"\n\r\0':
+            raise ValueError("a delimiter is one punctuation mark, tab or space")
         return mark
 
     @field_validator("encoding")

@@ -25,7 +25,12 @@ _SPACE = "[" + "".join(rf"\x{{{ord(space):x}}}" for space in SPACES) + "]"
 _ISO = r"\d{4}-\d{1,2}-\d{1,2}"
 _ISO_CLOCK = r"[T ]\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)?"
 _MIDNIGHT = r"[T ](0?0:00(:00(\.0+)?)?(Z|\+00(:?00)?)?|12:00(:00)? AM)"
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS = (
+    *("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"),
+    *(":%H:%M:%S", ", %H:%M", ", %H:%M:%S", ", %I:%M %p", ", %I:%M:%S %p"),  # SAS, web servers and browsers
+)
+_UTC = "(Z|UTC|GMT)"
+_OFFSET = rf"{_UTC}|[+-]\d\d(:?\d\d)?"
 _WIDE = "".join(map(chr, range(0xFF10, 0xFF1A))) + "\uff0e\uff0c\uff0d\u2212\u2013\u2019\u00a0\u202f\u2009"
 _NARROW = "0123456789.,---'   "
 
@@ -86,23 +91,48 @@ def parsed(text: str, column: ColumnSpec) -> str:
 
 def _moment(text: str, column: ColumnSpec) -> str:
     """By the column's format, or else as ISO 8601. A format without a clock allows the usual ones."""
-    pattern = f"{_ISO}({_MIDNIGHT if column.type == 'date' else _ISO_CLOCK})?"
-    iso = f"CASE WHEN regexp_full_match({text}, '{pattern}') THEN TRY_CAST({text} AS TIMESTAMPTZ) END"
+    iso = _iso_date(text) if column.type == "date" else _iso_timestamp(text)
     if not column.format:
         return iso
     if column.format == SERIAL:
         seconds = f"round(86400 * {_number(text, ColumnSpec(type='number', decimal=column.decimal))})"
         return f"coalesce(TRY(TIMESTAMP '1899-12-30' + to_seconds({seconds})), {iso})"
-    formats, written = [column.format], text
-    if not re.search("%-?[HIMScTX]", column.format):
-        if column.type == "date":
-            written = f"regexp_replace({text}, '{_MIDNIGHT}$', '')"
-        else:
-            formats = [column.format + clock for clock in _CLOCKS]
-    moment = f"try_strptime({written}, [{', '.join(map(literal, formats))}])"
+    if re.search("%-?[HIMScTX]", column.format):
+        moment = _strptime(text, [column.format])
+    elif column.type == "date":
+        moment = _strptime(f"regexp_replace({text}, '{_MIDNIGHT}$', '')", [column.format])
+    else:
+        moment = _on_any_clock(text, column.format)
     if "%Y" in column.format:  # DuckDB would take 25 for the year 25
         moment = rf"CASE WHEN regexp_matches({text}, '\d{{4}}') THEN {moment} END"
+    if first := column.first_year:
+        moment = f"{moment} + to_years(100 * floor(({first + 99} - year({moment})) / 100)::INTEGER)"
     return f"coalesce({moment}, {iso})"
+
+
+def _strptime(text: str, formats: Iterable[str]) -> str:
+    return f"try_strptime({text}, [{', '.join(map(literal, formats))}])"
+
+
+def _on_any_clock(text: str, day: str) -> str:
+    """A day in that format, and then perhaps a time of day and an offset."""
+    text = rf"regexp_replace({text}, '(:\d\d)[.,](\d{{1,6}})\d*', '\1.\2')"  # microseconds, after a point
+    local = _strptime(text, [day + clock for clock in _CLOCKS])
+    offset = rf"regexp_replace(regexp_replace({text}, ' ?{_UTC}$', '+00'), ' ?([+-]\d\d(:?\d\d)?)$', ' \1')"
+    zoned = _strptime(offset, [f"{day}{clock} %z" for clock in _CLOCKS if clock])
+    return f"coalesce({local}, CASE WHEN regexp_matches({text}, ':.*({_OFFSET})$') THEN {zoned} END)"
+
+
+def _iso_date(text: str) -> str:
+    return f"CASE WHEN regexp_full_match({text}, '{_ISO}({_MIDNIGHT})?') THEN TRY_CAST({text} AS TIMESTAMPTZ) END"
+
+
+def _iso_timestamp(text: str) -> str:
+    """DuckDB's cast is quick, but wants seconds, and no space, before an offset."""
+    usual = f"CASE WHEN regexp_full_match({text}, '{_ISO}({_ISO_CLOCK})?') THEN TRY_CAST({text} AS TIMESTAMPTZ) END"
+    spaced = rf"regexp_replace({text}, '^({_ISO})T', '\1 ')"
+    other = f"CASE WHEN regexp_matches({text}, '^{_ISO}[T ]') THEN {_on_any_clock(spaced, '%Y-%m-%d')} END"
+    return f"coalesce({usual}, {other})"
 
 
 def _number(text: str, column: ColumnSpec) -> str:

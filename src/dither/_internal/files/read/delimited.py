@@ -7,20 +7,23 @@ refused. DuckDB's own reader does neither: after one stray quote it drops or mer
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
-from itertools import islice, repeat
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import islice, repeat, takewhile
 from typing import TextIO
 
 from dither._internal.errors import InputError
-from dither._internal.files.read.cells import SPACES
+from dither._internal.files.read.cells import MISSING_NUMBER, SPACES
 from dither._internal.files.read.layout import (
     SAMPLE_LINES,
     figure_columns,
     is_datum,
     is_figure,
     is_word,
+    joined_names,
     reader,
     rows_of,
+    single_spaced,
     title,
     usual_width,
     without_backslashes,
@@ -32,6 +35,10 @@ MAX_COLUMNS = 2000
 
 _AT_ONCE = 64  # lines
 _TOTAL = r"(grand |sub-? ?)?total(s|e| général)?|sum|summe|gesamt(summe|ergebnis)?|totaal"
+# A line with no cell of anybody's: separators, a rule, the end mark of DOS, or the count that a database client adds.
+_NO_ROW = r'(?:[\s",;|\x1a]|\+?[-=_]{3,}+\+?)*+$|"?\(\d+ rows?(?: affected)?\)[\s",;|]*$'
+_FILL = "|".join([*map(re.escape, MISSING_NUMBER), r"[-*=_x]+|-9+(?:\.0+)?|0(?:[.,]0+)?|false|00:00:00"])
+_FEW_FILLED = 3  # rows of zeros or numbers that may end a table by chance
 
 
 def require_few_columns(count: int, name: str) -> None:
@@ -59,6 +66,8 @@ class Delimited:
         self._layout, self._name = layout, name
         if layout.backslashes:
             lines = map(without_backslashes, lines)
+        if layout.delimiter == " ":
+            lines = map(single_spaced, lines)
         head = sample(islice(lines, layout.skip, None))
         self._rest, self._ahead, self._number = lines, deque(head), layout.skip
         self._lines = iter(self._next_line, None)
@@ -68,7 +77,11 @@ class Delimited:
                 f"{name} has no header on line {layout.skip + 1}. Export it again, or check layout.skip in dither.toml."
             )
         self.header = [title(cell) for cell in cells]
-        self._named = max(i for i, cell in enumerate(self.header, 1) if cell)
+        self._header_rows = [self.header]
+        if layout.subnames:
+            self._header_rows.append([title(cell) for cell in self._next_filled()[1]])
+            self.header = joined_names(*self._header_rows)
+        self._named = max(i for row in self._header_rows for i, cell in enumerate(row, 1) if cell)
         require_few_columns(self._named, name)
         del self.header[MAX_COLUMNS:]
         rows = list(islice(rows_of(head, layout.delimiter), 1, None))
@@ -79,6 +92,26 @@ class Delimited:
             self._figures = figure_columns(rows)
         self.totals: Counter[str] = Counter()  # the labels of rows that look like totals
         self.last_total: tuple[int, str] | None = None  # the line and label, if the last row is one
+        self._fillers, self._last_line = 0, ""
+
+    @property
+    def fillers(self) -> int:
+        """How many rows at the end hold only what a spreadsheet fills in where there is no data. They are kept."""
+        is_plain = not re.search(r"\d|false|(?<![/\w])n(?![/\w])", self._last_line, re.IGNORECASE)
+        return self._fillers if is_plain or self._fillers >= _FEW_FILLED else 0
+
+    def _count_fillers(self, lines: Sequence[str]) -> None:
+        run = sum(1 for _ in takewhile(self._is_filler, reversed(lines)))
+        self._fillers = run + (self._fillers if run == len(lines) else 0)
+        self._last_line = lines[-1]
+
+    @cached_property
+    def _is_filler(self) -> Callable[[str], object]:
+        """All its cells are blank or fill values, or else the first numbers the row and the next is blank."""
+        mark = re.escape(self._layout.delimiter)
+        cell = rf'(?>"?(?:{_FILL})?"?(?={mark}|\n))'
+        numbered = rf"\d+{mark}(?={mark})" if len(self.header) > 2 else "(?!)"
+        return re.compile(rf"(?:{numbered}|{cell}{mark}){cell}(?:{mark}{cell})*+\n", re.IGNORECASE).fullmatch
 
     def copy_to(self, copy: TextIO) -> None:
         """Write rows that each have the header's number of cells, quoted as in RFC 4180."""
@@ -88,8 +121,10 @@ class Delimited:
         mark = re.escape(delimiter)
         cell = rf'(?:"(?:[^"]++|"")*+"|[^"\n{mark}]*+)'
         well_quoted = re.compile(rf"{cell}(?:{mark}{cell}){{{gaps}}}\n").fullmatch
-        start = re.escape(next(filter(None, self.header)).split('"')[0])
-        unusual = re.compile(rf'[-{SPACES}"{mark}]*+(?:$|(?:{start}|{_TOTAL})(?!\w))', re.IGNORECASE).match
+        start = "|".join(re.escape(next(filter(None, row), "").split('"')[0]) for row in self._header_rows)
+        unusual = re.compile(
+            rf'[-{SPACES}"{mark}]*+(?:$|(?:{start}|{_TOTAL})(?!\w))|{_NO_ROW}', re.IGNORECASE
+        ).match
         writer = csv.writer(copy, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
         last = 0
         while self._ahead or self._look_ahead():
@@ -100,15 +135,18 @@ class Delimited:
                 regular = set(map(str.count, self._ahead, repeat(delimiter))) == {gaps}
             if regular and not any(map(unusual, self._ahead)):
                 copy.write(block)
+                self._count_fillers(self._ahead)
                 last = self._number = self._number + len(self._ahead)
                 self._ahead.clear()
             while self._ahead and (taken := self._next_line()):
                 number, line = taken
                 if well_quoted(line) and not unusual(line):
                     copy.write(line)
+                    self._count_fillers([line])
                     last = number
                 elif cells := self._row(number, line):
                     writer.writerow(cells)
+                    self._count_fillers([delimiter.join(cells) + "\n"])
                     last = number
         if self.last_total and self.last_total[0] < last:
             self.last_total = None
@@ -169,7 +207,10 @@ class Delimited:
             self._refuse_swallowed_rows(number, taken)
         width, label = len(self.header), next(filter(None, (cell.strip(SPACES) for cell in cells)), "")
         ruled = all(re.fullmatch("--+", cell) for cell in cells)
-        if not label or (len(cells) == width > 1 and (ruled or all(map(_same_name, cells, self.header)))):
+        is_header = any(all(map(_same_name, cells, row)) for row in self._header_rows)
+        if not label or (len(cells) == width > 1 and (ruled or is_header)):
+            return None
+        if width > 1 and len(taken) == 1 and re.match(_NO_ROW, line):
             return None
         words = sum(is_word(cell.strip(SPACES)) for cell in cells)
         if width > 1 and words == 1 and re.fullmatch(rf"({_TOTAL}) ?:?", label, re.IGNORECASE):

@@ -30,6 +30,35 @@ def frame(name: str, table: Any) -> Frame:
     return found
 
 
+def _holds_spans(dtype: Any) -> bool:
+    """Periods, and intervals such as `pandas.cut` makes, which are read as pandas prints them."""
+    kind = dtype.categories.dtype if dtype == "category" else dtype
+    return str(kind).startswith(("period", "interval"))
+
+
+def _is_unusual_number(kind: object) -> bool:
+    """Whether DuckDB cannot take this type of NumPy's, Arrow's or Polars'."""
+    return str(kind).lower().startswith(("float16", "halffloat", "decimal256", "int128", "uint128"))
+
+
+def _plain_numbers(table: Any) -> tuple[Any, dict[int, ColumnType | None]]:
+    """An Arrow or Polars table with its short floats widened, and its long numbers as text of an open type."""
+    written: dict[int, ColumnType | None] = {}
+    is_polars = type(table).__module__.startswith("polars")
+    kinds = table.dtypes if is_polars else getattr(getattr(table, "schema", None), "types", ())
+    for i, kind in enumerate(kinds):
+        if not _is_unusual_number(kind):
+            continue
+        is_float = "float" in str(kind).lower()
+        if is_polars:
+            table = table.with_columns(table.to_series(i).cast(float if is_float else str))
+        else:
+            table = table.set_column(i, f"f{i}", table.column(i).cast("double" if is_float else "string"))
+        if not is_float:
+            written[i] = None
+    return table, written
+
+
 def load_frame(
     connection: Connection, origin: Frame, name: str
 ) -> tuple[list[str], dict[int, ColumnType | None]]:
@@ -49,15 +78,19 @@ def load_frame(
         titles = [".".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in table.columns]
         table = table.set_axis([f"f{i}" for i in range(len(titles))], axis=1)
         for i, (column, dtype) in enumerate(table.dtypes.items()):
-            if dtype == "object":
+            if _is_unusual_number(getattr(dtype, "pyarrow_dtype", dtype)):
+                table[column] = table[column].astype(object if "decimal" in str(dtype) else "Float32")
+                dtype = table[column].dtype
+            if dtype == "object" or _holds_spans(dtype):
                 written[i] = (
                     "text" if all(isinstance(value, str) for value in table[column].dropna()) else None
                 )
-                table[column] = table[column].map(str, na_action="ignore").astype("string")
+                table[column] = table[column].astype(object).map(str, na_action="ignore").astype("string")
             elif isinstance(dtype, sys.modules["pandas"].StringDtype):
                 written[i] = "text"
     else:
         titles = list(getattr(table, "column_names", table.columns))
+        table, written = _plain_numbers(table)
         # Given only the stream, DuckDB reads Polars without PyArrow.
         table = SimpleNamespace(__arrow_c_stream__=table.__arrow_c_stream__)
     if not titles:

@@ -1,10 +1,11 @@
 """When two ids mean the same unit, and which columns look like ids of people."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from dither._internal.files.database import Connection
 from dither._internal.files.read.cells import parsed
+from dither._internal.files.read.distinct_cells import batches, stacked
 from dither._internal.spec import PEOPLE, ColumnSpec
 
 # The usual ids, which are spared the rest.
@@ -58,38 +59,49 @@ def names_a_person(title: str) -> bool:
     return bool(_PERSONAL.fullmatch(_words(title)))
 
 
-def looks_like_panel(connection: Connection, rows: str, title: str, columns: Mapping[str, str]) -> str | None:
-    """Why a column may be the id of people who are each seen once in every wave. `columns` has each one's SQL."""
-    if _THINGS.search(_words(title)) or _WAVE.fullmatch(_words(title)):
-        return None
-    for wave in (name for name in columns if _WAVE.fullmatch(_words(name))):
-        pairs = f"SELECT {columns[title]} AS id, {columns[wave]} AS wave FROM {rows} WHERE id NOTNULL"
-        sql = f"SELECT count(*), count(DISTINCT (id, wave)), count(DISTINCT id), count(DISTINCT wave) FROM ({pairs})"
-        ((count, unique, distinct, waves),) = connection.execute(sql).fetchall()
-        if count == unique >= 1.5 * distinct and distinct >= max(50, waves):
-            return f"{title!r} has {distinct:,} values in {count:,} rows, each at most once for each {wave!r}"
-    return None
+def likelier_units(
+    connection: Connection, rows: str, texts: Mapping[str, str], titles: Sequence[str]
+) -> dict[str, str]:
+    """Which of these columns may be the id of someone with several rows, and why. `texts` has every column's SQL."""
+    waves = [title for title in texts if _WAVE.fullmatch(_words(title))]
+    found: dict[str, str] = {}
+    for some in batches(connection, rows, titles):
+        cells = stacked([texts[title] for title in some])
+        for wave in reversed(waves):
+            found |= _panels(connection, f"SELECT {cells}, {texts[wave]} AS wave FROM {rows}", some, wave)
+        found |= _repeating_people(connection, f"SELECT {cells} FROM {rows}", some)
+    return {title: found[title] for title in titles if title in found}
 
 
-def looks_like_repeating_person(connection: Connection, title: str, values: str) -> str | None:
-    """Why the column `value` of the query `values` may be the id of someone with several rows, if it may."""
-    words = _words(title)
-    rows, distinct, most, coded = connection.execute(
-        rf"""
-        SELECT sum(n), count(*), max(n), avg(regexp_full_match(value, '{_CODE}')::INT)
-        FROM (SELECT CAST(value AS VARCHAR) AS value, count(*) AS n FROM ({values}) WHERE value NOTNULL GROUP BY ALL)
-        """
-    ).fetchall()[0]
-    if (
-        not rows
-        or most < 2
-        or (_THINGS.search(words) and not _PERSONAL.fullmatch(words))
-        or words.startswith("type ")
-    ):
-        return None
-    many = distinct >= min(100, rows / 20) and distinct > 2
-    personal = _PERSONAL.fullmatch(words) and distinct >= min(10, rows / 20)
-    plausible = _ANY_ID.fullmatch(words) or (coded > 0.9 and distinct >= 100)
-    if personal or (plausible and many and rows > 1.05 * distinct):
-        return f"{title!r} has {distinct:,} values in {rows:,} rows, and one of them {most:,} times"
-    return None
+def _panels(connection: Connection, cells: str, titles: Sequence[str], wave: str) -> dict[str, str]:
+    """The columns that may be ids of people who are each seen once in every wave."""
+    sql = f"""
+        SELECT place, count(*) AS n, count(DISTINCT cell) AS ids FROM ({cells}) WHERE cell NOTNULL GROUP BY place
+        HAVING n = count(DISTINCT (cell, wave)) AND n >= 1.5 * ids AND ids >= greatest(50, count(DISTINCT wave))
+    """
+    return {
+        title: f"{title!r} has {distinct:,} values in {count:,} rows, each at most once for each {wave!r}"
+        for place, count, distinct in connection.execute(sql).fetchall()
+        if not (_THINGS.search(words := _words(title := titles[place])) or _WAVE.fullmatch(words))
+    }
+
+
+def _repeating_people(connection: Connection, cells: str, titles: Sequence[str]) -> dict[str, str]:
+    sql = f"""
+        SELECT place, sum(n), count(*), max(n), avg(regexp_full_match(cell, '{_CODE}')::INT)
+        FROM (SELECT place, cell, count(*) AS n FROM ({cells}) WHERE cell NOTNULL GROUP BY ALL)
+        GROUP BY place HAVING max(n) > 1
+    """
+    found = {}
+    for place, rows, distinct, most, coded in connection.execute(sql).fetchall():
+        title, words = titles[place], _words(titles[place])
+        if (_THINGS.search(words) and not _PERSONAL.fullmatch(words)) or words.startswith("type "):
+            continue
+        many = distinct >= min(100, rows / 20) and distinct > 2
+        personal = _PERSONAL.fullmatch(words) and distinct >= min(10, rows / 20)
+        plausible = _ANY_ID.fullmatch(words) or (coded > 0.9 and distinct >= 100)
+        if personal or (plausible and many and rows > 1.05 * distinct):
+            found[title] = (
+                f"{title!r} has {distinct:,} values in {rows:,} rows, and one of them {most:,} times"
+            )
+    return found

@@ -1,7 +1,7 @@
 """JSON Lines, and JSON arrays of objects. Keys are columns; the keys of nested objects are joined by dots."""
 
 import json
-from bisect import insort
+from bisect import bisect, insort
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -27,6 +27,7 @@ def load_objects(
     """Create the table `name`, with one object in the column `json` of each row."""
     connection.execute(f"CREATE TABLE {name} (json JSON)")
     copy = scratch / f"{name}.json"
+    ends: list[int] = []  # the number of rows, up to the end of each file
     for file in files:
         text = lines(file, encoding)
         with copy.open("w", encoding="utf-8") as plain:
@@ -39,19 +40,21 @@ def load_objects(
         is_array = first.lstrip().startswith("[")
         form = "array" if is_array else "newline_delimited"
         try:
-            connection.execute(
+            ((added,),) = connection.execute(
                 f"INSERT INTO {name} FROM read_json_objects({file_literal(copy)}, format = '{form}')"
-            )
+            ).fetchall()
         except duckdb.InvalidInputException:
             raise InputError(
                 f"Cannot read {file.name}: {_first_invalid(copy, is_array)} is not valid JSON. "
                 "It should hold one whole object on each line, or one array of objects."
             ) from None
-        if connection.execute(
-            f"FROM {name} WHERE NOT starts_with(ltrim(json::VARCHAR), '{{') LIMIT 1"
-        ).fetchone():
-            raise InputError(f'Cannot read {file.name}: each row must be an object, as in {{"age": 31}}.')
+        ends.append(added + (ends[-1] if ends else 0))
     copy.unlink()
+    if odd := connection.execute(
+        f"SELECT rowid FROM {name} WHERE NOT starts_with(ltrim(json::VARCHAR), '{{') LIMIT 1"
+    ).fetchone():
+        file = files[bisect(ends, odd[0])]
+        raise InputError(f'Cannot read {file.name}: each row must be an object, as in {{"age": 31}}.')
 
 
 def _first_invalid(copy: Path, is_array: bool) -> str:

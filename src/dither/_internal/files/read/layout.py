@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 from dither._internal.errors import InputError
@@ -21,7 +21,9 @@ _DELIMITERS = ",;\t|"
 _MAX_PREAMBLE, _MAX_UNITS = 30, 3  # rows
 _YEAR = re.compile(r"(19|20)\d\d")
 _FIGURE = re.compile(r"\W{0,3}\d")
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _DATUM = re.compile(r"[-+]?\d+([.,]\d+)?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?")
+_NO_SUBNAME = ("Response", "Open-Ended Response")  # what SurveyMonkey puts below a question with one column
 _UNLIKELY = 0.05
 _USUAL_NAME = re.compile(
     r"^([a-z]+[ _])?(id|name|code|type|date|label|text|class|group|category|status|value|sex|gender|city|"
@@ -44,6 +46,20 @@ def reader(lines: Iterable[str], delimiter: str) -> Any:
 def without_backslashes(line: str) -> str:
     """Spark and MySQL escape a quote with a backslash, where RFC 4180 doubles it."""
     return re.sub(r'\\([\\"])', lambda found: found[1].replace('"', '""'), line) if '"' in line else line
+
+
+def single_spaced(line: str) -> str:
+    """Where spaces separate the cells, any number of them, or of tabs, is one separator."""
+    return re.sub(r'("[^"]*")|[ \t]+', lambda found: found[1] or " ", line.strip(" \t\n")) + "\n"
+
+
+def joined_names(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
+    """Names from two rows, as survey tools write them. A question stands over the first of its columns only."""
+    names, question = [], ""
+    for above, below in zip_longest(upper, lower, fillvalue=""):
+        question = above or (question if below else "")
+        names.append(": ".join(part for part in (question, below) if part and part not in _NO_SUBNAME))
+    return names
 
 
 def title(cell: str) -> str:
@@ -124,6 +140,19 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> tuple[str, bo
     return delimiter or (found and found.delimiter) or ",", bool(found and found.escapechar == "\\")
 
 
+def is_spaced(lines: Sequence[str]) -> bool:
+    """Whether spaces, and no other delimiter, part these lines into as many cells, with numbers among them."""
+    if any(2 * sum(mark in line for line in lines) > len(lines) for mark in ",;|"):
+        return False
+    rows = list(rows_of(list(map(single_spaced, lines)), " "))
+    width = usual_width(rows)
+    regular = [row for row in rows if len(row.cells) == width]
+    numbers = sum(any(map(_NUMBER.fullmatch, row.cells)) for row in regular)
+    by_tabs = usual_width(list(rows_of(lines, "\t")))
+    is_named = any(not any(map(is_datum, row.cells)) for row in regular[:1])
+    return by_tabs == 1 < width and 2 * numbers >= len(rows) and (is_named or len(regular) == len(rows))
+
+
 def detect_header(
     lines: Sequence[str], given: Layout, id_column: str | None, name: str
 ) -> tuple[Layout, bool]:
@@ -135,6 +164,12 @@ def detect_header(
     if not everything:
         raise InputError(f"{name} is empty. It needs at least a header line with the column names.")
     stated = "skip" in given.model_fields_set
+    for i in range(1 if stated else min(_MAX_PREAMBLE, len(everything))):
+        if _is_split_header(everything[i:]):
+            is_sure = stated or _is_surely_subnames(everything[i + 1], everything[i + 2 :])
+            return given.model_copy(update={"skip": everything[i].above, "subnames": True}), not is_sure
+        if any(map(is_datum, everything[i].cells)) or 2 * everything[i].filled > usual_width(everything):
+            break
     named = [row for row in everything[:_MAX_PREAMBLE] if folded(id_column or "\0") in map(folded, row.cells)]
     rows = everything if stated else everything[_first_full(everything) :]
     figures = figure_columns(rows[1:])
@@ -159,6 +194,28 @@ def detect_header(
     return given.model_copy(update={"skip": header.above, "units": units}), doubtful
 
 
+def _is_split_header(rows: Sequence[Row]) -> bool:
+    """Whether the first two rows each name columns that the other leaves blank."""
+    if len(rows) < 3:
+        return False
+    upper, lower, *data = rows
+    spanned = [cell for column, cell in enumerate(lower.cells) if cell and not upper[column]]
+    return (
+        bool(upper[0] and not lower[0] and spanned)
+        and upper.filled > 1
+        and len(upper.cells) == len(lower.cells)
+        and all(row[0] for row in data)
+        and not any(map(is_datum, spanned))
+    )
+
+
+def _is_surely_subnames(row: Row, data: Sequence[Row]) -> bool:
+    """Whether this cannot be the row of someone who has no id."""
+    over_figures = [row[column] for column in figure_columns(data) if row[column]]
+    is_marked = any(cell in _NO_SUBNAME for cell in row.cells) and not any(map(is_datum, over_figures))
+    return is_marked or (len(set(over_figures)) > 1 and all(map(is_word, over_figures)))
+
+
 def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) -> bool:
     """Whether the evidence says that this is not a row like those below it."""
     data = [row for row in data if row.cells != header.cells]
@@ -166,12 +223,12 @@ def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) ->
     named = [column for column, cell in enumerate(header.cells) if cell]
     for column in named:
         cell, values = header[column], Counter(row[column] for row in data if row[column])
-        forms = Counter(map(_form, values.elements()))
+        forms = Counter(map(form, values.elements()))
         if column in figures:
-            unlike += is_word(cell) or _form(cell) not in forms or bool(_YEAR.fullmatch(cell))
-        elif cell in values or (2 * forms[_form(cell)] > forms.total() and not _form(cell).isalpha()):
+            unlike += is_word(cell) or form(cell) not in forms or bool(_YEAR.fullmatch(cell))
+        elif cell in values or (2 * forms[form(cell)] > forms.total() and not form(cell).isalpha()):
             like += 1
-        elif _form(cell) not in forms:
+        elif form(cell) not in forms:
             unlike += 1
         else:  # the chance that a row has a value that no other has is about the share of those that do
             absent += sum(count == 1 for count in values.values()) + 1 < _UNLIKELY * values.total()
@@ -182,7 +239,7 @@ def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) ->
     return bool(over_figures) and sum(over_figures) > like
 
 
-def _form(cell: str) -> str:
+def form(cell: str) -> str:
     """A cell's pattern of capitals, small letters, digits and marks, such as Aa Aa for Ann Smith."""
     kinds = ("9" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in cell)
     return "".join(kind for kind, _ in groupby(kinds))

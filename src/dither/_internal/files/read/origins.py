@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
+from dither._internal.compression import is_compressed, plain_name, zipped_name
 from dither._internal.errors import InputError
 from dither._internal.files.read.databases.addresses import DatabaseTable
 
@@ -21,7 +22,7 @@ MAX_FILES = 100_000
 _MARKED_BYTES = 1 << 20
 
 _FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "text"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".asc", ".data"), "text"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
     **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -30,22 +31,33 @@ _FORMATS: dict[str, Format] = {
 }
 IMAGES = ("arrays", "pictures")
 _READABLE = (
-    "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, and .parquet and .xlsx. "
+    "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, .zip, .bz2, .xz or .zst, "
+    "and .parquet and .xlsx. "
     "Images are an .npz file, or a folder of class folders."
 )
 _HIDDEN = (".", "_", "~$")
+_SIDE = (".txt", ".json")  # notes and metadata often lie beside the data
+_VAGUE = (".dat", ".asc", ".data", ".zip")  # and these may be anything, even a copy of it
+_CLUTTER = re.compile(r"\.|~\$|_[^.]*$|(readme|licen[cs]e|thumbs\.db|desktop\.ini)\b", re.IGNORECASE)
 _CATALOG = "catalog:"
 _ADDRESS = re.compile(rf"{_CATALOG}.|[a-z][a-z0-9+.-]+://.")
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
 def _suffix(file: Path) -> str:
-    return Path(file.name.lower().removesuffix(".gz")).suffix
+    """That of its contents if it is compressed. A zip archive need not show it."""
+    inner = Path(plain_name(file).lower()).suffix
+    return ".zip" if file.suffix.lower() == ".zip" and inner not in _FORMATS else inner
 
 
 def _format(file: Path) -> Format | None:
-    found = _FORMATS.get(_suffix(file))
-    return None if file.suffix.lower() == ".gz" and found not in ("text", "json") else found
+    """By its name alone."""
+    found = "text" if _suffix(file) == ".zip" else _FORMATS.get(_suffix(file))
+    return None if is_compressed(file) and found not in ("text", "json") else found
+
+
+def _true_format(file: Path) -> Format | None:
+    return _format(Path(zipped_name(file) + ".gz") if _suffix(file) == ".zip" else file)
 
 
 def _is_table(relative: Path) -> bool:
@@ -62,7 +74,10 @@ def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
 
 
 def _matching(root: Path, pattern: Path) -> Iterator[Path]:
-    """Unlike a glob, this does not pass over a folder that it cannot open."""
+    """The files that match, and the folders that might hold more but are not entered.
+
+    Unlike a glob, this does not pass over a folder that it cannot open.
+    """
 
     def fail(error: OSError) -> None:
         raise error
@@ -74,13 +89,20 @@ def _matching(root: Path, pattern: Path) -> Iterator[Path]:
                 f"{folder} keeps old versions of its rows beside the current ones. Export a snapshot."
             )
         deeper = "**" in pattern.parts or len(within.parts) + 1 < len(pattern.parts)
-        subfolders[:] = [name for name in subfolders if deeper and not name.startswith(_HIDDEN)]
-        files = (within / name for name in names)
-        yield from (
-            root / f
-            for f in files
-            if _is_table(f) and _matches(f.parts, pattern.parts) and (root / f).is_file()
-        )
+        linked = [name for name in subfolders if deeper and Path(folder, name).is_symlink()]
+        entered = [name for name in subfolders if deeper and not name.startswith(_HIDDEN)]
+        for name in subfolders:
+            is_skipped = deeper and (name in linked or name not in entered)
+            if is_skipped and _may_hold(within / name, pattern) and not name.startswith((".", "_temporary")):
+                yield root / within / name
+        subfolders[:] = entered
+        yield from (root / within / name for name in names if _matches((within / name).parts, pattern.parts))
+
+
+def _may_hold(folder: Path, pattern: Path) -> bool:
+    return any(_matches(folder.parts, pattern.parts[:end]) for end in range(len(pattern.parts))) or (
+        "**" in pattern.parts and _matches((*folder.parts, pattern.name), pattern.parts)
+    )
 
 
 def _file_id(file: Path) -> object:
@@ -105,11 +127,17 @@ class Files:
 
     @property
     def table_name(self) -> str:
-        """The name without suffixes or wildcards, in lower case, with `_` for other characters."""
+        """The name without suffixes or wildcards, in lower case, with `_` for other characters.
+
+        SQL needs quotes round a name that starts with a digit, so such a pattern takes the name of its folder.
+        """
         stem = self.path.name.lstrip(".").split(".")[0]
         if self._search and not self.path.is_dir():
             stem = _WILDCARD.split(stem)[0].strip("_- ") or self._search[0].name
-        return re.sub(r"\W", "_", stem.lower())
+            if stem[:1].isdigit():
+                stem = self._search[0].name
+        name = re.sub(r"\W", "_", stem.lower())
+        return f"table_{name}" if name[:1].isdigit() else name
 
     @property
     def in_place(self) -> bool:
@@ -128,28 +156,47 @@ class Files:
         return root, pattern / "*" if pattern.name == "**" else pattern
 
     @cached_property
-    def _listed(self) -> list[Path]:
+    def _matched(self) -> list[Path]:
         try:
             if not self._search:
                 return [self.path] if self.path.is_file() else []
-            files = sorted(islice(_matching(*self._search), MAX_FILES + 1))
+            # Spark leaves a hidden checksum beside each file.
+            shown = (file for file in _matching(*self._search) if not file.name.startswith("."))
+            files = sorted(islice(shown, MAX_FILES + 1))
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
         if len(files) > MAX_FILES:
             raise InputError(f"{self.path} holds over {MAX_FILES:,} files, which is the limit. Merge some.")
-        if self.path.is_dir():  # notes and metadata often lie beside the data
-            notes = (".txt", ".json")
-            tables = [file for file in files if _suffix(file) not in notes and _format(file) not in IMAGES]
+        return files
+
+    @cached_property
+    def _listed(self) -> list[Path]:
+        if not self._search:
+            return self._matched
+        files = [file for file in self._matched if _is_table(Path(file.name)) and file.is_file()]
+        files = [file for file in files if _suffix(file) not in _VAGUE] or files
+        if self.path.is_dir():
+            tables = [file for file in files if _suffix(file) not in _SIDE and _format(file) not in IMAGES]
             classed = [file for file in files if _format(file) in IMAGES and file.parent != self.path]
             several = len({file.parent for file in classed}) > 1
             files = (
                 tables
-                or (classed if several else [file for file in files if _suffix(file) in notes])
+                or (classed if several else [file for file in files if _suffix(file) in _SIDE])
                 or files
             )
-        else:  # and so do plots
+        else:  # plots often lie beside the data too
             files = [file for file in files if _format(file) not in IMAGES] or files
         return sorted({_file_id(file): file for file in reversed(files)}.values())
+
+    @property
+    def passed_over(self) -> list[Path]:
+        """What lies among the table's files and is not read, though it could hold rows."""
+        read = set(self._listed)
+        others = (file for file in self._matched if file not in read and not _CLUTTER.match(file.name))
+        skipped = (file for file in self._matched if file.name.startswith("_") and file.is_dir())
+        files = (file for file in others if _format(file) not in IMAGES)
+        ids = self.ids
+        return sorted({*skipped, *(file for file in files if not file.exists() or _file_id(file) not in ids)})
 
     @cached_property
     def empty(self) -> list[Path]:
@@ -178,7 +225,7 @@ class Files:
                 marks.append(hashlib.sha256(start).hexdigest())
         return marks
 
-    @property
+    @cached_property
     def format(self) -> Format:
         """The one format of the files. Refuses a table that has none, or several."""
         if not self.found:
@@ -187,9 +234,9 @@ class Files:
             )
             raise InputError(f"{self.path} {problem}")
         first = self.found[0]
-        if not (found := _format(first)):
+        if not (found := _true_format(first)):
             raise InputError(f"Cannot read {first.name}. {_READABLE}")
-        if other := next((file for file in self.found if _format(file) != found), None):
+        if other := next((file for file in self.found if _true_format(file) != found), None):
             raise InputError(
                 f"{self.path} holds files of different kinds, such as {first.name} and {other.name}. "
                 f"Give a pattern in quotes, such as '{self.name}/*{first.suffix}'."
@@ -205,15 +252,19 @@ class Files:
         """The folder that is searched, unless this is one file."""
         return self._search[0] if self._search else None
 
-    @property
+    @cached_property
     def partitioned(self) -> bool:
         """Whether folders such as `year=2025` stand for columns."""
         return bool(self._search and "=" in str(self.found[0].parent.relative_to(self._search[0])))
 
+    @cached_property
+    def _resolved(self) -> set[Path]:
+        return {self.path.resolve(), *map(Path.resolve, self.ids.values())}
+
     def would_read(self, file: Path) -> bool:
         """Whether a file written there would be, or would replace, a part of this table."""
         file = file.resolve()
-        if file == self.path.resolve() or file in map(Path.resolve, self.ids.values()):
+        if file in self._resolved:
             return True
         if not self._search or not file.is_relative_to(root := self._search[0].resolve()):
             return False
@@ -221,6 +272,7 @@ class Files:
             return not file.suffix or _format(file) in IMAGES
         return (
             _format(file) not in IMAGES
+            and (_suffix(file) not in _VAGUE or all(_suffix(own) in _VAGUE for own in self.found[:1]))
             and _is_table(file.relative_to(root))
             and _matches(file.relative_to(root).parts, self._search[1].parts)
         )

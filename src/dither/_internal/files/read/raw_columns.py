@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 import duckdb
 
+from dither._internal.compression import plain_name
 from dither._internal.errors import InputError, is_disk_full
 from dither._internal.files.database import (
     SQL_TYPES,
@@ -34,6 +36,9 @@ from dither._internal.files.read.workbooks import Workbook
 from dither._internal.notes import Note
 from dither._internal.spec import NUMERIC, TEMPORAL, ColumnSpec, ColumnType, Layout, folded
 
+_NAMED = 10  # files, in one note
+_WHOLE = re.compile(r"UBIGINT|U?HUGEINT|DECIMAL\(\d+, ?0\)")
+
 
 @dataclass(frozen=True)
 class RawColumn:
@@ -41,6 +46,7 @@ class RawColumn:
     stored_as: ColumnType | None = None  # None for a trimmed cell of text, which may spell any type
     named: bool = True
     expected: ColumnType | None = None  # what a database declares of such a cell, and does not enforce
+    wide: bool = False  # whole numbers that may be too long for the type integer
 
     @property
     def text(self) -> str:
@@ -73,6 +79,7 @@ class Part:
     line: int | None  # of its header
     relation: str
     columns: dict[str, RawColumn]
+    renamed: list[str] = field(default_factory=list)  # columns whose name an earlier one has
 
     @property
     def header(self) -> str:
@@ -175,22 +182,33 @@ def open_raw(
 
 
 def file_notes(origin: Files) -> list[Note]:
-    return _twins(origin.found) + [
-        Note(f"{file.name} is empty, and is passed over.") for file in origin.empty[:3]
-    ]
+    notes = _twins(origin.found)
+    notes += [Note(f"{file.name} is empty, and is passed over.") for file in origin.empty[:3]]
+    if origin.root and (others := origin.passed_over):
+        names = ", ".join(str(file.relative_to(origin.root)) for file in others[:_NAMED])
+        more = f" and {len(others) - _NAMED:,} more" if len(others) > _NAMED else ""
+        text = (
+            f"{origin.name}: not read: {names}{more}. If any holds rows of this table, put it beside "
+            f"{origin.found[0].name}, with the same suffix and no _ at the start of its name."
+        )
+        notes.append(Note(text))
+    return notes
 
 
 def part_of(
     file: str, relation: str, columns: Sequence[tuple[str, RawColumn]], line: int | None = None
 ) -> Part:
-    """A column with no name is named by its place."""
+    """A column with no name is named by its place. The second of one name gets `_2`, and so on."""
     part, seen = Part(file, line, relation, {}), set()
+    given = {folded(title(written)) for written, _ in columns}
     for place, (written, column) in enumerate(columns, 1):
         if re.fullmatch(r"__index_level_\d+__", written):  # pandas adds or omits these as it sees fit
             continue
         name = title(written) or f"column_{place}"
         if folded(name) in seen:
-            raise InputError(f"{part.header} has two columns named {name!r}. Rename one of them.")
+            numbered = (f"{name}_{number}" for number in count(2))
+            name = next(each for each in numbered if folded(each) not in seen and folded(each) not in given)
+            part.renamed.append(name)
         seen.add(folded(name))
         part.columns[name] = replace(column, named=bool(title(written)))
     return part
@@ -198,33 +216,44 @@ def part_of(
 
 def _stored_columns(connection: Connection, relation: str) -> list[tuple[str, RawColumn]]:
     described = connection.execute(f"DESCRIBE FROM {relation}").fetchall()
-    return [
-        (
-            name,
-            RawColumn(
-                f"lower(hex({quote(name)}))" if kind == "BLOB" else quote(name), column_type(kind) or "text"
-            ),
-        )
-        for name, kind, *_ in described
-    ]
+    return [(name, _stored_column(quote(name), kind)) for name, kind, *_ in described]
+
+
+def _stored_column(sql: str, kind: str) -> RawColumn:
+    if kind == "BLOB":
+        return RawColumn(f"lower(hex({sql}))", "text")
+    if _WHOLE.fullmatch(kind):
+        return RawColumn(sql, "integer", wide=True)
+    return RawColumn(sql, column_type(kind) or "text")
 
 
 def _parquet(connection: Connection, origin: Files) -> Raw:
-    def relation(files: Sequence[Path]) -> str:
+    """Files are read together only if they have the same types, so that none is cast to another's."""
+
+    def relation(*files: Path) -> str:
         return parquet_rows(*map(Path.resolve, files), partitioned=origin.partitioned)
 
+    folders: dict[Path, object] = {}  # the types that the names of each folder give its columns
     alike = defaultdict(list)
     for file in origin.found:
         with reading(Files(file)):
-            schema = connection.execute(f"DESCRIBE FROM {relation([file])}").fetchall()
-        require_few_columns(len(schema), file.name)
-        alike[tuple(schema)].append(file)
-    return Raw(
-        [
-            part_of(files[0].name, relation(files), _stored_columns(connection, relation(files)))
-            for files in alike.values()
-        ]
-    )
+            fields = connection.execute(
+                f"SELECT * EXCLUDE (file_name) FROM parquet_schema({file_literal(file.resolve())})"
+            ).fetchall()
+            if origin.partitioned and file.parent not in folders:
+                folders[file.parent] = tuple(connection.execute(f"DESCRIBE FROM {relation(file)}").fetchall())
+        alike[tuple(fields), folders.get(file.parent)].append(file)
+    parts = []
+    for (stored, _), files in alike.items():
+        columns = _stored_columns(connection, relation(*files))
+        require_few_columns(len(columns), files[0].name)
+        # Spark and Hive store an instant as INT96, in UTC. DuckDB takes that for the time on a local clock.
+        instants = {name for name, physical, *_ in stored if physical == "INT96"}
+        for i, (name, column) in enumerate(columns):
+            if name in instants and column.stored_as == "timestamp":
+                columns[i] = name, replace(column, sql=f"TRY(timezone('UTC', {column.sql}))")
+        parts.append(part_of(files[0].name, relation(*files), columns))
+    return Raw(parts)
 
 
 def _database(origin: DatabaseTable, scratch: Path, declared: Collection[str] | None) -> Raw:
@@ -300,6 +329,12 @@ def _delimited(
             raw.parts.append(part_of(file.name, relation, columns, source.line))
         with copies[header].open("w" if is_new else "a", encoding="utf-8", newline="") as copy:
             source.copy_to(copy)
+        if source.fillers and len(raw.notes) < _NAMED:
+            text = (
+                f"{file.name}: the last {source.fillers:,} row(s) hold only blanks and fill values, and are read "
+                "like any others. If they are nobody's, remove them."
+            )
+            raw.notes.append(Note(text, serious=True))
         raw.totals += source.totals.total()
         raw.total_labels += [source.totals[source.last_total[1]]] if source.last_total else []
     if raw.totals and layout.totals:
@@ -314,7 +349,11 @@ def _twins(files: Sequence[Path]) -> list[Note]:
     """A copy of a file doubles its rows, which halves the protection of anyone who was meant to have one."""
     sizes = {file: file.stat().st_size for file in files}
     alike, first = Counter(sizes.values()), dict[str, Path]()
+    unpacked: dict[Path, Path] = {}
     for file, size in sizes.items():
+        if (other := unpacked.setdefault(file.with_name(plain_name(file)), file)) != file:
+            text = f"{other.name} and {file.name} seem to be one file, packed in two ways. If so, its rows count twice."
+            return [Note(text, serious=True, stops="two of the table's files seem to be the same")]
         if alike[size] > 1 and (other := first.setdefault(content_digest(file), file)) != file:
             text = f"{other.name} and {file.name} are identical, so any rows in them count twice."
             return [Note(text, serious=True, stops="two of the table's files are identical")]

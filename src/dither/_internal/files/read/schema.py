@@ -14,14 +14,16 @@ from dither._internal.files.read.column_types import TEXT, Readings, readings, s
 from dither._internal.files.read.databases.addresses import DatabaseTable
 from dither._internal.files.read.databases.loose_types import expected_readings
 from dither._internal.files.read.delimited import sample
-from dither._internal.files.read.identifiers import (
-    identity,
-    looks_like_panel,
-    looks_like_repeating_person,
-    names_a_person,
-)
+from dither._internal.files.read.distinct_cells import distinct_cells
+from dither._internal.files.read.identifiers import identity, likelier_units, names_a_person
 from dither._internal.files.read.images import usual_shape
-from dither._internal.files.read.layout import detect_dialect, detect_header, without_backslashes
+from dither._internal.files.read.layout import (
+    detect_dialect,
+    detect_header,
+    is_spaced,
+    single_spaced,
+    without_backslashes,
+)
 from dither._internal.files.read.origins import IMAGES, Files, Frame, Origin, readable
 from dither._internal.files.read.raw_columns import Raw, RawColumn, lines, open_raw, reading
 from dither._internal.files.read.support import Owners, units_needed
@@ -68,16 +70,15 @@ def propose_schema(
         needed = _weigh(connection, columns, key, owners)
         rare = [title for title, column in columns.items() if _is_stray(connection, column, needed)]
         columns = {title: column for title, column in columns.items() if title not in rare}
-        found = {
-            title: _readings(connection, title, column, needed, title == key)
-            for title, column in columns.items()
-        }
+        found = _readings(connection, columns, needed, key)
         kinds = {title: _settled(title, each, found.values(), layout, notes) for title, each in found.items()}
         for title in (title for title in columns if time and folded(title) == folded(time)):
             kinds[title] = _as_time(connection, columns[title], kinds[title])
         if key:
             kinds[key] = kinds[key] if kinds[key].type == "integer" else TEXT
             notes += _rounded_ids(connection, key, columns[key])
+        if owners and owners.kind == "row":
+            notes += _empty_rows(connection, columns)
         if owners and owners.kind == "id" and key and kinds[key] == TEXT:
             notes += _alike_ids(connection, key, columns[key])
         if owners and (
@@ -93,6 +94,8 @@ def propose_schema(
         notes = [
             note for note in notes if not (time and note.text.startswith(f"{time!r} is read as numbers"))
         ]
+        if renamed := ", ".join(map(repr, raw.parts[0].renamed[:10])):
+            notes.append(Note(f"some columns have the name of an earlier one, and are numbered: {renamed}."))
         notes += _left_out([*raw.rare, *rare], needed) + _possibly_missing(found)
     if isinstance(origin, Files) and origin.format != "json":
         layout = layout.model_copy(update={"width": raw.parts[0].width})
@@ -145,14 +148,20 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
     if head and _BINARY.search(head[0].replace(settings.get("delimiter", ","), "")):
         raise InputError(f"{first.name} is not a text file. Save it as CSV, or give --encoding.")
     if origin.format == "text":
+        if "delimiter" not in settings and ".csv" not in first.name.lower() and is_spaced(head[given.skip :]):
+            settings["delimiter"] = " "
+        if settings.get("delimiter") == " ":
+            head = list(map(single_spaced, head))
         settings["delimiter"], backslashes = detect_dialect(head[given.skip :], settings.get("delimiter"))
         if backslashes:
             settings["backslashes"], head = True, list(map(without_backslashes, head))
     layout, doubtful = detect_header(head, Layout(**settings), id_column, first.name)
     if doubtful:
+        below = ", with the next," if layout.subnames else ""
         text = (
-            f"line {layout.skip + 1} is taken as the header, but it could be someone's row, and names are public. "
-            f"If it is the header, give --skip {layout.skip}. If not, add one, or give the --skip of the right line."
+            f"line {layout.skip + 1}{below} is taken as the header, but it could be someone's row, and names are "
+            f"public. If it is the header, give --skip {layout.skip}. If not, add one, or "
+            "give the --skip of the right line."
         )
         notes.append(Note(text, serious=True, stops=f"{first.name} may have no header"))
     elif "skip" not in settings and any(line.strip() for line in head[: layout.skip]):
@@ -203,15 +212,32 @@ def _gathered(connection: Connection, raw: Raw) -> dict[str, RawColumn]:
     for i, title in enumerate(titles):
         stored = {part[title].stored_as for part in raw.parts}
         common = stored.pop() if len(stored) == 1 else "number" if stored == set(NUMERIC) else None
-        columns[title] = replace(first[title], sql=f"c{i}", stored_as=common)
-    return columns
+        wide = common == "integer" and any(part[title].wide for part in raw.parts)
+        columns[title] = replace(first[title], sql=f"c{i}", stored_as=common, wide=wide)
+    return _narrowed(connection, columns)
+
+
+def _too_long(column: RawColumn) -> str:
+    return f"{column.sql} NOTNULL AND TRY_CAST({column.sql} AS BIGINT) ISNULL"
+
+
+def _narrowed(connection: Connection, columns: dict[str, RawColumn]) -> dict[str, RawColumn]:
+    """A column stays `wide` only if some cell needs it."""
+    tests = {title: f"bool_or({_too_long(column)})" for title, column in columns.items() if column.wide}
+    found = (
+        connection.execute(f"SELECT {', '.join(tests.values())} FROM gathered").fetchone() if tests else ()
+    )
+    return columns | {
+        title: replace(columns[title], wide=bool(wide))
+        for title, wide in zip(tests, found or (), strict=True)
+    }
 
 
 def _weigh(
     connection: Connection, columns: dict[str, RawColumn], key: str | None, owners: Owners | None
 ) -> int:
     """Create the relation `weighed`, which adds each row's `unit` and `weight`. Returns the units that must agree."""
-    if all(column.stored_as and column.named for column in columns.values()):
+    if all(column.stored_as and column.named and not column.wide for column in columns.values()):
         return 1  # the file states its own schema
     if owners and owners.kind == "edge":
         key = next(iter(columns))  # one node has many edges
@@ -222,10 +248,11 @@ def _weigh(
         sql = "SELECT count(*) FROM gathered"
     else:
         numbered = owners.numbered(connection, "gathered", columns[key].sql)
+        kind = "VIEW" if all(column.stored_as for column in columns.values()) else "TABLE"
         connection.execute(
             f"""
             CREATE TABLE weights AS SELECT unit, 1 / count(*) AS weight FROM {numbered} GROUP BY unit;
-            CREATE TABLE weighed AS FROM {numbered} JOIN weights USING (unit)
+            CREATE {kind} weighed AS FROM {numbered} JOIN weights USING (unit)
             """
         )
         sql = "SELECT count(*) FROM weights"
@@ -240,13 +267,29 @@ def _is_stray(connection: Connection, column: RawColumn, needed: int) -> bool:
     return bool(connection.execute(sql).fetchall()[0][0])
 
 
-def _readings(connection: Connection, title: str, column: RawColumn, needed: int, is_id: bool) -> Readings:
-    if column.stored_as:
-        return Readings([ColumnSpec(type=column.stored_as)])
-    values = f"SELECT {column.text} AS cell, unit, weight FROM weighed"
-    if column.expected and not is_id:
-        return expected_readings(connection, title, values, needed, column.expected)
-    return readings(connection, title, values, needed, is_id)
+def _readings(
+    connection: Connection, columns: dict[str, RawColumn], needed: int, key: str | None
+) -> dict[str, Readings]:
+    texts = {title: column.text for title, column in columns.items() if not column.stored_as}
+    found = {}
+    for title, seen in distinct_cells(connection, texts, needed, key):
+        if (expected := columns[title].expected) and title != key:
+            found[title] = expected_readings(seen, title, expected)
+        else:
+            found[title] = readings(seen, title, title == key)
+    return {
+        title: found.get(title) or _as_stored(connection, title, column, needed, title == key)
+        for title, column in columns.items()
+    }
+
+
+def _as_stored(connection: Connection, title: str, column: RawColumn, needed: int, is_id: bool) -> Readings:
+    if column.wide:
+        sql = f"SELECT count(DISTINCT unit) >= {needed} FROM weighed WHERE {_too_long(column)}"
+        if connection.execute(sql).fetchall()[0][0]:
+            note = f'{title!r} is too long for an integer, so it is text. If it is an amount, set type = "number".'
+            return Readings([TEXT], [] if is_id else [note])
+    return Readings([ColumnSpec(type=column.stored_as or "text")])
 
 
 def _convention(kind: ColumnSpec) -> str:
@@ -288,12 +331,25 @@ def _as_time(connection: Connection, column: RawColumn, kind: ColumnSpec) -> Col
 
 
 def _rounded_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
-    rounded = rf"regexp_full_match({column.text}, '\d\.\d{{1,5}}E\+\d\d')"
+    """Rounding gives several units one id."""
+    # A spreadsheet shows six digits. A float keeps 16, and is written with an exponent once it has lost some.
+    rounded = rf"regexp_full_match({column.text}, '-?\d\.(\d{{1,5}}E\+\d\d|\d+[eE]\+?(1[6-9]|[2-9]\d))')"
     (count,) = connection.execute(f"SELECT count_if({rounded}) FROM gathered").fetchall()[0]
     text = (
-        f"a spreadsheet has rounded {count or 0:,} ids in {title!r}, as in 1.23457E+11. Export them as text."
+        f"a spreadsheet or a floating-point type has rounded {count or 0:,} ids in {title!r}, as in 1.23457E+11. "
+        "Export them as text."
     )
-    return [Note(text, serious=True, stops="a spreadsheet has rounded the ids")] if count else []
+    return [Note(text, serious=True, stops="the ids have been rounded")] if count else []
+
+
+def _empty_rows(connection: Connection, columns: dict[str, RawColumn]) -> list[Note]:
+    """A text file's are never read. In other formats they may be meant."""
+    if len(columns) < 2:
+        return []
+    cells = ", ".join(f"nullif({column.text}, '')" for column in columns.values())
+    ((count,),) = connection.execute(f"SELECT count_if(coalesce({cells}) ISNULL) FROM gathered").fetchall()
+    text = f"{count or 0:,} row(s) have no value at all, and each counts as a unit. If they are nobody's, remove them."
+    return [Note(text, serious=True)] if count else []
 
 
 def _never_repeats(connection: Connection, column: RawColumn) -> bool:
@@ -307,18 +363,11 @@ def _likelier_units(
     advice = (
         "If it names people, each has several rows and would be protected far less than the label says. Use"
     )
+    texts = {title: column.text for title, column in columns.items()}
+    possible = [title for title in columns if kinds[title].type in ("text", *NUMERIC)]
     return [
         Note(f"{why}. {advice} --unit {shlex.quote(title)} instead.", True, f"{title!r} may be the real unit")
-        for title, column in columns.items()
-        if kinds[title].type in ("text", *NUMERIC)
-        and (
-            why := looks_like_repeating_person(
-                connection, title, f"SELECT {column.sql} AS value FROM gathered"
-            )
-            or looks_like_panel(
-                connection, "gathered", title, {name: each.sql for name, each in columns.items()}
-            )
-        )
+        for title, why in likelier_units(connection, "gathered", texts, possible).items()
     ]
 
 

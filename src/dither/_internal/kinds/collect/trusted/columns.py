@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from dither._internal.compression import plain_name
 from dither._internal.encodings import detect_encoding
 from dither._internal.errors import InputError
 from dither._internal.files import Table, connect, quote
@@ -64,7 +65,7 @@ def read_columns(
 def read_list(path: Path, notify: Notify) -> list[str]:
     """Each line of a .txt file, or the first column of a table."""
     file = path.expanduser()
-    if not file.name.lower().removesuffix(".gz").endswith(".txt"):
+    if not plain_name(file).lower().endswith(".txt"):
         texts = iter(read_columns(file, [], Layout(), notify, spelled=True).columns[0].compressed().tolist())
     elif file.is_file():
         texts = map(str.strip, lines(file, detect_encoding(file)))

@@ -1,0 +1,232 @@
+"""What survey tools, databases, archivers and spreadsheets write, and what is easily misread in it."""
+
+import bz2
+import datetime as dt
+import gzip
+import io
+import lzma
+import zipfile
+
+import pandas as pd
+import pytest
+from reading import CLEAN, NAMES, ROWS, Notes, begin, contents, start
+from support import declare
+
+from dither import InputError
+from dither._internal import compression
+from dither._internal.files.database import connect, literal
+from dither._internal.files.read import Files, cells, distinct_cells
+from dither._internal.spec import ColumnSpec
+
+
+def zipped(members):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+PACKERS = {
+    "t.csv.gz": gzip.compress,
+    "t.csv.bz2": bz2.compress,
+    "t.CSV.XZ": lzma.compress,
+    "t.tsv.zst": compression.zstd.compress,
+    "t.zip": lambda content: zipped({"x/": b"", "x/t.csv": content, "__MACOSX/x/._t.csv": b"\0"}),
+}
+
+
+@pytest.mark.parametrize("name", PACKERS)
+def test_compressed_files(tmp_path, name, monkeypatch):
+    whole = PACKERS[name](CLEAN.encode())
+    project = start(tmp_path, whole, name)
+    assert contents(project) == (NAMES, ROWS)
+    for damaged in (whole[:-9], CLEAN.encode()):
+        (tmp_path / name).write_bytes(damaged)
+        with pytest.raises(InputError, match="is not a whole"):
+            contents(project)
+    monkeypatch.setattr(compression, "ANY_RATIO", 100_000)
+    (tmp_path / name).write_bytes(PACKERS[name](CLEAN.encode() + b"1,,,,,\n" * 200_000))
+    with pytest.raises(InputError, match="unpacks to over 500 times"):
+        contents(project)
+
+
+def test_a_zip_is_read_by_what_it_holds(tmp_path):
+    with pytest.raises(InputError, match=r"holds 2 files, such as 'a\.csv' and 'b\.csv'"):
+        start(tmp_path, zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "t.zip")
+    with pytest.raises(InputError, match=r"Cannot read t\.zip"):
+        start(tmp_path, zipped({"a.parquet": "PAR1"}), "t.zip")
+    assert contents(start(tmp_path, zipped({"a.jsonl": '{"x": 1}'}), "t.zip")) == (("x",), [(1,)])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.dat", "id|city|x\n1|New York|2.5\n20|Rome|3\n"),
+        ("t.asc", 'id city x\n1 "New York" 2.5\n20 Rome 3\n'),
+        ("t.txt", '  id  city        x\n   1  "New York"  2.5 \n  20  Rome \t 3\n'),
+    ],
+)
+def test_text_under_other_names_and_in_spaced_columns(tmp_path, name, text):
+    assert contents(start(tmp_path, text, name)) == (
+        ("id", "city", "x"),
+        [(1, "New York", 2.5), (20, "Rome", 3)],
+    )
+
+
+def test_what_a_folder_leaves_out_is_named(tmp_path):
+    (folder := tmp_path / "t").mkdir()
+    (folder / "_old").mkdir()
+    (tmp_path / "far").mkdir()
+    (folder / "link").symlink_to(tmp_path / "far")
+    for name in (
+        "a.csv",
+        "b.txt",
+        "_late.csv",
+        "c.csv.bak",
+        "all.zip",
+        "_SUCCESS",
+        ".a.csv.crc",
+        "README.md",
+    ):
+        (folder / name).write_text(CLEAN, encoding="utf-8")
+    project = begin(tmp_path, folder, notify=(first := Notes()))
+    later = Notes()
+    assert contents(project, notes=later)[1] == ROWS
+    for notes in (first, later):
+        assert "not read: _late.csv, _old, all.zip, b.txt, c.csv.bak, link." in notes
+    (folder / "a.csv.xz").write_bytes(lzma.compress(CLEAN.encode()))
+    contents(project, notes=later)
+    assert "Serious: a.csv and a.csv.xz seem to be one file" in later
+
+
+@pytest.mark.parametrize(("path", "name"), [("orders/2026-*.csv", "orders"), ("2026.csv", "table_2026")])
+def test_a_name_needs_no_quotes(tmp_path, path, name):
+    (tmp_path / "orders").mkdir()
+    assert Files(tmp_path / path).table_name == name
+
+
+def test_a_repeated_name_is_numbered(tmp_path):
+    project = start(tmp_path, "id,score,Score,score_2\n1,2,3,4\n", notify=(notes := Notes()))
+    assert contents(project) == (("id", "score", "Score_3", "score_2"), [(1, 2, 3, 4)])
+    assert "'Score_3'" in notes
+
+
+def test_names_on_two_rows(tmp_path):
+    header = "Respondent,Seen it?,Rank these,,Age\n,Response,Tea,Coffee,Open-Ended Response\n"
+    project = start(tmp_path, f"{header}7,a,1,2,30\n8,b,2,1,40\n")
+    names = ("Respondent", "Seen it?", "Rank these: Tea", "Rank these: Coffee", "Age")
+    assert contents(project) == (names, [(7, "a", 1, 2, 30), (8, "b", 2, 1, 40)])
+    (tmp_path / "t.csv").write_text(f"{header}7,a,1,2,30\n{header}8,b,2,1,40\n")
+    assert len(contents(project)[1]) == 2
+
+
+def test_somebody_with_no_id_is_not_the_second_row_of_names(tmp_path):
+    with pytest.raises(InputError, match="may have no header"):
+        start(tmp_path, "id,name,,age\n,Ann Lee,flu,47\n1,Bob,cold,30\n2,Cy,flu,31\n")
+
+
+def column(cells):
+    return "id,c\n" + "".join(f'{i},"{cell}"\n' for i, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("usual", "code"), [("250.01", "V57"), ("428", "E812.0"), ("12", "12B"), ("3.5", "A-1")]
+)
+def test_one_code_that_many_units_have_keeps_its_column_text(tmp_path, usual, code):
+    assert start(tmp_path, column([usual] * 2000 + [code] * 20), unit="id").schema["t"]["c"] == "text"
+
+
+@pytest.mark.parametrize(
+    ("written", "form"),
+    [
+        ("2026-03-01 12:00:00 -0400", None),
+        ("2026-03-01T12:00-04:00", None),
+        ("2026-03-01T16:00Z", None),
+        ("2026-03-01 16:00:00 GMT", None),
+        ("2026-03-01 16:00:00,000", None),
+        ("2026-03-01 12:00:00.0000000 -04:00", None),
+        ("2026-03-01 4:00 PM", None),
+        ("3/1/2026 12:00:00 PM -04:00", "%m/%d/%Y"),
+        ("3/1/2026, 4:00:00 PM", "%m/%d/%Y"),
+        ("01MAR2026:16:00:00", "%d%b%Y"),
+        ("01/Mar/2026:12:00:00 -0400", "%d/%b/%Y"),
+        ("Sun, 01 Mar 2026 16:00:00 GMT", "%a, %d %b %Y"),
+    ],
+)
+def test_clocks_and_offsets(written, form):
+    value = cells.parsed(literal(written), ColumnSpec(type="timestamp", format=form))
+    with connect() as connection:
+        assert connection.execute(f"SELECT {value}").fetchall() == [(dt.datetime(2026, 3, 1, 16),)]
+
+
+def test_times_with_an_offset_move_to_the_projects_zone(tmp_path):
+    text = column(["2026-03-01 23:30:00 -0400", "2026-03-01 1:30 PM"])
+    project = start(tmp_path, text, unit="id", time="c", timezone="Europe/Paris")
+    assert contents(project)[1] == [(0, dt.datetime(2026, 3, 2, 4, 30)), (1, dt.datetime(2026, 3, 1, 13, 30))]
+
+
+YEARS = [f"07/24/{40 + i % 60}" for i in range(120)]
+
+
+def test_nobody_is_born_in_the_future(tmp_path):
+    project = start(tmp_path, column(YEARS).replace("id,c", "id,born"), notify=(notes := Notes()))
+    assert contents(project)[1][15] == (15, dt.date(1955, 7, 24))
+    assert "two-digit years" in notes and "first_year" in notes
+
+
+def test_other_years_that_may_be_far_off_are_left_to_the_steward(tmp_path):
+    project = start(tmp_path, column(YEARS), notify=(notes := Notes()))
+    assert project.schema["t"]["c"] == "text" and 'format = "%m/%d/%y", first_year = ' in notes
+    for first_year, year in ((1856, 1955), (1955, 1955), (1956, 2055), (1855, 1855)):
+        declare(project, "t", "c", type="date", format="%m/%d/%y", first_year=first_year)
+        assert contents(project)[1][15] == (15, dt.date(year, 7, 24))
+
+
+def test_one_units_year_does_not_choose_the_century(tmp_path):
+    start(tmp_path, column(["07/24/99"] * 200 + ["07/24/55"]).replace("id,c", "id,born"))
+    assert "first_year" not in (tmp_path / "dither.toml").read_text()
+
+
+@pytest.mark.parametrize("line", [";;;;;", "======,===", "----+----", "\x1a", "(3 rows affected)"])
+def test_a_line_with_no_cell_is_no_row(tmp_path, line):
+    assert contents(start(tmp_path, f"{CLEAN}{line}\n"))[1] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("line", "count"),
+    [("NA,NA,NA", 1), ("#N/A,,-", 100), (",0,FALSE", 70), ("-999,-999,-999", 3), ("77,,0", 5)],
+)
+def test_fill_values_below_a_table_are_named(tmp_path, line, count):
+    project = start(tmp_path, table := "a,b,c\n0,0,0\n" + "5,1,2\n" * 99 + "0,0,0\n")
+    contents(project, notes=(notes := Notes()))
+    assert not notes
+    (tmp_path / "t.csv").write_text(table + "5,1,2\n" + f"{line}\n" * count)
+    contents(project, notes=notes)
+    assert f"the last {count} row(s) hold only blanks and fill values" in notes
+
+
+def test_rows_with_no_value_are_named_in_other_formats(tmp_path):
+    begin(tmp_path, pd.DataFrame({"a": [1, None, None], "b": ["x", None, ""]}), notify=(notes := Notes()))
+    assert "2 row(s) have no value at all" in notes
+
+
+def test_columns_get_the_same_types_in_a_batch_as_alone(tmp_path, monkeypatch):
+    kinds = [
+        ["1", "2"],
+        ["1", "007"],
+        ["1.5", "NA"],
+        ["1,5", "2"],
+        ["1.234"],
+        ["yes", "no"],
+        ["yes", "maybe"],
+        [""],
+    ]
+    kinds += [["13/01/2026"], ["01/13/2026"], ["$1", "$2.5"], ["1"] * 99 + ["x"], ["1", "1A"]]
+    rows = [[f"c{i}" for i in range(len(kinds))], *([own[i % len(own)] for own in kinds] for i in range(200))]
+    text, written = "".join(";".join(row) + "\n" for row in rows), []
+    for size in (1, 250):
+        monkeypatch.setattr(distinct_cells, "_BATCH_COLUMNS", size)
+        (folder := tmp_path / str(size)).mkdir()
+        start(folder, text, notify=(notes := Notes()))
+        written.append(((folder / "dither.toml").read_text(), notes))
+    assert written[0] == written[1]
