@@ -107,9 +107,9 @@ class Delivery:
             if len(tables.names) > 1:
                 print(("\n" if i else "") + printable(f"-- {name}"))
             if aligned:
-                print(answer_text(tables._answer(name)))
+                print(answer_text(tables._shown(name)))
             else:
-                print_csv(tables._table(name, self.intervals), sys.stdout)
+                print_csv(tables._shown(name).table(self.intervals), sys.stdout)
         sys.stdout.flush()
 
     def _files(self, tables: Tables) -> dict[str, Path]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
 
+from dither._internal.core.release import Labelled
 from dither._internal.errors import InputError, require_format
 
 FORMAT = 1
@@ -46,6 +47,7 @@ Reals = Annotated[NDArray[np.float64], PlainValidator(lambda values: _array(valu
 class Saved(Stored):
     format: Literal[1] = 1
     seed: int = Field(ge=0)  # for drawing only; it has nothing to do with the noise
+    labelled: list[Labelled] = Field(default=[], exclude=True)  # added from the label, when it is saved
 
     @classmethod
     def of(cls, content: Any, source: str) -> Self:

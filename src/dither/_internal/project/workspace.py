@@ -21,6 +21,7 @@ from dither._internal.files.write import (
     WORKBOOK,
     check_database,
     is_database,
+    require_writer,
     table_files,
 )
 from dither._internal.files.write.images import IMAGE_SUFFIXES
@@ -65,6 +66,7 @@ class Workspace:
         """Refuse a path that cannot be written, or that is one of the project's own files."""
         target = Path(path).expanduser()
         check_writable(target, suffixes)
+        require_writer(target)
         self._require_not_own(target)
         return target
 

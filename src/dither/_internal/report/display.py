@@ -13,6 +13,7 @@ from dither._internal.core.release import (
     Tables,
     as_html,
     as_text,
+    with_labels,
     write_book,
 )
 from dither._internal.files import printable
@@ -62,6 +63,13 @@ def _tables_html(result: Tables) -> str:
     return render("notebook_tables.html", paragraphs=_caption(result), tables=tables, remarks=remarks(result))
 
 
+@with_labels.register(Tables)
+def _with_labels(result: Tables, name: str) -> Answer:
+    from dither._internal.report.value_labels import with_label_columns  # most releases have no need of this
+
+    return with_label_columns(result, name)
+
+
 @write_book.register(Tables)
 def _write_book(result: Tables, names: list[str], path: Path, private: bool) -> None:
     from dither._internal.report.exports.codebook import Codebook  # most releases have no need of these
@@ -89,7 +97,7 @@ def project_html(schema: Mapping[str, Mapping[str, str]], ledger: dict[str, Any]
 
 
 def _head(result: Tables, name: str) -> Answer:
-    answer = result._answer(name)
+    answer = result._shown(name)
     return Answer(answer.with_intervals.take(slice(_ROWS)), answer.asked)
 
 

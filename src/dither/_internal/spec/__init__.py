@@ -12,6 +12,7 @@ from dither._internal.spec.columns import (
     Rule,
     Value,
     as_number,
+    code_text,
     image_size,
 )
 from dither._internal.spec.database import Database

@@ -1,9 +1,10 @@
 """What `dither.toml` may say about a column, and about how columns go together."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -57,6 +58,11 @@ def as_number(value: Any) -> Any:
     return (value - date(1970, 1, 1)).days if isinstance(value, date) else value
 
 
+def code_text(code: Any) -> str:
+    """A value as a key of a column's `labels`, where 1 and 1.0 are one code."""
+    return str(int(code)) if isinstance(code, float) and code.is_integer() else str(code)
+
+
 def image_size(shape: Sequence[int]) -> tuple[int, int, int]:
     """Height, width and channels, of an image that is flat and square, or grey, or has channels last or first."""
     match shape:
@@ -85,6 +91,11 @@ class ColumnSpec(Section):
     category: bool = False  # numbers that are codes, so that nothing between two of them is made up
     rollup: dict[str, tuple[Any, ...]] | None = None  # public coarser groups of the values
     shape: tuple[int, ...] | None = None  # of the image that each cell holds
+    # Whether the codes that a statistical file marks as missing are values.
+    keep_missing: bool = Field(default=False, exclude_if=operator.not_)
+    # Words for the column and for its codes. They change no figure, so they are no part of a request or of a dump.
+    label: str | None = Field(default=None, exclude=True)
+    labels: dict[str, str] | None = Field(default=None, exclude=True)
 
     @property
     def listed(self) -> tuple[Any, ...] | None:
@@ -134,6 +145,21 @@ class ColumnSpec(Section):
         if len(set(members)) < len(members):
             raise ValueError("a value can be in only one group of a rollup")
         return typed
+
+    @field_validator("labels")
+    @classmethod
+    def _coded(cls, labels: dict[str, str] | None, info: ValidationInfo) -> dict[str, str] | None:
+        kind = info.data.get("type", "text")
+        if not labels or kind == "text":
+            return labels or None
+        if kind not in NUMERIC:
+            raise ValueError("labels are for text, integer and number columns")
+        try:
+            return {code_text(_as_type(Decimal(code), kind)): label for code, label in labels.items()}
+        except InvalidOperation:
+            raise ValueError(
+                'labels give each code its words, as in { 1 = "Yes", "1.5" = "Partly" }'
+            ) from None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

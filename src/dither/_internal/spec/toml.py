@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from tomlkit.items import AoT
 
 from dither._internal.errors import InputError, require_format
+from dither._internal.spec.columns import ColumnSpec
 from dither._internal.spec.engine import EngineSpec
 from dither._internal.spec.loss import Loss, show
 from dither._internal.spec.project import FORMAT, ProjectSpec
@@ -80,9 +81,14 @@ def with_table(text: str, name: str, table: TableSpec) -> str:
     stated = table.layout.model_dump(include=table.layout.model_fields_set & {"delimiter", "encoding"})
     if layout := stated | table.layout.model_dump(exclude_defaults=True, by_alias=True):
         settings["layout"] = layout
-    columns = {key: column.model_dump(exclude_defaults=True) for key, column in table.columns.items()}
+    columns = {key: _column_settings(column) for key, column in table.columns.items()}
     section = f"tables.{tomlkit.key(name).as_string()}"
     return f"{text.rstrip()}\n\n[{section}]\n{_lines(settings)}\n[{section}.columns]\n{_lines(columns)}"
+
+
+def _column_settings(column: ColumnSpec) -> dict[str, Any]:
+    words = {"label": column.label, "labels": column.labels}
+    return column.model_dump(exclude_defaults=True) | {key: value for key, value in words.items() if value}
 
 
 def with_table_keys(text: str, tables: Mapping[str, TableSpec]) -> str:

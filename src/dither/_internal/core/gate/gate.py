@@ -33,7 +33,7 @@ from dither._internal.core.ownership import Reads
 from dither._internal.core.ownership.loader import require_graph_plan
 from dither._internal.core.ownership.warehouse import Checked, Warehouse
 from dither._internal.core.release import Label, Outcome, Plan, Progress, Release, read_label
-from dither._internal.core.release.label_builder import planned_label, released_label, up_to_date
+from dither._internal.core.release.label_builder import planned_label, relabelled, released_label, up_to_date
 from dither._internal.errors import (
     BudgetError,
     InputError,
@@ -271,7 +271,7 @@ class Gate:
             if not records.tickets.read(charge.ticket) or charge not in request.earlier(self.account()):
                 raise _Overtaken
         if (charge := standing.paid) and records.answers.label(charge):
-            stored = self._stored(charge.release)
+            stored = relabelled(self._stored(charge.release), request.plan, self.warehouse.spec)
             return stored if stored.label.status == "withheld" else request.plan.reuse(stored), charge
         if not charge:
             self.admit(request.claim)

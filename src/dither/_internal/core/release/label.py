@@ -217,6 +217,17 @@ class Declaration(Facts):
     bounds: list[Any] | None
 
 
+class Labelled(Facts):
+    """The words that the project file had for a column that the release read, and for its codes."""
+
+    table: str
+    column: str
+    label: str | None = Field(description="What the column holds.")
+    labels: dict[str, str] = Field(description="By code. A code that is not here has no public label.")
+    missing: list[str] = Field(description="The codes that stand for no value.")
+    category: bool = Field(description="Whether its numbers are codes.")
+
+
 class Collected(Facts):
     """Where clients add their own noise. The label's `guarantee` is then for one report, and `total` for all."""
 
@@ -267,6 +278,7 @@ class Label(Shown, Facts):
     invariants: list[str] = Field(description="Figures from the same data that are published without noise.")
     not_protected: list[str]
     declared: list[Declaration] = Field(default=[], description="The columns that have values or bounds.")
+    labelled: list[Labelled] = Field(default=[], description="The columns that have labels.")
     collection: Collected | None = Field(default=None, description="Null unless clients add their own noise.")
 
 

@@ -1,6 +1,7 @@
 """Writing a label from a plan, the project and the ledger."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -9,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from dither._internal.core.ledger import Account, Charge, Claim
 from dither._internal.core.mechanisms import Meter
+from dither._internal.core.release.column_labels import labelled_columns
 from dither._internal.core.release.label import (
     Declaration,
     Guarantee,
@@ -22,6 +24,7 @@ from dither._internal.core.release.label import (
     Unit,
 )
 from dither._internal.core.release.plan import Outcome, Plan
+from dither._internal.core.release.result import Release
 from dither._internal.spec import Days, Loss, ProjectSpec, show
 
 _MOST_VALUES = 1000  # of a column, as every label is kept in the ledger
@@ -89,6 +92,7 @@ def planned_label(plan: Plan, spec: ProjectSpec, account: Account, claim: Claim,
         notes=[*plan.notes, *_time_notes(account, claim)],
         invariants=list(dict.fromkeys([*spec.sharing.invariants, *account.invariants, *plan.invariants])),
         not_protected=not_protected,
+        labelled=labelled_columns(plan.reads, spec),
     )
 
 
@@ -135,6 +139,12 @@ def released_label(
         "declared": _declared(plan, spec),
     }
     return label.model_copy(update=changes)
+
+
+def relabelled(stored: Release, plan: Plan, spec: ProjectSpec) -> Release:
+    """A stored answer to this plan, with today's words for its codes. Its rows are the same, so they still fit."""
+    labelled = labelled_columns(plan.reads, spec)
+    return replace(stored, label=stored.label.model_copy(update={"labelled": labelled}))
 
 
 def up_to_date(label: Label, account: Account) -> Label:

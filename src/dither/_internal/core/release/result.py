@@ -10,10 +10,11 @@ from typing import Any
 import duckdb
 
 from dither._internal.atomic import check_writable, write_text
+from dither._internal.core.release.column_labels import find_labelled
 from dither._internal.core.release.frames import frame_attrs
-from dither._internal.core.release.label import Label
+from dither._internal.core.release.label import Label, Labelled
 from dither._internal.core.release.project_inputs import require_no_project_input
-from dither._internal.core.release.shown import Shown, write_book
+from dither._internal.core.release.shown import Shown, with_labels, write_book
 from dither._internal.errors import InputError, needing, suggest
 from dither._internal.files import Table
 from dither._internal.files.pixels import as_arrays
@@ -21,6 +22,7 @@ from dither._internal.files.write import (
     BOOK_SUFFIXES,
     DATABASE_SUFFIXES,
     GEOJSON,
+    STATISTICAL_SUFFIXES,
     TABLE_SUFFIXES,
     check_database,
     database_places,
@@ -28,11 +30,13 @@ from dither._internal.files.write import (
     table_files,
     write_database,
     write_geojson,
+    write_statistical,
     write_table,
 )
 from dither._internal.files.write.images import IMAGE_SUFFIXES, write_pictures
 from dither._internal.files.write.networks import network
 from dither._internal.files.write.weights import state_dict
+from dither._internal.spec import ColumnSpec
 
 
 @dataclass(frozen=True)
@@ -76,9 +80,27 @@ class Tables(Shown):
     def _table(self, name: str | None, intervals: bool) -> Table:
         return self._answer(name).table(intervals)
 
+    def _shown(self, name: str | None) -> Answer:
+        """The table as a reader gets it, with the labels of its codes."""
+        answer = self._answer(name)
+        if not (self._label and any(each.labels for each in self._label.labelled)):
+            return answer
+        shown: Answer = with_labels(self, name or self.names[0])
+        return shown
+
+    def _labelled(self, name: str | None) -> dict[str, Labelled]:
+        """The labels of a synthetic table's columns. Copies of a database's tables are named as 1/students."""
+        saved, name = self._saved(), name or self.names[0]
+        known = (
+            self._label.labelled if self._label else [Labelled(**each) for each in saved.get("labelled", ())]
+        )
+        tables = [name, name.partition("/")[2]] if saved.get("whole") else None
+        columns = self._answer(name).asked
+        return {column: found for column in columns if (found := find_labelled(known, tables, column))}
+
     def to_dicts(self, name: str | None = None, *, intervals: bool = False) -> list[dict[str, Any]]:
         """A dictionary for each row."""
-        table = self._table(name, intervals)
+        table = self._shown(name).table(intervals)
         return [dict(zip(table.names, row, strict=True)) for row in table.rows()]
 
     def to_pandas(self, name: str | None = None, *, intervals: bool = False) -> Any:
@@ -88,7 +110,7 @@ class Tables(Shown):
         """
         with needing("pandas", "to_pandas"):
             import pandas  # noqa: F401
-        answer = self._answer(name)
+        answer = self._shown(name)
         with duckdb.connect() as connection, answer.table(intervals).as_sql(connection) as rows:
             frame = connection.execute(f"FROM {rows}").df()
         if self._label:
@@ -118,7 +140,8 @@ class Tables(Shown):
         """Write a table as .csv, .parquet or .json; trips as .geojson; images as .npz or a new folder.
 
         An .xlsx or .zip file holds every table unless one is named, always with the intervals and the label.
-        Synthetic tables can also go to a folder of CSV files, or to a .duckdb or .sqlite database with their keys.
+        Synthetic tables can also go to a folder of CSV files, or to a .duckdb or .sqlite database with their keys,
+        or to a .dta or .sav file with their labels.
         """
         target = Path(path).expanduser()
         if self._is_synthetic and is_database(target):
@@ -166,10 +189,22 @@ class Tables(Shown):
                     f"{path.name} can hold one table. Name one, or write them all as .xlsx or .zip. "
                     f"{suggest('', self.names)}"
                 )
-            return write_table(self._table(name, intervals), path, private=private)
+            if path.suffix.lower() in STATISTICAL_SUFFIXES:
+                return self._write_statistical(path, name)
+            return write_table(self._shown(name).table(intervals), path, private=private)
         if name is not None:
             self._answer(name)  # which refuses a name that is no table's
         return write_book(self, self.names if name is None else [name], path, private)
+
+    def _write_statistical(self, path: Path, name: str | None) -> None:
+        require_no_project_input({path})
+        described = {
+            column: ColumnSpec.model_construct(**each.model_dump(exclude={"table", "column"}), type="text")
+            for column, each in self._labelled(name).items()
+        }
+        seeded = self._label and not self._label.private
+        title = "Synthetic data, NOT PRIVATE: seeded noise" if seeded else "Synthetic data, made by Dither"
+        write_statistical(self._table(name, False), path, described, title)
 
     @property
     def _request(self) -> str:
@@ -218,7 +253,12 @@ class Release(Tables):
         if self._model is None or self.label.kind == "query":
             raise InputError(f"Release {self.label.release} is a {self.label.kind}, which has no model.")
         check_writable(target := Path(path).expanduser(), (".json",))
-        write_text(target, self._model)
+        model = self._model
+        if self._is_synthetic and self.label.labelled:  # for the copies that are drawn from it
+            model = json.dumps(
+                {**self._saved(), "labelled": [each.to_dict() for each in self.label.labelled]}
+            )
+        write_text(target, model)
 
     def _saved(self) -> Mapping[str, Any]:
         return json.loads(self._model) if self._model else {}

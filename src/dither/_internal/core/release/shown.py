@@ -2,6 +2,7 @@
 
 from functools import singledispatch
 from pathlib import Path
+from typing import Any
 
 
 @singledispatch
@@ -19,6 +20,12 @@ def as_html(result: object) -> str | None:
 @singledispatch
 def write_book(result: object, names: list[str], path: Path, private: bool) -> None:
     """Write these tables of the result as one workbook or data package."""
+    raise NotImplementedError
+
+
+@singledispatch
+def with_labels(result: object, name: str) -> Any:
+    """That table's `Answer`, with a column of labels after each column of labelled codes."""
     raise NotImplementedError
 
 

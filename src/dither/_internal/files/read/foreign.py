@@ -14,6 +14,7 @@ from dither._internal.files.read.origins import Files, Origin, readable
 from dither._internal.files.read.schema import Proposal, propose_schema
 from dither._internal.files.read.typed_columns import cell_notes, type_table
 from dither._internal.files.scratch import scratch_folder
+from dither._internal.files.variable_names import spss_name, stata_name
 from dither._internal.spec import ColumnSpec, ColumnType, Layout, TableSpec, folded
 
 
@@ -33,9 +34,13 @@ class Foreign:
         return self._proposal.columns[title].type
 
     def twin(self, title: str) -> str | None:
-        """Its name for a real column. A .csv file spells out control characters, and guards against formulas."""
+        """Its name for a real column. A .csv file spells out control characters, and guards against formulas.
+
+        Stata and SPSS allow only some names.
+        """
         found = {folded(printable(own).removeprefix("'")): own for own in self.titles}
-        return found.get(folded(printable(title).removeprefix("'")))
+        spellings = (printable(title).removeprefix("'"), stata_name(title), spss_name(title))
+        return next((found[folded(each)] for each in spellings if folded(each) in found), None)
 
     def rows(
         self,
@@ -78,7 +83,8 @@ def _read_as(proposed: ColumnSpec, kind: ColumnType, real: ColumnSpec | None) ->
     # Where a few bad cells made a column look like text, nothing was learned of how it is written.
     written = real if proposed.type == "text" else proposed
     missing = real.missing if kind == "text" else (*real.missing, *proposed.missing)
-    return written.model_copy(update={"type": kind, "missing": missing})
+    coding = {"category": real.category, "keep_missing": real.keep_missing, "labels": None}
+    return written.model_copy(update={"type": kind, "missing": missing, **coding})
 
 
 @contextmanager

@@ -17,22 +17,30 @@ from dither._internal.compression import is_compressed, plain_name, zipped_name
 from dither._internal.errors import InputError
 from dither._internal.files.read.databases.addresses import DatabaseTable
 
-Format = Literal["text", "json", "workbook", "parquet", "arrays", "pictures"]
+Format = Literal[
+    "text", "json", "workbook", "parquet", "arrow", "dta", "sav", "sas7bdat", "xpt", "arrays", "pictures"
+]
 MAX_FILES = 100_000
 _MARKED_BYTES = 1 << 20
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".asc", ".data"), "text"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "workbook"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".ipc", ".feather"), "arrow"),
+    ".dta": "dta",
+    **dict.fromkeys((".sav", ".zsav"), "sav"),
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xpt",
     ".npz": "arrays",
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), "pictures"),
 }
 IMAGES = ("arrays", "pictures")
+STATISTICAL = ("dta", "sav", "sas7bdat", "xpt")
 _READABLE = (
     "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, .zip, .bz2, .xz or .zst, "
-    "and .parquet and .xlsx. "
+    "and .parquet, .arrow, .feather, .xlsx, .xls, .ods, .dta, .sav, .sas7bdat and .xpt. "
     "Images are an .npz file, or a folder of class folders."
 )
 _HIDDEN = (".", "_", "~$")

@@ -23,6 +23,7 @@ from dither._internal.files.database import (
     quote,
 )
 from dither._internal.files.read import cells, jsonlines, text_lines
+from dither._internal.files.read.arrow_files import load_arrow
 from dither._internal.files.read.databases.addresses import DatabaseTable
 from dither._internal.files.read.databases.catalog import SourceColumn
 from dither._internal.files.read.databases.copies import copy_table
@@ -31,6 +32,7 @@ from dither._internal.files.read.frames import load_frame
 from dither._internal.files.read.images import read_pictures
 from dither._internal.files.read.layout import title
 from dither._internal.files.read.origins import Files, Frame, Origin, content_digest
+from dither._internal.files.read.statistical_tables import Loaded, load_statistical
 from dither._internal.files.read.support import Owners, units_needed
 from dither._internal.files.read.workbooks import Workbook
 from dither._internal.notes import Note
@@ -105,6 +107,7 @@ class Raw:
     totals: int = 0  # rows that look like totals
     shapes: Counter[tuple[int, ...]] = field(default_factory=Counter)  # of the images in the column x
     rare: list[str] = field(default_factory=list)  # keys of a new table that too few units have
+    dictionaries: list[Loaded] = field(default_factory=list)  # of Stata, SPSS or SAS files
 
 
 @contextmanager
@@ -164,6 +167,10 @@ def open_raw(
     match origin.format:
         case "parquet":
             raw = _parquet(connection, origin)
+        case "arrow":
+            raw = _arrow(connection, origin, name, declared)
+        case "dta" | "sav" | "sas7bdat" | "xpt":
+            raw = _statistical(connection, origin, layout, name, declared)
         case "arrays" | "pictures":
             raw = _pictures(connection, origin, name)
         case "json":
@@ -266,6 +273,29 @@ def _database(origin: DatabaseTable, scratch: Path, declared: Collection[str] | 
     copy = origin.copy or copy_table(origin, scratch, declared)
     columns = [(column.name, raw(f"c{i}", column)) for i, column in enumerate(copy.columns)]
     return Raw([part_of(origin.name, parquet_rows(copy.file), columns)])
+
+
+def _arrow(connection: Connection, origin: Files, name: str, declared: Collection[str] | None) -> Raw:
+    parts = []
+    for file, relation, titles in load_arrow(connection, origin.found, name, declared):
+        columns = (column for _, column in _stored_columns(connection, relation))
+        parts.append(part_of(file, relation, list(zip(titles, columns, strict=True))))
+    return Raw(parts)
+
+
+def _statistical(
+    connection: Connection,
+    origin: Files,
+    layout: Layout,
+    name: str,
+    declared: Mapping[str, ColumnSpec] | None,
+) -> Raw:
+    loaded, notes = load_statistical(connection, origin, layout, name, declared)
+    raw = Raw([], notes, dictionaries=loaded)
+    for each in loaded:
+        columns = [(written, RawColumn(sql, kind)) for written, sql, kind in each.columns(declared)]
+        raw.parts.append(part_of(each.file, each.relation, columns))
+    return raw
 
 
 def _pictures(connection: Connection, origin: Files, name: str) -> Raw:

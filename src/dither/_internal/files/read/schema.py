@@ -24,10 +24,11 @@ from dither._internal.files.read.layout import (
     single_spaced,
     without_backslashes,
 )
-from dither._internal.files.read.origins import IMAGES, Files, Frame, Origin, readable
+from dither._internal.files.read.origins import IMAGES, STATISTICAL, Files, Frame, Origin, readable
 from dither._internal.files.read.raw_columns import Raw, RawColumn, lines, open_raw, reading
 from dither._internal.files.read.support import Owners, units_needed
 from dither._internal.files.read.typed_columns import require_columns
+from dither._internal.files.read.value_labels import with_dictionary
 from dither._internal.files.read.workbooks import Workbook
 from dither._internal.notes import Note
 from dither._internal.spec import NUMERIC, ColumnSpec, Layout, folded
@@ -72,6 +73,8 @@ def propose_schema(
         columns = {title: column for title, column in columns.items() if title not in rare}
         found = _readings(connection, columns, needed, key)
         kinds = {title: _settled(title, each, found.values(), layout, notes) for title, each in found.items()}
+        if raw.dictionaries:
+            kinds = with_dictionary(connection, raw.dictionaries, kinds, key, owners, notes)
         for title in (title for title in columns if time and folded(title) == folded(time)):
             kinds[title] = _as_time(connection, columns[title], kinds[title])
         if key:
@@ -119,8 +122,10 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
     """The settings that apply to this format. Those in `model_fields_set` are written to the project file."""
     if isinstance(origin, DatabaseTable):
         return Layout(table=origin.table, schema=origin.schema)
-    if isinstance(origin, Frame) or origin.format == "parquet":
+    if isinstance(origin, Frame) or origin.format in ("parquet", "arrow"):
         return Layout()
+    if origin.format in STATISTICAL:
+        return Layout(**given.model_dump(include={"encoding"}, exclude_unset=True))
     first, stated = origin.found[0], given.model_dump(exclude_unset=True)
     if origin.format == "workbook":
         book = Workbook(first)

@@ -9,6 +9,11 @@ from dither._internal.files.write.databases import (
     write_database,
 )
 from dither._internal.files.write.geojson import GEOJSON, read_geojson, write_geojson
+from dither._internal.files.write.statistical_files import (
+    STATISTICAL_SUFFIXES,
+    require_writer,
+    write_statistical,
+)
 from dither._internal.files.write.tables import (
     BOOK_SUFFIXES,
     TABLE_SUFFIXES,

@@ -11,12 +11,18 @@ from dither._internal.files.table import Table, column_of
 from dither._internal.files.write import duckdb_file, sqlite_file
 from dither._internal.files.write.constraints import Keyed, constrained
 from dither._internal.files.write.names import member_names
+from dither._internal.files.write.statistical_files import STATISTICAL_SUFFIXES
 from dither._internal.files.write.tables import TABLE_SUFFIXES, write_table
 
 _ENGINES = {".duckdb": duckdb_file, ".sqlite": sqlite_file}
 _LOGS = (".wal", "-wal", "-journal")  # what these engines keep beside a database that is being changed
 
-DATABASE_SUFFIXES = (*TABLE_SUFFIXES, *_ENGINES, "")  # a name with no suffix is a folder
+DATABASE_SUFFIXES = (
+    *TABLE_SUFFIXES,
+    *STATISTICAL_SUFFIXES,
+    *_ENGINES,
+    "",
+)  # a name with no suffix is a folder
 
 
 def is_database(path: Path) -> bool:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import count
 
+from dither._internal.files.variable_names import SPSS_LENGTH, STATA_LENGTH, spss_name, stata_name
+
 _SHEET_LENGTH = 31  # in UTF-16 units
 _MEMBER_LENGTH = 60  # so that a name in any script is within a file system's 255 bytes
 _FIELD_LENGTH = 200  # only of a name that has to be numbered
@@ -42,6 +44,15 @@ def sql_names(wanted: Sequence[str], tables: bool = False) -> list[str]:
     allowed = [name.replace("\0", "_") or "_" for name in wanted]
     allowed = [f"_{name}" if tables and name.lower().startswith("sqlite_") else name for name in allowed]
     return _distinct(wanted, allowed, _FIELD_LENGTH, reserved=[])
+
+
+def stata_names(wanted: Sequence[str]) -> list[str]:
+    return _distinct(wanted, list(map(stata_name, wanted)), STATA_LENGTH, reserved=[])
+
+
+def spss_names(wanted: Sequence[str]) -> list[str]:
+    """A name that has to be numbered is cut to what fits in any script."""
+    return _distinct(wanted, list(map(spss_name, wanted)), SPSS_LENGTH // 3, reserved=[])
 
 
 def utf16_length(text: str) -> int:

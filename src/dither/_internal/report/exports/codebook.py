@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Literal
 
-from dither._internal.core.release import Answer, Declaration, Label, Tables
+from dither._internal.core.release import Answer, Declaration, Label, Labelled, Tables
 from dither._internal.files import Table
 from dither._internal.report import label as words
 from dither._internal.report.exports import reliability
@@ -49,6 +50,19 @@ class Field:
     of: str = ""  # the estimate that it is, or stands beside
     accuracy: str = ""
     declared: Declaration | None = None
+    labelled: Labelled | None = None
+
+    @property
+    def variable_label(self) -> str:
+        return (self.labelled and self.labelled.label) or ""
+
+    @property
+    def value_labels(self) -> dict[str, str]:
+        return self.labelled.labels if self.labelled else {}
+
+    @property
+    def value_labels_text(self) -> str:
+        return "; ".join(f"{code} = {label}" for code, label in self.value_labels.items())
 
     @property
     def declared_text(self) -> str:
@@ -106,7 +120,11 @@ class Codebook:
         for name in names:
             accuracy = accuracy_by_column(label, name, result.names) if label else {}
             described = {column: entry.description for column, entry in accuracy.items()}
-            table, fields = _laid_out(result._answer(name), found[name], described)
+            if result._is_synthetic:  # rows from a saved model have their labels there
+                found[name] = replace(found[name], labelled=result._labelled(name))
+            table, fields = _laid_out(
+                result._shown(name), _with_label_columns(result, name, found[name]), described
+            )
             own = [text for about, text in notes if name in about]
             own += _empty_key_notes(result._answer(name), found[name])
             tables.append(Described(name, found[name].title, found[name].sql, table, fields, own))
@@ -151,6 +169,16 @@ class Codebook:
         return {flag: meaning for flag, meaning in reliability.FLAGS.items() if flag not in rare}
 
 
+def _with_label_columns(result: Tables, name: str, meaning: Meaning) -> Meaning:
+    own, shown = result._answer(name).asked, result._shown(name).asked
+    added = {
+        title: f"The label of {before}, if it has a public one"
+        for before, title in pairwise(shown)
+        if title not in own
+    }
+    return replace(meaning, columns={**meaning.columns, **added})
+
+
 def _empty_key_notes(answer: Answer, meaning: Meaning) -> list[str]:
     """The keys are the columns before the first estimate."""
     if not answer.estimated or meaning.effect:
@@ -175,9 +203,8 @@ def _laid_out(answer: Answer, meaning: Meaning, accuracy: dict[str, str]) -> tup
             continue
         role: Role = "estimate" if name in estimated else "plain"
         columns.append(column)
-        fields.append(
-            Field(name, column.types[0], role, said, name, accuracy.get(name, ""), meaning.declared.get(name))
-        )
+        stated = meaning.declared.get(name), meaning.labelled.get(name)
+        fields.append(Field(name, column.types[0], role, said, name, accuracy.get(name, ""), *stated))
         if role == "plain":
             continue
         for role, beside in _beside(answer, name, is_effect=name == meaning.effect).items():

@@ -107,12 +107,14 @@ def _field(field: Field, name: str, column: Column) -> dict[str, Any]:
         kind = "string"  # the standard's years have four digits
     return _stated(
         name=name,
+        title=field.variable_label,
         type=kind,
         format="any" if kind == "datetime" else None,  # the file has a space where the default has a T
         description=". ".join(filter(None, [field.meaning, field.accuracy])),
         constraints={"enum": list(FLAGS)} if field.role == "flag" else None,
         declaredValues=declared and declared.values,
         declaredBounds=declared and declared.bounds,
+        valueLabels=field.value_labels,
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dither._internal.core import sql
-from dither._internal.core.release import Answer, Declaration, Label
+from dither._internal.core.release import Answer, Declaration, Label, Labelled, find_labelled
 from dither._internal.core.sql.syntax import Node, title_in
 from dither._internal.errors import InputError
 from dither._internal.spec import folded
@@ -84,6 +84,7 @@ class Meaning:
     declared: Mapping[str, Declaration] = field(default_factory=dict)
     effect: str | None = None  # the column that is a difference or a weight, and not an amount
     has_totals: bool = False  # an empty key may stand for all of its values
+    labelled: Mapping[str, Labelled] = field(default_factory=dict)  # the columns that copy a labelled one
 
 
 def meanings(answers: Mapping[str, Answer], label: Label | None, request: str) -> dict[str, Meaning]:
@@ -108,7 +109,13 @@ def _of_kind(name: str, answer: Answer, label: Label) -> Meaning:
     if label.kind == "stream":
         columns |= {title: f"Sum of {title.removeprefix('sum_')} so far" for title in answer.estimated}
     title = _TABLES.get((label.kind, name), _capitalised(label.request))
-    return Meaning(title, "", columns | known, declared, _EFFECTS.get(label.kind), label.kind == "hierarchy")
+    labelled = {
+        title: each
+        for title in copied
+        if title not in known and (each := find_labelled(label.labelled, None, title))
+    }
+    has_totals = label.kind == "hierarchy"
+    return Meaning(title, "", columns | known, declared, _EFFECTS.get(label.kind), has_totals, labelled)
 
 
 def _statements(request: str) -> dict[str, Node]:
@@ -138,13 +145,31 @@ def _of_statement(tree: Node, answer: Answer, label: Label) -> Meaning:
     for name in columns.keys() & answer.estimated:
         if not selected[name].find(exp.Distinct):  # which weights leave alone
             columns[name] += weighted
+    labelled: dict[str, Labelled] = {}
+    for name, node in selected.items():
+        if isinstance(node, exp.Column):
+            labelled.update((name, each) for each in _labelled(node, sources, label))
+        else:
+            used = (
+                each for column in node.find_all(exp.Column) for each in _labelled(column, sources, label)
+            )
+            words = dict.fromkeys(f"{each.column}: {each.label}" for each in used if each.label)
+            columns[name] += f" ({'; '.join(words)})" if words else ""
     return Meaning(
         title_in(tree) or _title(tree, answer, selected) + weighted,
         _written(tree),
         _COLUMNS["query"] | columns,
         declared,
         has_totals=bool(tree.find(exp.Rollup, exp.Cube, exp.GroupingSets)),
+        labelled=labelled,
     )
+
+
+def _labelled(column: exp.Column, sources: Mapping[str, str], label: Label) -> list[Labelled]:
+    """The project's words for it, if there are any."""
+    tables = [table for alias, table in sources.items() if folded(column.table) in ("", alias)]
+    found = find_labelled(label.labelled, tables, column.name)
+    return [found] if found else []
 
 
 def _selected(tree: Node, names: Sequence[str]) -> dict[str, Node]:

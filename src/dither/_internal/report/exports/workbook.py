@@ -136,6 +136,11 @@ def _write_contents(page: _Page, sheets: Sequence[str], label_sheet: str) -> Non
         page.entry(described.name, described.title, len(described.table), flagged, link=sheet)
     if codebook.label:
         page.entry(label_sheet, f"The privacy label. {codebook.protection}", link=label_sheet)
+    for described in codebook.tables:
+        if labelled := [field for field in described.fields if field.labelled]:
+            page.header("Column", f"Its labels, in {short_line(described.name, 60)}")
+            for field in labelled:
+                page.entry(field.name, [field.variable_label, field.value_labels_text])
     if codebook.has_estimates:
         page.header("Column", "What it holds, beside the figure NAME")
         for name, meaning in COLUMN_KEY:
