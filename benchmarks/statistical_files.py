@@ -11,7 +11,15 @@ from common import DATA, DITHER, need, scratch, table, timed
 import dither
 from dither._internal.core.sql.relations import table_sql
 
-COLUMNS = ["household_id", "store_id", "basket_id", "quantity", "sales_value", "week", "transaction_timestamp"]
+COLUMNS = [
+    "household_id",
+    "store_id",
+    "basket_id",
+    "quantity",
+    "sales_value",
+    "week",
+    "transaction_timestamp",
+]
 QUERY = "SELECT week, COUNT(*), SUM(sales_value) FROM t GROUP BY week"
 WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
     "csv": lambda rows, path: rows.to_csv(path, index=False),
@@ -37,7 +45,9 @@ def _measured(rows: pd.DataFrame) -> Iterator[list[object]]:
     for suffix, write in WRITERS.items():
         with scratch() as folder:
             write(rows, file := folder / f"t.{suffix}")
-            start = timed(*DITHER, "init", file, "--unit", "household_id", "--epsilon", 1, "--project", folder)
+            start = timed(
+                *DITHER, "init", file, "--unit", "household_id", "--epsilon", 1, "--project", folder
+            )
             query = timed(*DITHER, "query", QUERY, "--epsilon", 1, "--project", folder)
             found = _contents(folder)
             first = first or found

@@ -16,11 +16,14 @@ from reading import Notes, begin, contents
 from support import declare, exact, spent
 
 import dither
+from dither._internal.core.release import Labelled
+from dither._internal.core.sql import parse
 from dither._internal.errors import StoppedError
 from dither._internal.files import Table, column_of, notepad
 from dither._internal.files.read import arrow_files, statistical_files
 from dither._internal.files.read.package_times import scale_of, time_cell
 from dither._internal.files.write import write_statistical
+from dither._internal.report.exports.label_sources import LabelSources
 from dither._internal.spec import ColumnSpec
 
 
@@ -131,6 +134,15 @@ def test_a_transport_file_of_two_tables_is_refused(tmp_path):
     file.write_bytes(file.read_bytes() + file.read_bytes()[240:])
     with pytest.raises(dither.InputError, match="several tables"):
         begin(tmp_path, file, unit="person")
+
+
+def test_a_file_that_is_replaced_between_chunks_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(statistical_files, "CHUNK_CELLS", 100)
+    pyreadstat.write_dta(visits(), file := tmp_path / "t.dta")
+    next(chunks := statistical_files.StatisticalFile(file, None).chunks([0]))
+    pyreadstat.write_dta(pd.concat([visits()[:1], visits()]), file)
+    with pytest.raises(dither.InputError, match="changed while it was read"):
+        list(chunks)
 
 
 def test_a_far_off_cell_of_an_ods_sheet_is_refused(tmp_path):
@@ -308,6 +320,51 @@ def test_answers_and_codebooks_show_labels(tmp_path):
     declare(project, "t", "region", labels={"1": "North", "2": "South", "3.0": "Islands"})
     assert project.query(sql, epsilon=20).release().to_dicts()[2]["r_label"] == "Islands"
     assert spent(project) == paid
+
+
+@pytest.mark.parametrize(
+    ("sql", "labelled"),
+    [
+        (
+            "WITH p AS (SELECT id, region AS r FROM t GROUP BY ALL) SELECT r, COUNT(*) FROM p GROUP BY r",
+            ["r"],
+        ),
+        (
+            "SELECT s.region, COUNT(*) FROM (SELECT x.* FROM t x) s WHERE id IN (SELECT id FROM t) GROUP BY 1",
+            ["region"],
+        ),
+        ("WITH t AS (SELECT 3 - region AS region FROM t) SELECT region, COUNT(*) FROM t GROUP BY 1", []),
+        ("SELECT region, COUNT(*) FROM (SELECT * REPLACE (3 - region AS region) FROM t) GROUP BY 1", []),
+        ("SELECT region, COUNT(*) FROM (SELECT age, region FROM t) s(region, other) GROUP BY 1", []),
+        ("SELECT region, COUNT(*) FROM t x(region, other) GROUP BY 1", []),
+        ("SELECT 3 - region AS region, COUNT(*) FROM t GROUP BY 1", []),
+    ],
+)
+def test_labels_follow_a_column_only_while_it_is_unchanged(sql, labelled):
+    known = [
+        Labelled(table="t", column="region", label=None, labels={"1": "North"}, missing=[], category=True)
+    ]
+    ((_, tree),) = parse(sql)
+    key = tree.selects[0].unalias()
+    found = key.key == "column" and LabelSources(tree, known).of(key)
+    assert ([key.name] if found else []) == labelled
+
+
+@pytest.mark.slow
+def test_comparisons_and_models_show_labels(tmp_path):
+    project = surveyed(tmp_path)
+    compared = project.compare("t", by="region", value="age", epsilon=20).release(seed=0).to_dicts()
+    assert [row["group_label"] for row in compared] == ["North", "South"]
+    weights = (
+        project.fit("t", "age", columns=["region"], model="linear", epsilon=20).release(seed=0).to_dicts()
+    )
+    assert {("1", "North"), ("2", "South")} <= {(row["value"], row["value_label"]) for row in weights}
+
+
+def test_the_steward_can_publish_all_labels_but_those_of_ids(tmp_path):
+    surveyed(tmp_path, public_labels=True)
+    text = (tmp_path / "dither.toml").read_text()
+    assert "Jo's island" in text and "name==Jo" in text and '"Al"' not in text and 'missing = ["99"]' in text
 
 
 def test_a_recoded_file_stops_a_release_and_new_words_are_told(tmp_path):

@@ -26,6 +26,9 @@ Tables = Annotated[
     list[str] | None,
     option("--table", "NAME", "Of a database; repeat it. By default, all that are about the unit."),
 ]
+PublicLabels = Annotated[
+    bool, Option("--public-labels", help="Publish even the rare labels of a Stata, SPSS or SAS file.")
+]
 Lifetime = Annotated[
     str | None,
     option("--lifetime", "X", "With a period: the most that a whole person may ever lose."),
@@ -84,6 +87,7 @@ def init(
         str | None, option("--master", "URL", "Where Spark runs; by default on this machine.")
     ] = None,
     yes: Yes = False,
+    public_labels: PublicLabels = False,
     as_json: Json = False,
     project: Folder = HERE,
     **layout: Any,
@@ -131,6 +135,7 @@ def add(
     name: Annotated[str | None, option("--name", "NAME", "By default, the file's name.")] = None,
     time: Time = None,
     yes: Yes = False,
+    public_labels: PublicLabels = False,
     as_json: Json = False,
     project: Folder = HERE,
     **layout: Any,

@@ -42,6 +42,7 @@ def add(
     sheet: str | None = None,
     skip: int | None = None,
     multiline: bool = False,
+    public_labels: bool = False,
     yes: bool = False,
     notify: Notify = log_diagnostic,
 ) -> str | list[str]:
@@ -87,7 +88,7 @@ def add(
         for new in added_tables(file, given, wanted, so_far(), notify):
             taken = [*spec.tables, *added]
             name, described = describe_table(
-                new, project._file, taken, layout, notify, spec.engine, owners_of(new, so_far)
+                new, project._file, taken, layout, notify, spec.engine, owners_of(new, so_far, public_labels)
             )
             text = with_table(text, name, described)
             frames |= {name: new.origin} if isinstance(new.origin, Frame) else {}

@@ -11,11 +11,11 @@ from dither._internal.project.tables import NewTable
 from dither._internal.spec import Link
 
 
-def owners_of(new: NewTable, earlier: Callable[[], Warehouse]) -> Owners | None:
+def owners_of(new: NewTable, earlier: Callable[[], Warehouse], public_labels: bool = False) -> Owners | None:
     """`earlier` gives the tables that come before it."""
     if new.via:
-        return Owners("key", None if new.is_typed else _key_owners(earlier(), new.via))
-    return Owners("row") if new.row_unit else Owners("id") if new.is_private else None
+        return Owners("key", None if new.is_typed else _key_owners(earlier(), new.via), public_labels)
+    return Owners("row" if new.row_unit else "id", None, public_labels) if new.is_private else None
 
 
 def _key_owners(warehouse: Warehouse, link: Link) -> Table | None:

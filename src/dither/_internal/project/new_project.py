@@ -63,6 +63,7 @@ def init(
     sheet: str | None = None,
     skip: int | None = None,
     multiline: bool = False,
+    public_labels: bool = False,
     engine: str | None = None,
     master: str | None = None,
     yes: bool = False,
@@ -118,7 +119,7 @@ def init(
             tables, frames = describe_graph(level, graph, file, layout, notify, chosen)
         for new in first.public if level else [*first.private, *first.public]:
             name, tables[name] = describe_table(
-                new, file, tables, layout, notify, chosen, owners_of(new, so_far)
+                new, file, tables, layout, notify, chosen, owners_of(new, so_far, public_labels)
             )
             if isinstance(new.origin, Frame):
                 frames[name] = new.origin

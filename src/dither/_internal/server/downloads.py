@@ -31,7 +31,7 @@ def download(release: Release, suffix: Suffix, table: str | None, work: Path, st
     name = f"{stem}{'-' + covers.replace('..', '-to-') if covers else ''}.{suffix}"
     try:
         if suffix == "csv":
-            print_csv(_with_days(release._table(table, intervals=True), covers), text := io.StringIO())
+            print_csv(_with_days(release._shown(table).with_intervals, covers), text := io.StringIO())
             return Download(name, text.getvalue().encode())
         with scratch_folder(work) as folder:
             write_book(release, release.names, folder / name, False)

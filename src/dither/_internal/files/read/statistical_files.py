@@ -46,6 +46,7 @@ class Variable:
     name: str
     is_text: bool
     is_single: bool  # a float of four bytes
+    exact: int  # up to which it holds every whole number
     shows_decimals: bool
     scale: Scale | None
     label: str
@@ -61,7 +62,9 @@ class StatisticalFile:
         self.is_western = False  # whether some text was not UTF-8, in a file that does not say what it is
         self._by_cell = encoding is None and self._lacks_encoding()
         self._encoding = _BYTES if self._by_cell else encoding
-        _, self._header = self._read(metadataonly=True)
+        self._state = _state(path)
+        with warnings.catch_warnings(action="error", category=UserWarning):  # of two variables with one name
+            _, self._header = self._read(metadataonly=True)
         if not self._header.column_names or not all(self._header.column_names):
             raise self._damaged("it has no variables, or one with no name")
         require_few_columns(len(self._header.column_names), path.name)
@@ -85,6 +88,8 @@ class StatisticalFile:
             done += len(chunk)
             if len(chunk) < size or done == self._header.number_rows:
                 break
+        if _state(self._path) != self._state:  # each chunk opens it again, so a row could have come twice
+            raise InputError(f"{self._path.name} was changed while it was read. Try again.")
         if done < (self._header.number_rows or 0):
             raise self._damaged(f"it has {done:,} of its {self._header.number_rows:,} rows")
 
@@ -117,12 +122,8 @@ class StatisticalFile:
         path.open("rb").close()  # ReadStat would not say why it cannot open a file
         encoding = self._encoding and self._encoding.upper().replace("_", "-")  # as iconv spells it
         try:
-            with warnings.catch_warnings(
-                action="error", category=UserWarning
-            ):  # of two variables with one name
-                found: tuple[Any, Any] = getattr(pyreadstat, reader)(
-                    path, encoding=encoding, output_format="dict", **options
-                )
+            read = getattr(pyreadstat, reader)
+            found: tuple[Any, Any] = read(path, encoding=encoding, output_format="dict", **options)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, *_PARSING_ERRORS) as error:
             raise _Unreadable(str(error)) from None
         return found
@@ -164,6 +165,7 @@ class StatisticalFile:
             self._text(name),
             is_text,
             stored == "float",
+            2 ** self._bits(name),
             bool(_DECIMALS.fullmatch(display or "")),
             None if is_text else scale_of(self.package, display),
             self._text(header.column_names_to_labels[name] or "").strip(),
@@ -175,6 +177,13 @@ class StatisticalFile:
             ),
             tuple((code(ends["lo"]), code(ends["hi"])) for ends in header.missing_ranges.get(name, ())),
         )
+
+    def _bits(self, name: str) -> int:
+        """Of precision. SAS can leave out the last bytes of a double."""
+        if self._header.readstat_variable_types[name] == "float":
+            return 24
+        is_cut = self.package == "sas" and self._header.readstat_variable_types[name] != "string"
+        return 53 - 8 * (8 - min(self._header.variable_storage_width[name], 8)) if is_cut else 53
 
     def _catalog(self) -> dict[str, Mapping[Any, str]]:
         """SAS keeps value labels apart: in a catalog of the same name, one called formats, or the only one."""
@@ -211,6 +220,11 @@ class _Unreadable(Exception):
 
 # What pyreadstat lets out when a file's own figures make no sense.
 _PARSING_ERRORS = (UserWarning, ValueError, LookupError, OverflowError, TypeError)
+
+
+def _state(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _format_name(display: str) -> str:

@@ -26,6 +26,7 @@ class Owners:
 
     kind: Literal["row", "id", "key", "edge"]  # each row, the unit's id, a foreign key, or a graph's edges
     by_key: Table | None = None  # for a foreign key, if known: the `identity` of each key, and its owner
+    public_labels: bool = False  # the steward's word that the files' labels tell nothing of anyone
 
     def numbered(self, connection: Connection, rows: str, id_cell: str | None) -> str:
         """`rows` with a column `unit`. Rows that have no unit count as one."""

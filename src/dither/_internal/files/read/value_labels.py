@@ -8,6 +8,7 @@ public. So, as in `support`, each thing that is proposed needs many units:
 - a column is of integers unless many units have a fraction, and is a category unless many have a code with no label.
 
 Stata's storage types are not used, as they are fitted to the most extreme row. Labels of ids are never proposed.
+Other labels need no support if the steward says that they are public.
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,6 +35,7 @@ class _Column:
     variables: Sequence[Variable]
     needed: int  # units behind a type
     needed_for_labels: int
+    all_labels: bool  # the steward has said that they are public
     notes: list[Note] = field(default_factory=list)
     withholds: bool = False  # some label that cells have
 
@@ -48,7 +50,7 @@ class _Column:
         return self.connection.execute(sql).fetchall()[0]
 
     def numeric_type(self, is_id: bool) -> ColumnSpec:
-        exact = 2**24 if any(variable.is_single for variable in self.variables) else 2**53
+        exact = min(variable.exact for variable in self.variables)
         whole = "code = trunc(code) AND abs(code) < 9e18"
         wholes, others, rounded = self._units(whole, f"NOT ({whole})", f"abs(code) > {exact}")
         if is_id and rounded:
@@ -70,7 +72,7 @@ class _Column:
 
     def variable_label(self) -> str | None:
         label = self.variables[0].label
-        if not label or self.needed_for_labels == 0:
+        if not label or self.all_labels:
             return label or None
         commonest = (
             f"SELECT code FROM {self._cells} GROUP BY code ORDER BY count(DISTINCT unit) DESC, code LIMIT 1"
@@ -104,7 +106,7 @@ class _Column:
             self.notes.append(self._unanswered_note(counted, labels, is_category))
         if not is_category:
             missing = sorted({*missing, *(code for code in common if code in unanswered)})
-        shown = common if self.needed_for_labels else list(labels)
+        shown = list(labels) if self.all_labels else common
         fitting = [code for code in shown if code in labels and (spec.type != "integer" or code % 1 == 0)]
         return spec.model_copy(
             update={
@@ -169,25 +171,27 @@ def with_dictionary(
     connection.execute(f"CREATE TABLE coded AS FROM {numbered}")
     ((units,),) = connection.execute("SELECT count(DISTINCT unit) FROM coded").fetchall()
     needed = units_needed(units) if owners else 1
+    for_labels, all_labels = (max(needed, _FEWEST), owners.public_labels) if owners else (1, True)
 
     completed, withheld = dict(kinds), []
     for i, title in enumerate(titles):
         variables = [part.variables[own[folded(title)]] for part, own in zip(parts, places, strict=True)]
         if len({(variable.is_text, variable.scale) for variable in variables}) > 1:
             continue  # the files store it differently, so its type was found from its cells
-        column = _Column(connection, title, i, variables, needed, max(needed, _FEWEST) if owners else 0)
+        column = _Column(connection, title, i, variables, needed, for_labels, all_labels)
         spec = kinds[title]
         if not variables[0].scale:
             spec = spec if variables[0].is_text else column.numeric_type(title == key)
             spec = spec if title in ids else column.coded(spec)
         completed[title] = spec.model_copy(update={"label": column.variable_label()})
         notes += column.notes
-        withheld += [title] if column.withholds else []
+        withheld += [title] if column.withholds and not all_labels else []
     if withheld:
         named = ", ".join(map(repr, withheld[:_NAMED])) + (" and more" if len(withheld) > _NAMED else "")
         text = (
-            f"some labels of {named} rest on fewer than {max(needed, _FEWEST)} units. Labels are public and can name "
-            "people, so those are left out. If they tell nothing of anyone, add them in dither.toml."
+            f"some labels of {named} rest on fewer than {for_labels} units. Labels are public and can name "
+            "people, so those are left out. If they tell nothing of anyone, add them in dither.toml. "
+            "(--public-labels copies all of a new table's.)"
         )
         notes.append(Note(text))
     return completed

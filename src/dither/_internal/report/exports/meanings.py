@@ -1,5 +1,6 @@
 """What a release's tables and columns are, in words. It all comes from the label."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from dither._internal.core import sql
 from dither._internal.core.release import Answer, Declaration, Label, Labelled, find_labelled
 from dither._internal.core.sql.syntax import Node, title_in
 from dither._internal.errors import InputError
+from dither._internal.report.exports.label_sources import LabelSources
 from dither._internal.spec import folded
 from dither._internal.spec.weights import noted_weight
 
@@ -114,6 +116,9 @@ def _of_kind(name: str, answer: Answer, label: Label) -> Meaning:
         for title in copied
         if title not in known and (each := find_labelled(label.labelled, None, title))
     }
+    by = label.kind == "compare" and re.fullmatch(r'.* by "?(.+?)"?( against .*)?', label.request, re.DOTALL)
+    if by and (compared := find_labelled(label.labelled, None, by[1])):
+        labelled["group"] = compared
     has_totals = label.kind == "hierarchy"
     return Meaning(title, "", columns | known, declared, _EFFECTS.get(label.kind), has_totals, labelled)
 
@@ -145,16 +150,13 @@ def _of_statement(tree: Node, answer: Answer, label: Label) -> Meaning:
     for name in columns.keys() & answer.estimated:
         if not selected[name].find(exp.Distinct):  # which weights leave alone
             columns[name] += weighted
-    labelled: dict[str, Labelled] = {}
+    labelled, origins = {}, LabelSources(tree, label.labelled)
     for name, node in selected.items():
-        if isinstance(node, exp.Column):
-            labelled.update((name, each) for each in _labelled(node, sources, label))
-        else:
-            used = (
-                each for column in node.find_all(exp.Column) for each in _labelled(column, sources, label)
-            )
-            words = dict.fromkeys(f"{each.column}: {each.label}" for each in used if each.label)
-            columns[name] += f" ({'; '.join(words)})" if words else ""
+        used = list(filter(None, map(origins.of, node.find_all(exp.Column))))
+        if used and isinstance(node, exp.Column):
+            labelled[name] = used[0]
+        elif words := dict.fromkeys(f"{each.column}: {each.label}" for each in used if each.label):
+            columns[name] += f" ({'; '.join(words)})"
     return Meaning(
         title_in(tree) or _title(tree, answer, selected) + weighted,
         _written(tree),
@@ -163,13 +165,6 @@ def _of_statement(tree: Node, answer: Answer, label: Label) -> Meaning:
         has_totals=bool(tree.find(exp.Rollup, exp.Cube, exp.GroupingSets)),
         labelled=labelled,
     )
-
-
-def _labelled(column: exp.Column, sources: Mapping[str, str], label: Label) -> list[Labelled]:
-    """The project's words for it, if there are any."""
-    tables = [table for alias, table in sources.items() if folded(column.table) in ("", alias)]
-    found = find_labelled(label.labelled, tables, column.name)
-    return [found] if found else []
 
 
 def _selected(tree: Node, names: Sequence[str]) -> dict[str, Node]:
