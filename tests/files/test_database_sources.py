@@ -12,6 +12,7 @@ from support import assert_same, cli, edit, exact, spent
 
 import dither
 from dither._internal.files.read.databases import copies
+from dither._internal.project.keys import with_keys
 
 pytestmark = pytest.mark.xdist_group("sources")  # so that one worker starts the servers
 
@@ -339,3 +340,28 @@ def test_the_command_starts_from_a_duckdb_file_with_no_extra(source, tmp_path):
     assert (
         "customers: shop.duckdb, table 'customers', unit id" in cli("add", "shop.duckdb", cwd=tmp_path).stdout
     )
+
+
+@on("sqlite", "postgresql")
+def test_declared_keys_are_kept_where_no_name_or_value_would_show_them(source, tmp_path):
+    source.execute(
+        "CREATE TABLE shippers (code INTEGER PRIMARY KEY)",
+        "CREATE TABLE people (nr INTEGER PRIMARY KEY, sponsor INTEGER REFERENCES people (nr))",
+        "CREATE TABLE trips (who INTEGER REFERENCES people (nr), year INTEGER, leg INTEGER, via INTEGER REFERENCES shippers (code), PRIMARY KEY (who, year, leg))",
+        insert("shippers", [(0,), (1,)]),
+        insert("people", [(i, None if i % 9 else 0) for i in range(300)]),
+        insert("trips", [(i // 4, i % 2, i // 2 % 2, i % 2) for i in range(1200)]),
+    )
+    tables = with_keys(begin(tmp_path / "project", source.address, unit="who", public="shippers")).tables
+    assert [tables[name].key for name in ("shippers", "people", "trips")] == [
+        ("code",),
+        ("nr",),
+        ("who", "year", "leg"),
+    ]
+    assert {
+        (*each.column, each.table, each.optional) for name in tables for each in tables[name].references
+    } == {
+        ("sponsor", "people", True),
+        ("who", "people", False),
+        ("via", "shippers", False),
+    }

@@ -10,6 +10,7 @@ from dither._internal.errors import InputError, suggest
 from dither._internal.files import scratch_folder
 from dither._internal.files.read.databases.addresses import Database, DatabaseTable
 from dither._internal.files.read.databases.catalog import ForeignKey, Session, SourceTable, TableName
+from dither._internal.files.read.databases.declared_keys import describe_together
 from dither._internal.files.read.databases.sessions import session
 from dither._internal.files.read.layout import title
 from dither._internal.notes import Note
@@ -70,7 +71,8 @@ class DatabaseCatalog:
     ) -> list[NewTable]:
         """Those asked for with the parents that they need, or else all that are about the unit."""
         asked = [self._find(written) for written in wanted.tables]
-        tables = self._described([*asked, *self._names])
+        stored = [name for name, is_stored in self._is_stored.items() if is_stored]
+        tables = describe_together(self._source, dict.fromkeys([*stored, *asked, *self._names]))
         shared = [name for name in self._is_stored if DatabaseTable(self._database, *name) in public]
         shared += [name for name, title in self._names.items() if self._known[title].public]
         routes = self._routes(tables, wanted, asked, shared)
@@ -136,34 +138,6 @@ class DatabaseCatalog:
             if self._is_stored
             else "This user sees no tables there."
         )
-
-    def _described(self, also: Collection[TableName]) -> dict[TableName, SourceTable]:
-        """Every stored table. Foreign keys are spelled as their ends are, which SQLite does not insist on."""
-        names = [name for name, is_stored in self._is_stored.items() if is_stored or name in also]
-        tables = {name: table for name in names if (table := self._source.describe(name))}
-        spelled = {(name.schema, folded(name.table)): name for name in tables}
-
-        def columns(table: TableName, written: Sequence[str]) -> tuple[str, ...]:
-            own = {folded(column.name): column.name for column in tables[table].columns}
-            return tuple(own[folded(name)] for name in written if folded(name) in own)
-
-        def followed(table: SourceTable) -> Iterator[ForeignKey]:
-            for key in table.foreign_keys:
-                target = (
-                    key.table
-                    if key.table in tables
-                    else spelled.get((key.table.schema, folded(key.table.table)))
-                )
-                if target:
-                    found = ForeignKey(
-                        columns(table.name, key.columns),
-                        target,
-                        columns(target, key.key or tables[target].key),
-                    )
-                    if len(found.columns) == len(found.key) == len(key.columns):
-                        yield found
-
-        return {name: replace(table, foreign_keys=tuple(followed(table))) for name, table in tables.items()}
 
     def _routes(
         self,

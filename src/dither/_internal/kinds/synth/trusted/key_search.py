@@ -10,6 +10,8 @@ from itertools import combinations, permutations
 
 from dither._internal.core.ownership.catalog import Divisible
 from dither._internal.core.ownership.warehouse import Warehouse
+from dither._internal.files import scratch_folder
+from dither._internal.files.read.databases.declared_keys import DeclaredKeys, declared_keys
 from dither._internal.kinds.synth.key_names import (
     are_alike,
     is_own_id,
@@ -31,7 +33,26 @@ def find_keys(warehouse: Warehouse) -> dict[str, TableSpec]:
     spec = warehouse.spec
     if spec.graph or all(table.key is not None for table in spec.tables.values()):
         return dict(spec.tables)
-    return _Search(spec, _samples(warehouse)).run()
+    return _Search(spec, _samples(warehouse), _declared(warehouse)).run()
+
+
+def _declared(warehouse: Warehouse) -> dict[str, DeclaredKeys]:
+    """What their databases say of the tables, as far as the project has those columns."""
+    tables = warehouse.spec.tables
+    origins = {name: origin for name in tables if (origin := warehouse.in_database(name))}
+    with scratch_folder(warehouse.work) as scratch:
+        found = dict.fromkeys(tables, DeclaredKeys()) | declared_keys(origins, scratch)
+
+    def has(name: str, columns: tuple[str, ...]) -> bool:
+        return set(columns) <= set(_columns(tables[name], dates=len(columns) > 1))
+
+    return {
+        name: DeclaredKeys(
+            keys.key if has(name, keys.key) else (),
+            tuple(each for each in keys.references if has(name, each.column) and has(each.table, each.key)),
+        )
+        for name, keys in found.items()
+    }
 
 
 def _samples(warehouse: Warehouse) -> dict[str, Sample]:
@@ -53,7 +74,10 @@ def _columns(table: TableSpec, dates: bool = False) -> list[str]:
 
 
 class _Search:
-    def __init__(self, spec: ProjectSpec, samples: Mapping[str, Sample]) -> None:
+    def __init__(
+        self, spec: ProjectSpec, samples: Mapping[str, Sample], declared: Mapping[str, DeclaredKeys]
+    ) -> None:
+        self._declared = declared
         self._stated, self._samples, self._has_periods = spec.tables, samples, bool(spec.unit.period)
         self._tables = dict(spec.tables)
         self._private = [name for name, table in spec.tables.items() if not table.public]
@@ -125,7 +149,10 @@ class _Search:
 
     def _single_key(self, name: str) -> tuple[str] | None:
         table, sample = self._tables[name], self._samples[name]
-        own = [column for column in _columns(table) if is_own_id(column, name)]
+        declared = self._declared[name].key
+        if declared == (table.unit,):
+            return (declared[0],)
+        own = [column for column in _columns(table) if is_own_id(column, name) or declared == (column,)]
         if not sample.is_large_enough:
             named = [*(column for column in own if column == table.unit), *self._via_keys(name), *own]
             return (named[0],) if named else None
@@ -137,13 +164,16 @@ class _Search:
     def _final_key(self, name: str) -> tuple[str, ...]:
         """Its parent is known by now."""
         table, sample = self._tables[name], self._samples[name]
+        declared = self._declared[name].key
         if not sample.is_large_enough or table.key == (table.unit,):
-            return table.key or ()
+            return table.key or declared
         group = Database(self._tables).group_column(name)
         if group and sample.is_unique(group):
             return (group,)
         referred = (key for key in self._referred(name) if sample.is_unique(key[0]))
-        return table.key or next(referred, None) or (self._key_within(name, group) if group else ())
+        return (
+            table.key or next(referred, None) or declared or (self._key_within(name, group) if group else ())
+        )
 
     def _key_within(self, name: str, group: str) -> tuple[str, ...]:
         table, sample = self._tables[name], self._samples[name]
@@ -164,12 +194,16 @@ class _Search:
         ids = [(column,) for column in columns if looks_like_id(column)]
         candidates = [*own, *self._referred(name), *ids]
         read = (key for key in candidates if set(key) <= set(columns))
-        return next(filter(self._samples[name].is_exactly_unique, read), ())
+        return self._declared[name].key or next(filter(self._samples[name].is_exactly_unique, read), ())
 
     # References to public tables
 
     def _refer_to_public_tables(self, name: str) -> None:
         sample, stated = self._samples[name], self._stated[name]
+        for each in self._declared[name].references:
+            is_free = self._tables[name].id_column not in each.column
+            if is_free and each.table in self._public and self._may_refer(name, each.table):
+                self._add(name, each.column, each.table, each.key, optional=False)
         own = {*self._via_keys(name), *(stated.key if stated.key and len(stated.key) == 1 else ())}
         columns = [column for column in self._free_columns(name) if column not in own]
         targets = [target for target in self._public if self._may_refer(name, target)]
@@ -275,11 +309,17 @@ class _Search:
 
     def _refer_to_private_tables(self, name: str, targets: Mapping[str, list[str]]) -> None:
         for column in self._free_columns(name):
+            declared = [
+                (each.table, each.key[0])
+                for each in self._declared[name].references
+                if each.column == (column,)
+            ]
             candidates = [
                 (target, key)
-                for target in self._private
-                for key in targets[target]
-                if (target, key) != (name, column)
+                for target, key in declared
+                or [(target, key) for target in self._private for key in targets[target]]
+                if target in self._private
+                and (target, key) != (name, column)
                 and self._may_refer(name, target)
                 and self._have_one_type(name, column, target, key)
             ]
@@ -287,7 +327,8 @@ class _Search:
                 is_circle = target == name or name in self._above(target)
                 if is_circle and column in targets[name]:
                     continue
-                if (required := self._is_required(name, column, target, key)) is not None:
+                required = self._is_required(name, column, target, key)
+                if declared or required is not None:
                     self._add(name, (column,), target, (key,), is_circle or self._has_periods or not required)
                     break
 
