@@ -147,7 +147,7 @@ def test_the_html_label_is_self_contained_and_keeps_text_as_text(tmp_path):
 
     Reader().feed((tmp_path / "label.html").read_text(encoding="utf-8"))
     assert not tags & {"script", "img", "b", "link", "src", "href"}
-    for words in ("'<script>'", "Each <b>pupil", "NOT PRIVATE", "discrete Laplace", "Within ±3"):
+    for words in ("'<script>'", "<b>pupil", "NOT PRIVATE", "discrete Laplace", "Within ±3"):
         assert words in "".join(texts)
 
 

@@ -34,7 +34,7 @@ PROBE = """<iframe style="width: %dpx; height: 600px; border: 0" srcdoc="%s" onl
         active: page.querySelectorAll('script, img, link, iframe').length,
         requests: this.contentWindow.performance.getEntriesByType('resource').length,
         ordered: box('#summary').bottom <= box('#details').top,
-        plot: [box('svg').width, box('svg').height],
+        plot: [box('figure svg').width, box('figure svg').height],
         own: box('.gauge span').width / box('.gauge').width,
         text: page.body.innerText,
     })"></iframe>"""
@@ -100,7 +100,7 @@ def test_text_and_page_cover_every_part(project):
             "epsilon 1.5",
         ),
         *(
-            "Within ±",
+            label.accuracy[0].description,
             "81.8%",
             "The board agreed.",
             "A second report.",

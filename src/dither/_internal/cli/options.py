@@ -62,7 +62,9 @@ Output = Annotated[
     output_option("Write .csv, .parquet, .json, .xlsx or .zip; if synthetic, also DIR/, .duckdb or .sqlite."),
 ]
 Plot = Annotated[Path | None, output_option("Plot to .png, .svg or .pdf.")]
-LabelOutput = Annotated[Path | None, output_option("Write .html, .json, or .yaml for the OpenDP registry.")]
+LabelOutput = Annotated[
+    Path | None, output_option("Write .html, .md, .json, or .yaml for the OpenDP registry.")
+]
 SaveModel = Annotated[Path | None, option("--save-model", "FILE", "Write the model, as .json.")]
 Intervals = Annotated[
     bool, Option("--intervals", help="Add NAME_low and NAME_high, a 95% interval, to CSV and files.")

@@ -2,7 +2,6 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dither._internal.core.release import how_often
 from dither._internal.pages.scores import score_figure, score_title
 from dither._internal.spec import percent, show
 
@@ -15,6 +14,6 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
     )
     environment.filters.update(
-        amount=show, how_often=how_often, percent=percent, score_title=score_title, score_figure=score_figure
+        amount=show, percent=percent, score_title=score_title, score_figure=score_figure
     )
     return environment.get_template(template).render(values)

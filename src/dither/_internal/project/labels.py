@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dither._internal.atomic import write_text
 from dither._internal.core.release import Label
+from dither._internal.report.label_markdown import label_markdown
 from dither._internal.report.label_page import label_html
 
 
@@ -17,6 +18,7 @@ def _yaml(label: Label) -> str:
 LABEL_FORMS: dict[str, Callable[[Label], str]] = {
     ".html": label_html,
     ".json": Label.to_json,
+    ".md": label_markdown,
     ".yaml": _yaml,
     ".yml": _yaml,
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dither._internal.core.release import Guarantee, Label, Tables, accuracy_lines
 from dither._internal.pages.text import fields, one_line
+from dither._internal.report.plain_label import PlainLabel
 from dither._internal.report.short_remarks import short_accuracy, short_notes
 from dither._internal.spec import show
 
@@ -12,6 +13,18 @@ Fields = list[tuple[str, str | Sequence[str]]]
 NOT_PRIVATE = "NOT PRIVATE: this release used seeded noise, which is for tests only."
 
 _FEW_TABLES = 3  # with more, remarks are shortened
+# Stored labels have these words, which mean little to the public.
+_REWORDED = {
+    "Table names, column names and types, and whatever dither.toml declares.": (
+        "The names and types of tables and columns, and any ranges or lists of values that were set in advance."
+    ),
+    "Patterns that hold across many units: they are the point of the release.": (
+        "Patterns that many share, and what those suggest about anyone: they are the point of the release."
+    ),
+    "The raw files, and anything published from them outside this project.": (
+        "The original data, which the publisher holds, and anything published from it in other ways."
+    ),
+}
 _SHARING = {
     "sender": "Sent by",
     "information": "What",
@@ -40,12 +53,8 @@ def remarks(result: Tables) -> list[tuple[str, list[str]]]:
     return [(heading, lines) for heading, lines in found if lines]
 
 
-def plain_words(label: Label) -> str:
-    return label.risk.sentence + (
-        " Some figures are also published exactly, and can reveal more."
-        if label.invariants and label.risk.best_guess < 1
-        else ""
-    )
+def plain_fields(label: Label) -> Fields:
+    return [*PlainLabel.of(label).fields()]
 
 
 def span(label: Label) -> str:
@@ -123,11 +132,17 @@ def title(label: Label) -> str:
 
 
 def not_protected(label: Label) -> list[str]:
-    return [f"Published exactly, without noise: {item}" for item in label.invariants] + label.not_protected
+    exact = [f"Published exactly, without noise: {item}" for item in label.invariants]
+    return exact + [_REWORDED.get(item, item) for item in label.not_protected]
+
+
+def notes(label: Label) -> list[str]:
+    """A label's readers have never seen the steward's files."""
+    return [note.replace(" in dither.toml", " in advance") for note in label.notes]
 
 
 def summary_fields(label: Label) -> Fields:
-    """What everyone should read, but for the request."""
+    """The promise in figures, and its terms."""
     spent = [
         ("Guarantee", f"{label.guarantee} ({label.definition})"),
         (
@@ -142,7 +157,6 @@ def summary_fields(label: Label) -> Fields:
         ("Protects", f"{label.unit.description} That holds {span(label)}."),
         *(collected(label) if label.collection else spent),
         ("Whole person", " ".join(lifetime(label))),
-        ("In plain words", plain_words(label)),
         *((heading, value) for heading, value in sharing(label) if value),
         ("Reason", [label.reason or "The steward gives no reason for the budget.", *raises]),
         ("Not protected", not_protected(label)),
@@ -153,7 +167,8 @@ def detail_fields(label: Label) -> Fields:
     mechanisms = [f"{m.name}, to {m.purpose} ({m.cost})" if m.uses else m.name for m in label.mechanisms]
     return [
         ("Accuracy", [f"{item.column}: {item.description}" for item in label.accuracy]),
-        ("Notes", label.notes),
+        ("Notes", notes(label)),
+        ("Best attack", label.risk.sentence),
         ("Mechanisms", [*mechanisms, label.accounting]),
         ("Trust", [f"{label.trust.model.capitalize()}. {label.trust.description}", access(label)]),
         ("Among others", placing(label)),
@@ -163,7 +178,7 @@ def detail_fields(label: Label) -> Fields:
 def label_text(label: Label) -> str:
     summary = fields([("Request", label.request), *summary_fields(label)])
     details = fields(detail_fields(label))
-    return "\n".join([title(label), *([] if label.private else [NOT_PRIVATE]), "", summary, "", details])
+    return "\n\n".join([title(label), fields(plain_fields(label)), summary, details])
 
 
 def placing(label: Label) -> str:

@@ -1,8 +1,10 @@
-"""Pages that need no script, font or network."""
+"""A label as a page that needs no script, font or network."""
 
 from dither._internal.core.release import Label
 from dither._internal.pages.html import render
 from dither._internal.report import label as words
+from dither._internal.report.label_odds import GRADES, is_seeded
+from dither._internal.report.plain_label import PlainLabel
 
 
 def label_html(label: Label) -> str:
@@ -16,8 +18,10 @@ def label_html(label: Label) -> str:
         "label.html",
         label=label,
         heading=words.title(label),
-        not_private=words.NOT_PRIVATE,
-        plain_words=words.plain_words(label),
+        plain=PlainLabel.of(label),
+        seeded=is_seeded(label),
+        grades=GRADES,
+        notes=words.notes(label),
         span=words.span(label),
         lifetime=words.lifetime(label),
         totals=words.totals(label),

@@ -12,6 +12,7 @@ from dither._internal.files import Table
 from dither._internal.report import label as words
 from dither._internal.report.exports import reliability
 from dither._internal.report.exports.meanings import SYNTHETIC, Meaning, meanings
+from dither._internal.report.plain_label import PlainLabel
 from dither._internal.report.table_remarks import accuracy_by_column, split_note
 from dither._internal.spec import ColumnType
 
@@ -151,11 +152,11 @@ class Codebook:
 
     @property
     def protection(self) -> str:
-        """The cost of this release, always beside the total."""
+        """The promise in plain words, and the cost of this release, always beside the total."""
         if not (label := self.label) or not (label.release or label.collection):
             return ""
         costs = " ".join(f"{title}: {part.loss}." for title, part in words.totals(label))
-        return f"Noise was added to protect each {label.unit.name}, by differential privacy. {costs}"
+        return f"{PlainLabel.of(label).verdict} Noise was added by differential privacy. {costs}"
 
     @property
     def has_estimates(self) -> bool:

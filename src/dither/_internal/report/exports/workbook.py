@@ -158,6 +158,7 @@ def _write_contents(page: _Page, sheets: Sequence[str], label_sheet: str) -> Non
 def _write_label(page: _Page, label: Label) -> None:
     page.title("Privacy label")
     parts: dict[str, words.Fields] = {
+        "The promise": words.plain_fields(label),
         "Summary": words.summary_fields(label),
         "Details": [*words.detail_fields(label), ("Request", label.request.splitlines())],
     }
