@@ -124,8 +124,9 @@ def _verdict(label: Label, subject: Subject, presence: Odds, record: Odds) -> st
     noun = subject.noun
     if has_exact_totals(label):
         return (
-            f"The privacy promise for each {noun} is very weak: some totals are published exactly, with no noise. They can show "
-            f"whether one {noun} is in the data, and in which of the totals. Other facts are still blurred by noise."
+            f"The privacy promise for each {noun} is very weak: some totals are published exactly, with no "
+            f"noise. They can show whether one {noun} is in the data, and in which of the totals. Other facts are "
+            "still blurred by noise."
         )
     if label.collection:
         grade = f"{record.grade} for {subject.topics[1]}"
