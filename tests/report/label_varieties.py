@@ -75,6 +75,11 @@ def after_seeded(folder):
     return counted(project, epsilon=0.5)
 
 
+def from_public(folder):
+    project = people(folder, public={"wards": pd.DataFrame({"beds": range(9)})})
+    return project.query("SELECT COUNT(*) FROM wards", epsilon=1).release().label
+
+
 def collected(**options):
     return collection_label(new_collection("browser", values=["a", "b"], **options), 5000, Counter())
 
@@ -97,6 +102,7 @@ MAKERS = {
     "large-delta": lambda folder: (
         people(folder, delta="0.04").query("SELECT x + 1, COUNT(*) FROM t GROUP BY 1", epsilon=0.1).label
     ),
+    "public": from_public,
     "seeded": lambda folder: people(folder).query(COUNT, epsilon=1).release(seed=1).label,
     "after-seeded": after_seeded,
     "local": lambda _: collected(epsilon="0.1", reports=10),

@@ -143,6 +143,7 @@ SAYS = {
     "exact-totals": ["very weak: some totals are published exactly"],
     "huge": ["is very weak", "almost every time"],
     "large-delta": ["is weak", "failing altogether is large", "1 in 500, which is large"],
+    "public": ["already public, and adds no risk", "At most 50 of 100"],
     "seeded": ["NOT PRIVATE. This release", "Nobody"],
     "after-seeded": ["NOT PRIVATE. Another release"],
     "local": ["Taking part is not hidden", "after 10 reports"],
