@@ -87,8 +87,8 @@ class PlainLabel:
             is_warning=record.grade in ("weak", VERY_WEAK),
             who=subject.who,
             from_what=subject.from_what,
-            how_well="Random noise blurs what comes from private data. Suppose that someone knows all the rest of the data, and "
-            "guesses between two equally likely answers. A coin toss would get 50 of 100 right.",
+            how_well="Random noise blurs what comes from private data. Suppose that someone knows all the rest "
+            "of the data, and guesses between two equally likely answers. A coin toss would get 50 of 100 right.",
             questions=questions,
             how_long=_how_long(label, subject.noun),
             small_print=_small_print(label, subject.noun),
@@ -137,7 +137,7 @@ def _verdict(label: Label, subject: Subject, presence: Odds, record: Odds) -> st
         grade = f"{presence.grade} for {subject.topics[0]}, and {record.grade} for {subject.topics[1]}"
     opening = "The" if label.collection else "So far, the" if label.release else "With this release, the"
     sentences = [f"{opening} privacy promise for each {noun} is {grade}."]
-    if not label.guarantee.epsilon:
+    if not label.guarantee.loss.amount:
         sentences.insert(0, "This answer uses only what is already public, and adds no risk.")
     if presence.total == record.total == 100:
         sentences.append("It does not stop a well-informed person from guessing right almost every time.")
