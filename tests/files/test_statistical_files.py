@@ -281,6 +281,19 @@ def test_the_project_file_is_the_same_without_one_unit(tmp_path):
     assert (other / "dither.toml").read_text() == (tmp_path / "dither.toml").read_text()
 
 
+@pytest.mark.parametrize(("patients", "is_public"), [(19, False), (20, True)])
+def test_support_is_counted_in_units_across_files(tmp_path, patients, is_public):
+    """The doctor's patients come twice, in two files that have their rows and columns in other orders."""
+    frame = pd.DataFrame({"id": range(300), "doctor": ["x"] * patients + ["y"] * (300 - patients)})
+    (folder := tmp_path / "t").mkdir()
+    labels = {"doctor": {"x": "Dr Rare", "y": "Dr Usual"}}
+    pyreadstat.write_sav(frame, folder / "a.sav", variable_value_labels=labels)
+    pyreadstat.write_sav(frame.iloc[::-1, ::-1], folder / "b.sav", variable_value_labels=labels)
+    begin(tmp_path, folder, unit="id")
+    text = (tmp_path / "dither.toml").read_text()
+    assert ("Dr Rare" in text, "Dr Usual" in text) == (is_public, True)
+
+
 def test_a_tiny_table_publishes_no_names_and_a_public_one_all(tmp_path):
     for name in ("t", "p"):
         labels = {"who": {1: f"{name} Jo", 2: f"{name} Al"}}

@@ -61,6 +61,9 @@ class RawColumn:
             value = f"TRY_CAST({self.sql} AS {SQL_TYPES[column.type]})"
         else:
             value = cells.parsed(self.text if self.stored_as is None else cells.trimmed(self.text), column)
+            if (self.stored_as, column.type) == ("number", "integer"):  # most need not be spelled out first
+                is_plain = f"{self.sql} = trunc({self.sql}) AND {self.sql} BETWEEN -1e15 AND 1e15"
+                value = f"CASE WHEN {is_plain} THEN TRY_CAST({self.sql} AS BIGINT) ELSE {value} END"
         return (
             f"CASE WHEN NOT {cells.declared_missing(self.text, column)} THEN {value} END"
             if column.missing

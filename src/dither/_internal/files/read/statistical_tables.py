@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from dither._internal.files.database import Connection, literal
 from dither._internal.files.read import cells
@@ -168,7 +169,7 @@ def _changed_labels(
     return notes
 
 
-def moved_labels(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+def moved_labels(before: Mapping[Any, str], after: Mapping[Any, str]) -> list[str]:
     """The labels that have left their code for another."""
     present = set(map(folded, after.values()))
     return [

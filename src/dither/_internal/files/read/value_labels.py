@@ -11,12 +11,16 @@ Stata's storage types are not used, as they are fitted to the most extreme row. 
 Other labels need no support if the steward says that they are public.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dither._internal.files.database import Connection
-from dither._internal.files.read.statistical_files import Code, Variable
-from dither._internal.files.read.statistical_tables import Loaded, among, is_no_answer, key_of, moved_labels
+from dither._internal.files.read.statistical_files import CHUNK_CELLS, Code, Variable
+from dither._internal.files.read.statistical_tables import Loaded, is_no_answer, key_of, moved_labels
 from dither._internal.files.read.support import Owners, units_needed
 from dither._internal.notes import Note
 from dither._internal.spec import ColumnSpec, code_text, folded
@@ -25,40 +29,61 @@ _FEWEST = 5  # units behind a label in even the smallest table, which can be rea
 _NAMED = 10  # columns, in one note
 
 
+class _Holders:
+    """Which units have each distinct code of a column. An empty cell is one more code, after the others."""
+
+    def __init__(self, cells: NDArray[Any], missing: NDArray[np.bool_], units: NDArray[np.int64]) -> None:
+        filled = ~np.ma.getmaskarray(cells)
+        self.codes, found = np.unique(np.ma.getdata(cells)[filled], return_inverse=True)
+        places = np.full(filled.size, self.codes.size)
+        places[filled] = found
+        self._places, self._units = places, units
+        self._is_value = filled & ~missing  # of each row
+        size = int(units.max(initial=0)) + 1
+        pairs = np.sort(places * size + units)
+        distinct = pairs[np.diff(pairs, prepend=-1) > 0]
+        self.support = np.bincount(distinct // size, minlength=self.codes.size + 1)  # units, by code
+        self.is_missing = np.bincount(places[missing], minlength=self.codes.size + 1) > 0  # by code
+
+    def with_value(self, among: NDArray[np.bool_]) -> int:
+        """How many units have one of these codes, where it is not defined as missing."""
+        return self._count(np.append(among, False)[self._places] & self._is_value)
+
+    def unusual(self) -> int:
+        """How many units have a cell other than the commonest."""
+        return self._count(self._places != self.support.argmax())
+
+    def among(self, codes: Collection[Code]) -> NDArray[np.bool_]:
+        wanted = set(codes)
+        return np.array([code in wanted for code in self.codes.tolist()], np.bool_)
+
+    def _count(self, rows: NDArray[np.bool_]) -> int:
+        return int(np.count_nonzero(np.bincount(self._units[rows])))
+
+
 @dataclass
 class _Column:
     """One column, as each of the table's dictionaries has it."""
 
-    connection: Connection
     title: str
-    place: int
     variables: Sequence[Variable]
+    holders: _Holders
     needed: int  # units behind a type
     needed_for_labels: int
     all_labels: bool  # the steward has said that they are public
     notes: list[Note] = field(default_factory=list)
     withholds: bool = False  # some label that cells have
 
-    @property
-    def _cells(self) -> str:
-        return f"(SELECT unit, c{self.place} AS code, m{self.place} AS missing FROM coded)"
-
-    def _units(self, *tests: str) -> tuple[int, ...]:
-        """How many units have a value that passes each test."""
-        counts = ", ".join(f"count(DISTINCT unit) FILTER ({test})" for test in tests)
-        sql = f"SELECT {counts} FROM {self._cells} WHERE code NOTNULL AND NOT missing"
-        return self.connection.execute(sql).fetchall()[0]
-
     def numeric_type(self, is_id: bool) -> ColumnSpec:
-        exact = min(variable.exact for variable in self.variables)
-        whole = "code = trunc(code) AND abs(code) < 9e18"
-        wholes, others, rounded = self._units(whole, f"NOT ({whole})", f"abs(code) > {exact}")
-        if is_id and rounded:
+        codes, exact = self.holders.codes, min(variable.exact for variable in self.variables)
+        if is_id and (rounded := self.holders.with_value(np.abs(codes) > exact)):
             text = (
                 f"{rounded:,} ids in {self.title!r} are too long for the file's type of number, so it may have rounded "
                 "different people to one id. Save them as text."
             )
             self.notes.append(Note(text, serious=True, stops="the file may have rounded the ids"))
+        is_whole = (codes == np.trunc(codes)) & (np.abs(codes) < 2**63)
+        wholes, others = self.holders.with_value(is_whole), self.holders.with_value(~is_whole)
         is_measured = not is_id and any(each.shows_decimals and not each.labels for each in self.variables)
         if is_measured or wholes < self.needed or others >= self.needed:
             return ColumnSpec(type="number")
@@ -72,46 +97,36 @@ class _Column:
 
     def variable_label(self) -> str | None:
         label = self.variables[0].label
-        if not label or self.all_labels:
+        if not label or self.all_labels or self.holders.unusual() >= self.needed_for_labels:
             return label or None
-        commonest = (
-            f"SELECT code FROM {self._cells} GROUP BY code ORDER BY count(DISTINCT unit) DESC, code LIMIT 1"
-        )
-        sql = f"SELECT count(DISTINCT unit) FROM {self._cells} WHERE code IS DISTINCT FROM ({commonest})"
-        if self.connection.execute(sql).fetchall()[0][0] >= self.needed_for_labels:
-            return label
         self.withholds = True
         return None
 
     def coded(self, spec: ColumnSpec) -> ColumnSpec:
         """With the labels and missing values that many units have, and marked as a category if it is one."""
-        labels = self._agreed_labels()
+        labels, holders = self._agreed_labels(), self.holders
         if not (labels or any(variable.missing for variable in self.variables)):
             return spec
-        labelled = among("code", list(labels))
-        sql = f"""
-            SELECT code, count(DISTINCT unit), count(DISTINCT unit) FILTER (missing) FROM {self._cells}
-            WHERE {labelled} OR missing GROUP BY code ORDER BY code
-        """
-        found = self.connection.execute(sql).fetchall()
-        common = [code for code, units, _ in found if units >= self.needed_for_labels]
-        self.withholds |= any(code in labels and units < self.needed_for_labels for code, units, _ in found)
+        is_common, is_missing = holders.support[:-1] >= self.needed_for_labels, holders.is_missing[:-1]
+        is_labelled = holders.among(labels)
+        self.withholds |= not self.all_labels and bool((is_labelled & ~is_common).any())
+
+        unanswered = [code for code, label in labels.items() if is_no_answer(label) and spec.type != "text"]
+        is_unanswered = holders.among(unanswered)
+        answered, bare = holders.with_value(is_labelled & ~is_unanswered), holders.with_value(~is_labelled)
+        is_category = spec.type != "text" and answered >= self.needed > bare
+        if counted := holders.codes[is_unanswered & ~is_missing].tolist():
+            self.notes.append(self._unanswered_note(counted, labels, is_category))
+
         # A code that only some of the files define as missing is a value in the others.
         alike = len({variable.missing for variable in self.variables}) == 1
-        missing = [code for code, _, gaps in found if alike and gaps and gaps >= self.needed_for_labels]
-        unanswered = [code for code, label in labels.items() if is_no_answer(label) and spec.type != "text"]
-        answered, bare = self._units(f"{labelled} AND NOT {among('code', unanswered)}", f"NOT {labelled}")
-        is_category = spec.type != "text" and answered >= self.needed > bare
-        if counted := [code for code, _, gaps in found if code in unanswered and not gaps]:
-            self.notes.append(self._unanswered_note(counted, labels, is_category))
-        if not is_category:
-            missing = sorted({*missing, *(code for code in common if code in unanswered)})
-        shown = list(labels) if self.all_labels else common
-        fitting = [code for code in shown if code in labels and (spec.type != "integer" or code % 1 == 0)]
+        missing = holders.codes[is_common & ((is_missing & alike) | (is_unanswered & (not is_category)))]
+        shown = list(labels) if self.all_labels else holders.codes[is_labelled & is_common].tolist()
+        fitting = [code for code in shown if spec.type != "integer" or float(code).is_integer()]
         return spec.model_copy(
             update={
                 "category": is_category,
-                "missing": tuple(map(code_text, missing)),
+                "missing": tuple(map(code_text, missing.tolist())),
                 "labels": {code_text(code): labels[code] for code in fitting} or None,
             }
         )
@@ -122,9 +137,7 @@ class _Column:
         disputed, moved = set(), []
         for variable in self.variables:
             own = {code.strip() if isinstance(code, str) else code: label for code, label in variable.labels}
-            moved += moved_labels(
-                *({code_text(c): label for c, label in each.items()} for each in (labels, own))
-            )
+            moved += moved_labels(labels, own)
             for code, label in own.items():
                 if folded(labels.setdefault(code, label)) != folded(label):
                     disputed.add(code)
@@ -141,9 +154,7 @@ class _Column:
         listed = ", ".join(f"{code_text(code)} ({labels[code]})" for code in codes)
         if is_category:
             setting = f"missing = [{', '.join(map(code_text, codes))}]"
-            return Note(
-                f"in {self.title!r}, {listed} is a group like any other. To leave it out, set {setting}."
-            )
+            return Note(f"in {self.title!r}, {listed} counts as an answer. To leave it out, set {setting}.")
         return Note(f"in {self.title!r}, {listed} is read as missing, by its label.")
 
 
@@ -156,36 +167,36 @@ def with_dictionary(
     notes: list[Note],
 ) -> dict[str, ColumnSpec]:
     """The columns of a new table, completed. With no `owners` the table is public, and so is all of its dictionary."""
-    places = [{key_of(variable): i for i, variable in enumerate(part.variables)} for part in parts]
-    titles = [title for title in kinds if all(folded(title) in each for each in places)]
-    ids = {key} if not (owners and owners.kind == "edge") else set(titles)  # any column could hold the nodes
-    unit = titles[0] if owners and owners.kind == "edge" else key
-    selects = []
-    for part, own in zip(parts, places, strict=True):
-        at = [own[folded(title)] for title in titles]
-        fields = [f"{part.code(j)} AS c{i}, {part.is_missing(j)} AS m{i}" for i, j in enumerate(at)]
-        id_cell = part.columns(None)[own[folded(unit)]][1] if unit in titles else "NULL"
-        selects.append(f"SELECT {id_cell} AS id, {', '.join(fields)} FROM {part.relation}")
-    rows = f"({' UNION ALL '.join(selects)})"
-    numbered = (owners or Owners("row")).numbered(connection, rows, "id" if unit else None)
-    connection.execute(f"CREATE TABLE coded AS FROM {numbered}")
-    ((units,),) = connection.execute("SELECT count(DISTINCT unit) FROM coded").fetchall()
-    needed = units_needed(units) if owners else 1
+    by_key = [{key_of(variable): i for i, variable in enumerate(part.variables)} for part in parts]
+    titles = [title for title in kinds if all(folded(title) in each for each in by_key)]
+    places = {title: [each[folded(title)] for each in by_key] for title in titles}
+    variables = {
+        title: [part.variables[i] for part, i in zip(parts, places[title], strict=True)] for title in titles
+    }
+    is_graph = bool(owners and owners.kind == "edge")  # any column could hold the nodes
+    units = _number_units(connection, parts, places.get(titles[0] if is_graph else key or ""), owners)
+    needed = units_needed(int(units.max(initial=-1)) + 1) if owners else 1
     for_labels, all_labels = (max(needed, _FEWEST), owners.public_labels) if owners else (1, True)
 
-    completed, withheld = dict(kinds), []
-    for i, title in enumerate(titles):
-        variables = [part.variables[own[folded(title)]] for part, own in zip(parts, places, strict=True)]
-        if len({(variable.is_text, variable.scale) for variable in variables}) > 1:
-            continue  # the files store it differently, so its type was found from its cells
-        column = _Column(connection, title, i, variables, needed, for_labels, all_labels)
-        spec = kinds[title]
-        if not variables[0].scale:
-            spec = spec if variables[0].is_text else column.numeric_type(title == key)
-            spec = spec if title in ids else column.coded(spec)
+    # Where the files store a column in different ways, its type was found from its cells.
+    alike = [title for title in titles if len({(v.is_text, v.scale) for v in variables[title]}) == 1]
+    described = {title: places[title] for title in alike if any(map(_says_more, variables[title]))}
+    completed, withheld, found = dict(kinds), [], []
+    for title, holders in _holders(connection, parts, described, units):
+        column = _Column(title, variables[title], holders, needed, for_labels, all_labels)
+        spec, first = kinds[title], variables[title][0]
+        if not first.scale:
+            spec = spec if first.is_text else column.numeric_type(title == key)
+            spec = spec if is_graph or title == key else column.coded(spec)
         completed[title] = spec.model_copy(update={"label": column.variable_label()})
-        notes += column.notes
-        withheld += [title] if column.withholds and not all_labels else []
+        found += column.notes
+        withheld += [title] if column.withholds else []
+    mild = [note for note in found if not note.serious]
+    notes += [note for note in found if note.serious] + mild[:_NAMED]
+    if len(mild) > _NAMED:
+        notes.append(
+            Note(f"there are {len(mild) - _NAMED:,} more such notes. Look over the columns in dither.toml.")
+        )
     if withheld:
         named = ", ".join(map(repr, withheld[:_NAMED])) + (" and more" if len(withheld) > _NAMED else "")
         text = (
@@ -195,3 +206,49 @@ def with_dictionary(
         )
         notes.append(Note(text))
     return completed
+
+
+def _says_more(variable: Variable) -> bool:
+    """Whether there is anything to propose beyond the type that it is stored in."""
+    return bool(
+        variable.label or variable.labels or variable.missing or not (variable.is_text or variable.scale)
+    )
+
+
+def _number_units(
+    connection: Connection, parts: Sequence[Loaded], id_places: Sequence[int] | None, owners: Owners | None
+) -> NDArray[np.int64]:
+    """The unit of each row, numbered from 0, with the parts one after another."""
+    selects = (
+        f"SELECT {i} AS part, rowid AS place, {part.columns(None)[id_places[i]][1] if id_places else 'NULL'} AS id "
+        f"FROM {part.relation}"
+        for i, part in enumerate(parts)
+    )
+    rows = f"({' UNION ALL '.join(selects)})"
+    numbered = (owners or Owners("row")).numbered(connection, rows, "id" if id_places else None)
+    units = connection.execute(f"SELECT unit FROM {numbered} ORDER BY part, place").fetchnumpy()["unit"]
+    return np.unique(units, return_inverse=True)[1].astype(np.int64)
+
+
+def _holders(
+    connection: Connection,
+    parts: Sequence[Loaded],
+    places: Mapping[str, Sequence[int]],
+    units: NDArray[np.int64],
+) -> Iterator[tuple[str, _Holders]]:
+    """Of each column, which is at these places in the parts. Several are fetched at a time."""
+    titles, size = list(places), max(CHUNK_CELLS // max(units.size, 1), 1)
+    for start in range(0, len(titles), size):
+        batch, fetched = titles[start : start + size], []
+        for i, part in enumerate(parts):
+            fields = (
+                f"{part.code(places[title][i])} AS c{j}, coalesce({part.is_missing(places[title][i])}, false) AS m{j}"
+                for j, title in enumerate(batch)
+            )
+            # The engine gives a table's rows in the order in which they went in.
+            fetched.append(
+                connection.execute(f"SELECT {', '.join(fields)} FROM {part.relation}").fetchnumpy()
+            )
+        for j, title in enumerate(batch):
+            cells = np.ma.concatenate([each[f"c{j}"] for each in fetched])  # type: ignore[no-untyped-call]
+            yield title, _Holders(cells, np.concatenate([each[f"m{j}"] for each in fetched]), units)
