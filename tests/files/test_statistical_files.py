@@ -150,6 +150,9 @@ def test_a_far_off_cell_of_an_ods_sheet_is_refused(tmp_path):
     write_ods(visits(), tmp_path / "t.ods", far)
     with pytest.raises(dither.InputError, match="spans 81,"):
         begin(tmp_path, tmp_path / "t.ods")
+    write_ods(visits(), tmp_path / "t.ods", far.replace("90000", "1050000").replace('"900"', '"1"'))
+    with pytest.raises(dither.InputError, match="has 1,050,121 rows"):
+        begin(tmp_path, tmp_path / "t.ods")
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ MAX_UNPACKED = 1_000_000_000  # bytes
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_ROWS = 1_048_576  # calamine would drop any more without a word
 _DAMAGE = (
     CalamineError,
     zipfile.BadZipFile,
@@ -97,6 +98,11 @@ def _ods_extents(archive: zipfile.ZipFile) -> dict[str, int]:
                         height, width = row, max(width, column)
                 element.clear()
             elif element.tag == f"{_ODS}table":
+                if height > _ODS_ROWS:
+                    raise InputError(
+                        f"A sheet of {Path(archive.filename or '').name} has {height:,} rows; the limit is "
+                        f"{_ODS_ROWS:,}. Save it as CSV."
+                    )
                 extents[element.get(f"{_ODS}name", "")] = height * width
                 row = height = width = 0
     return extents
