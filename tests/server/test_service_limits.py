@@ -63,6 +63,21 @@ def test_a_rate_allows_a_burst_and_then_refills():
 
 
 @pytest.mark.slow
+def test_a_trial_that_runs_too_long_is_stopped_and_leaves_no_mark(tmp_path):
+    project = project_of(tmp_path, {"u": np.arange(7000) // 35, "x": np.arange(7000) % 7}, unit="u")
+    token = project.add_token(
+        "a", epsilon=1, releases=[project.synth("t", epsilon=100).release().label.release]
+    )
+    with Service(
+        project.folder, "--workers", 1, "--time-limit", 0.1, "--pace", 0, "--max-stops", 1
+    ) as service:
+        stopped = service.call(token, "/v1/trials", ENDLESS)
+        assert stopped.status_code == 422 and "Nothing was spent" in stopped.text
+        assert service.call(token, "/v1/plans", COUNT).json()["refusal"] is None
+        assert service.call(token, "/v1/budget").json()["analyst"]["stops"] == 0 and spent(project) == 100
+
+
+@pytest.mark.slow
 def test_a_query_that_runs_too_long_keeps_its_charge_and_repeated_ones_suspend_the_token(project):
     token, other = (project.add_token(name, epsilon=10) for name in "ab")
     options = (

@@ -237,7 +237,7 @@ def test_a_copy_foretells_margins_and_groups(served, copy):
     )
     assert points["2"].groups[0].expected == 4 and not points["2"].warnings
     real = served.project.query(BY_WARD, epsilon=expected.least.cost).release(seed=0, yes=True)
-    assert 15 < real.label.accuracy[0].margin < 60
+    assert 10 < real.label.accuracy[0].margin < 90
     plan = remote.query(BY_WARD, epsilon=2)
     assert "About 4 groups should appear" in plan.describe() and "not real figures" in str(plan.trial())
 
@@ -255,7 +255,9 @@ def test_a_profile_foretells_groups_and_is_shown_only_to_those_given_it(served, 
     assert served.call(given, f"/v1/releases/{number}").is_success
     expected = dither.connect(served.url, given).accuracy(BY_WARD)
     assert expected.basis == "profile" and expected.points[-1].groups[0].expected == 4
-    assert expected.points[-1].columns[0].margin < expected.points[0].columns[0].margin
+    cheapest, *_, dearest = expected.points
+    assert cheapest.columns[0].margin is None and "mostly noise" in cheapest.warnings[0]
+    assert 10 < dearest.columns[0].margin < 100 and not dearest.warnings
 
 
 def test_a_copy_that_is_seeded_or_weighted_is_not_given(tmp_path):

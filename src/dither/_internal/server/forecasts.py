@@ -40,13 +40,12 @@ _SOURCES: dict[Basis, str] = {
     "declared": "From the steward's declarations. A profile or a synthetic copy from the steward would tell more.",
     "nothing": "Nothing public says how accurate this will be. Ask the steward for a synthetic copy or a profile.",
 }
-_CAUTIOUS = (
-    "Where a unit has many rows, these margins allow for a busy unit in every group, and are cautious."
+_RARE_GROUPS = "A copy has fewer rare groups than the real data, so the real answer may show more."
+_LARGE_UNITS = (
+    "Nothing released shows the very largest units. If a few are far larger than the rest, real margins will be "
+    "several times wider, or open."
 )
-_OF_COPY = (
-    "A copy has fewer rare groups and fewer very large units than the real data. The real answer may show more "
-    "groups, and a sum may have a wider or an open interval."
-)
+_TOO_FEW = "There are too few units for this cost, so its interval will be very wide or open."
 _MORE = "Use coarser groups, list the ones that you want with WHERE column IN (...), or spend more."
 
 
@@ -128,10 +127,10 @@ class Forecaster:
     def forecast(self, margin: float | None, copy: int | None) -> ExpectedAccuracy:
         points, plan = [self.at(cost) for cost in self._costs], self._priced(self._costs[-1])
         basis, notes = self._basis(plan, points), []
-        if basis == "copy":
-            notes.append(_OF_COPY)
-        elif basis == "profile" and not all(section.rows.single for section in plan.sections):
-            notes.append(_CAUTIOUS)
+        if basis == "copy" and plan.thresholds:
+            notes.append(_RARE_GROUPS)
+        if basis in ("copy", "profile") and _depends_on_sizes(plan):
+            notes.append(_LARGE_UNITS)
         return ExpectedAccuracy(
             currency=plan.cost.currency,
             basis=basis,
@@ -154,6 +153,8 @@ class Forecaster:
         plan, seen = self._priced(cost), self._seen_at(cost)
         several, accuracy = len(plan.statements) > 1, {entry.column: entry for entry in plan.accuracy}
         columns, groups, warnings = list[ExpectedColumn](), list[ExpectedRows](), list[str]()
+        units = max(plan.units.values(), default=0)
+        is_noise = not seen and 0 < units < plan.units_needed
         for statement in plan.statements:
             name, own = statement.name, list[str]()
             is_empty = seen is not None and not seen.rows[name]
@@ -165,6 +166,8 @@ class Forecaster:
                 else:
                     entry = accuracy[column_title(statement, column, several)]
                     margin, text = entry.margin and rough(entry.margin, 3), for_analyst(entry.description)
+                    if is_noise and _depends_on_sizes(plan):  # the search for their sizes would fail
+                        margin, text = None, _TOO_FEW
                     columns.append(
                         ExpectedColumn(table=name, name=column, margin=margin, relative=None, text=text)
                     )
@@ -174,7 +177,7 @@ class Forecaster:
                 groups.append(_rows(name, expected))
                 said[:0] = _emptiness(expected)
             warnings += [f"{name}: {text}" if several else text for text in said]
-        if not seen and (units := max(plan.units.values(), default=0)) and units < plan.units_needed:
+        if is_noise:
             warnings.append(
                 f"With about {rough(units):,.0f} units, the answer will be mostly noise at this cost."
             )
@@ -222,6 +225,16 @@ class Forecaster:
         return LeastCost(
             margin=margin, cost=cost, text=f"The least that should reach {wanted} is {currency} {cost}."
         )
+
+
+def _depends_on_sizes(plan: QueryPlan) -> bool:
+    """Whether a count or a sum has no public limit on what one unit adds."""
+    return any(
+        kind in ("count", "sum", "centred")
+        and not (section.adds_one_row(argument) and (kind == "count" or argument.bounds))
+        for section in plan.sections
+        for kind, argument in section.needs
+    )
 
 
 def _tried(table: str, column: str, seen: _Seen) -> ExpectedColumn:

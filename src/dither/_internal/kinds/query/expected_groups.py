@@ -30,18 +30,17 @@ def expected_groups(plan: QueryPlan, statement: Statement) -> ExpectedGroups | N
         return None
     thresholds = [plan.thresholds[section.table] for section in grouped if section.table in plan.thresholds]
     threshold, result = max(thresholds, default=None), statement.result
-    if not isinstance(result, RowWise) or result.table != grouped[0].table:
-        return ExpectedGroups(threshold, may_be_empty=threshold is not None)
-    section = grouped[0]
-    found, is_ceiling = _found(section, threshold, plan.units.get(section.table))
-    if found is None:
-        return ExpectedGroups(threshold, may_be_empty=threshold is not None)
+    counts = [_found(each, plan.thresholds.get(each.table), plan.units.get(each.table)) for each in grouped]
+    may_be_empty = threshold is not None and any(not found or is_ceiling for found, is_ceiling in counts)
+    section, (found, is_ceiling) = grouped[0], counts[0]
+    if found is None or not isinstance(result, RowWise) or result.table != section.table:
+        return ExpectedGroups(threshold, may_be_empty=may_be_empty)
     number = min(found * section.listed_groups, math.inf if result.limit is None else result.limit)
     return ExpectedGroups(
         threshold,
         int(number),
         is_ceiling or bool(result.having or plan.min_audience),
-        may_be_empty=is_ceiling and threshold is not None,
+        may_be_empty,
     )
 
 
