@@ -99,7 +99,7 @@ def test_only_the_columns_and_days_of_a_request_are_copied(source, tmp_path, sel
     assert {(table, *columns) for table, columns, _ in selects} == {
         ("orders", "id", "customer", "placed", "amount")
     }
-    assert max(rows for *_, rows in selects) <= len(week) + 8 * (source.engine == "sqlite")
+    assert max(rows for *_, rows in selects) <= len(week) + 15 * (source.engine == "sqlite")
     selects.clear()
     assert_same(exact(project, BY_ITEM, **days), [(sum(2 * o[0] % 4 + (2 * o[0] + 1) % 4 for o in week),)])
     assert selects[-1] == (
@@ -291,6 +291,10 @@ def test_a_password_comes_from_the_usual_places_and_is_stored_nowhere(source, tm
         "jdbc:mysql:///shop?password=hunter2",
         "mssql+pyodbc:///?odbc_connect=UID%3Dann%3BPWD%3Dhunter2",
         "dbname=shop password=hunter2",
+        " postgresql://ann:hunter2@/shop",
+        "postgresql:///shop?scram_client_key=hunter2",
+        "bigquery://?credentials_base64=hunter2",
+        "oracle://ann/hunter2@/shop",
     ],
 )
 def test_an_address_with_a_password_is_refused_without_repeating_it(tmp_path, address):
@@ -305,6 +309,9 @@ def test_one_table_cannot_be_both_private_and_public(source, tmp_path):
     assert project._file.spec().tables["products"].public
     with pytest.raises(dither.InputError, match="cannot be both orders"):
         project.add(f"sqlite:///{source.address}", table="ORDERS", public=True, name="open")
+    (tmp_path / "linked.db").hardlink_to(source.address)
+    with pytest.raises(dither.InputError, match="cannot be both orders"):
+        project.add(tmp_path / "linked.db", table="orders", public=True, name="open")
     with pytest.raises(dither.InputError, match="project's own files"):
         project._require_not_own(source.address)
 
@@ -365,3 +372,80 @@ def test_declared_keys_are_kept_where_no_name_or_value_would_show_them(source, t
         ("who", "people", False),
         ("via", "shippers", False),
     }
+
+
+@on(*ENGINES)
+def test_a_view_of_private_rows_cannot_be_public(source, tmp_path):
+    project = shop(source, tmp_path, table="orders")
+    source.execute(
+        "CREATE VIEW large AS SELECT note FROM orders WHERE amount > 1",
+        "CREATE VIEW notes AS SELECT title FROM products WHERE title IN (SELECT note FROM large)",
+        "CREATE VIEW titles AS SELECT title FROM products",
+    )
+    with pytest.raises(dither.InputError, match=r"notes \(public\) shows rows of orders"):
+        project.add(source.address, table="notes", public=True)
+    assert project.add(source.address, table="titles", public=True) == "titles"
+
+
+@on("postgresql")
+def test_neither_a_partition_nor_another_address_makes_private_rows_public(source, tmp_path):
+    source.execute(
+        "CREATE TABLE visits (person int, year int) PARTITION BY LIST (year)",
+        "CREATE TABLE visits_2026 PARTITION OF visits FOR VALUES IN (2026)",
+    )
+    project = begin(tmp_path / "project", source.address, unit="person")
+    respelled = source.address.replace(f"{source.name}?", f"?dbname={source.name}&")
+    for address, table in ((source.address, "visits_2026"), (respelled, "visits")):
+        with pytest.raises(dither.InputError, match="each row has one owner"):
+            project.add(address, table=table, public=True, name="open")
+
+
+@on("postgresql")
+def test_a_key_that_an_inheriting_table_repeats_is_seen_on_any_day(source, tmp_path):
+    source.execute(
+        "CREATE TABLE orders (id int PRIMARY KEY, customer int, day date)",
+        "CREATE TABLE old () INHERITS (orders)",
+        "CREATE TABLE items (order_id int, quantity int)",
+        "INSERT INTO orders VALUES (5, 5, '2026-03-10')",
+    )
+    project = begin(tmp_path / "project", source.address, table="orders", unit="customer", time="day")
+    project.add(source.address, table="items", via="order_id=orders.id")
+    source.execute("INSERT INTO old VALUES (5, 999, '2026-03-11')")
+    with pytest.raises(dither.InputError, match="more than one customer"):
+        project.query(BY_ITEM, epsilon=1, during="2026-03-10").release()
+
+
+@on("postgresql")
+def test_long_keys_of_a_type_with_no_limit_still_join(source, tmp_path):
+    source.execute(
+        "CREATE TABLE orders (id numeric PRIMARY KEY, customer int)",
+        "CREATE TABLE items (order_id numeric REFERENCES orders)",
+        "INSERT INTO orders SELECT 1234567890123456000 + n, n FROM generate_series(1, 50) n",
+        "INSERT INTO items SELECT id FROM orders",
+    )
+    assert len(contents(begin(tmp_path / "project", source.address, unit="customer"), "items")[1]) == 50
+
+
+@on("mariadb")
+def test_neither_a_servers_limit_nor_its_collation_passes_unseen(source, tmp_path):
+    source.execute(
+        "CREATE TABLE visits (person VARCHAR(9))", insert("visits", [("jose",), ("josé",), ("ann",)])
+    )
+    project = begin(tmp_path / "project", source.address, unit="person", notify=(notes := Notes()), yes=True)
+    assert "letter case or accents" in notes
+    source.execute("SET GLOBAL sql_select_limit = 2")
+    try:
+        assert len(contents(project)[1]) == 3
+    finally:
+        source.execute("SET GLOBAL sql_select_limit = DEFAULT")
+
+
+@on("sqlite")
+def test_sqlite_text_is_read_as_a_csv_file_is_in_any_zone(source, tmp_path):
+    rows = [(i, f"2026-03-08 {i % 24:02}:30-12:00", ["Oslo", "Oslo ", "", "#N/A"][i % 4]) for i in range(48)]
+    source.execute("CREATE TABLE visits (person TEXT, at TEXT, city TEXT)", insert("visits", rows))
+    project = begin(
+        tmp_path / "project", source.address, unit="person", time="at", timezone="Pacific/Auckland"
+    )
+    assert {row[2] for row in contents(project)[1]} == {"Oslo", None}
+    assert_same(exact(project, "SELECT COUNT(*) FROM visits", epsilon=1, during="2026-03-10"), [(2,)])

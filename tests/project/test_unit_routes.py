@@ -84,3 +84,34 @@ def test_a_unit_of_rows_needs_one_table(tmp_path):
     with pytest.raises(dither.InputError, match=r"with --table\. Choose from: orders, people"):
         routes(tmp_path, ORDERS)
     assert routes(tmp_path, "", table="people", yes=True)[0] == {"people": "one unit per row"}
+
+
+def test_one_name_for_two_keys_does_not_make_a_person_two_units(tmp_path):
+    sql = """
+        CREATE TABLE customers (id INTEGER PRIMARY KEY, email TEXT UNIQUE);
+        CREATE TABLE a_tickets (customer TEXT REFERENCES customers (email));
+        CREATE TABLE orders (customer INTEGER REFERENCES customers (id));
+        CREATE TABLE firms (id INTEGER PRIMARY KEY);
+        CREATE TABLE zinvoices (customer INTEGER REFERENCES firms (id));
+        CREATE TABLE visits (customer INTEGER);
+    """
+    found, notes, _ = routes(tmp_path, sql, unit="customer")
+    assert found == {
+        "customers": "unit id",
+        "orders": "unit customer",
+        "visits": "unit customer",
+        "a_tickets": "via customer = customers.email",
+    }
+    assert "--table zinvoices` and --unit customer or --public" in notes
+
+
+def test_a_column_that_only_refers_to_a_unit_does_not_outrank_another_route(tmp_path):
+    sql = """
+        CREATE TABLE users (id INTEGER PRIMARY KEY);
+        CREATE TABLE orders (id INTEGER PRIMARY KEY, user_id REFERENCES users);
+        CREATE TABLE items (order_id REFERENCES orders, packed_by REFERENCES users);
+        CREATE TABLE payments (order_id REFERENCES orders, user_id REFERENCES users);
+    """
+    found, notes, _ = routes(tmp_path, sql, unit="users")
+    assert found == {"users": "unit id", "orders": "unit user_id", "payments": "unit user_id"}
+    assert "--unit packed_by or --via order_id=orders.id" in notes

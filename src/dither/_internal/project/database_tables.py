@@ -147,21 +147,21 @@ class DatabaseCatalog:
         public: Collection[TableName],
     ) -> Routes:
         places = {name: place for place, name in self._names.items() if place in tables}
-        stated, links = [], {}
+        settled, links = [], {}
         for name, place in places.items():
             table = self._known[name]
             if table.unit:
-                stated.append(Place(place, table.unit))
+                settled.append(Place(place, table.unit))
             elif table.via and table.via.table in places:
                 links[place] = ForeignKey((table.via.column,), places[table.via.table], (table.via.key,))
         if wanted.unit is None:
-            stated += namesakes(wanted.usual, tables)
+            named = namesakes(wanted.usual, tables)
         elif len(asked) == 1 and _has(tables[asked[0]], wanted.unit):  # whatever that name means elsewhere
-            stated = unit_places(wanted.unit, {asked[0]: tables[asked[0]]}, self._database.name)
+            named, settled = [], unit_places(wanted.unit, {asked[0]: tables[asked[0]]}, self._database.name)
             links.pop(asked[0], None)
         else:
-            stated += unit_places(wanted.unit, tables, self._database.name)
-        return find_routes(tables, stated, links, public)
+            named = unit_places(wanted.unit, tables, self._database.name)
+        return find_routes(tables, named, settled, links, public)
 
     def _require_route(
         self, name: TableName, tables: Mapping[TableName, SourceTable], routes: Routes, unit: str | None

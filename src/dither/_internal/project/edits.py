@@ -10,6 +10,7 @@ from dither._internal.notes import Notify, answering, log_diagnostic, tell
 from dither._internal.project.database_tables import Wanted, listed
 from dither._internal.project.gitignore import ignore_secrets
 from dither._internal.project.key_owners import owners_of
+from dither._internal.project.shared_rows import require_rows_apart
 from dither._internal.project.siblings import other_projects
 from dither._internal.project.sources import added_tables
 from dither._internal.project.tables import NewTable, describe_table, given_layout, table_origin
@@ -96,6 +97,7 @@ def add(
         warehouse = so_far()
         tell(other_projects(warehouse, added), notify)
         warehouse.require_one_role_for_each_file()
+        require_rows_apart(warehouse)
         ignore_secrets(project.folder, warehouse.spec)
         for name in added:
             project._ledger.record_table(name, warehouse.spec.ownership(name))

@@ -25,7 +25,7 @@ def ignore_secrets(folder: Path, spec: ProjectSpec) -> None:
         path + suffix
         for path in inside
         if database_at(path, folder)
-        for suffix in ("-wal", "-journal", ".wal")
+        for suffix in ("-wal", "-shm", "-journal", ".wal")
     ]
     wanted += [
         "/" + (re.sub(r"([\\*?\[ ])", r"\\\1", path) if (folder / path).exists() else path) for path in inside

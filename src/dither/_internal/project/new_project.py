@@ -18,6 +18,7 @@ from dither._internal.project.graphs import Level, describe_graph, graph_origins
 from dither._internal.project.key_owners import owners_of
 from dither._internal.project.project import Project
 from dither._internal.project.projectfile import ProjectFile
+from dither._internal.project.shared_rows import require_rows_apart
 from dither._internal.project.siblings import other_projects
 from dither._internal.project.sources import first_tables
 from dither._internal.project.tables import describe_table, given_engine, given_layout, named_sources
@@ -137,6 +138,7 @@ def init(
         spec = parse_project(text)
         warehouse = Warehouse(spec, folder, file.work, frames, cluster=SPARK)
         warehouse.require_one_role_for_each_file()
+        require_rows_apart(warehouse)
         if level:
             introduce_graph(warehouse, notify)
         tell(other_projects(warehouse, spec.tables), notify)

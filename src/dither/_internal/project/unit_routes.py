@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dither._internal.errors import InputError, suggest
 from dither._internal.files.read.databases.catalog import ForeignKey, SourceTable, TableName
+from dither._internal.kinds.synth.key_names import is_own_id
 from dither._internal.spec import folded
 
 Tables = Mapping[TableName, SourceTable]
@@ -63,11 +64,13 @@ def namesakes(columns: Collection[str], tables: Tables) -> list[Place]:
 
 def find_routes(
     tables: Tables,
-    stated: Collection[Place],
+    named: Collection[Place],
+    settled: Collection[Place],
     links: Mapping[TableName, ForeignKey],
     public: Collection[TableName],
 ) -> Routes:
-    """`stated` are the columns known to hold the unit's id, and `links` the routes that are settled already."""
+    """`named` columns have the unit's name. The project has the `settled` ones, and the `links`, already."""
+    stated = {*settled, *_of_one_key(tables, named, settled)}
     routes, holders = Routes(), _holders(tables, stated)
     tables = {name: table for name, table in tables.items() if name not in public}
     for name, table in tables.items():
@@ -80,6 +83,43 @@ def find_routes(
             (routes.units[name],) = own or columns
         elif columns:
             routes.doubts[name] = [f"--unit {column}" for column in columns]
+    direct = [*routes.units, *routes.parents, *routes.doubts]
+    for name, column in list(routes.units.items()):
+        if Place(name, column) not in stated and (others := _other_routes(tables, name, column, direct)):
+            routes.doubts[name] = [f"--unit {routes.units.pop(name)}", *map(_via, others)]
+    _follow_keys(tables, routes)
+    for name, column in named:
+        if name in tables and name not in {*routes.units, *routes.parents, *routes.doubts}:
+            routes.doubts[name] = [f"--unit {column}", "--public"]
+    return routes
+
+
+def _of_one_key(tables: Tables, named: Collection[Place], settled: Collection[Place]) -> list[Place]:
+    """Columns of one name may refer to different keys, such as an id and an e-mail address. Only one is the unit."""
+    keys = {place: _holders(tables, [place]) for place in (*settled, *named)}
+    referring = [place for place in keys if keys[place] - set(named)]
+
+    def likelihood(place: Place) -> tuple[bool, bool, int]:
+        is_primary = any(tables[table].key == (column,) for table, column in keys[place])
+        return place in settled, is_primary, len(keys[place])
+
+    usual = keys[max(referring, key=likelihood)] if referring else set()
+    return [place for place in named if place in usual or place not in referring]
+
+
+def _other_routes(
+    tables: Tables, name: TableName, column: str, direct: Collection[TableName]
+) -> list[ForeignKey]:
+    """A column such as packed_by refers to a unit, yet the row may belong to its order's."""
+    own = [key for key in tables[name].foreign_keys if column in key.columns]
+    if tables[name].key == (column,) or any(is_own_id(column, key.table.table) for key in own):
+        return []
+    reaching = _reaching(tables, [other for other in direct if other != name], without=name)
+    return [key for key in tables[name].foreign_keys if key not in own and key.table in reaching]
+
+
+def _follow_keys(tables: Tables, routes: Routes) -> None:
+    """Add the tables from which foreign keys lead to those that `routes` has."""
     owned = {*routes.units, *routes.parents, *routes.doubts}
     waiting = {}
     for name in _reaching(tables, owned)[len(owned) :]:
@@ -99,7 +139,6 @@ def find_routes(
             else:
                 routes.doubts[name] = []
     routes.doubts |= {name: [_via(key)] if len(key.columns) == 1 else [] for name, key in waiting.items()}
-    return routes
 
 
 def _by_one_column(key: ForeignKey, routes: Routes) -> ForeignKey | None:

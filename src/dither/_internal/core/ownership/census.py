@@ -61,7 +61,7 @@ class Census:
     owned: int
     shown: Contents  # on the days that are read
     units: int
-    alike: int  # ids that differ from another only in letter case
+    alike: int  # ids that differ from another only in letter case or accents
     # If only some days are read: for each wanted column, their cells that do not fit, those that gave a value,
     # and those of all days that did.
     cells: NDArray[np.int64] = field(compare=False)

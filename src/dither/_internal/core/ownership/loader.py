@@ -77,7 +77,7 @@ class Loader:
         self.notes: list[Note] = []
         self.units = 0
         self.ownerless: set[str] = set()  # tables that have rows, and none with a unit
-        self._alike = 0  # ids that differ only in letter case
+        self._alike = 0  # ids that differ only in letter case or accents
         self.owned: dict[str, str] = {}  # for each private table, its rows of all days
         self.marked: dict[str, str] = {}  # for each table, the `digest` and `day` of those rows
         self.contents: dict[str, Contents] = {}  # of each table, on the days that are read
@@ -231,8 +231,8 @@ class Loader:
         if census.alike:
             self.notes.append(
                 Note(
-                    f"{census.alike:,} ids in {table.unit!r} differ from another only in letter case, and count as "
-                    f"different units. If they are the same {self.spec.unit.name}, spell them alike first.",
+                    f"{census.alike:,} ids in {table.unit!r} differ from another only in letter case or accents, and "
+                    f"count as different units. If they are the same {self.spec.unit.name}, spell them alike first.",
                     serious=True,
                 )
             )
@@ -263,7 +263,7 @@ class Loader:
             """
         )
         (self._alike,) = self.connection.execute(
-            "SELECT count(*) - count(DISTINCT lower(plain)) FROM owners"
+            "SELECT count(*) - count(DISTINCT strip_accents(lower(plain))) FROM owners"
         ).fetchall()[0]
         return f"(SELECT id, number FROM {typed}_ids JOIN owners USING (plain))"
 

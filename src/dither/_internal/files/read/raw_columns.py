@@ -271,7 +271,7 @@ def _database(origin: DatabaseTable, scratch: Path, declared: Collection[str] | 
         if column.strict and column.kind:
             sql_type = "TIMESTAMPTZ" if column.zoned else SQL_TYPES[column.kind]
             return RawColumn(f"TRY_CAST({sql} AS {sql_type})", column.kind)
-        return RawColumn(sql, "text") if declared else RawColumn(cells.cleaned(sql), expected=column.kind)
+        return RawColumn(cells.cleaned(sql), expected=column.kind)
 
     copy = origin.copy or copy_table(origin, scratch, declared)
     columns = [(column.name, raw(f"c{i}", column)) for i, column in enumerate(copy.columns)]

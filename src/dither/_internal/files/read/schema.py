@@ -379,13 +379,13 @@ def _likelier_units(
 def _alike_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
     ids = f"(SELECT {canonical_id('cell')} AS id FROM (SELECT DISTINCT {column.text} AS cell FROM gathered))"
     plain = f"(SELECT {identity('id')} AS plain FROM {ids})"
-    sql = f"SELECT count(DISTINCT plain) - count(DISTINCT lower(plain)) FROM {plain}"
+    sql = f"SELECT count(DISTINCT plain) - count(DISTINCT strip_accents(lower(plain))) FROM {plain}"
     ((alike,),) = connection.execute(sql).fetchall()
     text = (
-        f"{alike:,} ids in {title!r} differ from another only in letter case, and count as different units. If they "
-        "are the same person, each is protected less than the label says: spell them alike first."
+        f"{alike:,} ids in {title!r} differ from another only in letter case or accents, and count as different units. "
+        "If they are the same person, each is protected less than the label says: spell them alike first."
     )
-    return [Note(text, serious=True, stops="some ids differ only in letter case")] if alike else []
+    return [Note(text, serious=True, stops="some ids differ only in letter case or accents")] if alike else []
 
 
 def _left_out(titles: list[str], needed: int) -> list[Note]:

@@ -16,8 +16,9 @@ SUFFIXES = (".sqlite", ".sqlite3", ".db", ".db3", ".duckdb", ".ddb")
 _FILE_URL = re.compile(r"(?:sqlite|duckdb):///(.+)", re.IGNORECASE)
 _SERVER_URL = re.compile(r"([a-z]+)(\+\w+)?://", re.IGNORECASE)
 _PASSWORD = re.compile(
-    r"^[a-z][\w+:]+:/+[^/?]*:((?!\d+[/?]).*|[^?]*)@"  # before the host, where what follows the colon is no port
-    r"|[?&;\s=]\w*(password|passwd|pwd|secret|token)\s*=",
+    r"^\W*[a-z][\w+:]+:/+[^/?]*:((?!\d+[/?]).*|[^?]*|[^/]*)@"  # before the host; a port is no password
+    r"|^\W*oracle[\w+]*://[^/@]+/[^/]*@"
+    r"|[?&;\s=][\w.]*(password|passwd|pwd|secret|token|(private|client|server|api|access)_?key|base64|_info)\s*=",
     re.IGNORECASE,
 )
 _ENGINES = {
@@ -60,8 +61,10 @@ class DatabaseFile:
         return [real, *(real.with_name(real.name + suffix) for suffix in ("-wal", ".wal"))]
 
     @property
-    def place(self) -> object:
-        return os.path.normcase(self.path.resolve())
+    def place(self) -> str:
+        """The same through any link to it."""
+        status = self.path.stat() if self.path.exists() else None
+        return f"{status.st_dev} {status.st_ino}" if status and status.st_ino else str(self.path.resolve())
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,10 @@ class Server:
         return _ENGINES[re.split(r"[+:]", self.url)[0].lower()]
 
     @property
-    def place(self) -> object:
+    def place(self) -> str:
         """The database's name without its host, since one host goes by many names."""
-        return self.engine, unquote(self.url.partition("://")[2].partition("?")[0].partition("/")[2])
+        path = self.url.partition("://")[2].partition("?")[0].partition("/")[2]
+        return f"{self.engine} {unquote(path)}"
 
 
 Database = DatabaseFile | Server

@@ -10,6 +10,10 @@ from dither._internal.spec import ColumnType
 INTEGER_DIGITS = 18  # a whole number with more may not fit in 64 bits
 
 
+Rows = set[tuple[str, ...]]
+"""Tables, each under a name that does not depend on how its database was reached."""
+
+
 class TableName(NamedTuple):
     schema: str | None  # None for the one that the connection starts in
     table: str
@@ -54,6 +58,9 @@ class Session(Protocol):
 
     def describe(self, name: TableName) -> SourceTable | None:
         """None if there is no such table."""
+
+    def rows_of(self, name: TableName, through_views: bool) -> Rows:
+        """It, and the tables whose rows it shows."""
 
     def copy(self, select: str, columns: Sequence[SourceColumn], file: Path) -> None:
         """Stream the rows into a Parquet file. If they do not all arrive, this raises."""

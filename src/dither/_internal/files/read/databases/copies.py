@@ -70,7 +70,14 @@ def _described(source: Session, origin: DatabaseTable) -> SourceTable:
         raise InputError(
             f"This user may not read {origin.name!r} in {origin.database.name}. Grant it SELECT."
         )
-    return table
+    return replace(table, columns=tuple(_as_id(column, table) for column in table.columns))
+
+
+def _as_id(column: SourceColumn, table: SourceTable) -> SourceColumn:
+    """A key whose type does not limit its digits is a whole number, as a double would merge long ones."""
+    keys = {*table.key, *(name for key in table.foreign_keys for name in key.columns)}
+    is_open = column.kind == "number" and not column.strict
+    return replace(column, kind="integer") if is_open and column.name in keys else column
 
 
 def _column(table: SourceTable, title: str) -> SourceColumn:
@@ -99,7 +106,11 @@ def _copy(
     if most and dialect in ("postgres", "mysql", "duckdb"):
         select += f" LIMIT {most}"
     file = scratch / f"copy-{uuid4().hex}.parquet"
-    source.copy(select, columns, file)
+    try:
+        source.copy(select, columns, file)
+    except Exception as error:
+        error.add_note(f"the table {table.name} of ")
+        raise
     return Copy(file, tuple(columns))
 
 
@@ -132,7 +143,8 @@ class _DayFilters:
         if not table.time:
             return None
         column = _column(self._sources[name], table.time)
-        slack = 0 if column.strict and not column.zoned else 1  # no zone is a whole day from UTC
+        # No zone is a whole day from UTC, and text may be written in another zone than the project's.
+        slack = int(column.zoned) if column.strict else 2
         first, after = days.first.toordinal() - slack, days.last.toordinal() + 1 + slack
         if first < 1 or after > date.max.toordinal():
             return None

@@ -9,11 +9,13 @@ from dither._internal.files.database import Connection, column_type, connect, li
 from dither._internal.files.read.databases.addresses import DatabaseFile
 from dither._internal.files.read.databases.catalog import (
     ForeignKey,
+    Rows,
     SourceColumn,
     SourceTable,
     TableName,
     decimal_column,
 )
+from dither._internal.files.read.databases.views import beneath
 
 _AS_TEXT = "CAST({0} AS VARCHAR)"
 _IN_TABLE = "database_name = current_database() AND schema_name = ? AND table_name = ?"
@@ -22,8 +24,8 @@ _IN_TABLE = "database_name = current_database() AND schema_name = ? AND table_na
 class DuckDBSession:
     dialect = "duckdb"
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, database: DatabaseFile) -> None:
+        self._connection, self._database = connection, database
 
     def names(self) -> dict[TableName, bool]:
         listed = self._connection.execute(
@@ -60,6 +62,17 @@ class DuckDBSession:
             ),
         )
 
+    def rows_of(self, name: TableName, through_views: bool) -> Rows:
+        names = beneath(name, self._definition, self.dialect) if through_views else {name}
+        return {(self._database.place, each.schema or "main", each.table) for each in names}
+
+    def _definition(self, name: TableName) -> str | None:
+        found = self._connection.execute(
+            "SELECT sql FROM duckdb_views() WHERE lower(schema_name) = lower(?) AND lower(view_name) = lower(?)",
+            [name.schema or "main", name.table],
+        ).fetchone()
+        return found[0] if found else None
+
     def copy(self, select: str, columns: Sequence[SourceColumn], file: Path) -> None:
         self._connection.execute(f"COPY ({select}) TO {literal(file)} (FORMAT parquet)")
 
@@ -84,4 +97,4 @@ def open_duckdb(database: DatabaseFile, scratch: Path) -> Iterator[DuckDBSession
         connection.execute(
             f"ATTACH {file} AS dither_source (READ_ONLY, TYPE duckdb); USE dither_source; BEGIN"
         )
-        yield DuckDBSession(connection)
+        yield DuckDBSession(connection, database)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from dither._internal.files.read.databases.addresses import Server
 from dither._internal.files.read.databases.catalog import (
     ForeignKey,
+    Rows,
     SourceColumn,
     SourceTable,
     TableName,
@@ -70,12 +71,26 @@ _NAMED = """
     ARRAY(SELECT CAST(attname AS text) FROM pg_attribute WHERE attrelid = {0} AND attnum = ANY({1})
         ORDER BY array_position({1}, attnum))
 """
-# A key to a partitioned table is repeated for each partition, with the first as its parent.
+# A key to a partitioned table is repeated for each partition, with the first as its parent. A primary key does not
+# cover the rows of tables that inherit from its own.
 _KEYS = f"""
     SELECT {_NAMED.format("conrelid", "conkey")}, {_SCHEMA}, CAST(c.relname AS text),
         {_NAMED.format("confrelid", "confkey")}
     FROM pg_constraint LEFT JOIN pg_class c ON c.oid = confrelid LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE conrelid = {{0}} AND contype IN ('p', 'f') AND conparentid = 0 ORDER BY conname
+    WHERE conrelid = {{0}} AND conparentid = 0 AND (contype = 'f' OR contype = 'p' AND NOT (
+        SELECT relhassubclass AND relkind = 'r' FROM pg_class WHERE oid = conrelid
+    ))
+    ORDER BY conname
+"""
+_SHOWN = """
+    WITH RECURSIVE shows (whole, part) AS (
+        SELECT inhparent, inhrelid FROM pg_inherits
+        UNION ALL
+        SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_depend d ON d.objid = r.oid
+        WHERE {1} AND classid = CAST('pg_rewrite' AS regclass) AND refclassid = CAST('pg_class' AS regclass)
+    ), found (number) AS (SELECT CAST({0} AS oid) UNION SELECT part FROM shows JOIN found ON whole = number)
+    SELECT CAST(current_database() AS text), CAST(nspname AS text), CAST(relname AS text)
+    FROM found JOIN pg_class c ON c.oid = number JOIN pg_namespace n ON n.oid = c.relnamespace
 """
 
 
@@ -107,6 +122,10 @@ class PostgresSession:
                 if table is not None
             ),
         )
+
+    def rows_of(self, name: TableName, through_views: bool) -> Rows:
+        found = self._rows(_NUMBER, name.schema or "", name.table)
+        return {row for (number,) in found for row in self._rows(_SHOWN.format(number, through_views))}
 
     def copy(self, select: str, columns: Sequence[SourceColumn], file: Path) -> None:
         self._cursor.execute(select)

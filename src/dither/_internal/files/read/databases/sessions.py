@@ -57,9 +57,12 @@ def _failure(database: Database, error: Exception) -> str:
     cause = getattr(error, "orig", None) or error
     said = str(cause.args[-1] if cause.args else cause).strip().splitlines() or ["the connection was lost"]
     reason = said[0].rpartition("[libpq] ")[2].removeprefix("IO Error: ").rstrip(". ")
-    advice = "Check that it is reachable, and try again."
-    if "password" in reason.lower():
+    advice = "Check the address and the server, and try again."
+    if isinstance(error, UnicodeError) or "encoding" in reason:
+        advice = "A cell holds bytes that are not text. Mend it, or take its column out of dither.toml."
+    elif "password" in reason.lower():
         advice = _PASSWORD_PLACES.get(database.engine, "The password comes from the driver's own settings.")
     elif isinstance(database, DatabaseFile):
         advice = "Close the program that is writing to it." if "lock" in reason.lower() else "Check the file."
-    return f"Cannot read {database.name}: {reason}. Nothing was spent. {advice}"
+    table = "".join(getattr(error, "__notes__", ()))
+    return f"Cannot read {table}{database.name}: {reason}. Nothing was spent. {advice}"

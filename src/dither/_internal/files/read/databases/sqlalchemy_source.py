@@ -18,12 +18,14 @@ from sqlalchemy.dialects import mysql
 from dither._internal.files.read.databases.addresses import Database, DatabaseFile
 from dither._internal.files.read.databases.catalog import (
     ForeignKey,
+    Rows,
     SourceColumn,
     SourceTable,
     TableName,
     decimal_column,
 )
-from dither._internal.spec import ColumnType
+from dither._internal.files.read.databases.views import beneath
+from dither._internal.spec import ColumnType, folded
 
 FAILURES = (sa.exc.SQLAlchemyError, pa.ArrowException)
 
@@ -31,7 +33,7 @@ _BATCH_CELLS = 500_000
 _OPENING = {
     "sqlite": ["BEGIN"],
     "mysql": [
-        "SET time_zone = '+00:00'",
+        "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615",  # a server's limit would drop rows
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
         "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
     ],
@@ -50,9 +52,10 @@ _KINDS: dict[type, ColumnType] = {
 
 
 class SQLAlchemySession:
-    def __init__(self, connection: sa.Connection, engine: str) -> None:
-        self._connection, self._engine, self._catalog = connection, engine, sa.inspect(connection)
-        self.dialect = "tsql" if engine == "mssql" else engine
+    def __init__(self, connection: sa.Connection, database: Database) -> None:
+        self._connection, self._catalog = connection, sa.inspect(connection)
+        self._database, self._engine = database, database.engine
+        self.dialect = "tsql" if self._engine == "mssql" else self._engine
 
     def names(self) -> dict[TableName, bool]:
         usual = (self._catalog.default_schema_name, "information_schema", "sys")
@@ -88,6 +91,16 @@ class SQLAlchemySession:
                 for each in foreign_keys
             ),
         )
+
+    def rows_of(self, name: TableName, through_views: bool) -> Rows:
+        names = beneath(name, self._definition, self.dialect) if through_views else {name}
+        place = "mysql" if self._engine == "mysql" else self._database.place  # there, a database is a schema
+        return {(place, each.schema or self._catalog.default_schema_name or "", each.table) for each in names}
+
+    def _definition(self, name: TableName) -> str | None:
+        views = {folded(view): view for view in self._catalog.get_view_names(name.schema)}
+        view = views.get(folded(name.table))
+        return view and self._catalog.get_view_definition(view, name.schema)
 
     def _column(self, name: str, sql_type: Any) -> SourceColumn:
         if isinstance(sql_type, sa.types.NullType):
@@ -154,8 +167,7 @@ def _engine(database: Database) -> sa.Engine:
 
 @contextmanager
 def open_sqlalchemy(database: Database) -> Iterator[SQLAlchemySession]:
-    engine = database.engine
     with _engine(database).connect() as connection:
-        for statement in _OPENING.get(engine, ()):
+        for statement in _OPENING.get(database.engine, ()):
             connection.exec_driver_sql(statement)
-        yield SQLAlchemySession(connection, engine)
+        yield SQLAlchemySession(connection, database)
