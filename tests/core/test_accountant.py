@@ -1,5 +1,6 @@
 """Conversions, composition and amplification, against reference values and against obvious code."""
 
+import functools
 import itertools
 import json
 import math
@@ -12,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, norm
 
-from dither._internal.core.accounting import Attack, conversions, gaussian, risk, shuffling
+from dither._internal.core.accounting import Attack, composition, conversions, gaussian, risk, shuffling
 from dither._internal.core.accounting.composition import compose_optimally, compose_sampled_gaussian
 from dither._internal.core.accounting.definitions import Approximate, Concentrated, GaussianDP, Renyi
 
@@ -103,6 +104,27 @@ def test_two_sampled_gaussian_steps_against_integration(mu, rate):
     total = compose_sampled_gaussian(mu, rate, 2).epsilon(1e-4)
     p, q = np.outer(p, p), np.outer(q, q)
     assert hockey_stick(p, q, total) <= 1e-4 < hockey_stick(p, q, total * 0.995)
+
+
+@pytest.mark.parametrize(("count", "delta"), [(1, 1e-20), (300, 1e-15), (10**6, 1e-9), (10**6, 1e-18)])
+def test_a_sample_of_almost_everybody_is_the_gaussian_however_small_delta_is(count, delta):
+    exact = gaussian.epsilon_for_mu(2, delta)
+    total = compose_sampled_gaussian(2 / math.sqrt(count), 1 - 1e-12, count).epsilon(delta)
+    assert exact * (1 - 1e-6) <= total <= exact * 1.01
+
+
+@pytest.mark.parametrize(("mu", "rate"), [(1, 0.01), (2, 1e-4), (0.3, 0.5)])
+def test_transformed_sums_bound_direct_sums_closely_far_into_the_tail(mu, rate):
+    """Direct convolution adds only positive terms, so it is accurate where the chances are tiny."""
+    low, high = (math.log1p(rate * math.expm1(mu * x - mu**2 / 2)) for x in (-12, mu + 12))
+    step = (high - low) / 400
+    one = composition._sampled_step(mu, rate, low, high, step)[0]
+    masses = functools.reduce(np.convolve, [one.masses] * 16)
+    direct = composition.LossDistribution(16 * one.losses[0] + step * np.arange(masses.size), masses, 0)
+    fast = composition._repeated(one, step, 16)
+    for delta in (1e-5, 1e-9, 1e-13):
+        exact, bound = (composition.Composed((each,)).epsilon(delta) for each in (direct, fast))
+        assert exact <= bound <= exact * 1.001
 
 
 @pytest.mark.parametrize(("epsilon0", "reports"), [(1, 300), (3, 400), (0.2, 2), (6, 50)])

@@ -16,6 +16,8 @@ Floats = NDArray[np.floating[Any]]
 MAX_SAMPLED_MU = 20  # beyond it, exp(loss) overflows
 _TAIL = 1e-30
 _POINTS = 120_000  # a little under a power of two
+_TILTS = np.array([0, 0.25, 0.5, 0.75, 1])  # as shares of the one that bounds the far tail
+_EPS = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,8 @@ def compose_sampled_gaussian(mu: float, rate: float, count: int) -> Composed:
     """
     low, high = (math.log1p(rate * math.expm1(mu * x - mu**2 / 2)) for x in (-12, mu + 12))
     step = (high - low) / 2**14
-    widths = [np.ptp(_window(part, count)) for part in _sampled_step(mu, rate, low, high, step)]
-    step = max(float(max(widths)) / _POINTS, (high - low) / 2**16)
+    widths = [_width(part, count) for part in _sampled_step(mu, rate, low, high, step)]
+    step = max(max(widths) / _POINTS, (high - low) / 2**16)
     return Composed(tuple(_repeated(part, step, count) for part in _sampled_step(mu, rate, low, high, step)))
 
 
@@ -109,37 +111,59 @@ def _normal_masses(edges: Floats) -> Floats:
     return masses
 
 
-def _window(one: LossDistribution, count: int) -> tuple[float, float]:
-    """Chernoff bounds: the sum of `count` losses passes each end with a chance of at most _TAIL."""
+def _chernoff(one: LossDistribution, count: int, sign: int) -> tuple[float, float]:
+    """An end that the sum of `count` losses passes with a chance of at most _TAIL, and the tilt that shows it."""
     held = one.masses > 0
-    losses, logs = one.losses[held], np.log(one.masses[held])
+    losses, logs = sign * one.losses[held], np.log(one.masses[held])
     tilts = np.geomspace(1e-3, 1e6, 28) / (np.ptp(one.losses) * math.sqrt(count))
-    low, high = (
-        sign * min((count * logsumexp(logs + sign * t * losses) - math.log(_TAIL)) / t for t in tilts)
-        for sign in (-1, 1)
-    )
-    return float(low), float(high)
+    end, tilt = min(((count * logsumexp(logs + t * losses) - math.log(_TAIL)) / t, t) for t in tilts)
+    return sign * float(end), float(tilt)
+
+
+def _width(one: LossDistribution, count: int) -> float:
+    return _chernoff(one, count, 1)[0] - _chernoff(one, count, -1)[0]
 
 
 def _repeated(one: LossDistribution, step: float, count: int) -> LossDistribution:
-    """The sum of `count` losses, by a circular convolution.
+    """The sum of `count` losses. What falls outside the window is counted as unlisted.
 
-    What falls outside the window is counted as unlisted; that it also wraps round can only add to delta. So is a
-    bound on the transform's rounding error, from Parseval's identity, which dwarfs the frequencies that are dropped.
+    A transform in doubles resolves only chances near the largest, and delta lies far out in the tail. So each chance
+    is also found after tilting: if one step's chances are multiplied by exp(tilt * loss), so are those of the sum,
+    which moves its peak into the tail. Every tilt gives an upper bound on every chance, and the least is kept.
     """
-    low, high = _window(one, count)
+    (low, _), (high, steepest) = _chernoff(one, count, -1), _chernoff(one, count, 1)
     first, size = math.floor(low / step), 1 << math.ceil(math.log2((high - low) / step + 3))
-    folded = np.bincount(np.rint(one.losses / step).astype(np.int64) % size, one.masses, size)
-    spectrum = np.fft.rfft(folded.astype(np.longdouble))
-    powered = np.power(
-        spectrum, count, out=np.zeros_like(spectrum), where=np.abs(spectrum) > _TAIL ** (1 / count)
+    sums = (first + np.arange(size)) * step
+    held = one.masses > 0
+    losses, logs = one.losses[held], np.log(one.masses[held])
+    places = np.rint(losses / step).astype(np.int64) % size
+    least = np.zeros(size)  # logarithms
+    for tilt in steepest * _TILTS:
+        scale = logsumexp(logs + tilt * losses)
+        tilted = np.bincount(places, np.exp(logs + tilt * losses - scale), size).astype(np.float64)
+        chances = np.roll(_convolution_power(tilted, count), -(first % size))
+        # Each exponent is off by a few roundings of its terms, and no double has a logarithm below -745.
+        rounding = 8 * _EPS * count * (745 + tilt * float(np.abs(losses).max()))
+        least = np.minimum(least, np.log(chances) + count * scale - tilt * sums + rounding)
+    return LossDistribution(sums, np.exp(least) * (1 + 1e-9), count * float(one.unlisted) + 2 * _TAIL)
+
+
+def _convolution_power(chances: Floats, count: int) -> Floats:
+    """Upper bounds for the sum of `count` draws, modulo the size. What wraps round can only raise them.
+
+    Each output of a fast transform comes from its inputs through log2(size) levels of additions and rotations, so it
+    is off by at most `error` times the sum of their sizes, which is 1 here. Raising a frequency f to the power
+    multiplies that by at most count (|f| + error)^(count - 1), and the power's own rounding adds less than as much
+    again. The inverse transform averages those errors, and adds its own. Half of the frequencies are listed.
+    """
+    error = 8 * _EPS * math.log2(chances.size)
+    spectrum = np.fft.rfft(chances)
+    sizes = np.abs(spectrum)
+    kept = sizes > _TAIL ** (1 / count)
+    powered = np.zeros_like(spectrum)
+    powered[kept] = sizes[kept] ** count * np.exp(1j * count * np.angle(spectrum[kept]))
+    growth = 2 * np.sum((sizes + error) ** (count - 1)) / chances.size
+    bounds: Floats = (
+        np.maximum(np.fft.irfft(powered, chances.size), 0) + (2 * count + 1) * error * growth + _TAIL
     )
-    masses = np.roll(np.fft.irfft(powered, size), -(first % size)).astype(np.float64)
-    norm = math.sqrt(np.sum(np.abs(spectrum).astype(np.float64) ** (2 * count - 2)))
-    growth = count * norm + math.sqrt(size)
-    error = 8 * float(np.finfo(np.longdouble).eps) * math.log2(size) * float(growth)
-    return LossDistribution(
-        (first + np.arange(size)) * step,
-        np.maximum(masses, 0) * (1 + 1e-9 + 1e-14 * count),
-        count * float(one.unlisted) + 2 * _TAIL + error,
-    )
+    return bounds
