@@ -2,19 +2,22 @@
 
 import csv
 import json
+import re
 from datetime import date
 from decimal import Decimal
 
 import jsonschema
 import pytest
 import yaml
+from hypothesis import example, given
+from hypothesis import strategies as st
 from support import edit, project_of
 from typer.testing import CliRunner
 
 import dither
 from dither import InputError
 from dither._internal.advice.deployment_files import read_records
-from dither._internal.advice.opendp import label_yaml, record_yaml
+from dither._internal.advice.opendp import from_opendp, label_yaml, record_yaml
 from dither._internal.advice.registry import Record, find, registry_text, select, shipped
 from dither._internal.cli import app
 from dither._internal.pages.figures import inline_svg
@@ -156,6 +159,7 @@ def test_all_opendp_records_load_and_survive_a_round_trip(opendp, validate, tmp_
             "privacy_parameters"
         )
         validate(text := record_yaml(record))
+        assert yaml.safe_load(text)["url_slug"] == yaml.safe_load(path.read_text("utf-8"))["url_slug"]
         exported = yaml.safe_load(text)["deployment"].get("privacy_loss", {}).get("privacy_parameters", {})
         assert exported == {
             key: value for key, value in (original or {}).items() if not isinstance(value, str)
@@ -169,6 +173,35 @@ def test_shipped_records_export_valid(validate):
         validate(record_yaml(record))
     with pytest.raises(jsonschema.ValidationError):
         validate(record_yaml(shipped()[0]).replace("Draft", "Finished"))
+
+
+@pytest.fixture(scope="module")
+def label(tmp_path_factory):
+    project = project_of(tmp_path_factory.mktemp("label"), {"x": range(99)})
+    return project.query("SELECT COUNT(*) FROM t", epsilon=1).release().label
+
+
+@given(name=st.text(), sender=st.text())
+@example(name="国勢調査" * 80, sender="総務省")
+@example(name="(Draft) 1e3", sender="yes")
+@example(name="2026-01-01", sender="null")
+@example(name=" ", sender="=")
+@example(name="m² \x85 _", sender="a: b #c\n- d")
+def test_any_name_exports_valid_and_can_be_imported(label, validate, name, sender):
+    sharing = label.sharing.model_copy(update={"information": name, "sender": sender})
+    record = shipped()[0].model_copy(update={"name": name, "organization": sender})
+    for text in (label_yaml(label.model_copy(update={"sharing": sharing})), record_yaml(record)):
+        validate(text)
+        content = yaml.safe_load(text)
+        assert re.fullmatch(r"[\w-]+-\d{4}", content["url_slug"]) and "_" not in content["url_slug"]
+        imported = from_opendp(content, "export.yaml")
+    assert imported.id == record.id
+
+
+def test_names_in_other_scripts_and_shipped_records_have_slugs_of_their_own():
+    named = [shipped()[0].model_copy(update={"name": name}) for name in ("Перепись", "国勢調査", "تعداد")]
+    slugs = [yaml.safe_load(record_yaml(record))["url_slug"] for record in [*shipped(), *named]]
+    assert len(set(slugs)) == len(slugs)
 
 
 @pytest.mark.parametrize("budget", [{"epsilon": 2}, {"rho": 0.5}], ids=str)

@@ -38,6 +38,7 @@ _SECTORS = {
     for name in ("Technology", "Healthcare", "Education", "Government", "Energy", "Finance")
 }
 _ONE_BUDGET = "The parameters cover all releases, which share one budget that does not renew."
+_ID_NOTE = "Its id in Dither: "
 _NOTHING = r"\W*(n/a|none|no |there (is|are) no)"
 
 
@@ -82,8 +83,9 @@ def from_opendp(content: Mapping[str, Any], path: Path) -> Record:
     definition = named("dp_variant.variant_name", _VARIANTS)
     if definition == "renyi" and amounts["epsilon"]:  # the schema has no field for alpha
         notes.append(f"Its Rényi epsilon is {amounts.pop('epsilon')}, at an order that is not recorded.")
+    own_id = re.fullmatch(rf"{_ID_NOTE}(\S+)", text("administrative.notes") or "")
     facts = {
-        "id": content["url_slug"],
+        "id": own_id[1] if own_id else _id_from(content["url_slug"]),
         "name": text("basic.name"),
         "organization": text("basic.data_curators"),
         "year": date and date[:4],
@@ -105,6 +107,14 @@ def from_opendp(content: Mapping[str, Any], path: Path) -> Record:
     return validated(Record, facts, f"{path} cannot be read as a deployment:")
 
 
+def _id_from(slug: Any) -> Any:
+    """A slug may be of any length and in any script, and an id has to name a file."""
+    if not isinstance(slug, str):
+        return slug  # to be refused
+    letters = "".join(each if each.isalpha() or each in "0123456789_.-" else "-" for each in slug)
+    return letters.lstrip(".-").encode()[:200].decode(errors="ignore")
+
+
 def record_yaml(record: Record) -> str:
     if record.year is None:
         raise InputError(f"{record.id} has no year, and OpenDP's schema requires a date. Give it one.")
@@ -122,9 +132,8 @@ def record_yaml(record: Record) -> str:
     recurs = count or record.period or record.renews
     release_type = "One release" if count == 1 else "Many releases" if recurs else None
     return _yaml(
-        record.id,
         basic={
-            "name": record.name or record.id,
+            "name": (record.name or "").strip() or record.id,
             "data_curators": [record.organization or _UNSTATED],
             "description": record.notes or record.name or _UNSTATED,
             "intended_use": _UNSTATED,
@@ -152,6 +161,7 @@ def record_yaml(record: Record) -> str:
         implementation={"mechanisms": record.mechanism, "justification": record.reason},
         administrative={
             "sources": "; ".join(SOURCES[source] for source in record.sources),
+            "notes": _ID_NOTE + record.id,
             "registry_authors": ["Dither"],
         },
     )
@@ -163,7 +173,6 @@ def label_yaml(label: Label) -> str:
     sharing, total = label.sharing, label.total
     name = sharing.information or ", ".join(label.tables)
     name += f" (collection {label.collection.id})" if label.collection else f" (release {label.release})"
-    slug = "-".join(re.findall(r"[a-z0-9]+", f"{name} {sharing.sender or ''}".lower()))[:150]
     rho = None if total.loss.delta else total.rho  # the schema has no approximate zCDP
     variant = "zcdp" if rho else "approximate" if total.delta else "pure"
     product = "interactive" if label.interactive else _PRODUCT_OF_KIND.get(label.kind, "report")
@@ -189,7 +198,6 @@ def label_yaml(label: Label) -> str:
         claim = {"privacy_parameters_details": f"NOT PRIVATE. {label.risk.sentence}"}
     exactly = label.invariants or ["No figure is published exactly."]
     return _yaml(
-        f"{slug}-{label.date[:4]}",
         basic={
             "name": name,
             "data_curators": [sharing.sender or _UNSTATED],
@@ -229,10 +237,21 @@ def label_yaml(label: Label) -> str:
     )
 
 
-def _yaml(slug: str, **sections: Any) -> str:
+def _slug(basic: Mapping[str, Any]) -> str:
+    """The registry accepts only this one: name, curators and year, with a dash for all but letters and digits."""
+    parts = basic["name"], "-".join(basic["data_curators"]), basic["publication_date"][:4]
+    return "-".join(re.sub(r"\W+", "-", part.lower()) for part in parts).replace("_", "-")
+
+
+def _yaml(**sections: Any) -> str:
     deployment = _pruned(sections)
     tier = 2 if deployment.get("privacy_loss", {}).keys() >= {"privacy_unit", "privacy_parameters"} else 1
-    record = {"url_slug": slug, "status": "Draft", "tier": tier, "deployment": deployment}
+    record = {
+        "url_slug": _slug(deployment["basic"]),
+        "status": "Draft",
+        "tier": tier,
+        "deployment": deployment,
+    }
     return yaml.safe_dump(record, sort_keys=False, allow_unicode=True, width=110)
 
 
