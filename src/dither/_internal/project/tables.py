@@ -16,6 +16,7 @@ from dither._internal.files.read.foreign import origin_of
 from dither._internal.notes import Notify, tell
 from dither._internal.project.projectfile import ProjectFile
 from dither._internal.spark.cluster import SPARK
+from dither._internal.spark.connect import require_classic_tables
 from dither._internal.spec import (
     TEMPORAL,
     EngineSpec,
@@ -51,6 +52,7 @@ class NewTable:
 def table_origin(source: TableSource, name: str | None = None) -> Origin | Address:
     if isinstance(source, DatabaseTable):
         return source
+    require_classic_tables([source])
     if isinstance(source, str):
         require_no_password(source)
     return Address.parse(source) or origin_of(source, name)

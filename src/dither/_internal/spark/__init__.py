@@ -6,5 +6,5 @@ so the integer sum of the partitions' bounded aggregates is the aggregate of the
 Spark gives one result for each partition however often it computes it, and every task is a pure function of its
 partition.
 
-Only `cluster` and `session` can be imported without the extra `spark`.
+Only `cluster`, `connect` and `session` can be imported without the extra `spark`.
 """

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dither._internal.core.ownership import PrivateData
 from dither._internal.core.ownership.loader import Loader
 from dither._internal.files.read import Address, Frame, Origin
+from dither._internal.spark.connect import require_classic_tables
 from dither._internal.spark.session import require_installed
 from dither._internal.spec import Days, EngineSpec
 
@@ -13,6 +14,7 @@ from dither._internal.spec import Days, EngineSpec
 class Spark:
     def fetch(self, engine: EngineSpec, origin: Origin | Address, most: int | None = None) -> Frame:
         """A table's rows, or the first `most` of them, in this process."""
+        require_classic_tables([origin])
         require_installed()
         from dither._internal.spark.sources import fetched
 
@@ -26,6 +28,7 @@ class Spark:
         read: Mapping[str, Sequence[str]],
         days: Days | None,
     ) -> Iterator[tuple[PrivateData, Callable[[Days], None]]]:
+        require_classic_tables(origins.values())
         require_installed()
         from dither._internal.spark.data import spark_data
 

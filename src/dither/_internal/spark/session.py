@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dither._internal.errors import DitherError, InputError, ReleaseError, needing
+from dither._internal.spark.connect import is_connect, refusal, require_classic_start
 from dither._internal.spec import EngineSpec
 
 if TYPE_CHECKING:
@@ -56,27 +57,31 @@ def session_for(engine: EngineSpec) -> "SparkSession":
     require_installed()
     with _turn, _quiet():
         from pyspark.errors import PySparkRuntimeError
-        from pyspark.sql import SparkSession
+        from pyspark.sql import SparkSession, is_remote
 
+        if is_remote():  # a Connect session was started here, or only Connect's client is installed
+            raise refusal("PySpark is in Spark Connect mode")
         try:
             session = SparkSession.active()
         except PySparkRuntimeError:
             session = _start(engine)
-    if ".connect." in type(session).__module__:
-        raise InputError(
-            "Spark Connect cannot run Dither's code on its workers. Nothing was spent. Use a classic session, "
-            "as spark-submit gives."
-        )
+    if is_connect(session):
+        raise refusal("The running session is a Spark Connect session")
     return session
 
 
 def _start(engine: EngineSpec) -> "SparkSession":
     from pyspark.sql import SparkSession
 
+    require_classic_start(engine)
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # spark-submit has started Java, and named a master
     if not submitted:
         require_java()
-    settings = {"spark.app.name": "dither", "spark.ui.showConsoleProgress": "false"}
+    settings = {
+        "spark.app.name": "dither",
+        "spark.api.mode": "classic",
+        "spark.ui.showConsoleProgress": "false",
+    }
     master = engine.master or engine.settings.get("spark.master") or (None if submitted else "local[*]")
     if master:
         settings["spark.master"] = master

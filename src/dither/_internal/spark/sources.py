@@ -56,13 +56,18 @@ def scan(session: "SparkSession", origin: Origin | Address) -> Scan:
     recast = {f.name: f.type for f in stored if pa.types.is_timestamp(f.type) and f.type.unit == "ns"}
     session.conf.set("spark.sql.legacy.parquet.nanosAsLong", bool(recast))
     if root := origin.partitioned and origin.root:
-        reader = reader.option("basePath", f"file:{root}")
+        reader = reader.option("basePath", _local(root))
     return Scan(reader.parquet(*map(_literal, origin.found)), recast)
 
 
+def _local(path: Path) -> str:
+    """A path on this file system, whatever the cluster's default is. A drive letter needs a slash before it."""
+    return "file:/" + path.as_posix().removeprefix("/")
+
+
 def _literal(path: Path) -> str:
-    """A path on this file system, whatever the cluster's default is, and never a pattern."""
-    return "file:" + re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path.as_posix())
+    """Never a pattern."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", _local(path))
 
 
 def recast(rows: pa.Table, types: dict[str, pa.DataType]) -> pa.Table:
