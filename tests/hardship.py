@@ -1,12 +1,12 @@
 """Commands run in forked processes that are raced, killed, or denied the disk.
 
-Forks come from one server that has imported Dither already, which makes each of them quick.
+Forks come from one server that has imported Dither already, which makes each of them quick. Other systems than Linux
+start each process afresh, and have few of the hardships.
 """
 
 import ctypes
 import multiprocessing
 import os
-import resource
 import signal
 import sys
 import tempfile
@@ -14,7 +14,10 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-FORKS = multiprocessing.get_context("forkserver")
+if sys.platform != "win32":
+    import resource
+
+FORKS = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
 FORKS.set_forkserver_preload(
     [
         "dither._internal.cli",
@@ -70,6 +73,10 @@ class _Stream:
         self.encoding = "utf-8"
 
 
+def _peak():
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if sys.platform == "linux" else 0
+
+
 def _child(folder, arguments, hardship, pipe, environment):
     from dither._internal.cli import main
 
@@ -81,13 +88,13 @@ def _child(folder, arguments, hardship, pipe, environment):
         _Stream("stdout", pipe),
         _Stream("stderr", pipe),
     )
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = _peak()
     if hardship:
         hardship()
     try:
         main()
     finally:
-        pipe.send(("peak", 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)))
+        pipe.send(("peak", _peak() - before))
 
 
 def redirected(folder, arguments, environment, files):

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from decimal import Decimal
 from fractions import Fraction
@@ -22,6 +23,17 @@ from dither._internal.core.mechanisms import Meter
 from dither._internal.core.noise import SeededSource
 from dither._internal.kinds.attribution.browser.request import BrowserOptions
 from dither._internal.project.planners import planner
+
+
+def is_private(path):
+    """Whether other users are kept out of a file or folder."""
+    if sys.platform != "win32":
+        return not path.stat().st_mode & 0o077
+    from dither._internal import windows
+
+    everyone_or_all_users = ("WD", "AU", "BU")
+    entries = windows.access_list(path)
+    return bool(entries) and not any(f";{group})" in entries for group in everyone_or_all_users)
 
 
 def cli(*arguments, cwd):

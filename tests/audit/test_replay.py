@@ -124,7 +124,7 @@ OWN_DATA = {
 def product_classes(base):
     """Every concrete subclass in the package, wherever it is defined."""
     for module in pkgutil.walk_packages(dither.__path__, "dither."):
-        if not module.name.endswith("__main__"):
+        if module.name not in ("dither.__main__", "dither._internal.windows"):
             importlib.import_module(module.name)
     found, pending = set(), [base]
     while pending:

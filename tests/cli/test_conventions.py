@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 from collections import defaultdict
@@ -143,7 +142,7 @@ def test_one_file_is_not_put_to_two_uses(project, arguments):
 
 def at_a_terminal(folder, typed, *arguments):
     """The exit status, standard output, and what was shown on the terminal that is standard input and error."""
-    screen, device = pty.openpty()
+    screen, device = pytest.importorskip("pty", exc_type=ImportError).openpty()
     command, environment = [sys.executable, "-m", "dither", *arguments], {**os.environ, "TERM": "xterm"}
     with subprocess.Popen(
         command, cwd=folder, env=environment, stdin=device, stderr=device, stdout=subprocess.PIPE

@@ -27,9 +27,8 @@ from support import spent
 import dither
 from dither._internal.files import scratch_folder
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux", reason="uses Linux's signals, limits and capabilities"
-)
+if sys.platform != "linux":
+    pytest.skip("uses Linux's signals, limits and capabilities", allow_module_level=True)
 
 INIT = ("init", "t.csv", "--unit", "who", "--epsilon", "1")
 QUERY = ("query", "SELECT COUNT(*) AS n FROM t", "--epsilon", "0.25")

@@ -1,7 +1,6 @@
 """Nothing that people ordinarily do to a folder gives spent budget back."""
 
 import shutil
-import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ import pytest
 from hardship import command, obey_permissions
 from kinds.stream.test_streams import make, opened, visits
 from reading import Notes
-from support import cli, spent
+from support import cli, is_private, spent
 
 import dither
 from dither import BudgetError, InputError, LedgerError
@@ -139,7 +138,7 @@ def test_a_read_only_home_is_no_failure(folder, new_user):
 def test_the_witness_is_private(folder, new_user):
     home = new_user()
     spend(folder, 1)
-    assert {stat.S_IMODE(file.stat().st_mode) for file in home.rglob("*.sqlite")} == {0o600}
+    assert {is_private(file) for file in home.rglob("*.sqlite")} == {True}
 
 
 def test_init_names_another_project_that_has_spent_on_the_file(folder, tmp_path):

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import stat
 import zipfile
 from datetime import date, datetime
 
@@ -15,6 +14,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
+from support import is_private
 
 import dither
 from dither._internal.core.release import Answer, Tables
@@ -192,6 +192,6 @@ def test_a_package_describes_its_files_as_they_are_written(tmp_path):
 def test_a_file_for_the_steward_alone_says_so(tmp_path, name):
     table = table_of(x=("number", [1]), x_low=("number", [0]), x_high=("number", [2]))
     Tables({"t": Answer(table, ("x",))})._write_tables(tmp_path / name, None, False, private=True)
-    assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o600
+    assert is_private(tmp_path / name)
     with zipfile.ZipFile(tmp_path / name) as archive:
         assert any(b"NOT PRIVATE" in archive.read(member) for member in archive.namelist())

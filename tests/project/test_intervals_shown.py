@@ -4,7 +4,6 @@ import html
 import json
 import os
 import pickle
-import pty
 import subprocess
 import sys
 
@@ -171,7 +170,7 @@ def test_csv_keeps_its_columns_and_the_summary_says_how_to_get_more(project, rel
 
 @pytest.mark.slow
 def test_a_terminal_gets_the_intervals_unasked(project, release):
-    screen, device = pty.openpty()
+    screen, device = pytest.importorskip("pty", exc_type=ImportError).openpty()
     command = [sys.executable, "-m", "dither", "export"]
     done = subprocess.run(command, cwd=project.folder, stdout=device, stderr=subprocess.PIPE, text=True)
     shown = os.read(screen, 4096).decode()

@@ -2,9 +2,12 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
+import sys
 import tempfile
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +15,18 @@ from pathlib import Path
 from filelock import FileLock
 
 from dither._internal.errors import InputError, is_disk_full
+from dither._internal.owner_only import private_file
+
+if sys.platform == "win32":
+    from dither._internal import windows
+else:
+    import fcntl
+
+# Seconds between tries, while a virus scanner or another reader has a file open on Windows.
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
+_NOT_ON_WINDOWS = re.compile(
+    r'[<>:"|?*\0-\x1f]|[. ]$|^(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\.|$)', re.IGNORECASE
+)
 
 
 def check_writable(path: Path, suffixes: Collection[str]) -> None:
@@ -21,6 +36,7 @@ def check_writable(path: Path, suffixes: Collection[str]) -> None:
             f"Cannot tell what format {path.name} should have. End it in {' or '.join(filter(None, suffixes))}"
             f"{', or in nothing for a folder' if '' in suffixes else ''}."
         )
+    _check_on_windows(path)
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Create it, or write somewhere else.")
     if path.exists() and not os.access(path, os.W_OK):
@@ -36,6 +52,20 @@ def check_writable(path: Path, suffixes: Collection[str]) -> None:
         raise InputError(f"Cannot write in {path.parent}: {error.strerror}. Write somewhere else.") from None
 
 
+def _check_on_windows(path: Path) -> None:
+    if sys.platform == "win32":
+        if path.name != ".." and _NOT_ON_WINDOWS.search(path.name):
+            raise InputError(
+                f'Windows does not allow a file named {path.name!r}. Choose a name without < > : " | ? or *, '
+                "and not that of a device, such as CON or NUL."
+            )
+        for pause in _PAUSES:
+            if not (path.is_file() and windows.is_open(path)):
+                return
+            time.sleep(pause)
+        raise InputError(f"{path} is open in another program. Close it there, or write somewhere else.")
+
+
 @contextmanager
 def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     """A hidden draft beside `path`, which takes its place once it is whole and on disk.
@@ -49,13 +79,12 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
         _sweep_drafts(target.parent)
         with FileLock(draft.with_suffix(".lock")):
             if private:
-                draft.touch(0o600)
+                private_file(draft)
             yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
+            sync_file(draft)
             if target.exists() and not private:
                 shutil.copymode(target, draft)
-            draft.replace(target)
+            move(draft, target)
         sync_folder(target.parent)
     except MemoryError:
         raise InputError(
@@ -63,9 +92,9 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
         ) from None
     except OSError as error:
         reason = "the disk is full" if is_disk_full(error) else error.strerror
-        raise InputError(
-            f"Cannot write {path}: {reason}. Free some space, or write somewhere else."
-        ) from None
+        in_use = sys.platform == "win32" and isinstance(error, PermissionError)
+        remedy = "Close any program that has it open" if in_use else "Free some space"
+        raise InputError(f"Cannot write {path}: {reason}. {remedy}, or write somewhere else.") from None
     finally:
         _remove_draft(draft)
 
@@ -82,19 +111,45 @@ def _remove_draft(draft: Path) -> None:
             file.unlink()
 
 
+def move(source: Path, target: Path) -> None:
+    """Rename a file or folder. Windows refuses while either is open, or anything in it, which is seldom for long."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def sync_file(path: Path) -> None:
+    with path.open("rb+") as file:  # Windows flushes only what is open for writing
+        _sync(file.fileno())
+
+
 def sync_folder(folder: Path) -> None:
-    """Put a rename on disk, where the system allows that."""
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
+    """Put a rename or a removal on disk, where the file system allows that."""
+    if sys.platform == "win32":
+        with suppress(OSError):
+            windows.flush_folder(folder)
+    else:
         try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):  # Windows cannot open a folder
-            raise
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                _sync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+                raise
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # where that reaches only the drive's cache
+        with suppress(OSError):  # not every file system can do more
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def write_text(path: Path, text: str, *, private: bool = False) -> None:
     with replacing(path, private=private) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", newline="")

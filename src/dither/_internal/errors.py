@@ -3,8 +3,13 @@
 import difflib
 import errno
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_NO_ROOM = [errno.ENOSPC, errno.EFBIG]
+if sys.platform != "win32":
+    _NO_ROOM.append(errno.EDQUOT)
 
 
 class DitherError(Exception):
@@ -103,5 +108,8 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """DuckDB gives the system's reason in words only."""
-    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+    """DuckDB gives the system's reason in words only, and Windows has words of its own."""
+    if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        return True
+    reasons = (*map(os.strerror, _NO_ROOM), "not enough space on the disk")
+    return any(reason in str(error) for reason in reasons)

@@ -1,6 +1,7 @@
 """The user's state folder, where witnesses are kept. It lies outside every project."""
 
 import logging
+import os
 import sqlite3
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,9 @@ FAULTS = (OSError, RuntimeError, sqlite3.Error)  # RuntimeError if the user has 
 
 
 def state_folder() -> Path:
+    """XDG_STATE_HOME chooses it on every system."""
+    if (chosen := Path(os.environ.get("XDG_STATE_HOME", ""))).is_absolute():
+        return chosen / "dither"
     return user_state_path("dither", appauthor=False).absolute()
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hardship import Running, command, limit_files, signal_at
+from support import is_private
 
 from dither import BudgetError, InputError, LedgerError
 from dither._internal.core.noise import SeededSource
@@ -79,7 +80,7 @@ def test_the_cap_holds_across_restarts(tmp_path):
     before = state.read_bytes()
     with pytest.raises(BudgetError, match="cap of 3"):
         Client(collection, state).encode("a")
-    assert state.read_bytes() == before and state.stat().st_mode & 0o077 == 0
+    assert state.read_bytes() == before and is_private(state)
     assert Client(collection, state).status().items() >= {"sent": 3, "epsilon": 0.3, "cap": 0.3}.items()
 
 
@@ -182,6 +183,7 @@ def test_racing_processes_share_one_cap_and_one_answer(tmp_path):
     assert len({body(each.stdout)[16:] for each in done if each.stdout}) == 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 def test_no_report_leaves_before_its_charge_is_on_disk(tmp_path):
     collection_of(reports=50).write(tmp_path / "c.toml")
     client = Client(tmp_path / "c.toml", tmp_path / "state")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import cli, edit, spent
+from support import cli, edit, is_private, spent
 from torch import nn
 
 import dither
@@ -249,7 +249,7 @@ def test_a_stopped_run_goes_on_under_its_one_charge(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         plan.release(progress=watch)
     checkpoint = tmp_path / ".dither" / "checkpoints" / "1.npz"
-    assert "for free" in str(plan) and checkpoint.stat().st_mode & 0o077 == 0
+    assert "for free" in str(plan) and is_private(checkpoint)
     kept = checkpoint.read_bytes()
     checkpoint.write_bytes(kept[:100])
     with pytest.raises(InputError, match="damaged"):

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import signal
+import sys
 from fractions import Fraction
 from functools import partial
 
@@ -85,6 +86,7 @@ def test_a_step_is_shown_only_once_it_is_kept(tmp_path, method, kept):
     assert not list(dither.open(tmp_path).folder.glob(".dither/work/work-*"))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 def test_a_full_disk_takes_no_step(tmp_path):
     stream = opened(make(tmp_path))
     done = command(tmp_path, "stream", "add", "s", "t.parquet", hardship=partial(limit_files, 100))

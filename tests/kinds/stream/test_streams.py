@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from support import declare, edit, project_of, spent
+from support import declare, edit, is_private, project_of, spent
 
 import dither
 from dither import BudgetError, InputError, LedgerError
@@ -235,7 +235,7 @@ def test_state_is_secret_and_is_deleted_at_the_close(tmp_path):
     for day in "12":
         stream.add(visits([123456789], "rare page"), batch=day)
     state = list((tmp_path / ".dither" / "streams").rglob("*"))
-    assert not [path for path in state if path.stat().st_mode & 0o077]
+    assert all(map(is_private, state))
     assert len(pd.read_parquet(tmp_path / ".dither/streams/1/2/usage.parquet")) == 1
     assert not [path for path in state if path.is_file() and b"123456789" in path.read_bytes()]
     stream.close()

@@ -91,10 +91,14 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 def main() -> None:
     # Nothing here is large enough for threaded linear algebra, whose idle threads only burn CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a paid answer must print in any locale
-        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a paid answer must print in any locale
+            if not stream.isatty():  # a pipe or a file gets the same bytes on every system
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
-        app(prog_name="dither")
+        # Or on Windows a `*` in SQL, or a pattern that names one table, would become the names of files.
+        app(prog_name="dither", windows_expand_args=False)
     except (DitherError, OSError) as error:
         say(f"Error: {error}")
         sys.exit(getattr(error, "exit_status", DitherError.exit_status))

@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 
 from dither._internal.cli.console import print_json, say
 from dither._internal.cli.options import Json, Plot, option, output_option
+from dither._internal.cli.wildcards import expand_wildcards
 from dither._internal.errors import InputError
 
 if TYPE_CHECKING:
@@ -152,7 +153,10 @@ def plot(
 
 @app.command("import")
 def import_records(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="OpenDP YAML files, or folders of them.")],
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="PATH...", help="OpenDP YAML files, or folders of them.", callback=expand_wildcards),
+    ],
     output: Annotated[Path | None, output_option("Keep them in a .toml file, for --from.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -211,6 +215,10 @@ def export(
     if output.suffix.lower() in YAML_SUFFIXES:
         write_text(output, *texts.values())
     else:
+        if len({id.casefold() for id in texts}) < len(texts):
+            raise InputError(
+                "Two ids differ only in case, so on Windows and macOS they would name one file. Rename one."
+            )
         try:
             output.mkdir(parents=True, exist_ok=True)
         except OSError as error:

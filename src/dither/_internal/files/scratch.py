@@ -10,14 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from dither._internal.errors import InputError
-
-
-def private_folder(folder: Path) -> Path:
-    """Create it, or close it again if a copy or a restore left it open to others."""
-    folder.mkdir(mode=0o700, exist_ok=True)
-    if folder.stat().st_mode & 0o077:
-        folder.chmod(0o700)
-    return folder
+from dither._internal.owner_only import private_folder
 
 
 def take_turn(state: Path, *within: str) -> AbstractContextManager[object]:

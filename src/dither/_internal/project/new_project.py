@@ -162,18 +162,23 @@ def _starting(file: ProjectFile) -> Iterator[None]:
     new = [folder for folder in (file.folder, *file.folder.parents) if not folder.exists()]
     with writing_in(file.folder):
         file.folder.mkdir(parents=True, exist_ok=True)
-    with file.editing():
-        _require_unused(file)  # another process may have been quicker
-        try:
-            yield
-        except BaseException:
-            if not (file.folder / PROJECT_FILE).exists():
-                shutil.rmtree(file.state, ignore_errors=True)
-                with suppress(OSError):
-                    file.ledger.path.unlink(missing_ok=True)
-                    for folder in new:
-                        folder.rmdir()
-            raise
+    emptied: list[Path] = []
+    try:
+        with file.editing():
+            _require_unused(file)  # another process may have been quicker
+            try:
+                yield
+            except BaseException:
+                if not (file.folder / PROJECT_FILE).exists():
+                    shutil.rmtree(file.state, ignore_errors=True)
+                    with suppress(OSError):
+                        file.ledger.path.unlink(missing_ok=True)
+                    emptied = [file.state, *new]
+                raise
+    finally:
+        for folder in emptied:  # only now, as Windows keeps the lock's file while it is held
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _require_unused(file: ProjectFile) -> None:

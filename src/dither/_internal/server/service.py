@@ -3,6 +3,7 @@
 import signal
 import socket
 import ssl
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -40,6 +41,8 @@ def run_service(
                 f"{certificate} and its key cannot be read. Give both in PEM, unencrypted."
             ) from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform == "win32":  # Ctrl-Break, which is also how one program stops another there
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as running:
         listener = running.enter_context(_listen(host, port))
         scratch = running.enter_context(scratch_folder(folder / STATE_FOLDER / "work"))

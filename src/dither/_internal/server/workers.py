@@ -27,6 +27,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import psutil
 
 from dither._internal.core.ledger import Charge
 from dither._internal.errors import DitherError, ReleaseError
@@ -38,12 +39,15 @@ from dither._internal.server.refusals import UNAVAILABLE, Refusal, log_failure
 
 _GB = 10**9
 _LOOK_SECONDS = 0.25  # between looks at a worker's disk
+_WATCH_MEMORY = sys.platform != "linux"  # which refuses a worker more memory by itself
 _UNMEASURED_SECONDS = 20  # the least time that is given to planning, and to storing an answer
 
 
 def _confine(memory: float) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the service lets a paid answer finish
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if sys.platform == "win32":
+        signal.signal(signal.SIGBREAK, signal.SIG_IGN)
     os.environ.setdefault("DITHER_MEMORY", f"{memory * 250:.0f}MB")  # past this, the engine spills to disk
     if sys.platform == "linux":
         import resource
@@ -167,9 +171,9 @@ class _Worker:
     def _stop(
         self, release: int, start: float, shortest: float, cause: str, record_stop: Callable[[int], None]
     ) -> Refusal:
-        if sys.platform != "win32" and self._process.is_alive():
-            with suppress(ProcessLookupError):
-                os.kill(self._process.pid, signal.SIGSTOP)
+        if self._process.is_alive():
+            with suppress(psutil.Error):
+                psutil.Process(self._process.pid).suspend()
         self._limits.keep_pace(start, shortest)
         log_failure(ReleaseError(f"Release {release} was stopped ({cause}), and its charge stays."))
         try:
@@ -192,8 +196,13 @@ class _Worker:
                     return "--time-limit", None
                 if _size(self._home) > self._limits.disk * _GB:
                     return "--disk", None
+                if (
+                    _WATCH_MEMORY
+                    and psutil.Process(self._process.pid).memory_info().rss > self._limits.memory * _GB
+                ):
+                    return "--memory", None
             event: tuple[str, Any] = self._pipe.recv()
-        except (EOFError, OSError):
+        except (EOFError, OSError, psutil.Error):
             return "--memory, or a crash", None
         return event
 
@@ -216,7 +225,8 @@ class Pool:
     def __init__(
         self, folder: Path, scratch: Path, limits: Limits, record_stop: Callable[[int], None]
     ) -> None:
-        context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+        # Windows cannot fork, and macOS's own libraries may crash in a forked process.
+        context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         context.set_forkserver_preload([__name__])
         self._workers = [_Worker(context, folder, scratch, limits) for _ in range(limits.workers)]
         self._idle: asyncio.Queue[_Worker] = asyncio.Queue()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from dither._internal.cli.options import option
+from dither._internal.cli.wildcards import expand_wildcards
 from dither._internal.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +28,9 @@ def file_option(meaning: str, *flags: str) -> Any:
 
 
 Spec = Annotated[Path, Argument(metavar="COLLECTION", help="The collection's .toml file.")]
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="Files, or folders of them.")]
+Files = Annotated[
+    list[Path], Argument(metavar="FILE...", help="Files, or folders of them.", callback=expand_wildcards)
+]
 Epsilon = Annotated[str | None, Option("--epsilon", metavar="E", help="The privacy loss of one report.")]
 Method = Annotated[
     str | None,

@@ -13,7 +13,7 @@ from typing import Any
 
 import duckdb
 
-from dither._internal.atomic import replacing, sync_folder, write_text
+from dither._internal.atomic import move, replacing, sync_folder, write_text
 from dither._internal.core.ledger import Charge
 from dither._internal.core.ledger.store import Store
 from dither._internal.core.release import Answer, Outcome
@@ -132,8 +132,8 @@ class AnswerStore:
         """Whatever has its number is damaged, or answers a charge of another copy of the ledger. That is kept."""
         home = private_folder(self.folder) / str(charge.release)
         if home.exists() and not self.label(charge):
-            home.rename(home.with_name(f"{home.name}-superseded-{secrets.token_hex(4)}"))
-        draft.rename(home)
+            move(home, home.with_name(f"{home.name}-superseded-{secrets.token_hex(4)}"))
+        move(draft, home)
 
     def _part(self, charge: Charge, name: str) -> dict[str, Any] | None:
         with suppress(*_UNREADABLE):

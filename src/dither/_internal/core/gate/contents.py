@@ -6,6 +6,7 @@ that none of its files has been written. They are the steward's secret: anyone w
 
 import json
 import os
+import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -65,8 +66,8 @@ class ContentsCache:
         states: dict[str, str | None] = {}
         for name in parents_first(self.warehouse.spec, tables):
             files = self.warehouse.file_states(name)
-            settled = files and all(_is_settled(status) for _, status in files)
-            facts = [(path, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in files or ()]
+            facts = [(path, s.st_ino, s.st_size, s.st_mtime_ns, _changed(path, s)) for path, s in files or ()]
+            settled = facts and all(_is_settled(max(written, changed)) for *_, written, changed in facts)
             states[name] = digest(facts) if settled else None
         return states
 
@@ -91,9 +92,21 @@ class ContentsCache:
                     write_text(self._file(name), json.dumps([states[name], contents[name]]), private=True)
 
 
-def _is_settled(status: os.stat_result) -> bool:
+def _changed(path: str, status: os.stat_result) -> int:
+    """When the file last changed in any way, which shows even if its time of writing was set back."""
+    if sys.platform == "win32":
+        from dither._internal.windows import change_time_ns
+
+        try:
+            return change_time_ns(Path(path))
+        except OSError:  # for reading to report
+            return time.time_ns()
+    else:
+        return status.st_ctime_ns
+
+
+def _is_settled(changed: int) -> bool:
     """A file that is written again within one tick keeps its times."""
-    changed = max(status.st_mtime_ns, status.st_ctime_ns)
     return time.time_ns() - changed > (_FINE_TICK if changed % (_SECOND // 100) else _COARSE_TICK)
 
 

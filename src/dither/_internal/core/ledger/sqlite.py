@@ -1,7 +1,7 @@
 """The ledger as a file: SQLite, append-only, safe between processes.
 
-A write takes SQLite's write lock before it reads anything. The rollback journal with `synchronous = EXTRA` puts a
-commit on disk before it returns.
+A write takes SQLite's write lock before it reads anything. A commit is on disk before it returns. It takes effect
+when the rollback journal is removed, which SQLite puts on disk only on Linux, so the folder is synced as well.
 """
 
 import secrets
@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from dither._internal.atomic import move, sync_folder
 from dither._internal.core.ledger.store import (
     COLUMNS,
     FORMAT,
@@ -22,6 +23,8 @@ from dither._internal.core.ledger.store import (
     Store,
 )
 from dither._internal.errors import LedgerError, require_format
+from dither._internal.owner_only import private_file
+from dither._internal.sqlite_files import DURABLE, sqlite_uri
 
 _SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
@@ -64,16 +67,17 @@ class FileStore(Store):
     def create(self, rows: Iterable[Row], scratch: Path) -> None:
         """It is written in `scratch`, on the same disk, and takes its place once it is whole."""
         draft = scratch / self.path.name
-        draft.touch(0o600)
+        private_file(draft)
         try:
             with closing(sqlite3.connect(draft, isolation_level=None)) as database:
-                database.executescript(f"PRAGMA synchronous = EXTRA; BEGIN; {_SCHEMA}")
+                database.executescript(f"{DURABLE} BEGIN; {_SCHEMA}")
                 for row in rows:
                     _Transaction(database).append(row)
                 database.execute("COMMIT")
         except sqlite3.Error as error:
             raise LedgerError(f"Cannot create {self.path}: {error}. Free some space, and retry.") from None
-        draft.replace(self.path)
+        move(draft, self.path)
+        sync_folder(self.path.parent)
 
     def place(self, *, anew: bool = False) -> str:
         with self.transaction(write=anew) as transaction:
@@ -89,14 +93,17 @@ class FileStore(Store):
                 f"If you last used it on this machine, {RECOVER}."
             )
         try:
-            uri = f"{self.path.resolve().as_uri()}?mode=rw"
+            file = self.path.resolve()
+            uri = sqlite_uri(file, "mode=rw")
             with closing(
                 sqlite3.connect(uri, uri=True, timeout=WAIT_SECONDS, isolation_level=None)
             ) as database:
-                database.execute("PRAGMA synchronous = EXTRA")
+                database.executescript(DURABLE)
                 database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield _Transaction(database)
                 database.execute("COMMIT")
+                if database.total_changes:
+                    sync_folder(file.parent)
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
                 raise LedgerError(

@@ -16,10 +16,11 @@ from pathlib import Path
 
 from dither._internal.core.ledger.chain import Chain
 from dither._internal.core.ledger.store import WAIT_SECONDS, Row
+from dither._internal.owner_only import private_file
+from dither._internal.sqlite_files import DURABLE, sqlite_uri
 from dither._internal.state_folder import FAULTS, state_folder, warn_unwitnessed
 
 _SCHEMA = """
-    PRAGMA synchronous = FULL;
     CREATE TABLE IF NOT EXISTS entries (id INTEGER PRIMARY KEY, row TEXT NOT NULL, hash TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS sources (mark TEXT PRIMARY KEY);
     CREATE TABLE IF NOT EXISTS project (id INTEGER PRIMARY KEY, folder TEXT NOT NULL);
@@ -97,9 +98,9 @@ class Witness:
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             if not self.path.exists():
-                self.path.touch(0o600)
+                private_file(self.path)
             database = sqlite3.connect(self.path, timeout=WAIT_SECONDS, isolation_level=None)
-            database.executescript(f"{_SCHEMA} BEGIN IMMEDIATE")
+            database.executescript(f"{DURABLE} {_SCHEMA} BEGIN IMMEDIATE")
         except FAULTS as error:
             warn_unwitnessed(str(error))
         try:
@@ -115,7 +116,7 @@ class Witness:
     def _ask(self, sql: str) -> list[Row]:
         with suppress(*FAULTS):
             # Opened for writing where that is allowed, so that SQLite can undo a write that was killed.
-            uri = f"{self.path.absolute().as_uri()}?mode=rw"
+            uri = sqlite_uri(self.path, "mode=rw")
             with closing(sqlite3.connect(uri, uri=True, timeout=WAIT_SECONDS)) as database:
                 return database.execute(sql).fetchall()
         return []

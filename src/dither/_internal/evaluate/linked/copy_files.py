@@ -16,6 +16,7 @@ from dither._internal.files.read import Origin
 from dither._internal.files.read.foreign import origin_of
 from dither._internal.files.write.names import member_names
 from dither._internal.spec import folded
+from dither._internal.sqlite_files import sqlite_uri
 
 _SQLITE = (".sqlite", ".sqlite3", ".db")
 _TABLE_FILES = (".csv", ".tsv", ".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx")
@@ -88,7 +89,7 @@ def _from_duckdb(path: Path, wanted: Mapping[str, str], scratch: Path) -> dict[s
 def _from_sqlite(path: Path, wanted: Mapping[str, str], scratch: Path) -> dict[str, Path]:
     """SQLite has no types for dates or truth values, so its cells are read as a .csv file's are."""
     files = {}
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+    with closing(sqlite3.connect(sqlite_uri(path, "mode=ro"), uri=True)) as connection:
         listing = "SELECT name FROM sqlite_master WHERE type = 'table'"
         for number, (own,) in enumerate(connection.execute(listing).fetchall()):
             if name := wanted.get(folded(own)):

@@ -1,6 +1,5 @@
 """Labelled images as an .npz file, or as a folder of class folders."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -8,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dither._internal.atomic import check_writable, replacing, sync_folder
+from dither._internal.atomic import check_writable, move, replacing, sync_folder
 from dither._internal.errors import InputError
 from dither._internal.files.pixels import as_arrays, as_picture, as_pixels
 from dither._internal.files.table import Table
+from dither._internal.files.write.names import folder_names
 
 IMAGE_SUFFIXES = (".npz", "")  # a name with no suffix is a folder
 
@@ -25,14 +25,19 @@ def write_pictures(table: Table, path: Path, shape: Sequence[int]) -> None:
             np.savez_compressed(file, x=x, y=y)
         return
     images, digits = as_pixels(table["x"].tolist(), shape), len(str(len(table) + 1))
+    labels = list(map(str, table["y"].tolist()))
+    classes = sorted(set(labels))
+    folders = dict(zip(classes, folder_names(classes), strict=True))
     draft = Path(tempfile.mkdtemp(prefix=".dither-", dir=path.parent))
     try:
         (draft / "images").mkdir()
-        for number, (image, label) in enumerate(zip(images, table["y"].tolist(), strict=True)):
-            folder = draft / "images" / (re.sub(r'^[._~]|[\0-\x1f/\\:*?"<>|]', "-", str(label))[:100] or "-")
+        for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+            folder = draft / "images" / folders[label]
             folder.mkdir(exist_ok=True)
             as_picture(image).save(folder / f"{number:0{digits}}.png")
-        (draft / "images").replace(path)
+        if path.is_dir():  # it is empty, and Windows would not replace it
+            path.rmdir()
+        move(draft / "images", path)
         sync_folder(path.parent)
     except OSError as error:
         raise InputError(

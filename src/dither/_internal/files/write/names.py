@@ -9,6 +9,7 @@ from dither._internal.files.variable_names import SPSS_LENGTH, STATA_LENGTH, sps
 
 _SHEET_LENGTH = 31  # in UTF-16 units
 _MEMBER_LENGTH = 60  # so that a name in any script is within a file system's 255 bytes
+_FOLDER_LENGTH = 100
 _FIELD_LENGTH = 200  # only of a name that has to be numbered
 # Spreadsheets would also read _x0041_ in a name as the letter A.
 _NOT_IN_SHEETS = re.compile(r"[\[\]:*?/\\\0-\x1f\x7f-\x9f\ufffe\uffff]|^'|'$|(?<=_)x(?=[0-9A-Fa-f]{4})")
@@ -25,6 +26,14 @@ def member_names(wanted: Sequence[str]) -> list[str]:
     """Stems of files that can be unpacked side by side on any system. Windows keeps its devices' names."""
     allowed = [re.sub(r"[^\w-]", "_", _cut(name, _MEMBER_LENGTH)) or "_" for name in wanted]
     return _distinct(wanted, allowed, _MEMBER_LENGTH, reserved=_DEVICES)
+
+
+def folder_names(wanted: Sequence[str]) -> list[str]:
+    """Of folders that stay apart on any system, and are not hidden. Windows drops a dot or space at the end."""
+    unfit = r'^[._~]|[\0-\x1f/\\:*?"<>|]|[. ]$'
+    allowed = [re.sub(unfit, "-", name[:_FOLDER_LENGTH]) or "-" for name in wanted]
+    allowed = [name.replace(".", "-") if name.split(".")[0].lower() in _DEVICES else name for name in allowed]
+    return _distinct(wanted, allowed, _FOLDER_LENGTH, reserved=_DEVICES)
 
 
 def resource_names(wanted: Sequence[str]) -> list[str]:

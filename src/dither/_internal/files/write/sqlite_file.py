@@ -9,6 +9,7 @@ from dither._internal.files.database import SQL_TYPES, quote
 from dither._internal.files.table import Table, json_cells
 from dither._internal.files.write.constraints import MARK, Keyed
 from dither._internal.spec import ColumnType
+from dither._internal.sqlite_files import sqlite_uri
 
 _TYPES: Mapping[ColumnType, str] = {**SQL_TYPES, "text": "TEXT", "integer": "INTEGER", "number": "REAL"}
 _BLOCK_ROWS = 50_000
@@ -46,7 +47,7 @@ def is_ours(path: Path) -> bool:
     """Whether Dither wrote every table and view of this database."""
     sql = r"SELECT sql FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as connection:
+        with closing(sqlite3.connect(sqlite_uri(path, "immutable=1"), uri=True)) as connection:
             return {f"-- {MARK}\n" in made for (made,) in connection.execute(sql)} == {True}
     except sqlite3.Error:
         return False

@@ -81,13 +81,11 @@ class Used:
 
     def add(self, ids: Iterable[Rows]) -> None:
         check = hashlib.sha256()
-        with replacing(self._path) as draft:
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                for block in chain([self._head], (rows.tobytes() for rows in chain(self.ids(), ids))):
-                    check.update(block)
-                    file.write(block)
-                file.write(check.digest())
+        with replacing(self._path, private=True) as draft, draft.open("wb") as file:
+            for block in chain([self._head], (rows.tobytes() for rows in chain(self.ids(), ids))):
+                check.update(block)
+                file.write(block)
+            file.write(check.digest())
         witness, count = self._witness()
         witness.keep(count)
 

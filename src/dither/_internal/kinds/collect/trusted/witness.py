@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dither._internal.errors import LedgerError
+from dither._internal.owner_only import private_file
+from dither._internal.sqlite_files import DURABLE, sqlite_uri
 from dither._internal.state_folder import FAULTS, state_folder, warn_unwitnessed
 
 
@@ -25,7 +27,7 @@ class Witness:
         seen = 0
         with (
             suppress(*FAULTS),
-            closing(sqlite3.connect(f"{_file().as_uri()}?mode=rw", uri=True)) as database,
+            closing(sqlite3.connect(sqlite_uri(_file(), "mode=rw"), uri=True)) as database,
         ):
             for key in self._keys():
                 for (found,) in database.execute("SELECT count FROM states WHERE key = ?", [key]):
@@ -42,8 +44,9 @@ class Witness:
         """Call this once the state is on disk, and before anything leaves."""
         try:
             _file().parent.mkdir(0o700, parents=True, exist_ok=True)
-            _file().touch(0o600)
+            private_file(_file())
             with closing(sqlite3.connect(_file(), timeout=30)) as database, database:
+                database.executescript(DURABLE)
                 database.execute("CREATE TABLE IF NOT EXISTS states (key TEXT PRIMARY KEY, count INTEGER)")
                 database.executemany("REPLACE INTO states VALUES (?, ?)", [(k, count) for k in self._keys()])
         except FAULTS as error:

@@ -6,7 +6,6 @@ but not marked is marked on the next use. Steps and marks that disagree in any o
 old copy, from which the stream would repeat a step with new noise, so it is refused.
 """
 
-import os
 import secrets
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,7 @@ import duckdb
 import numpy as np
 from pydantic import Field
 
-from dither._internal.atomic import sync_folder, write_text
+from dither._internal.atomic import move, sync_file, sync_folder, write_text
 from dither._internal.core.gate.gate import Gate
 from dither._internal.core.ledger import Charge
 from dither._internal.core.mechanisms import Meter
@@ -308,10 +307,9 @@ class Reservation:
         (draft / _RECORD).write_text(record.model_copy(update={"saved": saved}).to_json(), encoding="utf-8")
         for path in draft.iterdir():
             path.chmod(0o600)
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+            sync_file(path)
         sync_folder(draft)
-        draft.rename(self._folder(record.step))
+        move(draft, self._folder(record.step))
         for folder in (self._home, self._home.parent, self.gate.state):
             sync_folder(folder)
         self._mark(record)
