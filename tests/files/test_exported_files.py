@@ -9,6 +9,7 @@ import zipfile
 
 import pandas as pd
 import pytest
+import xlsxwriter
 from reading import CLEAN, NAMES, ROWS, Notes, begin, contents, start
 from support import declare
 
@@ -230,3 +231,51 @@ def test_columns_get_the_same_types_in_a_batch_as_alone(tmp_path, monkeypatch):
         start(folder, text, notify=(notes := Notes()))
         written.append(((folder / "dither.toml").read_text(), notes))
     assert written[0] == written[1]
+
+
+@pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
+def test_formulas_with_no_result_are_named(tmp_path, engine):
+    pd.DataFrame({"a": [1, 2], "b": ["=A2*2", "=A3*2"]}).to_excel(
+        tmp_path / "t.xlsx", engine=engine, index=False
+    )
+    begin(tmp_path, tmp_path / "t.xlsx", notify=(notes := Notes()))
+    assert "Serious: t.xlsx: formulas in column B were never calculated" in notes
+
+
+def test_formulas_with_results_are_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["id", 0, 2])
+        sheet.write("B1", "twice")
+        sheet.write_formula("B2", "=A2*2", value=0)
+        sheet.write_formula("B3", "=A3*2", value=4)
+    notes = Notes()
+    assert contents(begin(tmp_path, tmp_path / "t.xlsx"), notes=notes)[1] == [(0, 0), (2, 4)] and not notes
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": "I bank elsewhere, but want to move.\n.", "category": "transfer"},
+        {"text": "Hello, Sam\nmy card broke, again\nthanks", "category": "card"},
+        {"id": 8, "text": "Two unknowns:\n1) how many of us will enter at all, and\n2) the rest"},
+        {"id": 8, "text": "So\nthe numbers to choose from are all in [1,9]\nI think"},
+    ],
+)
+def test_prose_over_several_lines(tmp_path, row):
+    rows = pd.DataFrame([row | {"text": "plain"}] * 3 + [row])
+    assert contents(start(tmp_path, rows.to_csv(index=False), skip=0))[1][3] == tuple(row.values())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'text,category\n"stray,a\nsomebody,b\ntv 55",c\n',
+        'text,category\n"stray,a\ntv 55",c\n',
+        'text,category\n"stray, a\nsomebody,\ntv 55",c\n',
+        'text, category\n"stray, a\nsomebody, b\ntv 55", c\n',
+    ],
+)
+def test_rows_of_words_are_not_taken_for_prose(tmp_path, text):
+    with pytest.raises(InputError, match="looks like another row"):
+        start(tmp_path, text, skip=0)

@@ -38,6 +38,7 @@ _TOTAL = r"(grand |sub-? ?)?total(s|e| général)?|sum|summe|gesamt(summe|ergebn
 # A line with no cell of anybody's: separators, a rule, the end mark of DOS, or the count that a database client adds.
 _NO_ROW = r'(?:[\s",;|\x1a]|\+?[-=_]{3,}+\+?)*+$|"?\(\d+ rows?(?: affected)?\)[\s",;|]*$'
 _FILL = "|".join([*map(re.escape, MISSING_NUMBER), r"[-*=_x]+|-9+(?:\.0+)?|0(?:[.,]0+)?|false|00:00:00"])
+_SENTENCE = 7  # words, which is more than a date has, or a reason for giving no number
 _FEW_FILLED = 3  # rows of zeros or numbers that may end a table by chance
 
 
@@ -71,6 +72,7 @@ class Delimited:
         head = sample(islice(lines, layout.skip, None))
         self._rest, self._ahead, self._number = lines, deque(head), layout.skip
         self._lines = iter(self._next_line, None)
+        first = next((line for line in head if line.strip()), "")
         self.line, cells = self._next_filled()
         if not cells:
             raise InputError(
@@ -78,6 +80,7 @@ class Delimited:
             )
         self.header = [title(cell) for cell in cells]
         self._header_rows = [self.header]
+        self._is_spaced_out = f"{layout.delimiter} " in re.sub('"[^"]*"', '""', first)
         if layout.subnames:
             self._header_rows.append([title(cell) for cell in self._next_filled()[1]])
             self.header = joined_names(*self._header_rows)
@@ -235,28 +238,47 @@ class Delimited:
         """Two stray quotes make one cell of the lines between them, and so let one unit remove others' rows.
 
         A later line of the row is suspect if it could start a row of its own: it has the right number of cells
-        or opens a quote. Prose is exempt: it has a space after each delimiter, and words where the table has
-        figures. The end of an honest cell often has the right number too, so the last line is suspect only if
-        it holds a number where the table does, or the lines before it could be a whole row.
+        or opens a quote. Prose is exempt. The end of an honest cell often has the right number too, so the last
+        line is suspect only if it holds a number where the table does, or the lines before it could be a whole row.
         """
-        delimiter, before = self._layout.delimiter, taken[0].count(self._layout.delimiter)
+        delimiter = self._layout.delimiter
+        *closed, unclosed = next(reader([taken[0], ""], delimiter))
+        before = len(closed) + self._separators(unclosed)
         for offset, line in enumerate(taken[1:], 1):
             cells = next(reader([line, ""], delimiter))
             opens = bool(cells) and cells[-1].endswith("\n") and not line.startswith((f'"{delimiter}', '"\n'))
-            quoted = line.replace('""', "").split('"')[0].split(delimiter)
-            figures = [quoted[column].strip(SPACES) for column in self._figures if column < len(quoted)]
-            spaced = all(cell[:1] in " \n" for cell in quoted[1:])
-            prose = spaced and figures and all(map(is_word, figures))
+            inside = line.replace('""', "").split('"')[0]
+            figures = self._in_figure_columns(inside)
             honest_end = (
                 offset == len(taken) - 1 and before < self._named - 1 and not any(map(is_datum, figures))
             )
-            if (self._is_row(cells) or opens) and not prose and not honest_end:
+            if (self._is_row(cells) or opens) and not self._is_prose(inside) and not honest_end:
                 raise self._malformed(
                     f"a quote opened on line {number:,} runs over line {number + offset:,}, which looks like "
                     "another row. Close or remove that quote. If the text is meant that way, set "
                     "layout.multiline = true in dither.toml, or give --multiline for a new table"
                 )
-            before += line.count(delimiter)
+            before += self._separators(line)
+
+    def _in_figure_columns(self, text: str) -> list[str]:
+        pieces = text.split(self._layout.delimiter)
+        return [pieces[column].strip(SPACES) for column in self._figures if column < len(pieces)]
+
+    def _is_prose(self, text: str) -> bool:
+        """Prose has a space after each delimiter and words where the table has figures, or whole sentences there."""
+        delimiter, figures = self._layout.delimiter, self._in_figure_columns(text)
+        if not figures:
+            return delimiter in text and not self._separators(text)
+        spaced = all(piece[:1] in " \n" for piece in text.split(delimiter)[1:])
+        sentences = [len(cell.split()) >= _SENTENCE for cell in figures]
+        return all(sentences) or (spaced and (any(sentences) or all(map(is_word, figures))))
+
+    def _separators(self, text: str) -> int:
+        """How many delimiters could part two cells. In prose a space follows, and in the header none does."""
+        mark = self._layout.delimiter
+        if self._is_spaced_out:
+            return text.count(mark)
+        return len(re.findall(rf"{re.escape(mark)}(?! +[^\s{re.escape(mark)}])", text))
 
     def _malformed(self, problem: str) -> InputError:
         return InputError(f"Cannot read {self._name}: {problem}.")

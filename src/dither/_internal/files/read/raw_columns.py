@@ -368,6 +368,8 @@ def _delimited(
                 "like any others. If they are nobody's, remove them."
             )
             raw.notes.append(Note(text, serious=True))
+        if origin.format == "workbook" and len(raw.notes) < _NAMED:
+            raw.notes += _uncalculated(file, layout)
         raw.totals += source.totals.total()
         raw.total_labels += [source.totals[source.last_total[1]]] if source.last_total else []
     if raw.totals and layout.totals:
@@ -376,6 +378,15 @@ def _delimited(
         )
         raw.notes.append(Note(f"{origin.name}: {text}"))
     return raw
+
+
+def _uncalculated(file: Path, layout: Layout) -> list[Note]:
+    columns = Workbook(file).uncalculated(layout.sheet)
+    text = (
+        f"{file.name}: formulas in column {', '.join(columns[:_NAMED])} were never calculated, and are read as "
+        "missing or 0. Open the workbook in a spreadsheet, and save it."
+    )
+    return [Note(text, serious=True)] if columns else []
 
 
 def _twins(files: Sequence[Path]) -> list[Note]:

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from dither._internal.errors import InputError
+from dither._internal.files.read.formulas import uncalculated_columns
 from dither._internal.files.read.text_lines import MAX_LINE
 from dither._internal.spec import find_name
 
@@ -66,21 +67,30 @@ def _extents(path: Path) -> dict[str, int]:
     return extents
 
 
-def _xlsx_extents(archive: zipfile.ZipFile) -> dict[str, int]:
+def _xlsx_members(archive: zipfile.ZipFile) -> dict[str, str]:
+    """The file that holds each sheet."""
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     members = {link.get("Id"): "xl/" + link.attrib["Target"].removeprefix("/xl/") for link in links}
+    return {
+        sheet.attrib["name"]: members[
+            next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        ]
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
+    }
+
+
+def _xlsx_extents(archive: zipfile.ZipFile) -> dict[str, int]:
     extents = {}
-    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet"):
-        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+    for sheet, member in _xlsx_members(archive).items():
         letters, rows, rest = {b""}, 0, b""
-        with archive.open(members[link]) as xml:
+        with archive.open(member) as xml:
             while block := xml.read(1 << 20):
                 if found := _FILLED_CELL.findall(rest + block):
                     letters.update(column for column, _ in found)
                     rows = max(rows, *(int(row[:12]) for _, row in found))
                 rest = block[-500:]
         columns = max(sum((c - 64) * 26**i for i, c in enumerate(name[:-9:-1])) for name in letters)
-        extents[sheet.attrib["name"]] = rows * columns
+        extents[sheet] = rows * columns
     return extents
 
 
@@ -148,6 +158,15 @@ class Workbook:
                 "Name one, with layout.sheet in dither.toml."
             )
         return self.sheets[0]
+
+    def uncalculated(self, sheet: str | None) -> list[str]:
+        """The letters of the columns with formulas whose results were never worked out."""
+        if not _is_zipped(self._path):
+            return []
+        with _refusing_damage(self._path), zipfile.ZipFile(self._path) as archive:
+            if "content.xml" in archive.namelist():
+                return []
+            return uncalculated_columns(archive, _xlsx_members(archive)[self.find(sheet)])
 
     def lines(self, sheet: str | None) -> Iterator[str]:
         """One item for each row of the sheet, whatever line breaks its cells hold."""
