@@ -84,3 +84,17 @@ def test_unusual_columns_in_memory(tmp_path, kind):
 def test_unusual_numbers_in_parquet(tmp_path):
     project = begin(tmp_path, saved(tmp_path, pa.table({"half": HALF, "wide": WIDE})))
     assert contents(project, notes=(notes := Notes()))[1] == [(1.5, 1.25), (None, None)] and not notes
+
+
+def test_periods_in_parquet_are_as_in_memory(tmp_path):
+    days = pd.to_datetime(["2026-03-14 09:00", "1968-11-02 00:00", None])
+    frame = pd.DataFrame({unit: days.to_period(unit) for unit in ("D", "M", "Q", "W", "Y", "h")})
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert contents(begin(tmp_path / "a", tmp_path / "t.parquet")) == contents(begin(tmp_path / "b", frame))
+
+
+def test_unusual_numbers_in_an_arrow_file(tmp_path):
+    table = pa.table({"half": HALF, "wide": WIDE})
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as file:
+        file.write(table)
+    assert contents(begin(tmp_path, tmp_path / "t.arrow"))[1] == [(1.5, 1.25), (None, None)]

@@ -7,6 +7,7 @@ from typing import Any
 from dither._internal.errors import InputError, needing
 from dither._internal.files.database import Connection
 from dither._internal.files.read.delimited import require_few_columns
+from dither._internal.files.read.frames import plain_numbers
 from dither._internal.files.read.layout import title
 from dither._internal.spec import folded
 
@@ -42,7 +43,7 @@ def load_arrow(
                     }
                     rows = pyarrow.table(columns)
                     rows.validate(full=True)  # the engine trusts the offsets that it is given
-                    connection.register(f"{name}_chunk", rows)
+                    connection.register(f"{name}_chunk", plain_numbers(rows)[0])
                     if schema in parts:
                         connection.execute(f"INSERT INTO {parts[schema][1]} FROM {name}_chunk")
                     else:

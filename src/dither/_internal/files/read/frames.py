@@ -41,15 +41,15 @@ def _is_unusual_number(kind: object) -> bool:
     return str(kind).lower().startswith(("float16", "halffloat", "decimal256", "int128", "uint128"))
 
 
-def _plain_numbers(table: Any) -> tuple[Any, dict[int, ColumnType | None]]:
-    """An Arrow or Polars table with its short floats widened, and its long numbers as text of an open type."""
+def plain_numbers(table: Any) -> tuple[Any, dict[int, ColumnType | None]]:
+    """An Arrow or Polars table with its unusual fractions as doubles, and its long integers as text of an open type."""
     written: dict[int, ColumnType | None] = {}
     is_polars = type(table).__module__.startswith("polars")
     kinds = table.dtypes if is_polars else getattr(getattr(table, "schema", None), "types", ())
     for i, kind in enumerate(kinds):
         if not _is_unusual_number(kind):
             continue
-        is_float = "float" in str(kind).lower()
+        is_float = "float" in str(kind).lower() or getattr(kind, "scale", 0) > 0
         if is_polars:
             table = table.with_columns(table.to_series(i).cast(float if is_float else str))
         else:
@@ -90,7 +90,7 @@ def load_frame(
                 written[i] = "text"
     else:
         titles = list(getattr(table, "column_names", table.columns))
-        table, written = _plain_numbers(table)
+        table, written = plain_numbers(table)
         # Given only the stream, DuckDB reads Polars without PyArrow.
         table = SimpleNamespace(__arrow_c_stream__=table.__arrow_c_stream__)
     if not titles:

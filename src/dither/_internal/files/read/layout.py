@@ -222,10 +222,15 @@ def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) ->
     like = unlike = absent = 0
     named = [column for column, cell in enumerate(header.cells) if cell]
     for column in named:
-        cell, values = header[column], Counter(row[column] for row in data if row[column])
-        forms = Counter(map(form, values.elements()))
+        cell = header[column]
+        if column in figures and is_word(cell):
+            unlike += 1
+            continue
+        values, forms = Counter(row[column] for row in data if row[column]), Counter[str]()
+        for value, count in values.items():
+            forms[form(value)] += count
         if column in figures:
-            unlike += is_word(cell) or form(cell) not in forms or bool(_YEAR.fullmatch(cell))
+            unlike += form(cell) not in forms or bool(_YEAR.fullmatch(cell))
         elif cell in values or (2 * forms[form(cell)] > forms.total() and not form(cell).isalpha()):
             like += 1
         elif form(cell) not in forms:

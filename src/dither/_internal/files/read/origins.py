@@ -54,14 +54,18 @@ _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 def _suffix(file: Path) -> str:
     """That of its contents if it is compressed. A zip archive need not show it."""
+    if not is_compressed(file):
+        return file.suffix.lower()
     inner = Path(plain_name(file).lower()).suffix
     return ".zip" if file.suffix.lower() == ".zip" and inner not in _FORMATS else inner
 
 
 def _format(file: Path) -> Format | None:
     """By its name alone."""
+    if not is_compressed(file):
+        return _FORMATS.get(file.suffix.lower())
     found = "text" if _suffix(file) == ".zip" else _FORMATS.get(_suffix(file))
-    return None if is_compressed(file) and found not in ("text", "json") else found
+    return found if found in ("text", "json") else None
 
 
 def _true_format(file: Path) -> Format | None:
@@ -104,7 +108,8 @@ def _matching(root: Path, pattern: Path) -> Iterator[Path]:
             if is_skipped and _may_hold(within / name, pattern) and not name.startswith((".", "_temporary")):
                 yield root / within / name
         subfolders[:] = entered
-        yield from (root / within / name for name in names if _matches((within / name).parts, pattern.parts))
+        here, steps = root / within, within.parts
+        yield from (here / name for name in names if _matches((*steps, name), pattern.parts))
 
 
 def _may_hold(folder: Path, pattern: Path) -> bool:
@@ -181,7 +186,8 @@ class Files:
     def _listed(self) -> list[Path]:
         if not self._search:
             return self._matched
-        files = [file for file in self._matched if _is_table(Path(file.name)) and file.is_file()]
+        files = [file for file in self._matched if _format(file) and not file.name.startswith(_HIDDEN)]
+        files = list(filter(Path.is_file, files))
         files = [file for file in files if _suffix(file) not in _VAGUE] or files
         if self.path.is_dir():
             tables = [file for file in files if _suffix(file) not in _SIDE and _format(file) not in IMAGES]
@@ -214,7 +220,8 @@ class Files:
     @cached_property
     def found(self) -> list[Path]:
         """The files that are there now, each once, however many links lead to it."""
-        return sorted(set(self._listed) - set(self.empty))
+        empty = set(self.empty)
+        return [file for file in self._listed if file not in empty]
 
     @property
     def ids(self) -> dict[object, Path]:

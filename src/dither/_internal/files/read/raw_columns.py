@@ -32,6 +32,7 @@ from dither._internal.files.read.frames import load_frame
 from dither._internal.files.read.images import read_pictures
 from dither._internal.files.read.layout import title
 from dither._internal.files.read.origins import Files, Frame, Origin, content_digest
+from dither._internal.files.read.periods import period_columns
 from dither._internal.files.read.statistical_tables import Loaded, load_statistical
 from dither._internal.files.read.support import Owners, units_needed
 from dither._internal.files.read.workbooks import Workbook
@@ -259,7 +260,11 @@ def _parquet(connection: Connection, origin: Files) -> Raw:
         require_few_columns(len(columns), files[0].name)
         # Spark and Hive store an instant as INT96, in UTC. DuckDB takes that for the time on a local clock.
         instants = {name for name, physical, *_ in stored if physical == "INT96"}
+        periods = period_columns(connection, files[0].resolve())
         for i, (name, column) in enumerate(columns):
+            if name in periods and column.stored_as == "integer":
+                value, kind = periods[name]
+                columns[i] = name, RawColumn(f"TRY({value.format(column.sql)})", kind)
             if name in instants and column.stored_as == "timestamp":
                 columns[i] = name, replace(column, sql=f"TRY(timezone('UTC', {column.sql}))")
         parts.append(part_of(files[0].name, relation(*files), columns))

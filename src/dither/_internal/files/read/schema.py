@@ -338,7 +338,7 @@ def _as_time(connection: Connection, column: RawColumn, kind: ColumnSpec) -> Col
 def _rounded_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
     """Rounding gives several units one id."""
     # A spreadsheet shows six digits. A float keeps 16, and is written with an exponent once it has lost some.
-    rounded = rf"regexp_full_match({column.text}, '-?\d\.(\d{{1,5}}E\+\d\d|\d+[eE]\+?(1[6-9]|[2-9]\d))')"
+    rounded = rf"regexp_full_match({column.text}, '-?\d(\.\d{{1,5}}E\+\d\d|(\.\d+)?[eE]\+(1[6-9]|[2-9]\d))')"
     (count,) = connection.execute(f"SELECT count_if({rounded}) FROM gathered").fetchall()[0]
     text = (
         f"a spreadsheet or a floating-point type has rounded {count or 0:,} ids in {title!r}, as in 1.23457E+11. "
