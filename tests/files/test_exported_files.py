@@ -121,9 +121,10 @@ def test_names_on_two_rows(tmp_path):
     assert len(contents(project)[1]) == 2
 
 
-def test_somebody_with_no_id_is_not_the_second_row_of_names(tmp_path):
-    with pytest.raises(InputError, match="may have no header"):
-        start(tmp_path, "id,name,,age\n,Ann Lee,flu,47\n1,Bob,cold,30\n2,Cy,flu,31\n")
+@pytest.mark.parametrize("age", ["47", "", "private"])
+def test_somebody_with_no_id_is_not_the_second_row_of_names(tmp_path, age):
+    project = start(tmp_path, f"id,name,,age\n,Ann Lee,flu,{age}\n1,Bob,cold,30\n2,Cy,flu,31\n", skip=0)
+    assert list(project.schema["t"]) == ["id", "name", "column_3", "age"]
 
 
 def column(cells):
@@ -131,7 +132,8 @@ def column(cells):
 
 
 @pytest.mark.parametrize(
-    ("usual", "code"), [("250.01", "V57"), ("428", "E812.0"), ("12", "12B"), ("3.5", "A-1")]
+    ("usual", "code"),
+    [("250.01", "V57"), ("428", "E812.0"), ("12", "12B"), ("3.5", "A-1"), ("250.01", "038.9")],
 )
 def test_one_code_that_many_units_have_keeps_its_column_text(tmp_path, usual, code):
     assert start(tmp_path, column([usual] * 2000 + [code] * 20), unit="id").schema["t"]["c"] == "text"
@@ -143,6 +145,9 @@ def test_one_code_that_many_units_have_keeps_its_column_text(tmp_path, usual, co
         ("2026-03-01 12:00:00 -0400", None),
         ("2026-03-01T12:00-04:00", None),
         ("2026-03-01T16:00Z", None),
+        ("2026-03-01 11:00:00 -0500 EST", None),
+        ("2026-03-01T17:00:00+01:00[Europe/Paris]", None),
+        ("Sun Mar 01 17:00:00 +0100 2026", "%a %b %d %H:%M:%S %z %Y"),
         ("2026-03-01 16:00:00 GMT", None),
         ("2026-03-01 16:00:00,000", None),
         ("2026-03-01 12:00:00.0000000 -04:00", None),
@@ -279,3 +284,32 @@ def test_prose_over_several_lines(tmp_path, row):
 def test_rows_of_words_are_not_taken_for_prose(tmp_path, text):
     with pytest.raises(InputError, match="looks like another row"):
         start(tmp_path, text, skip=0)
+
+
+@pytest.mark.parametrize("upper", ["id,Before,,After,", ",Before,,After,", ",Before,Before,After,After"])
+def test_groups_tell_repeated_names_apart(tmp_path, upper):
+    project = start(
+        tmp_path, f"{upper}\nid,weight,pulse,weight,pulse\n1,70,60,71,62\n2,80,65,79,66\n", unit="id"
+    )
+    assert list(project.schema["t"]) == [
+        "id",
+        "Before: weight",
+        "Before: pulse",
+        "After: weight",
+        "After: pulse",
+    ]
+
+
+def test_the_three_header_rows_of_qualtrics(tmp_path):
+    text = (
+        'Progress,Q1\nProgress,1. How old are you?\n"{""ImportId"":""progress""}","{""ImportId"":""QID1""}"\n'
+    )
+    assert contents(start(tmp_path, text + "100,31\n50,47\n")) == (("Progress", "Q1"), [(100, 31), (50, 47)])
+
+
+@pytest.mark.parametrize("unit", [{}, {"unit": "id"}], ids=["rows", "ids"])
+def test_a_cover_sheet_is_passed_over(tmp_path, unit):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame(columns=["Exported on Monday"]).to_excel(book, sheet_name="About", index=False)
+        pd.DataFrame({"id": [1, 2], "x": [3, 4]}).to_excel(book, sheet_name="Data", index=False)
+    assert contents(begin(tmp_path, tmp_path / "t.xlsx", **unit))[1] == [(1, 3), (2, 4)]

@@ -30,7 +30,8 @@ _CLOCKS = (
     *(":%H:%M:%S", ", %H:%M", ", %H:%M:%S", ", %I:%M %p", ", %I:%M:%S %p"),  # SAS, web servers and browsers
 )
 _UTC = "(Z|UTC|GMT)"
-_OFFSET = rf"{_UTC}|[+-]\d\d(:?\d\d)?"
+_OFFSET = r"[+-]\d\d(:?\d\d)?"
+_ZONE_NAME = r" [A-Z]{3,5}|\[[\w/+-]+\]"  # which Go and Java write after the offset
 _WIDE = "".join(map(chr, range(0xFF10, 0xFF1A))) + "\uff0e\uff0c\uff0d\u2212\u2013\u2019\u00a0\u202f\u2009"
 _NARROW = "0123456789.,---'   "
 
@@ -118,9 +119,10 @@ def _on_any_clock(text: str, day: str) -> str:
     """A day in that format, and then perhaps a time of day and an offset."""
     text = rf"regexp_replace({text}, '(:\d\d)[.,](\d{{1,6}})\d*', '\1.\2')"  # microseconds, after a point
     local = _strptime(text, [day + clock for clock in _CLOCKS])
-    offset = rf"regexp_replace(regexp_replace({text}, ' ?{_UTC}$', '+00'), ' ?([+-]\d\d(:?\d\d)?)$', ' \1')"
+    offset = rf"regexp_replace({text}, ' ?({_OFFSET})({_ZONE_NAME})?$', ' \1')"
+    offset = f"regexp_replace({offset}, ' ?{_UTC}$', ' +00')"
     zoned = _strptime(offset, [f"{day}{clock} %z" for clock in _CLOCKS if clock])
-    return f"coalesce({local}, CASE WHEN regexp_matches({text}, ':.*({_OFFSET})$') THEN {zoned} END)"
+    return f"coalesce({local}, CASE WHEN regexp_matches({text}, ':.*({_UTC}|{_OFFSET})') THEN {zoned} END)"
 
 
 def _iso_date(text: str) -> str:

@@ -40,8 +40,9 @@ _DAYS = (
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
     *("%d %b %y", "%d%b%y", "%d/%b/%Y", "%a, %d %b %Y", "%A, %B %d, %Y"),
 )
+_MOMENTS = ("%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y")  # where the year follows the clock
 _DATE_LIKE = re.compile(r"\d+([-/.])\w+\1\d\d|.*[a-z]{3}.*\d{4}|\d\d? ?[a-z]{3} ?\d\d", re.IGNORECASE)
-_DATE_NAME = re.compile(r"date|day$|datum|birth|dob$|_on$|_at$", re.IGNORECASE)
+_DATE_NAME = re.compile(r"date|day$|datum|birth|dob$|_on$|(^|_)at$|timestamp|created|updated", re.IGNORECASE)
 _BIRTH_NAME = re.compile(r"birth|born|dob|bday|geb(urt|oren)|naiss|nacim|nasc", re.IGNORECASE)
 _SYMBOL = re.compile(
     r"[-+(]?([A-Z]{0,2}[$€£¥₹]|[A-Z]{3}(?= ))\s?[-\d].*|[-+(]?\d[\d.,\s]*?(?:\s?([$€£¥₹%])|\s([^\d\s()]{1,7}))\)?"
@@ -126,7 +127,8 @@ def _is_code(seen: Cells, kind: ColumnSpec) -> bool:
         return True
     if kind.type == "integer":
         return seen.many(r"regexp_full_match(cell, '0\d+|[+]\d{9,}')")
-    return not seen.many(r"NOT regexp_full_match(cell, '-?\d+')")
+    is_padded = seen.many(r"regexp_full_match(cell, '0\d+|0\d\d+\.\d+')")  # as 038.9 is, and 05.50 is not
+    return is_padded or not seen.many(r"NOT regexp_full_match(cell, '-?\d+')")
 
 
 def setting(kind: ColumnSpec) -> str:
@@ -198,6 +200,7 @@ def _candidates(seen: Cells) -> list[ColumnSpec]:
     ]
     if mostly(_DATE_LIKE):
         kinds += [ColumnSpec(type=kind, format=day) for kind in ("date", "timestamp") for day in _DAYS]
+        kinds += [ColumnSpec(type="timestamp", format=moment) for moment in _MOMENTS]
     return kinds
 
 
@@ -232,7 +235,7 @@ def _in_century(seen: Cells, title: str, kinds: list[ColumnSpec]) -> tuple[list[
     else:
         return [TEXT], [
             f"{title!r} is left as text, as its years have two digits, and 55 could be 1955 or 2055. In dither.toml, "
-            f"set it to {setting(past[0])}, where first_year starts the hundred years that they lie in."
+            f"set it to {' or '.join(map(setting, past))}, with the first_year of their hundred years."
         ]
     return kinds, [
         f"{title!r} has two-digit years, which are read as {years}. If they start elsewhere, set first_year."

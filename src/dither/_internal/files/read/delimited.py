@@ -19,6 +19,7 @@ from dither._internal.files.read.layout import (
     figure_columns,
     is_datum,
     is_figure,
+    is_import_ids,
     is_word,
     joined_names,
     reader,
@@ -118,8 +119,7 @@ class Delimited:
 
     def copy_to(self, copy: TextIO) -> None:
         """Write rows that each have the header's number of cells, quoted as in RFC 4180."""
-        for _ in range(self._layout.units):
-            self._skip_units()
+        self._skip_units()
         delimiter, gaps = self._layout.delimiter, len(self.header) - 1
         mark = re.escape(delimiter)
         cell = rf'(?:"(?:[^"]++|"")*+"|[^"\n{mark}]*+)'
@@ -171,11 +171,14 @@ class Delimited:
         return self._number, self._ahead.popleft()
 
     def _skip_units(self) -> None:
-        number, cells = self._next_filled()
-        if any(is_figure(cell.strip(SPACES)) for cell in cells):
-            raise self._malformed(
-                f"line {number:,} holds data, where dither.toml expects a row of units. Remove layout.units there"
-            )
+        rows = [self._next_filled() for _ in range(self._layout.units)]
+        if rows and rows[-1][1] and is_import_ids(rows[-1][1]):
+            return  # the questions above it may start with their numbers
+        for number, cells in rows:
+            if any(is_figure(cell.strip(SPACES)) for cell in cells):
+                raise self._malformed(
+                    f"line {number:,} holds data, where dither.toml expects a row of units. Remove layout.units there"
+                )
 
     def _next_filled(self) -> tuple[int, list[str]]:
         for number, line in self._lines:

@@ -16,7 +16,7 @@ _LONGEST = 50_000  # bytes of one cell
 
 def uncalculated_columns(archive: zipfile.ZipFile, member: str) -> list[str]:
     """Their letters, in the sheet that this member of the archive holds."""
-    blank, zero, other = set(), set(), set()
+    blank, zero, other = set[bytes](), set[bytes](), set[bytes]()
     rest = b""
     with archive.open(member) as xml:
         while block := xml.read(1 << 20):

@@ -58,7 +58,8 @@ def joined_names(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
     names, question = [], ""
     for above, below in zip_longest(upper, lower, fillvalue=""):
         question = above or (question if below else "")
-        names.append(": ".join(part for part in (question, below) if part and part not in _NO_SUBNAME))
+        is_whole = below in (question, *_NO_SUBNAME)
+        names.append(": ".join(filter(None, (question, "" if is_whole else below))))
     return names
 
 
@@ -166,9 +167,8 @@ def detect_header(
     stated = "skip" in given.model_fields_set
     for i in range(1 if stated else min(_MAX_PREAMBLE, len(everything))):
         if _is_split_header(everything[i:]):
-            is_sure = stated or _is_surely_subnames(everything[i + 1], everything[i + 2 :])
-            return given.model_copy(update={"skip": everything[i].above, "subnames": True}), not is_sure
-        if any(map(is_datum, everything[i].cells)) or 2 * everything[i].filled > usual_width(everything):
+            return given.model_copy(update={"skip": everything[i].above, "subnames": True}), False
+        if everything[i].filled > 1:  # which is more than a title
             break
     named = [row for row in everything[:_MAX_PREAMBLE] if folded(id_column or "\0") in map(folded, row.cells)]
     rows = everything if stated else everything[_first_full(everything) :]
@@ -179,6 +179,8 @@ def detect_header(
         data[units], data[units + 1 :], figures
     ):
         units += 1
+    if len(data) > 1 and is_import_ids(data[1].cells):
+        units = 2
     doubtful = False
     if not stated and named[:1] != [
         header
@@ -195,25 +197,39 @@ def detect_header(
 
 
 def _is_split_header(rows: Sequence[Row]) -> bool:
-    """Whether the first two rows each name columns that the other leaves blank."""
+    """Whether it takes the first two rows to name the columns: the second alone has gaps, or repeats itself."""
     if len(rows) < 3:
         return False
     upper, lower, *data = rows
     spanned = [cell for column, cell in enumerate(lower.cells) if cell and not upper[column]]
+    if upper.filled < 2 or len(upper.cells) != len(lower.cells) or not _is_surely_subnames(lower, data):
+        return False
+    if any(is_datum(cell) and not _YEAR.fullmatch(cell) for cell in upper.cells):
+        return False
+    if upper[0] and not lower[0] and spanned and all(row[0] for row in data):
+        return True
+    names = list(filter(None, joined_names(upper.cells, lower.cells)))
     return (
-        bool(upper[0] and not lower[0] and spanned)
-        and upper.filled > 1
-        and len(upper.cells) == len(lower.cells)
-        and all(row[0] for row in data)
-        and not any(map(is_datum, spanned))
+        (bool(spanned) or upper.names < upper.filled)
+        and not lower.after_gap
+        and lower.names < lower.filled
+        and len(set(names)) == len(names)
+        and not (_is_units(lower) or _recurs(lower, data) or any(map(is_datum, lower.cells)))
     )
+
+
+def is_import_ids(cells: Sequence[str]) -> bool:
+    """Whether this is the row that ends the three of a Qualtrics header."""
+    return all(re.match(r"""{["']ImportId["']""", cell) for cell in cells)
 
 
 def _is_surely_subnames(row: Row, data: Sequence[Row]) -> bool:
     """Whether this cannot be the row of someone who has no id."""
     over_figures = [row[column] for column in figure_columns(data) if row[column]]
-    is_marked = any(cell in _NO_SUBNAME for cell in row.cells) and not any(map(is_datum, over_figures))
-    return is_marked or (len(set(over_figures)) > 1 and all(map(is_word, over_figures)))
+    marks = sum(cell in _NO_SUBNAME for cell in row.cells)
+    if marks > 1:  # then even numbers are names, such as the points of a scale
+        return True
+    return all(map(is_word, over_figures)) and (marks > 0 or len(set(over_figures)) > 1)
 
 
 def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) -> bool:

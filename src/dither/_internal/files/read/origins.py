@@ -46,7 +46,9 @@ _READABLE = (
 _HIDDEN = (".", "_", "~$")
 _SIDE = (".txt", ".json")  # notes and metadata often lie beside the data
 _VAGUE = (".dat", ".asc", ".data", ".zip")  # and these may be anything, even a copy of it
-_CLUTTER = re.compile(r"\.|~\$|_[^.]*$|(readme|licen[cs]e|thumbs\.db|desktop\.ini)\b", re.IGNORECASE)
+_CLUTTER = re.compile(
+    r"\.|~\$|_[^.]*$|(readme|licen[cs]e|thumbs\.db|desktop\.ini|dither\.(toml|ledger))\b", re.IGNORECASE
+)
 _CATALOG = "catalog:"
 _ADDRESS = re.compile(rf"{_CATALOG}.|[a-z][a-z0-9+.-]+://.")
 _WILDCARD = re.compile(r"[*?]|\[.+\]")

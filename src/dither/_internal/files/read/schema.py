@@ -21,6 +21,7 @@ from dither._internal.files.read.layout import (
     detect_dialect,
     detect_header,
     is_spaced,
+    rows_of,
     single_spaced,
     without_backslashes,
 )
@@ -133,8 +134,11 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
         if given.sheet is not None:
             settings["sheet"] = book.find(given.sheet)
         elif len(book.sheets) > 1:
-            settings["sheet"], others = book.sheets[0], ", ".join(map(repr, book.sheets[1:]))
-            notes.append(Note(f"the sheet {book.sheets[0]!r} is read. --sheet chooses another of {others}."))
+            sheet = next(
+                (each for each in book.sheets if _may_be_table(book, each, id_column)), book.sheets[0]
+            )
+            settings["sheet"], others = sheet, ", ".join(repr(each) for each in book.sheets if each != sheet)
+            notes.append(Note(f"the sheet {sheet!r} is read. --sheet chooses another of {others}."))
     else:
         settings = {key: value for key, value in stated.items() if key != "sheet"}
         if "encoding" not in settings:
@@ -162,9 +166,8 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
             settings["backslashes"], head = True, list(map(without_backslashes, head))
     layout, doubtful = detect_header(head, Layout(**settings), id_column, first.name)
     if doubtful:
-        below = ", with the next," if layout.subnames else ""
         text = (
-            f"line {layout.skip + 1}{below} is taken as the header, but it could be someone's row, and names are "
+            f"line {layout.skip + 1} is taken as the header, but it could be someone's row, and names are "
             f"public. If it is the header, give --skip {layout.skip}. If not, add one, or "
             "give the --skip of the right line."
         )
@@ -176,6 +179,14 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
             Note(f"{layout.units} row(s) below the header hold no figures, and are left out as units.")
         )
     return layout
+
+
+def _may_be_table(book: Workbook, sheet: str, id_column: str | None) -> bool:
+    """A cover sheet has a line or so of text, and does not name the unit's column."""
+    rows = list(rows_of(sample(book.lines(sheet)), ","))
+    if id_column:
+        return any(folded(id_column) in map(folded, row.cells) for row in rows if row.filled > 1)
+    return len(rows) > 1
 
 
 def _with_totals(opened: Callable[[Layout], Raw], layout: Layout, notes: list[Note]) -> tuple[Layout, Raw]:
