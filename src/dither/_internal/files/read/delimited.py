@@ -7,13 +7,13 @@ refused. DuckDB's own reader does neither: after one stray quote it drops or mer
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
-from itertools import islice, repeat, takewhile
+from collections.abc import Collection, Iterator
+from itertools import islice, repeat
 from typing import TextIO
 
 from dither._internal.errors import InputError
-from dither._internal.files.read.cells import MISSING_NUMBER, SPACES
+from dither._internal.files.read.cells import SPACES
+from dither._internal.files.read.fillers import Fillers
 from dither._internal.files.read.layout import (
     SAMPLE_LINES,
     figure_columns,
@@ -38,9 +38,7 @@ _AT_ONCE = 64  # lines
 _TOTAL = r"(grand |sub-? ?)?total(s|e| général)?|sum|summe|gesamt(summe|ergebnis)?|totaal"
 # A line with no cell of anybody's: separators, a rule, the end mark of DOS, or the count that a database client adds.
 _NO_ROW = r'(?:[\s",;|\x1a]|\+?[-=_]{3,}+\+?)*+$|"?\(\d+ rows?(?: affected)?\)[\s",;|]*$'
-_FILL = "|".join([*map(re.escape, MISSING_NUMBER), r"[-*=_x]+|-9+(?:\.0+)?|0(?:[.,]0+)?|false|00:00:00"])
 _SENTENCE = 7  # words, which is more than a date has, or a reason for giving no number
-_FEW_FILLED = 3  # rows of zeros or numbers that may end a table by chance
 
 
 def require_few_columns(count: int, name: str) -> None:
@@ -96,26 +94,7 @@ class Delimited:
             self._figures = figure_columns(rows)
         self.totals: Counter[str] = Counter()  # the labels of rows that look like totals
         self.last_total: tuple[int, str] | None = None  # the line and label, if the last row is one
-        self._fillers, self._last_line = 0, ""
-
-    @property
-    def fillers(self) -> int:
-        """How many rows at the end hold only what a spreadsheet fills in where there is no data. They are kept."""
-        is_plain = not re.search(r"\d|false|(?<![/\w])n(?![/\w])", self._last_line, re.IGNORECASE)
-        return self._fillers if is_plain or self._fillers >= _FEW_FILLED else 0
-
-    def _count_fillers(self, lines: Sequence[str]) -> None:
-        run = sum(1 for _ in takewhile(self._is_filler, reversed(lines)))
-        self._fillers = run + (self._fillers if run == len(lines) else 0)
-        self._last_line = lines[-1]
-
-    @cached_property
-    def _is_filler(self) -> Callable[[str], object]:
-        """All its cells are blank or fill values, or else the first numbers the row and the next is blank."""
-        mark = re.escape(self._layout.delimiter)
-        cell = rf'(?>"?(?:{_FILL})?"?(?={mark}|\n))'
-        numbered = rf"\d+{mark}(?={mark})" if len(self.header) > 2 else "(?!)"
-        return re.compile(rf"(?:{numbered}|{cell}{mark}){cell}(?:{mark}{cell})*+\n", re.IGNORECASE).fullmatch
+        self.fillers = Fillers(layout.delimiter, len(self.header))
 
     def copy_to(self, copy: TextIO) -> None:
         """Write rows that each have the header's number of cells, quoted as in RFC 4180."""
@@ -138,18 +117,18 @@ class Delimited:
                 regular = set(map(str.count, self._ahead, repeat(delimiter))) == {gaps}
             if regular and not any(map(unusual, self._ahead)):
                 copy.write(block)
-                self._count_fillers(self._ahead)
+                self.fillers.add(self._ahead)
                 last = self._number = self._number + len(self._ahead)
                 self._ahead.clear()
             while self._ahead and (taken := self._next_line()):
                 number, line = taken
                 if well_quoted(line) and not unusual(line):
                     copy.write(line)
-                    self._count_fillers([line])
+                    self.fillers.add([line])
                     last = number
                 elif cells := self._row(number, line):
                     writer.writerow(cells)
-                    self._count_fillers([delimiter.join(cells) + "\n"])
+                    self.fillers.add([delimiter.join(cells) + "\n"])
                     last = number
         if self.last_total and self.last_total[0] < last:
             self.last_total = None

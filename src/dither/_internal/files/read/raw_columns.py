@@ -367,9 +367,9 @@ def _delimited(
             raw.parts.append(part_of(file.name, relation, columns, source.line))
         with copies[header].open("w" if is_new else "a", encoding="utf-8", newline="") as copy:
             source.copy_to(copy)
-        if source.fillers and len(raw.notes) < _NAMED:
+        if source.fillers.count and len(raw.notes) < _NAMED:
             text = (
-                f"{file.name}: the last {source.fillers:,} row(s) hold only blanks and fill values, and are read "
+                f"{file.name}: the last {source.fillers.count:,} row(s) hold only blanks and fill values, and are read "
                 "like any others. If they are nobody's, remove them."
             )
             raw.notes.append(Note(text, serious=True))
