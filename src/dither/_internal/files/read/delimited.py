@@ -15,7 +15,6 @@ from dither._internal.errors import InputError
 from dither._internal.files.read.cells import SPACES
 from dither._internal.files.read.fillers import Fillers
 from dither._internal.files.read.layout import (
-    SAMPLE_LINES,
     figure_columns,
     is_datum,
     is_figure,
@@ -24,6 +23,7 @@ from dither._internal.files.read.layout import (
     joined_names,
     reader,
     rows_of,
+    sample,
     single_spaced,
     title,
     usual_width,
@@ -44,16 +44,6 @@ _SENTENCE = 7  # words, which is more than a date has, or a reason for giving no
 def require_few_columns(count: int, name: str) -> None:
     if count > MAX_COLUMNS:
         raise InputError(f"{name} has {count:,} columns; the limit is {MAX_COLUMNS:,}. Export fewer.")
-
-
-def sample(lines: Iterator[str]) -> list[str]:
-    """The first lines, as many as fit in a few megabytes."""
-    taken, size = [], 0
-    for line in islice(lines, SAMPLE_LINES):
-        taken.append(line)
-        if (size := size + len(line)) > MAX_LINE:
-            break
-    return taken
 
 
 class Delimited:

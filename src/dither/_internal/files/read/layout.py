@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, zip_longest
+from itertools import groupby, islice, zip_longest
 from typing import Any
 
 from dither._internal.errors import InputError
@@ -35,6 +35,16 @@ _UNIT = re.compile(
     r"int(eger)?|float|number|numeric|text|string|bool(ean)?",
     re.IGNORECASE,
 )
+
+
+def sample(lines: Iterator[str]) -> list[str]:
+    """The first lines, as many as fit in a few megabytes."""
+    taken, size = [], 0
+    for line in islice(lines, SAMPLE_LINES):
+        taken.append(line)
+        if (size := size + len(line)) > MAX_LINE:
+            break
+    return taken
 
 
 def reader(lines: Iterable[str], delimiter: str) -> Any:

@@ -13,7 +13,6 @@ from dither._internal.files.read.cells import canonical_id
 from dither._internal.files.read.column_types import TEXT, Readings, readings, setting
 from dither._internal.files.read.databases.addresses import DatabaseTable
 from dither._internal.files.read.databases.loose_types import expected_readings
-from dither._internal.files.read.delimited import sample
 from dither._internal.files.read.distinct_cells import distinct_cells
 from dither._internal.files.read.identifiers import identity, likelier_units, names_a_person
 from dither._internal.files.read.images import usual_shape
@@ -22,6 +21,7 @@ from dither._internal.files.read.layout import (
     detect_header,
     is_spaced,
     rows_of,
+    sample,
     single_spaced,
     without_backslashes,
 )
