@@ -308,6 +308,7 @@ def test_a_tiny_table_publishes_no_names_and_a_public_one_all(tmp_path):
     assert "t Jo" not in text and "p Jo" in text
 
 
+@pytest.mark.slow
 def test_answers_and_codebooks_show_labels(tmp_path):
     project = surveyed(tmp_path)
     declare(project, "t", "region", values=[1, 2, 3])
