@@ -1,7 +1,6 @@
 """The HTTP routes."""
 
 import asyncio
-from importlib.resources import files
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, FastAPI, Query, Request, Response, Security
@@ -15,6 +14,7 @@ from dither._internal.core.release import Label
 from dither._internal.remote import messages
 from dither._internal.remote.forecasts import ExpectedAccuracy
 from dither._internal.remote.messages import Books, Budget, Failure, History, Planned, Released, Schema
+from dither._internal.server.assets import PAGE_TYPES, page_files
 from dither._internal.server.downloads import MEDIA_TYPES, Download, Suffix
 from dither._internal.server.guard import Guard, refused
 from dither._internal.server.handlers import Ask, Job, ListBooks, Look, Task, Try
@@ -24,7 +24,6 @@ from dither._internal.server.snapshot_cache import SnapshotCache
 from dither._internal.server.views import budget_view, history_view, schema_view
 from dither._internal.server.workers import Pool
 
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _FAILURES: dict[int | str, dict[str, Any]] = {
     "4XX": {
         "model": Failure,
@@ -190,6 +189,7 @@ def application(cache: SnapshotCache, pool: Pool, limits: Limits) -> FastAPI:
         title="Dither",
         summary="Differentially private answers from data that you may not see.",
         version=__version__,
+        servers=[{"url": "."}],  # beside this document, under whatever path a proxy gives it
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
@@ -200,7 +200,7 @@ def application(cache: SnapshotCache, pool: Pool, limits: Limits) -> FastAPI:
     app.add_exception_handler(RequestValidationError, _misspoken)
     app.add_exception_handler(HTTPException, _misspoken)
     app.add_middleware(Guard, cache=cache, limits=limits)
-    page = {file.name: file.read_bytes() for file in (files("dither._internal.server") / "page").iterdir()}
+    page = page_files()
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
@@ -210,6 +210,6 @@ def application(cache: SnapshotCache, pool: Pool, limits: Limits) -> FastAPI:
     async def asset(name: str) -> Response:
         if name not in page:
             raise HTTPException(404)
-        return Response(page[name], media_type=_TYPES[name.rpartition(".")[2]])
+        return Response(page[name], media_type=PAGE_TYPES[name.rpartition(".")[2]])
 
     return app
