@@ -349,7 +349,7 @@ def _as_time(connection: Connection, column: RawColumn, kind: ColumnSpec) -> Col
 def _rounded_ids(connection: Connection, title: str, column: RawColumn) -> list[Note]:
     """Rounding gives several units one id."""
     # A spreadsheet shows six digits. A float keeps 16, and is written with an exponent once it has lost some.
-    rounded = rf"regexp_full_match({column.text}, '-?\d(\.\d{{1,5}}E\+\d\d|(\.\d+)?[eE]\+(1[6-9]|[2-9]\d))')"
+    rounded = rf"regexp_full_match({column.text}, '-?\d\.(\d{{1,5}}E\+\d\d|\d+[eE]\+(1[6-9]|[2-9]\d))')"
     (count,) = connection.execute(f"SELECT count_if({rounded}) FROM gathered").fetchall()[0]
     text = (
         f"a spreadsheet or a floating-point type has rounded {count or 0:,} ids in {title!r}, as in 1.23457E+11. "
@@ -359,7 +359,7 @@ def _rounded_ids(connection: Connection, title: str, column: RawColumn) -> list[
 
 
 def _empty_rows(connection: Connection, columns: dict[str, RawColumn]) -> list[Note]:
-    """A text file's are never read. In other formats they may be meant."""
+    """Rows with no value at all. A text file's are left out, but in other formats they may be somebody's."""
     if len(columns) < 2:
         return []
     cells = ", ".join(f"nullif({column.text}, '')" for column in columns.values())
