@@ -4,6 +4,7 @@ import datetime as dt
 import subprocess
 import sys
 
+import duckdb
 import pandas as pd
 import pytest
 from reading import Notes, begin, contents
@@ -198,16 +199,16 @@ def test_postgresql_values_of_every_kind_are_read(source, tmp_path):
         "CREATE TYPE mood AS ENUM ('good')",
         "CREATE DOMAIN price AS numeric(6, 2)",
         'CREATE SCHEMA "Odd %s"',
-        'CREATE TABLE "Odd %s"."a""b" ("Person $1" numeric(20), at timestamptz, day date, cost price, cash money, small real, wide numeric, mood mood, code char(4), tags int[], raw bytea, doc jsonb)',
-        """INSERT INTO "Odd %s"."a""b" SELECT 18446744073709551000 + n, '2026-03-01 23:30+00', '2026-03-01', 1.25, 2.5, 0.1, 1.5, 'good', 'ab', '{1,2}', '\\x0aff', '{"a": 1}' FROM generate_series(1, 150) n""",
+        'CREATE TABLE "Odd %s"."a""b" ("Person $1" numeric(20), at timestamptz, day date, cost price, cash money, small real, wide numeric, mood mood, code char(4), tags int[], raw bytea, ip inet, doc jsonb)',
+        """INSERT INTO "Odd %s"."a""b" SELECT 18446744073709551000 + n, '2026-03-01 23:30+00', '2026-03-01', 1.25, 2.5, 0.1, 1.5, 'good', 'ab', '{1,2}', '\\x0aff', '10.0.0.1', '{"a": 1}' FROM generate_series(1, 150) n""",
         """INSERT INTO "Odd %s"."a""b" ("Person $1", at, day, cost, small, wide) VALUES (1, 'infinity', '5000000-01-01', 'NaN', 'Infinity', 1e400)""",
     )
     project = begin(tmp_path / "project", source.address, unit="person $1", time="at", timezone="Europe/Oslo")
     rows = sorted(contents(project, "a_b")[1])
     assert len({row[0] for row in rows}) == 151
-    assert rows[0][1:] == (None,) * 11
+    assert rows[0][1:] == (None,) * 12
     assert rows[1][1:] == (
-        dt.datetime(2026, 3, 2, 0, 30), dt.date(2026, 3, 1), 1.25, 2.5, 0.1, 1.5, "good", "ab", "{1,2}", "0aff", '{"a": 1}',
+        dt.datetime(2026, 3, 2, 0, 30), dt.date(2026, 3, 1), 1.25, 2.5, 0.1, 1.5, "good", "ab", "{1,2}", "0aff", "10.0.0.1", '{"a": 1}',
     )  # fmt: skip
     assert_same(exact(project, "SELECT COUNT(*) FROM a_b", epsilon=1, during="2026-03-02"), [(150,)])
 
@@ -239,7 +240,7 @@ def test_sqlite_types_follow_the_cells_only_where_many_units_show_them(source, t
     )
     before = source.address.read_bytes()
     project = begin(tmp_path / "project", source.address, unit="person")
-    assert list(project.schema["visits"].values()) == ["integer", "integer", "date", "integer", "text", "number", "integer"]  # fmt: skip
+    assert list(project.schema["visits"].values()) == ["integer", "integer", "date", "timestamp", "text", "number", "integer"]  # fmt: skip
     assert project.schema["imported"] == {"person": "integer", "amount": "number"}
     read = contents(project, "visits", notes := Notes())[1]
     assert sorted(row[5] for row in read if row[0] < 100) == [i / 3 for i in range(100)]
@@ -253,6 +254,7 @@ def test_a_user_gets_the_columns_that_are_granted_and_no_partition_twice(source,
         "CREATE TABLE visits (person int, name text, year int) PARTITION BY LIST (year)",
         "CREATE TABLE visits_2026 PARTITION OF visits FOR VALUES IN (2026)",
         "CREATE TABLE secrets (person int)",
+        "CREATE TABLE old_secrets () INHERITS (secrets)",
         "INSERT INTO visits VALUES (1, 'Ann', 2026)",
         f"CREATE ROLE {source.name} LOGIN",
         f"GRANT SELECT (person, year) ON visits TO {source.name}",
@@ -260,7 +262,7 @@ def test_a_user_gets_the_columns_that_are_granted_and_no_partition_twice(source,
     address = source.address.replace("user=dither", f"user={source.name}")
     project = begin(tmp_path / "project", address, unit="person", notify=(notes := Notes()))
     assert project.schema == {"visits": {"person": "integer", "year": "integer"}}
-    assert "may not read them: secrets" in notes
+    assert "may not read them: secrets." in notes
 
 
 @on("mariadb")
@@ -268,13 +270,20 @@ def test_a_password_comes_from_the_usual_places_and_is_stored_nowhere(source, tm
     fill_shop(source)
     source.execute(f"GRANT SELECT ON {source.name}.* TO {source.name}@localhost IDENTIFIED BY 'hunter2'")
     address = source.server.url(source.name, user=source.name)
+    with pytest.raises(dither.InputError, match="names no database"):
+        begin(tmp_path / "project", source.server.url(""), unit="customer")
     monkeypatch.setenv("HOME", str(tmp_path))
     with pytest.raises(dither.InputError, match=r"MYSQL_PWD, or .*\.my\.cnf"):
         begin(tmp_path / "project", address, unit="customer")
     monkeypatch.setenv("MYSQL_PWD", "hunter2")
     project = begin(tmp_path / "project", address, unit="customer")
     monkeypatch.delenv("MYSQL_PWD")
-    (tmp_path / ".my.cnf").write_text("[client]\npassword = hunter2\n")
+    (tmp_path / ".my.cnf").write_text("password = hunter2\n")
+    with pytest.raises(dither.InputError, match=r"^~/.my.cnf cannot be read[^2]*$"):
+        project.query(REVENUE, epsilon=30).release()
+    (tmp_path / ".my.cnf").write_text(
+        '!includedir /none\n[client]\npassword=x\npassword = "hunter2" # mine\nno-beep\n'
+    )
     project.query(REVENUE, epsilon=30).release()
     assert not [f for f in project.folder.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
 
@@ -449,3 +458,59 @@ def test_sqlite_text_is_read_as_a_csv_file_is_in_any_zone(source, tmp_path):
     )
     assert {row[2] for row in contents(project)[1]} == {"Oslo", None}
     assert_same(exact(project, "SELECT COUNT(*) FROM visits", epsilon=1, during="2026-03-10"), [(2,)])
+
+
+@on("sqlite")
+def test_sqlite_times_are_read_in_each_of_its_notations(source, tmp_path):
+    written = ["2026-03-01 12:00:00", 1772366400, 1772366400000, 2461101.0]
+    source.execute(
+        "CREATE TABLE visits (person INTEGER, at DATETIME, day DATE)",
+        insert("visits", [(i, time, "2026-03-01" if i == 0 else time) for i, time in enumerate(written)]),
+    )
+    project = begin(tmp_path / "project", source.address, unit="person", time="at")
+    assert {row[1:] for row in contents(project)[1]} == {(dt.datetime(2026, 3, 1, 12), dt.date(2026, 3, 1))}
+    assert_same(exact(project, "SELECT COUNT(*) FROM visits", epsilon=1, during="2026-03-01"), [(4,)])
+
+
+@on("mariadb")
+def test_a_table_that_is_not_granted_whole_does_not_stop_the_others(source, tmp_path):
+    fill_shop(source)
+    user = f"{source.name}@localhost"
+    source.execute(
+        f"CREATE USER {user}",
+        f"GRANT SELECT ON orders TO {user}",
+        f"GRANT SELECT (quantity) ON items TO {user}",
+    )
+    address = source.server.url(source.name, user=source.name)
+    assert list(begin(tmp_path / "project", address, unit="customer", notify=(notes := Notes())).schema) == [
+        "orders"
+    ]
+    assert "may not read them: items" in notes
+
+
+@pytest.mark.parametrize("stored", ["duckdb", "parquet"])
+def test_a_stream_takes_days_of_its_table_as_batches(tmp_path, stored):
+    rows = "SELECT range AS person, DATE '2026-03-01' + (range % 3)::INT AS day FROM range(900)"
+    file = tmp_path / f"visits.{stored}"
+
+    def save(rows):
+        with duckdb.connect(file if stored == "duckdb" else ":memory:") as connection:
+            connection.execute(
+                f"CREATE OR REPLACE TABLE visits AS {rows}"
+                if stored == "duckdb"
+                else f"COPY ({rows}) TO '{file}'"
+            )
+
+    save(rows)
+    stream = begin(tmp_path / "project", file, unit="person", time="day").stream("daily")
+    stream.plan("visits", steps=5, max_rows=1, epsilon=90).release()
+    counts = [stream.add(during=day).to_dicts()[0]["count"] for day in ("2026-03-01", "2026-03-02")]
+    assert counts == pytest.approx([300, 600], abs=5)
+    assert stream.add(during="2026-03-01").reused
+    with pytest.raises(dither.InputError, match="has rows that step"):
+        stream.add(during="2026-03")
+    with pytest.raises(dither.InputError, match="has not ended"):
+        stream.add(during="2099-01")
+    save(f"{rows} WHERE range > 0")
+    with pytest.raises(dither.InputError, match="these may be other rows"):
+        stream.add(during="2026-03-01")

@@ -112,6 +112,20 @@ def test_a_column_that_only_refers_to_a_unit_does_not_outrank_another_route(tmp_
         CREATE TABLE items (order_id REFERENCES orders, packed_by REFERENCES users);
         CREATE TABLE payments (order_id REFERENCES orders, user_id REFERENCES users);
     """
-    found, notes, _ = routes(tmp_path, sql, unit="users")
+    found, notes, project = routes(tmp_path, sql, unit="users")
     assert found == {"users": "unit id", "orders": "unit user_id", "payments": "unit user_id"}
+    assert project._file.spec().unit.name == "user"
     assert "--unit packed_by or --via order_id=orders.id" in notes
+
+
+def test_whoever_created_a_row_is_not_taken_for_its_owner(tmp_path):
+    sql = """
+        CREATE TABLE users (id INTEGER PRIMARY KEY);
+        CREATE TABLE products (id INTEGER PRIMARY KEY, created_by_id REFERENCES users);
+        CREATE TABLE reviews (product REFERENCES products);
+        CREATE TABLE follows (user_id REFERENCES users, followed REFERENCES users);
+    """
+    found, notes, _ = routes(tmp_path, sql, unit="user_id")
+    assert found == {"users": "unit id", "follows": "unit user_id"}
+    assert "--unit created_by_id or --public" in notes
+    assert "follows is protected as part of its user_id, and not of the unit in followed" in notes

@@ -99,9 +99,12 @@ def open_stream(
 def add(
     name: Name,
     file: Annotated[
-        Path | None, Argument(metavar="[FILE]", help="The new rows: a file, folder or pattern.")
+        str | None, Argument(metavar="[FILE]", help="The new rows: a file, folder or pattern.")
     ] = None,
     batch: Annotated[str | None, option("--batch", "NAME", "Names the batch; by default its path.")] = None,
+    during: Annotated[
+        str | None, option("--during", "TIME", "In place of a file, the table's rows on these days.")
+    ] = None,
     empty: Annotated[bool, Option("--empty", help="Take a step with no new rows.")] = False,
     yes: Yes = False,
     output: Output = None,
@@ -116,13 +119,15 @@ def add(
     from dither._internal.cli.delivery import Delivery, require_apart
     from dither._internal.files.write import TABLE_SUFFIXES
 
-    if (file is None) != empty:
-        raise InputError("Give the batch's file, or --empty for a step with no new rows, but not both.")
+    if (file is not None) + (during is not None) + empty != 1:
+        raise InputError(
+            "Give the batch's file, or --during for days of the table, or --empty for no new rows."
+        )
     opened = dither.open(project)
     stream, paths = opened.stream(name), {"totals": opened._output(output, TABLE_SUFFIXES)} if output else {}
-    require_apart([output], [file])
+    require_apart([output], [Path(file) if file else None])
     with progress_bar("Adding the batch"):
-        step = stream.add(file, batch=batch, notify=tell_steward)
+        step = stream.add(file, during=during, batch=batch, notify=tell_steward)
     _deliver(
         step, Delivery(paths, intervals, as_json), f"dither stream export {stream.name} --step {step.number}"
     )

@@ -91,6 +91,12 @@ class DatabaseCatalog:
             )
         if asked and (parents := [name for name in new if name not in asked]):
             self.notes.append(Note(f"Added too, to say whose the rows are: {_listed(parents)}."))
+        for name in (name for name in new if name in routes.units and routes.others[name]):
+            text = (
+                f"Each row of {name} is protected as part of its {routes.units[name]}, and not of the unit in "
+                f"{' or '.join(routes.others[name])}."
+            )
+            self.notes.append(Note(text))
         timed = [name for name in new if name in timed] or new  # where none has the column, that is an error
         return [
             replace(
@@ -179,7 +185,7 @@ class DatabaseCatalog:
             )
 
     def _command(self, name: TableName) -> str:
-        return f"dither add {shlex.quote(self._database.name)} --table {shlex.quote(str(name))}"
+        return f"dither add {shlex.quote(self._database.address)} --table {shlex.quote(str(name))}"
 
     def _doubt(self, name: TableName, options: Sequence[str]) -> str:
         if not options:
@@ -187,9 +193,7 @@ class DatabaseCatalog:
                 f"{name} reaches the unit only by a key of several columns. Make a view that has the unit's column, "
                 "and add that with --table."
             )
-        why = (
-            "could belong to more than one unit" if len(options) > 1 else "belong to a table that is left out"
-        )
+        why = "have no clear owner" if len(options) > 1 else "belong to a table that is left out"
         return f"The rows of {name} {why}. Say whose they are with `{self._command(name)}` and {' or '.join(options)}."
 
     def _note_the_rest(

@@ -1,6 +1,7 @@
 """Starting a project."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -150,9 +151,12 @@ def init(
 
 
 def _unit_name(unit: str, tables: Mapping[str, TableSpec]) -> str:
-    """Its column as that is spelled, or the table of TABLE.COLUMN."""
+    """Its column as that is spelled, or else its table in the singular."""
     columns = [table.unit for table in tables.values() if table.unit and folded(table.unit) == folded(unit)]
-    return columns[0] if columns else unit.rpartition(".")[0] or unit
+    if columns:
+        return columns[0]
+    table = unit.rpartition(".")[0] or unit
+    return "person" if folded(table) == "people" else re.sub(r"(?<=[^sui])s$", "", re.sub("ies$", "y", table))
 
 
 @contextmanager

@@ -35,5 +35,5 @@ def _spent_on(files: Files | DatabaseTable, folder: Path) -> list[Note]:
             notes.append(Note(text, serious=True, stops=stops))
     notes.sort(key=lambda note: not note.stops)
     if more := notes[_NAMED:]:
-        notes[_NAMED:] = [Note(f"So have {len(more):,} more projects.", serious=True)]
+        notes[_NAMED:] = [Note(f"So have {len(more):,} more project(s).", serious=True)]
     return notes

@@ -4,25 +4,27 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from functools import reduce
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from dither._internal.core.ledger import Account, Charge
 from dither._internal.core.release import Answer, Label, Release
 from dither._internal.errors import InputError, suggest
 from dither._internal.files import Table, take_turn, writing_in
-from dither._internal.files.read import Files
+from dither._internal.files.read import Files, database_at
 from dither._internal.files.read.foreign import origin_of
 from dither._internal.kinds.stream.design import Design
 from dither._internal.kinds.stream.plan import StreamPlan, plan_stream, stream_name
 from dither._internal.kinds.stream.request import StreamOptions
 from dither._internal.kinds.stream.trusted.steps import Batch, Record, Reservation
-from dither._internal.notes import Notify, answering, log_diagnostic
+from dither._internal.notes import Note, Notify, answering, log_diagnostic, tell
 from dither._internal.project.bound_plan import Plan
 from dither._internal.project.planners import method_of
 from dither._internal.project.workspace import Workspace
 from dither._internal.report.preview import Planned
-from dither._internal.spec import ProjectSpec, TableSource
+from dither._internal.spec import Days, During, ProjectSpec, TableSource
 
 _TABLE = "totals"
 _MAX_BATCH_NAME = 4096  # characters
@@ -62,8 +64,9 @@ class Stream:
 
     def add(
         self,
-        rows: TableSource | None,
+        rows: TableSource | None = None,
         *,
+        during: During = None,
         batch: str | None = None,
         yes: bool = False,
         seed: int | None = None,
@@ -71,11 +74,19 @@ class Stream:
     ) -> Step:
         """Take the next step with these rows, or with None. A batch that was added before gives its step again.
 
+        In place of `rows`, `during` takes the rows that the stream's own table has for those days.
         A file is named after its path unless `batch` is given. `yes` counts rows that look like an earlier batch's.
         A `seed` is for tests.
         """
-        origin = None if rows is None else origin_of(rows, batch)
-        name = batch
+        if database_at(rows):
+            raise InputError(
+                "A batch from a database is the table's rows on some days. Give --during in its place."
+            )
+        if rows is not None and during is not None:
+            raise InputError("Give the batch's rows or --during, and not both.")
+        days = None if during is None else Days.parse(during)
+        origin = days if rows is None else origin_of(rows, batch)
+        name = str(days) if batch is None and days else batch
         if name is None and isinstance(origin, Files):
             path, folder = origin.path.parent.resolve() / origin.name, self._project.folder.resolve()
             name = (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
@@ -87,7 +98,9 @@ class Stream:
         name = name.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
         reservation, design = self._opened()
         design.require_fit(reservation.gate.warehouse.spec)
-        added = Batch(name, origin, batch is not None)
+        if days:
+            _require_ended(days, reservation.gate.warehouse.spec, design.table, answering(notify, yes))
+        added = Batch(name, origin, batch is not None or days is not None)
         record, reused = reservation.take(design, added, seed, answering(notify, yes))
         return self._step(reservation, design, record, reused)
 
@@ -177,6 +190,14 @@ class Stream:
                 f"The stream {self.name} has no steps yet. Add a batch with `dither stream add`."
             )
         return records
+
+
+def _require_ended(days: Days, spec: ProjectSpec, table: str, notify: Notify) -> None:
+    if not spec.is_timed(table):
+        raise InputError('--during needs a time column. Name one in dither.toml, as time = "COLUMN".')
+    if days.last >= datetime.now(ZoneInfo(spec.unit.timezone or "UTC")).date():
+        cause = f"{days} has not ended"
+        tell([Note(f"{cause}, and rows that arrive later will never be counted.", True, cause)], notify)
 
 
 def _answer(reservation: Reservation, design: Design, stored: Table) -> Answer:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dither._internal.errors import InputError, suggest
 from dither._internal.files.read.databases.catalog import ForeignKey, SourceTable, TableName
-from dither._internal.kinds.synth.key_names import is_own_id
+from dither._internal.kinds.synth.key_names import is_own_id, words
 from dither._internal.spec import folded
 
 Tables = Mapping[TableName, SourceTable]
@@ -27,6 +27,8 @@ class Routes:
     units: dict[TableName, str] = field(default_factory=dict)  # the column that holds the unit's id
     parents: dict[TableName, ForeignKey] = field(default_factory=dict)  # a parent comes before its children
     doubts: dict[TableName, list[str]] = field(default_factory=dict)  # the options that would settle each
+
+    others: dict[TableName, list[str]] = field(default_factory=dict)  # columns that name a unit, but no owner
 
     def lineage(self, name: TableName) -> list[TableName]:
         """The tables that it reaches the unit through, and then itself."""
@@ -81,12 +83,17 @@ def find_routes(
             routes.parents[name] = links[name]
         elif len(own or columns) == 1:
             (routes.units[name],) = own or columns
+            routes.others[name] = [column for column in columns if column != routes.units[name]]
         elif columns:
             routes.doubts[name] = [f"--unit {column}" for column in columns]
     direct = [*routes.units, *routes.parents, *routes.doubts]
     for name, column in list(routes.units.items()):
-        if Place(name, column) not in stated and (others := _other_routes(tables, name, column, direct)):
+        if Place(name, column) in stated:
+            continue
+        if others := _other_routes(tables, name, column, direct):
             routes.doubts[name] = [f"--unit {routes.units.pop(name)}", *map(_via, others)]
+        elif "by" in words(column):  # the row is not about whoever created or checked it
+            routes.doubts[name] = [f"--unit {routes.units.pop(name)}", "--public"]
     _follow_keys(tables, routes)
     for name, column in named:
         if name in tables and name not in {*routes.units, *routes.parents, *routes.doubts}:

@@ -1,5 +1,6 @@
 """What every method of a project starts from: its folder, its file, its ledger and its gate."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -91,6 +92,10 @@ class Workspace:
     def _outputs(self, output: Path | None, source: Plan | Release) -> dict[str, Path]:
         if output is None:
             return {}
+        if re.match(r"[a-z][\w+]+:[/\\]", str(output)):  # which may hold a password, and so is not repeated
+            raise InputError(
+                "Dither writes files, and not to a server. Give a file's name, and load that afterwards."
+            )
         if isinstance(source, Plan):
             suffixes = source._plan.suffixes
         else:

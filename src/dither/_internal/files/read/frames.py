@@ -25,7 +25,8 @@ def frame(name: str, table: Any) -> Frame:
         or (hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns"))
     ):
         raise InputError(
-            f"A table is a path, a pandas, Polars or Spark DataFrame, or an Arrow Table, not a {type(table).__name__}."
+            "A table is a path, a database's URL, a pandas, Polars or Spark DataFrame, or an Arrow Table, "
+            f"not a {type(table).__name__}."
         )
     return found
 

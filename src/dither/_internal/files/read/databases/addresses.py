@@ -40,6 +40,11 @@ class DatabaseFile:
         return self.path.name
 
     @property
+    def address(self) -> str:
+        """As it can be typed here."""
+        return str(self.path.relative_to(Path.cwd()) if self.path.is_relative_to(Path.cwd()) else self.path)
+
+    @property
     def engine(self) -> str:
         try:
             with self.path.open("rb") as file:
@@ -74,6 +79,8 @@ class Server:
     @property
     def name(self) -> str:
         return self.url
+
+    address = name
 
     @property
     def engine(self) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from dither._internal.spec import ColumnType
 
+LOCK_SECONDS = 20  # how long a table that another program has locked is waited for
 INTEGER_DIGITS = 18  # a whole number with more may not fit in 64 bits
 
 

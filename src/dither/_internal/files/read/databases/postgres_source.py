@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from dither._internal.files.read.databases.addresses import Server
 from dither._internal.files.read.databases.catalog import (
+    LOCK_SECONDS,
     ForeignKey,
     Rows,
     SourceColumn,
@@ -42,11 +43,13 @@ _TYPES: dict[str, tuple[ColumnType, str]] = {
     "bool": ("boolean", "CAST({0} AS bool)"),
     "date": ("date", _IN_YEARS),
     **dict.fromkeys(("timestamp", "timestamptz"), ("timestamp", _IN_YEARS)),
+    "inet": ("text", "abbrev({0})"),  # a cast would add /32
     "bytea": ("text", "encode({0}, 'hex')"),
 }
 _SCHEMA = "nullif(CAST(n.nspname AS text), current_schema())"
 _NAMES = f"""
-    SELECT {_SCHEMA}, CAST(c.relname AS text), c.relkind IN ('r', 'p', 'f') AND NOT c.relispartition
+    SELECT {_SCHEMA}, CAST(c.relname AS text),
+        c.relkind IN ('r', 'p', 'f') AND c.oid NOT IN (SELECT inhrelid FROM pg_inherits)
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
         AND has_schema_privilege(n.oid, 'USAGE')
@@ -154,6 +157,7 @@ def open_postgres(server: Server) -> Iterator[PostgresSession]:
         with connection.cursor() as cursor:
             cursor.executescript("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             cursor.executescript("SET LOCAL TIME ZONE 'UTC'")
+            cursor.executescript(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
             yield PostgresSession(cursor)
             cursor.executescript("ROLLBACK")
     finally:

@@ -20,7 +20,7 @@ _PASSWORD_PLACES = {
 @contextmanager
 def session(database: Database, scratch: Path) -> Iterator[Session]:
     opened, failures = _driver(database, scratch)
-    failures += (OSError, UnicodeError)
+    failures += (OSError, ValueError)
     try:
         with opened as connected:
             yield connected
@@ -64,5 +64,7 @@ def _failure(database: Database, error: Exception) -> str:
         advice = _PASSWORD_PLACES.get(database.engine, "The password comes from the driver's own settings.")
     elif isinstance(database, DatabaseFile):
         advice = "Close the program that is writing to it." if "lock" in reason.lower() else "Check the file."
+    elif "lock" in reason.lower():
+        advice = "Try again when the program that has locked it is done."
     table = "".join(getattr(error, "__notes__", ()))
     return f"Cannot read {table}{database.name}: {reason}. Nothing was spent. {advice}"

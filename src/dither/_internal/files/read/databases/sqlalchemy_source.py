@@ -1,11 +1,12 @@
 """SQLite, MySQL, MariaDB and whatever else SQLAlchemy has a dialect for, as a source. Values are copied as text."""
 
+import configparser
 import os
+import re
 import sqlite3
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,8 +16,10 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
+from dither._internal.errors import InputError
 from dither._internal.files.read.databases.addresses import Database, DatabaseFile
 from dither._internal.files.read.databases.catalog import (
+    LOCK_SECONDS,
     ForeignKey,
     Rows,
     SourceColumn,
@@ -30,10 +33,30 @@ from dither._internal.spec import ColumnType, folded
 FAILURES = (sa.exc.SQLAlchemyError, pa.ArrowException)
 
 _BATCH_CELLS = 500_000
+_MYSQL_DENIED = 1142
+_MYSQL_OPTIONS = {
+    "user": "user",
+    "password": "password",
+    "host": "host",
+    "port": "port",
+    "socket": "unix_socket",
+}
+_MYSQL_OPTIONS |= {"ssl-ca": "ssl_ca", "ssl-cert": "ssl_cert", "ssl-key": "ssl_key"}
+# SQLite also keeps a time as a Julian day, or as seconds or milliseconds from 1970. A cell's own size tells which.
+_SQLITE_TIME = """
+    CASE WHEN typeof({{0}}) NOT IN ('integer', 'real') OR {{0}} BETWEEN 19000101 AND 21001231 OR {{0}} > 1e13 THEN {{0}}
+        WHEN {{0}} BETWEEN 2.2e6 AND 2.6e6 THEN strftime('{0}', {{0}})
+        ELSE strftime('{0}', {{0}} / CASE WHEN abs({{0}} + 0.0) < 1e10 THEN 1.0 ELSE 1e3 END, 'unixepoch') END
+"""
+_SQLITE_TIMES = {
+    "date": _SQLITE_TIME.format("%Y-%m-%d"),
+    "timestamp": _SQLITE_TIME.format("%Y-%m-%d %H:%M:%fZ"),
+}
 _OPENING = {
     "sqlite": ["BEGIN"],
     "mysql": [
         "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615",  # a server's limit would drop rows
+        f"SET lock_wait_timeout = {LOCK_SECONDS}",
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
         "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
     ],
@@ -75,6 +98,10 @@ class SQLAlchemySession:
                 foreign_keys = self._catalog.get_foreign_keys(*place)
         except sa.exc.NoSuchTableError:
             return None
+        except sa.exc.OperationalError as error:
+            if error.orig is None or error.orig.args[0] != _MYSQL_DENIED:
+                raise
+            return SourceTable(name, ())
         columns = [self._column(column["name"], column["type"]) for column in described]
         if self._engine == "sqlite":
             columns = _loosened(columns)
@@ -142,12 +169,20 @@ def _text(value: object) -> str | None:
 def _loosened(columns: list[SourceColumn]) -> list[SourceColumn]:
     """A SQLite column holds any value, whatever its type. A table that was imported from CSV has only text."""
     is_imported = all(column.kind == "text" for column in columns)
-    return [replace(column, strict=False, kind=None if is_imported else column.kind) for column in columns]
+    return [
+        SourceColumn(
+            column.name,
+            None if is_imported else column.kind,
+            strict=False,
+            selected=_SQLITE_TIMES.get(column.kind or "", "{0}"),
+        )
+        for column in columns
+    ]
 
 
 def _read_only(file: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        f"file:{quote(str(file))}?mode=ro", uri=True, timeout=60, isolation_level=None
+        f"file:{quote(str(file))}?mode=ro", uri=True, timeout=LOCK_SECONDS, isolation_level=None
     )
     connection.text_factory = lambda written: written.decode(errors="replace")
     return connection
@@ -156,13 +191,36 @@ def _read_only(file: Path) -> sqlite3.Connection:
 def _engine(database: Database) -> sa.Engine:
     if isinstance(database, DatabaseFile):
         return sa.create_engine("sqlite://", creator=lambda: _read_only(database.path), poolclass=sa.NullPool)
-    url, settings = sa.make_url(database.url), {}
-    if database.engine == "mysql":
-        url = url.set(drivername="mysql+pymysql")
-        usual = {"read_default_file": "~/.my.cnf", "read_timeout": "3600"}
-        url = url.update_query_dict({name: value for name, value in usual.items() if name not in url.query})
-        settings = {"password": os.environ["MYSQL_PWD"]} if "MYSQL_PWD" in os.environ else {}
-    return sa.create_engine(url, connect_args=settings, poolclass=sa.NullPool)
+    url = sa.make_url(database.url)
+    if database.engine != "mysql":
+        return sa.create_engine(url, poolclass=sa.NullPool)
+    if not url.database:
+        raise InputError(f"{database.name} names no database. Write it as mariadb://USER@HOST/DATABASE.")
+    given = {"user": url.username, "host": url.host, "port": url.port, **url.query}
+    if url.host not in (None, "localhost") or url.port:
+        given["unix_socket"] = "unused"
+    settings = {name: value for name, value in _mysql_settings().items() if not given.get(name)}
+    return sa.create_engine(url.set(drivername="mysql+pymysql"), connect_args=settings, poolclass=sa.NullPool)
+
+
+def _mysql_settings() -> dict[str, object]:
+    """PyMySQL's own reader of ~/.my.cnf refuses files that the clients take, and quotes them when it does."""
+    options = configparser.RawConfigParser(
+        allow_no_value=True, strict=False, comment_prefixes=("#", ";", "!"), inline_comment_prefixes=("#",)
+    )
+    try:
+        options.read_dict({"client": {}})
+        options.read(Path.home() / ".my.cnf", encoding="utf-8")
+    except (configparser.Error, UnicodeError):
+        raise InputError("~/.my.cnf cannot be read. Its options must be under a line [client].") from None
+    written = {
+        _MYSQL_OPTIONS[name]: value for name, value in options["client"].items() if name in _MYSQL_OPTIONS
+    }
+    settings: dict[str, object] = {"read_timeout": 3600}
+    for name, value in written.items():
+        bare = re.sub(r"""^(["'])(.*)\1$""", r"\2", value or "")
+        settings[name] = int(bare) if name == "port" else bare
+    return settings | ({"password": os.environ["MYSQL_PWD"]} if "MYSQL_PWD" in os.environ else {})
 
 
 @contextmanager

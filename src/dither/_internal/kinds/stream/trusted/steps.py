@@ -29,12 +29,13 @@ from dither._internal.core.ownership.census import is_empty
 from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.core.release import Facts
 from dither._internal.errors import BudgetError, InputError, LedgerError, require_format
-from dither._internal.files import Table, private_folder, take_turn, writing_in
+from dither._internal.files import Table, on_days, private_folder, take_turn, writing_in
 from dither._internal.files.read import Files, Frame, Origin, content_digest
 from dither._internal.files.write import read_stored, write_table
 from dither._internal.kinds.stream.trusted.history import CELLS, KEYS, LOST, USAGE, History, Tally
 from dither._internal.kinds.stream.trusted.overlap import SAMPLE, BatchRows
 from dither._internal.notes import Note, Notify, tell
+from dither._internal.spec import Days
 
 FORMAT = 1
 _RECORD, _ANSWER, _NOISE, _CLOSED = "step.json", "answer.parquet", "noise.npz", "closed"
@@ -43,7 +44,7 @@ _RECORD, _ANSWER, _NOISE, _CLOSED = "step.json", "answer.parquet", "noise.npz", 
 @dataclass(frozen=True)
 class Batch:
     name: str
-    origin: Origin | None  # None for a batch with no rows
+    origin: Origin | Days | None  # days of the table itself, or None for a batch with no rows
     named: bool  # by the steward, and not after its path
 
     def digests(self) -> list[str]:
@@ -136,7 +137,7 @@ class Reservation:
                 digests=batch.digests(),
                 secret=records[0].secret if records else secrets.token_hex(16),
             )
-            earlier = self._same_batch(stepper.tally.table, batch, record, records)
+            earlier = self._same_batch(stepper.tally, batch, record, records)
             if not earlier:
                 if len(records) >= stepper.steps or self.closed:
                     raise BudgetError(
@@ -150,11 +151,11 @@ class Reservation:
             return earlier or record, earlier is not None
 
     def _same_batch(
-        self, table: str, batch: Batch, record: Record, records: Sequence[Record]
+        self, tally: Tally, batch: Batch, record: Record, records: Sequence[Record]
     ) -> Record | None:
         """The step that took this batch before. New rows at an old path are a new batch."""
         namesakes = [other for other in reversed(records) if other.batch == batch.name]
-        if not namesakes or not (record.digests or isinstance(batch.origin, Frame)):
+        if not namesakes or not (record.digests or isinstance(batch.origin, Frame | Days)):
             return namesakes[0] if namesakes else None  # there are no rows, or the file has been cleared away
         if not batch.named:  # one path may hold the same rows again on a later day, as when it has none
             latest = namesakes[0]
@@ -162,7 +163,9 @@ class Reservation:
             namesakes = [] if is_later_day else [latest]
         if same := [other for other in namesakes if record.digests and other.digests == record.digests]:
             return same[0]
-        contents = _with_batch(self.gate.warehouse, table, batch.origin).contents({table: ()})[table]
+        contents = _with_batch(self.gate.warehouse, tally.table, batch.origin).contents(_reads(tally))[
+            tally.table
+        ]
         if same := [other for other in namesakes if other.contents == contents]:
             return same[0]
         if batch.named:
@@ -224,7 +227,7 @@ class Reservation:
         notify: Notify,
     ) -> None:
         tally, step = stepper.tally, record.step
-        reads = {tally.table: [*tally.keys, *tally.sums]} if batch.origin else {}
+        reads = _reads(tally) if batch.origin else {}
         with _with_batch(self.gate.warehouse, tally.table, batch.origin).check(reads) as checked:
             if tally.table in checked.ownerless:
                 raise InputError(
@@ -245,7 +248,10 @@ class Reservation:
                 seen = None
                 if rows:
                     declared = self.gate.warehouse.spec.tables[tally.table]
-                    seen = BatchRows.of(checked.connection, checked.marked[tally.table], declared)
+                    marked = checked.marked[tally.table]
+                    if isinstance(batch.origin, Days):
+                        marked = f"(FROM {marked} WHERE {on_days('day', batch.origin)})"
+                    seen = BatchRows.of(checked.connection, marked, declared)
                     self._require_new(seen, record, records, batch.named, notify)
                 if past:
                     notify(
@@ -331,8 +337,14 @@ class Reservation:
         )
 
 
-def _with_batch(warehouse: Warehouse, table: str, origin: Origin | None) -> Warehouse:
+def _reads(tally: Tally) -> dict[str, list[str]]:
+    return {tally.table: [*tally.keys, *tally.sums]}
+
+
+def _with_batch(warehouse: Warehouse, table: str, origin: Origin | Days | None) -> Warehouse:
     """The project's tables, with the batch in the place of one."""
+    if isinstance(origin, Days):
+        return replace(warehouse, days=origin)
     spec, path = warehouse.spec, str(origin.path) if isinstance(origin, Files) else None
     tables = spec.tables | {table: spec.tables[table].model_copy(update={"path": path})}
     frames = {**warehouse.frames, table: origin} if isinstance(origin, Frame) else warehouse.frames

@@ -167,13 +167,13 @@ class _Search:
         declared = self._declared[name].key
         if not sample.is_large_enough or table.key == (table.unit,):
             return table.key or declared
+        if declared:
+            return declared
         group = Database(self._tables).group_column(name)
         if group and sample.is_unique(group):
             return (group,)
         referred = (key for key in self._referred(name) if sample.is_unique(key[0]))
-        return (
-            table.key or next(referred, None) or declared or (self._key_within(name, group) if group else ())
-        )
+        return table.key or next(referred, None) or (self._key_within(name, group) if group else ())
 
     def _key_within(self, name: str, group: str) -> tuple[str, ...]:
         table, sample = self._tables[name], self._samples[name]
