@@ -16,9 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import DATA, DITHER, need, outcome, scratch, table
+from common import DATA, DITHER, need, scratch, table
 
 import dither
+from dither._internal.core.mechanisms import Meter
+from dither._internal.core.noise import SeededSource
 
 COSTS = ("0.02", "0.1", "0.5")
 SEEDS = 3
@@ -93,13 +95,16 @@ def serving(folder: Path) -> Iterator[str]:
             service.terminate()
 
 
-def real(project: Any, sql: str, cost: str) -> tuple[float, float]:
-    """The margin and the number of groups, as medians over the seeds."""
-    plan = project.query(sql, epsilon=cost)
-    found = [outcome(plan, seed) for seed in range(SEEDS)]
-    margins = [math.inf if each.accuracy[0].margin is None else each.accuracy[0].margin for each in found]
-    groups = [len(each.answers["result"].with_intervals) for each in found]
-    return float(np.median(margins)), float(np.median(groups))
+def real(project: Any, sql: str) -> Iterator[tuple[float, float]]:
+    """At each cost, the margin and the number of groups, as medians over the seeds."""
+    plans = [project.query(sql, epsilon=cost)._plan for cost in COSTS]
+    with project._gate().warehouse.check(plans[0].reads) as checked, np.errstate(all="ignore"):
+        for plan in plans:
+            meters = (Meter(plan.cost, SeededSource(seed)) for seed in range(SEEDS))
+            found = [plan.run(checked.data, meter, lambda *_: None) for meter in meters]
+            margins = [math.inf if (margin := each.accuracy[0].margin) is None else margin for each in found]
+            groups = [len(each.answers["result"].with_intervals) for each in found]
+            yield float(np.median(margins)), float(np.median(groups))
 
 
 def compare(project: Any, remote: Any, name: str, basis: str) -> Iterator[Compared]:
@@ -107,8 +112,8 @@ def compare(project: Any, remote: Any, name: str, basis: str) -> Iterator[Compar
         start = time.perf_counter()
         points = {point.cost: point for point in remote.accuracy(sql).points}
         seconds = time.perf_counter() - start
-        for cost in COSTS:
-            point, (margin, groups) = points[cost], real(project, sql, cost)
+        for cost, (margin, groups) in zip(COSTS, real(project, sql), strict=True):
+            point = points[cost]
             yield Compared(
                 f"{name} at {cost}: {sql}",
                 basis,

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import zipfile
+from fractions import Fraction
 
 import numpy as np
 import openpyxl
@@ -14,6 +15,8 @@ from support import declare, edit, project_of, spent
 
 import dither
 from dither import BudgetError, InputError
+from dither._internal.advice.trials import trials_on
+from dither._internal.server.forecasts import Forecaster, ladder
 
 pytestmark = [pytest.mark.xdist_group("workbench"), pytest.mark.slow]
 COUNT = "SELECT COUNT(*) AS n FROM visits"
@@ -269,3 +272,18 @@ def test_a_copy_that_is_seeded_or_weighted_is_not_given(tmp_path):
         number = project.synth("t", epsilon=100, **options).release(seed=seed, yes=True).label.release
         with pytest.raises(InputError, match=reason):
             project.add_token("a", releases=[number])
+
+
+def test_a_forecast_follows_a_pivot_whose_columns_change_with_the_cost(tmp_path):
+    project = project_of(tmp_path, {"k": ["a"] * 1900 + ["b"] * 100, "x": [1, 2] * 1000})
+    sql, costs = "PIVOT t ON k USING COUNT(*) GROUP BY x", ladder(Fraction(1, 10), Fraction(5))
+
+    def priced(cost):
+        return project.query(sql, epsilon=cost)._plan
+
+    with trials_on(project._gate().warehouse, priced(1).reads, each=False) as trial:
+        assert [
+            len(trial(priced(cost), 0).answers["result"].estimated) for cost in (costs[0], costs[-1])
+        ] == [1, 2]
+        cheapest, *_, dearest = Forecaster(priced, costs, trial).forecast(None, 1).points
+    assert dearest.columns[0].margin < 3 < 20 < cheapest.columns[0].margin

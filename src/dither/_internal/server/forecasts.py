@@ -5,6 +5,7 @@ here is given a private table.
 """
 
 import math
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +34,9 @@ Priced = Callable[[Fraction], QueryPlan]
 
 _STEPS = [Fraction(step) for step in ("1", "1.5", "2", "3", "5", "7")]
 _DECADES = 4  # below the dearest cost, at most
-_ANCHORS = 6  # costs at which a copy is tried; those between are interpolated
+_ANCHORS = (3, 6)  # the fewest and most costs at which a copy is tried; those between are interpolated
+_REPEATS = 3  # at each, if there is time
+_SECONDS = 4  # of processor time, that a forecast aims to spend on trials
 _NOISY = 0.5  # a margin of this share of its figure says little
 _SOURCES: dict[Basis, str] = {
     "profile": "From the steward's declarations and profile. A synthetic copy from the steward would tell more.",
@@ -67,15 +70,16 @@ class _Seen:
     rows: Mapping[str, float]
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> "_Seen":
+    def of(cls, plan: QueryPlan, outcomes: Sequence[Outcome]) -> "_Seen":
         margins, relative, rows = {}, {}, {}
-        for name, first in outcomes[0].answers.items():
-            answers = [outcome.answers[name] for outcome in outcomes]
+        for statement in plan.statements:
+            name, answers = statement.name, [outcome.answers[statement.name] for outcome in outcomes]
             rows[name] = float(np.median([len(answer.with_intervals) for answer in answers]))
-            for column in first.estimated:
-                if all(answer.with_intervals.select([column]).types[0] in NUMERIC for answer in answers):
-                    typical = np.median([_typical(answer, column) for answer in answers], axis=0)
-                    margins[name, column], relative[name, column] = map(float, typical)
+            planned = [column.name for column in statement.columns]
+            for column in statement.columns:
+                if column.has_interval and not column.is_list and column.parts[0].type in NUMERIC:
+                    typical = np.median([_typical(each, column.name, planned) for each in answers], axis=0)
+                    margins[name, column.name], relative[name, column.name] = map(float, typical)
         return cls(margins, relative, rows)
 
     def towards(self, dearer: "_Seen", share: float) -> "_Seen":
@@ -94,14 +98,20 @@ class _Seen:
         )
 
 
-def _typical(answer: Answer, column: str) -> tuple[float, float]:
-    """The median margin of its rows, and the median share of a figure that its margin is."""
+def _typical(answer: Answer, column: str, planned: Sequence[str]) -> tuple[float, float]:
+    """The median margin of its figures, and the median share of a figure that its margin is.
+
+    A PIVOT spreads a planned column over several that are named by the data, so those are taken together.
+    """
+    titles = [column] if column in answer.estimated else [t for t in answer.estimated if t not in planned]
+    table = answer.with_intervals
+    titles = [title for title in titles if table.select([title]).types[0] in NUMERIC]
+    if not (titles and len(table)):
+        return math.inf, math.inf
     figure, low, high = (
-        np.ma.filled(answer.with_intervals[column + end].astype(float), np.nan)
+        np.concatenate([np.ma.filled(table[title + end].astype(float), np.nan) for title in titles])
         for end in ("", "_low", "_high")
     )
-    if not figure.size:
-        return math.inf, math.inf
     with np.errstate(all="ignore"):
         margins = (high - low) / 2
         both = np.nan_to_num([margins, margins / np.abs(figure)], nan=np.inf, posinf=np.inf)
@@ -110,18 +120,25 @@ def _typical(answer: Answer, column: str) -> tuple[float, float]:
 
 
 class Forecaster:
-    """With a `trial`, it runs the query at a few of the `costs`, `repeats` times each. Its noise is seeded."""
+    """With a `trial`, it runs the query at a few of the `costs`, with seeded noise. A slow one is run less often."""
 
-    def __init__(
-        self, priced: Priced, costs: Sequence[Fraction], trial: Trial | None = None, repeats: int = 1
-    ) -> None:
+    def __init__(self, priced: Priced, costs: Sequence[Fraction], trial: Trial | None = None) -> None:
         self._priced, self._costs = cache(priced), costs
-        places = np.linspace(0, len(costs) - 1, min(_ANCHORS, len(costs))).round().astype(int)
-        self._anchors = [costs[place] for place in places] if trial else []
+        self._anchors: list[Fraction] = []
+        self._seen: list[_Seen] = []
+        if trial:
+            self._try(trial)
+
+    def _try(self, trial: Trial) -> None:
+        run = cache(lambda cost, seed: trial(self._priced(cost), seed))
+        start = time.process_time()
+        run(self._costs[-1], 0)
+        runs = int(_SECONDS / max(time.process_time() - start, 1e-3))
+        count = min(int(np.clip(runs, *_ANCHORS)), len(self._costs))
+        seeds = range(_REPEATS if runs >= _REPEATS * count else 1)
+        self._anchors = [self._costs[round(place)] for place in np.linspace(0, len(self._costs) - 1, count)]
         self._seen = [
-            _Seen.of([trial(self._priced(cost), seed) for seed in range(repeats)])
-            for cost in self._anchors
-            if trial
+            _Seen.of(self._priced(cost), [run(cost, seed) for seed in seeds]) for cost in self._anchors
         ]
 
     def forecast(self, margin: float | None, copy: int | None) -> ExpectedAccuracy:

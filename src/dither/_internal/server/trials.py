@@ -25,9 +25,6 @@ from dither._internal.server.refusals import Refusal
 from dither._internal.server.wording import analysts_label
 from dither._internal.spec import Loss, ProjectSpec, parse_amount
 
-_SMALL = 2_000_000  # bytes of a staged copy, on which a forecast can afford several trials at each cost
-_REPEATS = 3
-
 
 def expected_of(plan: Plan) -> Expected | None:
     """At its own cost, from public facts."""
@@ -92,7 +89,6 @@ class Trials:
             found = Forecaster(priced, costs).forecast(request.margin, None)
             return found if copy == NO_COPY else found.model_copy(update={"notes": [copy, *found.notes]})
         staged = self._copies.staged(gate, copy, spec)
-        is_small = sum(file.stat().st_size for file in staged.folder.iterdir()) < _SMALL
         with self._trying(), trials_on(staged, reads, gate.each) as trial:
-            forecaster = Forecaster(priced, costs, trial, _REPEATS if is_small and not gate.each else 1)
+            forecaster = Forecaster(priced, costs, trial)
         return forecaster.forecast(request.margin, copy.release)
