@@ -248,7 +248,9 @@ def test_an_answer_says_which_days_it_is_for(monthly_site, open_tab):
     tab = open_tab(monthly_site.url, monthly_site.token())
     for month in ("2025-01", "2025-02"):
         tab["#during"].fill(month)
-        tab.release("SELECT COUNT(*) AS n FROM t", 1)
+        tab.preview("SELECT COUNT(*) AS n FROM t", 1)
+        expect(tab["#verdict"]).to_contain_text(f"It reads {month}, and each month")
+        tab["#release"].click()
         expect(tab["#result h2"]).to_contain_text(f"For {month}")
         download = tab.download("CSV alone")
         assert month in download.suggested_filename and month in download.path().read_text()
@@ -468,6 +470,7 @@ def test_every_screen_passes_an_accessibility_check(site, open_tab, scheme, widt
 
     tab.release("SELECT date_trunc('month', day)::DATE AS month, kind, COUNT(*) AS n FROM t GROUP BY ALL", 2)
     expect(tab["#result .canvas polygon"]).to_have_count(3)
+    expect(tab["#result .scroller"]).to_contain_text("more rows below")
     tab.preview("SELECT max(day), 'a', 1 FROM t -- why", 1)
     expect(tab["#problem"]).to_be_visible()
     tab["#examples-box summary"].click()

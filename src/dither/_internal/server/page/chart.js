@@ -10,6 +10,7 @@ const LETTER = 6.8; // pixels, at the size of the chart's text
 
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 }).format;
 const isTime = (column) => column.type === "date" || column.type === "timestamp";
+const isOpen = (point) => point.ends.slice(1).includes(null);
 const clipped = (words, most) => (words.length > most ? `${words.slice(0, most - 1)}…` : words);
 
 // Round values that span zero and every known end, and a function that puts a value between two pixels.
@@ -111,15 +112,16 @@ function planChart({ columns, rows }, column) {
       return { ...point(row), when, time: Date.parse(when.includes("T") ? `${when}Z` : when) };
     };
     const series = [...groups.values()].map((group) => group.map(timed).sort((a, b) => a.time - b.time));
+    const open = series.flat().some(isOpen) ? " A band that reaches the edge has an end that the data cannot bound." : "";
     return {
       layout: (width) => lines(series, width),
       key: groups.size > 1 && legend([...groups.keys()]),
-      caption: `Lines are ${column.name} by ${time.name}, and bands are 95% intervals.`,
+      caption: `Lines are ${column.name} by ${time.name}, and bands are 95% intervals.${open}`,
     };
   }
   const points = rows.slice(0, MOST_BARS).map(point);
   const extent = rows.length > MOST_BARS ? `, in the first ${MOST_BARS} rows` : "";
-  const open = points.some((each) => each.ends.slice(1).includes(null)) ? " An arrow is an end that the data cannot bound." : "";
+  const open = points.some(isOpen) ? " An arrow is an end that the data cannot bound." : "";
   return { layout: (width) => bars(points, width), caption: `Bars are ${column.name}${extent}, and lines are 95% intervals.${open}` };
 }
 

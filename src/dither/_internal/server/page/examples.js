@@ -6,13 +6,15 @@ import { literal, quoted, select } from "./sql.js";
 const MOST_TABLES = 3;
 const COUNT = { name: "n", sql: "COUNT(*)" };
 const looksLikeId = ({ name }) => /(^|[_ ])(id|key|no|nbr|number|code)$|^id[_ ]/i.test(name) || /[a-z](ID|Id|No|Code)$/.test(name);
+const looksLikeTime = ({ name }) => /(^|[_ ])(year|quarter|month|week|day|hour|minute|time|date)$/i.test(name);
 const knownValues = (column) => column.values ?? (column.type === "text" ? column.found : null);
 
 function examplesOf(table, unit) {
   const columns = table.columns.filter((column) => column.name !== table.unit && !looksLikeId(column));
   const first = (...tests) => tests.map((test) => columns.find(test)).find(Boolean);
   const group = first((column) => knownValues(column)?.length <= 30, ({ type }) => type === "text" || type === "boolean");
-  const measure = first(({ type }) => type === "number", (column) => isNumeric(column) && column !== group);
+  const amounts = columns.filter((column) => isNumeric(column) && column !== group && !looksLikeTime(column));
+  const measure = amounts.find(({ type }) => type === "number") ?? amounts[0];
   const time = first(({ name }) => name === table.time, ({ type }) => type === "date" || type === "timestamp");
   const value = group && knownValues(group)?.find((each) => each !== null);
 

@@ -76,14 +76,15 @@ export function createPreview({ part, service, schema, form, attempt, release, b
   }
 
   function show(planned, request, remark) {
-    const { can_try, cost, expected, free_from, refusal, stored, verdict } = planned;
+    const { can_try, cost, covers, expected, free_from, refusal, stored, verdict } = planned;
     const price = planned.max_cost[0] === "0" ? 0 : cost[cost.currency];
     const free = stored ? "Show the stored answer" : "Show the answer, free";
     const words = price ? `Release it for ${cost.currency} ${amount(price)}` : free;
     const again = () => plan(true).then(() => part.previewTitle.focus());
     part.preview.hidden = false;
     fill(part.changed, remark);
-    fill(part.verdict, verdict);
+    const eachPeriod = schema.period && price && !refusal ? `, and each ${schema.period} of that is charged the whole cost` : "";
+    fill(part.verdict, verdict, covers && ` It reads ${covers}${eachPeriod}.`);
     part.verdict.className = refusal ? "problem" : "";
     if (expected || stored || !can_try) fill(part.expected, expected && expectation(expected));
     fill(

@@ -1,6 +1,6 @@
-// A box for a table that may not fit. It says how many columns are out of sight, and has buttons that go to them.
+// A box for a table that may not fit. It says how many columns and rows are out of sight.
 
-import { fill, link, make } from "./elements.js";
+import { fill, link, make, soft } from "./elements.js";
 import { counted } from "./numbers.js";
 
 export function scroller(table, name) {
@@ -8,12 +8,16 @@ export function scroller(table, name) {
   const turn = (way) => () => box.scrollBy({ left: way * box.clientWidth * 0.7 });
   const [back, on] = [link("", turn(-1)), link("", turn(1))];
   const signs = make("div", { className: "more", hidden: true }, back, on);
+  const below = soft("", "div");
+  below.classList.add("below");
 
   function update() {
-    const { left, right } = box.getBoundingClientRect();
+    const { left, right, bottom } = box.getBoundingClientRect();
     const heads = [...table.querySelectorAll("thead th")].map((head) => head.getBoundingClientRect());
     const before = heads.filter((head) => head.left < left - 1).length;
     const after = heads.filter((head) => head.right > right + 1).length;
+    const unseen = [...table.rows].filter((row) => row.getBoundingClientRect().bottom > bottom + 1).length;
+    below.textContent = unseen ? `${counted(unseen, "more row")} below` : "";
     const focused = document.activeElement;
     fill(back, before > 0 && `← ${counted(before, "more column")}`);
     fill(on, after > 0 && `${counted(after, "more column")} →`);
@@ -24,5 +28,5 @@ export function scroller(table, name) {
 
   box.onscroll = update;
   new ResizeObserver(() => requestAnimationFrame(update)).observe(box);
-  return make("div", { className: "scroller" }, signs, box);
+  return make("div", { className: "scroller" }, signs, box, below);
 }
