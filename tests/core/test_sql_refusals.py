@@ -64,7 +64,7 @@ REFUSED = {
     "SELECT COUNT(*) FROM orders USING SAMPLE 10": "SAMPLE",
     "SELECT COUNT(*) FROM orders POSITIONAL JOIN customers": "POSITIONAL",
     "WITH RECURSIVE r AS (SELECT id FROM orders UNION ALL SELECT id + 1 FROM r) SELECT COUNT(*) FROM r": "only from constants",
-    "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n > 0) FROM r": "4,000 steps",
+    "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r, range(30)) FROM r": "20,000 rows",
     "SELECT COUNT(*) FROM orders, range(100000000)": "at most 1,000,000 steps",
     "SELECT SUM(x) FROM (SELECT lag(amount) OVER (PARTITION BY country ORDER BY day) x FROM orders)": "different units in order",
     "SELECT SUM(x) FROM (SELECT SUM(amount) OVER (ORDER BY day) x FROM orders)": "different units in order",
@@ -193,3 +193,9 @@ def test_the_engine_that_compiles_queries_keeps_nothing_between_them_and_reaches
                 second.execute(sql)
     with notepad() as third:
         assert not third.execute("FROM duckdb_tables()").fetchall()
+
+
+def test_a_recursion_that_never_ends_is_stopped(project, monkeypatch):
+    monkeypatch.setattr("dither._internal.core.sql.constants._MAX_STEPS", 50)
+    with pytest.raises(InputError, match="50 steps"):
+        project.query("WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) FROM r", epsilon=1)

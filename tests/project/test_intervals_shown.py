@@ -18,7 +18,7 @@ from dither import Release
 from dither._internal.core.release import Answer
 from dither._internal.files import Table
 from dither._internal.pages.estimates import answer_text, shown_columns
-from dither._internal.remote.messages import Released, Rows
+from dither._internal.remote.messages import Released
 
 QUERY = "SELECT g, day, COUNT(*) AS n FROM t GROUP BY ALL"
 NOTE = "<b>Mind</b> the \x1b[2J gap."
@@ -103,7 +103,7 @@ def test_estimates_that_do_not_fit_go_on_below_with_their_keys(monkeypatch):
 
 def test_a_prompt_a_notebook_and_a_client_show_open_ends_and_notes(release):
     answer, label = answer_of([(8101.7, 3904.2, None)]), release.label.model_copy(update={"notes": [NOTE]})
-    sent = Released(release=1, reused=False, tables=[Rows.of("result", answer)], label=label).to_json()
+    sent = Released.of(Release({"result": answer}, label, False)).to_json()
     for each in (Release({"result": answer}, label, False), Released.model_validate_json(sent).to_release()):
         for shown in (str(each), html.unescape(each._repr_html_())):
             assert "(at least 3,900)" in shown and "<b>Mind</b>" in shown
