@@ -469,5 +469,5 @@ def test_awkward_names_and_values_are_written_and_read_back(tmp_path, suffix):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, suffix, module, extra):
     WRITERS[suffix](visits(), file := tmp_path / f"t.{suffix}")
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(dither.InputError, match=f"the extra `{extra}`, run: .* -m pip install .*{module}"):
+    with pytest.raises(dither.InputError, match=f"needs {module}.*the extra `{extra}`.* -m pip install"):
         begin(tmp_path, file)
