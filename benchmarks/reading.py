@@ -46,7 +46,7 @@ def many_columns(kind: str) -> list[object]:
         return [kind, f"{init(folder / 't.csv', '--row-unit'):.1f}"]
 
 
-if __name__ == "__main__":
+def main() -> None:
     table(
         ["Format", "Files", "`init`, CPU s", "Query, CPU s"],
         (many_files(suffix, count) for suffix in WRITERS for count in FILES),

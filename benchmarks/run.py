@@ -13,6 +13,7 @@ import database_queries
 import database_sources
 import databases
 import evaluation
+import forecasts
 import graphs
 import hierarchies
 import images
@@ -21,8 +22,10 @@ import installing
 import learning
 import noise
 import page_views
+import reading
 import scorecard
 import service
+import statistical_files
 import stream_intervals
 import streams
 import synthesis
@@ -41,6 +44,8 @@ BENCHMARKS = {
     "scale": page_views.scale,
     "beside-release": page_views.beside_release,
     "sources": database_sources.main,
+    "formats": statistical_files.main,
+    "reading": reading.main,
     "spark": clusters.main,
     "scorecard": scorecard.main,
     "analyst-queries": analyst_queries.main,
@@ -53,6 +58,7 @@ BENCHMARKS = {
     "streams": streams.main,
     "stream-intervals": stream_intervals.main,
     "service": service.main,
+    "forecasts": forecasts.main,
     "attribution": attributing.main,
     "collect": collecting.main,
     "synth-aim": synthesis.beside_aim,

@@ -36,4 +36,4 @@ jobs:
       - run: python -m pip install -c constraints.txt -e ".[dev]"
       - run: mypy
       - run: dither demo
-      - run: pytest -n auto -m "not (slow or browser or postgres or spark)"
+      - run: pytest -n auto -m "not (slow or browser or mariadb or postgres or spark)"

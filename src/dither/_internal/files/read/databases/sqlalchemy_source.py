@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -29,6 +28,7 @@ from dither._internal.files.read.databases.catalog import (
 )
 from dither._internal.files.read.databases.views import beneath
 from dither._internal.spec import ColumnType, folded
+from dither._internal.sqlite_files import sqlite_uri
 
 FAILURES = (sa.exc.SQLAlchemyError, pa.ArrowException)
 
@@ -182,7 +182,7 @@ def _loosened(columns: list[SourceColumn]) -> list[SourceColumn]:
 
 def _read_only(file: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        f"file:{quote(str(file))}?mode=ro", uri=True, timeout=LOCK_SECONDS, isolation_level=None
+        sqlite_uri(file, "mode=ro"), uri=True, timeout=LOCK_SECONDS, isolation_level=None
     )
     connection.text_factory = lambda written: written.decode(errors="replace")
     return connection
