@@ -1,4 +1,7 @@
-"""Scoring synthetic data of every kind, for the steward. The keyword-only parameters of a scorer are its options."""
+"""Scoring synthetic data of every kind, for the steward. The keyword-only parameters of a scorer are its options.
+
+Each scorer imports what it needs, as a release has no use for any of it.
+"""
 
 import json
 from collections.abc import Callable, Collection, Mapping
@@ -13,14 +16,9 @@ from dither._internal.atomic import write_text
 from dither._internal.core.gate.gate import Gate
 from dither._internal.core.release import read_label
 from dither._internal.errors import DitherError, InputError, needing
-from dither._internal.evaluate import evaluation
-from dither._internal.evaluate.linked.database import evaluate_database
 from dither._internal.files.read.foreign import origin_of
-from dither._internal.kinds.trajectory.columns import Roles, trip_columns
-from dither._internal.project.keys import with_keys
 from dither._internal.project.planners import SYNTHETIC, named_kind, require_known, usual_kind
 from dither._internal.project.workspace import Workspace
-from dither._internal.report.evaluation import database_html, evaluation_html
 from dither._internal.spec import (
     Database,
     During,
@@ -51,6 +49,8 @@ def evaluate(
     With `all`, no table is named, and `synthetic` is a whole database: a folder, a .duckdb or .sqlite file, or a dict.
     The scores come from the raw data: they are for the steward only, and are not private.
     """
+    from dither._internal.kinds.trajectory.columns import Roles
+
     page = None if output is None else project._output(output, (".html",))
     if all:
         if (table is None) == (synthetic is None) or kind not in (None, "table"):
@@ -96,6 +96,9 @@ def _score_table(
     order: Names = (),
 ) -> dict[str, Any]:
     """The guarantee beside the `risk` is that of the table's latest synthetic copy."""
+    from dither._internal.evaluate import evaluation
+    from dither._internal.report.evaluation import evaluation_html
+
     spec = gate.warehouse.spec
     name = find_name(table, spec.tables, "table")
     latest = _latest_label(gate, name, ("synth",))
@@ -124,6 +127,11 @@ def _score_database(
     order: Names = (),
     risk: bool = False,
 ) -> dict[str, Any]:
+    from dither._internal.evaluate import evaluation
+    from dither._internal.evaluate.linked.database import evaluate_database
+    from dither._internal.project.keys import with_keys
+    from dither._internal.report.evaluation import database_html
+
     gate = project._gate(during)
     spec = gate.warehouse.spec
     if any(usual_kind(spec, name) != "table" for name in spec.tables):
@@ -196,6 +204,7 @@ def _score_trajectory(
     **named: Any,
 ) -> dict[str, Any]:
     """With no column named, they are those of the table's latest synthetic trips."""
+    from dither._internal.kinds.trajectory.columns import Roles, trip_columns
     from dither._internal.kinds.trajectory.saved import SavedTrips
     from dither._internal.kinds.trajectory.trusted.comparison import compare_trips
 
