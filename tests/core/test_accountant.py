@@ -113,6 +113,14 @@ def test_a_sample_of_almost_everybody_is_the_gaussian_however_small_delta_is(cou
     assert exact * (1 - 1e-6) <= total <= exact * 1.01
 
 
+@pytest.mark.parametrize(
+    ("mu", "rate", "delta"), [(0.01, 1e-8, 1e-12), (0.01, 1e-8, 1e-20), (1e-4, 1e-8, 1e-20)]
+)
+def test_one_step_at_a_very_low_rate_is_bounded(mu, rate, delta):
+    odds = math.expm1(compose_sampled_gaussian(mu, rate, 1).epsilon(delta)) / rate
+    assert rate * gaussian.delta_for_mu(mu, math.log1p(odds)) <= delta
+
+
 @pytest.mark.parametrize(("mu", "rate"), [(1, 0.01), (2, 1e-4), (0.3, 0.5)])
 def test_transformed_sums_bound_direct_sums_closely_far_into_the_tail(mu, rate):
     """Direct convolution adds only positive terms, so it is accurate where the chances are tiny."""

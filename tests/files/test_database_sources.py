@@ -396,6 +396,26 @@ def test_a_view_of_private_rows_cannot_be_public(source, tmp_path):
     assert project.add(source.address, table="titles", public=True) == "titles"
 
 
+@pytest.mark.parametrize(
+    ("source", "function", "view"),
+    [
+        ("duckdb", "MACRO f() AS TABLE FROM orders", "FROM f()"),
+        ("duckdb", "MACRO f() AS (SELECT max(amount) FROM orders)", "SELECT f() AS x"),
+        ("duckdb", "MACRO f() AS 1", "FROM query_table('orders')"),
+        ("postgresql", "FUNCTION f() RETURNS SETOF orders LANGUAGE sql AS 'TABLE orders'", "SELECT note FROM f()"),
+        ("mariadb", "FUNCTION f() RETURNS INT READS SQL DATA RETURN (SELECT max(id) FROM orders)", "SELECT f() AS x"),
+    ],
+    indirect=["source"],
+)  # fmt: skip
+def test_a_view_that_calls_a_stored_function_cannot_be_public(source, tmp_path, function, view):
+    project = shop(source, tmp_path, table="orders")
+    source.execute(
+        f"CREATE {function}", f"CREATE VIEW inside AS {view}", "CREATE VIEW v AS SELECT * FROM inside"
+    )
+    with pytest.raises(dither.InputError, match=r"cannot tell whether .* shows private rows, as it calls"):
+        project.add(source.address, table="v", public=True)
+
+
 @on("postgresql")
 def test_neither_a_partition_nor_another_address_makes_private_rows_public(source, tmp_path):
     source.execute(
@@ -507,8 +527,9 @@ def test_a_stream_takes_days_of_its_table_as_batches(tmp_path, stored):
     counts = [stream.add(during=day).to_dicts()[0]["count"] for day in ("2026-03-01", "2026-03-02")]
     assert counts == pytest.approx([300, 600], abs=5)
     assert stream.add(during="2026-03-01").reused
-    with pytest.raises(dither.InputError, match="has rows that step"):
-        stream.add(during="2026-03")
+    for overlapping in ("2026-03", "2026-02-01..2026-03-01", "2026-03-02..2026-03-03"):
+        with pytest.raises(dither.InputError, match=r"Step \d counted 2026-03-0\d, so"):
+            stream.add(during=overlapping, yes=True)
     with pytest.raises(dither.InputError, match="has not ended"):
         stream.add(during="2099-01")
     save(f"{rows} WHERE range > 0")

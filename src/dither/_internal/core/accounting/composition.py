@@ -95,9 +95,11 @@ def _sampled_step(mu: float, rate: float, low: float, high: float, step: float) 
     with np.errstate(divide="ignore"):
         edges = (np.log1p(np.maximum(np.expm1(losses) / rate, -1)) + mu**2 / 2) / mu
     edges = np.concatenate([[-np.inf], edges, [np.inf]])
-    q = _normal_masses(edges)
-    p = (1 - rate) * q + rate * _normal_masses(edges - mu)
-    upper = np.clip((p[1:-1] - q[1:-1] * np.exp(losses[:-1])) / -math.expm1(-step), 0, p[1:-1])
+    q, shifted = _normal_masses(edges), _normal_masses(edges - mu)
+    p = (1 - rate) * q + rate * shifted
+    # This is p - q exp(loss), written so that it keeps its digits at a low rate.
+    excess = rate * shifted[1:-1] - q[1:-1] * (np.expm1(losses[:-1]) + rate)
+    upper = np.clip(excess / -math.expm1(-step), 0, p[1:-1])
     masses = np.append(p[1:-1] - upper, 0) + np.append(0, upper)
     return [
         LossDistribution(losses, masses, p[0] + p[-1]),

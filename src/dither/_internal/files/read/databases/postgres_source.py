@@ -21,6 +21,7 @@ from dither._internal.files.read.databases.catalog import (
     TableName,
     decimal_column,
 )
+from dither._internal.files.read.databases.views import opaque_view
 from dither._internal.spec import ColumnType
 
 FAILURES = (adbc_driver_manager.Error, pa.ArrowException)
@@ -85,15 +86,24 @@ _KEYS = f"""
     ))
     ORDER BY conname
 """
-_SHOWN = """
+_BENEATH = """
     WITH RECURSIVE shows (whole, part) AS (
         SELECT inhparent, inhrelid FROM pg_inherits
         UNION ALL
         SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_depend d ON d.objid = r.oid
         WHERE {1} AND classid = CAST('pg_rewrite' AS regclass) AND refclassid = CAST('pg_class' AS regclass)
     ), found (number) AS (SELECT CAST({0} AS oid) UNION SELECT part FROM shows JOIN found ON whole = number)
+"""
+_SHOWN = f"""{_BENEATH}
     SELECT CAST(current_database() AS text), CAST(nspname AS text), CAST(relname AS text)
     FROM found JOIN pg_class c ON c.oid = number JOIN pg_namespace n ON n.oid = c.relnamespace
+"""
+# The server does not record which tables a function reads. One that is immutable may read none.
+_CALLED = f"""{_BENEATH}
+    SELECT CAST(proname AS text)
+    FROM found JOIN pg_rewrite r ON ev_class = number JOIN pg_depend d ON d.objid = r.oid
+        JOIN pg_proc p ON p.oid = refobjid
+    WHERE classid = CAST('pg_rewrite' AS regclass) AND refclassid = CAST('pg_proc' AS regclass) AND provolatile <> 'i'
 """
 
 
@@ -127,8 +137,12 @@ class PostgresSession:
         )
 
     def rows_of(self, name: TableName, through_views: bool) -> Rows:
-        found = self._rows(_NUMBER, name.schema or "", name.table)
-        return {row for (number,) in found for row in self._rows(_SHOWN.format(number, through_views))}
+        if not (found := self._rows(_NUMBER, name.schema or "", name.table)):
+            return set()
+        ((number,),) = found
+        if through_views and (called := self._rows(_CALLED.format(number, True))):
+            raise opaque_view(name, f"it calls {called[0][0]}")
+        return set(self._rows(_SHOWN.format(number, through_views)))
 
     def copy(self, select: str, columns: Sequence[SourceColumn], file: Path) -> None:
         self._cursor.execute(select)

@@ -76,6 +76,7 @@ class Record(Versioned):
     mark: str  # random, and so says nothing about the batch
     digests: list[str]
     contents: str | None = None  # of its rows, however they were saved
+    days: str | None = None  # of the stream's own table, if those were the batch
     secret: str
     saved: dict[str, str] = Field(default_factory=dict)  # the digest of each file that it left
 
@@ -135,6 +136,7 @@ class Reservation:
                 date=datetime.now(UTC).isoformat(timespec="seconds"),
                 mark=secrets.token_hex(16),
                 digests=batch.digests(),
+                days=str(batch.origin) if isinstance(batch.origin, Days) else None,
                 secret=records[0].secret if records else secrets.token_hex(16),
             )
             earlier = self._same_batch(stepper.tally, batch, record, records)
@@ -144,6 +146,8 @@ class Reservation:
                         f"The stream has ended, after {len(records):,} of its {stepper.steps:,} steps. Nothing was "
                         "spent. Open another stream for later batches, which is a new charge."
                     )
+                if isinstance(batch.origin, Days):
+                    _require_new_days(batch.origin, records)
                 source = Source() if seed is None else SeededSource(seed * stepper.steps + record.step)
                 self._advance(stepper, batch, record, records, source, notify)
                 records.append(record)
@@ -335,6 +339,16 @@ class Reservation:
             f"The stream's state in {self._home} is damaged or an old copy: {reason}. Restore the latest copy, or pay "
             "for a new stream with --fresh. Dither never takes a step twice, as the noise could be averaged away."
         )
+
+
+def _require_new_days(days: Days, records: Sequence[Record]) -> None:
+    """A row that is its own unit would be measured twice under one charge."""
+    for record in records:
+        if record.days and (taken := Days.parse(record.days)).first <= days.last and days.first <= taken.last:
+            raise InputError(
+                f"Step {record.step} counted {taken}, so rows of {days} would count twice. No step was taken. "
+                "Give days that no step has had."
+            )
 
 
 def _reads(tally: Tally) -> dict[str, list[str]]:
