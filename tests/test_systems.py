@@ -15,7 +15,7 @@ import pytest
 from support import is_private, project_of, spent
 
 import dither
-from dither._internal import atomic, cli
+from dither._internal import atomic, cli, owner_only
 from dither._internal.cli.wildcards import expand_wildcards
 from dither._internal.core.ledger import sqlite as ledger_file
 from dither._internal.errors import InputError, is_disk_full
@@ -81,6 +81,15 @@ def test_macos_flushes_the_drive_for_a_file_and_its_folder(tmp_path, monkeypatch
     atomic.write_text(tmp_path / "state", "a\nb\r\n")
     assert asked == [51] * (1 if WINDOWS else 2)  # Windows cannot open the folder in that way
     assert (tmp_path / "state").read_bytes() == b"a\nb\r\n"
+
+
+def test_on_macos_what_is_private_inherits_no_access_list(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(owner_only, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(owner_only.subprocess, "run", lambda command, **_: asked.append(command[1:]))
+    owner_only.private_folder(tmp_path / "state")
+    owner_only.private_file(tmp_path / "report.html")
+    assert asked == [["-N", tmp_path / "state"], ["-N", tmp_path / "report.html"]]
 
 
 @pytest.mark.parametrize("name", ["con.csv", "NUL.2026.csv", "at 09:30.csv", "why?.csv", "open.csv"])

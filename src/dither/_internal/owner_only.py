@@ -1,6 +1,7 @@
 """Files and folders that only their owner can read: by their mode, or on Windows by an access control list."""
 
 import logging
+import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
@@ -16,6 +17,7 @@ def private_file(path: Path) -> None:
         windows.create_private_file(path)
     else:
         path.touch(0o600)
+        _drop_access_list(path)
 
 
 def private_folder(folder: Path) -> Path:
@@ -29,11 +31,18 @@ def private_folder(folder: Path) -> Path:
                 windows.make_folder_private(folder)
         except OSError as error:  # as on a share whose permissions only its administrator may change
             _warn_open(str(error.strerror))
-    else:
+    elif not folder.is_dir() or folder.stat().st_mode & 0o077:
         folder.mkdir(mode=0o700, exist_ok=True)
         if folder.stat().st_mode & 0o077:
             folder.chmod(0o700)
+        _drop_access_list(folder)
     return folder
+
+
+def _drop_access_list(path: Path) -> None:
+    """On macOS, a list that is inherited from a shared folder overrides the mode. A disk with no lists refuses this."""
+    if sys.platform == "darwin":
+        subprocess.run(["/bin/chmod", "-N", path.absolute()], check=False, capture_output=True)
 
 
 @cache
