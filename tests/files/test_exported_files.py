@@ -15,6 +15,7 @@ from support import declare
 
 from dither import InputError
 from dither._internal import compression
+from dither._internal.errors import StoppedError
 from dither._internal.files.database import connect, literal
 from dither._internal.files.read import Files, cells, distinct_cells
 from dither._internal.spec import ColumnSpec
@@ -113,12 +114,30 @@ def test_a_repeated_name_is_numbered(tmp_path):
 
 
 def test_names_on_two_rows(tmp_path):
-    header = "Respondent,Seen it?,Rank these,,Age\n,Response,Tea,Coffee,Open-Ended Response\n"
-    project = start(tmp_path, f"{header}7,a,1,2,30\n8,b,2,1,40\n")
-    names = ("Respondent", "Seen it?", "Rank these: Tea", "Rank these: Coffee", "Age")
-    assert contents(project) == (names, [(7, "a", 1, 2, 30), (8, "b", 2, 1, 40)])
-    (tmp_path / "t.csv").write_text(f"{header}7,a,1,2,30\n{header}8,b,2,1,40\n")
+    header = "Respondent,Seen it?,Rank,,,Age\n,Response,Tea,Coffee,Milk,Open-Ended Response\n"
+    project = start(tmp_path, f"{header}7,a,1,2,3,30\n8,b,2,1,3,40\n")
+    names = ("Respondent", "Seen it?", "Rank: Tea", "Rank: Coffee", "Rank: Milk", "Age")
+    assert contents(project) == (names, [(7, "a", 1, 2, 3, 30), (8, "b", 2, 1, 3, 40)])
+    (tmp_path / "t.csv").write_text(f"{header}7,a,1,2,3,30\n{header}8,b,2,1,3,40\n")
     assert len(contents(project)[1]) == 2
+    (ticked := tmp_path / "ticked").mkdir()
+    assert tuple(start(ticked, f"{header}7,a,Tea,,Milk,30\n8,b,,Coffee,,40\n").schema["t"]) == names
+
+
+@pytest.mark.parametrize(
+    ("top", "usual"),
+    [
+        ("name,dx,dx,age,kg,cm\nAnn Lee,HIV,gout,forty,not given,not given", "flu,flu,30,70,170"),
+        ("name,,age,kg\n,Ann Lee,forty,not given", "flu,30,70"),
+        ("name,,,age,kg\n,Ann Lee,HIV,forty,not given", "flu,flu,30,70"),
+        ("name,scan,scan,notes\nAnn Lee,Response,Worse,Response", "Stable,Stable,x"),
+        (",sex,age,kg\nAnn Lee,X,forty,not given", "F,30,70"),
+        (",sex,age,kg,cm\nAnn Lee,X,forty,not given,not given", "F,30,70,170"),
+    ],
+)
+def test_a_gap_in_the_header_does_not_make_names_of_the_first_row(tmp_path, top, usual):
+    with pytest.raises(StoppedError, match=r"someone's|no header"):
+        start(tmp_path, top + "".join(f"\np{i},{usual}" for i in range(50)))
 
 
 @pytest.mark.parametrize("age", ["47", "", "private"])
@@ -262,7 +281,7 @@ def test_formulas_with_results_are_read(tmp_path):
     "row",
     [
         {"text": "I bank elsewhere, but want to move.\n.", "category": "transfer"},
-        {"text": "Hello, Sam\nmy card broke, again\nthanks", "category": "card"},
+        {"text": "Hello, Sam\nmy card broke\nthanks, bye", "category": "card"},
         {"id": 8, "text": "Two unknowns:\n1) how many of us will enter at all, and\n2) the rest"},
         {"id": 8, "text": "So\nthe numbers to choose from are all in [1,9]\nI think"},
     ],
@@ -278,6 +297,8 @@ def test_prose_over_several_lines(tmp_path, row):
         'text,category\n"stray,a\nsomebody,b\ntv 55",c\n',
         'text,category\n"stray,a\ntv 55",c\n',
         'text,category\n"stray, a\nsomebody,\ntv 55",c\n',
+        'id,dx,area\nx,"flu, north\np1, flu, north\nx, flu",north\n',
+        'id,dx,area\nx, "flu, north\np1, tv 55", north\n',
         'text, category\n"stray, a\nsomebody, b\ntv 55", c\n',
     ],
 )

@@ -471,3 +471,56 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, suffix, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(dither.InputError, match=f"needs {module}.*the extra `{extra}`.* -m pip install"):
         begin(tmp_path, file)
+
+
+def test_names_that_differ_only_in_case_are_two_columns(tmp_path):
+    frame = pd.DataFrame({"pid": [*range(200), *[999] * 25], "PID": range(225), "doc": [1] * 200 + [2] * 25})
+    frame.to_stata(
+        tmp_path / "t.dta", write_index=False, value_labels={"doc": {1: "Clinic", 2: "Ann's home"}}
+    )
+    project = begin(tmp_path, tmp_path / "t.dta", unit="pid")
+    assert "Ann" not in (tmp_path / "dither.toml").read_text()
+    assert contents(project) == (("pid", "PID_2", "doc"), list(frame.itertuples(index=False, name=None)))
+
+
+@pytest.mark.parametrize("rare", ["Asthma", "Dengue"])
+def test_a_gap_in_the_codes_does_not_show_a_rare_value(tmp_path, rare):
+    words = ["Cold", "Flu"] * 100 + [rare]
+    pd.DataFrame({"dx": pd.Categorical(words)}).to_stata(file := tmp_path / "t.dta", write_index=False)
+    with pytest.raises(StoppedError, match="codes of 'dx' may show a rare value"):
+        begin(tmp_path, file)
+    assert contents(begin(tmp_path, file, yes=True))[1] == [(word,) for word in words]
+    assert 'dx = { type = "text", decode = true }' in (tmp_path / "dither.toml").read_text()
+    assert begin(tmp_path / "public", file, public_labels=True).schema == {"t": {"dx": "integer"}}
+
+
+def test_a_rare_last_code_moves_no_other(tmp_path):
+    for name, more in (("with", ["Gout"]), ("without", [])):
+        (tmp_path / name).mkdir()
+        frame = pd.DataFrame({"dx": pd.Categorical(["Cold", "Flu"] * 100 + more)})
+        frame.to_stata(tmp_path / name / "t.dta", write_index=False)
+        begin(tmp_path / name, tmp_path / name / "t.dta")
+    assert (tmp_path / "with/dither.toml").read_text() == (tmp_path / "without/dither.toml").read_text()
+
+
+def test_strings_of_iso_dates_are_dates(tmp_path):
+    strings = {
+        "day": ["2014-01-02", ""] * 100,
+        "at": ["2014-01-02T11:45", "2014-01-03"] * 100,
+        "partial": ["2014-01-02", "2014-01-03", "2013-07", "2003"] * 50,
+        "site": ["701"] * 199 + ["2014-01-02"],
+    }
+    pyreadstat.write_xport(pd.DataFrame(strings), tmp_path / "t.xpt")
+    first = contents(begin(tmp_path, tmp_path / "t.xpt"))[1][0]
+    assert first == (dt.date(2014, 1, 2), dt.datetime(2014, 1, 2, 11, 45), "2014-01-02", "701")
+
+
+@pytest.mark.parametrize(
+    ("name", "label"), [("USUBJID", None), ("PAT_ID", None), ("V1", "Respondent sequence number")]
+)
+def test_a_persons_id_is_known_by_its_short_name_or_its_label(tmp_path, name, label):
+    frame = pd.DataFrame({"TERM": [f"HLT_{i % 150}" for i in range(600)], name: [i // 5 for i in range(600)]})
+    pyreadstat.write_xport(frame, tmp_path / "t.xpt", column_labels=[None, label])
+    with pytest.raises(StoppedError, match=f"'{name}' may be the real unit"):
+        begin(tmp_path, tmp_path / "t.xpt", notify=(notes := Notes()))
+    assert "--unit TERM" not in notes

@@ -93,6 +93,7 @@ class ColumnSpec(Section):
     shape: tuple[int, ...] | None = None  # of the image that each cell holds
     # Whether the codes that a statistical file marks as missing are values.
     keep_missing: bool = Field(default=False, exclude_if=operator.not_)
+    decode: bool = Field(default=False, exclude_if=operator.not_)  # read such a file's labels, not its codes
     # Words for the column and for its codes. They change no figure, so they are no part of a request or of a dump.
     label: str | None = Field(default=None, exclude=True)
     labels: dict[str, str] | None = Field(default=None, exclude=True)
@@ -175,6 +176,8 @@ class ColumnSpec(Section):
             raise ValueError("category is for integer and number columns without bounds")
         if self.rollup and not (self.type == "text" or self.category or self.values):
             raise ValueError("a rollup is for text, or for a column with values or category = true")
+        if self.decode and self.type != "text":
+            raise ValueError("decode reads a code as its label, so the type is text")
         if self.format and self.type not in TEMPORAL:
             raise ValueError("only dates and timestamps take a format")
         if self.first_year and "%y" not in (self.format or ""):

@@ -215,7 +215,9 @@ class Delimited:
         """
         delimiter = self._layout.delimiter
         *closed, unclosed = next(reader([taken[0], ""], delimiter))
-        before = len(closed) + self._separators(unclosed)
+        unquoted = re.sub('"[^"]*"', '""', "".join(taken))
+        is_spaced_out = self._is_spaced_out or f"{delimiter} " in unquoted
+        before = len(closed) + self._separators(unclosed, is_spaced_out)
         for offset, line in enumerate(taken[1:], 1):
             cells = next(reader([line, ""], delimiter))
             opens = bool(cells) and cells[-1].endswith("\n") and not line.startswith((f'"{delimiter}', '"\n'))
@@ -230,25 +232,28 @@ class Delimited:
                     "another row. Close or remove that quote. If the text is meant that way, set "
                     "layout.multiline = true in dither.toml, or give --multiline for a new table"
                 )
-            before += self._separators(line)
+            before += self._separators(line, is_spaced_out)
 
     def _in_figure_columns(self, text: str) -> list[str]:
         pieces = text.split(self._layout.delimiter)
         return [pieces[column].strip(SPACES) for column in self._figures if column < len(pieces)]
 
     def _is_prose(self, text: str) -> bool:
-        """Prose has a space after each delimiter and words where the table has figures, or whole sentences there."""
+        """Prose has a space after each delimiter and words where the table has figures, or whole sentences there.
+
+        In a table of words alone, nothing tells it from a row.
+        """
         delimiter, figures = self._layout.delimiter, self._in_figure_columns(text)
         if not figures:
-            return delimiter in text and not self._separators(text)
+            return False
         spaced = all(piece[:1] in " \n" for piece in text.split(delimiter)[1:])
         sentences = [len(cell.split()) >= _SENTENCE for cell in figures]
         return all(sentences) or (spaced and (any(sentences) or all(map(is_word, figures))))
 
-    def _separators(self, text: str) -> int:
-        """How many delimiters could part two cells. In prose a space follows, and in the header none does."""
+    def _separators(self, text: str, is_spaced_out: bool) -> int:
+        """How many delimiters could part two cells. A space after one marks prose, unless cells are spaced out too."""
         mark = self._layout.delimiter
-        if self._is_spaced_out:
+        if is_spaced_out:
             return text.count(mark)
         return len(re.findall(rf"{re.escape(mark)}(?! +[^\s{re.escape(mark)}])", text))
 

@@ -1,10 +1,10 @@
 """When two ids mean the same unit, and which columns look like ids of people."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from dither._internal.files.database import Connection
-from dither._internal.files.read.cells import parsed
+from dither._internal.files.read.cells import MISSING, looks_missing, parsed
 from dither._internal.files.read.distinct_cells import batches, stacked
 from dither._internal.spec import PEOPLE, ColumnSpec
 
@@ -14,9 +14,13 @@ _UUID = r"\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-
 _CASELESS = r"[^@\s]+@[^@\s]+\.\w+|[0-9a-f]{16,}"  # e-mail addresses and hashes
 
 _HOLDERS = f"{PEOPLE}|cust|kunden?|subject|household|account|device|uid|pid|ssn|mrn|e?mail|phone|login"
+_SHORT_HOLDERS = "u?subj|pat|pt|resp|pers|indiv|hh|emp|bene|nhs"  # which alone may mean something else
+_NUMBERED = "id|no|nr|num|number|nummer|key|identifier"
 _PERSONAL = re.compile(
-    rf"(.* )?({_HOLDERS}) ?(id|no|nr|num|number|nummer|key|code|name|address|uuid|hash|ref)?"
+    rf"(.* )?(({_HOLDERS}) ?({_NUMBERED}|code|name|address|uuid|hash|ref)?|({_SHORT_HOLDERS}) ?({_NUMBERED}))"
+    "|seqn|idcode|pidp|lopnr"  # as the large surveys and registers name it
 )
+_PERSONAL_LABEL = re.compile(rf"(.* )?({_HOLDERS}) (sequence |identification )?(id|number|identifier)( .*)?")
 _ANY_ID = re.compile(r"(.* )?(id|uuid|guid)|(full|screen|user) ?name|name|handle|author")
 _CODE = r"[\w-]*(\d[\w-]*[a-zA-Z]|[a-zA-Z][\w-]*\d)[\w-]*|\S+@\S+"
 _WAVE = re.compile(r"year|yr|wave|round|visit|period|time|month|week")
@@ -60,17 +64,25 @@ def names_a_person(title: str) -> bool:
 
 
 def likelier_units(
-    connection: Connection, rows: str, texts: Mapping[str, str], titles: Sequence[str]
+    connection: Connection, rows: str, texts: Mapping[str, str], labels: Mapping[str, str]
 ) -> dict[str, str]:
-    """Which of these columns may be the id of someone with several rows, and why. `texts` has every column's SQL."""
+    """Which columns may be the id of someone with several rows, and why.
+
+    `labels` has those to be tried, each with its variable label or none. `texts` has every column's SQL.
+    """
+    titles = list(labels)
+    personal = {
+        title for title in titles if names_a_person(title) or _PERSONAL_LABEL.fullmatch(_words(labels[title]))
+    }
     waves = [title for title in texts if _WAVE.fullmatch(_words(title))]
     found: dict[str, str] = {}
     for some in batches(connection, rows, titles):
         cells = stacked([texts[title] for title in some])
         for wave in reversed(waves):
             found |= _panels(connection, f"SELECT {cells}, {texts[wave]} AS wave FROM {rows}", some, wave)
-        found |= _repeating_people(connection, f"SELECT {cells} FROM {rows}", some)
-    return {title: found[title] for title in titles if title in found}
+        found |= _repeating_people(connection, f"SELECT {cells} FROM {rows}", some, personal)
+    likeliest = found.keys() & personal or found.keys()
+    return {title: found[title] for title in titles if title in likeliest}
 
 
 def _panels(connection: Connection, cells: str, titles: Sequence[str], wave: str) -> dict[str, str]:
@@ -86,21 +98,23 @@ def _panels(connection: Connection, cells: str, titles: Sequence[str], wave: str
     }
 
 
-def _repeating_people(connection: Connection, cells: str, titles: Sequence[str]) -> dict[str, str]:
+def _repeating_people(
+    connection: Connection, cells: str, titles: Sequence[str], personal: Collection[str]
+) -> dict[str, str]:
     sql = f"""
         SELECT place, sum(n), count(*), max(n), avg(regexp_full_match(cell, '{_CODE}')::INT)
         FROM (SELECT place, cell, count(*) AS n FROM ({cells}) WHERE cell NOTNULL GROUP BY ALL)
-        GROUP BY place HAVING max(n) > 1
+        WHERE n = 1 OR NOT {looks_missing("cell", MISSING)} GROUP BY place HAVING max(n) > 1
     """
     found = {}
     for place, rows, distinct, most, coded in connection.execute(sql).fetchall():
         title, words = titles[place], _words(titles[place])
-        if (_THINGS.search(words) and not _PERSONAL.fullmatch(words)) or words.startswith("type "):
+        if (_THINGS.search(words) and title not in personal) or words.startswith("type "):
             continue
         many = distinct >= min(100, rows / 20) and distinct > 2
-        personal = _PERSONAL.fullmatch(words) and distinct >= min(10, rows / 20)
+        named = title in personal and distinct >= min(10, rows / 20)
         plausible = _ANY_ID.fullmatch(words) or (coded > 0.9 and distinct >= 100)
-        if personal or (plausible and many and rows > 1.05 * distinct):
+        if named or (plausible and many and rows > 1.05 * distinct):
             found[title] = (
                 f"{title!r} has {distinct:,} values in {rows:,} rows, and one of them {most:,} times"
             )

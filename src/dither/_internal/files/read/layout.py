@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice, zip_longest
+from itertools import count, groupby, islice, zip_longest
 from typing import Any
 
 from dither._internal.errors import InputError
@@ -70,6 +70,20 @@ def joined_names(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
         question = above or (question if below else "")
         is_whole = below in (question, *_NO_SUBNAME)
         names.append(": ".join(filter(None, (question, "" if is_whole else below))))
+    return names
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """A column with no name is named by its place. The second of one name gets `_2`, and so on."""
+    names, seen = [], set()
+    given = {folded(title(cell)) for cell in header}
+    for place, cell in enumerate(header, 1):
+        name = title(cell) or f"column_{place}"
+        if folded(name) in seen:
+            numbered = (f"{name}_{number}" for number in count(2))
+            name = next(each for each in numbered if folded(each) not in seen and folded(each) not in given)
+        seen.add(folded(name))
+        names.append(name)
     return names
 
 
@@ -177,7 +191,8 @@ def detect_header(
     stated = "skip" in given.model_fields_set
     for i in range(1 if stated else min(_MAX_PREAMBLE, len(everything))):
         if _is_split_header(everything[i:]):
-            return given.model_copy(update={"skip": everything[i].above, "subnames": True}), False
+            split = given.model_copy(update={"skip": everything[i].above, "subnames": True})
+            return split, not _vouches_for_subnames(everything[i:], id_column)
         if everything[i].filled > 1:  # which is more than a title
             break
     named = [row for row in everything[:_MAX_PREAMBLE] if folded(id_column or "\0") in map(folded, row.cells)]
@@ -201,9 +216,34 @@ def detect_header(
         is_plain = bool(figures) and any(map(_USUAL_NAME.search, header.cells))
         has_namesake = any(len(row.cells) == len(header.cells) for row in named if row.above < header.above)
         doubtful = (
-            has_namesake or (has_rival and not is_plain) or not _reads_as_names(header, data[units:], figures)
+            has_namesake
+            or (has_rival and not is_plain)
+            or any(_is_nearly_complete(row, header) for row in passed_over)
+            or not _reads_as_names(header, data[units:], figures)
         )
     return given.model_copy(update={"skip": header.above, "units": units}), doubtful
+
+
+def _is_nearly_complete(row: Row, header: Row) -> bool:
+    """Whether this would be the header, but for one name that is blank, as an index's is, or repeated."""
+    return (
+        len(row.cells) == len(header.cells)
+        and row.names == header.names - 1 > 1
+        and not any(map(is_datum, row.cells))
+    )
+
+
+def _vouches_for_subnames(rows: Sequence[Row], id_column: str | None) -> bool:
+    """Whether the second row is beyond doubt nobody's. Anyone can write odd cells, so the first must show it too."""
+    upper, lower, *data = rows
+    unit = folded(id_column or "\0")
+    if unit in map(folded, lower.cells) and unit not in map(folded, upper.cells):
+        return True
+    unnamed = [i for i, cell in enumerate(upper.cells) if not cell and any(row[i] for row in data)]
+    marked = [i for i, cell in enumerate(lower.cells) if cell in _NO_SUBNAME]
+    is_survey = bool(marked) and not lower[0] and not any(row[i] == lower[i] for row in data for i in marked)
+    repeats_name = any(cell and cell == upper[i] for i, cell in enumerate(lower.cells))
+    return len(unnamed) > 1 and (is_survey or (repeats_name and not _recurs(lower, data)))
 
 
 def _is_split_header(rows: Sequence[Row]) -> bool:
@@ -253,8 +293,8 @@ def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) ->
             unlike += 1
             continue
         values, forms = Counter(row[column] for row in data if row[column]), Counter[str]()
-        for value, count in values.items():
-            forms[form(value)] += count
+        for value, times in values.items():
+            forms[form(value)] += times
         if column in figures:
             unlike += form(cell) not in forms or bool(_YEAR.fullmatch(cell))
         elif cell in values or (2 * forms[form(cell)] > forms.total() and not form(cell).isalpha()):
@@ -262,7 +302,7 @@ def _reads_as_names(header: Row, data: Sequence[Row], figures: Sequence[int]) ->
         elif form(cell) not in forms:
             unlike += 1
         else:  # the chance that a row has a value that no other has is about the share of those that do
-            absent += sum(count == 1 for count in values.values()) + 1 < _UNLIKELY * values.total()
+            absent += sum(times == 1 for times in values.values()) + 1 < _UNLIKELY * values.total()
     usual = sum(bool(_USUAL_NAME.search(header[column])) for column in named)
     over_figures = [is_word(header[column]) for column in figures if header[column]]
     if usual > like or 2 * unlike > len(named) or unlike + absent == len(named):

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -30,7 +29,7 @@ from dither._internal.files.read.databases.copies import copy_table
 from dither._internal.files.read.delimited import Delimited, require_few_columns
 from dither._internal.files.read.frames import load_frame
 from dither._internal.files.read.images import read_pictures
-from dither._internal.files.read.layout import title
+from dither._internal.files.read.layout import column_names, title
 from dither._internal.files.read.origins import Files, Frame, Origin, content_digest
 from dither._internal.files.read.periods import period_columns
 from dither._internal.files.read.statistical_tables import Loaded, load_statistical
@@ -209,18 +208,12 @@ def file_notes(origin: Files) -> list[Note]:
 def part_of(
     file: str, relation: str, columns: Sequence[tuple[str, RawColumn]], line: int | None = None
 ) -> Part:
-    """A column with no name is named by its place. The second of one name gets `_2`, and so on."""
-    part, seen = Part(file, line, relation, {}), set()
-    given = {folded(title(written)) for written, _ in columns}
-    for place, (written, column) in enumerate(columns, 1):
+    part, names = Part(file, line, relation, {}), column_names([written for written, _ in columns])
+    for place, (name, (written, column)) in enumerate(zip(names, columns, strict=True), 1):
         if re.fullmatch(r"__index_level_\d+__", written):  # pandas adds or omits these as it sees fit
             continue
-        name = title(written) or f"column_{place}"
-        if folded(name) in seen:
-            numbered = (f"{name}_{number}" for number in count(2))
-            name = next(each for each in numbered if folded(each) not in seen and folded(each) not in given)
+        if name != (title(written) or f"column_{place}"):
             part.renamed.append(name)
-        seen.add(folded(name))
         part.columns[name] = replace(column, named=bool(title(written)))
     return part
 

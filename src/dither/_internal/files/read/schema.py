@@ -35,6 +35,7 @@ from dither._internal.notes import Note
 from dither._internal.spec import NUMERIC, ColumnSpec, Layout, folded
 
 _BINARY = re.compile("[\0-\x08]")
+_ISO_TYPES = (ColumnSpec(type="date"), ColumnSpec(type="timestamp"))
 
 
 @dataclass(frozen=True)
@@ -69,21 +70,25 @@ def propose_schema(
         layout, raw = _with_totals(opened, layout, notes)
         columns = _gathered(connection, raw)
         key = next((title for title in columns if id_column and folded(title) == folded(id_column)), None)
+        dated = _strings_with_dates(connection, columns) if raw.dictionaries else []
+        columns |= {title: replace(columns[title], stored_as=None) for title in dated}
         needed = _weigh(connection, columns, key, owners)
         rare = [title for title, column in columns.items() if _is_stray(connection, column, needed)]
         columns = {title: column for title, column in columns.items() if title not in rare}
         found = _readings(connection, columns, needed, key)
+        found |= {title: Readings([TEXT]) for title in dated if found[title].kinds[0] not in _ISO_TYPES}
         kinds = {title: _settled(title, each, found.values(), layout, notes) for title, each in found.items()}
         if raw.dictionaries:
             kinds = with_dictionary(connection, raw.dictionaries, kinds, key, owners, notes)
         for title in (title for title in columns if time and folded(title) == folded(time)):
             kinds[title] = _as_time(connection, columns[title], kinds[title])
         if key:
-            kinds[key] = kinds[key] if kinds[key].type == "integer" else TEXT
+            if kinds[key].type != "integer":
+                kinds[key] = ColumnSpec(type="text", label=kinds[key].label)
             notes += _rounded_ids(connection, key, columns[key])
         if owners and owners.kind == "row":
             notes += _empty_rows(connection, columns)
-        if owners and owners.kind == "id" and key and kinds[key] == TEXT:
+        if owners and owners.kind == "id" and key and kinds[key].type == "text":
             notes += _alike_ids(connection, key, columns[key])
         if owners and (
             owners.kind == "row"
@@ -165,7 +170,13 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
         if backslashes:
             settings["backslashes"], head = True, list(map(without_backslashes, head))
     layout, doubtful = detect_header(head, Layout(**settings), id_column, first.name)
-    if doubtful:
+    if doubtful and layout.subnames:
+        text = (
+            f"the names are taken from line {layout.skip + 1} and the next together, but that one could be someone's "
+            f"row, and names are public. If it is, give each column a name of its own on line {layout.skip + 1}."
+        )
+        notes.append(Note(text, serious=True, stops=f"the second row of {first.name} may be someone's"))
+    elif doubtful:
         text = (
             f"line {layout.skip + 1} is taken as the header, but it could be someone's row, and names are "
             f"public. If it is the header, give --skip {layout.skip}. If not, add one, or "
@@ -240,13 +251,26 @@ def _too_long(column: RawColumn) -> str:
 def _narrowed(connection: Connection, columns: dict[str, RawColumn]) -> dict[str, RawColumn]:
     """A column stays `wide` only if some cell needs it."""
     tests = {title: f"bool_or({_too_long(column)})" for title, column in columns.items() if column.wide}
-    found = (
-        connection.execute(f"SELECT {', '.join(tests.values())} FROM gathered").fetchone() if tests else ()
-    )
-    return columns | {
-        title: replace(columns[title], wide=bool(wide))
-        for title, wide in zip(tests, found or (), strict=True)
+    wide = _passing(connection, tests)
+    return columns | {title: replace(columns[title], wide=title in wide) for title in tests}
+
+
+def _strings_with_dates(connection: Connection, columns: dict[str, RawColumn]) -> list[str]:
+    """Clinical trials keep their dates in strings, as ISO 8601. Any other string stays text."""
+    tests = {
+        title: rf"bool_or(regexp_matches({column.sql}, '^\d{{4}}-\d\d?-\d'))"
+        for title, column in columns.items()
+        if column.stored_as == "text"
     }
+    return _passing(connection, tests)
+
+
+def _passing(connection: Connection, tests: dict[str, str]) -> list[str]:
+    """The columns whose aggregate over `gathered` is true."""
+    if not tests:
+        return []
+    found = connection.execute(f"SELECT {', '.join(tests.values())} FROM gathered").fetchall()[0]
+    return [title for title, passes in zip(tests, found, strict=True) if passes]
 
 
 def _weigh(
@@ -381,9 +405,10 @@ def _likelier_units(
     )
     texts = {title: column.text for title, column in columns.items()}
     possible = [title for title in columns if kinds[title].type in ("text", *NUMERIC)]
+    labels = {title: kinds[title].label or "" for title in possible}
     return [
         Note(f"{why}. {advice} --unit {shlex.quote(title)} instead.", True, f"{title!r} may be the real unit")
-        for title, why in likelier_units(connection, "gathered", texts, possible).items()
+        for title, why in likelier_units(connection, "gathered", texts, labels).items()
     ]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from dither._internal.files.database import Connection, literal
 from dither._internal.files.read import cells
-from dither._internal.files.read.layout import title
+from dither._internal.files.read.layout import column_names
 from dither._internal.files.read.origins import Files
 from dither._internal.files.read.package_times import Package, seconds, time_cell
 from dither._internal.files.read.statistical_files import Code, StatisticalFile, Variable
@@ -24,7 +24,10 @@ _NO_ANSWER = re.compile(
     r"[-\d\s.:=()\[\]]*("
     r"refus(ed|al)( to answer)?|declined( to answer)?|prefer not to (say|answer)|(do not|don.?t) know|dk|unknown"
     r"|no (answer|response)|not (applicable|answered|ascertained|asked|stated|known|reported|in universe)"
-    r"|inapplicable|n/?a|niu|missing|wei(ß|ss) nicht|keine angabe|verweigert|ne sait pas|refus|no sabe|no contesta"
+    r"|inapplicable|n/?a|niu|missing|iap"
+    r"|wei(ß|ss) nicht|keine (angabe|antwort)|verweigert|trifft nicht zu|nicht (erhoben|zutreffend)|unbekannt"
+    r"|ne sait pas|nsp|refus|sans objet|non[- ](réponse|concerné)|no (sabe|contesta|aplica)|ns/nc"
+    r"|não (sabe|respondeu|se aplica)|non (sa|risponde)|weet niet|geen antwoord|onbekend"
     r")(\s*[/,;(].*)?",
     re.IGNORECASE,
 )
@@ -47,8 +50,8 @@ class Loaded:
         """Each variable's name, with the SQL of its cells and their type."""
         specs = {folded(name): spec for name, spec in (declared or {}).items()}
         return [
-            (variable.name, *self._cell(i, specs.get(key_of(variable))))
-            for i, variable in enumerate(self.variables)
+            (self.variables[i].name, *self._cell(i, specs.get(key)))
+            for key, i in places_of(self.variables).items()
         ]
 
     def code(self, place: int) -> str:
@@ -77,6 +80,8 @@ class Loaded:
             value = f"CASE WHEN NOT {self.is_missing(place)} THEN {value} END"
         if variable.is_text:
             return value, "text"
+        if spec and spec.decode:
+            return _decoded(value, variable.labels), "text"
         unanswered = [code for code, label in variable.labels if is_no_answer(label)]
         if unanswered and spec and spec.type != "text" and not (spec.category or spec.keep_missing):
             value = f"CASE WHEN NOT {among(self.code(place), unanswered)} THEN {value} END"
@@ -89,13 +94,24 @@ class Loaded:
             return time_cell(value, self.package, scale)
         if kind in NUMERIC:
             return value, "number"
-        whole = f"CASE WHEN {value} = trunc({value}) THEN CAST(TRY_CAST({value} AS HUGEINT) AS VARCHAR) END"
-        return f"coalesce({whole}, CAST({value} AS VARCHAR))", "text" if spec else "number"
+        return _spelled(value), "text" if spec else "number"
 
 
-def key_of(variable: Variable) -> str:
-    """What its column is found by."""
-    return folded(title(variable.name))
+def _spelled(number: str) -> str:
+    whole = f"CASE WHEN {number} = trunc({number}) THEN CAST(TRY_CAST({number} AS HUGEINT) AS VARCHAR) END"
+    return f"coalesce({whole}, CAST({number} AS VARCHAR))"
+
+
+def _decoded(number: str, labels: Sequence[tuple[Code, str]]) -> str:
+    """The code's label, or its digits if it has none."""
+    codes = ", ".join(constant(code) for code, _ in labels)
+    words = ", ".join(literal(label) for _, label in labels)
+    return f"coalesce(CAST([{words}] AS VARCHAR[])[list_position([{codes}]::DOUBLE[], {number})], {_spelled(number)})"
+
+
+def places_of(variables: Sequence[Variable]) -> dict[str, int]:
+    """By their columns' folded names. Stata tells `id` from `ID`, so the second of those is `id_2`."""
+    return {folded(name): i for i, name in enumerate(column_names([each.name for each in variables]))}
 
 
 def constant(code: Code, otherwise: str = "nan") -> str:
@@ -123,7 +139,7 @@ def load_statistical(
     notes = []
     for path in origin.found:
         file = StatisticalFile(path, encoding)
-        places = [i for i, each in enumerate(file.variables) if declared is None or key_of(each) in wanted]
+        places = [i for key, i in places_of(file.variables).items() if declared is None or key in wanted]
         places = places or [0]  # it is refused later, for the columns that it lacks
         if file.variables not in parts:
             relation = f"{name}_{len(parts)}" if parts else name
@@ -147,7 +163,7 @@ def _changed_labels(
     file: str, variables: Sequence[Variable], declared: Mapping[str, ColumnSpec]
 ) -> list[Note]:
     """Releases show the project's labels. If the file has since been recoded, those would be wrong."""
-    notes, by_key = [], {key_of(variable): variable for variable in variables}
+    notes, by_key = [], {key: variables[i] for key, i in places_of(variables).items()}
     for name, spec in declared.items():
         if not (spec.labels and (variable := by_key.get(folded(name)))):
             continue

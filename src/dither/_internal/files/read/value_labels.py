@@ -7,6 +7,9 @@ public. So, as in `support`, each thing that is proposed needs many units:
 - a variable label needs many units whose cell is not the commonest one, as one person's indicator may name them;
 - a column is of integers unless many units have a fraction, and is a category unless many have a code with no label.
 
+Codes that number the cells' words in alphabetical order would show, by a gap, where a rare word sorts. Then the steward
+is asked, and the column is read as its words, which are protected like any other text.
+
 Stata's storage types are not used, as they are fitted to the most extreme row. Labels of ids are never proposed.
 Other labels need no support if the steward says that they are public.
 """
@@ -20,10 +23,10 @@ from numpy.typing import NDArray
 
 from dither._internal.files.database import Connection
 from dither._internal.files.read.statistical_files import CHUNK_CELLS, Code, Variable
-from dither._internal.files.read.statistical_tables import Loaded, is_no_answer, key_of, moved_labels
+from dither._internal.files.read.statistical_tables import Loaded, is_no_answer, moved_labels, places_of
 from dither._internal.files.read.support import Owners, units_needed
 from dither._internal.notes import Note
-from dither._internal.spec import ColumnSpec, code_text, folded
+from dither._internal.spec import TEMPORAL, ColumnSpec, code_text, folded
 
 _FEWEST = 5  # units behind a label in even the smallest table, which can be read without it
 _NAMED = 10  # columns, in one note
@@ -109,7 +112,12 @@ class _Column:
             return spec
         is_common, is_missing = holders.support[:-1] >= self.needed_for_labels, holders.is_missing[:-1]
         is_labelled = holders.among(labels)
-        self.withholds |= not self.all_labels and bool((is_labelled & ~is_common).any())
+        rare = [] if self.all_labels else holders.codes[is_labelled & ~is_common].tolist()
+        common = holders.codes[is_labelled & is_common].tolist()
+        if rare and common and rare[0] < common[-1] and _are_ranks(labels):
+            self.notes.append(self._ranks_note())
+            return ColumnSpec(type="text", decode=True)
+        self.withholds |= bool(rare)
 
         unanswered = [code for code, label in labels.items() if is_no_answer(label) and spec.type != "text"]
         is_unanswered = holders.among(unanswered)
@@ -121,7 +129,7 @@ class _Column:
         # A code that only some of the files define as missing is a value in the others.
         alike = len({variable.missing for variable in self.variables}) == 1
         missing = holders.codes[is_common & ((is_missing & alike) | (is_unanswered & (not is_category)))]
-        shown = list(labels) if self.all_labels else holders.codes[is_labelled & is_common].tolist()
+        shown = list(labels) if self.all_labels else common
         fitting = [code for code in shown if spec.type != "integer" or float(code).is_integer()]
         return spec.model_copy(
             update={
@@ -150,12 +158,30 @@ class _Column:
             self.notes.append(Note(text, serious=bool(moved), stops=stops))
         return {code: label for code, label in labels.items() if code not in disputed and code != ""}
 
+    def _ranks_note(self) -> Note:
+        text = (
+            f"the codes of {self.title!r} number its labels in alphabetical order, and some rest on fewer than "
+            f"{self.needed_for_labels} units. The gaps between the other codes would give them away, so if you go on, "
+            "it is read as text: its labels, not its codes. If the list tells nothing of anyone, give --public-labels."
+        )
+        return Note(text, serious=True, stops=f"the codes of {self.title!r} may show a rare value")
+
     def _unanswered_note(self, codes: Sequence[Code], labels: Mapping[Code, str], is_category: bool) -> Note:
         listed = ", ".join(f"{code_text(code)} ({labels[code]})" for code in codes)
         if is_category:
             setting = f"missing = [{', '.join(map(code_text, codes))}]"
             return Note(f"in {self.title!r}, {listed} counts as an answer. To leave it out, set {setting}.")
         return Note(f"in {self.title!r}, {listed} is read as missing, by its label.")
+
+
+def _are_ranks(labels: Mapping[Code, str]) -> bool:
+    """Whether the codes look made from the cells, as by Stata's `encode`, or from a factor of R or pandas."""
+    codes = sorted(labels)
+    words = [labels[code] for code in codes]
+    if all(word.startswith(code_text(code)) for code, word in labels.items()):
+        return False
+    is_run = any(codes == list(range(first, first + len(codes))) for first in (0, 1))
+    return is_run and words in (sorted(words), sorted(words, key=str.casefold))
 
 
 def with_dictionary(
@@ -167,7 +193,7 @@ def with_dictionary(
     notes: list[Note],
 ) -> dict[str, ColumnSpec]:
     """The columns of a new table, completed. With no `owners` the table is public, and so is all of its dictionary."""
-    by_key = [{key_of(variable): i for i, variable in enumerate(part.variables)} for part in parts]
+    by_key = [places_of(part.variables) for part in parts]
     titles = [title for title in kinds if all(folded(title) in each for each in by_key)]
     places = {title: [each[folded(title)] for each in by_key] for title in titles}
     variables = {
@@ -185,7 +211,7 @@ def with_dictionary(
     for title, holders in _holders(connection, parts, described, units):
         column = _Column(title, variables[title], holders, needed, for_labels, all_labels)
         spec, first = kinds[title], variables[title][0]
-        if not first.scale:
+        if not first.scale and spec.type not in TEMPORAL:
             spec = spec if first.is_text else column.numeric_type(title == key)
             spec = spec if is_graph or title == key else column.coded(spec)
         completed[title] = spec.model_copy(update={"label": column.variable_label()})
