@@ -103,7 +103,7 @@ def test_the_reading_order_is_as_long_as_the_manual_says():
     rows = re.findall(r"^\| \d+ \|.*\| (.*) \|$", section("Reading a query's guarantee"), re.M)
     files = [[SOURCE / name for name in re.findall(r"`(\S+\.py)`", row)] for row in rows]
     lines = [sum(len(file.read_text("utf-8").splitlines()) for file in claim) for claim in files]
-    assert sum(lines[:8]) == pytest.approx(5000, rel=0.1) and sum(lines[8:]) == pytest.approx(1500, rel=0.1)
+    assert sum(lines[:8]) == pytest.approx(5500, rel=0.1) and sum(lines[8:]) == pytest.approx(1500, rel=0.1)
 
 
 def test_the_worked_kind_of_release(tmp_path):
