@@ -268,7 +268,7 @@ def _tried(table: str, column: str, seen: _Seen) -> ExpectedColumn:
 
 
 def _rows(table: str, groups: ExpectedGroups) -> ExpectedRows:
-    number, threshold = groups.number, groups.threshold and max(rough(groups.threshold), 1)
+    number, threshold = groups.number, None
     if number is None:
         text = "Nothing public says how many groups will appear."
     elif not number:
@@ -276,8 +276,10 @@ def _rows(table: str, groups: ExpectedGroups) -> ExpectedRows:
     else:
         about = "At most about" if groups.is_ceiling else "About"
         text = f"{about} {number:,} {'group' if number == 1 else 'groups'} should appear."
-    if threshold:
-        text += f" Groups with fewer than about {threshold:,.0f} units may be held back."
+    if groups.threshold:
+        threshold, most = (max(rough(each), 1) for each in groups.threshold)
+        text += f" Groups with fewer than about {threshold:,.0f} units will be held back"
+        text += f", and one with up to {most:,.0f} may be." if most > threshold else "."
     is_guess = groups.is_ceiling and number
     return ExpectedRows(table=table, expected=None if is_guess else number, threshold=threshold, text=text)
 
@@ -287,7 +289,7 @@ def _emptiness(groups: ExpectedGroups) -> list[str]:
         return [f"This is likely to come back with no rows, and would still be charged. {_MORE}"]
     if groups.may_be_empty and groups.threshold:
         return [
-            f"Unless a group has about {max(rough(groups.threshold), 1):,.0f} units or more, this will come back "
+            f"Unless a group has about {max(rough(groups.threshold.least), 1):,.0f} units or more, this will come back "
             f"with no rows, and would still be charged. {_MORE}"
         ]
     return []

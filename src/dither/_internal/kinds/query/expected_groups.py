@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dither._internal.arrays import Floats
-from dither._internal.kinds.query.keys import key_cap
+from dither._internal.kinds.query.keys import Threshold, key_cap
 from dither._internal.kinds.query.plan import QueryPlan
 from dither._internal.kinds.query.sections import Section
 from dither._internal.kinds.query.statement import RowWise, Statement
@@ -16,7 +16,7 @@ _LARGEST = 1000  # combinations of keys that are followed
 
 @dataclass(frozen=True)
 class ExpectedGroups:
-    threshold: float | None  # the units that a group needs, if its keys must be found
+    threshold: Threshold | None  # if its keys must be found
     number: int | None = None
     is_ceiling: bool = False  # there may be far fewer
     may_be_empty: bool = False
@@ -44,7 +44,7 @@ def expected_groups(plan: QueryPlan, statement: Statement) -> ExpectedGroups | N
     )
 
 
-def _found(section: Section, threshold: float | None, units: float | None) -> tuple[int | None, bool]:
+def _found(section: Section, threshold: Threshold | None, units: float | None) -> tuple[int | None, bool]:
     """The combinations of the keys that are not public, and whether that is only a ceiling."""
     if not section.private:
         return 1, False
@@ -54,8 +54,8 @@ def _found(section: Section, threshold: float | None, units: float | None) -> tu
         return None, False
     sizes = _profiled_sizes(section, units)
     if sizes is None:  # a unit's weights have length 1, so they add up to at most this
-        return int(units * math.sqrt(key_cap(section)) / threshold), True
-    return int((sizes > threshold).sum()), not section.rows.whole
+        return int(units * math.sqrt(key_cap(section)) / threshold.least), True
+    return int((sizes > threshold.least).sum()), not section.rows.whole
 
 
 def _profiled_sizes(section: Section, units: float) -> Floats | None:

@@ -9,6 +9,7 @@ and which of it to show follows from that round's noisy weights.
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,6 +57,26 @@ def _coverage_share(section: Section) -> float:
 def last_round_share(section: Section) -> float:
     """The least share of the step budget that the last round gets, which sets the threshold."""
     return (1 - 2 * _coverage_share(section)) * math.prod(1 - share for share in round_shares(section)[:-1])
+
+
+class Threshold(NamedTuple):
+    """The units that a key needs. It is the higher figure if too little seems to be left for a last round."""
+
+    least: float
+    most: float
+
+
+def expected_threshold(meter: Meter, section: Section, budget_share: float, delta: Fraction) -> Threshold:
+    """`budget_share` is the part of the meter's budget that goes to finding this section's keys."""
+    *earlier, _ = round_shares(section)
+    last = last_round_share(section)
+    before = last * earlier[-1] / (1 - earlier[-1]) if earlier else last
+    return Threshold(
+        *(
+            threshold_in_units(meter, meter.share(budget_share * share), delta, key_cap(section))
+            for share in (last, before)
+        )
+    )
 
 
 def threshold_in_units(meter: Meter, amount: Fraction, delta: Fraction, cap: int) -> float:

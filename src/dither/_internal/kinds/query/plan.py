@@ -19,6 +19,7 @@ from dither._internal.errors import EngineError
 from dither._internal.kinds.query import label_notes, split_rules
 from dither._internal.kinds.query.book.label_notes import book_notes
 from dither._internal.kinds.query.book.layout import Book
+from dither._internal.kinds.query.keys import Threshold
 from dither._internal.kinds.query.outcome import outcome_of
 from dither._internal.kinds.query.preview import Scaled
 from dither._internal.kinds.query.sections import Section
@@ -41,9 +42,7 @@ class QueryPlan(Plan):
     sections: Sequence[Section]
     books: Sequence[Book]
     scaled: Mapping[str, Scaled]  # the expected margins that have no figure of their own
-    thresholds: Mapping[
-        str, float
-    ]  # by section's table: the units that a key needs, where keys must be found
+    thresholds: Mapping[str, Threshold]  # by section's table, where keys must be found
     units: Mapping[str, float]  # the same: how many there are, where that is declared or profiled
     min_audience: int | None
     weight: str | None

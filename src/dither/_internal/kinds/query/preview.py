@@ -16,7 +16,7 @@ from dither._internal.kinds.query.book.design import USUAL_SIZE, design_for, exp
 from dither._internal.kinds.query.book.layout import Book
 from dither._internal.kinds.query.book.parts import with_parts
 from dither._internal.kinds.query.estimates import MISS
-from dither._internal.kinds.query.keys import key_cap, last_round_share, threshold_in_units
+from dither._internal.kinds.query.keys import Threshold, expected_threshold, key_cap
 from dither._internal.kinds.query.scales import CENTRE_SHARE, GLANCE, SIZE_SHARE
 from dither._internal.kinds.query.sections import Section
 from dither._internal.kinds.query.statement import Statement
@@ -44,7 +44,7 @@ class Preview:
     scaled: dict[str, Scaled] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     audiences: list[Audience] = field(default_factory=list)
-    thresholds: dict[str, float] = field(default_factory=dict)
+    thresholds: dict[str, Threshold] = field(default_factory=dict)
     units: dict[str, float] = field(default_factory=dict)
     units_needed: int = 0  # for every table to be more than noise
     fewest_units: float = math.inf  # for any figure to be
@@ -104,8 +104,9 @@ def preview(
                     result.scaled[title] = description
     for variable in (each for book in books for each in book.variables):
         if (finder := variable.finder) and cost.delta:
-            amount = meter.share(per_weight * finder.keys_weight * last_round_share(finder))
-            threshold = threshold_in_units(meter, amount, meter.left.delta / private / 2, key_cap(finder))
+            threshold, _ = expected_threshold(
+                meter, finder, per_weight * finder.keys_weight, meter.left.delta / private / 2
+            )
             result.audiences.append(_audience(finder, threshold))
             result.notes.append(
                 f"Values of {variable.name} with fewer than about {rough(threshold):,g} units will be counted together."
@@ -116,13 +117,14 @@ def preview(
         outlook = outlooks[section.table]
         needed, fewest = outlook.units_needed(), outlook.fewest_units()
         if section.finds_keys and cost.delta:
-            amount = meter.share(per_weight * section.keys_weight * last_round_share(section))
-            threshold = threshold_in_units(meter, amount, meter.left.delta / private / 2, key_cap(section))
+            result.thresholds[section.table] = expected_threshold(
+                meter, section, per_weight * section.keys_weight, meter.left.delta / private / 2
+            )
+            threshold = result.thresholds[section.table].least
             needed, fewest = (
                 max(needed, 3 * threshold),
                 max(fewest, (1.5 if section.rows.single else 2.5) * threshold),
             )
-            result.thresholds[section.table] = threshold
             in_sequence = sequences.may_follow(section)
             if not section.waits_for:
                 result.audiences.append(_audience(section, threshold))

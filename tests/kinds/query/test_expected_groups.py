@@ -1,0 +1,17 @@
+import re
+
+import pytest
+from support import project_of
+
+from dither._internal.server.trials import expected_of
+
+
+@pytest.mark.parametrize("rare", [0, 1500], ids=["one round", "every round"])
+def test_a_forecast_brackets_the_threshold_that_the_release_reports(tmp_path, rare):
+    keys = ["a"] * 3000 + [f"k{i}" for i in range(rare)]
+    plan = project_of(tmp_path, {"k": keys, "x": [1.5] * len(keys)}, yes=True).query(
+        "SELECT k, SUM(x) FROM t GROUP BY k", epsilon=1
+    )
+    least, most = map(int, re.findall(r"(?:than about|up to) (\d+)", expected_of(plan).groups[0].text))
+    (reported,) = re.findall(r"fewer than about (\d+) units were", " ".join(plan.release(seed=1).label.notes))
+    assert int(reported) == pytest.approx(least if rare else most, rel=0.2) and most > 2 * least
