@@ -34,6 +34,9 @@ PACKERS = {
     "t.CSV.XZ": lzma.compress,
     "t.tsv.zst": compression.zstd.compress,
     "t.zip": lambda content: zipped({"x/": b"", "x/t.csv": content, "__MACOSX/x/._t.csv": b"\0"}),
+    "t.csv.zip": lambda content: zipped(
+        {"README.txt": "", "t.csv": content, "Guide.PDF": "", "Thumbs.db": ""}
+    ),
 }
 
 
@@ -64,6 +67,7 @@ def test_a_zip_is_read_by_what_it_holds(tmp_path):
     ("name", "text"),
     [
         ("t.dat", "id|city|x\n1|New York|2.5\n20|Rome|3\n"),
+        ("t.xls", "id\tcity\tx\n1\tNew York\t2.5\n20\tRome\t3\n"),
         ("t.asc", 'id city x\n1 "New York" 2.5\n20 Rome 3\n'),
         ("t.txt", '  id  city        x\n   1  "New York"  2.5 \n  20  Rome \t 3\n'),
     ],
@@ -173,6 +177,7 @@ def test_one_code_that_many_units_have_keeps_its_column_text(tmp_path, usual, co
         ("2026-03-01 4:00 PM", None),
         ("3/1/2026 12:00:00 PM -04:00", "%m/%d/%Y"),
         ("3/1/2026, 4:00:00 PM", "%m/%d/%Y"),
+        ("01-MAR-26 04.00.00.000000000 PM", "%d-%b-%y"),
         ("01MAR2026:16:00:00", "%d%b%Y"),
         ("01/Mar/2026:12:00:00 -0400", "%d/%b/%Y"),
         ("Sun, 01 Mar 2026 16:00:00 GMT", "%a, %d %b %Y"),
@@ -329,8 +334,34 @@ def test_the_three_header_rows_of_qualtrics(tmp_path):
 
 
 @pytest.mark.parametrize("unit", [{}, {"unit": "id"}], ids=["rows", "ids"])
-def test_a_cover_sheet_is_passed_over(tmp_path, unit):
+@pytest.mark.parametrize(
+    "cover",
+    [
+        {"Exported": []},
+        {"Read me": ["Made on Monday", "by us"]},
+        {"Variable": ["id", "x"], "Means": ["Who", "What"]},
+    ],
+    ids=["title", "notes", "codebook"],
+)
+def test_a_cover_sheet_is_passed_over(tmp_path, unit, cover):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
-        pd.DataFrame(columns=["Exported on Monday"]).to_excel(book, sheet_name="About", index=False)
+        pd.DataFrame(cover).to_excel(book, sheet_name="About", index=False)
         pd.DataFrame({"id": [1, 2], "x": [3, 4]}).to_excel(book, sheet_name="Data", index=False)
     assert contents(begin(tmp_path, tmp_path / "t.xlsx", **unit))[1] == [(1, 3), (2, 4)]
+
+
+def test_zstandard_with_a_long_window(tmp_path):
+    packer = compression.zstd.ZstdCompressor(options={compression.zstd.CompressionParameter.window_log: 28})
+    assert contents(start(tmp_path, packer.compress(CLEAN.encode()) + packer.flush(), "t.csv.zst"))[1] == ROWS
+
+
+def test_what_a_hospitals_export_holds(tmp_path):
+    rows = "250.1,250.1,12,Y,Y\n250.10,250.10,.a,N,N\n401.9,401.9,.R,Y,N\n" * 50 + "428.0,428.0,3,U,Y\n"
+    project = start(tmp_path, "DX1,age_at_diagnosis,n,a,b\n" + rows, notify=(notes := Notes()))
+    assert contents(project)[1][1] == ("250.10", 250.1, None, False, False)
+    assert "'a', 'b' are read as true and false" in notes and "1 of 151 cells of 'a' do not fit" in notes
+
+
+@pytest.mark.parametrize("clock", ["16:00:00.0000", "17:00:00 +0100", "04.00.00.000000 PM"])
+def test_four_digits_in_a_clock_are_not_the_year(tmp_path, clock):
+    assert contents(start(tmp_path, column([f"13-MAR-26 {clock}"])))[1] == [(0, dt.datetime(2026, 3, 13, 16))]

@@ -49,7 +49,7 @@ def test_a_workbook_keeps_times_and_text_that_looks_like_rows(tmp_path):
 def test_sheets(tmp_path):
     path = workbook(tmp_path / "t.xlsx", Kinds=[["kind"], ["a"]], Orders=[NAMES, *ROWS])
     assert (
-        "--sheet chooses another of 'Orders'"
+        "--sheet chooses another of 'Kinds'"
         in cli("init", path, "--row-unit", "--epsilon", 1, cwd=tmp_path).stderr
     )
     with pytest.raises(InputError, match="Did you mean 'Orders'"):

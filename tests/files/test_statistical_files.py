@@ -1,6 +1,7 @@
 """Stata, SPSS, SAS, Arrow and older spreadsheet files, and their labels."""
 
 import datetime as dt
+import gzip
 import json
 import sys
 import zipfile
@@ -172,6 +173,7 @@ def test_a_far_off_cell_of_an_ods_sheet_is_refused(tmp_path):
         ("spss", "DATETIME23.2", 13_797_216_000.07, "2020-01-01 00:00:00.07"),
         ("spss", "DTIME11", 90_000, "25:00:00"),
         ("sas", "MONYY7.", 21_915, "2020-01-01"),
+        ("sas", "DEUDFDD10.", 21_915, "2020-01-01"),
         ("sas", "DTDATE9", 1_893_456_000, "2020-01-01 00:00:00"),
         ("sas", "e8601dn", -0.5, "1959-12-31 23:59:59.5"),
         ("sas", "TIME8.", -60, "-00:01:00"),
@@ -524,3 +526,46 @@ def test_a_persons_id_is_known_by_its_short_name_or_its_label(tmp_path, name, la
     with pytest.raises(StoppedError, match=f"'{name}' may be the real unit"):
         begin(tmp_path, tmp_path / "t.xpt", notify=(notes := Notes()))
     assert "--unit TERM" not in notes
+
+
+@pytest.mark.parametrize("name", ["t.dta.gz", "t.xpt.gz", "t.zip"])
+def test_a_compressed_file_is_read_and_leaves_no_copy(tmp_path, from_csv, name):
+    suffix = name.split(".")[1].replace("zip", "sav")
+    WRITERS[suffix](visits(), plain := tmp_path / f"plain.{suffix}")
+    if name == "t.zip":
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            archive.write(plain, "wave 1/survey.SAV")
+            archive.writestr("wave 1/questions.pdf", "")
+    else:
+        (tmp_path / name).write_bytes(gzip.compress(plain.read_bytes()))
+    project = begin(tmp_path, tmp_path / name, unit="person", delta=1e-3)
+    assert (project.schema, sorted(contents(project)[1], key=str)) == from_csv[:2]
+    assert not list(tmp_path.rglob("unpacked"))
+
+
+def test_periods_and_intervals_in_a_feather_file(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "month": pd.period_range("2024-02", periods=3, freq="M"),
+            "band": pd.cut([1, 7, 99], [0, 5, 10], right=False),
+        }
+    )
+    frame.to_feather(tmp_path / "t.feather")
+    expected = [("2024-02", "[0, 5)"), ("2024-03", "[5, 10)"), ("2024-04", None)]
+    pa.unregister_extension_type("pandas.interval")  # as in the command; pandas fails on its own file
+    try:
+        assert contents(begin(tmp_path, tmp_path / "t.feather"))[1] == expected
+    finally:
+        pa.register_extension_type(pa.array(pd.arrays.IntervalArray.from_breaks([0, 1])).type)
+
+
+@pytest.mark.parametrize("kind", [pa.timestamp("s", "UTC"), pa.timestamp("ms"), pa.duration("s")], ids=str)
+def test_an_impossible_time_in_an_arrow_file_is_missing(tmp_path, kind):
+    table = pa.table({"at": pa.array([0, 2**62, -(2**63)], kind)})
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as writer:
+        writer.write_table(table)
+    assert [cell is None for (cell,) in contents(begin(tmp_path, tmp_path / "t.arrow"))[1]] == [
+        False,
+        True,
+        True,
+    ]

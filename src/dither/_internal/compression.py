@@ -1,15 +1,18 @@
-"""The bytes of a file that may be compressed, or be alone in a zip archive."""
+"""The bytes of a file that may be compressed, or be the one table in a zip archive."""
 
 import bz2
 import gzip
 import io
 import lzma
+import re
+import shutil
 import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 from dither._internal.errors import InputError
@@ -23,21 +26,25 @@ else:
 MAX_RATIO, ANY_RATIO = 500, 100_000_000  # the second is the bytes that any file may unpack to
 
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
+_PAPERWORK = re.compile(
+    r"(\.|read[ _]?me|licen[cs]e|codebook).*|thumbs\.db|desktop\.ini|.*\.(pdf|docx?|rtf|html?|md|do|sps|sas|r)",
+    re.IGNORECASE,
+)
 
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
-    """Folders, and the hidden files that macOS adds, do not count."""
+    """Folders, documents, programs and the hidden files that systems add do not count."""
     members = [
         member
         for member in archive.infolist()
-        if not (member.is_dir() or PurePosixPath(member.filename).name.startswith("."))
+        if not (member.is_dir() or _PAPERWORK.fullmatch(PurePosixPath(member.filename).name))
     ]
     if len(members) != 1:
         examples = (
             f", such as {members[0].filename[:80]!r} and {members[1].filename[:80]!r}" if members else ""
         )
         raise InputError(
-            f"{name} holds {len(members):,} files{examples}. A .zip must hold one table and nothing else. "
+            f"{name} holds {len(members):,} files{examples}. A .zip must hold one table, and beside it only documents. "
             "Unpack it, and give the file or its folder."
         )
     return members[0]
@@ -51,11 +58,16 @@ def _open_zip(file: BinaryIO) -> Any:
         raise InputError(f"{name} has a password, or is packed in an unusual way. Unpack it first.") from None
 
 
+def _open_zstd(file: BinaryIO) -> Any:
+    """With the window of `zstd --long=31`, in which large dumps are often packed."""
+    return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: 31})
+
+
 _OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": zstd.open,
+    ".zst": _open_zstd,
     ".zip": _open_zip,
 }
 
@@ -69,8 +81,10 @@ def plain_name(path: Path) -> str:
     return path.stem if is_compressed(path) else path.name
 
 
-def zipped_name(path: Path) -> str:
-    """The name of the one file in a zip archive."""
+def content_name(path: Path) -> str:
+    """The name of what the file holds, which a zip archive's own name need not show."""
+    if path.suffix.lower() != ".zip":
+        return plain_name(path)
     with path.open("rb") as file, _refusing_damage(path), zipfile.ZipFile(file) as archive:
         return PurePosixPath(_only_member(archive, path.name).filename).name
 
@@ -115,3 +129,16 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
             stream = _OPENERS[path.suffix.lower()](file)
         with stream:
             yield io.BufferedReader(_Unpacked(path, file, stream), 1 << 16)
+
+
+@contextmanager
+def unpacked(path: Path, scratch: Path) -> Iterator[Path]:
+    """For readers that must seek: the file itself, or if it is compressed a passing copy in `scratch`."""
+    if not is_compressed(path):
+        yield path
+        return
+    with TemporaryDirectory(dir=scratch) as folder:
+        copy = Path(folder, "unpacked")
+        with open_bytes(path) as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        yield copy

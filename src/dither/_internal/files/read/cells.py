@@ -12,6 +12,7 @@ MISSING = (*NEVER_TEXT, "na", "n/a", "n.a.", "<na>", "null", "(null)", "nan", "n
 MISSING_NUMBER = (
     *MISSING,
     *("n", "?", "-", "--", "\u2013", "\u2014", ".", ".."),
+    *(f".{tag}" for tag in "_abcdefghijklmnopqrstuvwxyz"),  # Stata's and SAS's kinds of missing value
     *("missing", "unknown", "refused", "declined", "withheld"),
     *("inf", "-inf", "infinity", "-infinity"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
@@ -26,7 +27,7 @@ _ISO = r"\d{4}-\d{1,2}-\d{1,2}"
 _ISO_CLOCK = r"[T ]\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)?"
 _MIDNIGHT = r"[T ](0?0:00(:00(\.0+)?)?(Z|\+00(:?00)?)?|12:00(:00)? AM)"
 _CLOCKS = (
-    *("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"),
+    *("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%f %p"),
     *(":%H:%M:%S", ", %H:%M", ", %H:%M:%S", ", %I:%M %p", ", %I:%M:%S %p"),  # SAS, web servers and browsers
 )
 _UTC = "(Z|UTC|GMT)"
@@ -98,14 +99,18 @@ def _moment(text: str, column: ColumnSpec) -> str:
     if column.format == SERIAL:
         seconds = f"round(86400 * {_number(text, ColumnSpec(type='number', decimal=column.decimal))})"
         return f"coalesce(TRY(TIMESTAMP '1899-12-30' + to_seconds({seconds})), {iso})"
+    with_year = text
     if re.search("%-?[HIMScTX]", column.format):
         moment = _strptime(text, [column.format])
     elif column.type == "date":
         moment = _strptime(f"regexp_replace({text}, '{_MIDNIGHT}$', '')", [column.format])
     else:
         moment = _on_any_clock(text, column.format)
+        with_year = (
+            rf"regexp_replace({text}, '(\d),?[ :]\d\d?[:.]\d\d.*', '\1')"  # a clock can have four digits too
+        )
     if "%Y" in column.format:  # DuckDB would take 25 for the year 25
-        moment = rf"CASE WHEN regexp_matches({text}, '\d{{4}}') THEN {moment} END"
+        moment = rf"CASE WHEN regexp_matches({with_year}, '\d{{4}}') THEN {moment} END"
     if first := column.first_year:
         moment = f"{moment} + to_years(100 * floor(({first + 99} - year({moment})) / 100)::INTEGER)"
     return f"coalesce({moment}, {iso})"
@@ -117,6 +122,7 @@ def _strptime(text: str, formats: Iterable[str]) -> str:
 
 def _on_any_clock(text: str, day: str) -> str:
     """A day in that format, and then perhaps a time of day and an offset."""
+    text = rf"regexp_replace({text}, '(\d \d\d?)\.(\d\d)\.(\d\d)', '\1:\2:\3')"  # Oracle's 09.30.00
     text = rf"regexp_replace({text}, '(:\d\d)[.,](\d{{1,6}})\d*', '\1.\2')"  # microseconds, after a point
     local = _strptime(text, [day + clock for clock in _CLOCKS])
     offset = rf"regexp_replace({text}, ' ?({_OFFSET})({_ZONE_NAME})?$', ' \1')"

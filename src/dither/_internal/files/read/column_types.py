@@ -44,6 +44,11 @@ _MOMENTS = ("%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y")  # where the year
 _DATE_LIKE = re.compile(r"\d+([-/.])\w+\1\d\d|.*[a-z]{3}.*\d{4}|\d\d? ?[a-z]{3} ?\d\d", re.IGNORECASE)
 _DATE_NAME = re.compile(r"date|day$|datum|birth|dob$|_on$|(^|_)at$|timestamp|created|updated", re.IGNORECASE)
 _BIRTH_NAME = re.compile(r"birth|born|dob|bday|geb(urt|oren)|naiss|nacim|nasc", re.IGNORECASE)
+_DIAGNOSIS_NAME = re.compile(
+    r"((primary|secondary|principal|main|admitting)[ _]?)?"
+    r"(icd[-_ ]?(9|10)?([-_ ]?cm)?|diag(nos[ie]s?)?|dx|dgns|proc(edure)?)([ _]?(code|cd))?[ _]?\d*",
+    re.IGNORECASE,
+)
 _SYMBOL = re.compile(
     r"[-+(]?([A-Z]{0,2}[$€£¥₹]|[A-Z]{3}(?= ))\s?[-\d].*|[-+(]?\d[\d.,\s]*?(?:\s?([$€£¥₹%])|\s([^\d\s()]{1,7}))\)?"
 )
@@ -57,6 +62,7 @@ class Readings:
     notes: Sequence[str] = ()
     marks: Sequence[str] = ()  # values of a text column that may be meant as missing
     shows_convention: bool = False  # its cells prove the decimal mark, or whether days come first
+    answers: Sequence[str] = ()  # the words that are read as true and false, if they are others
 
 
 def readings(seen: Cells, title: str, is_id: bool) -> Readings:
@@ -64,6 +70,10 @@ def readings(seen: Cells, title: str, is_id: bool) -> Readings:
 
     An id is text unless its cells, or all but those of so few units, are integers.
     """
+    if _DIAGNOSIS_NAME.fullmatch(title) and seen.many(r"regexp_full_match(cell, '\d{2,3}\.\d\d?')"):
+        return Readings(
+            [TEXT], marks=[cell for cell, _, _ in seen.sample if cell in _MARKS]
+        )  # 250.1 is not 250.10
     # Plain numbers need no trial of the other types.
     if seen.many("true") and not seen.any(f"NOT regexp_full_match(cell, '{_PLAIN_INTEGER}')"):
         return Readings([_INTEGER], _disguised_dates(seen, title, _INTEGER))
@@ -169,8 +179,7 @@ def _boolean(seen: Cells, title: str) -> Readings | None:
     (yes, no), other = pairs[0], f"NOT {cells.among('lower(cell)', truths)}"
     if words["true"] + words["false"] < _TOLERANCE * total and (seen.many(other) or many(*_THIRD_ANSWERS)):
         return None
-    note = f'{title!r} is read as true and false. To keep "{yes}" and "{no}" as written, set type = "text".'
-    return Readings([_BOOLEAN], [note] if yes != "true" else _misfits(seen, title, _BOOLEAN))
+    return Readings([_BOOLEAN], _misfits(seen, title, _BOOLEAN), answers=(yes, no) if yes != "true" else ())
 
 
 def _candidates(seen: Cells) -> list[ColumnSpec]:

@@ -130,7 +130,9 @@ class Cells:
 
     def misfits(self, kind: ColumnSpec) -> tuple[int, int]:
         """How many rows this type reads as missing, and how many are filled."""
-        odd, total = self._ask(f"sum(n) FILTER (NOT {fits(kind)}), sum(n)", "seen WHERE NOT gap", (0, 0))
+        odd, total = self._ask(
+            f"sum(n) FILTER (NOT {fits(kind)}), sum(n)", f"seen WHERE NOT gap OR {fits(kind)}", (0, 0)
+        )
         return odd or 0, total
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from dither._internal.compression import is_compressed, plain_name, zipped_name
+from dither._internal.compression import content_name, is_compressed, plain_name
 from dither._internal.errors import InputError
 from dither._internal.files.read.databases.addresses import DatabaseTable
 
@@ -39,8 +39,8 @@ _FORMATS: dict[str, Format] = {
 IMAGES = ("arrays", "pictures")
 STATISTICAL = ("dta", "sav", "sas7bdat", "xpt")
 _READABLE = (
-    "Dither reads .csv, .tsv, .txt, .jsonl and .json, each also as .gz, .zip, .bz2, .xz or .zst, "
-    "and .parquet, .arrow, .feather, .xlsx, .xls, .ods, .dta, .sav, .sas7bdat and .xpt. "
+    "Dither reads .csv, .tsv, .txt, .jsonl, .json, .dta, .sav, .sas7bdat and .xpt, each also as .gz, .zip, .bz2, .xz "
+    "or .zst. It reads .parquet, .arrow, .feather, .xlsx, .xls and .ods only as they are. "
     "Images are an .npz file, or a folder of class folders."
 )
 _HIDDEN = (".", "_", "~$")
@@ -49,6 +49,7 @@ _VAGUE = (".dat", ".asc", ".data", ".zip")  # and these may be anything, even a 
 _CLUTTER = re.compile(
     r"\.|~\$|_[^.]*$|(readme|licen[cs]e|thumbs\.db|desktop\.ini|dither\.(toml|ledger))\b", re.IGNORECASE
 )
+_NOT_TEXT = re.compile(rb"\xd0\xcf|PK\x03|\t[\0-\x08]|[\s\0\xef\xbb\xbf\xfe\xff]*<")  # workbooks and markup
 _CATALOG = "catalog:"
 _ADDRESS = re.compile(rf"{_CATALOG}.|[a-z][a-z0-9+.-]+://.")
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
@@ -67,11 +68,23 @@ def _format(file: Path) -> Format | None:
     if not is_compressed(file):
         return _FORMATS.get(file.suffix.lower())
     found = "text" if _suffix(file) == ".zip" else _FORMATS.get(_suffix(file))
-    return found if found in ("text", "json") else None
+    return found if found in ("text", "json", *STATISTICAL) else None
 
 
 def _true_format(file: Path) -> Format | None:
-    return _format(Path(zipped_name(file) + ".gz") if _suffix(file) == ".zip" else file)
+    if file.suffix.lower() == ".xls" and _is_tabbed(file):
+        return "text"
+    return _format(Path(content_name(file) + ".gz") if _suffix(file) == ".zip" else file)
+
+
+def _is_tabbed(file: Path) -> bool:
+    """Many systems export "for Excel" by giving the suffix .xls to text with tabs."""
+    try:
+        with file.open("rb") as content:
+            start = content.read(4096)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+    return b"\t" in start and not _NOT_TEXT.match(start)
 
 
 def _is_table(relative: Path) -> bool:

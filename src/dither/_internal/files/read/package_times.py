@@ -31,10 +31,10 @@ _SCALES: dict[Package, dict[Scale, str]] = {
     },
     "sas": {
         "moment": r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|([BE]|IS)8601(D[NTXZ]|LX)"
-        r"|NLDATM[A-Z]*|EURDFDT",
+        r"|NLDATM[A-Z]*|[A-Z]{3}DFDT",
         "day": r"DATE|DAY|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|YYMON|MON(YY|NAME|TH)|DOWNAME|JUL(DAY|IAN)"
         r"|QTRR?|WEEK(DAT[EX]|DAY|[UVW])|WORDDAT[EX]|YEAR|([BE]|IS)8601DA|NLDATE[A-Z]*|MINGUO|NENGO"
-        r"|EURDF(D[DEN]|DWN|M[NY]|WDX|WKX)",
+        r"|[A-Z]{3}DF(D[DEN]|DWN|M[NY]|WDX|WKX)",
         "time of day": r"TOD|TIMEAMPM|NLTIM(E|AP)",
         "duration": r"TIME|HHMM|HOUR|MMSS|([BE]|IS)8601(T[MXZ]|LZ)",
     },

@@ -1,4 +1,4 @@
-"""Periods, such as months, in a Parquet file that pandas wrote. It stores each as a count of them since 1970."""
+"""Periods, such as months, in a Parquet or Arrow file that pandas wrote. Each is a count of them since 1970."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,12 @@ from pathlib import Path
 from dither._internal.files.database import Connection, file_literal
 from dither._internal.spec import ColumnType
 
+Periods = dict[str, tuple[str, ColumnType]]
+"""For each such column: SQL for its values, with `{0}` for the count, and their type."""
+
 _EPOCH = "DATE '1970-01-01'"
 # Each as pandas prints it, which is how a DataFrame's periods are read.
-_PERIODS: dict[str, tuple[str, ColumnType]] = {
+_PERIODS: Periods = {
     "period[D]": (f"{_EPOCH} + {{0}}::INTEGER", "date"),
     "period[M]": (f"strftime({_EPOCH} + to_months({{0}}::INTEGER), '%Y-%m')", "text"),
     "period[Q-DEC]": ("(1970 + ({0} >> 2)) || 'Q' || (({0} & 3) + 1)", "text"),
@@ -22,16 +25,16 @@ _PERIODS: dict[str, tuple[str, ColumnType]] = {
 }
 
 
-def period_columns(connection: Connection, file: Path) -> dict[str, tuple[str, ColumnType]]:
-    """For each such column: SQL for its values, with `{0}` for the count, and their type."""
+def parquet_periods(connection: Connection, file: Path) -> Periods:
     sql = f"SELECT value FROM parquet_kv_metadata({file_literal(file)}) WHERE key = 'pandas'::BLOB"
     found = connection.execute(sql).fetchone()
+    return periods_in(found[0]) if found else {}
+
+
+def periods_in(metadata: bytes) -> Periods:
+    """From what pandas keeps under its own key in a file."""
     try:
-        kinds = (
-            {each["field_name"]: each["numpy_type"] for each in json.loads(found[0])["columns"]}
-            if found
-            else {}
-        )
+        kinds = {each["field_name"]: each["numpy_type"] for each in json.loads(metadata)["columns"]}
         return {name: _PERIODS[kind] for name, kind in kinds.items() if kind in _PERIODS}
     except (ValueError, KeyError, TypeError):  # not as pandas writes it
         return {}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,7 +31,7 @@ from dither._internal.files.read.frames import load_frame
 from dither._internal.files.read.images import read_pictures
 from dither._internal.files.read.layout import column_names, title
 from dither._internal.files.read.origins import Files, Frame, Origin, content_digest
-from dither._internal.files.read.periods import period_columns
+from dither._internal.files.read.periods import Periods, parquet_periods
 from dither._internal.files.read.statistical_tables import Loaded, load_statistical
 from dither._internal.files.read.support import Owners, units_needed
 from dither._internal.files.read.workbooks import Workbook
@@ -173,7 +173,7 @@ def open_raw(
         case "arrow":
             raw = _arrow(connection, origin, name, declared)
         case "dta" | "sav" | "sas7bdat" | "xpt":
-            raw = _statistical(connection, origin, layout, name, declared)
+            raw = _statistical(connection, origin, layout, scratch, name, declared)
         case "arrays" | "pictures":
             raw = _pictures(connection, origin, name)
         case "json":
@@ -253,11 +253,8 @@ def _parquet(connection: Connection, origin: Files) -> Raw:
         require_few_columns(len(columns), files[0].name)
         # Spark and Hive store an instant as INT96, in UTC. DuckDB takes that for the time on a local clock.
         instants = {name for name, physical, *_ in stored if physical == "INT96"}
-        periods = period_columns(connection, files[0].resolve())
+        columns = _with_periods(columns, parquet_periods(connection, files[0].resolve()))
         for i, (name, column) in enumerate(columns):
-            if name in periods and column.stored_as == "integer":
-                value, kind = periods[name]
-                columns[i] = name, RawColumn(f"TRY({value.format(column.sql)})", kind)
             if name in instants and column.stored_as == "timestamp":
                 columns[i] = name, replace(column, sql=f"TRY(timezone('UTC', {column.sql}))")
         parts.append(part_of(files[0].name, relation(*files), columns))
@@ -278,20 +275,31 @@ def _database(origin: DatabaseTable, scratch: Path, declared: Collection[str] | 
 
 def _arrow(connection: Connection, origin: Files, name: str, declared: Collection[str] | None) -> Raw:
     parts = []
-    for file, relation, titles in load_arrow(connection, origin.found, name, declared):
-        columns = (column for _, column in _stored_columns(connection, relation))
-        parts.append(part_of(file, relation, list(zip(titles, columns, strict=True))))
+    for file, relation, titles, periods in load_arrow(connection, origin.found, name, declared):
+        columns = zip(titles, (column for _, column in _stored_columns(connection, relation)), strict=True)
+        parts.append(part_of(file, relation, _with_periods(columns, periods)))
     return Raw(parts)
+
+
+def _with_periods(columns: Iterable[tuple[str, RawColumn]], periods: Periods) -> list[tuple[str, RawColumn]]:
+    def spelled(name: str, column: RawColumn) -> RawColumn:
+        if name not in periods or column.stored_as != "integer":
+            return column
+        value, kind = periods[name]
+        return RawColumn(f"TRY({value.format(column.sql)})", kind)
+
+    return [(name, spelled(name, column)) for name, column in columns]
 
 
 def _statistical(
     connection: Connection,
     origin: Files,
     layout: Layout,
+    scratch: Path,
     name: str,
     declared: Mapping[str, ColumnSpec] | None,
 ) -> Raw:
-    loaded, notes = load_statistical(connection, origin, layout, name, declared)
+    loaded, notes = load_statistical(connection, origin, layout, scratch, name, declared)
     raw = Raw([], notes, dictionaries=loaded)
     for each in loaded:
         columns = [(written, RawColumn(sql, kind)) for written, sql, kind in each.columns(declared)]

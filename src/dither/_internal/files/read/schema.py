@@ -35,6 +35,7 @@ from dither._internal.notes import Note
 from dither._internal.spec import NUMERIC, ColumnSpec, Layout, folded
 
 _BINARY = re.compile("[\0-\x08]")
+_CODEBOOK_NAME = re.compile(r"(variable|field|column)s?([ _]?names?)?", re.IGNORECASE)
 _ISO_TYPES = (ColumnSpec(type="date"), ColumnSpec(type="timestamp"))
 
 
@@ -105,7 +106,7 @@ def propose_schema(
         ]
         if renamed := ", ".join(map(repr, raw.parts[0].renamed[:10])):
             notes.append(Note(f"some columns have the name of an earlier one, and are numbered: {renamed}."))
-        notes += _left_out([*raw.rare, *rare], needed) + _possibly_missing(found)
+        notes += _left_out([*raw.rare, *rare], needed) + _possibly_missing(found) + _read_as_truths(found)
     if isinstance(origin, Files) and origin.format != "json":
         layout = layout.model_copy(update={"width": raw.parts[0].width})
     notes = [*raw.notes, *(note._replace(text=f"{origin.name}: {note.text}") for note in notes)]
@@ -139,9 +140,7 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
         if given.sheet is not None:
             settings["sheet"] = book.find(given.sheet)
         elif len(book.sheets) > 1:
-            sheet = next(
-                (each for each in book.sheets if _may_be_table(book, each, id_column)), book.sheets[0]
-            )
+            sheet = max(book.sheets, key=lambda each: _likeness_to_a_table(book, each, id_column))
             settings["sheet"], others = sheet, ", ".join(repr(each) for each in book.sheets if each != sheet)
             notes.append(Note(f"the sheet {sheet!r} is read. --sheet chooses another of {others}."))
     else:
@@ -192,12 +191,15 @@ def _layout(origin: Origin, given: Layout, id_column: str | None, notes: list[No
     return layout
 
 
-def _may_be_table(book: Workbook, sheet: str, id_column: str | None) -> bool:
-    """A cover sheet has a line or so of text, and does not name the unit's column."""
+def _likeness_to_a_table(book: Workbook, sheet: str, id_column: str | None) -> tuple[bool, ...]:
+    """A cover sheet lacks the unit's column, is mostly single cells, or is short. A codebook lists variables."""
     rows = list(rows_of(sample(book.lines(sheet)), ","))
-    if id_column:
-        return any(folded(id_column) in map(folded, row.cells) for row in rows if row.filled > 1)
-    return len(rows) > 1
+    full = [row for row in rows if row.filled > 1]
+    unit = folded(id_column or "\0")
+    has_unit = any(unit in map(folded, row.cells) for row in full)
+    is_table = len(rows) > 1 and 2 * len(full) > len(rows)
+    is_codebook = bool(full) and any(map(_CODEBOOK_NAME.fullmatch, full[0].cells[:1]))
+    return not is_codebook, has_unit, is_table, len(rows) > 1
 
 
 def _with_totals(opened: Callable[[Layout], Raw], layout: Layout, notes: list[Note]) -> tuple[Layout, Raw]:
@@ -429,6 +431,19 @@ def _left_out(titles: list[str], needed: int) -> list[Note]:
     text = (
         f"fewer than {needed} units have {named}. Names are public, so such a column is left out. If its name tells "
         'nothing of anyone, add it to the table\'s columns in dither.toml, as "NAME" = { type = "text" }.'
+    )
+    return [Note(text)] if titles else []
+
+
+def _read_as_truths(found: dict[str, Readings]) -> list[Note]:
+    titles = [repr(title) for title, each in found.items() if each.answers]
+    words = " and ".join(
+        f'"{word}"' for word in next((each.answers for each in found.values() if each.answers), ())
+    )
+    named = ", ".join(titles[:10]) + (" and more" if len(titles) > 10 else "")
+    text = (
+        f"{named} {'are' if len(titles) > 1 else 'is'} read as true and false. "
+        f'To keep {words} as written, set type = "text".'
     )
     return [Note(text)] if titles else []
 

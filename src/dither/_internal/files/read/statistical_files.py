@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from dither._internal.compression import content_name
 from dither._internal.errors import InputError, needing
 from dither._internal.files.read.delimited import require_few_columns
 from dither._internal.files.read.package_times import Package, Scale, scale_of
@@ -55,8 +56,14 @@ class Variable:
 
 
 class StatisticalFile:
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self._path, self._suffix = path, path.suffix.lower()
+    def __init__(self, path: Path, encoding: str | None, unpacked: Path | None = None) -> None:
+        """If the file at `path` is compressed, its `unpacked` copy is read."""
+        self._path, self._content = path, unpacked or path
+        self._suffix = Path(content_name(path)).suffix.lower()
+        if self._suffix not in _READERS:
+            raise InputError(
+                f"{path.name} holds {content_name(path)!r}, which is not what its own name says. Rename it."
+            )
         self.package, self._reader = _READERS[self._suffix]
         self.notes: list[Note] = []
         self.is_western = False  # whether some text was not UTF-8, in a file that does not say what it is
@@ -107,7 +114,7 @@ class StatisticalFile:
         if self.package == "spss":  # so that the dictionary has its missing values
             options["user_missing"] = True
         try:
-            return self._call(self._reader, self._path, disable_datetime_conversion=True, **options)
+            return self._call(self._reader, self._content, disable_datetime_conversion=True, **options)
         except _Unreadable as error:
             if not re.search("codec|encoding|character set", str(error)):
                 raise self._damaged(str(error)) from None
@@ -117,7 +124,7 @@ class StatisticalFile:
             ) from None
 
     def _call(self, reader: str, path: Path, **options: Any) -> tuple[Any, Any]:
-        with needing("stats", f"Reading {path.name}"):
+        with needing("stats", f"Reading {self._path.name}"):
             import pyreadstat
         path.open("rb").close()  # ReadStat would not say why it cannot open a file
         encoding = self._encoding and self._encoding.upper().replace("_", "-")  # as iconv spells it
@@ -136,7 +143,7 @@ class StatisticalFile:
 
     def _lacks_encoding(self) -> bool:
         """Transport files, and those of Stata before version 14, do not say how their text is encoded."""
-        with self._path.open("rb") as file:
+        with self._content.open("rb") as file:
             return self._suffix == ".xpt" or (
                 self._suffix == ".dta" and not _UNICODE_STATA.match(file.read(40))
             )
@@ -191,7 +198,9 @@ class StatisticalFile:
             file.stem.lower(): file for file in self._path.parent.glob("*.[sS][aA][sS]7[bB][cC][aA][tT]")
         }
         only = next(iter(beside.values())) if len(beside) == 1 else None
-        if not (file := beside.get(self._path.stem.lower()) or beside.get("formats") or only):
+        if not (
+            file := beside.get(Path(content_name(self._path)).stem.lower()) or beside.get("formats") or only
+        ):
             return {}
         try:
             _, catalog = self._call("read_sas7bcat", file)
@@ -204,7 +213,10 @@ class StatisticalFile:
 
     def _require_one_whole_table(self) -> None:
         """A transport file has no count of rows. ReadStat would take a second table for more rows of the first."""
-        with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        with (
+            self._content.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
             start = content.find(b"HEADER RECORD*******OBS") + _RECORD
             if content.find(b"HEADER RECORD*******MEMB", start) >= 0:
                 raise InputError(f"{self._path.name} holds several tables. Export each to a file of its own.")

@@ -6,10 +6,12 @@ name people, so it stays here: only `value_labels` proposes any of it for the pr
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from dither._internal.compression import unpacked
 from dither._internal.files.database import Connection, literal
 from dither._internal.files.read import cells
 from dither._internal.files.read.layout import column_names
@@ -129,6 +131,7 @@ def load_statistical(
     connection: Connection,
     origin: Files,
     layout: Layout,
+    scratch: Path,
     name: str,
     declared: Mapping[str, ColumnSpec] | None,
 ) -> tuple[list[Loaded], list[Note]]:
@@ -137,8 +140,7 @@ def load_statistical(
     wanted = {folded(column) for column in declared or ()}
     parts: dict[tuple[Variable, ...], Loaded] = {}
     notes = []
-    for path in origin.found:
-        file = StatisticalFile(path, encoding)
+    for path, file in _opened(origin, encoding, scratch):
         places = [i for key, i in places_of(file.variables).items() if declared is None or key in wanted]
         places = places or [0]  # it is refused later, for the columns that it lacks
         if file.variables not in parts:
@@ -157,6 +159,13 @@ def load_statistical(
             )
             notes.append(Note(f"{origin.name}: {text}"))
     return list(parts.values()), list(dict.fromkeys(notes))
+
+
+def _opened(origin: Files, encoding: str | None, scratch: Path) -> Iterator[tuple[Path, StatisticalFile]]:
+    """Finish with each file before taking the next."""
+    for path in origin.found:
+        with unpacked(path, scratch) as content:
+            yield path, StatisticalFile(path, encoding, content)
 
 
 def _changed_labels(
