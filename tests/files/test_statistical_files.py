@@ -569,3 +569,21 @@ def test_an_impossible_time_in_an_arrow_file_is_missing(tmp_path, kind):
         True,
         True,
     ]
+
+
+@pytest.mark.slow
+def test_a_copy_keeps_labelled_codes_that_are_too_rare_to_be_found(tmp_path):
+    frame = pd.DataFrame({"race": [1] * 1000 + [2] * 30})
+    pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_value_labels={"race": {1: "White", 2: "Black"}})
+    project = begin(tmp_path, tmp_path / "t.sav", delta=1e-30)
+
+    def codes():
+        return set(project.synth("t", epsilon=5).release(seed=0).to_pandas().race.dropna())
+
+    def identity(**labels):
+        declare(project, "t", "race", labels=labels)
+        return project.synth("t", epsilon=5)._plan.identity
+
+    assert codes() == {1, 2}
+    assert identity(**{"1": "a", "2": "b"}) == identity(**{"1": "c", "2": "d"}) != identity()
+    assert codes() == {1}

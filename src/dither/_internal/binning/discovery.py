@@ -89,6 +89,7 @@ class Discovery:
     reserved: Fraction  # the part of the meter that must be left
     keeps_rare: bool = False  # whether the columns are also searched together, which spares each some steps
     bins_effort: Fraction = Fraction(1)  # multiplies the cost of a column that is put into bins
+    uses_labels: bool = False  # whether `labelled_codes` are counted, which makes them part of the request
 
     @classmethod
     def of(
@@ -206,6 +207,10 @@ class Discovery:
         search = Search(records, name, column, self.meter, self.unit * effort, self.rows)
         if is_closed(column):
             search.refine(search.cells, 1)
+        elif self.uses_labels and column.labelled_codes:
+            search.count_labelled(1)
+            if search.mass[-2] > max(3 * search.deviation(1), _LOST_CODES * self.rows):
+                search.find_values(_MORE_VALUES, _RECOUNT, self.delta / 2)
         elif is_categorical(column):
             search.find_values(
                 _FIRST_BESIDE_RARE if self.keeps_rare else _FIRST_VALUES, _RECOUNT, self.delta / 2

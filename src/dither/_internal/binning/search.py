@@ -1,8 +1,9 @@
 """The search for one column's values and bins.
 
 Privacy. An undeclared value is listed only if it passes the meter's key selection, so a value that one unit holds
-alone appears with probability at most delta. Intervals start from a public grid, or from declared bounds, and are
-split according to noisy counts. Every other count is a marginal of the weighted records.
+alone appears with probability at most delta. A code that the project file labels is declared. Intervals start
+from a public grid, or from declared bounds, and are split according to noisy counts. Every other count is a
+marginal of the weighted records.
 """
 
 from fractions import Fraction
@@ -63,6 +64,7 @@ class Search:
         self.first_edges = np.zeros(0)
         self.found = np.zeros(0)  # the numbers that passed key selection
         self.expected = np.zeros(0)  # the whole numbers that columns like this one have
+        self.labelled = 0  # how many of the first listed values were taken from labels, and may never occur
         self.heaps: list[density.Heap] = []
         self.step = self.spent = 0.0
 
@@ -160,6 +162,13 @@ class Search:
             gain = self.variance[place] / (self.variance[place] + noise)
             self.mass[place] += gain * (noisy.values - self.mass[place])
             self.variance[place] *= 1 - gain
+
+    def count_labelled(self, weight: float) -> None:
+        """Codes that the project file labels need no threshold, only a count."""
+        self.cells = Cells(np.array(self.column.labelled_codes))
+        self.labelled = self.cells.listed.size
+        self.mass, self.variance = np.zeros(self.cells.size), np.full(self.cells.size, np.inf)
+        self.refine(self.cells, weight)
 
     def first_bins(self, weight: float) -> None:
         """Keep the occupied bins and their neighbours, and join the empty ones into short stretches."""
@@ -419,6 +428,9 @@ class Search:
         mass = np.where(self.mass > 4 * deviation, self.mass, 0)
         if not is_closed(column):
             mass[listed] = np.maximum(self.mass[listed], deviation[listed])
+            # Of so many codes that nobody has, noise alone lifts few above this.
+            own, chance = slice(self.labelled), np.sqrt(2 * np.log(self.labelled + 1))
+            mass[own] = np.where(self.mass[own] > chance * deviation[own], self.mass[own], 0)
         elif column.type == "boolean" and not column.values and mass[listed].any():
             pass  # nobody has said that both answers occur, so each must stand out
         elif is_categorical(column):

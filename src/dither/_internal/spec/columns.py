@@ -94,7 +94,7 @@ class ColumnSpec(Section):
     # Whether the codes that a statistical file marks as missing are values.
     keep_missing: bool = Field(default=False, exclude_if=operator.not_)
     decode: bool = Field(default=False, exclude_if=operator.not_)  # read such a file's labels, not its codes
-    # Words for the column and for its codes. They change no figure, so they are no part of a request or of a dump.
+    # Words for the column and its codes. They are no part of a dump, nor of a request, but for `labelled_codes`.
     label: str | None = Field(default=None, exclude=True)
     labels: dict[str, str] | None = Field(default=None, exclude=True)
 
@@ -102,6 +102,15 @@ class ColumnSpec(Section):
     def listed(self) -> tuple[Any, ...] | None:
         """The values that are public: those declared, or both of a boolean."""
         return self.values or ((False, True) if self.type == "boolean" else None)
+
+    @property
+    def labelled_codes(self) -> list[float]:
+        """Those of a category that has no list of values. They are public, but others may occur too."""
+        if not self.category or self.values:
+            return []
+        return sorted(
+            float(code) for code in self.labels or () if code not in self.missing and abs(float(code)) < 2**53
+        )
 
     @property
     def spanned(self) -> range | None:

@@ -123,7 +123,16 @@ class TableOptions(Options):
         return SynthPlan(
             **expected,
             request=request + (f", weighted by {weight}" if weight else ""),
-            identity=[name, fit.method, kept, fit.target, fit.preserve, sorted(limits.items()), *weights],
+            identity=[
+                name,
+                fit.method,
+                kept,
+                fit.target,
+                fit.preserve,
+                sorted(limits.items()),
+                *weights,
+                *fit.labelled,
+            ],
             reads=Divisible({name: list(dict.fromkeys([*kept, *weights]))}),
             names=[name],
             mechanisms=_mechanisms(expected["cost"], fit.columns, fit.method in SELECTING),

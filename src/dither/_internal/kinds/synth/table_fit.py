@@ -69,6 +69,12 @@ class TableFit:
     )
     limits: Mapping[int, float] = field(default_factory=dict)
 
+    @property
+    def labelled(self) -> list[object]:
+        """What labels add to the request's identity: their codes, and not their words."""
+        codes = {name: each.labelled_codes for name, each in self.columns.items() if each.labelled_codes}
+        return [{"labelled": codes}] if codes else []
+
     def run(
         self,
         records: Records,
@@ -98,9 +104,8 @@ class TableFit:
         if cap:  # the copy is to be as long as the sample
             counted = count_rows(unweighted.capped(records.cap), meter)
         with meter.limited(1 - float(for_check / meter.left.amount)):
-            budget = discovery.Discovery.of(records, self.columns, meter, weight, 1, keeps_rare=True).sparing(
-                records.cap
-            )
+            budget = discovery.Discovery.of(records, self.columns, meter, weight, 1, keeps_rare=True)
+            budget = replace(budget.sparing(records.cap), uses_labels=True)
             variables = find_variables(
                 records, self.columns, budget, units, fixed, self._facing_rules, self.keys, progress, anchor
             )

@@ -48,6 +48,7 @@ class Member:
             fit.method,
             fit.target,
             fit.preserve,
+            *fit.labelled,
         ]
 
     @property
