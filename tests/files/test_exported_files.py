@@ -365,3 +365,15 @@ def test_what_a_hospitals_export_holds(tmp_path):
 @pytest.mark.parametrize("clock", ["16:00:00.0000", "17:00:00 +0100", "04.00.00.000000 PM"])
 def test_four_digits_in_a_clock_are_not_the_year(tmp_path, clock):
     assert contents(start(tmp_path, column([f"13-MAR-26 {clock}"])))[1] == [(0, dt.datetime(2026, 3, 13, 16))]
+
+
+@pytest.mark.parametrize("ages", [range(65, 112), range(100)], ids=["elders", "everyone"])
+def test_centenarians_are_not_taken_for_children(tmp_path, ages):
+    years = [dt.date.today().year - age for age in ages] * 3
+    project = start(tmp_path, column(f"07/24/{year % 100:02}" for year in years).replace("id,c", "id,dob"))
+    assert [born.year for _, born in contents(project)[1]] == years
+
+
+def test_a_web_page_named_xls_is_called_one(tmp_path):
+    with pytest.raises(InputError, match="is a web page"):
+        start(tmp_path, "<table>\n\t<tr><td>1</td></tr></table>", "t.xls")

@@ -587,3 +587,8 @@ def test_a_copy_keeps_labelled_codes_that_are_too_rare_to_be_found(tmp_path):
     assert codes() == {1, 2}
     assert identity(**{"1": "a", "2": "b"}) == identity(**{"1": "c", "2": "d"}) != identity()
     assert codes() == {1}
+
+
+def test_a_label_in_place_of_its_code_is_told_the_code(tmp_path):
+    with pytest.raises(dither.InputError, match="For 'South', write 2"):
+        surveyed(tmp_path).query("SELECT COUNT(*) FROM t WHERE region IN (1, 'south')", epsilon=1)

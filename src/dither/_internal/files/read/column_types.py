@@ -28,6 +28,7 @@ _MARKS = ("NULL", "N/A", "n/a", "NA", "NaN", "nan", "<NA>", "?")
 _THIRD_ANSWERS = ("unknown", "none", "refused", "declined", "withheld")
 _TOLERANCE = 0.98  # the share of filled cells that must fit, unless only a few units have the others
 _YEARS_AHEAD = 15  # as far as the usual expiry or due date lies
+_YOUNG = 30  # years of age
 
 _DAYS = (
     *(
@@ -240,7 +241,11 @@ def _in_century(seen: Cells, title: str, kinds: list[ColumnSpec]) -> tuple[list[
     if not seen.many(f"year({cells.parsed('cell', kinds[0])}) > {latest}"):
         years = "1969 to 2068"
     elif is_birth:
-        kinds, years = past, f"{this_year - 99} to {this_year}"
+        first = this_year - 99 - (_YOUNG if _are_elders(seen, past[0], this_year) else 0)
+        kinds, years = (
+            [kind.model_copy(update={"first_year": first}) for kind in kinds],
+            f"{first} to {first + 99}",
+        )
     else:
         return [TEXT], [
             f"{title!r} is left as text, as its years have two digits, and 55 could be 1955 or 2055. In dither.toml, "
@@ -249,6 +254,15 @@ def _in_century(seen: Cells, title: str, kinds: list[ColumnSpec]) -> tuple[list[
     return kinds, [
         f"{title!r} has two-digit years, which are read as {years}. If they start elsewhere, set first_year."
     ]
+
+
+def _are_elders(seen: Cells, past: ColumnSpec, this_year: int) -> bool:
+    """Where there are children and people of 90, but no young adults, the children were born a century earlier."""
+
+    def many(youngest: int, oldest: int) -> bool:
+        return seen.many(f"{this_year} - year({cells.parsed('cell', past)}) BETWEEN {youngest} AND {oldest}")
+
+    return many(0, 9) and many(90, 99) and not many(_YOUNG - 10, _YOUNG + 10)
 
 
 def _disguised_dates(seen: Cells, title: str, kind: ColumnSpec) -> list[str]:

@@ -42,6 +42,12 @@ def _refusing_damage(path: Path) -> Iterator[None]:
         # A panic in calamine is no Exception, and its class cannot be imported.
         if not (isinstance(error, _DAMAGE) or type(error).__name__ == "PanicException"):
             raise
+        with path.open("rb") as file:
+            if re.match(rb"(\xef\xbb\xbf)?\s*<", file.read(100)):
+                raise InputError(
+                    f"{path.name} is a web page or XML, and not a workbook. Open it in a spreadsheet, and save it as "
+                    ".xlsx or CSV."
+                ) from None
         raise InputError(
             f"{path.name} is damaged, has a password, or is not a workbook. Save it again as .xlsx or CSV."
         ) from None
