@@ -26,6 +26,7 @@ from dither._internal.files.read.package_times import scale_of, time_cell
 from dither._internal.files.write import write_statistical
 from dither._internal.report.exports.label_sources import LabelSources
 from dither._internal.spec import ColumnSpec
+from dither.experimental import audit_replay
 
 
 def write_arrow(frame, path, new=pa.ipc.new_file):
@@ -585,6 +586,7 @@ def test_a_copy_keeps_labelled_codes_that_are_too_rare_to_be_found(tmp_path):
         return project.synth("t", epsilon=5)._plan.identity
 
     assert codes() == {1, 2}
+    assert not audit_replay(project.synth("t", epsilon=5), units=2000, seed=0).violated
     assert identity(**{"1": "a", "2": "b"}) == identity(**{"1": "c", "2": "d"}) != identity()
     assert codes() == {1}
 
