@@ -115,6 +115,28 @@ def test_a_delta_that_has_reached_one_promises_nothing(labels):
     assert "very weak" in plain.verdict and "nothing is promised" in dict(plain.small_print)["Can it fail?"]
 
 
+@pytest.mark.parametrize(
+    ("loss", "ending", "grade"),
+    [
+        (("2", None, "1e-5"), "1 in 100,000. For what their record says, it is at most 1 in 11,000.", "weak"),
+        (("0.5", None, "1e-5"), "it is at most 1 in 37,000.", "moderate"),
+        (("0.5", None, "1e-6"), "it is at most 1 in 370,000.", "strong"),
+        (("20", None, "1e-6"), "For what their record says, it has no limit.", "very weak"),
+        ((None, "0.02", "0"), "Here it is at most 1 in 1 billion.", "strong"),
+    ],
+)
+def test_a_record_has_a_delta_of_its_own(labels, loss, ending, grade):
+    plain = PlainLabel.of(costing(labels["named"], Loss.parse(*loss)))
+    assert dict(plain.small_print)["Can it fail?"].endswith(f"{ending} The odds allow for it.")
+    assert plain.questions[1].odds.grade == grade
+
+
+def test_what_is_not_stated_takes_one_row(labels):
+    page = label_html(labels["rows"])
+    summary = words_of(re.search(r'<section id="summary".*?</section>', page, re.S)[0])
+    assert summary.count("Not stated") == 1 and "Sent to · On these terms · Why this budget" in summary
+
+
 def test_a_simulated_collection_is_not_private(labels):
     assert "NOT PRIVATE" in PlainLabel.of(labels["local"].model_copy(update={"private": False})).verdict
 

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dither._internal.core.accounting.groups import delta_growth
 from dither._internal.core.release import Guarantee, Label
 
 
@@ -43,6 +44,18 @@ def whole_total(label: Label) -> Guarantee:
     return label.horizon.total if label.horizon else label.total
 
 
+def record_delta(label: Label) -> float:
+    """The total's delta for a changed record, which is a removal and an addition.
+
+    A collection's neighbours already differ in a record. A rho with no delta of its own covers both steps as four
+    times that rho, which converts at the same second delta.
+    """
+    total = whole_total(label)
+    if label.collection or not total.loss.delta:
+        return total.delta
+    return min(1.0, total.delta * delta_growth(total.epsilon, 2))
+
+
 def has_exact_totals(label: Label) -> bool:
     """Whether Dither itself published totals without noise, which leaves the label no figure for a record."""
     return bool(label.invariants) and label.risk.best_guess == 1 and label.risk.record_guess is None
@@ -73,8 +86,8 @@ def _odds(label: Label, twice: bool) -> Odds:
         return math.ceil(round(100 * attack.best_guess, 9))
 
     total = whole_total(label)
-    count = right(total)
-    grade = next((word for word, most, delta in GRADES if count <= most and total.delta <= delta), VERY_WEAK)
+    count, chance = right(total), record_delta(label) if twice else total.delta
+    grade = next((word for word, most, delta in GRADES if count <= most and chance <= delta), VERY_WEAK)
     return Odds(count, grade, tuple((title, right(part)) for title, part in _parts(label)))
 
 

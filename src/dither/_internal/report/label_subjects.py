@@ -86,7 +86,7 @@ def _device(label: Label) -> Subject:
 
 
 def _in_tables(unit: Unit) -> Subject:
-    named, is_split = _noun_in(unit.name), unit.relation == "per-record"
+    named, is_split = noun_in(unit.name), unit.relation == "per-record"
     # The relation "per-record" does not say whether rows are units, but the description does.
     by_row = unit.description.startswith("One row,")
     noun = named or unit.kind or ("individual" if not by_row else "entry" if is_split else "person")
@@ -118,13 +118,13 @@ def _in_tables(unit: Unit) -> Subject:
         from_what=f"From someone using what is published to work out {presence}, or {record}. "
         "Patterns shared by many still show, and the publisher still holds the original data.",
         presence=f"Is this {noun} in the data?",
-        record=f"Does {their} record say yes or no?",
+        record=f"Which of two things does {their} record say?",
         topics=(presence, record),
         caveat=" ".join(caveats),
     )
 
 
-def _noun_in(name: str) -> str | None:
+def noun_in(name: str) -> str | None:
     """A unit is often named after its column. `PatientID` is a patient, but `SEQN` is no word for a reader."""
     found = re.fullmatch(f"({_HOLDERS}|{_BELONGINGS})s?({_ID_ENDING})?", name.lower())
     return found[1] if found else None

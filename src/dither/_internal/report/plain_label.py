@@ -16,6 +16,7 @@ from dither._internal.report.label_odds import (
     has_exact_totals,
     is_seeded,
     presence_odds,
+    record_delta,
     record_odds,
     trusts_a_crowd,
     whole_total,
@@ -91,7 +92,7 @@ class PlainLabel:
             "of the data, and guesses between two equally likely answers. A coin toss would get 50 of 100 right.",
             questions=questions,
             how_long=_how_long(label, subject.noun),
-            small_print=_small_print(label, subject.noun),
+            small_print=_small_print(label, subject),
         )
 
     def fields(self) -> list[tuple[str, str | list[str]]]:
@@ -141,7 +142,7 @@ def _verdict(label: Label, subject: Subject, presence: Odds, record: Odds) -> st
         sentences.insert(0, "This answer uses only what is already public, and adds no risk.")
     if presence.total == record.total == 100:
         sentences.append("It does not stop a well-informed person from guessing right almost every time.")
-    elif whole_total(label).delta > _LARGE_DELTA:
+    elif record_delta(label) > _LARGE_DELTA:
         sentences.append("Its chance of failing altogether is large.")
     sentences.append(subject.caveat)
     if label.horizon and not label.horizon.cap and presence.total < 100:
@@ -172,30 +173,39 @@ def _how_long(label: Label, noun: str) -> str:
     return f"{text} There is no lifetime limit."
 
 
-def _small_print(label: Label, noun: str) -> list[tuple[str, str]]:
+def _small_print(label: Label, subject: Subject) -> list[tuple[str, str]]:
     worst = "The odds are the most that such a guesser can expect. They do not mean that anyone has been found out."
     if label.total.conversion:
         worst += " They are worked out from a measure called rho, by the Canonne-Kamath-Steinke conversion."
     odds = " ".join(filter(None, [worst, _BY_KIND.get(label.kind)]))
     if has_exact_totals(label):
         return [("What is exact?", f"These have no noise: {short_line('; '.join(label.invariants), 400)}.")]
-    return [("Can it fail?", _delta(whole_total(label).delta, noun)), ("What else?", odds)]
+    return [
+        ("Can it fail?", _delta(whole_total(label).delta, record_delta(label), subject)),
+        ("What else?", odds),
+    ]
 
 
-def _delta(delta: float, noun: str) -> str:
+def _delta(delta: float, of_record: float, subject: Subject) -> str:
     """At worst, an (epsilon, delta) mechanism tells all with chance delta, and otherwise has no delta."""
-    meaning = f"Delta is the chance, at worst, that the noise fails altogether to hide one {noun}."
+    meaning = f"At worst, the noise fails altogether to hide one {subject.noun}. The chance of that is called delta."
     if not delta:
         return f"{meaning} Here it is zero."
     if delta >= 1:
         return f"{meaning} Here it has reached 1, so nothing is promised."
-    chance = (
-        f"1 in {_rounded_down(1 / exact(delta))}"
-        if delta <= 0.1
-        else f"{show(100 * exact(delta), digits=2)}%"
-    )
+    text = f"{meaning} Here it is at most {_chance(delta)}."
+    if of_record >= 1:
+        text += f" For {subject.topics[1]}, it has no limit."
+    elif of_record > delta:
+        text += f" For {subject.topics[1]}, it is at most {_chance(of_record)}."
+    return f"{text} The odds allow for it."
+
+
+def _chance(delta: float) -> str:
     large = ", which is large" if delta > _LARGE_DELTA else ""
-    return f"{meaning} Here it is at most {chance}{large}. The odds allow for it."
+    if delta <= 0.1:
+        return f"1 in {_rounded_down(1 / exact(delta))}{large}"
+    return f"{show(100 * exact(delta), digits=2)}%{large}"
 
 
 def _rounded_down(number: Fraction) -> str:
