@@ -85,6 +85,18 @@ def test_no_message_gives_an_analyst_the_stewards_advice():
             "Say which are clicks with click, or half_life.",
         ),
         ("Pay for a new answer with --fresh.", "Pay for a fresh answer."),
+        (
+            "Smaller is more private; 1 is a common choice.",
+            "A higher cost buys a closer answer.",
+        ),
+        (
+            "Dither reads DuckDB's dialect, or another with --dialect postgres|spark.",
+            "Dither reads DuckDB's dialect.",
+        ),
+        (
+            "Within about ±3 times the rows one patient may add.",
+            "Within about ±3 if each patient has one row, and ten times that with ten.",
+        ),
         ("as in `-- priority: 3`, a--b", "as in `-- priority: 3`, a--b"),
     ],
 )

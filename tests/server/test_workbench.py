@@ -220,6 +220,7 @@ def test_a_trial_is_marked_and_free_and_reads_no_private_row(served, token, copy
         hidden.rename(private)
     assert (first["release"], first["copy_release"], first["notes"][0]["kind"]) == (None, copy, "trial")
     assert first["tables"] != second["tables"]
+    assert first["label"]["total"]["epsilon"] == pytest.approx(float(spent(served.project)) + 1)
     assert sum(row["n"] for row in first["tables"][0]["rows"]) == pytest.approx(3 * PATIENTS, rel=0.15)
     for sql, reason in (
         ("SELECT * FROM visits", "private rows"),

@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from dither._internal.core.release import Answer, Facts, Guarantee, Label, Release
-from dither._internal.files import Table, column_of, json_cells
+from dither._internal.files import Table, column_of, json_cells, printable
 from dither._internal.kinds.query.stored.menu import OfferedTable
 from dither._internal.remote.forecasts import Expected
 from dither._internal.remote.placed_notes import PlacedNote, placed_notes
@@ -169,6 +169,13 @@ class Planned(preview.Planned):
     expected: Expected | None = Field(
         description="At this cost, from public facts. Null if it is free, is not SQL, or can be tried on a copy."
     )
+    cautions: list[str] = Field(
+        default_factory=list,
+        description="Signs that it asks for rows that are not there, such as a misspelt value.",
+    )
+
+    def text(self) -> str:
+        return "\n".join([super().text(), *(f"Warning: {printable(each)}" for each in self.cautions)])
 
 
 class Column(Facts):
@@ -281,6 +288,7 @@ class Copy(Facts):
 
 class Schema(Facts):
     unit: str = Field(description="Who is protected.")
+    noun: str = Field(description="The same in an everyday word, such as patient for patient_id.")
     currency: Currency
     period: str | None = Field(
         description="If set, budgets are for each such period, and requests need `during`."

@@ -18,6 +18,7 @@ _OF_GROUPS = re.compile(
 _OF_LUMPS = re.compile(
     rf"An empty (.+?) stands for|Values of (.+?) (?:with fewer|that the)|{re.escape(OTHER)}, or"
 )
+_OF_ONE_PERIOD = re.compile(r"Each period was measured apart\. .* those of (.+)\.")
 _OPEN_ENDS = {  # by whether the low and the high end are open
     (False, True): "The true figure could be far higher, so read the lower end as 'at least'.",
     (True, False): "The true figure could be far lower, so read the upper end as 'at most'.",
@@ -36,10 +37,13 @@ class PlacedNote(Facts):
 def placed_notes(answers: Mapping[str, Answer], label: Label) -> list[PlacedNote]:
     """Every note and accuracy entry of the label, and a caution on the rows whose intervals are open."""
     names, notes = list(answers), list[PlacedNote]()
+    scope = next((f"In {found[1]}: " for found in map(_OF_ONE_PERIOD.match, label.notes) if found), "")
     for name, answer in answers.items():
         for column, entry in accuracy_by_column(label, name, names).items():
             columns = [column] if column in answer.asked else []
-            notes.append(PlacedNote(text=entry.description, kind="accuracy", table=name, columns=columns))
+            notes.append(
+                PlacedNote(text=scope + entry.description, kind="accuracy", table=name, columns=columns)
+            )
         notes += _cautions(name, answer)
     for note in label.notes:
         about, text = split_note(note, names)

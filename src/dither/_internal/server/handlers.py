@@ -29,12 +29,14 @@ from dither._internal.project.workspace import policy_of
 from dither._internal.remote.messages import Book, Books, Planned, Query, Released, Request
 from dither._internal.report.label_page import label_html
 from dither._internal.report.ledger import left_facts, loss_of
+from dither._internal.server.cautions import cautions
 from dither._internal.server.copies import Copies
 from dither._internal.server.downloads import Download, Suffix, download
 from dither._internal.server.forecasts import ladder
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import BAD_TOKEN, Refusal, stewards_business
 from dither._internal.server.sql_faults import refusal_of
+from dither._internal.server.sql_slips import mended
 from dither._internal.server.trials import Trials, expected_of
 from dither._internal.server.wording import analysts_label, for_analyst
 from dither._internal.spec import Days, During, Loss, ProjectSpec, calendar, show
@@ -124,7 +126,7 @@ class Handler(Project):
         self._require_allowance(task.request)
         plan = self._plan(task.request)
         if task.action == "plan":
-            return self._preview(plan, task.request.fresh).to_json()
+            return self._preview(plan, task.request).to_json()
         if isinstance(plan, PlanFromRelease):
             release = self._from_release(plan, task.request.fresh)
             if task.action != "release":
@@ -235,14 +237,21 @@ class Handler(Project):
                 "(from_release), if you were given one.",
             )
 
+    def _asked(self, request: Request, **changes: Any) -> Plan:
+        plan: Plan = getattr(self, request.method)(**request.arguments() | changes)
+        return plan
+
     def _plan(self, request: Request) -> Plan:
         try:
-            plan: Plan = getattr(self, request.method)(**request.arguments())
+            plan = self._asked(request)
             _require_plausible(plan._gate.claim(plan._plan), self._job.spec)
             self._limits.require_bounded(plan._plan.unit_seconds)
         except InputError as error:
             if isinstance(request, Query):
-                raise refusal_of(error, request.sql, request.dialect) from None
+                meant = mended(
+                    error, request.sql, self._job.spec, lambda guess: self._asked(request, sql=guess)
+                )
+                raise refusal_of(error, request.sql, request.dialect, meant) from None
             raise refusal_of(error, None) from None
         return plan
 
@@ -265,7 +274,8 @@ class Handler(Project):
                 f"Here a query costs at least {cost.currency} {show(least)}. Nothing was spent."
             )
 
-    def _preview(self, plan: Plan, fresh: bool) -> Planned:
+    def _preview(self, plan: Plan, request: Request) -> Planned:
+        fresh = request.fresh
         if isinstance(plan, PlanFromRelease):
             planned = plan._preview(fresh)
             shown: dict[str, Any] = dict(planned) | {"label": analysts_label(planned.label)}
@@ -314,6 +324,7 @@ class Handler(Project):
             free_from=free_from,
             can_try=can_try,
             expected=None if is_free or can_try else expected_of(plan),
+            cautions=[] if is_free else cautions(request, gate, plan._plan.reads),
         )
 
     def _known_standing(self, plan: Plan, fresh: bool) -> Standing:

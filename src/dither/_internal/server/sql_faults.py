@@ -26,15 +26,23 @@ _BRACKETS = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 _LONGEST = 200  # tokens of a clause that is looked for
 
 
-def refusal_of(error: InputError, sql: str | None, dialect: str = "duckdb") -> Refusal:
-    """An error from planning, in an analyst's words. Any SQL that it suggests is left as it is."""
+def refusal_of(
+    error: InputError, sql: str | None, dialect: str = "duckdb", mended: tuple[str, str] | None = None
+) -> Refusal:
+    """An error from planning, in an analyst's words. Any SQL that it suggests is left as it is.
+
+    `mended` is a change that makes the whole text run, and the text with that change.
+    """
     words, mark, suggestion = _without_engine(error).partition(_SUGGESTED)
+    is_whole = bool(suggestion) and _is_one_statement(sql)
+    if mended and dialect == "duckdb":
+        words, mark, suggestion, is_whole = f"{words}\n{mended[0]}", _SUGGESTED, mended[1], True
     span = _span(error, sql, dialect) if sql and len(sql) <= MAX_LENGTH and dialect in DIALECTS else None
     return Refusal(
         "input",
         for_analyst(words) + mark + suggestion,
         at=_place(sql, span) if sql and span else None,
-        suggestion=suggestion if suggestion and dialect == "duckdb" and _is_one_statement(sql) else None,
+        suggestion=suggestion if is_whole and dialect == "duckdb" else None,
     )
 
 

@@ -62,7 +62,7 @@ class Trials:
             f"A trial: these figures are from the made-up rows of the synthetic copy in release {copy.release}, with "
             "the noise that this cost would get. They are not real, and nothing was spent."
         )
-        label = gate.preview(query, paid=True).model_copy(
+        label = gate.preview(query, paid=False).model_copy(
             update={"accuracy": list(outcome.accuracy), "notes": [mark, *outcome.notes]}
         )
         return Release(outcome.answers, analysts_label(label), False, _stored=False), copy.release

@@ -1,14 +1,12 @@
 """What an analyst is shown of the project file and the ledger. Each field is named here, so nothing else follows."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import date
 from typing import Any
 
 from dither._internal.core.gate.answer_store import AnswerStore
 from dither._internal.core.ledger import Account
 from dither._internal.core.release import Guarantee
-from dither._internal.errors import InputError
 from dither._internal.kinds.query.profiles import Profile
 from dither._internal.remote.messages import (
     Budget,
@@ -21,8 +19,10 @@ from dither._internal.remote.messages import (
     Schema,
     Standing,
 )
+from dither._internal.report.label_subjects import noun_in
 from dither._internal.report.ledger import analyst_facts, left_facts
 from dither._internal.server.copies import given_copies
+from dither._internal.server.given import given_profiles
 from dither._internal.server.handlers import unremarked
 from dither._internal.server.limits import Limits
 from dither._internal.spec import ProjectSpec, TableSpec, show
@@ -31,7 +31,7 @@ _FOUND = 200  # values of a column
 
 
 def schema_view(spec: ProjectSpec, account: Account, analyst: str, answers: AnswerStore) -> Schema:
-    profiles = _given_profiles(spec, account, analyst, answers)
+    profiles = given_profiles(spec, account, analyst, answers)
     copies = [
         Copy(
             release=charge.release,
@@ -47,23 +47,12 @@ def schema_view(spec: ProjectSpec, account: Account, analyst: str, answers: Answ
     ]
     return Schema(
         unit=spec.unit.name,
+        noun=noun_in(spec.unit.name) or spec.unit.kind or spec.unit.name,
         currency=spec.budget.loss.currency,
         period=spec.unit.period,
         tables=[_table(name, table, profiles[name]) for name, table in spec.tables.items()],
         copies=copies,
     )
-
-
-def _given_profiles(
-    spec: ProjectSpec, account: Account, analyst: str, answers: AnswerStore
-) -> dict[str, Profile]:
-    profiles = {name: Profile() for name in spec.tables}
-    for charge in account.releases_of(analyst):
-        if charge.kind == "profile" and (name := account.labels[charge.release]["tables"][0]) in profiles:
-            with suppress(InputError):  # a lost profile should not hide the tables
-                released = answers.load(charge)[0]["profile"].table(False)
-                profiles[name].learn(released, str(spec.tables[name].version or ""))
-    return profiles
 
 
 def _table(name: str, table: TableSpec, profile: Profile) -> DeclaredTable:

@@ -40,6 +40,12 @@ _REWORDINGS = {
     r"Restore it from a backup, or": "Tell the steward, or",
     r"Restore them from a backup": "Tell the steward",
     r"\bdocs/sql\.md\b": "Dither's SQL manual",
+    # What takes no account of an allowance, or needs an expert to follow it.
+    r"Smaller is more private; (1|0\.02) is a common choice": "A higher cost buys a closer answer",
+    r"Say how much privacy may be lost\. If unsure, .*? 1\.": "Give a cost. A higher one buys a closer answer.",
+    r"or pay for a new release\.": "or pay for a new release if you have an allowance.",
+    r" times the rows one (.+?) may add": r" if each \1 has one row, and ten times that with ten",
+    r"(Dither reads DuckDB's dialect), or another with --dialect [a-z|]+": r"\1",
     # Options, which are the fields of a request.
     r"for a new (answer|one) with --fresh": "for a fresh answer",
     r"give --from \d+ in place of a cost": "ask from it (from_release) in place of a cost",
