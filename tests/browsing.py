@@ -80,9 +80,11 @@ class Tab:
 
     def expect_allowance(self, left):
         meter = self.page.get_by_role("meter", name="Your allowance")
-        expect(meter).to_have_attribute(
-            "aria-valuenow", str(left), timeout=10_000
-        )  # sooner than the page polls
+        expect(meter).to_have_attribute("aria-valuenow", str(left))
+
+    def stop_polling(self):
+        """Until a reload. A change to the budget must then reach the page in some other way."""
+        self.page.evaluate("() => { for (let id = setInterval(() => {}, 1e6); id; id--) clearInterval(id); }")
 
     def hold(self, pattern):
         """Keeps back the matching requests, until the test lets them go."""

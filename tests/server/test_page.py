@@ -232,7 +232,9 @@ def test_an_outage_and_a_reload_lose_nothing(site, open_tab):
 def test_the_budget_follows_other_tabs_and_programs(site, open_tab):
     token = site.token()
     watching, spending = open_tab(site.url, token), open_tab(site.url, token)
+    watching.stop_polling(), spending.stop_polling()
     spending.release("SELECT COUNT(*) FROM t WHERE kind = 'plain'", 3)
+    spending.expect_allowance(7)
     watching.expect_allowance(7)
     expect(watching["#history li"]).to_have_count(1)
 
@@ -255,6 +257,7 @@ def test_an_answer_says_which_days_it_is_for(monthly_site, open_tab):
         download = tab.download("CSV alone")
         assert month in download.suggested_filename and month in download.path().read_text()
     expect(tab["#history .tag"]).to_have_text(["For 2025-02", "For 2025-01"])
+    expect(tab["#during"]).to_have_attribute("placeholder", "2025-02")
     tab["#history"].get_by_text("Answer").last.click()
     expect(tab["#result h2"]).to_contain_text("For 2025-01")
     tab["#history"].get_by_text("Edit").last.click()
@@ -281,6 +284,91 @@ def test_columns_that_do_not_fit_are_counted_and_can_be_reached(site, open_tab):
     tab.release('SELECT town, COUNT(*) AS n, AVG("order") AS mean FROM t GROUP BY town', 1)
     expect(tab["#result th"].last).to_be_in_viewport(ratio=0.98)
     expect(tab["#result .more"]).to_be_hidden()
+
+
+def show(tab, columns, rows, notes=()):
+    """An answer of the test's own making. `columns` has each type, and a row has each estimate as its three ends."""
+    estimated = {name for name, cell in zip(columns, rows[0], strict=True) if isinstance(cell, tuple)}
+    titles = [
+        name + end for name in columns for end in (("", "_low", "_high") if name in estimated else ("",))
+    ]
+    cells = [[part for cell in row for part in (cell if isinstance(cell, tuple) else [cell])] for row in rows]
+    table = {
+        "name": "result",
+        "columns": [
+            {"name": name, "type": kind, "interval": name in estimated} for name, kind in columns.items()
+        ],
+        "rows": [dict(zip(titles, row, strict=True)) for row in cells],
+    }
+    tab.page.evaluate(
+        """async (answer) => (await import("./page/answer.js")).showAnswer(document.querySelector("#result"), answer, null, {})""",
+        {"tables": [table], "notes": list(notes), "label": {"request": ""}},
+    )
+
+
+def test_a_chart_never_takes_the_room_of_its_table_nor_cuts_its_own_words(site, open_tab):
+    tab, figure = open_tab(site.url, site.token()), (1123, 1001, 1260)
+    rows = [(f"MMWW-{'W' * n}", figure, figure) for n in range(13)]
+    for title, is_beside in (("m", True), ("the_mean_of_what_was_spent_on_each_visit", False)):
+        show(tab, {"department": "text", title: "number", "n": "integer"}, rows)
+        expect(tab["#result .canvas g"]).to_have_count(13)
+        table, chart = tab["#result .scroll"], tab["#result .canvas"].bounding_box()
+        assert table.evaluate(
+            "box => box.scrollWidth <= box.clientWidth && box.scrollHeight <= box.clientHeight"
+        )
+        assert (chart["x"] > table.bounding_box()["x"]) == is_beside
+        assert tab["#result g text"].evaluate_all("all => all.every((text) => text.getBBox().x >= 0)")
+
+    tab.page.set_viewport_size(PHONE)
+    show(tab, {"department": "text", "brand": "text", "n": "integer"}, [(MARKUP, MARKUP, figure)])
+    assert tab["#result .scroll"].evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+def test_times_bands_unknown_figures_and_notes_are_written_plainly(site, open_tab):
+    tab, note = open_tab(site.url, site.token()), {"table": "result", "columns": ["m"], "text": "Anything."}
+    rows = [("2025-01-01T00:00:00", 0.1 * 3, (1.5, None, None)), ("2025-01-01T09:30:00", 2, (2.25, 1, None))]
+    notes = [note | {"kind": "accuracy"}, note | {"kind": "caution", "rows": [0]}]
+    show(tab, {"at": "timestamp", "band": "number", "m": "number"}, rows, notes)
+    expect(tab["#result .time"]).to_have_text(["2025-01-01", "2025-01-01 09:30:00"])
+    expect(tab["#result td:nth-child(2)"]).to_have_text(["0.3", "2"])
+    expect(tab["#result .estimate"]).to_have_text(["1.5", "2.2"])
+    expect(tab["#result .canvas rect"]).to_have_count(1)
+    expect(tab["#result .notes li"]).to_have_count(1)
+
+
+def test_a_newcomer_is_led_to_what_is_free_and_warned_of_slips(site, open_tab):
+    tab = open_tab(site.url, site.token(epsilon=10, releases=[PROFILE, BOOK]))
+    tab["#words-box summary"].click()
+    expect(tab["#words"]).to_contain_text("Cost, in epsilon")
+    expect(tab["#source option"].last).to_have_text(f"Release {BOOK} (free): t by kind, town")
+    tab.preview(BY_KIND, 0.11)
+    expect(tab["#offers .main"]).to_have_text(f"Build it from release {BOOK}, free")
+
+    tab.preview('SELECT MEDIAN("order") FROM t WHERE town = "bath"', 1)
+    tab.button("Use that query").click()
+    tab.button("Preview the cost").click()
+    expect(tab["#cautions"]).to_contain_text("Did you mean 'Bath'?")
+    tab.preview(tab.sql.replace("bath", "Bath"), 1)
+    expect(tab["#offers .main"]).to_have_text("Release it for epsilon 1")
+    expect(tab["#cautions"]).to_be_hidden()
+
+    tab.button(f"Answer, release {PROFILE}").click()
+    expect(tab["#result summary"]).to_have_text("Asked: profile of t")
+    expect(tab["#result tr"].filter(has_text="town")).to_contain_text("Cork")
+    assert not re.search(r"noise|version|\d{7}", tab["#result table"].inner_text())
+    assert tab.violations() == []
+
+
+def test_the_builder_starts_with_categories_and_does_not_add_up_ids(site, open_tab):
+    kinds = {"store_id": "integer", "paid": "number", "at": "timestamp", "aisle": "text"}
+    columns = [{"name": name, "type": kind} for name, kind in kinds.items()]
+    (source,) = open_tab(site.url).page.evaluate(
+        """async (schema) => (await import("./page/choices.js")).tableChoices(schema)""",
+        {"noun": "customer", "tables": [{"name": "t", "columns": columns}]},
+    )
+    assert [each["label"] for each in source["filters"]] == ["aisle", "at", "paid", "store_id"]
+    offered = [each["label"] for each in source["keys"] + source["figures"]]
+    assert offered[0] == "aisle" and [label for label in offered if "store" in label] == ["store_id"]
 
 
 def test_the_editor_completes_names_and_marks_what_is_refused(site, open_tab):
@@ -404,6 +492,8 @@ def test_a_token_without_an_allowance_builds_free_tables(site, open_tab):
     tab, before = open_tab(site.url, site.token(releases=[BOOK])), spent(site.project)
     expect(tab["#source"]).to_have_value(str(BOOK))
     expect(tab["#cost"]).to_be_hidden()
+    figures = tab.page.get_by_label("figure 1", exact=True).locator("option")
+    expect(figures).to_have_text(["Count of rows (n)", "Sum of order (s)"])
     tab.button("Add a group").click()
     expect(tab.page.get_by_label("group 1", exact=True).locator("option")).to_have_text(["kind", "town"])
     tab.button("Add a condition").click()
@@ -425,23 +515,10 @@ def test_open_ends_dates_and_notes_are_shown_in_their_places(site, open_tab):
         (8100, 7000.6, 9000.2),
         (None, 5, None),
     ]
-    columns = [
-        {"name": "n", "type": "number", "interval": True},
-        {"name": "middle", "type": "date", "interval": True},
-    ]
-    dates = {"middle": "2025-03-02", "middle_low": "2025-03-01", "middle_high": "2025-03-04"}
-    rows = [dict(zip(("n", "n_low", "n_high"), row, strict=True)) | dates for row in ends]
+    dates = ("2025-03-02", "2025-03-01", "2025-03-04")
     note = {"kind": "caution", "table": "result", "columns": ["n"], "rows": [0, 2], "text": MARKUP}
-    answer = {
-        "tables": [{"name": "result", "columns": columns, "rows": rows}],
-        "notes": [note],
-        "label": {"request": ""},
-    }
     tab = open_tab(site.url, site.token())
-    tab.page.evaluate(
-        """async (answer) => (await import("./page/answer.js")).showAnswer(document.querySelector("#result"), answer, null, {})""",
-        answer,
-    )
+    show(tab, {"n": "number", "middle": "date"}, [(each, dates) for each in ends], [note])
     assert tab["#result td:first-child .soft"].all_text_contents() == [
         "at least 3,900",
         "at most 9,001",

@@ -7,13 +7,14 @@ import { showHistory } from "./history.js";
 const POLL_MILLISECONDS = 15_000;
 const PAGE = 20;
 
-export function watchAccount({ part, service, signal, budget, attempt, onBooks, actions }) {
+export function watchAccount({ part, service, signal, budget, attempt, onBooks, onReleases, actions }) {
   const otherTabs = new BroadcastChannel("dither"); // it carries no data, only the word to look again
   let [releases, newest, price, lastRead] = [[], null, 0, 0];
 
   function showReleases(page, earlier = []) {
     releases = [...earlier, ...page.releases];
     showHistory(part.history, releases, actions);
+    onReleases(releases);
     part.earlier.hidden = !page.more;
   }
 

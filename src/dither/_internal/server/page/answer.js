@@ -3,10 +3,12 @@
 import { chart } from "./chart.js";
 import { button, fill, link, list, make, soft } from "./elements.js";
 import { amount } from "./numbers.js";
+import { profileTable } from "./profile.js";
 import { answerTable } from "./table.js";
 
 const KINDS = ["caution", "groups", "accuracy"]; // in the order of their importance
 const letter = (i) => (i < 26 ? String.fromCharCode(97 + i) : String(i + 1));
+const isRepeat = (a, b) => a.text === b.text && String(a.columns) === String(b.columns);
 
 function noteList(notes) {
   const entry = ({ letter, kind, columns, text }) =>
@@ -24,9 +26,8 @@ function tableBlock(table, notes) {
     return [make("p", { className: "caution" }, "No group was large enough to show. Try coarser groups, or a higher cost."), noteList(notes)];
   }
   const figure = chart(table);
-  const rows = make("div", { className: "rows" }, answerTable(table, notes, (ordered) => figure?.show(ordered)));
-  const fitsBeside = figure && table.columns.length <= 4;
-  return make("div", { className: fitsBeside ? "block beside" : "block" }, rows, noteList(notes), figure);
+  const rows = answerTable(table, notes, (ordered) => figure?.show(ordered));
+  return make("div", { className: "block" }, make("div", { className: "rows" }, rows, noteList(notes)), figure);
 }
 
 function describe({ release, reused, copy_release, label }, built) {
@@ -45,16 +46,18 @@ export function showAnswer(element, answer, request, { download, showLabel }) {
   const fetchAs = (file) => () => (built ? download(`tables/${file}`, built) : download(`releases/${release}/${file}`));
   const csv = ({ name }) => fetchAs(`rows.csv?table=${encodeURIComponent(name)}`);
   const several = tables.length > 1;
+  const asked = request?.sql ?? label.request;
 
   const belongs = (note, table) => KINDS.includes(note.kind) && (note.table === table.name || (!several && note.columns.length > 0));
   const notesOf = (table) =>
     answer.notes
       .filter((note) => belongs(note, table))
       .sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind))
+      .filter((note, i, all) => all.findIndex((other) => isRepeat(note, other)) === i)
       .map((note, i) => ({ ...note, letter: letter(i) }));
   const loose = answer.notes.filter((note) => !tables.some((table) => belongs(note, table)));
   const urgent = ({ kind }) => kind === "trial" || kind === "caution";
-  const general = loose.filter((note) => !urgent(note)).map(({ text }) => text);
+  const general = label.kind === "profile" ? [] : loose.filter((note) => !urgent(note)).map(({ text }) => text);
 
   const [title, price] = describe(answer, built);
   const heading = make("h2", { tabIndex: -1 }, title, covers && [" ", make("span", { className: "tag" }, `For ${covers}`)]);
@@ -69,10 +72,10 @@ export function showAnswer(element, answer, request, { download, showLabel }) {
     element,
     make("div", { className: "row heading" }, heading, soft(price)),
     loose.filter(urgent).map(({ text }) => make("p", { className: "caution" }, text)),
-    make("details", {}, make("summary", {}, "What was asked"), make("pre", {}, request?.sql ?? label.request)),
+    make("details", {}, make("summary", {}, "Asked: ", make("code", {}, asked)), make("pre", {}, asked)),
     tables.map((table) => [
       several && make("div", { className: "row heading" }, make("h3", {}, table.name), release && link(`${table.name} as CSV`, csv(table))),
-      tableBlock(table, notesOf(table)),
+      label.kind === "profile" ? profileTable(table) : tableBlock(table, notesOf(table)),
     ]),
     general.length > 0 && soft(list(general), "div"),
     downloads && make("div", { className: "row downloads", role: "group", ariaLabel: "Downloads" }, downloads),

@@ -21,17 +21,17 @@ function gauge(title, whole, left, next, remark) {
 }
 
 // `next` is what the plan on show would cost.
-export function showBudget(element, { analyst, budget, left, period, person, unit }, next) {
+export function showBudget(element, { analyst, budget, left, period, person }, next) {
   const currency = left.currency;
-  const fullest = period ? ` For each ${period}; this is the fullest.` : "";
+  const scope = period ? `, for each ${period} of the data. The ${period} with the least left is shown` : "";
   const renews = analyst.renews ? `Renews on ${analyst.renews}.` : "It does not renew.";
   const allowance = analyst.allowance[currency];
   fill(
     element,
     allowance
-      ? gauge("Your allowance", allowance, analyst.left[currency], next, `In ${currency}. ${renews}${fullest}`)
+      ? gauge("Your allowance", allowance, analyst.left[currency], next, `In ${currency}${scope}. ${renews}`)
       : make("p", {}, "Your token has no allowance. Tables from published releases are free."),
     gauge("Whole project", budget[currency], left[currency], next, "Everyone's releases draw on this."),
-    period && soft(`Over all ${period}s, each ${unit} has lost ${currency} ${amount(person[currency])}.`, "p"),
+    period && soft(`For someone who is in every ${period}, all releases add up to ${currency} ${amount(person[currency])}.`, "p"),
   );
 }

@@ -1,6 +1,7 @@
 // Counts, sums and means by group, chosen from lists. The state names its choices by their labels, so it can be stored.
 
 import { button, fill, link, make, menu } from "./elements.js";
+import { isTime } from "./numbers.js";
 import { literal, select } from "./sql.js";
 
 const TESTS = { is: "=", "is not": "<>", "is at least": ">=", "is below": "<" };
@@ -84,7 +85,11 @@ export function createBuilder(element, onChange) {
     return step({ title, noun, items, least, control, next: labels.find((label) => !items.includes(label)) });
   }
 
-  const newFilter = (column) => ({ label: column.label, test: "is", value: String(valuesOf(column)[0] ?? "") });
+  function newFilter(column) {
+    const [first] = valuesOf(column);
+    const isScale = first === undefined && (isTime(column) || column.type === "number");
+    return { label: column.label, test: isScale ? "is at least" : "is", value: String(first ?? "") };
+  }
 
   function testControls(filter, i, name) {
     const column = find(source.filters, filter.label);

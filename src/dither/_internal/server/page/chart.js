@@ -1,17 +1,25 @@
 // One estimate of an answer as a chart with its 95% intervals: lines over time, and otherwise bars.
 
 import { draw, field, fill, make, menu, picture, soft, svgLine as line, svgText as text } from "./elements.js";
-import { ends, isNumeric, keyText, writer } from "./numbers.js";
+import { clipped, ends, isNumeric, isTime, keyText, writer } from "./numbers.js";
 
 const MOST_BARS = 30;
 const MOST_POINTS = 2000;
 const MOST_LINES = 5;
-const LETTER = 6.8; // pixels, at the size of the chart's text
 
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 }).format;
-const isTime = (column) => column.type === "date" || column.type === "timestamp";
 const isOpen = (point) => point.ends.slice(1).includes(null);
-const clipped = (words, most) => (words.length > most ? `${words.slice(0, most - 1)}…` : words);
+const isUnbounded = (point) => point.ends.slice(1).every((end) => end === null);
+
+const ruler = make("canvas").getContext("2d");
+ruler.font = "12px system-ui, sans-serif"; // as in figures.css
+const widthOf = (words) => ruler.measureText(words).width;
+
+function fitted(words, room) {
+  let letters = Math.min(words.length, Math.ceil(room / 2));
+  while (letters > 1 && widthOf(clipped(words, letters)) > room) letters--;
+  return clipped(words, letters);
+}
 
 // Round values that span zero and every known end, and a function that puts a value between two pixels.
 function axis(values, from, to, steps) {
@@ -29,8 +37,8 @@ function axis(values, from, to, steps) {
 
 function bars(points, width) {
   const [top, height] = [22, 28];
-  const letters = Math.floor(Math.min(Math.max(...points.map(({ name }) => name.length)), (0.4 * width) / LETTER));
-  const left = letters * LETTER + 14;
+  const room = Math.min(Math.max(...points.map(({ name }) => widthOf(name))), 0.4 * width);
+  const left = room + 14;
   const { ticks, least, most, at } = axis(points.flatMap((point) => point.ends), left, width - 18, width > 480 ? 6 : 4);
   const bottom = top + height * points.length;
   const bar = ({ name, words, ends: [value, low, high] }, i) => {
@@ -45,7 +53,7 @@ function bars(points, width) {
       "g",
       {},
       draw("title", {}, words),
-      text(left - 8, y + 4, "end", clipped(name, letters)),
+      text(left - 8, y + 4, "end", fitted(name, room)),
       value !== null && draw("rect", { x, width: length, y: y - 9, height: 18, rx: 2 }),
       line("whisker interval", at(low ?? least), y, at(high ?? most), y),
       end(low, least, -1),
@@ -77,7 +85,7 @@ function lines(series, width) {
     );
   };
   const middle = points[points.length >> 1];
-  const roomy = Math.min(x(middle) - left, right - x(middle)) > 1.6 * LETTER * middle.when.length;
+  const roomy = Math.min(x(middle) - left, right - x(middle)) > 1.6 * widthOf(middle.when);
   const dates = [[first, "start"], ...(roomy ? [[middle, "middle"]] : []), [last, "end"]];
   const grid = ticks.map((tick) => [line("grid", left, at(tick), right, at(tick)), text(left - 6, at(tick) + 4, "end", short(tick))]);
   return {
@@ -96,11 +104,12 @@ function legend(names) {
 function planChart({ columns, rows }, column) {
   const keys = columns.filter(({ interval }) => !interval);
   const write = writer(column, rows.slice(0, MOST_POINTS));
-  const nameOf = (row, by) => by.map(({ name }) => keyText(row[name])).join(", ");
+  const nameOf = (row, by) => by.map((key) => keyText(row[key.name], key)).join(", ");
   const point = (row) => {
     const name = nameOf(row, keys) || column.name;
     const { figure, interval } = write(row);
-    return { name, words: `${name}: ${figure} (${interval})`, ends: ends(row, column) };
+    const found = { name, words: `${name}: ${figure} (${interval})`, ends: ends(row, column) };
+    return isUnbounded(found) ? { ...found, ends: [null, null, null] } : found; // such a figure is noise, and is not drawn
   };
 
   const time = keys.find(isTime);
@@ -108,8 +117,8 @@ function planChart({ columns, rows }, column) {
   const groups = Map.groupBy(dated, (row) => nameOf(row, keys.filter((key) => key !== time)));
   if (groups.size <= MOST_LINES && dated.length > 2 * groups.size) {
     const timed = (row) => {
-      const when = row[time.name].replace(/T00:00:00$/, "");
-      return { ...point(row), when, time: Date.parse(when.includes("T") ? `${when}Z` : when) };
+      const iso = row[time.name];
+      return { ...point(row), when: keyText(iso, time), time: Date.parse(iso.includes("T") ? `${iso}Z` : iso) };
     };
     const series = [...groups.values()].map((group) => group.map(timed).sort((a, b) => a.time - b.time));
     const open = series.flat().some(isOpen) ? " A band that reaches the edge has an end that the data cannot bound." : "";
@@ -127,7 +136,8 @@ function planChart({ columns, rows }, column) {
 
 // The figure has `show(rows)`, for the same rows in another order.
 export function chart({ columns, rows }) {
-  const figures = columns.filter((column) => column.interval && isNumeric(column));
+  const isKnown = (column) => rows.some((row) => !isUnbounded({ ends: ends(row, column) }));
+  const figures = columns.filter((column) => column.interval && isNumeric(column) && isKnown(column));
   if (!figures.length) return null;
   let plan;
   const canvas = picture((width) => ({ ...plan.layout(width), description: `A chart of the table. ${plan.caption}` }));

@@ -98,8 +98,8 @@ export function createForecast({ element, service, question, currency, attempt, 
     if (drawn.length) canvas = picture((width) => curve(points, choice.chosen(), slider.valueAsNumber, width));
     slider.max = points.length - 1;
     slider.oninput = () => onCost(points[slider.valueAsNumber].cost);
-    const title = drawn.length > 1 ? field("Expected margin of", choice) : soft("Expected margin", "p");
-    const ends = make("p", { className: "figure soft" }, make("span", {}, "Cheaper"), readout, make("span", {}, "Closer"));
+    const title = drawn.length > 1 ? field("Expected margin of", choice) : soft("Expected margin: how far off a figure may be", "p");
+    const ends = make("p", { className: "figure soft" }, make("span", {}, "Cheaper"), readout, make("span", {}, "More exact"));
     box.className = "forecast";
     fill(
       box,

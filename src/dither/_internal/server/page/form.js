@@ -5,6 +5,16 @@ import { bookChoices, tableChoices } from "./choices.js";
 import { createEditor } from "./editor.js";
 import { fill, link, make } from "./elements.js";
 import { examples } from "./examples.js";
+import { clipped } from "./numbers.js";
+
+const SUBJECT_LETTERS = 60;
+
+// A release in the list of sources, by what its first table is of.
+function sourceName(book) {
+  const [first, ...others] = bookChoices(book);
+  const subject = clipped(first.label, SUBJECT_LETTERS) + (others.length ? `, and ${others.length} more` : "");
+  return `Release ${book.release} (free): ${subject}${book.covers ? `, for ${book.covers}` : ""}`;
+}
 
 export function createForm({ part, schema, budget, signal, onEdit, onCost, onSubmit, onTrial }) {
   const { currency, period, tables } = schema;
@@ -15,7 +25,7 @@ export function createForm({ part, schema, budget, signal, onEdit, onCost, onSub
     mode: "builder",
     sql: samples[0]?.sql ?? "",
     cost: String(Number((allowance / 10).toPrecision(1))),
-    during: "",
+    during: (period && schema.copies[0]?.covers) || "", // so that a trial works at once
     each: false,
     book: null, // the release to answer from, if not the private data
     built: null, // the builder's state
@@ -69,8 +79,7 @@ export function createForm({ part, schema, budget, signal, onEdit, onCost, onSub
 
   function setBooks(found) {
     books = found;
-    const option = ({ release, date, covers }) =>
-      make("option", { value: release }, `Release ${release}${covers ? `, for ${covers}` : ` of ${date.slice(0, 10)}`} (free)`);
+    const option = (book) => make("option", { value: book.release }, sourceName(book));
     fill(part.source, allowance > 0 && make("option", { value: "" }, "The private data (costs budget)"), books.map(option));
     part.sourceBox.hidden = !books.length;
     const known = books.some(({ release }) => release === draft.book);
@@ -78,6 +87,13 @@ export function createForm({ part, schema, budget, signal, onEdit, onCost, onSub
     if (book !== draft.book) edit({ book, built: null });
     if (book) offerChoices();
     else part.source.value = "";
+  }
+
+  // The days of earlier releases are the likeliest to have rows.
+  function suggestDays(releases) {
+    const known = [...new Set(releases.map(({ covers }) => covers).filter(Boolean))];
+    part.knownDays.replaceChildren(...known.map((value) => make("option", { value })));
+    part.during.placeholder = known[0] ?? (period === "day" ? "YYYY-MM-DD" : "YYYY-MM..YYYY-MM");
   }
 
   function write(sql, changes = {}) {
@@ -93,7 +109,6 @@ export function createForm({ part, schema, budget, signal, onEdit, onCost, onSub
   part.currency.textContent = `Cost in ${currency}`;
   part.eachName.textContent = `Each ${period} apart`;
   part.duringHelp.textContent = period ? "(a day, month or range)" : "(empty for all days)";
-  part.during.placeholder = period === "day" ? "2026-03-01..2026-03-14" : "2026-01..2026-06";
   part.sourceBox.hidden = true;
   fill(part.examples, samples.map(({ title, sql }) => make("li", {}, link(title, () => write(sql)))));
   offerChoices();
@@ -121,6 +136,7 @@ export function createForm({ part, schema, budget, signal, onEdit, onCost, onSub
   return {
     request,
     setBooks,
+    suggestDays,
     focus: () => (draft.mode === "sql" ? editor : part.toBuilder).focus(),
     setCost(cost) {
       part.cost.value = cost;

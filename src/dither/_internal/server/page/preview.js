@@ -1,7 +1,7 @@
 // What a query would cost and give, before anything is spent. A paying button exists only here. It sends the request
 // that was previewed, with the cost that was shown, and the service refuses to charge more.
 
-import { button, fill, link, soft } from "./elements.js";
+import { button, fill, link, make, soft } from "./elements.js";
 import { createForecast, expectation } from "./forecast.js";
 import { amount } from "./numbers.js";
 
@@ -26,7 +26,7 @@ export function createPreview({ part, service, schema, form, attempt, release, b
   function close() {
     withdraw();
     forecast = null;
-    for (const element of [part.forecast, part.expected, part.offers]) fill(element);
+    for (const element of [part.cautions, part.forecast, part.expected, part.offers]) fill(element);
     part.preview.hidden = true;
   }
 
@@ -76,21 +76,23 @@ export function createPreview({ part, service, schema, form, attempt, release, b
   }
 
   function show(planned, request, remark) {
-    const { can_try, cost, covers, expected, free_from, refusal, stored, verdict } = planned;
+    const { can_try, cautions, cost, covers, expected, free_from, refusal, stored, verdict } = planned;
     const price = planned.max_cost[0] === "0" ? 0 : cost[cost.currency];
     const free = stored ? "Show the stored answer" : "Show the answer, free";
     const words = price ? `Release it for ${cost.currency} ${amount(price)}` : free;
     const again = () => plan(true).then(() => part.previewTitle.focus());
     part.preview.hidden = false;
     fill(part.changed, remark);
+    fill(part.cautions, cautions.map((caution) => make("p", { className: "caution" }, caution)));
     const eachPeriod = schema.period && price && !refusal ? `, and each ${schema.period} of that is charged the whole cost` : "";
     fill(part.verdict, verdict, covers && ` It reads ${covers}${eachPeriod}.`);
     part.verdict.className = refusal ? "problem" : "";
     if (expected || stored || !can_try) fill(part.expected, expected && expectation(expected));
+    const isBuildable = free_from && !stored;
     fill(
       part.offers,
-      !refusal && button(words, () => pay(request, planned), { id: "release", className: "main" }),
-      free_from && !stored && button(`Build it from release ${free_from}, free`, () => buildFree(request, free_from)),
+      isBuildable && button(`Build it from release ${free_from}, free`, () => buildFree(request, free_from), { className: "main" }),
+      !refusal && button(words, () => pay(request, planned), { id: "release", className: isBuildable ? "" : "main" }),
       stored && link("Preview a new answer instead", again),
     );
     onPrice(refusal ? 0 : price);

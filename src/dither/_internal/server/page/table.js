@@ -1,10 +1,11 @@
 // One table of an answer: each estimate over its 95% interval, with a letter wherever a note applies.
 
 import { button, fill, make, soft } from "./elements.js";
-import { counted, isNumeric, keyText, writer } from "./numbers.js";
+import { counted, isNumeric, isTime, keyText, writer } from "./numbers.js";
 import { scroller } from "./scroller.js";
 
 const SHOWN = 500;
+const UNSCROLLED = 16; // rows of a table that is shown at its full height
 
 // Missing values come last either way.
 function sorted(rows, { name }, way) {
@@ -22,9 +23,10 @@ export function answerTable({ name, columns, rows }, notes, onSort) {
 
   const cellMaker = (column) => {
     const write = column.interval && writer(column, rows.slice(0, SHOWN));
+    const className = isNumeric(column) ? "number" : isTime(column) ? "time" : "text";
     return (row) => {
       const noted = marks(column, (note) => note.rows?.includes(place.get(row)));
-      if (!write) return make("td", { className: isNumeric(column) ? "number" : "text" }, keyText(row[column.name]), noted);
+      if (!write) return make("td", { className }, keyText(row[column.name], column), noted);
       const { figure, interval } = write(row);
       return make("td", { className: "number" }, noted, make("span", { className: "estimate" }, figure), soft(interval, "div"));
     };
@@ -49,7 +51,7 @@ export function answerTable({ name, columns, rows }, notes, onSort) {
   });
 
   list(rows);
-  const table = make("table", {}, make("thead", {}, make("tr", {}, heads)), body);
+  const table = make("table", { className: rows.length > UNSCROLLED ? "long" : "" }, make("thead", {}, make("tr", {}, heads)), body);
   const extent = rows.length > SHOWN ? `The first ${SHOWN} of ${counted(rows.length, "row")}. A download has them all.` : counted(rows.length, "row");
   return [scroller(table, `Rows of ${name}`), rows.length > 1 && soft(extent, "p")];
 }

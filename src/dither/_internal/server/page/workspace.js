@@ -7,6 +7,7 @@ import { createForm } from "./form.js";
 import { createPreview } from "./preview.js";
 import { quoted } from "./sql.js";
 import { showTables } from "./tables.js";
+import { showWords } from "./words.js";
 
 export function openWorkspace({ part, service, signal, schema, budget }) {
   const underway = [];
@@ -80,6 +81,7 @@ export function openWorkspace({ part, service, signal, schema, budget }) {
     budget,
     attempt,
     onBooks: form.setBooks,
+    onReleases: form.suggestDays,
     actions: { showLabel, edit: form.load, recall: (number) => fetchFree("Fetching the answer…", `releases/${number}`) },
   });
   const preview = createPreview({ part, service, schema, form, attempt, release, buildFree, onPrice: account.showPrice });
@@ -88,7 +90,8 @@ export function openWorkspace({ part, service, signal, schema, budget }) {
   part.search.oninput = listTables;
   part.labelClose.onclick = () => part.labelBox.close();
   const span = schema.period ? `, one ${schema.period} at a time` : "";
-  part.promise.textContent = `Answers carry noise that protects each ${schema.unit}${span}.`;
+  part.promise.textContent = `Answers carry noise that protects each ${schema.noun}${span}.`;
+  showWords(part.words, schema);
   listTables();
   form.focus();
 }
