@@ -78,6 +78,13 @@ def shared():
     return folder
 
 
+@pytest.fixture
+def few_draws(monkeypatch):
+    """For tests that do not judge intervals. A query over aggregates spends most of its time on the draws for those."""
+    for name in ("_DRAWS", "_FEW_DRAWS"):
+        monkeypatch.setattr(f"dither._internal.kinds.query.simulation.{name}", 5)
+
+
 @pytest.fixture(scope="session")
 def shop_tables():
     return make_shop()

@@ -14,5 +14,6 @@ def same_shop(tmp_path_factory, shop_tables):
 
 
 @pytest.mark.parametrize("sql", [*WITHIN.values(), *OVER.values()], ids=[*WITHIN, *OVER])
+@pytest.mark.usefixtures("few_draws")
 def test_equal_to_duckdb(same_shop, sql):
     assert_same(exact(same_shop.project, sql), same_shop.truth(sql))

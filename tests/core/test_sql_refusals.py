@@ -2,7 +2,7 @@ import re
 
 import duckdb
 import pytest
-from support import Shop, project_of, spent
+from support import Shop, exact, project_of, spent
 
 from dither import InputError
 from dither._internal.files import notepad
@@ -199,3 +199,12 @@ def test_a_recursion_that_never_ends_is_stopped(project, monkeypatch):
     monkeypatch.setattr("dither._internal.core.sql.constants._MAX_STEPS", 50)
     with pytest.raises(InputError, match="50 steps"):
         project.query("WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) FROM r", epsilon=1)
+
+
+@pytest.mark.parametrize("test", ["age = -9", "age IN (30, -9)", "ward = '?' AND age > 3"])
+def test_a_filter_on_a_code_that_is_read_as_missing(tmp_path, test):
+    declared = {"age": {"missing": ["-9"]}, "ward": {"missing": ["?"]}}
+    project = project_of(tmp_path, {"age": [30, -9] * 50, "ward": ["a", "?"] * 50}, declared)
+    with pytest.raises(InputError, match=r"matches no row, as .* is read as missing.* IS NULL"):
+        project.query(f"SELECT COUNT(*) FROM t WHERE {test}", epsilon=1)
+    assert exact(project, "SELECT COUNT(*) FROM t WHERE age IS NULL AND nullif(ward, '?') IS NULL") == [(50,)]

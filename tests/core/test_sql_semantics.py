@@ -22,6 +22,7 @@ def same_shop(tmp_path_factory, shop_tables):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sql", QUERIES, ids=range(len(QUERIES)))
+@pytest.mark.usefixtures("few_draws")
 def test_fixture_queries(same_shop, sql):
     assert_same(exact(same_shop.project, sql), same_shop.truth(sql), ordered="ORDER BY" in sql)
 

@@ -39,6 +39,7 @@ def project(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", [name for name in QUERIES if name not in REFUSED])
+@pytest.mark.usefixtures("few_draws")
 def test_equal_to_duckdb(project, name):
     ours, theirs = exact(project, QUERIES[name]), truth(project.folder, QUERIES[name])
     if name == "new_and_returning_revenue":  # the branches of a CASE are listed, and so appear when empty

@@ -66,6 +66,7 @@ def test_the_least_cost_by_default(allowance, least):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_draws")
 def test_ordinary_queries_give_what_they_give_the_steward(shop):
     def answers():
         with shop.project._gate().warehouse.check(shop.project.schema) as checked:

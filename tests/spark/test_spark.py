@@ -140,6 +140,7 @@ def test_every_function_gives_keys_that_survive_the_shuffle(both):
 
 
 @pytest.mark.parametrize("number", range(len(FIXTURES)))
+@pytest.mark.usefixtures("few_draws")
 def test_without_noise_answers_are_equal_to_the_bit(both, number):
     project, here, there = both
     plan = project.query(FIXTURES[number], epsilon=1)

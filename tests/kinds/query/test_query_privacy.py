@@ -108,6 +108,7 @@ def tables():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", range(len(QUERIES + EXTRA)))
+@pytest.mark.usefixtures("few_draws")
 def test_every_fixture_query(tmp_path, tables, number):
     currency = ("epsilon", "rho")[number % 3 == 0]
     shop = Shop(tmp_path, tables, **{currency: 100, "delta": "1e-3"})
@@ -117,6 +118,7 @@ def test_every_fixture_query(tmp_path, tables, number):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", COMPOSED)
+@pytest.mark.usefixtures("few_draws")
 def test_windows_subqueries_and_stages(tmp_path, tables, name):
     shop, seed = Shop(tmp_path, tables, epsilon=100, delta="1e-3"), len(name)
     assert_neighbours(

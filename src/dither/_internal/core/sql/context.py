@@ -10,6 +10,7 @@ import duckdb
 from sqlglot import exp
 
 from dither._internal.core.sql.calls import Call
+from dither._internal.core.sql.codes import label_advice
 from dither._internal.core.sql.links import Computed, Link
 from dither._internal.core.sql.relations import table_sql
 from dither._internal.core.sql.syntax import Node, written
@@ -17,7 +18,7 @@ from dither._internal.core.sql.workload import Workload
 from dither._internal.errors import EngineError, InputError
 from dither._internal.files import SQL_TYPES, Connection
 from dither._internal.files.database import salt
-from dither._internal.spec import ColumnType, ProjectSpec, folded
+from dither._internal.spec import ColumnType, ProjectSpec
 
 UNIT = "unit"
 EITHER = "either"  # among the ids of the first of several that may each be missing
@@ -285,17 +286,6 @@ class Context:
             result.fetchnumpy()
         except duckdb.Error as error:
             reason = str(error).splitlines()[0].partition(": ")[2]
-            raise EngineError(
-                f"Cannot use {written(whole)}", self._label_advice(used, whole) or reason
-            ) from None
+            advice = label_advice(self.spec, (self.facts[column].origin for column in used), whole)
+            raise EngineError(f"Cannot use {written(whole)}", advice or reason) from None
         return types
-
-    def _label_advice(self, columns: Iterable[str], whole: Node) -> str | None:
-        """What to write, if a column of codes was compared with one of its labels."""
-        words = {folded(each.name) for each in whole.find_all(exp.Literal) if each.is_string}
-        for table, title in filter(None, (self.facts[column].origin for column in columns)):
-            declared = self.spec.tables[table].columns[title]
-            for code, label in (declared.labels or {}).items():
-                if declared.type != "text" and folded(label) in words:
-                    return f"{title} holds codes, and not their labels. For {label!r}, write {code}."
-        return None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dither._internal.core.sql import domains
+from dither._internal.core.sql.codes import require_not_missing
 from dither._internal.core.sql.context import UNIT, Binding, Context, Facts, Filtered, Relation
 from dither._internal.core.sql.links import where
 from dither._internal.core.sql.relations import table_sql
@@ -77,6 +78,8 @@ def _note_listed(context: Context, test: exp.In | exp.EQ) -> None:
     if not (subject.find(exp.Column) and all(value.is_string or value.is_int for value in values)):
         return
     scalar = compile_scalar(context, subject)
+    if scalar.facts.origin:
+        require_not_missing(context.spec, scalar.facts.origin, values)
     if all(value.is_string if scalar.facts.type == "text" else value.is_int for value in values):
         is_column = isinstance(subject, exp.Column)
         column = subject.name if is_column else context.column(Facts(scalar.facts.type))

@@ -7,7 +7,7 @@ and which of it to show follows from that round's noisy weights.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ def last_round_share(section: Section) -> float:
 
 
 class Threshold(NamedTuple):
-    """The units that a key needs. It is the higher figure if too little seems to be left for a last round."""
+    """The units that a key needs. It can be the higher figure if units spread widely, or the last round is skipped."""
 
     least: float
     most: float
@@ -68,15 +68,15 @@ class Threshold(NamedTuple):
 
 def expected_threshold(meter: Meter, section: Section, budget_share: float, delta: Fraction) -> Threshold:
     """`budget_share` is the part of the meter's budget that goes to finding this section's keys."""
-    *earlier, _ = round_shares(section)
-    last = last_round_share(section)
-    before = last * earlier[-1] / (1 - earlier[-1]) if earlier else last
-    return Threshold(
-        *(
-            threshold_in_units(meter, meter.share(budget_share * share), delta, key_cap(section))
-            for share in (last, before)
-        )
-    )
+
+    def of_round(measured: Section, is_last: bool) -> float:
+        share, (*earlier, _) = last_round_share(measured), round_shares(measured)
+        if earlier and not is_last:
+            share *= earlier[-1] / (1 - earlier[-1])
+        return threshold_in_units(meter, meter.share(budget_share * share), delta, key_cap(measured))
+
+    widest = replace(section, spread=section.widest_spread)
+    return Threshold(of_round(section, True), max(of_round(section, False), of_round(widest, False)))
 
 
 def threshold_in_units(meter: Meter, amount: Fraction, delta: Fraction, cap: int) -> float:

@@ -77,7 +77,7 @@ def _reach_sentences(below: Floats, above: Floats) -> list[str]:
     }
     for case, rows in cases.items():
         if rows.any():
-            which = f"{rows.sum():,} of the {rows.size:,} figures" if several else "The true figure"
+            which = f"Of the {rows.size:,} figures, {rows.sum():,}" if several else "The true figure"
             sentences.append(f"{which} {case}.")
     return sentences
 
