@@ -11,6 +11,8 @@ from hardship import cap_memory, command
 from reading import contents, start
 from support import declare, spent
 
+import dither
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's memory limits")
 
 
@@ -84,3 +86,9 @@ def test_a_long_cell_and_many_columns_within_the_limits(tmp_path):
     header = ",".join(f"c{i}" for i in range(200))
     project = start(tmp_path, f"{header}\n{'é' * 900_000}{',x' * 199}\n")
     assert contents(project)[1] == [("é" * 900_000, *"x" * 199)]
+
+
+def test_a_gzip_file_without_its_suffix_is_named(tmp_path):
+    (file := tmp_path / "t.csv").write_bytes(gzip.compress(b"id,x\n1,2\n" * 50, mtime=0))
+    with pytest.raises(dither.InputError, match=r"Rename it t\.csv\.gz"):
+        dither.init(file, row_unit=True, epsilon=1, project=tmp_path)

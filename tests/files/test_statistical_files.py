@@ -553,6 +553,8 @@ def test_periods_and_intervals_in_a_feather_file(tmp_path):
     )
     frame.to_feather(tmp_path / "t.feather")
     expected = [("2024-02", "[0, 5)"), ("2024-03", "[5, 10)"), ("2024-04", None)]
+    with pytest.raises(dither.InputError, match="pandas keeps Arrow from opening"):
+        begin(tmp_path, tmp_path / "t.feather")
     pa.unregister_extension_type("pandas.interval")  # as in the command; pandas fails on its own file
     try:
         assert contents(begin(tmp_path, tmp_path / "t.feather"))[1] == expected

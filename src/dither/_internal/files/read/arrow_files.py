@@ -62,7 +62,12 @@ def load_arrow(
                         parts[schema] = ArrowPart(file.name, relation, titles, periods)
                         connection.execute(f"CREATE OR REPLACE TABLE {relation} AS FROM {name}_chunk")
                     connection.unregister(f"{name}_chunk")
-        except (pyarrow.ArrowException, OSError, UnicodeError, TypeError) as error:
+        except TypeError:  # raised by pandas, which then cannot read the file either
+            raise InputError(
+                f"pandas keeps Arrow from opening {file.name}, as it does where a file has the bins of pandas.cut. "
+                "Use the `dither` command, or save the table as Parquet."
+            ) from None
+        except (pyarrow.ArrowException, OSError, UnicodeError) as error:
             if isinstance(error, OSError) and error.errno:  # Arrow's own have no number
                 raise
             raise InputError(
