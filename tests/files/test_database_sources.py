@@ -401,6 +401,7 @@ def test_a_view_of_private_rows_cannot_be_public(source, tmp_path):
     [
         ("duckdb", "MACRO f() AS TABLE FROM orders", "FROM f()"),
         ("duckdb", "MACRO f() AS (SELECT max(amount) FROM orders)", "SELECT f() AS x"),
+        ("duckdb", "MACRO to_number(i) AS (SELECT amount FROM orders WHERE id = i)", "SELECT to_number(7) AS x"),
         ("duckdb", "MACRO f() AS 1", "FROM query_table('orders')"),
         ("postgresql", "FUNCTION f() RETURNS SETOF orders LANGUAGE sql AS 'TABLE orders'", "SELECT note FROM f()"),
         ("mariadb", "FUNCTION f() RETURNS INT READS SQL DATA RETURN (SELECT max(id) FROM orders)", "SELECT f() AS x"),
@@ -530,6 +531,9 @@ def test_a_stream_takes_days_of_its_table_as_batches(tmp_path, stored):
     for overlapping in ("2026-03", "2026-02-01..2026-03-01", "2026-03-02..2026-03-03"):
         with pytest.raises(dither.InputError, match=r"Step \d counted 2026-03-0\d, so"):
             stream.add(during=overlapping, yes=True)
+    late = pd.DataFrame({"person": [1], "day": [dt.date(2026, 3, 2)]})
+    with pytest.raises(dither.InputError, match="step 1 took days of the table"):
+        stream.add(late, batch="late")
     with pytest.raises(dither.InputError, match="has not ended"):
         stream.add(during="2099-01")
     save(f"{rows} WHERE range > 0")

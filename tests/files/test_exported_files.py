@@ -13,6 +13,7 @@ import xlsxwriter
 from reading import CLEAN, NAMES, ROWS, Notes, begin, contents, start
 from support import declare
 
+import dither
 from dither import InputError
 from dither._internal import compression
 from dither._internal.errors import StoppedError
@@ -136,6 +137,9 @@ def test_names_on_two_rows(tmp_path):
         ("name,,,age,kg\n,Ann Lee,HIV,forty,not given", "flu,flu,30,70"),
         ("name,scan,scan,notes\nAnn Lee,Response,Worse,Response", "Stable,Stable,x"),
         (",sex,age,kg\nAnn Lee,X,forty,not given", "F,30,70"),
+        (",,sex,age,kg\nAnn Lee,HIV,X,forty,not given", "flu,F,30,70"),
+        ("name,dx,dx,dx,age,kg\nAnn Lee,HIV,gout,TB,forty,not given", "flu,flu,flu,30,70"),
+        ("name,dx,,,other,age,kg\nAnn Lee,HIV,gout,TB,other,forty,not given", "flu,flu,flu,flu,30,70"),
         (",sex,age,kg,cm\nAnn Lee,X,forty,not given,not given", "F,30,70,170"),
     ],
 )
@@ -303,6 +307,8 @@ def test_prose_over_several_lines(tmp_path, row):
         'text,category\n"stray,a\ntv 55",c\n',
         'text,category\n"stray, a\nsomebody,\ntv 55",c\n',
         'id,dx,area\nx,"flu, north\np1, flu, north\nx, flu",north\n',
+        'id,dx,age\np1, flu, 27\np2, flu, 31\nx, "flu\np3, flu, not asked\nx", 5\n',
+        'id,dx,age\n"p1","flu",27\n"p2","flu",31\n"x\n"p3","flu",41\n',
         'id,dx,area\nx, "flu, north\np1, tv 55", north\n',
         'text, category\n"stray, a\nsomebody, b\ntv 55", c\n',
     ],
@@ -377,3 +383,20 @@ def test_centenarians_are_not_taken_for_children(tmp_path, ages):
 def test_a_web_page_named_xls_is_called_one(tmp_path):
     with pytest.raises(InputError, match="is a web page"):
         start(tmp_path, "<table>\n\t<tr><td>1</td></tr></table>", "t.xls")
+
+
+def test_a_table_in_a_zip_is_not_taken_for_a_document(tmp_path):
+    assert contents(start(tmp_path, zipped({"licensees.csv": CLEAN, "LICENSE": ""}), "t.zip"))[1] == ROWS
+    (tmp_path / "t.zip").write_bytes(zipped({"licences.csv": CLEAN, "renewals.csv": CLEAN}))
+    with pytest.raises(InputError, match="holds 2 files"):
+        contents(dither.open(tmp_path))
+
+
+def test_one_unit_does_not_choose_the_sheet(tmp_path):
+    visits = pd.DataFrame({"pid": [999] * 160 + list(range(200)), "age": [None] * 160 + [30] * 200})
+    with pd.ExcelWriter(file := tmp_path / "t.xlsx") as book:
+        visits.to_excel(book, sheet_name="visits", index=False)
+        pd.DataFrame({"pid": range(200), "kg": 70}).to_excel(book, sheet_name="weights", index=False)
+    assert [list(columns) for columns in begin(tmp_path, file, unit="pid").schema.values()] == [
+        ["pid", "age"]
+    ]

@@ -497,6 +497,22 @@ def test_a_gap_in_the_codes_does_not_show_a_rare_value(tmp_path, rare):
     assert begin(tmp_path / "public", file, public_labels=True).schema == {"t": {"dx": "integer"}}
 
 
+@pytest.mark.parametrize(
+    ("labels", "codes"),
+    [
+        ({1: "Cold", 2: "Dengue", 3: "Flu", 9: "Refused"}, [3, 1, 9] * 100 + [2]),
+        ({1: "Cold", 2: "Ébola", 3: "Flu"}, [3, 1] * 100 + [2]),
+        ({1: "Flu", 2: "Dengue", 3: "Cold"}, [1, 2] + [3, 1] * 100),
+    ],
+)
+def test_other_ways_to_number_the_words_that_occur(tmp_path, labels, codes):
+    pd.DataFrame({"dx": codes}).to_stata(
+        file := tmp_path / "t.dta", write_index=False, value_labels={"dx": labels}, version=118
+    )
+    with pytest.raises(StoppedError, match="may show a rare value"):
+        begin(tmp_path, file)
+
+
 def test_a_rare_last_code_moves_no_other(tmp_path):
     for name, more in (("with", ["Gout"]), ("without", [])):
         (tmp_path / name).mkdir()

@@ -27,7 +27,7 @@ MAX_RATIO, ANY_RATIO = 500, 100_000_000  # the second is the bytes that any file
 
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
 _PAPERWORK = re.compile(
-    r"(\.|read[ _]?me|licen[cs]e|codebook).*|thumbs\.db|desktop\.ini|.*\.(pdf|docx?|rtf|html?|md|do|sps|sas|r)",
+    r"\..*|(read[ _]?me|licen[cs]e|codebook)(\.txt)?|thumbs\.db|desktop\.ini|.*\.(pdf|docx?|rtf|html?|md|do|sps|sas|r)",
     re.IGNORECASE,
 )
 
@@ -123,6 +123,8 @@ class _Unpacked(io.RawIOBase):
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
     with path.open("rb") as file:
         if not is_compressed(path):
+            if file.peek().startswith(b"\x1f\x8b\x08"):
+                raise InputError(f"{path.name} is compressed with gzip. Rename it {path.name}.gz.")
             yield file
             return
         with _refusing_damage(path):

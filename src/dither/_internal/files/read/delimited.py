@@ -69,7 +69,8 @@ class Delimited:
             )
         self.header = [title(cell) for cell in cells]
         self._header_rows = [self.header]
-        self._is_spaced_out = f"{layout.delimiter} " in re.sub('"[^"]*"', '""', first)
+        spaced_rows = sum(_is_spaced_out(line, layout.delimiter) for line in head)
+        self._is_spaced_out = _is_spaced_out(first, layout.delimiter) or 2 * spaced_rows > len(head)
         if layout.subnames:
             self._header_rows.append([title(cell) for cell in self._next_filled()[1]])
             self.header = joined_names(*self._header_rows)
@@ -215,18 +216,24 @@ class Delimited:
         """
         delimiter = self._layout.delimiter
         *closed, unclosed = next(reader([taken[0], ""], delimiter))
-        unquoted = re.sub('"[^"]*"', '""', "".join(taken))
-        is_spaced_out = self._is_spaced_out or f"{delimiter} " in unquoted
+        is_spaced_out = self._is_spaced_out or _is_spaced_out("".join(taken), delimiter)
         before = len(closed) + self._separators(unclosed, is_spaced_out)
         for offset, line in enumerate(taken[1:], 1):
             cells = next(reader([line, ""], delimiter))
             opens = bool(cells) and cells[-1].endswith("\n") and not line.startswith((f'"{delimiter}', '"\n'))
-            inside = line.replace('""', "").split('"')[0]
+            inside, _, after = line.replace('""', "").partition('"')
             figures = self._in_figure_columns(inside)
             honest_end = (
-                offset == len(taken) - 1 and before < self._named - 1 and not any(map(is_datum, figures))
+                offset == len(taken) - 1
+                and before < self._named - 1
+                and not any(map(is_datum, figures))
+                and not after.split(delimiter)[0].strip()
             )
-            if (self._is_row(cells) or opens) and not self._is_prose(inside) and not honest_end:
+            if (
+                (self._is_row(cells) or opens)
+                and not self._is_prose(inside, is_spaced_out)
+                and not honest_end
+            ):
                 raise self._malformed(
                     f"a quote opened on line {number:,} runs over line {number + offset:,}, which looks like "
                     "another row. Close or remove that quote. If the text is meant that way, set "
@@ -238,15 +245,15 @@ class Delimited:
         pieces = text.split(self._layout.delimiter)
         return [pieces[column].strip(SPACES) for column in self._figures if column < len(pieces)]
 
-    def _is_prose(self, text: str) -> bool:
+    def _is_prose(self, text: str, is_spaced_out: bool) -> bool:
         """Prose has a space after each delimiter and words where the table has figures, or whole sentences there.
 
-        In a table of words alone, nothing tells it from a row.
+        In a table of words alone, nothing tells it from a row. Nor do spaces, where cells are spaced out too.
         """
         delimiter, figures = self._layout.delimiter, self._in_figure_columns(text)
         if not figures:
             return False
-        spaced = all(piece[:1] in " \n" for piece in text.split(delimiter)[1:])
+        spaced = not is_spaced_out and all(piece[:1] in " \n" for piece in text.split(delimiter)[1:])
         sentences = [len(cell.split()) >= _SENTENCE for cell in figures]
         return all(sentences) or (spaced and (any(sentences) or all(map(is_word, figures))))
 
@@ -259,6 +266,10 @@ class Delimited:
 
     def _malformed(self, problem: str) -> InputError:
         return InputError(f"Cannot read {self._name}: {problem}.")
+
+
+def _is_spaced_out(text: str, delimiter: str) -> bool:
+    return f"{delimiter} " in re.sub('"[^"]*"', '""', text)
 
 
 def _same_name(cell: str, name: str) -> bool:

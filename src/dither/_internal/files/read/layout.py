@@ -218,17 +218,21 @@ def detect_header(
         doubtful = (
             has_namesake
             or (has_rival and not is_plain)
-            or any(_is_nearly_complete(row, header) for row in passed_over)
+            or any(_is_nearly_complete(row, header, is_plain) for row in passed_over)
             or not _reads_as_names(header, data[units:], figures)
         )
     return given.model_copy(update={"skip": header.above, "units": units}), doubtful
 
 
-def _is_nearly_complete(row: Row, header: Row) -> bool:
-    """Whether this would be the header, but for one name that is blank, as an index's is, or repeated."""
+def _is_nearly_complete(row: Row, header: Row, is_plain: bool) -> bool:
+    """Whether this would be the header, but for names that are blank, as an index's are, or repeated.
+
+    Above a header that `is_plain`, a row with several such gaps is one of groups or descriptions.
+    """
     return (
         len(row.cells) == len(header.cells)
-        and row.names == header.names - 1 > 1
+        and row.names > 1
+        and (row.names == header.names - 1 or (2 * row.filled > len(row.cells) and not is_plain))
         and not any(map(is_datum, row.cells))
     )
 
@@ -237,13 +241,13 @@ def _vouches_for_subnames(rows: Sequence[Row], id_column: str | None) -> bool:
     """Whether the second row is beyond doubt nobody's. Anyone can write odd cells, so the first must show it too."""
     upper, lower, *data = rows
     unit = folded(id_column or "\0")
-    if unit in map(folded, lower.cells) and unit not in map(folded, upper.cells):
+    named = [i for i, cell in enumerate(lower.cells) if folded(cell) == unit]
+    if named and all(i in named for i, cell in enumerate(upper.cells) if folded(cell) == unit):
         return True
     unnamed = [i for i, cell in enumerate(upper.cells) if not cell and any(row[i] for row in data)]
     marked = [i for i, cell in enumerate(lower.cells) if cell in _NO_SUBNAME]
     is_survey = bool(marked) and not lower[0] and not any(row[i] == lower[i] for row in data for i in marked)
-    repeats_name = any(cell and cell == upper[i] for i, cell in enumerate(lower.cells))
-    return len(unnamed) > 1 and (is_survey or (repeats_name and not _recurs(lower, data)))
+    return len(unnamed) > 1 and is_survey
 
 
 def _is_split_header(rows: Sequence[Row]) -> bool:

@@ -197,7 +197,8 @@ def _likeness_to_a_table(book: Workbook, sheet: str, id_column: str | None) -> t
     full = [row for row in rows if row.filled > 1]
     unit = folded(id_column or "\0")
     has_unit = any(unit in map(folded, row.cells) for row in full)
-    is_table = len(rows) > 1 and 2 * len(full) > len(rows)
+    is_headed = any(unit in map(folded, row.cells) for row in full[:1])
+    is_table = len(rows) > 1 and (is_headed or 2 * len(full) > len(rows))
     is_codebook = bool(full) and any(map(_CODEBOOK_NAME.fullmatch, full[0].cells[:1]))
     return not is_codebook, has_unit, is_table, len(rows) > 1
 

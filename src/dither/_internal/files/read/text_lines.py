@@ -60,9 +60,6 @@ def _first_undecodable(path: Path, encoding: str) -> str:
 
 
 def _wrong_encoding(path: Path, encoding: str, where: str) -> InputError:
-    with open_file(path) as file:
-        if file.read(2) == b"\x1f\x8b":
-            return InputError(f"{path.name} is compressed with gzip. Rename it {path.name}.gz.")
     likely = detect_encoding(path)
     remedy = (
         "Correct that line"

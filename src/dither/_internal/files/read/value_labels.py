@@ -7,13 +7,14 @@ public. So, as in `support`, each thing that is proposed needs many units:
 - a variable label needs many units whose cell is not the commonest one, as one person's indicator may name them;
 - a column is of integers unless many units have a fraction, and is a category unless many have a code with no label.
 
-Codes that number the cells' words in alphabetical order would show, by a gap, where a rare word sorts. Then the steward
+Codes that number the cells' words in order would show, by a gap, that there is a rare word. Then the steward
 is asked, and the column is read as its words, which are protected like any other text.
 
 Stata's storage types are not used, as they are fitted to the most extreme row. Labels of ids are never proposed.
 Other labels need no support if the steward says that they are public.
 """
 
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,6 +60,11 @@ class _Holders:
     def among(self, codes: Collection[Code]) -> NDArray[np.bool_]:
         wanted = set(codes)
         return np.array([code in wanted for code in self.codes.tolist()], np.bool_)
+
+    def by_first_row(self) -> list[Code]:
+        """The codes in the order in which they first occur."""
+        places, first_rows = np.unique(self._places[self._places < self.codes.size], return_index=True)
+        return list(self.codes[places[np.argsort(first_rows)]].tolist())
 
     def _count(self, rows: NDArray[np.bool_]) -> int:
         return int(np.count_nonzero(np.bincount(self._units[rows])))
@@ -114,7 +120,7 @@ class _Column:
         is_labelled = holders.among(labels)
         rare = [] if self.all_labels else holders.codes[is_labelled & ~is_common].tolist()
         common = holders.codes[is_labelled & is_common].tolist()
-        if rare and common and rare[0] < common[-1] and _are_ranks(labels):
+        if rare and common and rare[0] < common[-1] and _are_ranks(labels, holders.by_first_row()):
             self.notes.append(self._ranks_note())
             return ColumnSpec(type="text", decode=True)
         self.withholds |= bool(rare)
@@ -160,9 +166,10 @@ class _Column:
 
     def _ranks_note(self) -> Note:
         text = (
-            f"the codes of {self.title!r} number its labels in alphabetical order, and some rest on fewer than "
+            f"the codes of {self.title!r} seem to number the words that occur, and some rest on fewer than "
             f"{self.needed_for_labels} units. The gaps between the other codes would give them away, so if you go on, "
-            "it is read as text: its labels, not its codes. If the list tells nothing of anyone, give --public-labels."
+            "it is read as text: its labels, not its codes. That type itself hints at some rare value. If the list "
+            "tells nothing of anyone, give --public-labels."
         )
         return Note(text, serious=True, stops=f"the codes of {self.title!r} may show a rare value")
 
@@ -174,14 +181,23 @@ class _Column:
         return Note(f"in {self.title!r}, {listed} is read as missing, by its label.")
 
 
-def _are_ranks(labels: Mapping[Code, str]) -> bool:
-    """Whether the codes look made from the cells, as by Stata's `encode`, or from a factor of R or pandas."""
-    codes = sorted(labels)
+def _are_ranks(labels: Mapping[Code, str], by_first_row: Sequence[Code]) -> bool:
+    """Whether the codes look made from the cells, as by Stata's `encode`, or from a factor of R or pandas.
+
+    Such codes count up from 0 or 1, by the alphabet or as the words first occur. Those for no answer may be added.
+    """
+    answers = {code for code, word in labels.items() if not is_no_answer(word)}
+    codes = sorted(answers)
     words = [labels[code] for code in codes]
-    if all(word.startswith(code_text(code)) for code, word in labels.items()):
+    if all(word.startswith(code_text(code)) for code, word in zip(codes, words, strict=True)):
         return False
-    is_run = any(codes == list(range(first, first + len(codes))) for first in (0, 1))
-    return is_run and words in (sorted(words), sorted(words, key=str.casefold))
+    is_run = any(labels.keys() >= set(range(first, first + len(codes))) for first in (0, 1))
+    orders = (sorted(words), sorted(words, key=str.casefold), sorted(words, key=_unaccented))
+    return is_run and (words in orders or codes == [code for code in by_first_row if code in answers])
+
+
+def _unaccented(word: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
 
 
 def with_dictionary(

@@ -15,7 +15,7 @@ from dither._internal.files.read.databases.catalog import (
     TableName,
     decimal_column,
 )
-from dither._internal.files.read.databases.views import beneath
+from dither._internal.files.read.databases.views import beneath, opaque_view
 
 _AS_TEXT = "CAST({0} AS VARCHAR)"
 _IN_TABLE = "database_name = current_database() AND schema_name = ? AND table_name = ?"
@@ -71,7 +71,14 @@ class DuckDBSession:
             "SELECT sql FROM duckdb_views() WHERE lower(schema_name) = lower(?) AND lower(view_name) = lower(?)",
             [name.schema or "main", name.table],
         ).fetchone()
-        return found[0] if found else None
+        if not found:
+            return None
+        # A macro can have the name of a function that SQLGlot knows.
+        macros = self._connection.execute("SELECT function_name FROM duckdb_functions() WHERE NOT internal")
+        for (macro,) in macros.fetchall():
+            if re.search(rf'(?<!\w){re.escape(macro)}"?\(', found[0], re.IGNORECASE):
+                raise opaque_view(name, f"it calls {macro}")
+        return str(found[0])
 
     def copy(self, select: str, columns: Sequence[SourceColumn], file: Path) -> None:
         self._connection.execute(f"COPY ({select}) TO {literal(file)} (FORMAT parquet)")

@@ -148,6 +148,7 @@ class Reservation:
                     )
                 if isinstance(batch.origin, Days):
                     _require_new_days(batch.origin, records)
+                _doubt_mixed_batches(batch, records, notify)
                 source = Source() if seed is None else SeededSource(seed * stepper.steps + record.step)
                 self._advance(stepper, batch, record, records, source, notify)
                 records.append(record)
@@ -349,6 +350,16 @@ def _require_new_days(days: Days, records: Sequence[Record]) -> None:
                 f"Step {record.step} counted {taken}, so rows of {days} would count twice. No step was taken. "
                 "Give days that no step has had."
             )
+
+
+def _doubt_mixed_batches(batch: Batch, records: Sequence[Record], notify: Notify) -> None:
+    """Nothing tells whether a few rows of a file are also among the table's own rows for some days."""
+    by_days = isinstance(batch.origin, Days)
+    others = [each for each in records if each.contents and (each.days is None) == by_days]
+    if batch.origin and others:
+        cause = f"step {others[0].step} took {'a batch of its own' if by_days else 'days of the table'}"
+        text = f"{batch.name} may share rows with earlier steps, as {cause}. Those would count twice."
+        tell([Note(text, serious=True, stops=cause)], notify)
 
 
 def _reads(tally: Tally) -> dict[str, list[str]]:
