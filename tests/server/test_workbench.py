@@ -172,6 +172,15 @@ def test_a_book_offers_only_what_it_answers(served):
         remote.query(f"SELECT MEDIAN(cost) {rows}", from_release=number)
 
 
+def test_a_book_does_not_show_another_analysts_comments(served):
+    sql = "SELECT kind, COUNT(*) AS visits FROM visits WHERE cost > 77 GROUP BY kind"
+    author, other = (dither.connect(served.url, new_token(served, epsilon=5)) for _ in range(2))
+    author.query(f"-- title: Our secret plan\n{sql}", epsilon=2).release()
+    assert other.query(sql, epsilon=2).release().reused
+    titles = [remote.books()[0]["tables"][0]["title"] for remote in (author, other, author)]
+    assert titles == ["Our secret plan", "By kind", "Our secret plan"]
+
+
 def test_a_forecast_says_what_public_facts_give_and_when_they_give_nothing(served, token):
     remote = dither.connect(served.url, token)
     unknown = remote.accuracy(BY_WARD, margin=10)

@@ -107,7 +107,7 @@ class Handler(Project):
         self._ledger_spec: object = None
         self._unit_seconds = 0.0  # of the plan in hand
         self._charging: tuple[Request, Loss] | None = None  # the request in hand, and its plan's cost
-        self._menus: dict[int, Book | None] = {}
+        self._menus: dict[tuple[int, bool], Book | None] = {}  # by release, and whether with its comments
         self._menus_spec: ProjectSpec | None = None
 
     def do(self, job: Job) -> str | Download:
@@ -354,9 +354,11 @@ class Handler(Project):
             if charge.release in account.labels and (
                 charge in given[-_BOOKS:] or charge in queries[-_BOOKS:]
             ):
-                if charge.release not in self._menus:
-                    self._menus[charge.release] = _book(gate, charge)
-                books += filter(None, [self._menus[charge.release]])
+                # The steward's titles are for readers, but another analyst's are not.
+                key = charge.release, charge.claim.analyst in (None, self._job.analyst)
+                if key not in self._menus:
+                    self._menus[key] = _book(gate, charge, charge.request if key[1] else unremarked(charge))
+                books += filter(None, [self._menus[key]])
         return Books(books=books)
 
     def _own(self, label: Label) -> Label:
@@ -394,11 +396,9 @@ class _ServedGate(Gate):
             return super().account()
 
 
-def _book(gate: Gate, charge: Charge) -> Book | None:
+def _book(gate: Gate, charge: Charge, request: str) -> Book | None:
     with suppress(InputError):  # one that is lost, or that no longer fits the tables, has nothing to offer
-        if (stored := stored_tables(gate, charge)) and (
-            tables := menu(charge.request, gate.warehouse, stored)
-        ):
+        if (stored := stored_tables(gate, charge)) and (tables := menu(request, gate.warehouse, stored)):
             covers = str(charge.claim.days) if charge.claim.days else None
             return Book(
                 release=charge.release, date=charge.time, covers=covers, weight=stored.weight, tables=tables
