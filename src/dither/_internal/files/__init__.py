@@ -24,4 +24,4 @@ from dither._internal.files.scratch import (
     take_turn,
     writing_in,
 )
-from dither._internal.files.table import Column, Table, column_of, json_cells
+from dither._internal.files.table import Column, Table, column_of, json_cells, unused_name

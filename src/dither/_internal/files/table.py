@@ -1,6 +1,6 @@
 """A small typed table in memory: released keys, answers and synthetic rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -27,6 +27,14 @@ _DTYPES: dict[ColumnType, str] = {
 def column_of(values: Sequence[Any] | NDArray[Any], kind: ColumnType, missing: Any = False) -> Column:
     data = np.asarray(np.ma.getdata(values) if isinstance(values, np.ndarray) else values, _DTYPES[kind])
     return np.ma.MaskedArray(data, np.broadcast_to(missing, data.shape).copy())
+
+
+def unused_name(wanted: str, taken: Iterable[str]) -> str:
+    """For a column that is added to others: with as many `_` after it as set it apart in any letter case."""
+    names = set(map(str.casefold, taken))
+    while wanted.casefold() in names:
+        wanted += "_"
+    return wanted
 
 
 def json_cells(column: Column) -> list[Any]:

@@ -32,10 +32,6 @@ class Wanted:
     usual: Collection[str] = ()  # the unit's columns in the project's other tables
 
 
-def listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
 class DatabaseCatalog:
     """`known` are the project's tables that come from this database, by their names in the project."""
 

@@ -7,7 +7,7 @@ from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.errors import InputError
 from dither._internal.files.read import Frame
 from dither._internal.notes import Notify, answering, log_diagnostic, tell
-from dither._internal.project.database_tables import Wanted, listed
+from dither._internal.project.database_tables import Wanted
 from dither._internal.project.gitignore import ignore_secrets
 from dither._internal.project.key_owners import owners_of
 from dither._internal.project.shared_rows import require_rows_apart
@@ -23,6 +23,7 @@ from dither._internal.spec import (
     ProjectSpec,
     TableSource,
     find_name,
+    listed,
     parse_project,
     with_table,
 )

@@ -13,7 +13,7 @@ from dither._internal.errors import InputError, LedgerError
 from dither._internal.files import scratch_folder, writing_in
 from dither._internal.files.read import Frame
 from dither._internal.notes import Notify, answering, log_diagnostic, tell
-from dither._internal.project.database_tables import Wanted, listed
+from dither._internal.project.database_tables import Wanted
 from dither._internal.project.gitignore import ignore_secrets
 from dither._internal.project.graphs import Level, describe_graph, graph_origins, introduce_graph
 from dither._internal.project.key_owners import owners_of
@@ -33,6 +33,7 @@ from dither._internal.spec import (
     TableSpec,
     find_name,
     folded,
+    listed,
     new_project_text,
     parse_project,
 )

@@ -9,7 +9,7 @@ from itertools import permutations
 from dither._internal.core.ownership.warehouse import Warehouse
 from dither._internal.errors import InputError
 from dither._internal.files import scratch_folder
-from dither._internal.files.read.databases.catalog import Rows, TableName
+from dither._internal.files.read.databases.catalog import Rows
 from dither._internal.files.read.databases.sessions import session
 from dither._internal.spec import folded
 
@@ -24,7 +24,7 @@ def require_rows_apart(warehouse: Warehouse) -> None:
     for database in dict.fromkeys(origin.database for origin in origins.values()):
         with scratch_folder(warehouse.work) as scratch, session(database, scratch) as source:
             for name in (name for name in origins if origins[name].database == database):
-                table = TableName(origins[name].schema, origins[name].table)
+                table = origins[name].source_name
                 own[name] = _folded(source.rows_of(table, through_views=False))
                 # A private view may join any tables, but a public one must show nothing private.
                 is_public = spec.tables[name].public

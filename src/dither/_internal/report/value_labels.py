@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dither._internal.core.release import Answer, Label, Labelled, Tables, find_labelled
-from dither._internal.files import Table, column_of
+from dither._internal.files import Table, column_of, unused_name
 from dither._internal.report.exports.meanings import SYNTHETIC, meanings
 from dither._internal.spec import code_text
 
@@ -15,9 +15,7 @@ def with_label_columns(result: Tables, name: str) -> Answer:
         return answer
     table, asked = answer.with_intervals, list(answer.asked)
     for column, words in _labels(answer, name, label, result._request):
-        title = f"{column}_label"
-        while title.casefold() in map(str.casefold, table.names):
-            title += "_"
+        title = unused_name(f"{column}_label", table.names)
         names = list(table.names)
         names.insert(names.index(column) + 1, title)
         asked.insert(asked.index(column) + 1, title)

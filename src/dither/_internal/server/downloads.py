@@ -7,7 +7,7 @@ from typing import Literal
 
 from dither._internal.core.release import Release, write_book
 from dither._internal.errors import InputError
-from dither._internal.files import Table, scratch_folder
+from dither._internal.files import Table, scratch_folder, unused_name
 from dither._internal.files.write import print_csv
 from dither._internal.server.refusals import Refusal
 from dither._internal.server.wording import for_analyst
@@ -46,7 +46,5 @@ def _with_days(table: Table, covers: str | None) -> Table:
     """The column goes last, where it moves no other."""
     if not covers:
         return table
-    title = "days_covered"
-    while title in map(str.casefold, table.names):
-        title += "_"
+    title = unused_name("days_covered", table.names)
     return table.beside(Table.single(title, [covers] * len(table), "text"))

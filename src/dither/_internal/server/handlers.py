@@ -7,10 +7,10 @@ budget. Nothing else is.
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from dither._internal.core import sql
 from dither._internal.core.gate.gate import Gate
@@ -31,8 +31,9 @@ from dither._internal.report.label_page import label_html
 from dither._internal.report.ledger import left_facts, loss_of
 from dither._internal.server.cautions import cautions
 from dither._internal.server.copies import Copies
-from dither._internal.server.downloads import Download, Suffix, download
+from dither._internal.server.downloads import Download, download
 from dither._internal.server.forecasts import ladder
+from dither._internal.server.jobs import Job, ListBooks, Look, Try
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import BAD_TOKEN, Refusal, stewards_business
 from dither._internal.server.sql_faults import refusal_of
@@ -44,48 +45,6 @@ from dither._internal.spec import Days, During, Loss, ProjectSpec, calendar, sho
 _FIRST_YEAR = 1970
 _NOTHING = ("0", "0")
 _BOOKS = 20  # the latest that are listed, of those given to an analyst and of all theirs
-
-
-@dataclass(frozen=True)
-class Ask:
-    """With a suffix as its action, for a free table as such a file."""
-
-    request: Request
-    action: Literal["plan", "release"] | Suffix
-    table: str | None = None
-
-
-@dataclass(frozen=True)
-class Try:
-    """For free, on a synthetic copy or from public facts."""
-
-    request: Query
-    action: Literal["trial", "forecast"]
-
-
-class ListBooks:
-    """The releases from which the analyst can build tables."""
-
-
-@dataclass(frozen=True)
-class Look:
-    """At a release that is the analyst's to see."""
-
-    release: int
-    form: Literal["answer", "label", "page"] | Suffix
-    table: str | None = None
-
-
-Task = Ask | Try | Look | ListBooks
-
-
-@dataclass(frozen=True)
-class Job:
-    analyst: str
-    digest: str  # of their token, which may be replaced while the job waits
-    spec: ProjectSpec
-    snapshot: Path
-    task: Task
 
 
 class Handler(Project):
@@ -145,10 +104,7 @@ class Handler(Project):
             raise Refusal(
                 "input", "An answer from a release is free already. Ask for it, or leave out from_release."
             )
-        try:
-            self._require_unsuspended(account)
-        except BudgetError as error:
-            raise Refusal("budget", str(error)) from None
+        self._refuse_if_suspended(account)
         if task.action == "trial":
             release, copy = self._trials.trial(self._plan(request), self._job.spec)
             self._require_small(release)
@@ -196,10 +152,7 @@ class Handler(Project):
             )
 
     def _from_release(self, plan: PlanFromRelease, fresh: bool) -> Release:
-        try:
-            self._require_unsuspended(self._gate().account())
-        except BudgetError as error:
-            raise Refusal("budget", str(error)) from None
+        self._refuse_if_suspended(self._gate().account())
         if fresh:
             raise Refusal("input", "Give either fresh, which pays for a new answer, or from_release.")
         release = plan.release()
@@ -254,6 +207,12 @@ class Handler(Project):
                 raise refusal_of(error, request.sql, request.dialect, meant) from None
             raise refusal_of(error, None) from None
         return plan
+
+    def _refuse_if_suspended(self, account: Account) -> None:
+        try:
+            self._require_unsuspended(account)
+        except BudgetError as error:
+            raise Refusal("budget", str(error)) from None
 
     def _require_token(self, account: Account) -> None:
         if account.analysts[self._job.analyst].digest != self._job.digest:

@@ -17,7 +17,7 @@ from dither._internal.remote.messages import Books, Budget, Failure, History, Pl
 from dither._internal.server.assets import PAGE_TYPES, page_files
 from dither._internal.server.downloads import MEDIA_TYPES, Download, Suffix
 from dither._internal.server.guard import Guard, refused
-from dither._internal.server.handlers import Ask, Job, ListBooks, Look, Task, Try
+from dither._internal.server.jobs import Ask, Job, ListBooks, Look, Task, Try
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import Refusal
 from dither._internal.server.snapshot_cache import SnapshotCache

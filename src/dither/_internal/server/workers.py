@@ -33,7 +33,8 @@ from dither._internal.core.ledger import Charge
 from dither._internal.errors import DitherError, ReleaseError
 from dither._internal.files import start_ahead
 from dither._internal.server.downloads import Download
-from dither._internal.server.handlers import Handler, Job, Try
+from dither._internal.server.handlers import Handler
+from dither._internal.server.jobs import Job, Try
 from dither._internal.server.limits import Limits
 from dither._internal.server.refusals import UNAVAILABLE, Refusal, log_failure
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import reduce
 
 from dither._internal.core.release import Answer, Outcome, Progress
-from dither._internal.files import Table
+from dither._internal.files import Table, unused_name
 from dither._internal.spec import Days
 
 MAX_RUNS = 1000
@@ -32,9 +32,7 @@ def run_each(
 
 
 def _stacked(periods: Sequence[Days], answers: Sequence[Answer]) -> Answer:
-    title = "period"
-    while title in map(str.casefold, answers[0].with_intervals.names):
-        title += "_"
+    title = unused_name("period", answers[0].with_intervals.names)
     tables = (
         Table.single(title, [days.first] * len(answer.with_intervals), "date").beside(answer.with_intervals)
         for days, answer in zip(periods, answers, strict=True)

@@ -160,8 +160,8 @@ def detect_dialect(lines: Sequence[str], delimiter: str | None) -> tuple[str, bo
     filled = [line for line in lines if line.strip()]
     usual = [mark for mark in _DELIMITERS if 3 * sum(mark in line for line in filled) >= len(filled)]
     # CleverCSV's search for URLs takes time by the square of a word's length.
-    sample = re.sub(r"([\w.-]{100})[\w.-]+", r"\1", "".join(lines)[:_SAMPLE_CHARACTERS])
-    found = Detector().detect(sample.replace("\0", ""), delimiters=list(delimiter or usual or ","))
+    text = re.sub(r"([\w.-]{100})[\w.-]+", r"\1", "".join(lines)[:_SAMPLE_CHARACTERS])
+    found = Detector().detect(text.replace("\0", ""), delimiters=list(delimiter or usual or ","))
     return delimiter or (found and found.delimiter) or ",", bool(found and found.escapechar == "\\")
 
 

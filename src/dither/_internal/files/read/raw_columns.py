@@ -351,7 +351,9 @@ def _delimited(
     raw = Raw([])
     copies: dict[tuple[str, ...], Path] = {}
     for file in origin.found:
-        source = Delimited(lines(file, origin, layout), layout, file.name, figures)
+        book = Workbook(file) if origin.format == "workbook" else None
+        written_lines = book.lines(layout.sheet) if book else lines(file, origin, layout)
+        source = Delimited(written_lines, layout, file.name, figures)
         header = tuple(source.header)
         if is_new := header not in copies:
             copies[header] = scratch / f"{name}-{len(copies)}.csv"
@@ -374,8 +376,8 @@ def _delimited(
                 "like any others. If they are nobody's, remove them."
             )
             raw.notes.append(Note(text, serious=True))
-        if origin.format == "workbook" and len(raw.notes) < _NAMED:
-            raw.notes += _uncalculated(file, layout)
+        if book and len(raw.notes) < _NAMED:
+            raw.notes += _uncalculated(file, book.uncalculated(layout.sheet))
         raw.totals += source.totals.total()
         raw.total_labels += [source.totals[source.last_total[1]]] if source.last_total else []
     if raw.totals and layout.totals:
@@ -386,8 +388,7 @@ def _delimited(
     return raw
 
 
-def _uncalculated(file: Path, layout: Layout) -> list[Note]:
-    columns = Workbook(file).uncalculated(layout.sheet)
+def _uncalculated(file: Path, columns: list[str]) -> list[Note]:
     text = (
         f"{file.name}: formulas in column {', '.join(columns[:_NAMED])} were never calculated, and are read as "
         "missing or 0. Open the workbook in a spreadsheet, and save it."

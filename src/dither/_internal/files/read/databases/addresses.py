@@ -9,7 +9,7 @@ from typing import ClassVar
 from urllib.parse import unquote
 
 from dither._internal.errors import InputError
-from dither._internal.files.read.databases.catalog import SourceColumn
+from dither._internal.files.read.databases.catalog import SourceColumn, TableName
 from dither._internal.spec import folded
 
 SUFFIXES = (".sqlite", ".sqlite3", ".db", ".db3", ".duckdb", ".ddb")
@@ -139,8 +139,12 @@ class DatabaseTable:
     on_spark: ClassVar[bool] = False
 
     @property
+    def source_name(self) -> TableName:
+        return TableName(self.schema, self.table)
+
+    @property
     def name(self) -> str:
-        return f"{self.schema}.{self.table}" if self.schema else self.table
+        return str(self.source_name)
 
     @property
     def table_name(self) -> str:

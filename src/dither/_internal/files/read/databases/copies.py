@@ -16,7 +16,7 @@ from sqlglot import exp
 
 from dither._internal.errors import InputError, suggest
 from dither._internal.files.read.databases.addresses import Copy, Database, DatabaseTable
-from dither._internal.files.read.databases.catalog import Session, SourceColumn, SourceTable, TableName
+from dither._internal.files.read.databases.catalog import Session, SourceColumn, SourceTable
 from dither._internal.files.read.databases.sessions import session
 from dither._internal.files.read.delimited import require_few_columns
 from dither._internal.files.read.layout import title as title_of
@@ -60,7 +60,7 @@ def copy_table(origin: DatabaseTable, scratch: Path, titles: Collection[str] | N
 
 
 def _described(source: Session, origin: DatabaseTable) -> SourceTable:
-    table = source.describe(TableName(origin.schema, origin.table))
+    table = source.describe(origin.source_name)
     if table is None:
         raise InputError(
             f"{origin.database.name} has no table {origin.name!r}. {suggest(origin.name, map(str, source.names()))} "

@@ -22,11 +22,7 @@ class DeclaredKeys:
 def declared_keys(origins: Mapping[str, DatabaseTable], scratch: Path) -> dict[str, DeclaredKeys]:
     found = {}
     for database in dict.fromkeys(origin.database for origin in origins.values()):
-        names = {
-            TableName(origin.schema, origin.table): name
-            for name, origin in origins.items()
-            if origin.database == database
-        }
+        names = {origin.source_name: name for name, origin in origins.items() if origin.database == database}
         with session(database, scratch) as source:
             tables = describe_together(source, names)
         for place, table in tables.items():
