@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -163,7 +164,8 @@ def test_class_folders_from_the_command_line(tmp_path):
     assert scores["synthetic"]["cnn_accuracy"] > 0.8 and scores["real"]["images"] == 201
     page = (tmp_path / "e.html").read_text(encoding="utf-8")
     assert page.count("data:image/png") == 4 and "&amp;class 3" in page
-    assert "<td>CNN accuracy</td>" in page and "Mlp" not in page
+    words = re.sub(r"base64,[\w+/=]+", "", page)  # a picture's bytes can spell anything
+    assert "<td>CNN accuracy</td>" in words and "Mlp" not in words
     accuracies = [f"{scores[side]['cnn_accuracy']:.3f}" for side in ("real", "synthetic")]
     assert ["cnn_accuracy", *accuracies] in map(str.split, scores_text(scores).splitlines())
 
