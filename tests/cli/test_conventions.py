@@ -66,7 +66,9 @@ def test_a_short_flag_always_means_the_same():
 
 
 @pytest.mark.slow
-def test_a_release_as_json(project):
+def test_a_release_as_json(tmp_path):
+    # With declared values, noise alone would now and then add a row for the others.
+    project = project_of(tmp_path, {"g": ["a", "b"] * 500})
     planned = printed(project, "query", QUERY, "--epsilon", 5, "--dry-run")
     assert (planned["cost"]["epsilon"], planned["refusal"], planned["label"]["status"]) == (
         5,
